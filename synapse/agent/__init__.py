@@ -1,0 +1,1 @@
+"""The loop and its three seams: the inbox, the tool pipeline and finish conditions."""

@@ -1,0 +1,71 @@
+"""Turns policy's decision into yes or no, asking a person where the mode says to."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from synapse.agent.tool import Action
+from synapse.core.errors import Blocked
+from synapse.core.events import Emit, Warned
+from synapse.core.modes import Mode
+from synapse.core.text import one_line
+from synapse.policy.boundary import Boundary
+from synapse.policy.decisions import Decision, decide
+
+FULL_ACCESS_WARNING = "Full access: commands run on this machine, with no sandbox and no approval."
+
+Answer = Literal["once", "deny", "full-access"]
+
+
+@dataclass(frozen=True)
+class Question:
+    tool: str
+    summary: str
+    reason: str
+    preview: str | None
+
+
+Approver = Callable[[Question], Awaitable[Answer]]
+
+
+class Authority:
+    def __init__(self, mode: Mode, boundary: Boundary, approver: Approver | None, emit: Emit):
+        self.mode = mode
+        self.unanswered: Blocked | None = None
+        """Set once a call has needed an approval that nobody could give."""
+        self._boundary = boundary
+        self._approver = approver
+        self._emit = emit
+        self._one_at_a_time = asyncio.Lock()
+
+    @property
+    def can_run_commands(self) -> bool:
+        return self.mode is not Mode.ASK or self._approver is not None
+
+    async def decide(self, tool: str, action: Action) -> Decision:
+        """A decision whose verdict is `allow` or `deny`."""
+        async with self._one_at_a_time:
+            decision = decide(action.effects, self.mode, self._boundary)
+            if decision.verdict != "ask":
+                return decision
+            if self._approver is None:
+                self.unanswered = self.unanswered or _needs_approval(tool, action)
+                return Decision("deny", "it needs approval, and nobody is there to give it")
+            preview = action.preview() if action.preview else None
+            answer = await self._approver(Question(tool, action.summary, decision.reason, preview))
+            if answer == "deny":
+                return Decision("deny", "the user said no")
+            if answer == "once":
+                return Decision("allow", "the user approved it")
+            self.mode = Mode.FULL_ACCESS
+            self._emit(Warned(FULL_ACCESS_WARNING))
+            return Decision("allow", "the user gave full access for this run")
+
+
+def _needs_approval(tool: str, action: Action) -> Blocked:
+    return Blocked(
+        "needs_approval",
+        f"{tool} ({one_line(action.summary, 80)}) needed approval, and nobody was there to ask.",
+        hint="Use --permission-mode auto to work in a sandbox, or --read-only to only look.",
+    )

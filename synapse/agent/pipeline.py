@@ -1,0 +1,136 @@
+"""The one path that every tool call takes: validate, decide, audit, run, redact, bound, record."""
+
+import asyncio
+import difflib
+import itertools
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from synapse.agent.authority import Authority
+from synapse.agent.tool import Action, Outcome, Tool
+from synapse.core.clock import Stopwatch
+from synapse.core.errors import SynapseError, ToolError
+from synapse.core.events import Emit, ToolDenied, ToolFinished, ToolStarted
+from synapse.core.messages import ToolCall, ToolResult
+from synapse.store.audit import AuditLog
+from synapse.store.outputs import Outputs
+
+_INTERRUPTED = "Interrupted: the run ended before this call finished."
+_MAX_CONCURRENT = 8
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    tools: Mapping[str, Tool[Any]]
+    authority: Authority
+    audit: AuditLog
+    outputs: Outputs
+    before_change: Callable[[], Awaitable[None]]
+    """Awaited before any call that could change the workspace."""
+    emit: Emit
+
+    async def run(self, calls: Sequence[ToolCall], record: Callable[[ToolResult], None]) -> None:
+        """Record exactly one result for each call, in order, even if the run ends meanwhile."""
+        results: dict[str, ToolResult] = {}
+        unrecorded = list(calls)
+        try:
+            for batch in self._batches(calls):
+                await _together([self._call(call, results) for call in batch])
+                for call in batch:
+                    unrecorded.remove(call)
+                    record(results[call.id])
+        finally:
+            for call in unrecorded:
+                record(results.get(call.id) or ToolResult(call.id, call.name, _INTERRUPTED, True))
+
+    def _batches(self, calls: Sequence[ToolCall]) -> list[list[ToolCall]]:
+        """Neighbours that only read run together; any other call runs alone."""
+        batches: list[list[ToolCall]] = []
+        for concurrent, neighbours in itertools.groupby(calls, self._is_concurrent):
+            group, size = list(neighbours), _MAX_CONCURRENT if concurrent else 1
+            batches += [group[start : start + size] for start in range(0, len(group), size)]
+        return batches
+
+    def _is_concurrent(self, call: ToolCall) -> bool:
+        return call.name in self.tools and self.tools[call.name].concurrent
+
+    async def _call(self, call: ToolCall, results: dict[str, ToolResult]) -> None:
+        stopwatch, summary = Stopwatch(), ""
+        outcome = Outcome(_INTERRUPTED, ok=False)
+        try:
+            action = self._plan(call)
+            summary = action.summary
+            await self._authorize(call, action)
+            outcome = await self._execute(call, action)
+        except ToolError as error:
+            outcome = Outcome(str(error), ok=False)
+        except OSError as error:
+            outcome = Outcome(f"{call.name} failed: {error.strerror or error}", ok=False)
+        except SynapseError as error:
+            outcome = Outcome(error.message, ok=False)
+            raise
+        finally:
+            text = self.outputs.bound(outcome.text, "result")
+            results[call.id] = ToolResult(call.id, call.name, text, not outcome.ok)
+            self.emit(
+                ToolFinished(
+                    call.id, call.name, summary, outcome.ok, text, outcome.diff, stopwatch.ms
+                )
+            )
+
+    def _plan(self, call: ToolCall) -> Action:
+        try:
+            if (tool := self.tools.get(call.name)) is None:
+                guess = difflib.get_close_matches(call.name.lower(), self.tools, n=1)
+                raise ToolError(
+                    f"There is no tool named {call.name!r}. "
+                    + (f"Did you mean {guess[0]}? " if guess else "")
+                    + f"The tools are: {', '.join(self.tools)}."
+                )
+            return tool.plan(tool.parse(call.arguments))
+        except ToolError as error:
+            self._audit("tool.invalid_call", call, reason=str(error)[:1000])
+            raise
+
+    async def _authorize(self, call: ToolCall, action: Action) -> None:
+        decision = await self.authority.decide(call.name, action)
+        effects = action.effects
+        self._audit(
+            "tool.permission_decision",
+            call,
+            sync=True,
+            decision=decision.verdict,
+            reason=decision.reason,
+            mode=self.authority.mode,
+            summary=action.summary,
+            reads=list(map(str, effects.reads)),
+            writes=list(map(str, effects.writes)),
+        )
+        if decision.verdict != "allow":
+            self.emit(ToolDenied(call.id, call.name, decision.reason))
+            raise ToolError(f"Refused: {decision.reason}. Work without it, or call give_up.")
+
+    async def _execute(self, call: ToolCall, action: Action) -> Outcome:
+        if action.effects.writes or action.effects.executes:
+            await self.before_change()
+        self._audit("tool.execution_started", call)
+        self.emit(ToolStarted(call.id, call.name, action.summary))
+        outcome = Outcome(_INTERRUPTED, ok=False)
+        try:
+            outcome = await action.run()
+        finally:
+            self._audit("tool.execution_finished", call, ok=outcome.ok, refusals=outcome.refusals)
+        for reason in outcome.refusals:
+            self.emit(ToolDenied(call.id, call.name, reason))
+        return outcome
+
+    def _audit(self, action: str, call: ToolCall, **details: Any) -> None:
+        self.audit.record(action, tool=call.name, call_id=call.id, **details)
+
+
+async def _together(calls: list[Awaitable[None]]) -> None:
+    """Await all of `calls`, so that none outlives a failure, and then raise the first failure."""
+    for result in await asyncio.gather(*calls, return_exceptions=True):
+        if result is not None:
+            raise result

@@ -1,0 +1,97 @@
+"""What a tool is: arguments in, and out a plan that says what it would do before it does it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+
+from synapse.core.errors import ToolError
+from synapse.core.messages import ToolSpec
+from synapse.policy.decisions import Effects
+
+
+def _without_nul(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("it must not hold a NUL character")
+    return text
+
+
+SystemText = Annotated[str, AfterValidator(_without_nul)]
+"""Text that can be handed to the operating system, as a path or an argument."""
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    text: str
+    ok: bool = True
+    diff: str | None = None
+    refusals: Sequence[str] = ()
+    """What the boundary stopped while the call ran."""
+
+
+@dataclass(frozen=True)
+class Action:
+    """A call with its paths resolved. `run` does what `effects` declares and nothing more."""
+
+    summary: str
+    effects: Effects
+    run: Callable[[], Awaitable[Outcome]]
+    preview: Callable[[], str] | None = None
+    """What a person should see, besides the summary, before approving it."""
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+class Tool(ABC, Generic[A]):
+    name: ClassVar[str]
+    description: ClassVar[str]
+    concurrent: ClassVar[bool] = False
+    """Whether it only reads, and so can run beside others that do."""
+    arguments: type[A]
+
+    @abstractmethod
+    def plan(self, arguments: A) -> Action:
+        """Describe the call, without acting."""
+
+    def spec(self) -> ToolSpec:
+        schema = self.arguments.model_json_schema()
+        properties = {name: _compact(field) for name, field in schema["properties"].items()}
+        parameters = {"type": "object", "properties": properties, "required": schema["required"]}
+        return ToolSpec(self.name, self.description, parameters)
+
+    def parse(self, text: str) -> A:
+        try:
+            return self.arguments.model_validate_json(text)
+        except ValidationError as error:
+            problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
+            fields = self.arguments.model_fields.items()
+            names = ", ".join(name + ("" if field.is_required() else "?") for name, field in fields)
+            raise ToolError(
+                f"Not run: {problems}. Call {self.name}({names}) again with one JSON object."
+            ) from None
+
+
+def _compact(field: dict[str, Any]) -> dict[str, Any]:
+    """Only the type and the description: every byte of a schema is paid for on every request."""
+    kind = field.get("anyOf", [field])[0]["type"]
+    return {"type": kind, **{key: field[key] for key in field if key == "description"}}
+
+
+def _describe(problem: Any) -> str:
+    name = ".".join(map(str, problem["loc"]))
+    match problem["type"]:
+        case "json_invalid":
+            return f"the arguments are not valid JSON, or were cut off ({problem['ctx']['error']})"
+        case "extra_forbidden":
+            return f"there is no argument `{name}`"
+        case "missing":
+            return f"`{name}` is missing"
+        case _:
+            return f"`{name or 'arguments'}`: {problem['msg'].removeprefix('Value error, ')}"

@@ -1,0 +1,1 @@
+"""The command line: parse, call the runtime, render. Only this package prints or exits."""

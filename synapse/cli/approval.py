@@ -1,0 +1,45 @@
+"""Asks the person at the terminal whether a call may run."""
+
+import os
+import termios
+from functools import partial
+
+from synapse.agent.authority import Answer, Approver, Question
+from synapse.cli import output
+from synapse.cli.task_input import readable
+from synapse.config.host import Host
+from synapse.core.text import visible
+
+_PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
+_ANSWERS: dict[str, Answer] = {
+    "y": "once",
+    "yes": "once",
+    "n": "deny",
+    "no": "deny",
+    "": "deny",
+    "a": "full-access",
+}
+
+
+def terminal_approver(host: Host) -> Approver | None:
+    """None if nobody is there. It reads /dev/tty, since stdin may be the task."""
+    if host.variable("CI") or not os.isatty(output.STDERR):
+        return None
+    try:
+        return partial(_ask, os.open("/dev/tty", os.O_RDWR))
+    except OSError:
+        return None
+
+
+async def _ask(terminal: int, question: Question) -> Answer:
+    # Nothing is shortened: what a person approves must be what they saw.
+    details = "\n".join(filter(None, (question.summary, question.preview)))
+    indented = "".join(f"  │ {line}\n" for line in visible(details).split("\n"))
+    termios.tcflush(terminal, termios.TCIFLUSH)  # Keys typed earlier were not meant for this.
+    output.write(terminal, f"\n{question.tool} ({visible(question.reason)}):\n{indented}")
+    while True:
+        output.write(terminal, _PROMPT)
+        await readable(terminal)
+        typed = os.read(terminal, 1024).decode(errors="replace").strip().lower()
+        if typed in _ANSWERS:
+            return _ANSWERS[typed]

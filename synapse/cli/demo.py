@@ -1,0 +1,36 @@
+"""`synapse demo`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from synapse.cli.common import JsonFlag, new_app
+
+app = new_app("Watch a scripted model repair a small project. It needs no key and no network.")
+
+
+@app.command(help=app.info.help, context_settings=app.info.context_settings)
+def demo(
+    live: Annotated[
+        bool, Option("--live", help="Use your configured model instead. This spends tokens.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> int:
+    from synapse import demo
+    from synapse.cli.driver import drive
+    from synapse.cli.output import note
+    from synapse.cli.report import Report
+    from synapse.config.host import Host
+
+    host = demo.prepare(Host.current(), live=live)
+    if live:
+        note("Demo with your configured model, on a small project in a temporary folder.")
+    else:
+        note("Demo with a SCRIPTED model: its replies are fixed, and no AI is involved.")
+        note("The loop, the sandbox, the check and the audit log are the real ones.")
+    report = Report("json" if as_json else "text")
+    result = drive(host, demo.OPTIONS, demo.task, report, stand_in=None if live else demo.script())
+    if result.session_id:
+        note(f"Project: {host.cwd}")
+        note(f"Audit log: {host.audit_file}")
+    return result.exit_code

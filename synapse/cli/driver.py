@@ -1,0 +1,71 @@
+"""Connects a run to this process: its signals, its terminal and its stdout."""
+
+import asyncio
+import gc
+import os
+import signal
+import sys
+
+from synapse.agent.loop import Model
+from synapse.cli import output, signals
+from synapse.cli.approval import terminal_approver
+from synapse.cli.progress import PlainProgress
+from synapse.cli.report import Report
+from synapse.config.host import Host
+from synapse.config.providers import Provider
+from synapse.core.events import Event
+from synapse.core.result import RunResult
+from synapse.runtime.options import RunOptions
+from synapse.runtime.run import ReadTask, Run
+from synapse.workspace.location import find_root, safe_import_path
+
+
+def drive(
+    host: Host,
+    options: RunOptions,
+    read_task: ReadTask,
+    report: Report,
+    *,
+    verbosity: int = 0,
+    stand_in: tuple[Provider, Model] | None = None,
+) -> RunResult:
+    """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
+    sys.path[:] = safe_import_path(find_root(host.cwd))
+    progress = _progress(host, verbosity)
+
+    def listen(event: Event) -> None:
+        progress.show(event)
+        if not report.event(event):
+            run.interrupt(signal.SIGPIPE)
+
+    async def execute() -> RunResult:
+        loop = asyncio.get_running_loop()
+        signals.handle(lambda number: loop.call_soon_threadsafe(run.interrupt, number))
+        try:
+            return await run.execute(read_task)
+        finally:
+            signals.hold()
+
+    run = Run(host, options, listen, terminal_approver(host), stand_in)
+    gc.freeze()  # What the imports made is never garbage.
+    gc.enable()
+    try:
+        # Not asyncio.run, which would wait for a thread that is reading some huge file.
+        result = asyncio.new_event_loop().run_until_complete(execute())
+    finally:
+        progress.pause()
+    result = report.finish(result)
+    if result.exit_code != 128 + signal.SIGPIPE:
+        progress.finish(result)
+        if result.error:
+            output.complain(result.error.message, result.error.hint, run.error)
+    return result
+
+
+def _progress(host: Host, verbosity: int) -> PlainProgress:
+    is_terminal = os.isatty(output.STDERR) and host.variable("TERM") != "dumb"
+    if verbosity < 0 or not is_terminal or host.variable("CI"):
+        return PlainProgress(verbosity)
+    from synapse.cli.live import LiveProgress
+
+    return LiveProgress(verbosity)

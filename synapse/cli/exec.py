@@ -1,0 +1,121 @@
+"""`synapse exec`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
+
+from synapse.cli.common import new_app
+
+app = new_app("Carry out a task. The exit code says whether it was verified.")
+
+
+def _seconds(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise BadParameter("It must be a number of seconds above 0.")
+    return value
+
+
+def _commands(values: list[str] | None) -> list[str] | None:
+    # An unset shell variable would otherwise make a check that always passes.
+    if any(not value.strip() for value in values or []):
+        raise BadParameter("It is empty, and would verify nothing.")
+    return values
+
+
+@app.command(
+    help=app.info.help,
+    epilog="Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, "
+    "75 provider unavailable, 130 or 143 interrupted.",
+    context_settings=app.info.context_settings,
+)
+def execute(
+    prompt: Annotated[
+        list[str] | None,
+        Argument(
+            metavar="PROMPT", help="The task. Without one, stdin is the task. `-` waits for stdin."
+        ),
+    ] = None,
+    files: Annotated[
+        list[Path] | None,
+        Option("-f", "--file", metavar="PATH", help="Attach a text file. Repeatable."),
+    ] = None,
+    no_stdin: Annotated[bool, Option("--no-stdin", help="Do not read stdin.")] = False,
+    cd: Annotated[
+        Path | None, Option("-C", "--cd", metavar="DIR", help="Work in this directory.")
+    ] = None,
+    provider: Annotated[str | None, Option(metavar="NAME", help="Use this saved provider.")] = None,
+    model: Annotated[
+        str | None, Option("-m", "--model", metavar="ID", help="Use this model.")
+    ] = None,
+    permission_mode: Annotated[
+        str | None, Option(metavar="MODE", help="ask, auto (sandboxed) or full-access.")
+    ] = None,
+    yolo: Annotated[bool, Option("--yolo", help="The same as full-access.")] = False,
+    read_only: Annotated[
+        bool, Option("--read-only", help="auto, with nothing writable but scratch space.")
+    ] = False,
+    checks: Annotated[
+        list[str] | None,
+        Option(
+            "--check",
+            metavar="COMMAND",
+            callback=_commands,
+            help="A command that must pass. Repeatable.",
+        ),
+    ] = None,
+    check_rounds: Annotated[
+        int, Option(metavar="N", min=0, help="How often a failed check goes back to the model.")
+    ] = 3,
+    check_timeout: Annotated[
+        float, Option(metavar="SECONDS", callback=_seconds, help="Seconds that one check may take.")
+    ] = 1800,
+    max_turns: Annotated[int, Option(metavar="N", min=1, help="The most model replies.")] = 100,
+    timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", callback=_seconds, help="Seconds that the run may take."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result object.")] = False,
+    jsonl: Annotated[bool, Option("--jsonl", help="Print events, then the result.")] = False,
+    copy: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Copy stdout to a file.")
+    ] = None,
+    quiet: Annotated[bool, Option("-q", "--quiet", help="Only warnings and errors.")] = False,
+    verbose: Annotated[bool, Option("-v", "--verbose", help="Show tool output too.")] = False,
+) -> int:
+    from synapse.cli.driver import drive
+    from synapse.cli.report import Report
+    from synapse.cli.task_input import TaskInput
+    from synapse.config.host import Host
+    from synapse.core.errors import InvalidError
+    from synapse.core.modes import Mode
+    from synapse.runtime.options import RunOptions
+
+    mode = None if permission_mode is None else Mode.parse(permission_mode)
+    for conflict, flags in (
+        (as_json and jsonl, "--json and --jsonl"),
+        (quiet and verbose, "--quiet and --verbose"),
+        (yolo and mode not in (None, Mode.FULL_ACCESS), f"--yolo and --permission-mode {mode}"),
+        (no_stdin and "-" in (prompt or []), "--no-stdin and -"),
+    ):
+        if conflict:
+            raise InvalidError("usage", f"{flags} contradict each other.", hint="Give only one.")
+    options = RunOptions(
+        provider=provider,
+        model=model,
+        mode=Mode.FULL_ACCESS if yolo else mode,
+        read_only=read_only,
+        checks=tuple(dict.fromkeys(checks or [])),
+        check_rounds=check_rounds,
+        check_timeout=check_timeout,
+        max_turns=max_turns,
+        timeout=timeout,
+    )
+    caller = Host.current()
+    host = caller.moved_to(cd) if cd else caller
+    task = TaskInput(prompt or [], files or [], use_stdin=not no_stdin)
+    report = Report("jsonl" if jsonl else "json" if as_json else "text")
+    if copy:
+        report.copy_to(caller.cwd / copy, host)
+    return drive(host, options, task.read, report, verbosity=verbose - quiet).exit_code

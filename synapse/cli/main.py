@@ -1,0 +1,87 @@
+"""The entry point: picks a command, loads only that one, and gives any failure an exit code."""
+
+import gc
+import os
+import re
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from synapse import __version__
+
+COMMANDS = ("exec", "demo", "provider", "permissions")
+"""Each is a module here that holds a Typer `app`."""
+
+
+def main() -> NoReturn:
+    arguments = sys.argv[1:]
+    if arguments == ["--version"]:
+        os.write(1, f"synapse {__version__}\n".encode())
+        os._exit(0)
+    # Imports make many objects and no garbage, and httpx would load a command line of its own.
+    gc.disable()
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+
+    from synapse.cli import output, signals
+    from synapse.core.errors import explain
+
+    output.prepare_streams()
+    command, arguments = route(arguments)
+    try:
+        signals.raise_on_signal()
+        exit_code = _run(command, arguments)
+        signals.hold()
+    except signals.Signalled as signalled:
+        exit_code = output.fail(signalled.error, command, arguments)
+    except BrokenPipeError:
+        exit_code = 128 + signal.SIGPIPE
+    except Exception as error:
+        signals.hold()
+        exit_code = output.fail(explain(error), command, arguments)
+    output.flush()
+    os._exit(exit_code)  # Tearing the interpreter down takes longer than a short run's work.
+
+
+def route(arguments: list[str]) -> tuple[str | None, list[str]]:
+    """The command that was meant (None for the overview), and its arguments."""
+    first = arguments[0] if arguments else ""
+    if first in ("--help", "-h", "help") or (not arguments and os.isatty(0)):
+        return None, ["--help"]
+    if re.fullmatch("[a-z][a-z-]*", first):
+        return first, arguments[1:]
+    return "exec", arguments
+
+
+def _run(command: str | None, arguments: list[str]) -> int:
+    import typer
+
+    from synapse.cli.common import new_app
+    from synapse.core.errors import InvalidError
+
+    name = f"synapse {command}" if command else "synapse"
+    if command is None:
+        app = new_app('A headless coding agent. `synapse "a task"` is short for `synapse exec`.')
+        for other in COMMANDS:
+            group = import_module(f"synapse.cli.{other}").app
+            app.add_typer(group, name=other)
+    elif command in COMMANDS:
+        app = import_module(f"synapse.cli.{command}").app
+    else:
+        raise InvalidError("usage", f"There is no command {command!r}.", hint=_suggest(command))
+    if command != "exec":  # It has more to import, and does this itself.
+        gc.enable()
+    try:
+        return int(typer.main.get_command(app).main(arguments, name, standalone_mode=False) or 0)
+    except typer.TyperException as error:
+        raise InvalidError("usage", error.format_message(), hint=f"See: {name} --help") from None
+    except SystemExit:  # Typer's answer to a closed stdout.
+        raise BrokenPipeError from None
+
+
+def _suggest(command: str) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(command, COMMANDS, n=1)
+    guess = f"Did you mean {close[0]!r}?" if close else f"The commands: {', '.join(COMMANDS)}."
+    return f"{guess} To send it as a task: synapse exec {command}"

@@ -1,0 +1,82 @@
+"""Writing to stdout and stderr: whole, as text only, and quietly if nobody is reading."""
+
+import json
+import os
+import select
+import sys
+from contextlib import suppress
+from typing import Any
+
+from synapse.core.errors import SynapseError
+from synapse.core.text import inert, one_line
+
+STDOUT, STDERR = 1, 2
+
+
+def prepare_streams() -> None:
+    """Fill any closed standard stream, or the next file opened would take its place."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= STDERR:
+        pass
+    os.close(descriptor)
+
+
+def write(descriptor: int, text: str) -> bool:
+    """Write all of `text`, however slow the reader is. False if the reader has gone."""
+    data = memoryview(text.encode(errors="replace"))
+    while data:
+        try:
+            data = data[os.write(descriptor, data) :]
+        except BlockingIOError:  # Node leaves the pipes that it shares non-blocking.
+            select.select([], [descriptor], [])
+        except (BrokenPipeError, ConnectionResetError):
+            return False
+    return True
+
+
+def note(line: str) -> None:
+    """One line on stderr, which no terminal or CI runner will take for a command."""
+    with suppress(OSError):
+        write(STDERR, inert(line) + "\n")
+
+
+def json_line(document: Any) -> str:
+    # ASCII only, so that no reader splits a line at U+2028.
+    return json.dumps(document) + "\n"
+
+
+def show(document: Any, as_json: bool, text: str) -> None:
+    """A management command's result, for a script or for a person."""
+    write(STDOUT, json_line(document) if as_json else inert(text) + "\n")
+
+
+def complain(message: str, hint: str | None, cause: BaseException | None) -> None:
+    if cause and os.environ.get("SYNAPSE_DEBUG") == "1":
+        import traceback
+
+        note("".join(traceback.format_exception(cause)).rstrip())
+    note(f"error: {one_line(message, 1000)}")
+    if hint:
+        note(f"hint: {one_line(hint, 1000)}")
+
+
+def fail(error: SynapseError, command: str | None, arguments: list[str]) -> int:
+    """Report an error in the form that was asked for, even if the flags could not be parsed."""
+    from synapse.core.result import RunResult
+
+    complain(error.message, error.hint, error)
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    result = RunResult().failed(error).to_json()
+    is_run = command in ("exec", "demo")
+    with suppress(OSError):
+        if is_run and "--jsonl" in flags:
+            write(STDOUT, json_line({**result, "seq": 1}))
+        elif "--json" in flags:
+            write(STDOUT, json_line(result if is_run else {"error": result["error"]}))
+    return error.exit_code
+
+
+def flush() -> None:
+    """Flush what Typer and Rich have printed."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()

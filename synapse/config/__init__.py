@@ -1,0 +1,1 @@
+"""Where Synapse runs and what the user has configured."""

@@ -1,0 +1,57 @@
+"""The process's surroundings, read once and then passed to whatever needs them."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from synapse.core.errors import InvalidError
+
+
+@dataclass(frozen=True)
+class Host:
+    """All three paths are real: they hold no links."""
+
+    env: Mapping[str, str]
+    cwd: Path
+    home: Path
+    data_dir: Path
+
+    @classmethod
+    def current(cls) -> "Host":
+        env = dict(os.environ)
+        home = Path(os.path.expanduser("~"))
+        data_dir = Path(os.path.expanduser(env.get("SYNAPSE_DATA_DIR") or home / ".synapse"))
+        return cls(env, Path.cwd(), home.resolve(), data_dir.resolve())
+
+    def moved_to(self, folder: Path) -> "Host":
+        cwd = (self.cwd / folder).resolve()
+        if not cwd.is_dir():
+            raise InvalidError("usage", f"Cannot work in {folder}: it is not a directory.")
+        return replace(self, cwd=cwd)
+
+    def variable(self, name: str) -> str | None:
+        """A variable's value, trimmed. CI sets missing secrets to "", which counts as unset."""
+        return self.env.get(name, "").strip() or None
+
+    def integer(self, name: str, default: int, *, minimum: int) -> int:
+        value = self.variable(name) or str(default)
+        if not value.removeprefix("-").isdecimal() or int(value) < minimum:
+            raise InvalidError(
+                "config", f"${name} is {value!r}, but must be a whole number, {minimum} or more."
+            )
+        return int(value)
+
+    @property
+    def config_file(self) -> Path:
+        return self.data_dir / "config.toml"
+
+    @property
+    def audit_file(self) -> Path:
+        return self.data_dir / "logs" / "audit.jsonl"
+
+    def session_file(self, session_id: str) -> Path:
+        return self.data_dir / "sessions" / f"{session_id}.jsonl"
+
+    def run_folder(self, session_id: str) -> Path:
+        return self.data_dir / "runs" / session_id

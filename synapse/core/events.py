@@ -1,0 +1,110 @@
+"""What a run reports while it works. These fields are public: `--jsonl` prints them."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from typing import ClassVar
+
+from synapse.core.messages import Json, Usage
+
+
+@dataclass(frozen=True)
+class Event:
+    type: ClassVar[str]
+
+    def to_json(self) -> Json:
+        return {"type": self.type, **asdict(self)}
+
+
+Emit = Callable[[Event], None]
+
+
+@dataclass(frozen=True)
+class RunStarted(Event):
+    type = "run.started"
+    session_id: str
+    provider: str
+    model: str
+    mode: str
+    sandbox: str | None
+    workspace: str
+
+
+@dataclass(frozen=True)
+class TurnStarted(Event):
+    type = "turn.started"
+    turn: int
+
+
+@dataclass(frozen=True)
+class TextStreamed(Event):
+    """Part of a reply that may still be discarded. For display only: `--jsonl` leaves it out."""
+
+    type = "text.streamed"
+    text: str
+
+
+@dataclass(frozen=True)
+class Retrying(Event):
+    type = "retry"
+    attempt: int
+    delay_ms: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class TurnFinished(Event):
+    type = "turn.finished"
+    turn: int
+    text: str
+    tool_calls: int
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class ToolStarted(Event):
+    type = "tool.started"
+    call_id: str
+    tool: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class ToolDenied(Event):
+    type = "tool.denied"
+    call_id: str
+    tool: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class ToolFinished(Event):
+    type = "tool.finished"
+    call_id: str
+    tool: str
+    summary: str
+    ok: bool
+    output: str
+    diff: str | None
+    duration_ms: int
+
+
+@dataclass(frozen=True)
+class CheckStarted(Event):
+    type = "check.started"
+    command: str
+
+
+@dataclass(frozen=True)
+class CheckFinished(Event):
+    type = "check.finished"
+    command: str
+    passed: bool
+    exit_code: int
+    output: str
+    duration_ms: int
+
+
+@dataclass(frozen=True)
+class Warned(Event):
+    type = "warning"
+    message: str

@@ -1,0 +1,87 @@
+"""A conversation, in a form that belongs to no provider."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
+
+Json = dict[str, Any]
+Stop = Literal["end", "length", "refusal"]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens and cost. `input_tokens` includes `cached_tokens`; an unknown cost is None."""
+
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+    def __add__(self, other: "Usage") -> "Usage":
+        ours, theirs = self.cost_usd, other.cost_usd
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.cached_tokens + other.cached_tokens,
+            self.output_tokens + other.output_tokens,
+            None if ours is None or theirs is None else ours + theirs,
+        )
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str
+    """JSON text as the model wrote it, which may be malformed."""
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """A provider's opaque reasoning state. It goes back only to the `origin` that made it."""
+
+    origin: str
+    state: Json
+
+
+@dataclass(frozen=True)
+class UserMessage:
+    role: ClassVar[str] = "user"
+    text: str
+
+
+@dataclass(frozen=True)
+class Reply:
+    role: ClassVar[str] = "assistant"
+    text: str
+    calls: tuple[ToolCall, ...] = ()
+    stop: Stop = "end"
+    usage: Usage = field(default_factory=Usage)
+    reasoning: Reasoning | None = None
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    role: ClassVar[str] = "tool"
+    call_id: str
+    tool: str
+    text: str
+    is_error: bool = False
+
+
+Message = UserMessage | Reply | ToolResult
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """Everything that the model is sent in one request."""
+
+    system: str
+    tools: Sequence[ToolSpec]
+    messages: Sequence[Message]

@@ -1,0 +1,24 @@
+"""The permission modes and the names that they go by."""
+
+from enum import StrEnum
+
+from synapse.core.errors import InvalidError
+
+
+class Mode(StrEnum):
+    ASK = "ask"
+    AUTO = "auto"
+    FULL_ACCESS = "full-access"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Mode | None":
+        return {"workspace-auto": cls.AUTO, "yolo": cls.FULL_ACCESS}.get(str(value))
+
+    @classmethod
+    def parse(cls, name: str) -> "Mode":
+        try:
+            return cls(name)
+        except ValueError:
+            raise InvalidError(
+                "usage", f"{name!r} is not a permission mode.", hint="Use ask, auto or full-access."
+            ) from None

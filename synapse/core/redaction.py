@@ -1,0 +1,65 @@
+"""Replaces known secret values with markers in whatever is shown, stored or sent."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# Shorter values are placeholders such as "ollama", and would match ordinary words.
+_SHORTEST_SECRET = 8
+_SECRET_NAME = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
+
+
+def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that look secret by name, and whose value is no path or plain word."""
+    return {
+        name: value
+        for name, value in env.items()
+        if _SECRET_NAME.search(name)
+        and not value.startswith("/")
+        and (len(value) >= 16 or any(character.isdigit() for character in value))
+    }
+
+
+class Redactor:
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        markers = {value.strip(): f"[REDACTED:{name}]" for name, value in secrets.items()}
+        # Longest first, in case one secret contains another.
+        self._markers = {
+            value: markers[value]
+            for value in sorted(markers, key=len, reverse=True)
+            if len(value) >= _SHORTEST_SECRET
+        }
+        self._encoded = {
+            value.encode(errors="surrogateescape"): marker.encode()
+            for value, marker in self._markers.items()
+        }
+        self.longest = max(map(len, self._encoded), default=0)
+
+    def in_bytes(self, data: bytes) -> bytes:
+        for value, marker in self._encoded.items():
+            data = data.replace(value, marker)
+        return data
+
+    def __call__(self, value: T) -> T:
+        """A copy of a string, JSON value or dataclass with every secret replaced."""
+        redacted: T = self._redact(value) if self._markers else value
+        return redacted
+
+    def markers_in(self, text: str) -> list[str]:
+        return [marker for marker in self._markers.values() if marker in text]
+
+    def _redact(self, value: Any) -> Any:
+        if isinstance(value, str):
+            for secret, marker in self._markers.items():
+                value = value.replace(secret, marker)
+        elif isinstance(value, dict):
+            value = {key: self._redact(item) for key, item in value.items()}
+        elif isinstance(value, list | tuple):
+            value = type(value)(map(self._redact, value))
+        elif is_dataclass(value) and not isinstance(value, type):
+            parts = {part.name: self._redact(getattr(value, part.name)) for part in fields(value)}
+            value = replace(value, **parts)
+        return value

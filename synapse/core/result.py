@@ -1,0 +1,65 @@
+"""The result object: the last thing that every run reports."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+from synapse.core.errors import Status, SynapseError
+from synapse.core.messages import Json, Usage
+
+RESULT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    kind: str
+    message: str
+    hint: str | None
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    command: str
+    passed: bool
+    exit_code: int
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+
+
+@dataclass(frozen=True)
+class Denial:
+    tool: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class RunResult:
+    status: Status = "completed"
+    exit_code: int = 0
+    session_id: str | None = None
+    answer: str = ""
+    output: Any = None
+    error: Problem | None = None
+    provider: str | None = None
+    model: str | None = None
+    turns: int = 0
+    usage: Usage = field(default_factory=Usage)
+    checks: tuple[CheckResult, ...] = ()
+    changes: tuple[Change, ...] = ()
+    denials: tuple[Denial, ...] = ()
+    findings: tuple[Json, ...] = ()
+    warnings: tuple[str, ...] = ()
+    sandbox: str | None = None
+    audit_head: str | None = None
+    duration_ms: int = 0
+
+    def failed(self, error: SynapseError) -> "RunResult":
+        """This result, ended by `error`."""
+        problem = Problem(error.kind, error.message, error.hint)
+        return replace(self, status=error.status, exit_code=error.exit_code, error=problem)
+
+    def to_json(self) -> Json:
+        return {"type": "result", "version": RESULT_VERSION, **asdict(self)}

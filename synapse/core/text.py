@@ -1,0 +1,39 @@
+"""Turning bytes into text, and keeping untrusted text from acting as anything else."""
+
+import re
+
+_ESCAPE_SEQUENCE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
+)
+# Control characters but tab and newline, then the overrides that reorder text on screen.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# GitHub reads `::name` at the start of a line; it, Azure and TeamCity read `##name[` anywhere.
+_CI_COMMAND = re.compile(r"(?<!\S):(?=:\S)|#(?=#[a-zA-Z]*\[)")
+
+
+def decode(data: bytes) -> str:
+    """UTF-8 text without its BOM, with LF line ends and bad bytes replaced."""
+    return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def without_colour(text: str) -> str:
+    return _ESCAPE_SEQUENCE.sub("", text)
+
+
+def visible(text: str) -> str:
+    """`text` with control characters spelled out, so that a terminal shows them."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def inert(text: str) -> str:
+    """`text` as neither a terminal nor a CI runner will obey it."""
+    return _CI_COMMAND.sub(r"\g<0> ", visible(text))
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = " ".join(text[: width * 10].split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")

@@ -1,0 +1,1 @@
+"""What the project teaches the agent."""

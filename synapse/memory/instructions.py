@@ -1,0 +1,80 @@
+"""`AGENTS.md` and `CLAUDE.md`, from the workspace root down, as an inbox read every turn."""
+
+import json
+from pathlib import Path
+
+from synapse.core.events import Emit, Warned
+from synapse.core.text import decode
+from synapse.policy.boundary import Boundary
+from synapse.workspace.files import open_file, real
+
+BUDGET = 64_000
+"""Characters for all files together. The nearest file is served first."""
+
+_NAMES = ("AGENTS.md", "CLAUDE.md")
+
+
+class Instructions:
+    def __init__(self, boundary: Boundary, cwd: Path, emit: Emit) -> None:
+        folders = [path for path in (*cwd.parents[::-1], cwd) if path.is_relative_to(boundary.root)]
+        self._paths = [folder / name for folder in folders for name in _NAMES]
+        self._boundary = boundary
+        self._emit = emit
+        self._told: dict[Path, str] | None = None
+
+    def __call__(self) -> list[str]:
+        """What is new since the last call. Earlier messages are never rewritten."""
+        told, current = self._told, self._read_all()
+        self._told = current
+        notes = [
+            f"<instructions file={self._name(path)}>\n{text}\n</instructions>"
+            for path, text in current.items()
+            if text != (told or {}).get(path)
+        ]
+        if notes and told is None:
+            notes.insert(0, "The project's instructions. Where they differ, the later file wins.")
+        elif notes:
+            notes.insert(0, "These instructions changed, and replace any earlier version.")
+        gone = [path for path in told or {} if path not in current]
+        return notes + [f"The instructions in {self._name(path)} no longer apply." for path in gone]
+
+    def _read_all(self) -> dict[Path, str]:
+        texts: dict[Path, str] = {}
+        for path in self._paths:
+            # One file is often a link to the other, or a copy of it.
+            if (text := self._read(path)) and text not in texts.values():
+                texts[path] = text
+        left = BUDGET
+        for path, text in reversed(texts.items()):
+            if len(text) > left:
+                self._warn(path, f"was cut: instructions are limited to {BUDGET:,} characters")
+                texts[path] = text[:left] + "\n[The rest was cut. Read the file for it.]"
+            left = max(0, left - len(text))
+        return texts
+
+    def _read(self, path: Path) -> str | None:
+        target = real(path)
+        if not self._boundary.is_open(target):
+            self._warn(path, "was not read: it links to a file that the agent may not see")
+            return None
+        try:
+            with open_file(target) as file:
+                data = file.read(4 * BUDGET + 8)  # A character takes at most four bytes.
+        except FileNotFoundError:
+            return None
+        except OSError as error:
+            self._warn(path, f"was not read: {error.strerror}")
+            return None
+        if b"\0" in data:
+            self._warn(path, "was not read: it is UTF-16 or binary; save it as UTF-8")
+            return None
+        text = decode(data).strip()
+        if "\ufffd" in text[:BUDGET]:
+            self._warn(path, "holds bytes that are not UTF-8, which were replaced")
+        return text
+
+    def _name(self, path: Path) -> str:
+        return json.dumps(str(path.relative_to(self._boundary.root)), ensure_ascii=False)
+
+    def _warn(self, path: Path, problem: str) -> None:
+        self._emit(Warned(f"{path.relative_to(self._boundary.root)} {problem}."))

@@ -1,0 +1,1 @@
+"""Talking to models: wire codecs, failures and retries."""

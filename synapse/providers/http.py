@@ -1,0 +1,74 @@
+"""The only module that knows httpx."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+
+import httpx
+
+from synapse import __version__
+from synapse.core.errors import InvalidError
+from synapse.providers.failures import Failure, from_response
+
+_MAX_ERROR_BYTES = 2**16
+
+
+class Connection:
+    """Kept alive for the run. Redirects are never followed, so a key stays with its URL."""
+
+    def __init__(self, base_url: str) -> None:
+        try:
+            self._base = httpx.URL(base_url)
+            self._client = httpx.AsyncClient(
+                # Loading the trust store is slow, and plain HTTP has no use for it.
+                verify=self._base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                timeout=httpx.Timeout(None, connect=10),
+                limits=httpx.Limits(keepalive_expiry=120),
+                headers={"user-agent": f"synapse/{__version__}"},
+            )
+        except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
+            raise InvalidError(
+                "config",
+                f"Cannot set up a connection to {base_url}: {error}",
+                hint="Check the base URL, SSL_CERT_FILE and the proxy variables.",
+            ) from error
+
+    async def close(self) -> None:
+        await self._client.aclose()
+
+    @asynccontextmanager
+    async def post(
+        self, path: str, headers: Mapping[str, str], body: bytes
+    ) -> AsyncIterator[AsyncIterator[bytes]]:
+        """The chunks of a 200 response. Anything else raises a Failure."""
+        url = self._base.copy_with(path=self._base.path.rstrip("/") + path)
+        try:
+            async with self._client.stream("POST", url, headers=headers, content=body) as response:
+                chunks = response.aiter_bytes()
+                if response.status_code != 200:
+                    raise from_response(response.status_code, response.headers, await _read(chunks))
+                yield chunks
+                # Only a response read to its end leaves the connection reusable, but some
+                # servers hold the stream open after their last event.
+                with suppress(TimeoutError, httpx.HTTPError):
+                    await asyncio.wait_for(_read(chunks), 0.05)
+        except httpx.HTTPError as error:
+            reason = str(error) or type(error).__name__
+            message = f"The connection to {url.netloc.decode()} failed: {reason}"
+            raise Failure("tls" if _is_untrusted(error) else "connection", message) from error
+
+
+async def _read(chunks: AsyncIterator[bytes]) -> bytes:
+    data = b""
+    async for chunk in chunks:
+        data += chunk
+        if len(data) > _MAX_ERROR_BYTES:
+            break
+    return data
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -1,0 +1,1 @@
+"""The only wiring: options in, a finished run out."""

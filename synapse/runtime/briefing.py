@@ -1,0 +1,93 @@
+"""The first message: the task, after what the model would otherwise spend turns finding out."""
+
+import asyncio
+import json
+import os
+import platform
+import time
+from pathlib import Path
+
+from synapse.core.modes import Mode
+from synapse.core.text import count, one_line
+from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.site import Site
+from synapse.store.outputs import Outputs
+from synapse.workspace.git import Git, GitError
+
+_MAX_NAMES = 60
+_MAX_CHANGES = 20
+_STATUS_SECONDS = 2
+_MODES = {
+    Mode.AUTO: "Commands run in a sandbox with no network. The workspace is writable except for "
+    ".git, so you cannot commit or stash. /tmp and $HOME are scratch, seen only by the shell.",
+    Mode.ASK: "The user approves each write and command.",
+    Mode.FULL_ACCESS: "Commands run on the user's own machine with no sandbox. Take care.",
+}
+_READ_ONLY = "Commands run in a sandbox with no network. Only /tmp and $HOME are writable there."
+_UNATTENDED = "You can only read: writes and commands need an approval that nobody can give."
+
+
+async def environment(site: Site, options: RunOptions, mode: Mode, can_ask: bool) -> str:
+    root, authority = site.boundary.root, _MODES[mode]
+    if options.read_only:
+        authority = _READ_ONLY
+    elif mode is Mode.ASK and not can_ask:
+        authority = _UNATTENDED
+    limits = count(options.max_turns, "turn")
+    limits += f", {options.timeout:g} seconds" if options.timeout else ""
+    lines = [
+        f"Platform: {platform.system()} {platform.machine()}. Date: {time.strftime('%Y-%m-%d')}",
+        f"Workspace: {root}",
+        *([f"Working directory: {site.host.cwd}"] if site.host.cwd != root else []),
+        f"Git: {await _git_state(site.git)}",
+        f"Top-level files: {_top_level(root, site.boundary.hidden)}",
+        f"Mode: {'read-only' if options.read_only else mode}. {authority}",
+        *(f"Check, run for you when you answer, must pass: {check}" for check in options.checks),
+        f"Limits: {limits}",
+    ]
+    return "<environment>\n" + "\n".join(lines) + "\n</environment>"
+
+
+def task_text(task: Task, outputs: Outputs, context_window: int) -> str:
+    """The task and its attachments. What would crowd the window is saved to a file, not cut."""
+    room = 2 * context_window  # Bytes that fill about half of the window.
+    prompt = outputs.bound(task.prompt, "task", room // 2 if task.attachments else room)
+    room -= len(prompt)
+    parts = []
+    for position, attachment in enumerate(task.attachments):
+        share = max(1000, room // (len(task.attachments) - position))
+        text = outputs.bound(attachment.text, "input", share).rstrip("\n")
+        source = json.dumps(attachment.source, ensure_ascii=False)
+        parts.append(f"<attachment source={source}>\n{text}\n</attachment>")
+        room -= len(text)
+    return "\n\n".join([*parts, f"<task>\n{prompt}\n</task>"])
+
+
+async def _git_state(git: Git) -> str:
+    repository = git.repository
+    if repository is None:
+        return "not a repository"
+    head = f"branch {repository.branch}" if repository.branch else "detached HEAD"
+    head = f"{head} at {repository.commit[:8]}" if repository.commit else "no commits yet"
+    try:
+        status = await asyncio.wait_for(git.status(), _STATUS_SECONDS)
+    except (GitError, TimeoutError):
+        return head
+    if not status:
+        return f"{head}, clean"
+    return f"{head}; uncommitted before you began: {_some(status, _MAX_CHANGES)}"
+
+
+def _top_level(root: Path, hidden: tuple[Path, ...]) -> str:
+    with os.scandir(root) as entries:
+        names = [
+            entry.name + "/" * entry.is_dir(follow_symlinks=False)
+            for entry in entries
+            if entry.name != ".git" and Path(entry.path) not in hidden
+        ]
+    return _some(sorted(names), _MAX_NAMES) or "none"
+
+
+def _some(items: list[str], most: int) -> str:
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return ", ".join([*(one_line(item) for item in items[:most]), *more])

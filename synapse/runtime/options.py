@@ -1,0 +1,33 @@
+"""What a caller asks of a run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from synapse.core.modes import Mode
+
+
+@dataclass(frozen=True)
+class Attachment:
+    source: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Task:
+    prompt: str
+    attachments: Sequence[Attachment] = ()
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """None leaves the choice to the environment and the config file."""
+
+    provider: str | None = None
+    model: str | None = None
+    mode: Mode | None = None
+    read_only: bool = False
+    checks: Sequence[str] = ()
+    check_rounds: int = 3
+    check_timeout: float = 1800
+    max_turns: int = 100
+    timeout: float | None = None

@@ -1,0 +1,200 @@
+"""The Bubblewrap backend: private namespaces, no capabilities, and only the listed mounts."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from synapse.config.host import Host
+from synapse.core.errors import Blocked
+from synapse.core.text import one_line
+from synapse.policy.boundary import Boundary
+from synapse.sandbox import environment, git_config
+from synapse.sandbox.mounts import MASK, Mount, survey, system_mounts, workspace_mounts
+from synapse.sandbox.shell import INTERPRETER, SUPERVISOR
+from synapse.sandbox.toolchains import toolchain_folders
+from synapse.sandbox.tripwire import Tripwire
+from synapse.workspace.git import Git
+from synapse.workspace.location import find_program
+
+_SUPERVISOR_INSIDE = "/.supervisor.py"
+_ISOLATION = (
+    *("--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
+    *("--new-session", "--die-with-parent", "--as-pid-1"),
+    # With any capability left, root could remount a read-only folder as writable.
+    *("--cap-drop", "ALL"),
+    # Root needs no capability to write to /proc/sys.
+    *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
+    *("--perms", "1777", "--tmpfs", "/dev/shm"),
+)
+_NO_FALLBACK = "Synapse never falls back to the host; --permission-mode full-access runs there."
+
+
+class Bubblewrap:
+    """Each launch is a new sandbox, with the same view of the host."""
+
+    name = "bubblewrap"
+
+    def __init__(self, host: Host, boundary: Boundary, git: Git, bash: Path) -> None:
+        program = find_program("bwrap", host, boundary.root)
+        if program is None:
+            raise Blocked(
+                "no_sandbox",
+                "Commands need a sandbox, and Bubblewrap (bwrap) is not installed.",
+                hint=f"On Debian or Ubuntu: sudo apt-get install bubblewrap. {_NO_FALLBACK}",
+            )
+        self._program = program
+        self._boundary = boundary
+        self._git = git
+        self._bash = bash
+        self._cwd = host.cwd
+        home = _private_home(host, boundary)
+        self._env = environment.for_sandbox(host.env, str(home))
+        # Toolchains are chosen now, before the model can move a link that points at one.
+        self._system = system_mounts(home, toolchain_folders(host, boundary.root, INTERPRETER))
+        self._workspace: list[Mount] | None = None
+        self._tripwire = Tripwire(boundary.root)
+        self._owner = _other_owner(boundary.root)
+
+    async def probe(self) -> None:
+        """Prove that a sandbox starts here, or raise an error that says how to mend it."""
+        complaint = await self._try_to_start()
+        if complaint and self._owner:  # Root in a container may be unable to change user.
+            self._owner = None
+            complaint = await self._try_to_start()
+        if complaint:
+            raise Blocked(
+                "no_sandbox",
+                f"Bubblewrap cannot start a sandbox here: {one_line(complaint, 300)}",
+                hint=f"{mend_for(complaint, _apparmor_restricts())} {_NO_FALLBACK}",
+            )
+        if self._owner:
+            for folder in self._boundary.readable:
+                os.chown(folder, *self._owner)
+
+    async def launch(self, control: socket.socket) -> asyncio.subprocess.Process:
+        masks, nested_git = await asyncio.to_thread(survey, self._boundary)
+        if self._workspace is None:  # Only the first survey is of a tree that no command touched.
+            git_dirs = {*self._boundary.git_dirs, *nested_git}
+            configs = await git_config.masks(self._git, git_dirs)
+            self._workspace = workspace_mounts(self._boundary, nested_git) + configs
+        owner = map(str, self._owner or ())
+        command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, str(self._bash), *owner)
+        return await self._spawn(self._workspace + masks, command, control)
+
+    def sweep(self) -> list[str]:
+        return self._tripwire.sweep()
+
+    async def _try_to_start(self) -> str | None:
+        command = (str(self._bash), "-c", ":")
+        try:
+            process = await self._spawn(workspace_mounts(self._boundary), command, None)
+        except OSError as error:
+            return str(error)
+        complaint = (await process.communicate())[1].decode(errors="replace")
+        return (complaint or f"exit code {process.returncode}") if process.returncode else None
+
+    async def _spawn(
+        self, mounts: list[Mount], command: Sequence[str], control: socket.socket | None
+    ) -> asyncio.subprocess.Process:
+        with _MemoryFiles() as files:
+            options = self._options(self._system + mounts, files)
+            listed = files.add(b"".join(os.fsencode(option) + b"\0" for option in options))
+            return await asyncio.create_subprocess_exec(
+                *(self._program, "--args", listed, "--", *command),
+                env={},  # bwrap runs on the host, where LD_LIBRARY_PATH could reach the workspace.
+                cwd="/",
+                stdin=control.fileno() if control else asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.DEVNULL,
+                stderr=asyncio.subprocess.PIPE,
+                pass_fds=files.descriptors,
+                start_new_session=True,
+            )
+
+    def _options(self, mounts: list[Mount], files: "_MemoryFiles") -> list[str]:
+        options = [*_ISOLATION]
+        if self._owner:
+            options += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
+        else:
+            options += ["--unshare-user-try"]
+        # Outer folders come first, or they would cover what is mounted inside them.
+        for mount in sorted(mounts, key=lambda mount: len(mount.path.parts)):
+            options += _mount_options(mount, files)
+        options += ["--perms", "0444", "--ro-bind-data", files.add(SUPERVISOR.read_bytes())]
+        options += [_SUPERVISOR_INSIDE]
+        for path in (*(mount.path for mount in mounts if mount.kind == "hidden"), "/"):
+            options += ["--remount-ro", str(path)]
+        for name, value in self._env.items():
+            options += ["--setenv", name, value]
+        return [*options, "--chdir", str(self._cwd)]
+
+
+def _mount_options(mount: Mount, files: "_MemoryFiles") -> list[str]:
+    path = str(mount.path)
+    # Left to itself, bwrap may make parents that only their creator can enter.
+    parent = ["--dir", str(mount.path.parent)]
+    match mount.kind:
+        case "read":
+            return [*parent, "--ro-bind", path, path]
+        case "write":
+            return [*parent, "--bind", path, path]
+        case "scratch" | "hidden":
+            return [*parent, "--perms", "1777", "--tmpfs", path]
+        case "mask":
+            return ["--ro-bind", str(MASK), path]
+        case "link":
+            return ["--symlink", os.fsdecode(mount.content), path]
+        case "file":
+            return ["--perms", "0444", "--ro-bind-data", files.add(mount.content), path]
+
+
+class _MemoryFiles(ExitStack):
+    """Data handed to bwrap by descriptor, so that it is on no disk and in no process list."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.descriptors: list[int] = []
+
+    def add(self, data: bytes) -> str:
+        file = self.enter_context(open(os.memfd_create("synapse"), "w+b"))  # noqa: SIM115
+        file.write(data)
+        file.seek(0)
+        self.descriptors.append(file.fileno())
+        return str(file.fileno())
+
+
+def _private_home(host: Host, boundary: Boundary) -> Path:
+    """The real home's path if it can be, since toolchains look for themselves under it."""
+    usable = host.home != host.home.parent and not host.home.is_relative_to(boundary.root)
+    return host.home if usable else Path("/home/agent")
+
+
+def _other_owner(root: Path) -> tuple[int, int] | None:
+    """Whom commands run as when root works in another user's tree, which it could not write."""
+    status = root.stat()
+    return (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid != 0 else None
+
+
+def _apparmor_restricts() -> bool:
+    setting = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+    return os.access(setting, os.R_OK) and setting.read_text().strip() == "1"
+
+
+def mend_for(complaint: str, apparmor_restricts: bool) -> str:
+    """What to do about an error that bwrap printed."""
+    if "Unknown option" in complaint:
+        return "Upgrade Bubblewrap to 0.5 or later."
+    if apparmor_restricts and ("uid map" in complaint or "RTM_NEW" in complaint):
+        return (
+            "AppArmor restricts user namespaces. Allow them with: "
+            "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0."
+        )
+    if any(words in complaint for words in ("namespace", "not permitted", "Permission denied")):
+        return (
+            "Allow user namespaces. For a job in a container, start it with --security-opt "
+            "seccomp=unconfined --security-opt apparmor=unconfined "
+            "--security-opt systempaths=unconfined."
+        )
+    return "Check that `bwrap --unshare-all --ro-bind / / true` works."

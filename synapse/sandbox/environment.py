@@ -1,0 +1,38 @@
+"""The environment variables that a command gets."""
+
+from collections.abc import Mapping
+
+_UNATTENDED = {
+    "TERM": "dumb",
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    # Python trusts cached bytecode if the source has the same size and second of modification,
+    # so a quick one-character fix would be tested as if it had not been made.
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+_PASSED_IN = frozenset(
+    {
+        *("PATH", "LANG", "LANGUAGE", "TZ", "CI", "USER", "LOGNAME", "SOURCE_DATE_EPOCH"),
+        *("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYENV_ROOT", "PYENV_VERSION"),
+        *("NVM_DIR", "NVM_BIN", "NODE_PATH", "NODE_ENV", "RBENV_ROOT", "ASDF_DATA_DIR"),
+        *("CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOPATH", "JAVA_HOME"),
+        "LD_LIBRARY_PATH",
+    }
+)
+
+
+def for_host(env: Mapping[str, str], provider_key: str | None) -> dict[str, str]:
+    """The user's own environment, but for the model provider's key."""
+    kept = {name: value for name, value in env.items() if value.strip() != provider_key}
+    return kept | _UNATTENDED
+
+
+def for_sandbox(env: Mapping[str, str], home: str) -> dict[str, str]:
+    """An allowlist, because a secret can go by any name."""
+    kept = {
+        name: value for name, value in env.items() if name in _PASSED_IN or name.startswith("LC_")
+    }
+    defaults = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+    return defaults | kept | _UNATTENDED | {"HOME": home, "TMPDIR": "/tmp"}

@@ -1,0 +1,135 @@
+"""Starts commands for Synapse, and ends them. In a sandbox, this is process 1.
+
+It runs as a script under `python -I -S`, so it imports nothing of Synapse's.
+
+    supervisor.py BASH [UID GID]
+
+Standard input is a socket. Each command arrives on it as one byte with two descriptors: a
+channel and a pipe for the output. The channel carries the command's text, ended by NUL, and
+carries its exit code back. A channel that hangs up kills its command. When standard input
+closes, because Synapse ended or was killed, so does everything that was started here.
+"""
+
+import os
+import select
+import signal
+import socket
+import sys
+from contextlib import suppress
+
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def main(bash: str, *owner: str) -> None:
+    if owner:  # Becoming another user also drops the two capabilities that allow it.
+        os.setgroups([])
+        os.setgid(int(owner[1]))
+        os.setuid(int(owner[0]))
+    if os.getpid() != 1 and sys.platform == "linux":
+        import ctypes
+
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become ours.
+    # Process 1 receives only the signals that it handles, so `pkill python` cannot end it.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    running: dict[int, int] = {}
+    try:
+        serve(socket.socket(fileno=0), bash, running)
+    finally:
+        for pid in running:
+            kill_session(pid)
+        while children := [pid for pid, parent, _ in processes() if parent == os.getpid()]:
+            for pid in children:
+                os.kill(pid, signal.SIGKILL)
+                os.waitpid(pid, 0)
+
+
+def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
+    """Answer requests until `control` closes. `running` maps each command's pid to its channel."""
+    child_ended, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    killed: set[int] = set()
+    control.send(b"+")
+    while True:
+        channels = [channel for pid, channel in running.items() if pid not in killed]
+        ready = select.select([0, child_ended, *channels], [], [])[0]
+        for pid in [pid for pid, channel in running.items() if channel in ready]:
+            kill_session(pid)
+            killed.add(pid)
+        if child_ended in ready:
+            os.read(child_ended, 4096)
+            reap(running)
+            killed &= set(running)
+        if 0 in ready:
+            descriptors = socket.recv_fds(control, 1, 2)[1]
+            if not descriptors:
+                return
+            start(bash, descriptors[0], descriptors[1], running)
+
+
+def start(bash: str, channel: int, output: int, running: dict[int, int]) -> None:
+    os.set_inheritable(channel, False)
+    os.set_inheritable(output, False)
+    try:
+        command = b""
+        while not command.endswith(b"\0"):
+            if not (chunk := os.read(channel, 65536)):
+                raise ConnectionAbortedError
+            command += chunk
+        pid = os.posix_spawn(
+            bash,
+            [b"bash", b"-c", b"--", command[:-1]],
+            os.environb,
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                (os.POSIX_SPAWN_DUP2, output, 1),
+                (os.POSIX_SPAWN_DUP2, output, 2),
+            ],
+            setsid=True,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these; `yes | head` not.
+        )
+        running[pid] = channel
+    except OSError as error:
+        with suppress(OSError):
+            os.write(output, f"The command could not be started: {error}\n".encode())
+        report(channel, 126)
+    os.close(output)
+
+
+def reap(running: dict[int, int]) -> None:
+    with suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] in running:
+                code = os.waitstatus_to_exitcode(ended[1])
+                report(running.pop(ended[0]), code if code >= 0 else 128 - code)
+
+
+def report(channel: int, exit_code: int) -> None:
+    with suppress(OSError):
+        os.write(channel, bytes([exit_code]))
+    os.close(channel)
+
+
+def kill_session(leader: int) -> None:
+    """Kill a command's process group, and those that it split off, as `timeout` does."""
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+    for pid, _, session in processes():
+        if session == leader:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+
+
+def processes() -> list[tuple[int, int, int]]:
+    """The id, parent and session of every process, on systems with /proc."""
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else []):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            fields = file.read().rpartition(b")")[2].split()
+            found.append((int(name), int(fields[1]), int(fields[3])))
+    return found
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,110 @@
+"""Which host folders the programs on PATH need, without the credentials that lie beside them."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from synapse.config.host import Host
+from synapse.workspace.files import real
+
+SYSTEM_FOLDERS = tuple(
+    map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"))
+)
+
+_PROGRAM_FOLDERS = ("bin", "sbin", "shims")
+# An allowlist of what stands beside `bin`, so `credentials.toml` and `etc/npmrc` stay out.
+_PARTS = (
+    *_PROGRAM_FOLDERS,
+    *("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"),  # any prefix, venvs
+    *("versions", "version", "plugins", "pyenv.d", "rbenv.d", "installs"),  # version managers
+    *("registry", "pkg"),  # packages that cargo and go have downloaded
+)
+_PARTS_BY_MARKER = {
+    "conda-meta": ("conda-meta", "ssl"),
+    "go.env": ("go.env", "VERSION", "src"),
+    "release": ("release", "conf", "jmods"),
+}
+_PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
+
+
+def toolchain_folders(host: Host, root: Path, interpreter: Path) -> set[Path]:
+    """Paths outside the workspace and the system folders to show read-only, as PATH names them."""
+    entries = host.env.get("PATH", "").split(os.pathsep)
+    path = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
+    trusted = [folder for folder in path if not _is_inside(folder, root)]
+    folders = {interpreter.parent, *trusted}
+    for folder in trusted:
+        if not _is_system(folder) or folder.is_relative_to("/usr/local"):
+            folders.update(_linked_folders(folder))
+    # A repository decides where its own links point, so only a venv's interpreter is followed.
+    for folder in {*folders, *path, *_venvs((root, host.cwd))}:
+        if os.path.isfile(folder.parent / "pyvenv.cfg"):
+            hops = [hop for hop in _hops(folder / "python") if _PYTHON.fullmatch(hop.name)]
+            folders.update(hop.parent for hop in hops if hop.parent.name == "bin")
+
+    found = {part for folder in folders if not _is_system(folder) for part in _parts(folder, host)}
+    if any(os.path.exists(folder / "rustup") for folder in trusted):
+        rustup = Path(host.variable("RUSTUP_HOME") or host.home / ".rustup")
+        found.update((rustup / "toolchains", rustup / "settings.toml"))
+    return {part for part in found if _may_be_shown(part, host, root)}
+
+
+def _parts(folder: Path, host: Host) -> list[Path]:
+    prefix = folder.parent
+    if folder.name not in _PROGRAM_FOLDERS or real(prefix) in (host.home, Path("/tmp")):
+        return [folder]
+    if real(prefix) == host.home / ".local":  # Its `share` holds keyrings and application data.
+        return [folder, prefix / "lib"]
+    names = [*_PARTS]
+    for marker, more in _PARTS_BY_MARKER.items():
+        names += more if os.path.exists(prefix / marker) else ()
+    return [prefix / name for name in names]
+
+
+def _venvs(folders: Iterable[Path]) -> list[Path]:
+    """Venvs that are not activated, for commands such as `.venv/bin/pytest` and `uv run`."""
+    return [folder / name / "bin" for folder in folders for name in (".venv", "venv", "env")]
+
+
+def _linked_folders(folder: Path) -> set[Path]:
+    """Where pipx, uv and the like really keep the programs that they link into `folder`."""
+    try:
+        with os.scandir(folder) as entries:
+            links = [Path(entry.path) for entry in entries if entry.is_symlink()]
+    except OSError:
+        return set()
+    return {
+        hop.parent if hop.parent.name in _PROGRAM_FOLDERS else hop
+        for link in links
+        for hop in _hops(link)
+    }
+
+
+def _hops(program: Path) -> Iterator[Path]:
+    """Each place that a chain of links to a program passes through."""
+    if not (os.path.isfile(program) and os.access(program, os.X_OK)):
+        return
+    yield real(program)
+    while program.is_symlink():
+        program = Path(os.path.normpath(real(program.parent) / program.readlink()))
+        yield program
+
+
+def _is_system(path: Path) -> bool:
+    return any(map(path.is_relative_to, (*SYSTEM_FOLDERS, Path("/etc/alternatives"))))
+
+
+def _is_inside(path: Path, root: Path) -> bool:
+    return path.is_relative_to(root) or real(path).is_relative_to(root)
+
+
+def _may_be_shown(path: Path, host: Host, root: Path) -> bool:
+    source = real(path)
+    private = (host.home, host.data_dir, root, Path("/tmp"), Path("/run"), Path("/etc"))
+    return (
+        os.path.exists(source)
+        and not _is_inside(path, root)
+        and not source.is_relative_to(host.data_dir)
+        and not any(folder.is_relative_to(source) for folder in private)
+    )

@@ -1,0 +1,91 @@
+"""Writes that either happen whole or not at all."""
+
+import fcntl
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+
+def make_private_folder(path: Path) -> None:
+    """Create `path` and any missing parents, all with mode 0700."""
+    if not path.is_dir():
+        make_private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+
+
+def open_log(path: Path) -> int:
+    make_private_folder(path.parent)
+    return os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
+
+
+def append(descriptor: int, data: bytes) -> None:
+    """Append all of `data`, or on a full disk none of it. The caller is the only writer."""
+    size = os.fstat(descriptor).st_size
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    except OSError:
+        with suppress(OSError):
+            os.ftruncate(descriptor, size)
+        raise
+
+
+@contextmanager
+def locked(descriptor: int) -> Iterator[None]:
+    """Exclude other processes. The kernel lets go if this one dies."""
+    fcntl.flock(descriptor, fcntl.LOCK_EX)
+    try:
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+
+
+@contextmanager
+def opened_folder(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def give_to_owner(descriptor: int, like: os.stat_result) -> None:
+    """Hand a new file to the owner of `like`, where we may, so that root leaves none of its own."""
+    with suppress(OSError):
+        os.fchown(descriptor, like.st_uid, like.st_gid)
+
+
+def replace_file(folder: int, name: str, data: bytes, *, mode: int = 0o666) -> None:
+    """Atomically set the contents of `name`, keeping its mode and owner.
+
+    A link at `name` is replaced, never followed. `mode` is for a new file, less the umask.
+    """
+    existing = _regular_file(folder, name)
+    temporary = f".synapse-{os.urandom(6).hex()}.tmp"
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    descriptor = os.open(temporary, flags, 0o600 if existing else mode, dir_fd=folder)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            if existing:
+                give_to_owner(descriptor, existing)
+                os.fchmod(descriptor, stat.S_IMODE(existing.st_mode))
+            elif os.geteuid() == 0:
+                give_to_owner(descriptor, os.fstat(folder))
+            os.fsync(descriptor)
+        os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary, dir_fd=folder)
+        raise
+
+
+def _regular_file(folder: int, name: str) -> os.stat_result | None:
+    try:
+        status = os.stat(name, dir_fd=folder, follow_symlinks=False)
+    except FileNotFoundError:
+        return None
+    return status if stat.S_ISREG(status.st_mode) else None

@@ -1,0 +1,94 @@
+"""What the file tools share: where paths lead, and which version of each file the model saw."""
+
+import difflib
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from synapse.core.errors import ToolError
+from synapse.core.redaction import Redactor
+from synapse.policy.boundary import Boundary
+from synapse.workspace.files import open_file, real, write_file
+
+MAX_EDITED = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Target:
+    """A path that the model gave, resolved once so that what is decided on is what is opened."""
+
+    name: str
+    path: Path
+    aliases: tuple[Path, ...]
+    """`path`, and the link that led to it: a `.env` is secret whatever it points at."""
+
+
+class Desk:
+    def __init__(self, cwd: Path, boundary: Boundary, redact: Redactor) -> None:
+        self.cwd = cwd
+        self.boundary = boundary
+        self._redact = redact
+        self._seen: dict[Path, bytes] = {}
+
+    def locate(self, name: str) -> Target:
+        if name == "~" or name.startswith("~/"):
+            raise ToolError("`~` is not expanded. Give a path inside the workspace.")
+        given = self.cwd / name
+        path = real(given)
+        link = real(given.parent) / given.name
+        if link != path and os.path.islink(link) and link.is_relative_to(self.boundary.root):
+            return Target(name, path, (path, link))
+        return Target(name, path, (path,))
+
+    def label(self, path: Path) -> str:
+        """How to name `path` to the model, so that it can pass the name back."""
+        inside = path.is_relative_to(self.boundary.root)
+        return os.path.relpath(path, self.cwd) if inside else str(path)
+
+    def missing(self, target: Target) -> ToolError:
+        siblings = os.listdir(target.path.parent) if os.path.isdir(target.path.parent) else []
+        close = difflib.get_close_matches(target.path.name, siblings, n=1)
+        advice = f"Did you mean {self.label(target.path.parent / close[0])}?" if close else ""
+        return ToolError(f"{target.name} does not exist. {advice or 'Look for it with glob.'}")
+
+    def open(self, target: Target) -> BinaryIO:
+        """Open a file for the model to read, and remember which version that was."""
+        try:
+            file = open_file(target.path)
+        except FileNotFoundError:
+            raise self.missing(target) from None
+        except IsADirectoryError:
+            raise ToolError(f"{target.name} is a directory. List it with glob.") from None
+        if os.fstat(file.fileno()).st_size <= MAX_EDITED:
+            self._seen[target.path] = hashlib.sha256(file.read()).digest()
+            file.seek(0)
+        return file
+
+    def load(self, target: Target) -> bytes | None:
+        """The contents of a file that is about to be changed, or None if there is none."""
+        try:
+            with open_file(target.path) as file:
+                data = file.read(MAX_EDITED + 1)
+        except FileNotFoundError:
+            return None
+        if len(data) > MAX_EDITED:
+            raise ToolError(f"{target.name} is larger than 32 MiB. Change it with the shell.")
+        if target.path in self._seen and self._seen[target.path] != hashlib.sha256(data).digest():
+            raise ToolError(
+                f"Refused: {target.name} has changed since you last saw it. Read it again first."
+            )
+        return data
+
+    def refuse_markers(self, text: str, existing: bytes | None) -> None:
+        for marker in self._redact.markers_in(text):
+            if marker.encode() not in (existing or b""):
+                raise ToolError(
+                    f"Refused: {marker} is a redaction marker that stands for a secret, not the "
+                    "file's real text. Use edit_file on the text around it, and leave it out."
+                )
+
+    def save(self, target: Target, data: bytes) -> None:
+        write_file(target.path, data)
+        self._seen[target.path] = hashlib.sha256(data).digest()

@@ -1,0 +1,43 @@
+"""Shows a change to a file."""
+
+import difflib
+from collections.abc import Sequence
+
+from synapse.core.text import decode
+
+_MAX_COMPARED_LINES = 2000
+
+
+def diff(name: str, before: bytes, after: bytes) -> str:
+    """A unified diff, for people to read."""
+    old, new = _lines(before), _lines(after)
+    # difflib is quadratic at worst, so it gets only the part that differs, with its context.
+    start, tail = (max(0, length - 3) for length in shared_ends(old, new))
+    old, new = old[start : len(old) - tail], new[start : len(new) - tail]
+    rows = [f"--- {name}", f"+++ {name}"]
+    if min(len(old), len(new)) > _MAX_COMPARED_LINES:
+        hunks = [[("replace", 0, len(old), 0, len(new))]]
+    else:
+        hunks = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes())
+    for hunk in hunks:
+        i, j = hunk[0][1], hunk[0][3]
+        rows.append(f"@@ -{start + i + 1},{hunk[-1][2] - i} +{start + j + 1},{hunk[-1][4] - j} @@")
+        for kind, old_start, old_end, new_start, new_end in hunk:
+            rows += [(" " if kind == "equal" else "-") + line for line in old[old_start:old_end]]
+            rows += ["+" + line for line in new[new_start:new_end] if kind != "equal"]
+    return "\n".join(rows)
+
+
+def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """How many items `old` and `new` have in common at their start, and then at their end."""
+    head = _shared(old, new)
+    return head, _shared(old[head:][::-1], new[head:][::-1])
+
+
+def _shared(old: Sequence[str], new: Sequence[str]) -> int:
+    differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))
+
+
+def _lines(data: bytes) -> list[str]:
+    return decode(data).removesuffix("\n").split("\n") if data else []

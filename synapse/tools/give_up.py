@@ -1,0 +1,23 @@
+"""`give_up`: the honest way out, so that failing never has to look like an answer."""
+
+from pydantic import Field
+
+from synapse.agent.tool import Action, Arguments, Outcome, Tool
+from synapse.core.errors import Blocked
+from synapse.policy.decisions import Effects
+
+
+class GiveUpArguments(Arguments):
+    reason: str = Field(min_length=1)
+
+
+class GiveUp(Tool[GiveUpArguments]):
+    name = "give_up"
+    description = "End the run as unfinished. Say what you tried and what stands in the way."
+    arguments = GiveUpArguments
+
+    def plan(self, arguments: GiveUpArguments) -> Action:
+        async def run() -> Outcome:
+            raise Blocked("gave_up", f"The agent gave up: {arguments.reason}")
+
+        return Action(arguments.reason, Effects(), run)

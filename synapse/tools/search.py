@@ -1,0 +1,162 @@
+"""`glob` and `grep`. git does the walking and the matching, so ignore rules hold as in git."""
+
+import asyncio
+import os
+import re
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from pydantic import Field
+
+from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
+from synapse.core.errors import ToolError
+from synapse.core.text import decode
+from synapse.policy.boundary import Zone
+from synapse.policy.decisions import Effects
+from synapse.tools.desk import Desk, Target
+from synapse.workspace.git import Git, GitError
+
+_MAX_MATCHES = 5000
+_MAX_ALTERNATIVES = 200
+_SHOWN_BYTES = 400
+_SECONDS = 60
+
+
+class GlobArguments(Arguments):
+    pattern: SystemText = Field(min_length=1)
+    path: SystemText | None = None
+
+
+class GrepArguments(Arguments):
+    pattern: SystemText = Field(min_length=1)
+    path: SystemText | None = None
+    include: SystemText | None = Field(None, description="Glob of file names")
+    ignore_case: bool | None = None
+
+
+@dataclass
+class Glob(Tool[GlobArguments]):
+    name = "glob"
+    description = (
+        "List files that match a pattern such as src/**/*.{js,ts}. One without a slash matches "
+        "at any depth. Git-ignored files are skipped unless path is among them."
+    )
+    concurrent = True
+    arguments = GlobArguments
+    desk: Desk
+    git: Git
+
+    def plan(self, arguments: GlobArguments) -> Action:
+        target = self.desk.locate(arguments.path or ".")
+        run = partial(self._list, target, arguments.pattern)
+        return Action(arguments.pattern, Effects(reads=target.aliases), run)
+
+    async def _list(self, target: Target, pattern: str) -> Outcome:
+        from wcmatch import glob
+
+        if not target.path.exists():
+            raise self.desk.missing(target)
+        if not target.path.is_dir():
+            raise ToolError(f"{target.name} is a file, and `path` must be a directory.")
+        names = [str(path.relative_to(target.path)) for path in await self.git.files(target.path)]
+        patterns = _expand(pattern, target.path)
+        matches = glob.globfilter(names, patterns, flags=glob.GLOBSTAR | glob.DOTGLOB)
+        paths = [target.path / name for name in sorted(matches)]
+        shown = [path for path in paths if self.desk.boundary.zone(path) is not Zone.OUTSIDE]
+        return Outcome("\n".join(map(self.desk.label, shown)) or "No files match.")
+
+
+@dataclass
+class Grep(Tool[GrepArguments]):
+    name = "grep"
+    description = (
+        "Search files for a Perl-style regular expression. Gives path:line:text. "
+        "Git-ignored files are skipped unless path is among them."
+    )
+    concurrent = True
+    arguments = GrepArguments
+    desk: Desk
+    git: Git
+
+    def plan(self, arguments: GrepArguments) -> Action:
+        target = self.desk.locate(arguments.path or ".")
+        run = partial(self._search, target, arguments)
+        return Action(arguments.pattern, Effects(reads=target.aliases), run)
+
+    async def _search(self, target: Target, arguments: GrepArguments) -> Outcome:
+        if not target.path.exists():
+            raise self.desk.missing(target)
+        top, rules = await self.git.search_scope(target.path)
+        flags = ["--no-index", *rules, "--perl-regexp", "--null", "--line-number", "--column"]
+        flags += ["-I" if target.path.is_dir() else "--text"]
+        flags += ["--ignore-case"] if arguments.ignore_case else []
+        # (*ANYCRLF) lets `$` match before a CR.
+        command = ["grep", *flags, "-e", f"(*ANYCRLF){arguments.pattern}", "--"]
+        command += _pathspecs(target.path, top, arguments.include)
+        try:
+            async with asyncio.timeout(_SECONDS), self.git.stream(*command, top=top) as output:
+                rows = await self._rows(output, top, target)
+        except TimeoutError:
+            raise ToolError(f"The search took over {_SECONDS} s. Narrow it.") from None
+        except GitError as error:
+            reason = str(error).replace("(*ANYCRLF)", "")
+            raise ToolError(
+                f"{reason}\nPut a backslash before a literal ( [ {{ + * or ?."
+            ) from None
+        return Outcome("\n".join(rows) or "No matches.")
+
+    async def _rows(self, output: asyncio.StreamReader, top: Path, target: Target) -> list[str]:
+        rows: list[str] = []
+        while match := await _next_match(output):
+            name, number, text = match
+            path = top / name
+            if path == target.path or self.desk.boundary.is_open(path):
+                if len(rows) == _MAX_MATCHES:
+                    return [*rows, f"[Stopped at {_MAX_MATCHES:,} matches. Narrow the search.]"]
+                rows.append(f"{self.desk.label(path)}:{number}:{text}")
+        return rows
+
+
+def _expand(pattern: str, folder: Path) -> list[str]:
+    """A glob's brace alternatives, relative to `folder`. A bare name matches at any depth."""
+    import bracex
+
+    pattern = pattern.removeprefix(f"{folder}/") if pattern.startswith("/") else pattern
+    if pattern.startswith(("/", "../")):
+        raise ToolError("A glob is relative to `path`. Put the directory there.")
+    try:
+        globs = bracex.expand(pattern, keep_escapes=True, limit=_MAX_ALTERNATIVES)
+    except bracex.ExpansionLimitException:
+        raise ToolError(f"The glob has more than {_MAX_ALTERNATIVES} alternatives.") from None
+    return [glob.removeprefix("./") if "/" in glob else f"**/{glob}" for glob in globs]
+
+
+def _pathspecs(path: Path, top: Path, include: str | None) -> list[str]:
+    relative = str(path.relative_to(top))
+    if not include or not path.is_dir():
+        return [f":(literal){relative}"]
+    prefix = "" if path == top else re.sub(r"[][*?\\]", r"\\\g<0>", relative) + "/"
+    return [f":(glob){prefix}{glob}" for glob in _expand(include, path)]
+
+
+async def _next_match(output: asyncio.StreamReader) -> tuple[str, int, str] | None:
+    """One match's file, line number and text. Of a long line, only what is near the match."""
+    try:
+        name, number, column = [(await output.readuntil(b"\0"))[:-1] for _ in range(3)]
+    except asyncio.IncompleteReadError:
+        return None
+    start = int(column) - _SHOWN_BYTES // 4 if int(column) > _SHOWN_BYTES // 2 else 0
+    shown, length, piece = b"", 0, b""
+    while not piece.endswith(b"\n"):
+        try:
+            piece = await output.readuntil(b"\n")
+        except asyncio.LimitOverrunError as overrun:
+            piece = await output.readexactly(overrun.consumed)
+        except asyncio.IncompleteReadError:
+            return None
+        shown += piece[max(0, start - length) : max(0, start + _SHOWN_BYTES - length)]
+        length += len(piece)
+    before = f"[from column {start + 1}] " if start else ""
+    after = " […]" if length > start + _SHOWN_BYTES + 1 else ""
+    return os.fsdecode(name), int(number), before + decode(shown).rstrip("\r\n") + after

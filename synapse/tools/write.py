@@ -1,0 +1,108 @@
+"""`write_file` and `edit_file`."""
+
+import codecs
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pydantic import Field
+
+from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
+from synapse.core.errors import ToolError
+from synapse.core.text import count, decode
+from synapse.policy.decisions import Effects
+from synapse.tools.desk import Desk, Target
+from synapse.tools.diff import diff
+from synapse.tools.replace import replace
+
+_MAX_DIFF = 32_000
+
+
+class WriteArguments(Arguments):
+    path: SystemText
+    content: str
+
+
+class EditArguments(Arguments):
+    path: SystemText
+    old_string: str = Field(min_length=1)
+    new_string: str
+    replace_all: bool | None = None
+
+
+@dataclass
+class WriteFile(Tool[WriteArguments]):
+    name = "write_file"
+    description = "Create a file, with its folders, or replace it whole."
+    arguments = WriteArguments
+    desk: Desk
+
+    def plan(self, arguments: WriteArguments) -> Action:
+        target = self.desk.locate(arguments.path)
+
+        def rewrite(before: bytes | None) -> tuple[bytes, str]:
+            self.desk.refuse_markers(arguments.content, before)
+            if before is None:
+                return arguments.content.encode(), f"Created {target.name}."
+            return _in_the_style_of(before, arguments.content), f"Replaced {target.name}."
+
+        return _change(self.desk, target, rewrite)
+
+
+@dataclass
+class EditFile(Tool[EditArguments]):
+    name = "edit_file"
+    description = (
+        "Replace old_string in a file. It must match exactly, whitespace included, "
+        "and only once unless replace_all is set."
+    )
+    arguments = EditArguments
+    desk: Desk
+
+    def plan(self, arguments: EditArguments) -> Action:
+        target = self.desk.locate(arguments.path)
+        old, new = arguments.old_string, arguments.new_string
+
+        def rewrite(before: bytes | None) -> tuple[bytes, str]:
+            if before is None:
+                raise self.desk.missing(target)
+            if b"\0" in before[:8000]:
+                raise ToolError(f"{target.name} is binary or UTF-16, not UTF-8 text.")
+            if old == new:
+                raise ToolError("Nothing was changed: old_string and new_string are the same.")
+            self.desk.refuse_markers(old + new, before)
+            after, replaced = replace(before, old, new, everywhere=bool(arguments.replace_all))
+            return after, f"Edited {target.name}: {count(replaced, 'replacement')}."
+
+        return _change(self.desk, target, rewrite)
+
+
+def _change(
+    desk: Desk, target: Target, rewrite: Callable[[bytes | None], tuple[bytes, str]]
+) -> Action:
+    def preview() -> str:
+        before = desk.load(target)
+        return diff(target.name, before or b"", rewrite(before)[0])
+
+    async def run() -> Outcome:
+        before = desk.load(target)
+        after, message = rewrite(before)
+        desk.save(target, after)
+        return Outcome(message, diff=diff(target.name, before or b"", after)[:_MAX_DIFF])
+
+    # Nothing is read before approval from a file that needs approval to be read.
+    is_open = all(map(desk.boundary.is_open, target.aliases))
+    return Action(target.name, Effects(writes=target.aliases), run, preview if is_open else None)
+
+
+def _in_the_style_of(before: bytes, content: str) -> bytes:
+    """`content` with the BOM and line ends of the file it replaces, which the model cannot see."""
+    if "\ufffd" in content and "\ufffd".encode() not in before and "\ufffd" in decode(before):
+        raise ToolError(
+            "Refused: `\ufffd` stands for bytes in this file that are not UTF-8, and writing it "
+            "would destroy them. Use edit_file on the text around them."
+        )
+    if "\r" not in content and before.count(b"\r\n") == before.count(b"\n") > 0:
+        content = content.replace("\n", "\r\n")
+    if before.startswith(codecs.BOM_UTF8):
+        content = "\ufeff" + content.removeprefix("\ufeff")
+    return content.encode()

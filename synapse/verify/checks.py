@@ -1,0 +1,69 @@
+"""`--check`: Synapse runs the user's commands itself, rather than take the model's word."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+
+from synapse.core.clock import Stopwatch
+from synapse.core.errors import Unverified
+from synapse.core.events import CheckFinished, CheckStarted, Emit, Warned
+from synapse.core.messages import Reply
+from synapse.core.text import count, one_line
+from synapse.sandbox.shell import Shell
+from synapse.store.audit import AuditLog
+
+
+@dataclass
+class Checks:
+    commands: Sequence[str]
+    rounds: int
+    """How many times a failure is sent back to the model."""
+    timeout: float
+    new_shell: Callable[[], Shell]
+    before_change: Callable[[], Awaitable[None]]
+    audit: AuditLog
+    emit: Emit
+    _rounds_used: int = 0
+
+    async def __call__(self, reply: Reply) -> str | None:
+        runs = [await self._run(command) for command in self.commands]
+        failed = [run for run in runs if not run.passed]
+        if not failed:
+            return None
+        if self._rounds_used == self.rounds:
+            first = failed[0]
+            raise Unverified(
+                "check_failed",
+                f"The check `{one_line(first.command)}` exits {first.exit_code} "
+                f"after {count(self.rounds, 'repair round')}.",
+                hint=f"It ended with: {one_line(_last_line(first.output))}",
+            )
+        self._rounds_used += 1
+        reports = [
+            f"The check `{run.command}` failed with exit code {run.exit_code}:\n"
+            f"<output>\n{run.output.rstrip()}\n</output>"
+            for run in failed
+        ]
+        advice = "The task is not done. Fix the cause and answer again, or call give_up."
+        return "\n\n".join([*reports, f"{advice} (Round {self._rounds_used} of {self.rounds}.)"])
+
+    async def _run(self, command: str) -> CheckFinished:
+        """Run one check in a shell of its own, which the model cannot have prepared."""
+        await self.before_change()
+        self.audit.record("check.started", sync=True, command=command)
+        self.emit(CheckStarted(command))
+        stopwatch, shell = Stopwatch(), self.new_shell()
+        try:
+            ran = await shell.run(command, self.timeout)
+        finally:
+            refusals = await shell.close()
+        for refusal in ran.refusals + refusals:
+            self.emit(Warned(f"During a check: {refusal}."))
+        output = ran.output + (f"\nTimed out after {self.timeout:g} s." if ran.timed_out else "")
+        self.audit.record("check.finished", command=command, exit_code=ran.exit_code)
+        event = CheckFinished(command, ran.exit_code == 0, ran.exit_code, output, stopwatch.ms)
+        self.emit(event)
+        return event
+
+
+def _last_line(output: str) -> str:
+    return output.strip().rpartition("\n")[2] or "no output"

@@ -1,0 +1,70 @@
+"""Opens files by their real paths, and follows no link on the way.
+
+Policy decides on a resolved path. If a background job then swaps part of that path for a
+link, opening it fails here instead of reaching somewhere that was never decided on.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from synapse.store.files import give_to_owner, replace_file
+
+# O_PATH passes through folders that may be entered but not listed.
+_FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
+
+
+def real(path: Path | str) -> Path:
+    """`path` with every link resolved, dangling ones too. A loop is left for opening to refuse."""
+    return Path(os.path.realpath(path))
+
+
+def open_file(path: Path) -> BinaryIO:
+    """Open a regular file for reading."""
+    with _parent_of(path) as folder:
+        # Without O_NONBLOCK, opening a named pipe would wait for a writer.
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        descriptor = os.open(path.name or ".", flags, dir_fd=folder)
+    mode = os.fstat(descriptor).st_mode
+    if stat.S_ISREG(mode):
+        return open(descriptor, "rb")
+    os.close(descriptor)
+    if stat.S_ISDIR(mode):
+        raise IsADirectoryError(errno.EISDIR, "Is a directory", str(path))
+    raise OSError(errno.EINVAL, "Not a regular file", str(path))
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Replace or create a file atomically, with any missing folders."""
+    with _parent_of(path, create=True) as folder:
+        replace_file(folder, path.name, data)
+
+
+@contextmanager
+def _parent_of(path: Path, *, create: bool = False) -> Iterator[int]:
+    folder = os.open("/", _FOLDER)
+    try:
+        for name in path.parts[1:-1]:
+            try:
+                child = os.open(name, _FOLDER, dir_fd=folder)
+            except FileNotFoundError:
+                if not create:
+                    raise
+                child = _make_folder(folder, name)
+            os.close(folder)
+            folder = child
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def _make_folder(parent: int, name: str) -> int:
+    os.mkdir(name, dir_fd=parent)
+    folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    if os.geteuid() == 0:
+        give_to_owner(folder, os.fstat(parent))
+    return folder

@@ -1,0 +1,183 @@
+"""Runs git on the host without letting a repository run anything.
+
+A repository's config can name programs (filters, fsmonitor, hooks) that are scripts in the
+workspace. So git works on the workspace from a private git directory with no such config, and
+borrows only the repository's index, objects and ignore rules.
+"""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError
+from synapse.workspace.files import real
+from synapse.workspace.location import find_program
+
+
+class GitError(OSError):
+    """git failed, and its complaint is the message."""
+
+
+@dataclass(frozen=True)
+class Repository:
+    git_dir: Path
+    common_dir: Path
+    """Differs from `git_dir` in a linked worktree."""
+    object_format: str
+    commit: str | None
+    branch: str | None
+
+
+class Git:
+    def __init__(self, host: Host, root: Path, private_dir: Path) -> None:
+        program = find_program("git", host, root)
+        if program is None:
+            raise InvalidError(
+                "no_git",
+                "Synapse searches files with git, and there is none on PATH.",
+                hint="Install it, for example with: sudo apt-get install git",
+            )
+        self.root = root
+        self.repository: Repository | None = None
+        self._program = program
+        self._private_dir = private_dir
+        self._env = {
+            "HOME": str(host.home),  # For the user's own ignore file.
+            "LC_ALL": "C.UTF-8",
+            "GIT_CONFIG_GLOBAL": os.devnull,
+            "GIT_CONFIG_NOSYSTEM": "1",
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_DIR": str(private_dir),
+        }
+
+    async def prepare(self) -> None:
+        """Find the repository, if there is one, and lay out the private git directory."""
+        repository = self.repository = await self._find_repository()
+        private = self._private_dir
+        for folder in ("objects", "refs"):
+            (private / folder).mkdir(parents=True)
+        (private / "HEAD").write_text((repository and repository.commit) or "ref: refs/heads/none")
+        if repository:
+            (private / "config").write_text(
+                "[core]\nrepositoryformatversion = 1\n"
+                f"[extensions]\nobjectformat = {repository.object_format}\n"
+            )
+            (private / "info").symlink_to(repository.common_dir / "info")
+            for part in repository.git_dir.glob("sharedindex.*"):
+                (private / part.name).symlink_to(part)
+
+    async def status(self) -> list[str]:
+        """The lines of a short `git status`. Submodules are left out: git would enter them."""
+        flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
+        return await self.records("status", *flags, env=self._borrowed())
+
+    async def clean_blobs(self) -> dict[str, str | None]:
+        """Each tracked path, with its blob's id if the file has not been changed since."""
+        if self.repository is None:
+            return {}
+        staged, changed = await asyncio.gather(
+            self.records("ls-files", "-z", "--stage", env=self._borrowed()),
+            self.records("ls-files", "-z", "--modified", env=self._borrowed()),
+        )
+        entries = (record.split("\t", 1) for record in staged)
+        return {path: info.split()[1] for info, path in entries} | dict.fromkeys(changed)
+
+    async def files(self, folder: Path) -> list[Path]:
+        """The files under `folder` that are not ignored, or all if the folder itself is."""
+        top, rules = await self.search_scope(folder)
+        scope = f":(literal){folder.relative_to(top)}"
+        found = []
+        for name in await self.records("ls-files", "-z", "--others", *rules, "--", scope, top=top):
+            if not name.endswith("/"):
+                found.append(top / name)
+            else:  # A nested repository, which git lists but does not enter.
+                found += await self._nested_files(top / name)
+        return found
+
+    async def search_scope(self, path: Path) -> tuple[Path, tuple[str, ...]]:
+        """The work tree to search `path` from, and the ignore flags to search it with."""
+        if path != self.root and (
+            not path.is_relative_to(self.root)
+            or await self.records("check-ignore", "--no-index", f"./{path.relative_to(self.root)}")
+        ):
+            return (path if path.is_dir() else path.parent), ()
+        nested = (p for p in (path, *path.parents) if p == self.root or os.path.exists(p / ".git"))
+        return next(nested), ("--exclude-standard",)
+
+    async def config(self, file: Path) -> list[tuple[str, str]]:
+        """The keys and values in one config file, without what it includes."""
+        records = await self.records("config", "-z", "--list", "--no-includes", f"--file={file}")
+        pairs = (record.partition("\n") for record in records)
+        return [(key, value if separator else "true") for key, separator, value in pairs]
+
+    async def records(
+        self, *arguments: str, top: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> list[str]:
+        async with self.stream(*arguments, top=top, env=env) as output:
+            data = await output.read()
+        return [os.fsdecode(record) for record in data.split(b"\0") if record]
+
+    @asynccontextmanager
+    async def stream(
+        self, *arguments: str, top: Path | None = None, env: Mapping[str, str] | None = None
+    ) -> AsyncIterator[asyncio.StreamReader]:
+        """A command's output. Leaving the block before its end stops the command."""
+        top = top or self.root
+        process = await asyncio.create_subprocess_exec(
+            self._program,
+            *arguments,
+            cwd=top,
+            env={**self._env, "GIT_WORK_TREE": str(top), **(env or {})},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is ours to handle.
+        )
+        assert process.stdout is not None
+        assert process.stderr is not None
+        complaint = asyncio.create_task(process.stderr.read())
+        try:
+            yield process.stdout
+        finally:
+            if not process.stdout.at_eof():
+                with suppress(ProcessLookupError):
+                    process.kill()
+                await process.stdout.read()
+            await asyncio.gather(process.wait(), complaint)
+        if (process.returncode or 0) > 1:  # 1 means that nothing matched.
+            raise GitError(complaint.result().decode(errors="replace").strip())
+
+    async def _nested_files(self, folder: Path) -> list[Path]:
+        return await self.files(folder) if real(folder) == folder else []
+
+    async def _find_repository(self) -> Repository | None:
+        if not os.path.exists(self.root / ".git"):
+            return None
+        # rev-parse reads the repository's config, but runs nothing that it names.
+        questions = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
+        head = ("--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
+        try:
+            [answer] = await self.records(
+                "rev-parse", *questions, *head, env={"GIT_DIR": str(self.root / ".git")}
+            )
+        except GitError:
+            return None
+        git_dir, common_dir, object_format, commit, branch, *_ = *answer.split("\n"), "", ""
+        return Repository(
+            real(git_dir),
+            real(self.root / common_dir),
+            object_format,
+            commit or None,
+            branch.removeprefix("refs/heads/") if branch.startswith("refs/") else None,
+        )
+
+    def _borrowed(self) -> dict[str, str]:
+        assert self.repository is not None
+        return {
+            "GIT_INDEX_FILE": str(self.repository.git_dir / "index"),
+            "GIT_OBJECT_DIRECTORY": str(self.repository.common_dir / "objects"),
+        }
