@@ -32,12 +32,16 @@ class Conversation:
     def answer(self) -> str:
         """The last reply if it was an answer, joined to the cut-off replies that it continues."""
         replies = [message for message in self._messages if isinstance(message, Reply)]
-        if not replies or replies[-1].calls or replies[-1].stop != "end":
+        if not replies or replies[-1].calls or not _is_whole(replies[-1]):
             return ""
         parts = [replies.pop().text]
         while replies and not replies[-1].calls and _is_unfinished(replies[-1]):
             parts.append(replies.pop().text)
         return "".join(reversed(parts)).strip("\n")
+
+
+def _is_whole(reply: Reply) -> bool:
+    return reply.stop == "end" and bool(reply.text.strip())
 
 
 def _is_unfinished(reply: Reply) -> bool:

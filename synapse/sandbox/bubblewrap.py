@@ -103,7 +103,9 @@ class Bubblewrap:
             options = self._options(self._system + mounts, files)
             listed = files.add(b"".join(os.fsencode(option) + b"\0" for option in options))
             return await asyncio.create_subprocess_exec(
-                *(self._program, "--args", listed, "--", *command),
+                self._program,
+                *("--args", listed, "--"),
+                *command,
                 env={},  # bwrap runs on the host, where LD_LIBRARY_PATH could reach the workspace.
                 cwd="/",
                 stdin=control.fileno() if control else asyncio.subprocess.DEVNULL,

@@ -1,0 +1,93 @@
+import json
+
+import pytest
+
+from harness import Terminal, call, say
+
+
+def test_with_nobody_to_ask_a_write_is_refused_and_the_run_is_blocked(synapse, model, repo):
+    model.script(call("write_file", path="a", content="x"), say("I could not write."))
+    result = synapse.exec("go")
+    assert (result.exit_code, result.error["kind"]) == (4, "needs_approval")
+    assert "auto" in result.error["hint"]
+    assert "--read-only" in result.error["hint"]
+    assert [denial["tool"] for denial in result.denials] == ["write_file"]
+    assert "approval" in model.results[0]
+    assert result.answer == "I could not write."
+    assert not (repo / "a").exists()
+
+
+def test_with_nobody_to_ask_the_shell_is_neither_offered_nor_run(synapse, model, repo):
+    model.script(call("shell", command="touch a"), say("Done."))
+    assert synapse.exec("go").error["kind"] == "needs_approval"
+    assert "shell" not in model.requests[0].tools
+    assert not (repo / "a").exists()
+
+
+def test_reading_needs_no_approval(synapse):
+    assert synapse.play(call("read_file", path="README.md"), mode="ask") == ["1\thello"]
+
+
+def test_approval_is_once_or_denied_or_for_the_whole_run(synapse, model, repo):
+    model.script(
+        call("write_file", path="once", content="line one\n"),
+        call("shell", command="touch denied"),
+        call("shell", command="touch all"),
+        call("shell", command="touch unasked"),
+        say("Done."),
+    )
+    terminal = Terminal(synapse, "exec", "go", "--json")
+    for keys in ("y\n", "what?\n", "n\n", "a\n"):
+        terminal.answer(keys)
+    code, stdout, screen = terminal.finish()
+    result = json.loads(stdout)
+    assert code == 0
+    assert [change["path"] for change in result["changes"]] == ["all", "once", "unasked"]
+    assert result["denials"] == [{"tool": "shell", "reason": "the user said no"}]
+    assert "│ +line one" in screen
+    assert "Full access" in result["warnings"][0]
+
+
+def test_the_question_shows_what_control_codes_would_hide(synapse, model):
+    model.script(call("shell", command="touch evil #\r\x1b[2Kls"), say("Done."))
+    terminal = Terminal(synapse, "exec", "go")
+    terminal.answer("\n")
+    assert r"touch evil #\r\x1b[2Kls" in terminal.finish()[2]
+
+
+def test_ctrl_c_at_the_question_interrupts_the_run(synapse, model, repo):
+    model.script(call("shell", command="touch a"))
+    terminal = Terminal(synapse, "exec", "go", "--json")
+    terminal.answer("\x03")
+    code, stdout, _ = terminal.finish()
+    assert (code, json.loads(stdout)["status"]) == (130, "interrupted")
+    assert not (repo / "a").exists()
+
+
+def test_nobody_is_asked_in_ci_even_on_a_terminal(synapse, model):
+    synapse.env["CI"] = "true"
+    model.script(call("write_file", path="a", content=""), say("Done."))
+    code, _, screen = Terminal(synapse, "exec", "go").finish()
+    assert code == 4
+    assert "Allow it?" not in screen
+
+
+@pytest.mark.parametrize("flags", [["--yolo"], ["--permission-mode", "yolo"]])
+def test_full_access_runs_on_the_host_and_warns(synapse, tmp_path, flags):
+    synapse.shell("touch ../on-host", mode=None, flags=flags)
+    assert (tmp_path / "on-host").exists()
+    assert "warning: Full access" in synapse.result.stderr
+    assert synapse.result.sandbox is None
+
+
+def test_read_only_leaves_only_scratch_writable(synapse, model, repo):
+    told = synapse.play(
+        call("write_file", path="a", content=""),
+        call("shell", command="touch b; echo scratch > /tmp/c; cat /tmp/c"),
+        flags=["--read-only"],
+    )
+    assert "read-only" in told[0]
+    assert "Read-only file system" in told[1]
+    assert "scratch" in told[1]
+    assert "write_file" not in model.requests[0].tools
+    assert sorted(path.name for path in repo.iterdir()) == [".git", "README.md"]

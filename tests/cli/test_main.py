@@ -1,0 +1,78 @@
+import json
+import re
+import sys
+
+import pytest
+
+from harness import call, say
+
+
+def test_version_and_help(synapse):
+    assert re.fullmatch(r"synapse \d+\.\d+\.\d+\n", synapse.run("--version").stdout)
+    assert "permissions" in synapse.run("--help").stdout
+    assert "--check" in synapse.run("exec", "-h").stdout
+
+
+def test_a_mistyped_command_exits_2_and_is_never_sent(synapse, model):
+    ran = synapse.run("provder", "list")
+    assert (ran.code, ran.stdout, model.requests) == (2, "", [])
+    assert "Did you mean 'provider'?" in ran.stderr
+
+
+@pytest.mark.parametrize("arguments", [["fix the build"], ["Fix"], ["--yolo", "fix"]])
+def test_any_other_first_argument_is_a_prompt(synapse, model, arguments):
+    model.script(say("Done."))
+    assert synapse.run(*arguments).stdout == "Done.\n"
+
+
+@pytest.mark.parametrize("form", ["--json", "--jsonl"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--nonsense"],
+        ["--max-turns", "0"],
+        ["--timeout", "nan"],
+        ["--permission-mode", "wild"],
+        ["--check", ""],
+        ["-C", "missing"],
+        ["--yolo", "--permission-mode", "ask"],
+    ],
+    ids=" ".join,
+)
+def test_bad_usage_still_prints_the_result_object(synapse, model, flags, form):
+    ran = synapse.run("exec", "go", *flags, form)
+    result = json.loads(ran.stdout)
+    assert (ran.code, result["type"], result["status"]) == (2, "result", "invalid")
+    assert ("seq" in result) == (form == "--jsonl")
+    assert 1 <= len(ran.stderr.splitlines()) <= 2
+    assert model.requests == []
+
+
+def test_a_traceback_needs_synapse_debug(synapse):
+    assert "Traceback" not in synapse.run("exec", "").stderr
+    synapse.env["SYNAPSE_DEBUG"] = "1"
+    assert "Traceback" in synapse.run("exec", "").stderr
+
+
+def test_cd_chooses_the_working_directory(synapse, repo, tmp_path):
+    (repo / "sub").mkdir()
+    synapse.cwd = tmp_path
+    [told] = synapse.shell("pwd; cat ../README.md", flags=["-C", repo / "sub"])
+    assert told == f"{repo}/sub\nhello\n[exit code 0]"
+
+
+def imported_by(synapse, *arguments):
+    synapse.command = [sys.executable, "-X", "importtime", "-m", "synapse"]
+    ran = synapse.run(*arguments)
+    assert ran.code == 0
+    return set(re.findall(r"^import time:.*\| +(\w+)", ran.stderr, re.MULTILINE))
+
+
+def test_each_command_imports_only_what_it_uses(synapse, model):
+    model.script(call("read_file", path="README.md"), say("Done."))
+    heavy = {"rich", "pygments", "keyring", "docker", "wcmatch", "tomli_w"}
+    by_exec = imported_by(synapse, "exec", "go")
+    assert "httpx" in by_exec
+    assert not by_exec & heavy
+    assert not imported_by(synapse, "provider", "list") & {*heavy, "httpx", "asyncio"}
+    assert not imported_by(synapse, "--version") & {"typer", "pydantic"}

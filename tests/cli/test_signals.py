@@ -1,0 +1,51 @@
+import json
+import os
+import signal
+
+import pytest
+
+from harness import alive, call, http, marker, wait_until
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+
+def start_busy_run(synapse, mode, duration):
+    sleepers = f"sleep {duration} & setsid sleep {duration} & touch busy; sleep {duration}"
+    synapse.model.script(call("shell", command=sleepers))
+    process = synapse.start("exec", "go", "--permission-mode", mode, "--jsonl")
+    wait_until((synapse.cwd / "busy").exists)
+    assert alive(duration)
+    return process
+
+
+@pytest.mark.parametrize("mode", ["auto", "full-access"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_during_a_tool_gives_a_result_and_leaves_no_process(synapse, mode, number):
+    duration = marker()
+    process = start_busy_run(synapse, mode, duration)
+    os.killpg(process.pid, number)
+    result = json.loads(process.communicate()[0].splitlines()[-1])
+    assert (result["type"], result["status"]) == ("result", "interrupted")
+    assert result["exit_code"] == process.returncode == 128 + number
+    assert result["usage"]["input_tokens"] == 100
+    assert result["changes"] == [{"path": "busy", "kind": "added"}]
+    assert not alive(duration)
+    *_, tool_result, ending = synapse.session(result["session_id"])
+    assert (tool_result["role"], tool_result["is_error"]) == ("tool", True)
+    assert ending["status"] == "interrupted"
+
+
+@pytest.mark.parametrize("mode", ["auto", "full-access"])
+def test_no_process_outlives_even_kill_9(synapse, mode):
+    duration = marker()
+    start_busy_run(synapse, mode, duration).kill()
+    wait_until(lambda: not alive(duration))
+
+
+def test_a_signal_cuts_a_wait_for_a_retry_short(synapse, model):
+    model.script(http(429, {}, retry_after="100"))
+    process = synapse.start("exec", "go", "--json")
+    wait_until(lambda: model.requests)
+    process.terminate()
+    assert json.loads(process.communicate()[0])["exit_code"] == 143
+    assert len(model.requests) == 1

@@ -1,0 +1,109 @@
+import json
+import os
+import re
+import subprocess
+import time
+
+import pytest
+
+from harness import call, say, wait_until
+
+
+@pytest.fixture(autouse=True)
+def _answers(model):
+    model.script(say("Done."))
+
+
+def test_the_model_sees_both_the_prompt_and_what_is_piped(synapse, model):
+    ran = synapse.run("exec", "review", "this", stdin="-old\n+new\n")
+    assert (ran.code, ran.stdout) == (0, "Done.\n")
+    assert 'source="stdin">\n-old\n+new\n</attachment>' in model.requests[0].last_message
+    assert "<task>\nreview this\n</task>" in model.requests[0].last_message
+
+
+@pytest.mark.parametrize("arguments", [["exec"], ["exec", "-"], []])
+def test_without_a_prompt_stdin_is_the_prompt(synapse, model, arguments):
+    synapse.run(*arguments, stdin=b"\xef\xbb\xbffix caf\xe9\r\nnow\r\n\r\n")
+    assert "<task>\nfix caf\ufffd\nnow\n</task>" in model.requests[0].last_message
+
+
+def test_stdin_can_be_a_file(synapse, model, repo):
+    with (repo / "README.md").open() as file:
+        assert synapse.start("exec", "go", stdin=file).wait() == 0
+    assert "\nhello\n" in model.requests[0].last_message
+
+
+def test_a_slow_producer_is_waited_for_when_stdin_is_asked_for(synapse, model):
+    processes = [
+        synapse.start("exec", *words, "--json", stdin=subprocess.PIPE)
+        for words in ([], ["review", "-"])
+    ]
+    time.sleep(15)
+    for process in processes:
+        assert json.loads(process.communicate(b"late words")[0])["warnings"] == []
+        assert "late words" in model.requests[-1].last_message
+
+
+def test_a_silent_pipe_is_given_up_on_with_a_warning(synapse):
+    process = synapse.start("exec", "go", "--json", stdin=subprocess.PIPE)
+    assert process.wait() == 0
+    [warning] = json.loads(process.stdout.read())["warnings"]
+    assert "`-`" in warning
+    assert "--no-stdin" in warning
+    assert warning in process.stderr.read().decode()
+
+
+def test_no_stdin_leaves_stdin_unread(synapse, model):
+    assert synapse.run("exec", "go", "--no-stdin", stdin="unwanted").code == 0
+    assert "unwanted" not in model.requests[0].last_message
+
+
+def test_timeout_covers_the_reading(synapse):
+    assert synapse.start("exec", "--timeout", "0.5", stdin=subprocess.PIPE).wait() == 5
+
+
+def test_sigterm_while_reading_still_gives_a_result(synapse):
+    process = synapse.start("exec", "--json", stdin=subprocess.PIPE)
+    os.write(process.stdin.fileno(), b"x" * 200_000)  # Returns once Synapse is reading.
+    process.terminate()
+    wait_until(lambda: process.poll() is not None)
+    assert json.loads(process.stdout.read())["exit_code"] == process.returncode == 143
+
+
+def test_input_too_large_for_the_model_is_saved_where_it_can_search(synapse, model):
+    def search(handler):
+        [path] = re.findall(r"is in (\S+\.txt)", model.requests[0].last_message)
+        call("grep", pattern="needle", path=path)(handler)
+
+    model.script(search, say("Done."))
+    hay = "hay\n" * 500_000
+    assert synapse.exec("find it", stdin=f"{hay}needle\n{hay}").status == "completed"
+    assert len(model.requests[0].raw) < 40_000
+    assert model.results[0].endswith(":500001:needle")
+
+
+def test_input_above_the_limit_is_refused(synapse, model):
+    result = synapse.exec("go", stdin=b"x" * (64 * 2**20 + 1))
+    assert (result.exit_code, model.requests) == (2, [])
+    assert "64 MiB" in result.error["message"]
+
+
+@pytest.mark.parametrize(("arguments", "stdin"), [([], ""), ([], " \n"), ([""], "context")])
+def test_an_empty_prompt_exits_2(synapse, model, arguments, stdin):
+    result = synapse.exec(*arguments, stdin=stdin)
+    assert (result.status, result.exit_code, model.requests) == ("invalid", 2, [])
+
+
+def test_files_are_attached(synapse, model):
+    synapse.exec("go", "-f", "README.md")
+    assert 'source="README.md">\nhello\n' in model.requests[0].last_message
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("missing", "No such file"), (".git", "directory"), (".git/index", "binary")],
+)
+def test_a_file_that_cannot_be_attached_exits_2(synapse, name, cause):
+    result = synapse.exec("go", "-f", name)
+    assert result.exit_code == 2
+    assert cause in result.error["message"]

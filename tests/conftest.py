@@ -1,0 +1,58 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harness import ScriptedModel, Synapse, git, need
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root"):
+        need(os.geteuid() == 0, "needs root")
+
+
+@pytest.fixture
+def model():
+    model = ScriptedModel()
+    yield model
+    model.close()
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A repository with one commit, at a path with a space and another script in it."""
+    repo = tmp_path / "my проект"
+    repo.mkdir()
+    (repo / "README.md").write_text("hello\n")
+    git(repo, "init", "-q")
+    git(repo, "add", ".")
+    git(repo, "commit", "-qm", "first")
+    return repo
+
+
+@pytest.fixture
+def synapse(tmp_path, repo, model):
+    synapse = Synapse(tmp_path, repo, model)
+    yield synapse
+    for process in synapse.started:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def bubblewrap():
+    need(shutil.which("bwrap"), "Bubblewrap is not installed")
+
+
+@pytest.fixture
+def recordings():
+    """Recorded provider traffic, which is kept beside the checkout and not in it."""
+    folder = Path(__file__).parents[2] / "shared" / "streams"
+    if not folder.is_dir():
+        pytest.skip("the recordings in ../shared are absent")
+    return folder

@@ -1,0 +1,24 @@
+"""Drives the real `synapse` command against a scripted model on loopback."""
+
+from harness.command import KEY, Synapse, alive, git, marker, need, wait_until
+from harness.model import ScriptedModel, call, calls, chunk, http, reset, say, stream
+from harness.terminal import Terminal
+
+__all__ = [
+    "KEY",
+    "ScriptedModel",
+    "Synapse",
+    "Terminal",
+    "alive",
+    "call",
+    "calls",
+    "chunk",
+    "git",
+    "http",
+    "marker",
+    "need",
+    "reset",
+    "say",
+    "stream",
+    "wait_until",
+]

@@ -1,0 +1,126 @@
+"""Runs `synapse` as a user does, with the test's own home, data directory and endpoint."""
+
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from harness.model import call, say
+
+KEY = "sk-test-4f9a1c77e2b0"
+
+
+def need(condition, reason):
+    """Skip on a machine that lacks something. CI installs everything, so there it is a failure."""
+    if not condition:
+        (pytest.fail if os.environ.get("SYNAPSE_TESTS_NO_SKIP") else pytest.skip)(reason)
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.invalid"]
+    env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1"}
+    command = ["git", *identity, "-c", "init.defaultBranch=main", *arguments]
+    return subprocess.check_output(command, cwd=folder, env=env, text=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def marker():
+    """A long duration for `sleep` that tells this test's processes from all others."""
+    return f"600.{random.SystemRandom().randrange(10**12)}"
+
+
+def alive(text):
+    """Whether any process has `text` in its command line."""
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if text.encode() in path.read_bytes():
+                return True
+    return False
+
+
+class Synapse:
+    def __init__(self, base, repo, model):
+        self.command = [sys.executable, "-m", "synapse"]
+        self.cwd = repo
+        self.home = base / "home"
+        self.home.mkdir()
+        self.data = self.home / ".synapse"
+        self.model = model
+        self.started = []
+        self.env = {
+            "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
+            "HOME": str(self.home),
+            "LANG": "C.UTF-8",
+            "DOCKER_HOST": f"unix://{base}/no-docker.sock",
+            "SYNAPSE_DATA_DIR": str(self.data),
+            "SYNAPSE_BASE_URL": model.url,
+            "SYNAPSE_MODEL": "test-model",
+            "SYNAPSE_API_KEY": KEY,
+        }
+
+    def start(self, *arguments, **streams):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        process = subprocess.Popen(
+            [*self.command, *map(str, arguments)],
+            cwd=self.cwd,
+            env=self.env,
+            start_new_session=True,
+            **{**pipes, **streams},
+        )
+        self.started.append(process)
+        return process
+
+    def run(self, *arguments, stdin=None):
+        process = self.start(*arguments, **({} if stdin is None else {"stdin": subprocess.PIPE}))
+        stdout, stderr = process.communicate(stdin.encode() if isinstance(stdin, str) else stdin)
+        return SimpleNamespace(
+            code=process.returncode, stdout=stdout.decode(), stderr=stderr.decode()
+        )
+
+    def json(self, *arguments):
+        return json.loads(self.run(*arguments, "--json").stdout)
+
+    def exec(self, *arguments, mode=None, stdin=None):
+        """The result object, whose exit code is checked against the real one."""
+        if mode == "auto" or ("--check" in arguments and mode != "full-access"):
+            need(shutil.which("bwrap"), "Bubblewrap is not installed")
+        flags = ["--permission-mode", mode] if mode else []
+        ran = self.run("exec", *arguments, *flags, "--json", stdin=stdin)
+        result = json.loads(ran.stdout)
+        assert result["exit_code"] == ran.code, ran.stderr
+        return SimpleNamespace(**result, stdout=ran.stdout, stderr=ran.stderr)
+
+    def play(self, *steps, mode="auto", flags=()):
+        """What the model is told by each of these calls, in a run that must complete."""
+        self.model.script(*steps, say("Done."))
+        self.result = self.exec("task", *flags, mode=mode)
+        assert self.result.status == "completed", self.result.stderr
+        return self.model.results
+
+    def shell(self, *commands, **options):
+        return self.play(*(call("shell", command=command) for command in commands), **options)
+
+    @property
+    def audit(self):
+        return _records(self.data / "logs" / "audit.jsonl")
+
+    def session(self, session_id):
+        return _records(self.data / "sessions" / f"{session_id}.jsonl")
+
+
+def _records(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]

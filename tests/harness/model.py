@@ -1,0 +1,152 @@
+"""A Chat Completions endpoint that plays a script. A step is a function of the HTTP handler."""
+
+import itertools
+import json
+import socket
+import struct
+import threading
+from contextlib import suppress
+from dataclasses import dataclass
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
+_ids = itertools.count(1)
+
+
+@dataclass
+class Request:
+    path: str
+    headers: dict
+    raw: bytes
+    port: int
+
+    @property
+    def body(self):
+        return json.loads(self.raw)
+
+    @property
+    def messages(self):
+        return self.body["messages"]
+
+    @property
+    def last_message(self):
+        return self.messages[-1]["content"]
+
+    @property
+    def tools(self):
+        return [tool["function"]["name"] for tool in self.body["tools"]]
+
+
+class ScriptedModel:
+    def __init__(self):
+        self.requests = []
+        self.closing = threading.Event()
+        self._steps = []
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.model = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def script(self, *steps):
+        """Answer requests with these steps in order. The last one repeats."""
+        self._steps = list(steps)
+
+    def next_step(self):
+        return self._steps.pop(0) if len(self._steps) > 1 else self._steps[0]
+
+    @property
+    def results(self):
+        """Every tool result that the model has been sent."""
+        return [m["content"] for m in self.requests[-1].messages if m["role"] == "tool"]
+
+    def close(self):
+        self.closing.set()
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self.model = self.server.model
+        self.model.requests.append(Request(self.path, headers, raw, self.client_address[1]))
+        with suppress(ConnectionError):
+            self.model.next_step()(self)
+
+    def log_message(self, *_):
+        pass
+
+
+def chunk(finish=None, **delta):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+def stream(*events, end="done"):
+    """Send events, and then `done`, a bare `close`, a `reset`, or `hold` the stream open."""
+
+    def step(handler):
+        handler.send_response(200)
+        handler.send_header("content-type", "text/event-stream")
+        handler.send_header("transfer-encoding", "chunked")
+        handler.end_headers()
+        for event in [*events, *(["[DONE]"] if end == "done" else [])]:
+            text = event if isinstance(event, str) else json.dumps(event, ensure_ascii=False)
+            data = f"data: {text}\n\n".encode()
+            handler.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        if end == "hold":
+            handler.model.closing.wait(120)
+        if end == "reset":
+            reset(handler)
+        else:
+            handler.wfile.write(b"0\r\n\r\n")
+
+    return step
+
+
+def reset(handler):
+    handler.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    handler.rfile.close()
+    handler.connection.close()
+    handler.close_connection = True
+
+
+def http(status, body, **headers):
+    def step(handler):
+        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        handler.send_response(status)
+        handler.send_header("content-length", str(len(data)))
+        for name, value in headers.items():
+            handler.send_header(name.replace("_", "-"), value)
+        handler.end_headers()
+        handler.wfile.write(data)
+
+    return step
+
+
+def say(text, finish="stop"):
+    half = len(text) // 2
+    parts = chunk(content=text[:half]), chunk(content=text[half:]), chunk(finish)
+    return stream(*parts, {"choices": [], "usage": USAGE})
+
+
+def calls(*pairs, text=""):
+    """One reply with several calls. Arguments given as a string are sent as they are."""
+
+    def step(handler):
+        events = [chunk(content=text)]
+        for index, (name, arguments) in enumerate(pairs):
+            encoded = arguments if isinstance(arguments, str) else json.dumps(arguments)
+            opening = {"index": index, "id": f"call_{next(_ids)}", "function": {"name": name}}
+            rest = {"index": index, "function": {"arguments": encoded}}
+            events += [chunk(tool_calls=[opening]), chunk(tool_calls=[rest])]
+        stream(*events, chunk("tool_calls"), {"choices": [], "usage": USAGE})(handler)
+
+    return step
+
+
+def call(name, /, **arguments):
+    return calls((name, arguments))

@@ -1,0 +1,111 @@
+import json
+import random
+
+import pytest
+
+from harness import chunk
+from synapse.config.providers import Provider
+from synapse.core.messages import Prompt, Usage
+from synapse.providers import chat
+from synapse.providers.failures import Failure
+from synapse.providers.sse import EventParser
+
+PROVIDER = Provider("test", "openai", "http://host.invalid", "model")
+
+
+def decode(*events):
+    decoder = chat.Decoder(PROVIDER)
+    for event in events:
+        decoder.feed(json.dumps(event))
+    decoder.feed("[DONE]")
+    return decoder.reply()
+
+
+def part(name=None, arguments=None, **fields):
+    return chunk(tool_calls=[{**fields, "function": {"name": name, "arguments": arguments}}])
+
+
+A, B = '{"n": 1}', '{"n": 2}'
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [part("f", index=0), part("f", index=1), part(None, B, index=1), part(None, A, index=0)],
+        [part("f", A[:3], id="a"), part(None, A[3:]), part("f", B, id="b")],
+        [part("f", A, id="a", index=0), part("f", B[:3], id="b", index=0), part(None, B[3:])],
+        [part("f", A, index=0), part("f", B, index=0)],
+        [
+            part("f", A[:3], id="a", index=0),
+            part("f", A[3:], id="a", index=0),
+            part("f", B, id="b"),
+        ],
+        [part("f", {"n": 1}), part("f", {"n": 2}), chunk("stop")],
+        [part("f", A, id="same", index=0), part("f", B, id="same", index=1)],
+    ],
+    ids=["interleaved", "no index", "index 0", "no id", "repeated name", "objects", "one id"],
+)
+def test_tool_calls_are_assembled_however_a_gateway_sends_them(events):
+    first, second = decode(*events).calls
+    assert [(call.name, call.arguments) for call in (first, second)] == [("f", A), ("f", B)]
+    assert first.id != second.id
+
+
+def test_running_totals_of_usage_are_counted_once():
+    totals = [{"usage": {"prompt_tokens": 9, "completion_tokens": n}} for n in (1, 2, 3)]
+    assert decode(*totals).usage == Usage(9, 0, 3)
+
+
+def test_a_surrogate_pair_split_across_events_is_reunited():
+    assert decode(chunk(content="\ud83d"), chunk(content="\ude00")).text == "😀"
+
+
+def test_no_call_runs_from_a_filtered_reply():
+    assert decode(part("f", A), chunk("content_filter")).calls == ()
+
+
+def test_reasoning_goes_back_only_to_the_model_that_made_it():
+    detail = {"type": "reasoning.text", "index": 0}
+    reply = decode(
+        chunk(reasoning_content="a", reasoning_details=[{**detail, "text": "a"}]),
+        chunk(reasoning_content="b", reasoning_details=[{**detail, "text": "b", "signature": "s"}]),
+    )
+    prompt = Prompt("", [], [reply])
+    sent = chat.body(PROVIDER, prompt)["messages"][-1]
+    assert sent["reasoning_content"] == "ab"
+    assert sent["reasoning_details"] == [{**detail, "text": "ab", "signature": "s"}]
+    other = Provider("test", "openai", "http://host.invalid", "other")
+    assert set(chat.body(other, prompt)["messages"][-1]) == {"role", "content"}
+
+
+def replay(data, seed):
+    rng, parser, decoder = random.Random(seed), EventParser(), chat.Decoder(PROVIDER)
+    while data:
+        size = rng.randint(1, 300)
+        for event in parser.feed(data[:size]):
+            decoder.feed(event)
+        data = data[size:]
+    for event in parser.close():
+        decoder.feed(event)
+    return decoder.reply()
+
+
+def test_recorded_streams_give_their_expected_results(recordings):
+    paths = sorted((recordings / "openai_chat").glob("*.sse"))
+    assert paths
+    for seed, path in enumerate(paths):
+        expected = json.loads(path.with_suffix(".expected.json").read_text())
+        if expected["error"]:
+            with pytest.raises(Failure, match=expected["error"]["message"][:19]):
+                replay(path.read_bytes(), seed)
+            continue
+        reply, usage = replay(path.read_bytes(), seed), expected["usage"]
+        assert reply.text == expected["text"], path
+        assert [
+            {"id": call.id, "name": call.name, "arguments": json.loads(call.arguments)}
+            for call in reply.calls
+        ] == expected["tool_calls"], path
+        assert bool(reply.reasoning) == expected["has_reasoning_state"], path
+        assert reply.usage.input_tokens == usage["input_tokens"], path
+        assert reply.usage.cached_tokens == (usage["cached_tokens"] or 0), path
+        assert reply.usage.output_tokens == usage["output_tokens"], path

@@ -1,0 +1,100 @@
+import re
+import sys
+
+import pytest
+
+from harness import KEY, alive, call, marker, say
+
+
+@pytest.fixture(params=["auto", "full-access"])
+def mode(request):
+    return request.param
+
+
+def test_a_failing_command_gives_stdout_stderr_and_the_exit_code(synapse, mode):
+    told = synapse.shell("echo out; echo err > /dev/stderr; exit 3", "kill -9 $$", mode=mode)
+    assert told == ["out\nerr\n[exit code 3]", "[exit code 137]"]
+
+
+def test_100_mb_of_output_is_bounded_and_the_rest_can_be_searched(synapse, model, mode):
+    def on_saved(make_step):
+        return lambda handler: make_step(re.search(r"is in (\S+txt)", model.results[0])[1])(handler)
+
+    half = "yes 123456789 | head -c 50000000"
+    model.script(
+        call("shell", command=f"echo first; {half}; echo needle; {half}; echo last"),
+        on_saved(lambda path: call("grep", pattern="needle", path=path)),
+        on_saved(lambda path: call("shell", command=f"grep -c needle {path}")),
+        say("Done."),
+    )
+    # A small parent, because a child's peak starts from the size of whoever forked it.
+    measure = (
+        "import resource as r, subprocess as s, sys; s.run(sys.argv[1:]); "
+        "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
+    )
+    synapse.command = [sys.executable, "-c", measure, *synapse.command]
+    assert synapse.exec("go", mode=mode).status == "completed"
+    shown, found, counted = model.results
+    assert len(shown) < 20_000
+    assert shown.startswith("first\n")
+    assert shown.endswith("last\n[exit code 0]")
+    assert found.endswith(":5000002:needle")
+    assert counted == "1\n[exit code 0]"
+
+    model.script(call("shell", command="head -c 200000000 /dev/zero"), say("Done."))
+    peak_kilobytes = int(synapse.exec("go", mode=mode).stderr.split()[-1])
+    assert peak_kilobytes < 90_000
+
+
+def test_bad_bytes_are_replaced_and_colour_is_removed(synapse):
+    told = synapse.shell(r"printf '\033[31mred\033[0m \377\n'")
+    assert told == ["red \ufffd\n[exit code 0]"]
+
+
+def test_a_timeout_keeps_partial_output_and_kills_all_that_the_command_started(synapse, mode):
+    duration = marker()
+    told = synapse.play(
+        call("shell", command=f"echo partial; timeout 900 sleep {duration} & wait", timeout=1),
+        call("shell", command=f"grep -al '{duration[:-1]}[{duration[-1]}]' /proc/*/cmdline"),
+        mode=mode,
+    )
+    assert told[0].startswith("partial\n[Timed out after 1 s")
+    assert "/cmdline\n" not in told[1]
+
+
+@pytest.mark.parametrize("command", ["sleep 300 & echo first", "cat; echo first", "git -p log"])
+def test_a_command_that_could_wait_returns_at_once(synapse, mode, command):
+    synapse.env["PAGER"] = synapse.env["GIT_PAGER"] = "sleep 300"
+    [told] = synapse.play(call("shell", command=command, timeout=60), mode=mode)
+    assert told.endswith("first\n[exit code 0]")
+
+
+def test_a_background_job_lasts_for_the_run_and_no_longer(synapse, mode):
+    duration = marker()
+    job = f"(until [ -e go ]; do sleep 0.05; done; seq 100000; touch went; sleep {duration}) &"
+    told = synapse.shell(job, "touch go; until [ -e went ]; do sleep 0.05; done", mode=mode)
+    assert told == ["[exit code 0]"] * 2
+    assert not alive(duration)
+
+
+def test_honest_commands_are_not_mistaken_for_dangerous(synapse, repo, mode):
+    (repo / "build").mkdir()
+    (repo / "a.py").write_text("x=1\n")
+    told = synapse.shell("ruff format", "git log --format=%s", "rm -rf build", mode=mode)
+    assert all(text.endswith("[exit code 0]") for text in told), told
+    assert synapse.result.denials == []
+    assert (repo / "a.py").read_text() == "x = 1\n"
+    assert not (repo / "build").exists()
+
+
+def test_on_the_host_the_environment_is_the_users_without_the_providers_key(synapse):
+    synapse.env["MY_SETTING"] = "kept"
+    [told] = synapse.shell('echo "$MY_SETTING,$SYNAPSE_API_KEY,"', mode="full-access")
+    assert told.startswith("kept,,")
+    assert synapse.env["SYNAPSE_API_KEY"] == KEY
+
+
+def test_a_shell_that_was_killed_is_replaced(synapse):
+    told = synapse.shell("kill -9 $PPID", "echo back", mode="full-access")
+    assert "The shell died" in told[0]
+    assert told[1] == "back\n[exit code 0]"

@@ -1,0 +1,116 @@
+import os
+import stat
+
+import pytest
+
+from harness import KEY, call
+
+
+def edit(old, new, path="f", **more):
+    return call("edit_file", path=path, old_string=old, new_string=new, **more)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (b"a\r\none\r\ntwo\r\nz\r\n", b"a\r\none\r\n1.5\r\ntwo\r\nz\r\n"),
+        (b"a\r\none\ntwo\r\n", b"a\r\none\n1.5\ntwo\r\n"),
+        (b"\xef\xbb\xbfone\ntwo\n", b"\xef\xbb\xbfone\n1.5\ntwo\n"),
+        (b"caf\xe9\none\ntwo\n", b"caf\xe9\none\n1.5\ntwo\n"),
+        (b"one\ntwo", b"one\n1.5\ntwo"),
+    ],
+    ids=["crlf", "mixed", "bom", "latin-1", "no final newline"],
+)
+def test_an_edit_keeps_every_other_byte_and_the_mode(synapse, repo, before, after):
+    (repo / "f").write_bytes(before)
+    (repo / "f").chmod(0o755)
+    synapse.play(edit("one\ntwo", "one\n1.5\ntwo"))
+    assert (repo / "f").read_bytes() == after
+    assert stat.S_IMODE((repo / "f").stat().st_mode) == 0o755
+    assert sorted(os.listdir(repo)) == [".git", "README.md", "f"]
+
+
+def test_an_edit_through_a_link_inside_the_workspace_keeps_the_link(synapse, repo):
+    (repo / "f").symlink_to("README.md")
+    synapse.play(edit("hello", "bye"))
+    assert (repo / "f").is_symlink()
+    assert (repo / "README.md").read_text() == "bye\n"
+
+
+def test_a_write_is_atomic_for_a_reader_that_has_the_file_open(synapse, repo):
+    with (repo / "README.md").open() as reader:
+        synapse.play(call("write_file", path="README.md", content="new\n"))
+        assert reader.read() == "hello\n"
+    assert (repo / "README.md").read_text() == "new\n"
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_no_litter(synapse, repo):
+    (repo / "f").write_text("x" * 600_000 + "old")
+    synapse.command = ["sh", "-c", 'ulimit -f 500; exec "$@"', "sh", *synapse.command]
+    [told] = synapse.play(edit("old", "new"))
+    assert "File too large" in told
+    assert (repo / "f").read_text() == "x" * 600_000 + "old"
+    assert sorted(os.listdir(repo)) == [".git", "README.md", "f"]
+
+
+def test_write_file_makes_folders_and_keeps_a_replaced_files_conventions(synapse, repo):
+    (repo / "f").write_bytes(b"\xef\xbb\xbfold\r\n")
+    synapse.play(*(call("write_file", path=path, content="é\n") for path in ("f", "a b/c/new")))
+    assert (repo / "f").read_bytes() == "\ufeffé\r\n".encode()
+    assert (repo / "a b/c/new").read_bytes() == "é\n".encode()
+
+
+def test_two_matches_are_not_guessed_between(synapse, repo):
+    (repo / "f").write_text("x = 1\ny\nx = 1 # too\n")
+    refused, done = synapse.play(edit("x = 1", "x = 2"), edit("x = 1", "x = 3", replace_all=True))
+    assert "1\tx = 1\n3\tx = 1 # too\n" in refused
+    assert "2 replacements" in done
+    assert (repo / "f").read_text() == "x = 3\ny\nx = 3 # too\n"
+
+
+def test_a_near_miss_is_shown_and_not_guessed(synapse, repo):
+    text = "import os\n\ndef f():\n\treturn total + 1\n"
+    (repo / "f").write_text(text)
+    spaces, typo, unlike = synapse.play(
+        edit("def f():\n    return total + 1", "x"), edit("return totl + 1", "x"), edit("###", "x")
+    )
+    assert "only in whitespace" in spaces
+    assert spaces.endswith("3\tdef f():\n4\t\treturn total + 1")
+    assert typo.endswith("4\t\treturn total + 1")
+    assert "Nothing like it" in unlike
+    assert (repo / "f").read_text() == text
+
+
+def test_a_file_that_changed_since_it_was_read_must_be_read_again(synapse, repo):
+    read = call("read_file", path="README.md")
+    change = edit("hello", "bye", path="README.md")
+    overwrite = call("write_file", path="README.md", content="")
+    told = synapse.play(
+        read, call("shell", command="echo more >> README.md"), change, overwrite, read, change
+    )
+    assert "changed since you last saw it" in told[2]
+    assert "changed since you last saw it" in told[3]
+    assert (repo / "README.md").read_text() == "bye\nmore\n"
+
+
+def test_a_redaction_marker_is_not_written_back(synapse, repo):
+    (repo / "f").write_text(f"key = {KEY}\n")
+    line = "key = [REDACTED:PROVIDER_KEY]"
+    read, written, edited = synapse.play(
+        call("read_file", path="f"), call("write_file", path="f", content=line), edit("key", line)
+    )
+    assert read == f"1\t{line}"
+    assert "redaction marker" in written
+    assert "redaction marker" in edited
+    assert (repo / "f").read_text() == f"key = {KEY}\n"
+
+
+def test_replacement_characters_are_not_written_over_latin_1(synapse, repo):
+    (repo / "f").write_bytes(b"caf\xe9\n")
+    told = synapse.play(call("write_file", path="f", content="caf\ufffd!"), edit("caf\ufffd", "x"))
+    assert all("not UTF-8" in text for text in told)
+    assert (repo / "f").read_bytes() == b"caf\xe9\n"
+
+
+def test_editing_a_missing_file_suggests_the_real_one(synapse):
+    assert "Did you mean README.md?" in synapse.play(edit("a", "b", path="READM.md"))[0]

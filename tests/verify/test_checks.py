@@ -1,0 +1,61 @@
+import pytest
+
+from harness import call, say
+
+
+def test_failing_check_is_fed_back_until_it_passes(synapse, model):
+    check = "cat VERSION && grep -x 2 VERSION"
+    model.script(say("Done."), call("write_file", path="VERSION", content="2\n"), say("Fixed."))
+    result = synapse.exec("bump", "--check", check, mode="auto")
+    assert (result.status, result.answer) == ("completed", "Fixed.")
+    assert result.checks == [{"command": check, "passed": True, "exit_code": 0}]
+    assert check in model.requests[1].last_message
+    assert "VERSION: No such file" in model.requests[1].last_message
+
+
+@pytest.mark.parametrize(("flags", "turns"), [([], 4), (["--check-rounds", "0"], 1)])
+def test_a_model_that_only_claims_success_exits_3(synapse, model, flags, turns):
+    model.script(say("All tests pass."))
+    result = synapse.exec("go", "--check", "true", "--check", "exit 7", *flags, mode="auto")
+    assert (result.status, result.exit_code, result.turns) == ("unverified", 3, turns)
+    assert [(check["passed"], check["exit_code"]) for check in result.checks] == [(1, 0), (0, 7)]
+
+
+def test_a_check_that_passed_is_run_again_after_a_repair(synapse, model):
+    model.script(say("Done."), call("shell", command="mv README.md new"), say("Done."))
+    checks = ["--check", "test -e README.md", "--check", "test -e new"]
+    result = synapse.exec("go", *checks, "--check-rounds", "1", mode="auto")
+    assert [check["passed"] for check in result.checks] == [False, True]
+
+
+def test_the_model_cannot_prepare_the_checks_sandbox(synapse, model):
+    model.script(call("shell", command="touch /tmp/planted ~/planted"), say("Done."))
+    check = "test -e /tmp/planted || test -e ~/planted"
+    assert synapse.exec("go", "--check", check, mode="auto").exit_code == 3
+    assert model.results == ["[exit code 0]"]
+
+
+@pytest.mark.parametrize(("mode", "on_host"), [("ask", False), ("auto", False), ("yolo", True)])
+def test_checks_are_sandboxed_in_every_mode_but_full_access(synapse, tmp_path, mode, on_host):
+    synapse.play(mode=mode, flags=["--check", "touch ../trace"])
+    assert (tmp_path / "trace").exists() == on_host
+
+
+def test_a_check_that_hangs_fails(synapse, model):
+    model.script(say("Done."))
+    flags = ["--check-timeout", "0.5", "--check-rounds", "0"]
+    result = synapse.exec("go", "--check", "sleep 600", *flags, mode="auto")
+    assert (result.exit_code, result.checks[0]["exit_code"]) == (3, 124)
+
+
+def test_running_out_of_turns_outranks_a_failed_check(synapse, model):
+    model.script(say("Done."))
+    result = synapse.exec("go", "--check", "false", "--max-turns", "2", mode="auto")
+    assert (result.status, result.checks[0]["passed"]) == ("limit", False)
+
+
+def test_a_quick_fix_of_the_same_size_is_not_hidden_by_cached_bytecode(synapse, repo):
+    test = "python3 -c 'import value; assert value.N == 2'"
+    write = "echo 'N = {}' > value.py; touch -d 2020-01-01 value.py"
+    synapse.shell(write.format(1), test, write.format(2), flags=["--check", test])
+    assert synapse.result.checks[0]["passed"]
