@@ -1,14 +1,19 @@
 import os
 import shutil
-from pathlib import Path
+import sys
 
 import pytest
 from hypothesis import settings
 
-from harness import ScriptedModel, Synapse, git, need
+from harness import CHECKOUT, ScriptedModel, Synapse, git, need
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Put the venv's programs on PATH, as activating it would."""
+    os.environ["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), os.environ["PATH"]))
 
 
 def pytest_runtest_setup(item):
@@ -52,7 +57,7 @@ def bubblewrap():
 @pytest.fixture
 def recordings():
     """Recorded provider traffic, which is kept beside the checkout and not in it."""
-    folder = Path(__file__).parents[2] / "shared" / "streams"
+    folder = CHECKOUT.parent / "shared" / "streams"
     if not folder.is_dir():
         pytest.skip("the recordings in ../shared are absent")
     return folder

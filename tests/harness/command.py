@@ -15,6 +15,7 @@ import pytest
 
 from harness.model import call, say
 
+CHECKOUT = Path(__file__).parents[2]
 KEY = "sk-test-4f9a1c77e2b0"
 
 

@@ -1,0 +1,31 @@
+#!/bin/sh
+# Install Synapse from this folder for the current user, then run it.
+#
+#   sh install.sh                    the demo: scripted without a key, live with one
+#   sh install.sh "a task" [flags]   that task, in the sandbox, in the working directory
+set -eu
+source=$(cd "$(dirname "$0")" && pwd)
+venv=${XDG_DATA_HOME:-$HOME/.local/share}/synapse/venv
+bin=$HOME/.local/bin
+. "$source/scripts/system.sh"
+
+say "This installs Synapse in $venv and links it as $bin/synapse."
+install_system_packages bwrap git python
+say "Installing Synapse and its pinned Python dependencies."
+# stdin may be the task and stdout is the result, so the installers get neither.
+{
+    "$(find_python)" -m venv "$venv"
+    "$venv/bin/python" -m pip install --quiet --requirement "$source/requirements.lock"
+    "$venv/bin/python" -m pip install --quiet --no-deps --force-reinstall "$source"
+} </dev/null >&2
+mkdir -p "$bin"
+ln -sf "$venv/bin/synapse" "$bin/synapse"
+case ":$PATH:" in *":$bin:"*) ;; *) say "Add $bin to PATH to run it as \`synapse\`." ;; esac
+
+if [ $# -gt 0 ]; then
+    exec "$venv/bin/synapse" exec --permission-mode auto "$@"
+elif "$venv/bin/synapse" provider list --json | grep -q '"active": true'; then
+    exec "$venv/bin/synapse" demo --live
+else
+    exec "$venv/bin/synapse" demo
+fi

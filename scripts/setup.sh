@@ -1,0 +1,13 @@
+#!/bin/sh
+# Install what the tests need: system packages, and .venv with the locked dependencies.
+set -eu
+cd "$(dirname "$0")/.."
+. scripts/system.sh
+
+install_system_packages bwrap git jq python
+[ -x .venv/bin/python ] || "$(find_python)" -m venv .venv
+PATH=$PWD/.venv/bin:$PATH
+[ -x .venv/bin/uv ] || python -m pip install --quiet "$(grep -o '^uv==[^ ]*' requirements-dev.lock)"
+uv pip install --quiet --python .venv --compile-bytecode --requirement requirements-dev.lock
+uv pip install --quiet --python .venv --no-deps --editable .
+python -m compileall -q synapse

@@ -1,0 +1,64 @@
+# Shell functions that install what is missing from the system. Sourced, not run.
+
+say() { printf '%s\n' "$*" >&2; }
+
+# Prints a Python that is new enough and can make a venv, which Debian's cannot by default.
+find_python() {
+    for python in ${PYTHON:-python3 python3.14 python3.13 python3.12 python3.11}; do
+        "$python" -I -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' \
+            2>/dev/null && command -v "$python" && return
+    done
+    return 1
+}
+
+is_installed() {
+    case $1 in
+        python) find_python ;;
+        bwrap) [ "$(uname)" != Linux ] || command -v bwrap ;;
+        *) command -v "$1" ;;
+    esac >/dev/null
+}
+
+package_of() {
+    case $1:$2 in
+        bwrap:*) echo bubblewrap ;;
+        python:apt-get) echo python3 python3-venv ;;
+        python:pacman) echo python ;;
+        python:*) echo python3 ;;
+        setpriv:*) echo util-linux ;;
+        *) echo "$1" ;;
+    esac
+}
+
+# Takes program names, and says what it will install before it does.
+install_system_packages() {
+    for manager in apt-get dnf pacman apk none; do
+        command -v "$manager" >/dev/null && break
+    done
+    packages=
+    for program in "$@"; do
+        is_installed "$program" || packages="$packages $(package_of "$program" "$manager")"
+    done
+    [ -n "$packages" ] || return 0
+    case $manager in
+        apt-get) command="apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq" ;;
+        dnf) command="dnf install -qy" ;;
+        pacman) command="pacman -S --needed --noconfirm" ;;
+        apk) command="apk add -q" ;;
+        none) say "Install these first:$packages"; return 1 ;;
+    esac
+    say "Installing system packages with $manager, as root:$packages"
+    if [ "$(id -u)" = 0 ]; then
+        sh -c "$command$packages" </dev/null >&2
+    elif command -v sudo >/dev/null; then
+        sudo sh -c "$command$packages" </dev/null >&2
+    else
+        say "There is no sudo here. Have root run: $command$packages"
+        return 1
+    fi
+    for program in "$@"; do
+        is_installed "$program" && continue
+        say "$program is still missing. Python must be 3.11 or later; PYTHON can name it."
+        return 1
+    done
+}

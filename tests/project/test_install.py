@@ -1,0 +1,80 @@
+"""Installing as a new user does, outside the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import CHECKOUT, call, say
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+INDEX_SETTINGS = ("PIP_", "UV_", "SSL_CERT_", "REQUESTS_CA_", "HTTP_PROXY", "HTTPS_PROXY")
+
+
+def without_provider(synapse, tmp_path):
+    provider = {name: synapse.env.pop(name) for name in list(synapse.env) if "SYNAPSE_" in name}
+    synapse.env |= {"SYNAPSE_DATA_DIR": str(synapse.data), "TMPDIR": str(tmp_path)}
+    return provider
+
+
+def test_the_demo_is_labelled_and_repairs_its_project(synapse, model, tmp_path):
+    without_provider(synapse, tmp_path)
+    ran = synapse.run("demo", "--json")
+    result = json.loads(ran.stdout)
+    assert (ran.code, result["sandbox"], model.requests) == (0, "bubblewrap", [])
+    assert "SCRIPTED" in ran.stderr
+    assert ran.stderr.index("→ failed") < ran.stderr.index("→ passed")
+    [demo] = tmp_path.glob("synapse-demo-*")
+    subprocess.run([sys.executable, "-m", "unittest", "-q"], cwd=demo / "project", check=True)
+    assert result["audit_head"] in (demo / "data/logs/audit.jsonl").read_text()
+    assert not synapse.data.exists()
+
+
+@pytest.mark.index
+def test_the_wheel_runs_the_demo(synapse, tmp_path):
+    without_provider(synapse, tmp_path)
+    venv = tmp_path / "venv"
+    subprocess.run(["uv", "build", "-q", "-o", tmp_path, CHECKOUT], check=True)
+    subprocess.run(["uv", "venv", "-q", "-p", sys.executable, venv], check=True)
+    [wheel] = tmp_path.glob("*.whl")
+    subprocess.run(["uv", "pip", "install", "-q", "-p", venv, f"{wheel}[all]"], check=True)
+    synapse.command = [venv / "bin" / "synapse"]
+    synapse.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
+    assert synapse.json("demo")["changes"] == [{"path": "stats.py", "kind": "modified"}]
+
+
+@pytest.mark.index
+def test_the_install_script_runs_the_demo_and_then_a_task(synapse, model, repo, tmp_path):
+    provider = without_provider(synapse, tmp_path)
+    synapse.env |= {
+        name: os.environ[name] for name in os.environ if name.startswith(INDEX_SETTINGS)
+    }
+    synapse.env |= {"PYTHON": sys.executable, "NO_PROXY": "127.0.0.1"}
+    synapse.command = ["sh", CHECKOUT / "install.sh"]
+    ran = synapse.run()
+    assert (ran.code, ran.stdout[:8]) == (0, "median()"), ran.stderr
+    assert ran.stderr.startswith("This installs Synapse in ")
+    assert os.access(synapse.home / ".local/bin/synapse", os.X_OK)
+
+    synapse.env |= provider
+    model.script(call("shell", command="touch made"), say("Done."))
+    ran = synapse.run("make it", "--check", "test -f made", stdin="piped words")
+    assert (ran.code, ran.stdout) == (0, "Done.\n")
+    assert "piped words" in model.requests[0].last_message
+
+
+def test_missing_system_packages_are_named_before_anything_is_installed(synapse, tmp_path):
+    tools = tmp_path / "tools"
+    tools.mkdir()
+    for name in ("dirname", "uname", "git"):
+        (tools / name).symlink_to(shutil.which(name))
+    synapse.env |= {"PATH": str(tools), "PYTHON": sys.executable}
+    synapse.command = [shutil.which("sh"), CHECKOUT / "install.sh"]
+    ran = synapse.run()
+    assert (ran.code, ran.stderr.splitlines()[-1]) == (1, "Install these first: bubblewrap")
+    assert not Path(synapse.home, ".local").exists()

@@ -1,0 +1,62 @@
+"""The README and the manual say what the program does."""
+
+import re
+import shutil
+
+import pytest
+
+from harness import CHECKOUT, need, say
+from synapse.core import events
+
+PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
+EXAMPLE_URL = "https://llm.example.com/v1"
+# One is run by test_install.py, and the other is what runs this test.
+RUN_ELSEWHERE = "sh install.sh\nsh scripts/test.sh\n"
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+    return [block for block in found if block != RUN_ELSEWHERE]
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
+    )
+
+
+@pages_with("sh")
+def test_the_examples_run(synapse, model, repo, bubblewrap, page):
+    need(shutil.which("jq"), "jq is not installed")
+    (repo / "test_it.py").write_text("def test_it(): pass\n")
+    model.script(say("Done."))
+    script = "".join(blocks(page, "sh")).replace(EXAMPLE_URL, model.url)
+    synapse.command = ["bash", "-euxo", "pipefail", "-c", script]
+    ran = synapse.run()
+    assert ran.code == 0, ran.stderr
+
+
+@pages_with("toml")
+def test_the_config_examples_load(synapse, page):
+    synapse.data.mkdir()
+    for block in blocks(page, "toml"):
+        (synapse.data / "config.toml").write_text(block)
+        assert synapse.run("permissions", "show").code == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [heading.replace(" ", "-") for heading in headings]
+
+
+def test_every_flag_field_and_event_of_exec_is_in_the_manual(synapse):
+    flags = set(re.findall(r"--[a-z-]+", synapse.run("exec", "--help").stdout)) - {"--help"}
+    fields = synapse.json("exec", "")
+    types = {event.type for event in events.Event.__subclasses__()} - {"text.streamed"}
+    manual = (CHECKOUT / "docs" / "exec.md").read_text()
+    assert [name for name in (*flags, *fields, *types) if f"`{name}" not in manual] == []
