@@ -14,7 +14,7 @@ find_python() {
 is_installed() {
     case $1 in
         python) find_python ;;
-        bwrap) [ "$(uname)" != Linux ] || command -v bwrap ;;
+        bwrap | dbus-* | gnome-*) [ "$(uname)" != Linux ] || command -v "$1" ;;
         *) command -v "$1" ;;
     esac >/dev/null
 }
@@ -25,6 +25,8 @@ package_of() {
         python:apt-get) echo python3 python3-venv ;;
         python:pacman) echo python ;;
         python:*) echo python3 ;;
+        dbus-daemon:*) echo dbus ;;
+        gnome-keyring-daemon:*) echo gnome-keyring ;;
         setpriv:*) echo util-linux ;;
         *) echo "$1" ;;
     esac
@@ -41,7 +43,10 @@ install_system_packages() {
     done
     [ -n "$packages" ] || return 0
     case $manager in
-        apt-get) command="apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq" ;;
+        apt-get)
+            command="apt-get update -qq &&"
+            command="$command DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends"
+            ;;
         dnf) command="dnf install -qy" ;;
         pacman) command="pacman -S --needed --noconfirm" ;;
         apk) command="apk add -q" ;;

@@ -1,3 +1,4 @@
+import base64
 import os
 import shutil
 import sys
@@ -5,7 +6,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from harness import CHECKOUT, ScriptedModel, Synapse, git, need
+from harness import CHECKOUT, PROTOCOLS, ScriptedModel, Synapse, git, need, say
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -26,6 +27,29 @@ def model():
     model = ScriptedModel()
     yield model
     model.close()
+
+
+@pytest.fixture
+def other():
+    """A second endpoint."""
+    other = ScriptedModel()
+    other.script(say("From the other."))
+    yield other
+    other.close()
+
+
+@pytest.fixture(params=PROTOCOLS)
+def protocol(request, synapse):
+    synapse.env["SYNAPSE_PROTOCOL"] = request.param
+    return request.param
+
+
+@pytest.fixture
+def png(repo):
+    """A picture of one pixel, in the workspace."""
+    pixel = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="  # noqa: E501
+    (repo / "shot.png").write_bytes(base64.b64decode(pixel))
+    return pixel
 
 
 @pytest.fixture

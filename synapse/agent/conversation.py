@@ -2,19 +2,24 @@
 
 from collections.abc import Sequence
 
-from synapse.core.messages import Message, Prompt, Reply, ToolSpec, UserMessage
+from synapse.core.messages import Json, Message, Prompt, Reply, ToolSpec, UserMessage
 from synapse.core.redaction import Redactor
 from synapse.store.session import SessionLog
 
 
 class Conversation:
     def __init__(
-        self, system: str, tools: Sequence[ToolSpec], log: SessionLog, redact: Redactor
+        self,
+        system: str,
+        tools: Sequence[ToolSpec],
+        schema: Json | None,
+        log: SessionLog,
+        redact: Redactor,
     ) -> None:
         self._messages: list[Message] = []
         self._log = log
         self._redact = redact
-        self.prompt = Prompt(system, tools, self._messages)
+        self.prompt = Prompt(system, tools, self._messages, schema)
         self.turns = 0
         log.set_prefix(system, tools)
 
@@ -23,10 +28,11 @@ class Conversation:
         self._messages.append(message)
         self.turns += isinstance(message, Reply)
 
-    def tell(self, *notes: str) -> None:
+    def tell(self, *notes: UserMessage) -> None:
         """Add notes as one user message, since some chat templates refuse two in a row."""
         if notes:
-            self.add(UserMessage(self._redact("\n\n".join(notes))))
+            text = self._redact("\n\n".join(note.text for note in notes))
+            self.add(UserMessage(text, tuple(image for note in notes for image in note.images)))
 
     @property
     def answer(self) -> str:

@@ -7,7 +7,7 @@ from typing import Protocol
 from synapse.agent.conversation import Conversation
 from synapse.agent.pipeline import Pipeline
 from synapse.core.events import Emit, TurnFinished, TurnStarted
-from synapse.core.messages import Prompt, Reply
+from synapse.core.messages import Prompt, Reply, UserMessage
 
 Inbox = Callable[[], list[str]]
 """Gives what has come up since the last turn, for the model to be told. May end the run."""
@@ -29,18 +29,18 @@ class Agent:
     conditions: Sequence[FinishCondition]
     emit: Emit
 
-    async def run(self, task: str) -> None:
+    async def run(self, task: UserMessage) -> None:
         """Work until the model has answered and every condition agrees."""
         waiting = [task]
         while True:
-            news = [note for inbox in self.inboxes for note in inbox()]
+            news = [UserMessage(note) for inbox in self.inboxes for note in inbox()]
             self.conversation.tell(*news, *waiting)
             reply = await self._ask()
             if reply.calls:
                 await self.pipeline.run(reply.calls, self.conversation.add)
                 waiting = []
             elif feedback := await self._objection(reply):
-                waiting = [feedback]
+                waiting = [UserMessage(feedback)]
             else:
                 return
 

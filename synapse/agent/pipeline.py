@@ -72,7 +72,7 @@ class Pipeline:
             raise
         finally:
             text = self.outputs.bound(outcome.text, "result")
-            results[call.id] = ToolResult(call.id, call.name, text, not outcome.ok)
+            results[call.id] = ToolResult(call.id, call.name, text, not outcome.ok, outcome.images)
             self.emit(
                 ToolFinished(
                     call.id, call.name, summary, outcome.ok, text, outcome.diff, stopwatch.ms

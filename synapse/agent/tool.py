@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from synapse.core.errors import ToolError
+from synapse.core.images import Image
 from synapse.core.messages import ToolSpec
 from synapse.policy.decisions import Effects
 
@@ -31,6 +32,7 @@ class Outcome:
     text: str
     ok: bool = True
     diff: str | None = None
+    images: tuple[Image, ...] = ()
     refusals: Sequence[str] = ()
     """What the boundary stopped while the call ran."""
 

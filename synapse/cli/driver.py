@@ -27,7 +27,7 @@ def drive(
     report: Report,
     *,
     verbosity: int = 0,
-    stand_in: tuple[Provider, Model] | None = None,
+    stand_in: tuple[list[Provider], Model] | None = None,
 ) -> RunResult:
     """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
     sys.path[:] = safe_import_path(find_root(host.cwd))

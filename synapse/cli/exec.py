@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
@@ -39,15 +39,21 @@ def execute(
     ] = None,
     files: Annotated[
         list[Path] | None,
-        Option("-f", "--file", metavar="PATH", help="Attach a text file. Repeatable."),
+        Option("-f", "--file", metavar="PATH", help="Attach text or an image. Repeatable."),
     ] = None,
     no_stdin: Annotated[bool, Option("--no-stdin", help="Do not read stdin.")] = False,
     cd: Annotated[
         Path | None, Option("-C", "--cd", metavar="DIR", help="Work in this directory.")
     ] = None,
-    provider: Annotated[str | None, Option(metavar="NAME", help="Use this saved provider.")] = None,
+    provider: Annotated[
+        str | None, Option(metavar="NAME", help="Use this provider or preset.")
+    ] = None,
     model: Annotated[
         str | None, Option("-m", "--model", metavar="ID", help="Use this model.")
+    ] = None,
+    effort: Annotated[
+        Literal["off", "low", "medium", "high", "xhigh", "max"] | None,
+        Option(help="How much the model reasons."),
     ] = None,
     permission_mode: Annotated[
         str | None, Option(metavar="MODE", help="ask, auto (sandboxed) or full-access.")
@@ -66,11 +72,17 @@ def execute(
         ),
     ] = None,
     check_rounds: Annotated[
-        int, Option(metavar="N", min=0, help="How often a failed check goes back to the model.")
+        int,
+        Option(
+            metavar="N", min=0, help="How often a failed check or schema goes back to the model."
+        ),
     ] = 3,
     check_timeout: Annotated[
         float, Option(metavar="SECONDS", callback=_seconds, help="Seconds that one check may take.")
     ] = 1800,
+    output_schema: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must match.")
+    ] = None,
     max_turns: Annotated[int, Option(metavar="N", min=1, help="The most model replies.")] = 100,
     timeout: Annotated[
         float | None,
@@ -86,7 +98,7 @@ def execute(
 ) -> int:
     from synapse.cli.driver import drive
     from synapse.cli.report import Report
-    from synapse.cli.task_input import TaskInput
+    from synapse.cli.task_input import TaskInput, read_schema
     from synapse.config.host import Host
     from synapse.core.errors import InvalidError
     from synapse.core.modes import Mode
@@ -104,18 +116,22 @@ def execute(
     options = RunOptions(
         provider=provider,
         model=model,
+        effort=effort,
         mode=Mode.FULL_ACCESS if yolo else mode,
         read_only=read_only,
         checks=tuple(dict.fromkeys(checks or [])),
         check_rounds=check_rounds,
         check_timeout=check_timeout,
+        output_schema=read_schema(output_schema) if output_schema else None,
         max_turns=max_turns,
         timeout=timeout,
     )
     caller = Host.current()
     host = caller.moved_to(cd) if cd else caller
     task = TaskInput(prompt or [], files or [], use_stdin=not no_stdin)
-    report = Report("jsonl" if jsonl else "json" if as_json else "text")
+    report = Report(
+        "jsonl" if jsonl else "json" if as_json else "value" if output_schema else "text"
+    )
     if copy:
         report.copy_to(caller.cwd / copy, host)
     return drive(host, options, task.read, report, verbosity=verbose - quiet).exit_code

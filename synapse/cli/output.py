@@ -46,7 +46,25 @@ def json_line(document: Any) -> str:
 
 def show(document: Any, as_json: bool, text: str) -> None:
     """A management command's result, for a script or for a person."""
+    for warning in document.get("warnings", ()) if isinstance(document, dict) else ():
+        note(f"warning: {one_line(warning, 1000)}")
     write(STDOUT, json_line(document) if as_json else inert(text) + "\n")
+
+
+def table_text(rows: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def fields_text(document: dict[str, Any]) -> str:
+    """The fields that have a value, one a line."""
+    return table_text(
+        [[key, value_text(v)] for key, v in document.items() if v not in (None, [], {})]
+    )
+
+
+def value_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def complain(message: str, hint: str | None, cause: BaseException | None) -> None:

@@ -17,7 +17,8 @@ from synapse.workspace.location import find_root
 
 
 class Report:
-    def __init__(self, form: Literal["text", "json", "jsonl"]) -> None:
+    def __init__(self, form: Literal["text", "value", "json", "jsonl"]) -> None:
+        """`value` is the answer as it was validated against a schema."""
         self._form = form
         self._sequence = 0
         self._printed: list[str] = []
@@ -69,6 +70,9 @@ class Report:
     def _render(self, result: RunResult) -> str:
         if self._form == "text":
             return result.answer + "\n" if result.answer else ""
+        if self._form == "value":
+            has_value = result.output is not None or result.status == "completed"
+            return output.json_line(result.output) if has_value else ""
         sequence = {"seq": self._sequence + 1} if self._form == "jsonl" else {}
         return output.json_line({**result.to_json(), **sequence})
 

@@ -5,8 +5,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from synapse.config.settings import read_json
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
+from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
+from synapse.core.messages import Json
 from synapse.core.text import decode
 from synapse.runtime.options import Attachment, Task
 
@@ -32,9 +35,18 @@ class TaskInput:
         if not words:
             return Task(decode(await _read_all(_STDIN, "stdin")).strip(), attachments)
         if prompt and (is_asked_for or await _begins_in_time(emit)):
-            text = decode(await _read_all(_STDIN, "stdin"))
-            attachments += [Attachment("stdin", text)] if text.strip() else []
+            data = await _read_all(_STDIN, "stdin")
+            content = _as_image(data, "stdin") or decode(data)
+            if isinstance(content, Image) or content.strip():
+                attachments.append(Attachment("stdin", content))
         return Task(prompt, attachments)
+
+
+def read_schema(path: Path) -> Json:
+    document = read_json(path)
+    if document is None:
+        raise InvalidError("input", f"Cannot read {path}: No such file or directory.")
+    return document
 
 
 async def readable(descriptor: int) -> None:
@@ -64,7 +76,7 @@ async def _begins_in_time(emit: Emit) -> bool:
     return True
 
 
-async def _read_file(path: Path) -> str:
+async def _read_file(path: Path) -> str | Image:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError as error:
@@ -73,9 +85,21 @@ async def _read_file(path: Path) -> str:
         data = await _read_all(descriptor, str(path))
     finally:
         os.close(descriptor)
+    if image := _as_image(data, str(path)):
+        return image
     if b"\0" in data:
-        raise InvalidError("input", f"{path} is binary or UTF-16.", hint="Attach UTF-8 text.")
+        hint = "Attach UTF-8 text, or a PNG, JPEG, GIF or WebP image."
+        raise InvalidError("input", f"{path} is binary or UTF-16.", hint=hint)
     return decode(data)
+
+
+def _as_image(data: bytes, name: str) -> Image | None:
+    media_type = image_type(data)
+    if media_type and len(data) > MAX_IMAGE_BYTES:
+        raise InvalidError(
+            "input", f"{name} is an image of more than 20 MiB.", hint="Scale it down."
+        )
+    return Image.of(media_type, data) if media_type else None
 
 
 async def _read_all(descriptor: int, name: str) -> bytes:

@@ -47,6 +47,10 @@ class Host:
         return self.data_dir / "config.toml"
 
     @property
+    def keys_file(self) -> Path:
+        return self.data_dir / ".env"
+
+    @property
     def audit_file(self) -> Path:
         return self.data_dir / "logs" / "audit.jsonl"
 

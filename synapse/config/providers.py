@@ -1,137 +1,183 @@
-"""Which endpoint, model and key a run uses, and the providers that the user has saved."""
+"""A provider that is ready for requests: its settings, its secrets and its quirks."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from pydantic import ValidationError
-
-from synapse.config import settings as config
+from synapse.config import presets
+from synapse.config.choice import ENV_PROVIDER, Choice, choose, layered
+from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
 from synapse.config.host import Host
-from synapse.config.settings import ProviderSettings, Settings
+from synapse.config.keys import Keys, Source, slot
+from synapse.config.presets import all_presets, canonical
+from synapse.config.quirks import Quirks, quirks_of
+from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 
-DEFAULT_CONTEXT_WINDOW = 128_000
-ENV_PROVIDER = "env"
-"""The name of the provider that SYNAPSE_BASE_URL describes."""
 
-_VARIABLES = {
-    "base_url": "SYNAPSE_BASE_URL",
-    "model": "SYNAPSE_MODEL",
-    "protocol": "SYNAPSE_PROTOCOL",
-}
+@dataclass(frozen=True)
+class Rates:
+    """Dollars for a million tokens."""
+
+    input: float
+    cached: float
+    output: float
 
 
 @dataclass(frozen=True)
 class Provider:
-    """All that is needed to send a request."""
-
     name: str
     protocol: str
     base_url: str
     model: str
-    context_window: int = DEFAULT_CONTEXT_WINDOW
+    """Empty if the server is to be asked which one it has."""
+    effort: str | None = None
+    rates: Rates | None = None
+    overrides: Json = field(default_factory=dict)
+    """The quirks that the user has set."""
+    body: Json = field(default_factory=dict)
     key: str | None = field(default=None, repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Its key and its secret header values, by the label that is shown in their place."""
+
+    @property
+    def origin(self) -> str:
+        return f"{self.name}:{self.model}"
+
+    @cached_property
+    def quirks(self) -> Quirks:
+        vendor = presets.behind(self.name, self.base_url)
+        return replace(quirks_of(self.protocol, vendor, self.model), **self.overrides)
 
 
-def resolve(host: Host, settings: Settings, name: str | None, model: str | None) -> Provider:
-    """The provider for a run. Flags beat the environment, which beats the config file."""
-    name, chosen = _choose(host, settings, name, model)
-    variable = _key_variable(host, chosen)
-    key = host.variable(variable) if variable else None
-    if variable and not key:
-        raise InvalidError(
-            "config",
-            f"Provider {name!r} needs a key, but ${variable} is not set.",
-            hint=f"Export it, or name another: synapse provider set {name} --api-key-env VAR",
-        )
-    if key and not (key.isascii() and key.isprintable()):
-        raise InvalidError(
-            "config", f"${variable} holds a character that no key has.", hint="Copy the key again."
-        )
-    window = chosen.context_window or DEFAULT_CONTEXT_WINDOW
-    return Provider(name, chosen.protocol, chosen.base_url, chosen.model, window, key)
+def secrets_of(providers: Iterable[Provider]) -> list[tuple[str, str]]:
+    return [secret for provider in providers for secret in provider.secrets.items()]
 
 
-def save(host: Host, name: str, changes: Mapping[str, object]) -> Json:
-    """Add a provider or change the given fields of one, and make it the active one."""
-    if not re.fullmatch(r"\w[\w.-]*", name) or name == ENV_PROVIDER:
-        raise InvalidError(
-            "usage",
-            f"{name!r} cannot name a provider.",
-            hint=f"Use letters, digits, '.', '_' and '-'. The name {ENV_PROVIDER!r} is reserved.",
-        )
-    given = {key: value for key, value in changes.items() if value is not None}
-    flags = {key: "--" + key.replace("_", "-") for key in ProviderSettings.model_fields}
-    with config.editing(host.config_file) as settings:
-        settings.providers[name] = _overlay(settings.providers.get(name), given, flags)
-        settings.provider = name
-    return _describe(host, name, settings.providers[name], active=True)
-
-
-def describe_all(host: Host) -> list[Json]:
-    """The saved providers and the environment's. The active one is what `exec` would use."""
-    settings = config.load(host.config_file)
-    providers = dict(settings.providers)
-    active = None
-    if host.variable("SYNAPSE_BASE_URL") or host.variable("SYNAPSE_PROVIDER") or settings.provider:
-        active, chosen = _choose(host, settings, None, None)
-        providers[active] = chosen
-    return [_describe(host, name, saved, name == active) for name, saved in providers.items()]
-
-
-def _describe(host: Host, name: str, saved: ProviderSettings, active: bool) -> Json:
-    variable = _key_variable(host, saved)
-    source = "environment" if variable and host.variable(variable) else "none"
-    return {"name": name, "active": active, **saved.model_dump(), "key_source": source}
-
-
-def _choose(
+def resolve(
     host: Host, settings: Settings, name: str | None, model: str | None
-) -> tuple[str, ProviderSettings]:
-    given = {key: value for key, var in _VARIABLES.items() if (value := host.variable(var))}
-    if name and name != ENV_PROVIDER and "base_url" in given:
-        given = {}  # The variables describe another endpoint than the one that the flag picks.
-    if model:
-        given["model"] = model
-    name = name or host.variable("SYNAPSE_PROVIDER")
-    name = name or (ENV_PROVIDER if "base_url" in given else settings.provider)
-    if name is None:
+) -> tuple[list[Provider], list[str]]:
+    """The provider for a run, then its fallbacks; and what the user should be warned of."""
+    keys = Keys(host)
+    choice = choose(host, settings, keys, name, model)
+    providers, warnings = [ready(choice, keys)], [choice.note] if choice.note else []
+    for fallback in choice.values.fallback_models:
+        other, model = split_fallback(fallback, choice.name, settings)
+        if other == choice.name:
+            rates = _rates(choice, model)
+            providers.append(replace(providers[0], model=model, rates=rates))
+            continue
+        try:
+            layer = ("fallback_models", {"model": model})
+            providers.append(ready(layered(host, settings, other, [layer]), keys))
+        except InvalidError as error:
+            warnings.append(f"The fallback {fallback} cannot be used: {error.message}")
+    return list({provider.origin: provider for provider in providers}.values()), warnings
+
+
+def split_fallback(fallback: str, own: str, settings: Settings) -> tuple[str, str]:
+    """The provider and the model. A model's own name may hold a colon, as in `qwen3:8b`."""
+    prefix, _, rest = fallback.partition(":")
+    is_provider = canonical(prefix) in (own, *settings.providers, *all_presets())
+    return (canonical(prefix), rest) if rest and is_provider else (own, fallback)
+
+
+def find_key(choice: Choice, keys: Keys) -> tuple[str | None, Source]:
+    name = slot(choice.name, choice.values.base_url or "")
+    return keys.find(choice.key_variables, name, in_keyring=choice.values.in_keyring)
+
+
+def ready(choice: Choice, keys: Keys, *, needs_model: bool = True) -> Provider:
+    """Gather a choice's secrets, or say what is missing."""
+    values, preset = choice.values, all_presets().get(choice.name)
+    if values.base_url is None:
+        raise _lacks(choice, "base URL", "--base-url", "SYNAPSE_BASE_URL")
+    if needs_model and values.model is None and not (preset and preset.local):
+        raise _lacks(choice, "model", "--model", "SYNAPSE_MODEL")
+    headers, secrets = _headers(choice, keys)
+    key, source = find_key(choice, keys)
+    is_locked = values.in_keyring and keys.keyring_fault
+    if not key and (is_locked or (choice.needs_key and not secrets)):
+        raise _no_key(choice, keys)
+    if key:
+        check_secret(key, " or ".join(f"${name}" for name in choice.key_variables) or source)
+    overrides = values.model_dump(
+        include={"auth", "context_window", "max_output_tokens", "native_schema"}, exclude_none=True
+    )
+    return Provider(
+        choice.name,
+        values.protocol or "openai",
+        values.base_url,
+        values.model or "",
+        rates=_rates(choice, values.model),
+        overrides=overrides | ({} if values.prompt_cache else {"cache": {}, "cache_key": False}),
+        body=values.body,
+        key=key,
+        headers=headers,
+        secrets=secrets | ({"PROVIDER_KEY": key} if key else {}),
+    )
+
+
+def check_secret(value: str, where: str) -> None:
+    if not (value.isascii() and value.isprintable()):
         raise InvalidError(
-            "no_provider",
-            "No model provider is set up.",
-            hint="Export SYNAPSE_BASE_URL, SYNAPSE_MODEL and SYNAPSE_API_KEY, "
-            "or run: synapse provider set --help. `synapse demo` needs none.",
+            "config", f"{where} holds a character that no key has.", hint="Copy the key again."
         )
-    saved = settings.providers.get(name)
-    if saved is None and name != ENV_PROVIDER:
-        known = ", ".join(settings.providers) or "none"
-        raise InvalidError(
-            "config", f"There is no provider named {name!r}.", hint=f"Saved providers: {known}."
-        )
-    chosen = _overlay(saved, given, {key: f"${var}" for key, var in _VARIABLES.items()})
-    if saved and chosen.base_url != saved.base_url:
-        chosen.api_key_env = None  # A provider's key goes to no other URL.
-    return name, chosen
 
 
-def _key_variable(host: Host, provider: ProviderSettings) -> str | None:
-    """The provider's own variable, else SYNAPSE_API_KEY unless that is for another URL."""
-    if provider.api_key_env or not host.variable("SYNAPSE_API_KEY"):
-        return provider.api_key_env
-    url = host.variable("SYNAPSE_BASE_URL")
-    if url is None or _overlay(provider, {"base_url": url}, _VARIABLES) == provider:
-        return "SYNAPSE_API_KEY"
-    return None
+def _headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[str, str]]:
+    """The headers to send, and the secrets in them."""
+    values, secrets = choice.values, {}
+
+    def look_up(label: str, variables: list[str], name: str | None) -> str:
+        value, _ = keys.find(variables, name, in_keyring=values.in_keyring)
+        if value is None:
+            fault = f" The keyring {keys.keyring_fault}." if name and keys.keyring_fault else ""
+            raise InvalidError(
+                "config",
+                f"A header of provider {choice.name!r} needs {label}, which is not set.{fault}",
+                hint=f"Export it, or run: synapse provider set {choice.name} --header K=V",
+            )
+        check_secret(value, label)
+        secrets[label.lstrip("$")] = value.removeprefix("Bearer ")
+        return value
+
+    headers = {
+        name: re.sub(VARIABLE_IN_HEADER, lambda match: look_up(f"${match[1]}", [match[1]], None), v)
+        for name, v in values.headers.items()
+    }
+    secrets |= {name: value for name, value in headers.items() if is_secret_name(name)}
+    for name in values.secret_headers:
+        headers[name] = look_up(name, [], slot(choice.name, values.base_url or "", name))
+    return headers, secrets
 
 
-def _overlay(
-    saved: ProviderSettings | None, given: Mapping[str, object], labels: Mapping[str, str]
-) -> ProviderSettings:
-    """`saved` with the given fields replaced. `labels` say how the user spells each field."""
-    try:
-        return ProviderSettings.model_validate({**(saved.model_dump() if saved else {}), **given})
-    except ValidationError as error:
-        key, reason = config.first_problem(error)
-        raise InvalidError("config", f"{labels[key]}: {reason}.") from None
+def _rates(choice: Choice, model: str | None) -> Rates | None:
+    fresh, output = choice.values.input_price, choice.values.output_price
+    if fresh is None or output is None or model != choice.priced_model:
+        return None
+    cached = choice.values.cached_price
+    return Rates(fresh, fresh if cached is None else cached, output)
+
+
+def _lacks(choice: Choice, what: str, flag: str, variable: str) -> InvalidError:
+    if choice.name == ENV_PROVIDER:
+        return InvalidError("config", f"${variable} is not set.", hint=f"Export the {what} in it.")
+    return InvalidError(
+        "config",
+        f"Provider {choice.name!r} has no {what}.",
+        hint=f"Export {variable}, or run: synapse provider set {choice.name} {flag} …",
+    )
+
+
+def _no_key(choice: Choice, keys: Keys) -> InvalidError:
+    variable = next(iter(choice.key_variables), "SYNAPSE_API_KEY")
+    cause = f"the keyring {keys.keyring_fault}" if keys.keyring_fault else f"${variable} is not set"
+    return InvalidError(
+        "no_key",
+        f"Provider {choice.name!r} needs a key, but {cause}.",
+        hint=f"Export {variable}, or run: synapse provider set {choice.name} --api-key-stdin",
+    )

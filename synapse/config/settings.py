@@ -1,15 +1,17 @@
 """The user's `config.toml`: its format, and reading and changing it without loss."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from synapse.config.fields import Headers, JsonFields, Model, Models, Price, Url, Variable
+from synapse.core import strict_json
 from synapse.core.errors import InvalidError
+from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.store.files import locked, make_private_folder, opened_folder, replace_file
 
@@ -17,35 +19,35 @@ CONFIG_VERSION = 1
 MAX_CONFIG_BYTES = 2**20
 
 
-def _checked_url(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("it must start with http:// or https:// and name a host")
-    if parts.username or parts.password:
-        raise ValueError("it must not hold a user name or password")
-    if not url.isprintable() or " " in url:
-        raise ValueError("it must not hold spaces or control characters")
-    # People paste the whole address of the endpoint as often as its base.
-    path = parts.path.rstrip("/").removesuffix("/chat/completions")
-    return parts._replace(path=path, fragment="").geturl()
-
-
-def _checked_variable(name: str) -> str:
-    if not (name.isascii() and name.isidentifier()):
-        raise ValueError("it must be the name of an environment variable, not its value")
-    return name
-
-
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class ProviderSettings(Section):
-    protocol: Literal["openai"] = "openai"
-    base_url: Annotated[str, AfterValidator(_checked_url)]
-    model: Annotated[str, Field(min_length=1)]
-    api_key_env: Annotated[str, AfterValidator(_checked_variable)] | None = None
+    """What is left out comes from the preset of the same name, or from the quirks."""
+
+    protocol: Literal["openai", "responses", "anthropic", "gemini"] | None = None
+    base_url: Url | None = None
+    model: Model | None = None
+    auth: Literal["bearer", "x-api-key", "api-key", "x-goog-api-key"] | None = None
+    api_key_env: Variable | None = None
+    headers: Headers = {}
+    fallback_models: Models = []
     context_window: Annotated[int, Field(ge=1000)] | None = None
+    max_output_tokens: Annotated[int, Field(ge=16)] | None = None
+    input_price: Price | None = None
+    cached_price: Price | None = None
+    output_price: Price | None = None
+    native_schema: bool | None = None
+    prompt_cache: bool = True
+    body: JsonFields = {}
+    secret_headers: list[str] = []
+    """Headers whose values are kept with the keys."""
+    in_keyring: bool = False
+    """Whether to look there. Asking is slow, and may put a dialog on the screen."""
+
+    def given(self) -> Json:
+        return self.model_dump(exclude_defaults=True)
 
 
 class PermissionSettings(Section):
@@ -67,29 +69,59 @@ def first_problem(error: ValidationError) -> tuple[str, str]:
     return ".".join(map(str, problem["loc"])), reason
 
 
-def load(path: Path) -> Settings:
+def provider_settings(values: Json, labels: Mapping[str, str]) -> ProviderSettings:
+    """`labels` say how the user spells each field. A value of None counts as not given."""
+    try:
+        return ProviderSettings.model_validate({k: v for k, v in values.items() if v is not None})
+    except ValidationError as error:
+        key, reason = first_problem(error)
+        raise InvalidError("config", f"{labels[key.partition('.')[0]]}: {reason}.") from None
+
+
+def read_text(path: Path) -> str | None:
+    """A settings file's text, or None if there is no such file."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
     except FileNotFoundError:
-        return Settings.model_construct()
+        return None
     except OSError as error:
-        raise _invalid(path, str(error.strerror)) from error
+        raise unreadable(path, str(error.strerror)) from error
     if len(data) > MAX_CONFIG_BYTES:
-        raise _invalid(path, "it is larger than 1 MiB")
+        raise unreadable(path, "it is larger than 1 MiB")
     try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
-        if document.get("version", CONFIG_VERSION) != CONFIG_VERSION:
-            raise _invalid(path, f"version: this Synapse reads version {CONFIG_VERSION} only")
-        return Settings.model_validate(document)
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise _invalid(path, "it is not saved as UTF-8") from None
+        raise unreadable(path, "it is not saved as UTF-8") from None
+
+
+def read_json(path: Path) -> Json | None:
+    """A file's JSON object, or None if there is no such file."""
+    text = read_text(path)
+    try:
+        document = None if text is None else strict_json.parse(text)
+    except ValueError as error:
+        raise unreadable(path, str(error)) from None
+    if text is not None and not isinstance(document, dict):
+        raise unreadable(path, "it must hold a JSON object")
+    return document
+
+
+def load(path: Path) -> Settings:
+    text = read_text(path)
+    if text is None:
+        return Settings.model_construct()
+    try:
+        document = tomllib.loads(text)
+        if document.get("version", CONFIG_VERSION) != CONFIG_VERSION:
+            raise unreadable(path, f"version: this Synapse reads version {CONFIG_VERSION} only")
+        return Settings.model_validate(document)
     except RecursionError:
-        raise _invalid(path, "it is nested too deeply") from None
+        raise unreadable(path, "it is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
-        raise _invalid(path, str(error)) from None
+        raise unreadable(path, str(error)) from None
     except ValidationError as error:
-        raise _invalid(path, ": ".join(first_problem(error))) from None
+        raise unreadable(path, ": ".join(first_problem(error))) from None
 
 
 @contextmanager
@@ -102,11 +134,12 @@ def editing(path: Path) -> Iterator[Settings]:
     with opened_folder(path.parent) as folder, locked(folder):
         settings = load(path)
         yield settings
-        text = tomli_w.dumps(settings.model_dump(mode="json", exclude_none=True))
+        given = settings.model_dump(mode="json", exclude_defaults=True)
+        text = tomli_w.dumps({"version": CONFIG_VERSION, **given})
         replace_file(folder, path.name, text.encode(), mode=0o600)
 
 
-def _invalid(path: Path, reason: str) -> InvalidError:
+def unreadable(path: Path, reason: str) -> InvalidError:
     return InvalidError(
         "config", f"{path}: {reason}.", hint="Mend the file; Synapse has left it as it is."
     )

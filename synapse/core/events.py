@@ -52,6 +52,14 @@ class Retrying(Event):
 
 
 @dataclass(frozen=True)
+class FellBack(Event):
+    type = "fallback"
+    provider: str
+    model: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class TurnFinished(Event):
     type = "turn.finished"
     turn: int

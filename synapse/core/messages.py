@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from synapse.core.images import Image
+
 Json = dict[str, Any]
 Stop = Literal["end", "length", "refusal"]
 
@@ -47,6 +49,7 @@ class Reasoning:
 class UserMessage:
     role: ClassVar[str] = "user"
     text: str
+    images: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,8 @@ class Reply:
     stop: Stop = "end"
     usage: Usage = field(default_factory=Usage)
     reasoning: Reasoning | None = None
+    thought: str = ""
+    """Reasoning that a person can read, where the provider shows any."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,7 @@ class ToolResult:
     tool: str
     text: str
     is_error: bool = False
+    images: tuple[Image, ...] = ()
 
 
 Message = UserMessage | Reply | ToolResult
@@ -85,3 +91,5 @@ class Prompt:
     system: str
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
+    schema: Json | None = None
+    """The JSON Schema that an answer must match."""

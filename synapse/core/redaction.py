@@ -1,7 +1,7 @@
 """Replaces known secret values with markers in whatever is shown, stored or sent."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
@@ -24,8 +24,9 @@ def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
 
 
 class Redactor:
-    def __init__(self, secrets: Mapping[str, str]) -> None:
-        markers = {value.strip(): f"[REDACTED:{name}]" for name, value in secrets.items()}
+    def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
+        """`secrets` are pairs of a label and a value."""
+        markers = {value.strip(): f"[REDACTED:{name}]" for name, value in secrets}
         # Longest first, in case one secret contains another.
         self._markers = {
             value: markers[value]

@@ -35,8 +35,8 @@ async def task(emit: Emit) -> Task:
     return Task("Make the tests pass.")
 
 
-def script() -> tuple[Provider, Model]:
-    return Provider("demo", "scripted", "", "scripted"), _Script()
+def script() -> tuple[list[Provider], Model]:
+    return [Provider("demo", "scripted", "", "scripted")], _Script()
 
 
 class _Script:

@@ -1,91 +1,89 @@
-"""Asks a provider for a reply, streaming, until it gives a whole one or retries run out."""
+"""Gets a whole reply: retries, does without what a provider refuses, then tries the next model."""
 
 import asyncio
-import json
-from collections.abc import AsyncIterator
+from collections.abc import Sequence
+from dataclasses import replace
 
 from synapse.config.providers import Provider
-from synapse.core.events import Emit, Retrying, TextStreamed
+from synapse.core.events import Emit, FellBack, Retrying, TextStreamed, Warned
 from synapse.core.messages import Prompt, Reply
-from synapse.core.text import one_line
-from synapse.providers import chat
+from synapse.providers import wire
+from synapse.providers.concessions import Concessions
+from synapse.providers.endpoint import Endpoint
 from synapse.providers.failures import Failure
-from synapse.providers.http import Connection
+from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
-from synapse.providers.sse import MAX_EVENT_BYTES, EventParser
+
+# Text takes about four characters a token. Twice that is no tokenizer's doing.
+_MOST_CHARACTERS_A_TOKEN = 8
+_SMALLEST_TRUNCATED = 16_000
 
 
 class Client:
-    def __init__(self, provider: Provider, policy: RetryPolicy, emit: Emit) -> None:
-        self._provider = provider
+    def __init__(self, providers: Sequence[Provider], policy: RetryPolicy, emit: Emit) -> None:
+        """The providers after the first are fallbacks. One that takes over stays for the run."""
+        self._waiting = list(providers)
         self._policy = policy
         self._emit = emit
-        self._connection = Connection(provider.base_url)
+        self._take_next()
 
-    async def close(self) -> None:
-        await self._connection.close()
+    async def aclose(self) -> None:
+        await self._endpoint.aclose()
 
     async def reply(self, prompt: Prompt) -> Reply:
-        document = chat.body(self._provider, prompt)
-        text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-        body = text.encode(errors="replace")
-        failures: list[Failure] = []
         while True:
             try:
-                return await self._attempt(body)
+                return await self._persist(prompt)
+            except Failure as failure:
+                if not self._waiting:
+                    raise failure.final() from failure
+                old, new = self._endpoint.provider, self._waiting[0]
+                self._emit(Warned(f"{new.origin} takes over from {old.origin}. {failure.message}"))
+                self._emit(FellBack(new.name, new.model, failure.message))
+            await self.aclose()
+            self._take_next()
+
+    def _take_next(self) -> None:
+        provider = self._waiting.pop(0)
+        self._endpoint = Endpoint(provider, self._policy.idle_timeout)
+        self._concessions = Concessions(provider)
+        self._prices = Prices(provider)
+        if provider.effort and not wire.effort_fields(provider):
+            self._emit(Warned(f"{provider.origin} has no setting for --effort, so it is ignored."))
+
+    async def _persist(self, prompt: Prompt) -> Reply:
+        failures: list[Failure] = []
+        self._prices.load_soon()
+        while True:
+            try:
+                return await self._attempt(prompt)
             except Failure as failure:
                 failures.append(failure)
                 delay = self._policy.delay(failures)
                 if delay is None:
-                    raise failure.final() from failure
+                    if self._concessions.make(prompt, failure):
+                        continue
+                    raise
                 self._emit(Retrying(len(failures), round(delay * 1000), failure.message))
             await asyncio.sleep(delay)
 
-    async def _attempt(self, body: bytes) -> Reply:
-        """One request. Its decoder dies with it, so a partial reply is never spliced to another."""
-        decoder = chat.Decoder(self._provider)
-        patience = self._policy.idle_timeout
-        try:
-            async with (
-                asyncio.timeout(patience) as idle,
-                self._connection.post(chat.PATH, chat.headers(self._provider), body) as chunks,
-            ):
-                async for data in _events(chunks):
-                    # Keep-alive comments do not count: a gateway sends them for a dead model too.
-                    idle.reschedule(asyncio.get_running_loop().time() + patience)
-                    if text := _decode(decoder, data):
-                        self._emit(TextStreamed(text))
-                    if decoder.done:
-                        break
-        except TimeoutError:
-            raise Failure("connection", f"The provider sent nothing for {patience} s.") from None
-        return decoder.reply()
-
-
-def _decode(decoder: chat.Decoder, data: str) -> str:
-    try:
-        return decoder.feed(data)
-    except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
-        raise Failure("incomplete_stream", "The provider sent a malformed event.") from error
-
-
-async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[str]:
-    """The data of each event. A server that will not stream sends one JSON document instead."""
-    parser = EventParser()
-    unparsed: bytearray | None = bytearray()
-    async for chunk in chunks:
-        if unparsed is not None and len(unparsed) < MAX_EVENT_BYTES:
-            unparsed += chunk
-        for data in parser.feed(chunk):
-            unparsed = None
-            yield data
-    for data in parser.close():
-        unparsed = None
-        yield data
-    text = (unparsed or b"").decode(errors="replace").strip()
-    if text.startswith("{"):
-        yield text
-    elif text and not text.startswith((":", "data", "event")):
-        raise Failure(
-            "bad_response", f"The provider answered with no model reply: {one_line(text)}"
+    async def _attempt(self, prompt: Prompt) -> Reply:
+        reply, cache_written = await self._endpoint.ask(
+            self._concessions.applied_to(prompt), lambda text: self._emit(TextStreamed(text))
         )
+        for warning in self._concessions.settle(prompt):
+            self._emit(Warned(warning))
+        if _was_truncated(prompt, reply.usage.input_tokens):
+            self._emit(
+                Warned(
+                    f"{self._endpoint.provider.origin} reports far fewer input tokens than were "
+                    "sent, so it probably truncates them. Raise the server's context length "
+                    "(Ollama: OLLAMA_CONTEXT_LENGTH)."
+                )
+            )
+        return replace(reply, usage=await self._prices.added_to(reply.usage, cache_written))
+
+
+def _was_truncated(prompt: Prompt, input_tokens: int) -> bool:
+    sent = len(prompt.system) + sum(len(message.text) for message in prompt.messages)
+    return sent > _SMALLEST_TRUNCATED and 0 < input_tokens < sent / _MOST_CHARACTERS_A_TOKEN

@@ -8,16 +8,17 @@ from email.utils import parsedate_to_datetime
 from typing import Any, Literal
 
 from synapse.core.errors import LimitReached, SynapseError, Unavailable
-from synapse.core.text import one_line
 
 Kind = Literal[
     "auth",
     "quota",
-    "not_found",
+    "unknown_model",
+    "bad_url",
     "bad_request",
     "bad_response",
     "context_overflow",
     "tls",
+    "refusal",
     "rate_limited",
     "server_error",
     "connection",
@@ -28,8 +29,8 @@ _TRANSIENT: set[Kind] = {"rate_limited", "server_error", "connection", "incomple
 _HINTS: dict[Kind, str] = {
     "auth": "Check the API key, and that it belongs to this endpoint.",
     "quota": "Add credit or raise the spending limit with the provider.",
-    "not_found": "Check the model's name and the base URL, which often ends in /v1.",
-    "bad_response": "Check the base URL, which often ends in /v1.",
+    "unknown_model": "List the endpoint's models with: synapse provider models",
+    "bad_url": "Check the protocol and the base URL, which often ends in /v1.",
     "context_overflow": "Split the task, or use a model with a larger context window.",
     "tls": "For a private certificate authority, set SSL_CERT_FILE to its bundle.",
     "connection": "Check the base URL and the network, or try again later.",
@@ -38,7 +39,8 @@ _KIND_OF_STATUS: dict[int, Kind] = {
     401: "auth",
     402: "quota",
     403: "auth",
-    404: "not_found",
+    404: "bad_url",
+    405: "bad_url",
     408: "server_error",
     409: "server_error",
     413: "context_overflow",
@@ -53,30 +55,43 @@ _KIND_OF_CODE: dict[str, Kind] = {
     "context_length_exceeded": "context_overflow",
     "invalid_api_key": "auth",
     "authentication_error": "auth",
-    "model_not_found": "not_found",
+    "permission_error": "auth",
+    "API_KEY_INVALID": "auth",
+    "model_not_found": "unknown_model",
+    "invalid_model": "unknown_model",
+    "DeploymentNotFound": "unknown_model",
+    "request_too_large": "context_overflow",
+    "content_filter": "refusal",
+    "invalid_prompt": "refusal",
     "rate_limit_exceeded": "rate_limited",
     "rate_limit_error": "rate_limited",
     "tool_use_failed": "server_error",  # The model slipped; asking again usually works.
 }
-# Most providers have no code for an overflow, so this one cause is known by its wording.
-_OVERFLOW = re.compile(
+# Most providers have no code for these causes, so a refused request is known by its wording.
+_KIND_OF_WORDING: dict[str, Kind] = {
     "exceeds the context window|prompt (is )?too long|maximum number of tokens allowed"
     "|maximum (context|prompt) length|reduce the length of the messages"
     "|exceeds the available context size|greater than the context length"
-    "|context window exceeds limit|exceeded model token limit",
-    re.IGNORECASE,
-)
+    "|context window exceeds limit|exceeded model token limit": "context_overflow",
+    r"^model: |(invalid|unknown|no such) model\b|not a valid model"
+    r"|\bmodels?\b.{0,100}\b(not exist|not found)": "unknown_model",
+    "incorrect api key|api key not valid": "auth",
+    "credit balance is too low": "quota",
+}
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
 class Failure(Exception):
     """One attempt failed. `wait` is the delay in seconds that the server asked for."""
 
     def __init__(self, kind: Kind, message: str, *, wait: float | None = None) -> None:
-        super().__init__(message)
         self.kind = kind
         self.message = message
         self.wait = wait
         self.transient = kind in _TRANSIENT
+
+    def __str__(self) -> str:
+        return self.message
 
     def final(self) -> SynapseError:
         """The error that ends the run when no attempt is left."""
@@ -90,12 +105,12 @@ class Failure(Exception):
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
     """The failure in a response whose status is not 200. Header names are in lower case."""
     if 300 <= status < 400:
-        target = one_line(headers.get("location", "elsewhere"))
-        return Failure("bad_response", f"The provider redirects to {target}; keys never follow.")
+        target = headers.get("location", "elsewhere")
+        return Failure("bad_url", f"The provider redirects, and keys never follow, to {target}")
     error = _error_in(body)
-    kind = _classify(status, error)
-    detail = one_line(str(error.get("message") or "no details"), 500)
-    failure = Failure(kind, f"The provider answered {status}: {detail}", wait=_wait(headers))
+    detail = error.get("message") or body.decode(errors="replace") or "no details"
+    failure = Failure(_classify(status, error), f"The provider answered {status}: {detail}")
+    failure.wait = _wait_in(error) or _wait(headers)
     if (advice := headers.get("x-should-retry")) in ("true", "false"):
         failure.transient = advice == "true"
     return failure
@@ -108,38 +123,59 @@ def from_stream(error: Any) -> Failure:
     statuses = [error.get(key) for key in ("code", "status_code")]
     fallback = 400 if error.get("type") == "invalid_request_error" else 500
     status = next((value for value in statuses if isinstance(value, int)), fallback)
-    detail = one_line(str(error.get("message") or error), 500)
-    return Failure(_classify(status, error), f"The provider reported an error: {detail}")
+    message = f"The provider reported an error: {error.get('message') or error}"
+    return Failure(_classify(status, error), message, wait=_wait_in(error))
 
 
 def _classify(status: int, error: Mapping[str, Any]) -> Kind:
-    for code in (str(error.get("code")), str(error.get("type"))):
+    reasons = [detail.get("reason") for detail in _details(error)]
+    for code in map(str, (error.get("code"), error.get("type"), *reasons)):
         if code.endswith("spend_limit_exceeded"):
             return "quota"
         if code in _KIND_OF_CODE:
             return _KIND_OF_CODE[code]
-    if status in _KIND_OF_STATUS:
-        return _KIND_OF_STATUS[status]
-    if _OVERFLOW.search(str(error.get("message"))):
-        return "context_overflow"
-    return "server_error" if status >= 500 else "bad_request"
+    # Gemini words a limit for the minute and one for the day alike. Only their ids differ.
+    if status == 429 and any("PerDay" in str(d.get("violations")) for d in _details(error)):
+        return "quota"
+    if status in (400, 404, 422, 500):
+        for wording, kind in _KIND_OF_WORDING.items():
+            if re.search(wording, str(error.get("message")), re.IGNORECASE):
+                return kind
+    return _KIND_OF_STATUS.get(status, "server_error" if status >= 500 else "bad_request")
 
 
 def _error_in(body: bytes) -> Mapping[str, Any]:
+    """The error object of any protocol. A page that is not JSON has none."""
     try:
         document = json.loads(body)
     except (ValueError, RecursionError):
-        return {"message": body.decode(errors="replace")}
+        return {} if body.lstrip().startswith(b"<") else {"message": body.decode(errors="replace")}
+    if isinstance(document, list) and document:
+        document = document[0]
     error = document.get("error", document) if isinstance(document, dict) else document
     if isinstance(error, dict):
         return {"message": json.dumps(error), **error}
     return {"message": error}
 
 
+def _details(error: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    details = error.get("details")
+    return [d for d in details if isinstance(d, dict)] if isinstance(details, list) else []
+
+
+def _wait_in(error: Mapping[str, Any]) -> float | None:
+    delays = (str(detail.get("retryDelay")).removesuffix("s") for detail in _details(error))
+    return next((float(delay) for delay in delays if _NUMBER.fullmatch(delay)), None)
+
+
 def _wait(headers: Mapping[str, str]) -> float | None:
-    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := headers.get(name, "").strip()):
-            return float(value) * seconds
+    hints = [
+        float(value) * seconds
+        for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1.0))
+        if _NUMBER.fullmatch(value := headers.get(name, "").strip())
+    ]
+    if hints:
+        return hints[0] or hints[-1]  # Azure sends 0 ms beside a real number of seconds.
     try:
         return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
     except (KeyError, ValueError):

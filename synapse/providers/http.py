@@ -3,7 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 
 import httpx
 
@@ -12,12 +12,13 @@ from synapse.core.errors import InvalidError
 from synapse.providers.failures import Failure, from_response
 
 _MAX_ERROR_BYTES = 2**16
+_MAX_DOCUMENT_BYTES = 32 * 2**20
 
 
 class Connection:
     """Kept alive for the run. Redirects are never followed, so a key stays with its URL."""
 
-    def __init__(self, base_url: str) -> None:
+    def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
         try:
             self._base = httpx.URL(base_url)
             self._client = httpx.AsyncClient(
@@ -25,7 +26,7 @@ class Connection:
                 verify=self._base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
                 timeout=httpx.Timeout(None, connect=10),
                 limits=httpx.Limits(keepalive_expiry=120),
-                headers={"user-agent": f"synapse/{__version__}"},
+                headers={"user-agent": f"synapse/{__version__}", **headers},
             )
         except (OSError, ValueError, ImportError, httpx.InvalidURL) as error:
             raise InvalidError(
@@ -37,14 +38,23 @@ class Connection:
     async def close(self) -> None:
         await self._client.aclose()
 
+    async def get(self, path: str) -> bytes:
+        async with self._request("GET", path, None) as chunks:
+            return await _read(chunks, _MAX_DOCUMENT_BYTES)
+
+    def post(self, path: str, body: bytes) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        return self._request("POST", path, body)
+
     @asynccontextmanager
-    async def post(
-        self, path: str, headers: Mapping[str, str], body: bytes
+    async def _request(
+        self, method: str, path: str, body: bytes | None
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """The chunks of a 200 response. Anything else raises a Failure."""
-        url = self._base.copy_with(path=self._base.path.rstrip("/") + path)
+        base, _, own_query = str(self._base).partition("?")
+        joiner = ("&" if "?" in path else "?") if own_query else ""
+        url = httpx.URL(base.rstrip("/") + path + joiner + own_query)
         try:
-            async with self._client.stream("POST", url, headers=headers, content=body) as response:
+            async with self._client.stream(method, url, content=body) as response:
                 chunks = response.aiter_bytes()
                 if response.status_code != 200:
                     raise from_response(response.status_code, response.headers, await _read(chunks))
@@ -59,13 +69,13 @@ class Connection:
             raise Failure("tls" if _is_untrusted(error) else "connection", message) from error
 
 
-async def _read(chunks: AsyncIterator[bytes]) -> bytes:
-    data = b""
+async def _read(chunks: AsyncIterator[bytes], most: int = _MAX_ERROR_BYTES) -> bytes:
+    data = bytearray()
     async for chunk in chunks:
         data += chunk
-        if len(data) > _MAX_ERROR_BYTES:
+        if len(data) > most:
             break
-    return data
+    return bytes(data)
 
 
 def _is_untrusted(error: BaseException | None) -> bool:

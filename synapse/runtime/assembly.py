@@ -25,6 +25,7 @@ from synapse.tools.shell import RunCommand
 from synapse.tools.write import EditFile, WriteFile
 from synapse.verify.answer import WholeAnswer
 from synapse.verify.checks import Checks
+from synapse.verify.schema import MatchesSchema, Schema
 from synapse.workspace.changes import ChangeTracker
 
 
@@ -33,6 +34,7 @@ def assemble(
     model: Model,
     site: Site,
     options: RunOptions,
+    schema: Schema | None,
     authority: Authority,
     shell: Shell,
     check_backend: Backend,
@@ -47,7 +49,7 @@ def assemble(
     withheld |= {WriteFile.name, EditFile.name} if options.read_only else set()
     specs = [tool.spec() for name, tool in tools.items() if name not in withheld]
     system = Path(loop.__file__).with_name("system.md").read_text("utf-8").strip()
-    conversation = Conversation(system, specs, session, site.outputs.redact)
+    conversation = Conversation(system, specs, options.output_schema, session, site.outputs.redact)
     checks = Checks(
         options.checks,
         options.check_rounds,
@@ -57,6 +59,7 @@ def assemble(
         audit,
         emit,
     )
+    matches = schema and MatchesSchema(schema, options.check_rounds, lambda: conversation.answer)
     return Agent(
         model,
         conversation,
@@ -65,7 +68,7 @@ def assemble(
             TurnLimit(conversation, options.max_turns),
         ],
         pipeline=Pipeline(tools, authority, audit, site.outputs, tracker.begin, emit),
-        conditions=[WholeAnswer(), checks],
+        conditions=[WholeAnswer(), *([matches] if matches else []), checks],
         emit=emit,
     )
 

@@ -7,6 +7,8 @@ import platform
 import time
 from pathlib import Path
 
+from synapse.core.images import Image
+from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import count, one_line
 from synapse.runtime.options import RunOptions, Task
@@ -45,22 +47,29 @@ async def environment(site: Site, options: RunOptions, mode: Mode, can_ask: bool
         *(f"Check, run for you when you answer, must pass: {check}" for check in options.checks),
         f"Limits: {limits}",
     ]
+    if options.output_schema is not None:
+        schema = json.dumps(options.output_schema, ensure_ascii=False, separators=(",", ":"))
+        lines.append(f"Your answer must be one JSON value alone, matching this schema: {schema}")
     return "<environment>\n" + "\n".join(lines) + "\n</environment>"
 
 
-def task_text(task: Task, outputs: Outputs, context_window: int) -> str:
+def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     """The task and its attachments. What would crowd the window is saved to a file, not cut."""
     room = 2 * context_window  # Bytes that fill about half of the window.
     prompt = outputs.bound(task.prompt, "task", room // 2 if task.attachments else room)
     room -= len(prompt)
-    parts = []
+    parts, images = [], []
     for position, attachment in enumerate(task.attachments):
-        share = max(1000, room // (len(task.attachments) - position))
-        text = outputs.bound(attachment.text, "input", share).rstrip("\n")
+        if isinstance(attachment.content, Image):
+            images.append(attachment.content)
+            text = f"[Image {len(images)} of this message]"
+        else:
+            share = max(1000, room // (len(task.attachments) - position))
+            text = outputs.bound(attachment.content, "input", share).rstrip("\n")
         source = json.dumps(attachment.source, ensure_ascii=False)
         parts.append(f"<attachment source={source}>\n{text}\n</attachment>")
         room -= len(text)
-    return "\n\n".join([*parts, f"<task>\n{prompt}\n</task>"])
+    return UserMessage("\n\n".join([*parts, f"<task>\n{prompt}\n</task>"]), tuple(images))
 
 
 async def _git_state(git: Git) -> str:

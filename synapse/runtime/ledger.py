@@ -11,7 +11,7 @@ from synapse.core.result import CheckResult, Denial, RunResult
 class Ledger:
     def __init__(self, listener: events.Emit) -> None:
         self.result = RunResult()
-        self.redact = Redactor({})
+        self.redact = Redactor()
         self._listener = listener
 
     def note(self, **fields: Any) -> None:
@@ -22,6 +22,8 @@ class Ledger:
         match event:
             case events.TurnFinished(turn=turn, usage=usage):
                 self.note(turns=turn, usage=result.usage + usage if result.turns else usage)
+            case events.FellBack(provider=provider, model=model):
+                self.note(provider=provider, model=model)
             case events.ToolDenied(tool=tool, reason=reason):
                 self.note(denials=(*result.denials, Denial(tool, reason)))
             case events.CheckFinished(command=command, passed=passed, exit_code=exit_code):

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from synapse.core.images import Image
+from synapse.core.messages import Json
 from synapse.core.modes import Mode
 
 
 @dataclass(frozen=True)
 class Attachment:
     source: str
-    text: str
+    content: str | Image
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,12 @@ class RunOptions:
 
     provider: str | None = None
     model: str | None = None
+    effort: str | None = None
     mode: Mode | None = None
     read_only: bool = False
     checks: Sequence[str] = ()
     check_rounds: int = 3
     check_timeout: float = 1800
+    output_schema: Json | None = None
     max_turns: int = 100
     timeout: float | None = None

@@ -1,17 +1,17 @@
 """One run, from its options to its result. However it ends, it cleans up and reports."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
-from dataclasses import asdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from synapse import __version__
 from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority
 from synapse.agent.loop import Agent, Model
-from synapse.config import providers, settings
+from synapse.config import legacy_home, settings
 from synapse.config.host import Host
-from synapse.config.providers import Provider
+from synapse.config.providers import Provider, secrets_of
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import (
     Interrupted,
@@ -26,16 +26,16 @@ from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import RunResult
-from synapse.providers.client import Client
-from synapse.providers.retry import RetryPolicy
 from synapse.runtime import briefing
 from synapse.runtime.assembly import assemble
+from synapse.runtime.connection import connect
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.site import choose_backends, open_site, refuse_unfit_workspace
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import AuditLog
 from synapse.store.session import SessionLog, new_session_id
+from synapse.verify.schema import Schema
 from synapse.workspace.changes import ChangeTracker
 from synapse.workspace.location import find_root
 
@@ -50,7 +50,7 @@ class Run:
         options: RunOptions,
         listener: Emit,
         approver: Approver | None = None,
-        stand_in: tuple[Provider, Model] | None = None,
+        stand_in: tuple[Sequence[Provider], Model] | None = None,
     ) -> None:
         """`stand_in` takes the place of the configured provider, as the demo's script does."""
         self.error: SynapseError | None = None
@@ -107,13 +107,15 @@ class Run:
             raise InvalidError(
                 "usage", "The prompt is empty.", hint='Give the task: synapse exec "fix the build"'
             )
-        provider, model = self._connect(config, cleanup)
+        schema = None if options.output_schema is None else Schema(options.output_schema)
+        chain, model = await self._connect(config, cleanup)
+        provider = chain[0]
 
         session_id = new_session_id()
         session, audit = self._open_logs(session_id, provider, mode, root)
         folder = host.run_folder(session_id)
         site = await open_site(host, root, folder, options.read_only, ledger.redact, cleanup)
-        backends = await choose_backends(site, options, mode, provider.key)
+        backends = await choose_backends(site, options, mode, [v for _, v in secrets_of(chain)])
         ledger.note(sandbox=backends.sandbox)
         ledger.emit(
             RunStarted(session_id, provider.name, provider.model, mode, backends.sandbox, str(root))
@@ -128,6 +130,7 @@ class Run:
             model=model,
             site=site,
             options=options,
+            schema=schema,
             authority=authority,
             shell=shell,
             check_backend=backends.checks,
@@ -136,24 +139,23 @@ class Run:
             audit=audit,
             emit=ledger.emit,
         )
-        cleanup.push_async_callback(self._take_stock, agent, shell, tracker)
+        cleanup.push_async_callback(self._take_stock, agent, shell, tracker, schema)
         situation = await briefing.environment(site, options, mode, self._approver is not None)
-        request = briefing.task_text(task, site.outputs, provider.context_window)
-        await agent.run(f"{situation}\n\n{request}")
+        request = briefing.request(task, site.outputs, provider.quirks.context_window)
+        await agent.run(replace(request, text=f"{situation}\n\n{request.text}"))
 
-    def _connect(
+    async def _connect(
         self, config: settings.Settings, cleanup: AsyncExitStack
-    ) -> tuple[Provider, Model]:
+    ) -> tuple[Sequence[Provider], Model]:
         host, ledger = self._host, self._ledger
-        if self._stand_in:
-            provider, model = self._stand_in
-        else:
-            provider = providers.resolve(host, config, self._options.provider, self._options.model)
-            model = Client(provider, RetryPolicy.from_environment(host), ledger.emit)
-            cleanup.push_async_callback(model.close)
-        ledger.redact = Redactor({**secrets_in(host.env), "PROVIDER_KEY": provider.key or ""})
-        ledger.note(provider=provider.name, model=provider.model)
-        return provider, model
+        if advice := legacy_home.advice(host):
+            ledger.emit(Warned(advice))
+        chain, model = self._stand_in or await connect(
+            host, config, self._options, ledger.emit, cleanup
+        )
+        ledger.redact = Redactor([*secrets_in(host.env).items(), *secrets_of(chain)])
+        ledger.note(provider=chain[0].name, model=chain[0].model)
+        return chain, model
 
     def _open_logs(
         self, session_id: str, provider: Provider, mode: Mode, root: Path
@@ -176,8 +178,12 @@ class Run:
         self._logs = session, audit
         return self._logs
 
-    async def _take_stock(self, agent: Agent, shell: Shell, tracker: ChangeTracker) -> None:
+    async def _take_stock(
+        self, agent: Agent, shell: Shell, tracker: ChangeTracker, schema: Schema | None
+    ) -> None:
         self._ledger.note(answer=agent.conversation.answer)
+        with suppress(ValueError):
+            self._ledger.note(output=schema and schema.read(agent.conversation.answer))
         if unanswered := agent.pipeline.authority.unanswered:
             self._errors.insert(0, unanswered)  # It is why the model gave up, if it did.
         for refusal in await shell.close():

@@ -77,12 +77,14 @@ async def open_site(
     return Site(host, boundary, git, outputs)
 
 
-async def choose_backends(site: Site, options: RunOptions, mode: Mode, key: str | None) -> Backends:
+async def choose_backends(
+    site: Site, options: RunOptions, mode: Mode, secrets: list[str]
+) -> Backends:
     """Where commands and checks run. A sandbox that is needed is proved to work first."""
     bash = find_program("bash", site.host, site.boundary.root)
     if bash is None:
         raise InvalidError("no_bash", "Synapse runs commands with bash, and there is none on PATH.")
-    unconfined = Unconfined(bash, site.host.cwd, environment.for_host(site.host.env, key))
+    unconfined = Unconfined(bash, site.host.cwd, environment.for_host(site.host.env, secrets))
     if mode is Mode.FULL_ACCESS or (mode is Mode.ASK and not options.checks):
         return Backends(unconfined, unconfined, None)
     sandbox = Bubblewrap(site.host, site.boundary, site.git, bash)

@@ -23,9 +23,9 @@ _PASSED_IN = frozenset(
 )
 
 
-def for_host(env: Mapping[str, str], provider_key: str | None) -> dict[str, str]:
-    """The user's own environment, but for the model provider's key."""
-    kept = {name: value for name, value in env.items() if value.strip() != provider_key}
+def for_host(env: Mapping[str, str], provider_secrets: list[str]) -> dict[str, str]:
+    """The user's own environment, but for the model providers' keys."""
+    kept = {name: value for name, value in env.items() if value.strip() not in provider_secrets}
     return kept | _UNATTENDED
 
 

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk, Target
@@ -29,7 +30,7 @@ class ReadArguments(Arguments):
 @dataclass
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
-    description = "Read a text file. Each line comes after its number and a tab."
+    description = "Read a text file or view an image. Each line comes after its number and a tab."
     concurrent = True
     arguments = ReadArguments
     desk: Desk
@@ -42,10 +43,21 @@ class ReadFile(Tool[ReadArguments]):
     def _read(self, target: Target, arguments: ReadArguments) -> Outcome:
         with self.desk.open(target) as file:
             is_saved_output = target.path.parent in self.desk.boundary.readable
-            if b"\0" in file.read(8000) and not is_saved_output:
-                raise ToolError(f"{target.name} is binary or UTF-16, not UTF-8 text.")
+            start = file.read(8000)
             file.seek(0)
+            if media_type := image_type(start):
+                return _image(file, target, media_type)
+            if b"\0" in start and not is_saved_output:
+                raise ToolError(f"{target.name} is binary or UTF-16, not UTF-8 text.")
             return Outcome(_page(file, arguments))
+
+
+def _image(file: BinaryIO, target: Target, media_type: str) -> Outcome:
+    content = file.read(MAX_IMAGE_BYTES + 1)
+    if len(content) > MAX_IMAGE_BYTES:
+        raise ToolError(f"{target.name} is an image of more than 20 MiB. Make a smaller copy.")
+    text = f"[{target.name}: {media_type}, {count(len(content), 'byte')}]"
+    return Outcome(text, images=(Image.of(media_type, content),))
 
 
 def _page(file: BinaryIO, arguments: ReadArguments) -> str:

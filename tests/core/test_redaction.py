@@ -13,5 +13,5 @@ def test_secrets_are_told_from_settings_that_only_sound_like_them():
 
 
 def test_a_secret_inside_a_longer_one_leaves_no_remainder():
-    redact = Redactor({"A": "abcdefgh", "B": "abcdefgh-1234", "PLACEHOLDER": "none"})
+    redact = Redactor({"A": "abcdefgh", "B": "abcdefgh-1234", "PLACEHOLDER": "none"}.items())
     assert redact({"x": ["abcdefgh-1234 none"]}) == {"x": ["[REDACTED:B] none"]}

@@ -1,12 +1,15 @@
 """Drives the real `synapse` command against a scripted model on loopback."""
 
 from harness.command import CHECKOUT, KEY, Synapse, alive, git, marker, need, wait_until
-from harness.model import ScriptedModel, call, calls, chunk, http, reset, say, stream
+from harness.dialects import PROTOCOLS, SIGNATURE, chunk
+from harness.model import ScriptedModel, call, calls, http, reset, say, stream
 from harness.terminal import Terminal
 
 __all__ = [
     "CHECKOUT",
     "KEY",
+    "PROTOCOLS",
+    "SIGNATURE",
     "ScriptedModel",
     "Synapse",
     "Terminal",

@@ -67,6 +67,8 @@ class Synapse:
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
             "DOCKER_HOST": f"unix://{base}/no-docker.sock",
+            "HTTPS_PROXY": model.url.removesuffix("/v1"),
+            "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring",
             "SYNAPSE_DATA_DIR": str(self.data),
             "SYNAPSE_BASE_URL": model.url,
             "SYNAPSE_MODEL": "test-model",
@@ -91,6 +93,24 @@ class Synapse:
         return SimpleNamespace(
             code=process.returncode, stdout=stdout.decode(), stderr=stderr.decode()
         )
+
+    def ok(self, *arguments, stdin=None):
+        ran = self.run(*arguments, stdin=stdin)
+        assert ran.code == 0, ran.stderr
+        return ran
+
+    def forget_provider(self):
+        for name in ("SYNAPSE_BASE_URL", "SYNAPSE_MODEL", "SYNAPSE_API_KEY"):
+            del self.env[name]
+
+    def save(self, name, url, *flags, stdin=None):
+        arguments = ("provider", "set", name, "--base-url", url, "-m", f"{name}-model", *flags)
+        return self.ok(*arguments, stdin=stdin)
+
+    def stored(self):
+        """Every file in the data directory, by name."""
+        files = (path for path in self.data.rglob("*") if path.is_file())
+        return {str(path.relative_to(self.data)): path.read_text() for path in files}
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)

@@ -1,4 +1,4 @@
-"""A Chat Completions endpoint that plays a script. A step is a function of the HTTP handler."""
+"""An endpoint that plays a script, in any protocol. A step is a function of the HTTP handler."""
 
 import itertools
 import json
@@ -9,7 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
+from harness.dialects import events_for
+
 _ids = itertools.count(1)
 
 
@@ -40,6 +41,8 @@ class Request:
 class ScriptedModel:
     def __init__(self):
         self.requests = []
+        self.tunnels = []
+        self.tls = None
         self.closing = threading.Event()
         self._steps = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -70,19 +73,30 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        raw = self.rfile.read(int(self.headers["content-length"]))
+        raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.model = self.server.model
         self.model.requests.append(Request(self.path, headers, raw, self.client_address[1]))
         with suppress(ConnectionError):
             self.model.next_step()(self)
 
+    do_GET = do_POST
+
+    def do_CONNECT(self):
+        """Be a proxy whose every tunnel ends here, so that no request can leave the machine."""
+        model = self.server.model
+        model.tunnels.append(self.path)
+        if model.tls is None:
+            return self.send_error(403)
+        self.send_response(200)
+        self.end_headers()
+        self.close_connection = True
+        with suppress(OSError), model.tls.wrap_socket(self.connection, server_side=True) as inner:
+            _Handler(inner, self.client_address, self.server)
+        return None
+
     def log_message(self, *_):
         pass
-
-
-def chunk(finish=None, **delta):
-    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
 
 def stream(*events, end="done"):
@@ -127,23 +141,19 @@ def http(status, body, **headers):
     return step
 
 
-def say(text, finish="stop"):
-    half = len(text) // 2
-    parts = chunk(content=text[:half]), chunk(content=text[half:]), chunk(finish)
-    return stream(*parts, {"choices": [], "usage": USAGE})
+def say(text, finish="stop", thought=""):
+    return calls(text=text, finish=finish, thought=thought)
 
 
-def calls(*pairs, text=""):
+def calls(*pairs, text="", finish="stop", thought=""):
     """One reply with several calls. Arguments given as a string are sent as they are."""
 
     def step(handler):
-        events = [chunk(content=text)]
-        for index, (name, arguments) in enumerate(pairs):
-            encoded = arguments if isinstance(arguments, str) else json.dumps(arguments)
-            opening = {"index": index, "id": f"call_{next(_ids)}", "function": {"name": name}}
-            rest = {"index": index, "function": {"arguments": encoded}}
-            events += [chunk(tool_calls=[opening]), chunk(tool_calls=[rest])]
-        stream(*events, chunk("tool_calls"), {"choices": [], "usage": USAGE})(handler)
+        made = [
+            (f"call_{next(_ids)}", name, given if isinstance(given, str) else json.dumps(given))
+            for name, given in pairs
+        ]
+        stream(*events_for(handler.path, text, made, finish, thought), end="close")(handler)
 
     return step
 

@@ -13,7 +13,7 @@ from harness import CHECKOUT, call, say
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
-INDEX_SETTINGS = ("PIP_", "UV_", "SSL_CERT_", "REQUESTS_CA_", "HTTP_PROXY", "HTTPS_PROXY")
+INDEX_SETTINGS = ("PIP_", "UV_", "SSL_CERT_", "REQUESTS_CA_", "HTTP_PROXY")
 
 
 def without_provider(synapse, tmp_path):
@@ -54,6 +54,7 @@ def test_the_install_script_runs_the_demo_and_then_a_task(synapse, model, repo, 
     synapse.env |= {
         name: os.environ[name] for name in os.environ if name.startswith(INDEX_SETTINGS)
     }
+    synapse.env |= {"HTTPS_PROXY": os.environ.get("HTTPS_PROXY", "")}
     synapse.env |= {"PYTHON": sys.executable, "NO_PROXY": "127.0.0.1"}
     synapse.command = ["sh", CHECKOUT / "install.sh"]
     ran = synapse.run()

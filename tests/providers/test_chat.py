@@ -1,20 +1,18 @@
 import json
-import random
 
 import pytest
 
 from harness import chunk
 from synapse.config.providers import Provider
 from synapse.core.messages import Prompt, Usage
-from synapse.providers import chat
+from synapse.providers import chat, wire
 from synapse.providers.failures import Failure
-from synapse.providers.sse import EventParser
 
 PROVIDER = Provider("test", "openai", "http://host.invalid", "model")
 
 
 def decode(*events):
-    decoder = chat.Decoder(PROVIDER)
+    decoder = chat.Decoder(PROVIDER.origin)
     for event in events:
         decoder.feed(json.dumps(event))
     decoder.feed("[DONE]")
@@ -71,41 +69,27 @@ def test_reasoning_goes_back_only_to_the_model_that_made_it():
         chunk(reasoning_content="b", reasoning_details=[{**detail, "text": "b", "signature": "s"}]),
     )
     prompt = Prompt("", [], [reply])
-    sent = chat.body(PROVIDER, prompt)["messages"][-1]
+    sent = wire.body(PROVIDER, prompt)["messages"][-1]
     assert sent["reasoning_content"] == "ab"
     assert sent["reasoning_details"] == [{**detail, "text": "ab", "signature": "s"}]
     other = Provider("test", "openai", "http://host.invalid", "other")
-    assert set(chat.body(other, prompt)["messages"][-1]) == {"role", "content"}
+    assert set(wire.body(other, prompt)["messages"][-1]) == {"role", "content"}
 
 
-def replay(data, seed):
-    rng, parser, decoder = random.Random(seed), EventParser(), chat.Decoder(PROVIDER)
-    while data:
-        size = rng.randint(1, 300)
-        for event in parser.feed(data[:size]):
-            decoder.feed(event)
-        data = data[size:]
-    for event in parser.close():
-        decoder.feed(event)
-    return decoder.reply()
+@pytest.mark.parametrize(
+    ("reason", "stop"), [("max_tokens", "length"), ("MAX_TOKENS", "length"), ("SAFETY", "refusal")]
+)
+def test_a_gateway_may_pass_on_another_protocols_reason(reason, stop):
+    assert decode(chunk(reason, content="half")).stop == stop
 
 
-def test_recorded_streams_give_their_expected_results(recordings):
-    paths = sorted((recordings / "openai_chat").glob("*.sse"))
-    assert paths
-    for seed, path in enumerate(paths):
-        expected = json.loads(path.with_suffix(".expected.json").read_text())
-        if expected["error"]:
-            with pytest.raises(Failure, match=expected["error"]["message"][:19]):
-                replay(path.read_bytes(), seed)
-            continue
-        reply, usage = replay(path.read_bytes(), seed), expected["usage"]
-        assert reply.text == expected["text"], path
-        assert [
-            {"id": call.id, "name": call.name, "arguments": json.loads(call.arguments)}
-            for call in reply.calls
-        ] == expected["tool_calls"], path
-        assert bool(reply.reasoning) == expected["has_reasoning_state"], path
-        assert reply.usage.input_tokens == usage["input_tokens"], path
-        assert reply.usage.cached_tokens == (usage["cached_tokens"] or 0), path
-        assert reply.usage.output_tokens == usage["output_tokens"], path
+def test_an_error_object_without_a_wrapper_voids_the_reply():
+    with pytest.raises(Failure, match="boom"):
+        decode(chunk(content="half"), {"object": "error", "message": "boom", "code": 500})
+
+
+def test_a_signature_on_a_call_goes_back_on_that_call():
+    extra = {"google": {"thought_signature": "s"}}
+    reply = decode(part("f", A, index=0, extra_content=extra), part("f", B, index=1))
+    first, second = wire.body(PROVIDER, Prompt("", [], [reply]))["messages"][-1]["tool_calls"]
+    assert (first["extra_content"], "extra_content" in second) == (extra, False)

@@ -17,13 +17,13 @@ def error(message, **fields):
     ("step", "code", "kind"),
     [
         (http(401, error(f"Bad key {KEY}")), 1, "auth"),
-        (http(404, error("No such model")), 1, "not_found"),
+        (http(404, error("No such model")), 1, "unknown_model"),
         (http(429, error("Pay up", type="insufficient_quota")), 1, "quota"),
         (http(400, error("Line 429 is too long: rate limit")), 1, "bad_request"),
         (http(400, error("Too long", code="context_length_exceeded")), 5, "context_overflow"),
         (http(429, error("Tomorrow"), retry_after="86400"), 75, "rate_limited"),
         (http(503, error("Down"), x_should_retry="false"), 75, "server_error"),
-        (http(200, "<html>Sign in</html>", content_type="text/html"), 1, "bad_response"),
+        (http(200, "<html>Sign in</html>", content_type="text/html"), 1, "bad_url"),
         (http(200, error("Bad key", code=401)), 1, "auth"),
     ],
 )

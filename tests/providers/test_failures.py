@@ -2,12 +2,14 @@ import json
 import time
 from email.utils import formatdate
 
+import pytest
+
 from synapse.providers.failures import from_response
 from synapse.providers.retry import RetryPolicy
 
 KINDS = {
     "overflow": "context_overflow",
-    "404": "not_found",
+    "404": "unknown_model",
     "429": "rate_limited",
     "item": "bad_request",
     "failed": "server_error",
@@ -16,12 +18,43 @@ KINDS = {
 
 def test_recorded_errors_are_classified(recordings):
     paths = sorted((recordings / "http_errors").glob("*.json"))
-    assert paths
+    assert len(paths) == 13
     for path in paths:
         recorded = json.loads(path.read_text())
         body = json.dumps(recorded["body"]).encode()
         failure = from_response(recorded["status"], recorded["headers"], body)
         assert failure.kind == KINDS[path.stem.rpartition("_")[2]], path
+        assert recorded["body"]["error"]["message"] in failure.message
+        assert failure.wait == {"azure_429": 1, "gemini_429": 48}.get(path.stem)
+
+
+@pytest.mark.parametrize(
+    ("status", "error", "kind"),
+    [
+        (400, {"message": "Bad", "details": [{"reason": "API_KEY_INVALID"}]}, "auth"),
+        (400, "Incorrect API key provided: xa***", "auth"),
+        (400, {"message": "Model Not Exist"}, "unknown_model"),
+        (400, {"message": "a/b is not a valid model ID"}, "unknown_model"),
+        (404, {"message": "models/g is not found for API version v1beta"}, "unknown_model"),
+        (404, {"message": "model 'q' not found"}, "unknown_model"),
+        (404, {"code": "DeploymentNotFound"}, "unknown_model"),
+        (404, {"type": "not_found_error", "message": "Not Found"}, "bad_url"),
+        (405, "Method Not Allowed", "bad_url"),
+        (429, {"details": [{"violations": [{"quotaId": "RequestsPerDayPerModel"}]}]}, "quota"),
+        (429, {"code": "project_spend_limit_exceeded"}, "quota"),
+        (429, {"message": "The model was not found to be idle"}, "rate_limited"),
+        (402, {}, "quota"),
+        (529, {"type": "overloaded_error"}, "server_error"),
+        (400, {"details": 7, "code": [], "message": None}, "bad_request"),
+    ],
+)
+def test_errors_that_were_not_recorded_are_classified(status, error, kind):
+    assert from_response(status, {}, json.dumps({"error": error}).encode()).kind == kind
+
+
+def test_a_web_servers_page_is_a_bad_url_whatever_it_echoes():
+    page = b"<html>The URL /models/g:streamGenerateContent was not found</html>"
+    assert from_response(404, {}, page).kind == "bad_url"
 
 
 def test_delay_hints_are_read_in_each_form():

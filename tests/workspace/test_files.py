@@ -70,7 +70,7 @@ def test_no_path_that_policy_allows_writes_outside(tmp_path_factory, parts):
     for name, target in {"up": "..", "out": base, "dangling": "../new", "loop": "loop"}.items():
         (root / name).symlink_to(target)
     boundary = Boundary(root)
-    target = Desk(root, boundary, Redactor({})).locate("./" + "/".join(parts))
+    target = Desk(root, boundary, Redactor()).locate("./" + "/".join(parts))
     if decide(Effects(writes=target.aliases), Mode.AUTO, boundary).verdict == "allow":
         with suppress(OSError):
             write_file(target.path, b"x")

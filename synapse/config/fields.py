@@ -1,0 +1,78 @@
+"""The kinds of value in the config file, and what each must look like."""
+
+import json
+import re
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import AfterValidator, Field
+
+VARIABLE_IN_HEADER = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a header or a query parameter looks as if it carried a credential."""
+    return bool(re.search("auth|key|token|secret|passw|cookie|credential", name, re.IGNORECASE))
+
+
+def _url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("it must start with http:// or https:// and name a host")
+    if (
+        parts.username
+        or parts.password
+        or any(is_secret_name(k) for k, _ in parse_qsl(parts.query))
+    ):
+        raise ValueError("it must not hold a user name, password or key")
+    if not url.isprintable() or " " in url:
+        raise ValueError("it must not hold spaces or control characters")
+    # People paste the whole address of the endpoint as often as its base.
+    path = re.sub("/(chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
+    return parts._replace(path=path, fragment="").geturl()
+
+
+def _variable(name: str) -> str:
+    # Some keys are valid identifiers too, but none of them is in one case throughout.
+    is_key = len(name) > 24 and name not in (name.upper(), name.lower())
+    if is_key or not (name.isascii() and name.isidentifier()):
+        raise ValueError("it must be the name of an environment variable, not its value")
+    return name
+
+
+def _model(model: str) -> str:
+    if not model.strip() or not model.isprintable():
+        raise ValueError("it must be a model's id")
+    return model.strip()
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
+            raise ValueError("a header's name may hold only letters, digits, '-', '_' and '.'")
+        if name.lower() in ("host", "content-length", "transfer-encoding", "connection"):
+            raise ValueError(f"{name} is not a header that can be set")
+        if not (value.isascii() and value.isprintable()):
+            raise ValueError(f"the value of {name} must be printable ASCII")
+    return {name: value.strip() for name, value in headers.items()}
+
+
+def _json(fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(fields, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError("it must hold only what JSON can") from None
+    return fields
+
+
+def _models(models: list[str]) -> list[str]:
+    return [_model(model) for model in models if model.strip()]
+
+
+Url = Annotated[str, AfterValidator(_url)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Model = Annotated[str, AfterValidator(_model)]
+Models = Annotated[list[str], AfterValidator(_models)]
+Headers = Annotated[dict[str, str], AfterValidator(_headers)]
+JsonFields = Annotated[dict[str, Any], AfterValidator(_json)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]

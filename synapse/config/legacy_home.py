@@ -1,0 +1,21 @@
+"""The files that the TypeScript Synapse kept in its home."""
+
+from pathlib import Path
+
+from synapse.config.host import Host
+
+FILES = (".synapse.json", "permissions.json", "network-policy.json", ".mcp.json")
+
+
+def files_in(folder: Path) -> list[Path]:
+    return [folder / name for name in FILES if (folder / name).exists()]
+
+
+def advice(host: Host) -> str | None:
+    """What to tell a user who has those files, and no config of ours yet."""
+    if host.config_file.exists() or not files_in(host.data_dir):
+        return None
+    return (
+        f"The TypeScript Synapse's settings in {host.data_dir}, deny rules included, are not in "
+        "effect. Bring them over with: synapse config import"
+    )

@@ -1,0 +1,229 @@
+"""Saving, listing and removing providers: what the `provider` commands do."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from synapse.config import settings as config
+from synapse.config.choice import (
+    BOUND_TO_URL,
+    ENV_PROVIDER,
+    Choice,
+    choose,
+    layered,
+    presets_with_keys,
+    unknown_provider,
+)
+from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
+from synapse.config.host import Host
+from synapse.config.keys import Keys, slot
+from synapse.config.presets import all_presets, canonical
+from synapse.config.providers import check_secret, find_key, split_fallback
+from synapse.config.settings import ProviderSettings, Settings, provider_settings
+from synapse.core.errors import InvalidError
+from synapse.core.messages import Json
+
+_FLAGS = {key: "--" + key.replace("_", "-") for key in ProviderSettings.model_fields} | {
+    "headers": "--header",
+    "fallback_models": "--fallback-model",
+}
+
+
+@dataclass(frozen=True)
+class Changes:
+    fields: Json = field(default_factory=dict)
+    """Of `ProviderSettings`. None leaves one as it is."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """An empty value removes the header."""
+    key: str | None = field(default=None, repr=False)
+
+
+def save(host: Host, name: str, changes: Changes) -> Json:
+    """Add or change a provider, and make it the active one."""
+    keys = Keys(host)
+    with config.editing(host.config_file) as settings:
+        notes = apply(host, settings, keys, name, changes)
+    return _as_saved(host, settings, keys, canonical(name), notes)
+
+
+def activate(host: Host, name: str) -> Json:
+    """Make a provider the active one. A preset is saved, with today's default model."""
+    name, keys = canonical(name), Keys(host)
+    with config.editing(host.config_file) as settings:
+        if name not in (*settings.providers, *all_presets()):
+            raise unknown_provider(name, settings)
+        notes = apply(host, settings, keys, name, Changes())
+    return _as_saved(host, settings, keys, name, notes)
+
+
+def remove(host: Host, name: str) -> Json:
+    """Remove a provider with its stored secrets."""
+    name, keys = canonical(name), Keys(host)
+    with config.editing(host.config_file) as settings:
+        if name not in settings.providers:
+            known = f"Saved: {', '.join(settings.providers) or 'none'}."
+            raise InvalidError("config", f"No provider named {name!r} is saved.", hint=known)
+        values = layered(host, settings, name, []).values
+        keys.forget(_slots(name, values), in_keyring=values.in_keyring)
+        del settings.providers[name]
+        settings.provider = None if settings.provider == name else settings.provider
+    notes = (
+        [f"Its key is still in the keyring, which {keys.keyring_fault}."]
+        if keys.keyring_fault
+        else []
+    )
+    notes += [
+        f"{other} falls back to {fallback}, which now names a model of its own."
+        for other, saved in settings.providers.items()
+        for fallback in saved.fallback_models
+        if fallback.startswith(f"{name}:") and name not in all_presets()
+    ]
+    return {"removed": name, "active": settings.provider, "warnings": notes}
+
+
+def apply(host: Host, settings: Settings, keys: Keys, name: str, changes: Changes) -> list[str]:
+    """Change `settings` and the stored secrets, and say what the user may not expect.
+
+    All that can be refused is refused before any secret is touched.
+    """
+    name = _checked_name(name)
+    preset, saved = all_presets().get(name), settings.providers.get(name)
+    before = layered(host, settings, name, []).values if saved else None
+    given = provider_settings(changes.fields, _FLAGS).model_dump(
+        exclude_unset=True, exclude_none=True
+    )
+    # The model is written down, so that an upgrade does not change it unasked.
+    values = saved.given() if saved else {"model": preset and preset.model}
+    has_moved = before and given.get("base_url", before.base_url) != before.base_url
+    if has_moved:
+        values = {key: value for key, value in values.items() if key not in BOUND_TO_URL}
+    if changes.key:
+        values.pop("api_key_env", None)
+    elif preset and preset.own_url and not saved and "base_url" in given:
+        variable = preset.key_variables[0]
+        values["api_key_env"] = variable if host.variable(variable) or not preset.local else None
+    secrets = _set_headers(values, changes.headers) | ({"": changes.key} if changes.key else {})
+    settings.providers[name] = provider_settings(values | given, _FLAGS)
+    settings.provider = name
+    after = layered(host, settings, name, [])
+    _refuse_incomplete(after, secrets)
+
+    url, stored = after.values.base_url or "", settings.providers[name]
+    if secrets:
+        source = keys.store({slot(name, url, header): value for header, value in secrets.items()})
+        stored.in_keyring |= source == "keyring"
+    if before:
+        stale = set(_slots(name, before)) - set(_slots(name, after.values))
+        stale |= {slot(name, url)} if "api_key_env" in given else set()
+        keys.forget(stale, in_keyring=before.in_keyring)
+    stored.in_keyring &= "api_key_env" not in given or bool(stored.secret_headers)
+    is_elsewhere = preset and preset.key_variables and not preset.local and not after.key_variables
+    if (
+        (has_moved or is_elsewhere)
+        and "base_url" in given
+        and not (changes.key or stored.api_key_env)
+    ):
+        return [
+            "A key never follows to another URL. Give one with --api-key-env or --api-key-stdin."
+        ]
+    return []
+
+
+def describe_all(host: Host, *, every_preset: bool = False) -> list[Json]:
+    """The providers that are at hand. The active one is what `exec` would use."""
+    settings, keys = config.load(host.config_file), Keys(host)
+    presets = all_presets() if every_preset else presets_with_keys(host, keys)
+    choices = {name: layered(host, settings, name, []) for name in (*settings.providers, *presets)}
+    active = _active(host, settings, keys)
+    choices |= {active.name: active} if active else {}
+    return [describe(choice, settings, keys, choice is active) for choice in choices.values()]
+
+
+def describe_one(host: Host, name: str | None) -> Json:
+    settings, keys = config.load(host.config_file), Keys(host)
+    choice, active = choose(host, settings, keys, name), _active(host, settings, keys)
+    return describe(choice, settings, keys, bool(active and active.name == choice.name))
+
+
+def describe(choice: Choice, settings: Settings, keys: Keys, active: bool) -> Json:
+    """A provider as it is shown, with no secret in it."""
+    values = choice.values
+    hidden = [name for name, value in values.headers.items() if _is_literal_secret(name, value)]
+    fallbacks = [split_fallback(model, choice.name, settings) for model in values.fallback_models]
+    return {
+        "name": choice.name,
+        "active": active,
+        **values.model_dump(exclude={"secret_headers", "in_keyring"}),
+        "headers": values.headers | dict.fromkeys([*hidden, *values.secret_headers], "[hidden]"),
+        "fallbacks": [{"provider": name, "model": model} for name, model in fallbacks],
+        "key_source": find_key(choice, keys)[1],
+        "key_variables": list(choice.key_variables),
+    }
+
+
+def _active(host: Host, settings: Settings, keys: Keys) -> Choice | None:
+    with suppress(InvalidError):  # A list is where one looks for the mend.
+        return choose(host, settings, keys, None)
+    return None
+
+
+def _as_saved(host: Host, settings: Settings, keys: Keys, name: str, notes: list[str]) -> Json:
+    active = _active(host, settings, keys)
+    is_active = bool(active and active.name == name)
+    if active and not is_active:
+        notes = [*notes, f"{active.sources['provider']} is set, and overrides this choice here."]
+    choice = layered(host, settings, name, [], shared_key=is_active)
+    described = describe(choice, settings, keys, is_active)
+    if choice.needs_key and described["key_source"] == "none":
+        notes = [
+            *notes,
+            f"It has no key yet: export {choice.key_variables[0]}, or use --api-key-stdin.",
+        ]
+    return {**described, "warnings": notes}
+
+
+def _checked_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]*", name) or name == ENV_PROVIDER:
+        raise InvalidError(
+            "usage",
+            f"{name!r} cannot name a provider.",
+            hint=f"Use letters, digits, '.', '_' and '-'. The name {ENV_PROVIDER!r} is reserved.",
+        )
+    return canonical(name)
+
+
+def _set_headers(values: Json, changes: Mapping[str, str]) -> dict[str, str]:
+    """Put `changes` in `values`, but for the secret ones, which are returned."""
+    provider_settings({"headers": changes}, _FLAGS)
+    changed = set(map(str.lower, changes))
+    secrets = {name: v for name, v in changes.items() if v and _is_literal_secret(name, v)}
+    kept = {name: v for name, v in values.get("headers", {}).items() if name.lower() not in changed}
+    values["headers"] = kept | {name: v for name, v in changes.items() if v and name not in secrets}
+    names = [name for name in values.get("secret_headers", []) if name.lower() not in changed]
+    values["secret_headers"] = [*names, *secrets]
+    return secrets
+
+
+def _is_literal_secret(name: str, value: str) -> bool:
+    return is_secret_name(name) and not re.search(VARIABLE_IN_HEADER, value)
+
+
+def _refuse_incomplete(choice: Choice, secrets: Mapping[str, str]) -> None:
+    values, preset = choice.values, all_presets().get(choice.name)
+    missing = {
+        "--base-url": values.base_url is None,
+        "--model": values.model is None and not (preset and preset.local),
+        "--input-price": values.input_price is None and values.output_price is not None,
+        "--output-price": values.output_price is None and values.input_price is not None,
+    }
+    if flags := [flag for flag, is_missing in missing.items() if is_missing]:
+        hint = None if preset else "Or pick a preset: synapse provider list --all"
+        message = f"Provider {choice.name!r} needs {' and '.join(flags)}."
+        raise InvalidError("usage", message, hint=hint)
+    for value in secrets.values():
+        check_secret(value, "The key")
+
+
+def _slots(name: str, values: ProviderSettings) -> list[str]:
+    return [slot(name, values.base_url or "", header) for header in ("", *values.secret_headers)]

@@ -1,0 +1,34 @@
+"""From the user's settings to a model that the loop can ask."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from synapse.agent.loop import Model
+from synapse.config import providers
+from synapse.config.host import Host
+from synapse.config.providers import Provider
+from synapse.config.settings import Settings
+from synapse.core.events import Emit, Warned
+from synapse.providers import inquiry
+from synapse.providers.client import Client
+from synapse.providers.retry import RetryPolicy
+from synapse.runtime.options import RunOptions
+
+
+async def connect(
+    host: Host, settings: Settings, options: RunOptions, emit: Emit, cleanup: AsyncExitStack
+) -> tuple[Sequence[Provider], Model]:
+    """The provider and its fallbacks, and a client for them."""
+    policy = RetryPolicy.from_environment(host)
+    # In a thread, so that a signal need not wait for a keyring.
+    [first, *others], warnings = await asyncio.to_thread(
+        providers.resolve, host, settings, options.provider, options.model
+    )
+    for warning in warnings:
+        emit(Warned(warning))
+    chain = [replace(p, effort=options.effort) for p in (await inquiry.with_model(first), *others)]
+    client = Client(chain, policy, emit)
+    cleanup.push_async_callback(client.aclose)
+    return chain, client

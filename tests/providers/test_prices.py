@@ -1,0 +1,58 @@
+import genai_prices
+import pytest
+
+from harness import chunk, say, stream
+
+PRICES = ("--input-price", "2", "--output-price", "10")
+
+
+def answer(**usage):
+    counts = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 400}}
+    usage = {**counts, "completion_tokens": 100, **usage}
+    return stream(chunk("stop", content="Done."), {"usage": usage})
+
+
+def cost(synapse, *flags):
+    return synapse.exec("go", *flags).usage["cost_usd"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "flags", "dollars"),
+    [
+        ({"cost": 0.5}, (), 0.5),
+        ({"cost": 0}, (), 0),
+        ({"cost_in_usd_ticks": 3_000_000}, (), 0.0003),
+        ({"cost": 0.1, "is_byok": True, "cost_details": {"upstream_inference_cost": 2}}, (), 2.1),
+        ({}, (), 0.003),
+        ({}, ("--cached-price", "0.5"), 0.0024),
+    ],
+)
+def test_the_providers_figure_beats_configured_prices(synapse, model, stated, flags, dollars):
+    synapse.forget_provider()
+    synapse.save("work", model.url, "-m", "gpt-4o", *PRICES, *flags)
+    model.script(answer(**stated))
+    assert cost(synapse) == pytest.approx(dollars)
+
+
+def test_list_prices_come_last_and_configured_ones_are_for_one_model(synapse, model):
+    synapse.forget_provider()
+    synapse.save("work", model.url, *PRICES)
+    model.script(answer())
+    tokens = genai_prices.Usage(input_tokens=1000, cache_read_tokens=400, output_tokens=100)
+    listed = genai_prices.calc_price(tokens, "gpt-4o").total_price
+    assert cost(synapse, "-m", "gpt-4o") == pytest.approx(float(listed))
+    assert cost(synapse, "-m", "gpt-99-unheard-of") is None
+    assert cost(synapse, "-m", "home-made") is None
+
+
+def test_a_local_server_has_no_list_price(synapse, model):
+    synapse.env["SYNAPSE_PROVIDER"] = "ollama"
+    model.script(answer())
+    assert cost(synapse, "-m", "gpt-4o") is None
+
+
+def test_turns_add_up_and_one_without_usage_makes_the_total_unknown(synapse, model):
+    model.script(say("", finish="length"), say("Done."))
+    assert cost(synapse, "-m", "gpt-4o") == pytest.approx(2 * (100 * 2.5 + 10 * 10) / 1e6)
+    model.script(stream(chunk("length")), say("Done."))
+    assert cost(synapse, "-m", "gpt-4o") is None
