@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from synapse.agent.tool import Action
@@ -10,8 +10,7 @@ from synapse.core.errors import Blocked
 from synapse.core.events import Emit, Warned
 from synapse.core.modes import Mode
 from synapse.core.text import one_line
-from synapse.policy.boundary import Boundary
-from synapse.policy.decisions import Decision, decide
+from synapse.policy.decisions import Decision, Policy
 
 FULL_ACCESS_WARNING = "Full access: commands run on this machine, with no sandbox and no approval."
 
@@ -30,23 +29,27 @@ Approver = Callable[[Question], Awaitable[Answer]]
 
 
 class Authority:
-    def __init__(self, mode: Mode, boundary: Boundary, approver: Approver | None, emit: Emit):
-        self.mode = mode
+    def __init__(self, policy: Policy, approver: Approver | None, emit: Emit) -> None:
+        self._policy = policy
         self.unanswered: Blocked | None = None
         """Set once a call has needed an approval that nobody could give."""
-        self._boundary = boundary
         self._approver = approver
         self._emit = emit
         self._one_at_a_time = asyncio.Lock()
 
     @property
+    def mode(self) -> Mode:
+        return Mode.FULL_ACCESS if self._policy.trusted else self._policy.mode
+
+    @property
     def can_run_commands(self) -> bool:
-        return self.mode is not Mode.ASK or self._approver is not None
+        is_allowed = any(rule.names("shell") for rule in self._policy.rules.allow)
+        return self.mode is not Mode.ASK or self._approver is not None or is_allowed
 
     async def decide(self, tool: str, action: Action) -> Decision:
         """A decision whose verdict is `allow` or `deny`."""
         async with self._one_at_a_time:
-            decision = decide(action.effects, self.mode, self._boundary)
+            decision = self._policy.decide(tool, action.effects)
             if decision.verdict != "ask":
                 return decision
             if self._approver is None:
@@ -58,7 +61,7 @@ class Authority:
                 return Decision("deny", "the user said no")
             if answer == "once":
                 return Decision("allow", "the user approved it")
-            self.mode = Mode.FULL_ACCESS
+            self._policy = replace(self._policy, trusted=True)
             self._emit(Warned(FULL_ACCESS_WARNING))
             return Decision("allow", "the user gave full access for this run")
 

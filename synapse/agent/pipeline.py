@@ -5,7 +5,7 @@ import difflib
 import itertools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from synapse.agent.authority import Authority
 from synapse.agent.tool import Action, Outcome, Tool
@@ -20,14 +20,21 @@ _INTERRUPTED = "Interrupted: the run ended before this call finished."
 _MAX_CONCURRENT = 8
 
 
+class Workspace(Protocol):
+    """Takes stock only when a call needs it, so that a run that makes none pays nothing."""
+
+    async def before_call(self) -> None: ...
+
+    async def before_change(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Pipeline:
     tools: Mapping[str, Tool[Any]]
     authority: Authority
     audit: AuditLog
     outputs: Outputs
-    before_change: Callable[[], Awaitable[None]]
-    """Awaited before any call that could change the workspace."""
+    workspace: Workspace
     emit: Emit
 
     async def run(self, calls: Sequence[ToolCall], record: Callable[[ToolResult], None]) -> None:
@@ -35,6 +42,7 @@ class Pipeline:
         results: dict[str, ToolResult] = {}
         unrecorded = list(calls)
         try:
+            await self.workspace.before_call()
             for batch in self._batches(calls):
                 await _together([self._call(call, results) for call in batch])
                 for call in batch:
@@ -102,6 +110,7 @@ class Pipeline:
             sync=True,
             decision=decision.verdict,
             reason=decision.reason,
+            rule=decision.rule,
             mode=self.authority.mode,
             summary=action.summary,
             reads=list(map(str, effects.reads)),
@@ -112,8 +121,8 @@ class Pipeline:
             raise ToolError(f"Refused: {decision.reason}. Work without it, or call give_up.")
 
     async def _execute(self, call: ToolCall, action: Action) -> Outcome:
-        if action.effects.writes or action.effects.executes:
-            await self.before_change()
+        if action.effects.writes or action.effects.command:
+            await self.workspace.before_change()
         self._audit("tool.execution_started", call)
         self.emit(ToolStarted(call.id, call.name, action.summary))
         outcome = Outcome(_INTERRUPTED, ok=False)

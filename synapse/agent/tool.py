@@ -68,6 +68,13 @@ class Tool(ABC, Generic[A]):
         parameters = {"type": "object", "properties": properties, "required": schema["required"]}
         return ToolSpec(self.name, self.description, parameters)
 
+    def example(self, argument: str | None) -> dict[str, str]:
+        """The least that a call about `argument`, a path or else its first field, must hold."""
+        fields = self.arguments.model_fields
+        required = {name: "x" for name, field in fields.items() if field.is_required()}
+        main = "path" if "path" in fields else next(iter(fields))
+        return required | ({main: argument} if argument else {})
+
     def parse(self, text: str) -> A:
         try:
             return self.arguments.model_validate_json(text)

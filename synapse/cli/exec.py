@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, BadParameter, Option
 
+from synapse.cli import authority
 from synapse.cli.common import new_app
 
 app = new_app("Carry out a task. The exit code says whether it was verified.")
@@ -55,13 +56,11 @@ def execute(
         Literal["off", "low", "medium", "high", "xhigh", "max"] | None,
         Option(help="How much the model reasons."),
     ] = None,
-    permission_mode: Annotated[
-        str | None, Option(metavar="MODE", help="ask, auto (sandboxed) or full-access.")
-    ] = None,
-    yolo: Annotated[bool, Option("--yolo", help="The same as full-access.")] = False,
-    read_only: Annotated[
-        bool, Option("--read-only", help="auto, with nothing writable but scratch space.")
-    ] = False,
+    permission_mode: authority.PermissionMode = None,
+    yolo: authority.Yolo = False,
+    read_only: authority.ReadOnly = False,
+    allow: authority.Allow = None,
+    deny: authority.Deny = None,
     checks: Annotated[
         list[str] | None,
         Option(
@@ -83,7 +82,9 @@ def execute(
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must match.")
     ] = None,
-    max_turns: Annotated[int, Option(metavar="N", min=1, help="The most model replies.")] = 100,
+    max_turns: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most model replies (100).")
+    ] = None,
     timeout: Annotated[
         float | None,
         Option(metavar="SECONDS", callback=_seconds, help="Seconds that the run may take."),
@@ -101,14 +102,11 @@ def execute(
     from synapse.cli.task_input import TaskInput, read_schema
     from synapse.config.host import Host
     from synapse.core.errors import InvalidError
-    from synapse.core.modes import Mode
     from synapse.runtime.options import RunOptions
 
-    mode = None if permission_mode is None else Mode.parse(permission_mode)
     for conflict, flags in (
         (as_json and jsonl, "--json and --jsonl"),
         (quiet and verbose, "--quiet and --verbose"),
-        (yolo and mode not in (None, Mode.FULL_ACCESS), f"--yolo and --permission-mode {mode}"),
         (no_stdin and "-" in (prompt or []), "--no-stdin and -"),
     ):
         if conflict:
@@ -117,9 +115,11 @@ def execute(
         provider=provider,
         model=model,
         effort=effort,
-        mode=Mode.FULL_ACCESS if yolo else mode,
+        mode=authority.chosen_mode(permission_mode, yolo),
         read_only=read_only,
-        checks=tuple(dict.fromkeys(checks or [])),
+        allow=allow or (),
+        deny=deny or (),
+        checks=checks or (),
         check_rounds=check_rounds,
         check_timeout=check_timeout,
         output_schema=read_schema(output_schema) if output_schema else None,

@@ -24,7 +24,6 @@ def main() -> NoReturn:
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
 
     from synapse.cli import output, signals
-    from synapse.core.errors import explain
 
     output.prepare_streams()
     command, arguments = route(arguments)
@@ -33,12 +32,12 @@ def main() -> NoReturn:
         exit_code = _run(command, arguments)
         signals.hold()
     except signals.Signalled as signalled:
-        exit_code = output.fail(signalled.error, command, arguments)
+        exit_code = _fail(signalled.error, command, arguments)
     except BrokenPipeError:
         exit_code = 128 + signal.SIGPIPE
     except Exception as error:
         signals.hold()
-        exit_code = output.fail(explain(error), command, arguments)
+        exit_code = _fail(error, command, arguments)
     output.flush()
     os._exit(exit_code)  # Tearing the interpreter down takes longer than a short run's work.
 
@@ -77,6 +76,13 @@ def _run(command: str | None, arguments: list[str]) -> int:
         raise InvalidError("usage", error.format_message(), hint=f"See: {name} --help") from None
     except SystemExit:  # Typer's answer to a closed stdout.
         raise BrokenPipeError from None
+
+
+def _fail(error: Exception, command: str | None, arguments: list[str]) -> int:
+    from synapse.cli.failure import fail
+    from synapse.core.errors import explain
+
+    return fail(explain(error), command, arguments)
 
 
 def _suggest(command: str) -> str:

@@ -7,7 +7,6 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from synapse.core.errors import SynapseError
 from synapse.core.text import inert, one_line
 
 STDOUT, STDERR = 1, 2
@@ -75,22 +74,6 @@ def complain(message: str, hint: str | None, cause: BaseException | None) -> Non
     note(f"error: {one_line(message, 1000)}")
     if hint:
         note(f"hint: {one_line(hint, 1000)}")
-
-
-def fail(error: SynapseError, command: str | None, arguments: list[str]) -> int:
-    """Report an error in the form that was asked for, even if the flags could not be parsed."""
-    from synapse.core.result import RunResult
-
-    complain(error.message, error.hint, error)
-    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
-    result = RunResult().failed(error).to_json()
-    is_run = command in ("exec", "demo")
-    with suppress(OSError):
-        if is_run and "--jsonl" in flags:
-            write(STDOUT, json_line({**result, "seq": 1}))
-        elif "--json" in flags:
-            write(STDOUT, json_line(result if is_run else {"error": result["error"]}))
-    return error.exit_code
 
 
 def flush() -> None:

@@ -1,15 +1,19 @@
 """`synapse permissions`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-import typer
+from typer import Argument, Context
 
+from synapse.cli import authority
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
 
-app = new_app("Show or set the default permission mode.")
+app = new_app("Show or change the permission mode and the rules.")
 
-_MEANINGS = {
+RuleText = Annotated[
+    str, Argument(metavar="RULE", help="TOOL or TOOL(PATTERN), such as 'shell(git push*)'.")
+]
+MEANINGS = {
     "ask": "writes and commands are approved on the terminal",
     "auto": "never asks; commands run only in the sandbox",
     "full-access": "never asks; commands run on this machine",
@@ -17,27 +21,31 @@ _MEANINGS = {
 
 
 @app.callback(invoke_without_command=True)
-def default(context: typer.Context, as_json: JsonFlag = False) -> None:
+def default(context: Context, as_json: JsonFlag = False) -> None:
     if context.invoked_subcommand is None:
-        show_mode(as_json)
+        show_permissions(as_json)
     elif as_json:
         context.default_map = {context.invoked_subcommand: {"as_json": True}}
 
 
 @app.command("show")
-def show_mode(as_json: JsonFlag = False) -> None:
-    """Show the mode that runs use unless a flag says otherwise."""
-    from synapse.config import settings
+def show_permissions(as_json: JsonFlag = False) -> None:
+    """Show the mode and the rules that a run here has, unless its flags add to them."""
     from synapse.config.host import Host
+    from synapse.runtime.options import RunOptions
+    from synapse.runtime.terms import settle
 
-    mode = settings.load(Host.current().config_file).permissions.mode
-    show({"mode": mode}, as_json, f"{mode}: {_MEANINGS[mode]}")
+    terms = settle(Host.current(), RunOptions())
+    lists = {name: list(map(str, rules)) for name, rules in vars(terms.rules).items()}
+    lists["protect"] = list(terms.protect)
+    rows = [f"{name:8}{entry}" for name, entries in lists.items() for entry in entries]
+    text = "\n".join([f"{terms.mode}: {MEANINGS[terms.mode]}", *rows])
+    show({"mode": terms.mode, **lists}, as_json, text)
 
 
 @app.command("set")
 def set_mode(
-    mode: Annotated[str, typer.Argument(help="ask, auto or full-access.")],
-    as_json: JsonFlag = False,
+    mode: Annotated[str, Argument(help="ask, auto or full-access.")], as_json: JsonFlag = False
 ) -> None:
     """Set the mode that runs use unless a flag says otherwise."""
     from synapse.config import settings
@@ -47,4 +55,71 @@ def set_mode(
     chosen = Mode.parse(mode)
     with settings.editing(Host.current().config_file) as config:
         config.permissions.mode = chosen
-    show({"mode": chosen}, as_json, f"Now {chosen}: {_MEANINGS[chosen]}")
+    show({"mode": chosen}, as_json, f"Now {chosen}: {MEANINGS[chosen]}")
+
+
+@app.command()
+def allow(rule: RuleText, as_json: JsonFlag = False) -> None:
+    """Let matching calls run without asking."""
+    _add("allow", rule, as_json)
+
+
+@app.command()
+def ask(rule: RuleText, as_json: JsonFlag = False) -> None:
+    """Ask before matching calls. A mode that never asks refuses them."""
+    _add("ask", rule, as_json)
+
+
+@app.command()
+def deny(rule: RuleText, as_json: JsonFlag = False) -> None:
+    """Refuse matching calls in every mode."""
+    _add("deny", rule, as_json)
+
+
+@app.command()
+def remove(rule: RuleText, as_json: JsonFlag = False) -> None:
+    """Remove a saved rule."""
+    from synapse.config import permissions
+    from synapse.config.host import Host
+
+    permissions.remove_rule(Host.current(), rule)
+    show({"removed": rule}, as_json, f"Removed {rule}.")
+
+
+@app.command()
+def explain(
+    tool: Annotated[str, Argument(metavar="TOOL")],
+    argument: Annotated[
+        str | None, Argument(metavar="[ARGUMENT]", help="The command, path or URL.")
+    ] = None,
+    permission_mode: authority.PermissionMode = None,
+    yolo: authority.Yolo = False,
+    read_only: authority.ReadOnly = False,
+    allowed: authority.Allow = None,
+    denied: authority.Deny = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show the decision on a call, and the rule that makes it. Nothing is run."""
+    import asyncio
+
+    from synapse.config.host import Host
+    from synapse.runtime import inspection
+    from synapse.runtime.options import RunOptions
+
+    options = RunOptions(
+        mode=authority.chosen_mode(permission_mode, yolo),
+        read_only=read_only,
+        allow=allowed or (),
+        deny=denied or (),
+    )
+    found = asyncio.run(inspection.explain(Host.current(), options, tool, argument))
+    show(found, as_json, f"{found['decision']} (mode {found['mode']}): {found['reason']}")
+
+
+def _add(verdict: Literal["deny", "ask", "allow"], rule: str, as_json: bool) -> None:
+    from synapse.config import permissions
+    from synapse.config.host import Host
+
+    warnings = permissions.add_rule(Host.current(), verdict, rule)
+    document = {"rule": rule, "decision": verdict, "warnings": warnings}
+    show(document, as_json, f"Saved: {verdict} {rule}")

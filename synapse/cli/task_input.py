@@ -64,7 +64,8 @@ async def readable(descriptor: int) -> None:
 
 async def _begins_in_time(emit: Emit) -> bool:
     try:
-        await asyncio.wait_for(readable(_STDIN), FIRST_BYTE_SECONDS)
+        async with asyncio.timeout(FIRST_BYTE_SECONDS):
+            await readable(_STDIN)
     except TimeoutError:
         emit(
             Warned(

@@ -7,6 +7,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 from pydantic import AfterValidator, Field
 
+from synapse.core.errors import InvalidError
+from synapse.policy import paths
+from synapse.policy.rules import Rule
+
 VARIABLE_IN_HEADER = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
 
 
@@ -69,6 +73,30 @@ def _models(models: list[str]) -> list[str]:
     return [_model(model) for model in models if model.strip()]
 
 
+def _rule(text: str) -> str:
+    try:
+        return str(Rule.parse(text))
+    except InvalidError as error:
+        raise ValueError(f"{error.message} {error.hint or ''}".rstrip(". ")) from None
+
+
+def _path_glob(glob: str) -> str:
+    try:
+        paths.compiled(glob)
+    except InvalidError as error:
+        raise ValueError(error.message.rstrip(".")) from None
+    return glob
+
+
+def _command(command: str) -> str:
+    if not command.strip() or "\0" in command:
+        raise ValueError("it must be a command")
+    return command
+
+
+RuleText = Annotated[str, AfterValidator(_rule)]
+PathGlob = Annotated[str, AfterValidator(_path_glob)]
+Command = Annotated[str, AfterValidator(_command)]
 Url = Annotated[str, AfterValidator(_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Model = Annotated[str, AfterValidator(_model)]

@@ -4,11 +4,11 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from synapse.config.fields import Headers, JsonFields, Model, Models, Price, Url, Variable
+from synapse.config.fields import Headers, JsonFields, Model, Models, Price, RuleText, Url, Variable
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
@@ -21,6 +21,9 @@ MAX_CONFIG_BYTES = 2**20
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+S = TypeVar("S", bound=Section)
 
 
 class ProviderSettings(Section):
@@ -52,19 +55,22 @@ class ProviderSettings(Section):
 
 class PermissionSettings(Section):
     mode: Mode = Mode.ASK
+    deny: list[RuleText] = []
+    ask: list[RuleText] = []
+    allow: list[RuleText] = []
 
 
 class Settings(Section):
     version: int = CONFIG_VERSION
     provider: str | None = None
-    permissions: PermissionSettings = Field(default_factory=PermissionSettings)
+    permissions: PermissionSettings = Field(default_factory=PermissionSettings.model_construct)
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
 
 
-def first_problem(error: ValidationError) -> tuple[str, str]:
+def first_problem(error: ValidationError, unknown: str = "unknown key") -> tuple[str, str]:
     """The key at fault and what is wrong with it. Never its value, which might be a secret."""
     problem = error.errors()[0]
-    wording = {"extra_forbidden": "unknown key", "missing": "it is missing"}
+    wording = {"extra_forbidden": unknown, "missing": "it is missing"}
     reason = wording.get(problem["type"], problem["msg"].removeprefix("Value error, "))
     return ".".join(map(str, problem["loc"])), reason
 
@@ -108,20 +114,25 @@ def read_json(path: Path) -> Json | None:
 
 
 def load(path: Path) -> Settings:
+    return read_toml(path, Settings)
+
+
+def read_toml(path: Path, form: type[S], *, unknown: str = "unknown key") -> S:
+    """A missing file counts as an empty one."""
     text = read_text(path)
     if text is None:
-        return Settings.model_construct()
+        return form.model_construct()
     try:
         document = tomllib.loads(text)
         if document.get("version", CONFIG_VERSION) != CONFIG_VERSION:
             raise unreadable(path, f"version: this Synapse reads version {CONFIG_VERSION} only")
-        return Settings.model_validate(document)
+        return form.model_validate(document)
     except RecursionError:
         raise unreadable(path, "it is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
         raise unreadable(path, str(error)) from None
     except ValidationError as error:
-        raise unreadable(path, ": ".join(first_problem(error))) from None
+        raise unreadable(path, ": ".join(first_problem(error, unknown))) from None
 
 
 @contextmanager

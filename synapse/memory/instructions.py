@@ -5,7 +5,7 @@ from pathlib import Path
 
 from synapse.core.events import Emit, Warned
 from synapse.core.text import decode
-from synapse.policy.boundary import Boundary
+from synapse.policy.decisions import Policy
 from synapse.workspace.files import open_file, real
 
 BUDGET = 64_000
@@ -15,10 +15,12 @@ _NAMES = ("AGENTS.md", "CLAUDE.md")
 
 
 class Instructions:
-    def __init__(self, boundary: Boundary, cwd: Path, emit: Emit) -> None:
+    def __init__(self, policy: Policy, cwd: Path, emit: Emit) -> None:
+        boundary = policy.boundary
         folders = [path for path in (*cwd.parents[::-1], cwd) if path.is_relative_to(boundary.root)]
         self._paths = [folder / name for folder in folders for name in _NAMES]
         self._boundary = boundary
+        self._policy = policy
         self._emit = emit
         self._told: dict[Path, str] | None = None
 
@@ -54,7 +56,7 @@ class Instructions:
 
     def _read(self, path: Path) -> str | None:
         target = real(path)
-        if not self._boundary.is_open(target):
+        if target != path and not self._policy.may_read(target):
             self._warn(path, "was not read: it links to a file that the agent may not see")
             return None
         try:

@@ -6,9 +6,11 @@ cannot disagree. Every path given to it is absolute and already free of links.
 
 import fnmatch
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
+
+from synapse.policy.paths import matches, names_the_file
 
 
 def _any_of(*globs: str) -> re.Pattern[str]:
@@ -44,33 +46,57 @@ class Zone(Enum):
 class Boundary:
     root: Path
     writable: bool = True
+    added: tuple[Path, ...] = ()
+    """More folders that count as workspace."""
     protected: tuple[Path, ...] = ()
     """Inside the workspace, but read-only."""
+    protected_globs: tuple[str, ...] = ()
     hidden: tuple[Path, ...] = ()
     """Never seen, even where they lie inside the workspace."""
     readable: tuple[Path, ...] = ()
     """Readable wherever they lie: saved output."""
     git_dirs: tuple[Path, ...] = ()
     """Read-only in the sandbox, and closed to the file tools because of their credentials."""
+    opened: tuple[str, ...] = ()
+    """Globs of files that are named like secrets, and that the user has opened on purpose."""
+    linked_secrets: set[Path] = field(default_factory=set)
+    """Secret whatever their own names are. The survey adds them before the first tool call."""
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        return (self.root, *self.added)
 
     def zone(self, path: Path) -> Zone:
         if _within(path, self.readable):
             return Zone.READ_ONLY
-        if not path.is_relative_to(self.root) or _within(path, self.hidden):
+        root = next((root for root in self.roots if path.is_relative_to(root)), None)
+        if root is None or _within(path, self.hidden):
             return Zone.OUTSIDE
-        parts = path.relative_to(self.root).parts
+        parts = path.relative_to(root).parts
         # A case-insensitive file system opens `.git` by the name `.GIT`.
         if ".git" in map(str.lower, parts) or _within(path, self.git_dirs):
             return Zone.GIT
-        if parts and is_secret_name(path.name) and DEPENDENCY_FOLDERS.isdisjoint(parts):
+        by_name = parts and is_secret_name(path.name) and DEPENDENCY_FOLDERS.isdisjoint(parts)
+        if (by_name or path in self.linked_secrets) and not self._is_opened(path):
             return Zone.SECRET
-        if not self.writable or _within(path, self.protected):
-            return Zone.READ_ONLY
-        return Zone.WRITABLE
+        return Zone.READ_ONLY if self.is_read_only(path) else Zone.WRITABLE
 
     def is_open(self, path: Path) -> bool:
-        """Whether `path` can be read in every mode without asking."""
+        """Whether the boundary lets `path` be read in every mode."""
         return self.zone(path) in (Zone.WRITABLE, Zone.READ_ONLY)
+
+    def is_read_only(self, path: Path) -> bool:
+        locked = (*self.protected, *self.readable)
+        return not self.writable or _within(path, locked) or self.protects(path)
+
+    def protects(self, path: Path) -> bool:
+        return any(matches(glob, path, self.roots, any_case=True) for glob in self.protected_globs)
+
+    def _is_opened(self, path: Path) -> bool:
+        # A rule for a whole folder is not about the secrets that happen to lie in it.
+        return any(
+            matches(glob, path, self.roots) and names_the_file(glob, path) for glob in self.opened
+        )
 
 
 def _within(path: Path, folders: tuple[Path, ...]) -> bool:

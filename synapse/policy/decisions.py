@@ -1,11 +1,13 @@
-"""Decides on what a call would do, never on which tool does it, so no tool can skip a check."""
+"""Decides on what a call would do, so that no tool can skip a check by its name."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from synapse.core.modes import Mode
+from synapse.policy import rules
 from synapse.policy.boundary import Boundary, Zone
+from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 
 Verdict = Literal["deny", "ask", "allow"]
 _STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
@@ -15,41 +17,112 @@ _STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 class Effects:
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
-    executes: bool = False
+    command: str | None = None
 
 
 @dataclass(frozen=True)
 class Decision:
     verdict: Verdict
     reason: str
+    rule: str | None = None
 
 
-def decide(effects: Effects, mode: Mode, boundary: Boundary) -> Decision:
-    """The strictest of the decisions on each effect."""
-    decisions = [_on_path(path, mode, boundary, writing=False) for path in effects.reads]
-    decisions += [_on_path(path, mode, boundary, writing=True) for path in effects.writes]
-    if effects.executes:
-        where = "in the sandbox" if mode is Mode.AUTO else "on the host"
-        decisions.append(Decision("ask" if mode is Mode.ASK else "allow", f"runs {where}"))
-    return min(
-        decisions,
-        key=lambda decision: _STRICTEST_FIRST.index(decision.verdict),
-        default=Decision("allow", "touches nothing"),
-    )
+@dataclass(frozen=True)
+class Policy:
+    """The boundary comes first, then deny rules, ask rules, allow rules, and last the mode."""
 
+    mode: Mode
+    boundary: Boundary
+    rules: Rules
+    trusted: bool = False
+    """The user has answered a question with full access, so only ask rules still ask."""
 
-def _on_path(path: Path, mode: Mode, boundary: Boundary, *, writing: bool) -> Decision:
-    match boundary.zone(path):
-        case Zone.OUTSIDE:
-            return Decision("deny", f"{path} is outside the workspace {boundary.root}")
-        case Zone.GIT:
+    def decide(self, tool: str, effects: Effects) -> Decision:
+        """The strictest of the decisions on each effect."""
+        decisions = [self._on_path(tool, path, writing=False) for path in effects.reads]
+        decisions += [self._on_path(tool, path, writing=True) for path in effects.writes]
+        if effects.command is not None:
+            decisions.append(self._on_command(tool, effects.command))
+        return min(
+            decisions or [self._by_rules(tool, Decision("allow", "touches nothing"))],
+            key=lambda decision: _STRICTEST_FIRST.index(decision.verdict),
+        )
+
+    def may_read(self, path: Path) -> bool:
+        """Whether `path` can be shown without asking, as a search that finds it would."""
+        restricting = (*self.rules.deny, *self.rules.ask)
+        return self.boundary.is_open(path) and not self._path_rule(restricting, READERS, path)
+
+    def may_list(self, path: Path) -> bool:
+        is_outside = self.boundary.zone(path) is Zone.OUTSIDE
+        return not is_outside and not self._path_rule(self.rules.deny, READERS, path)
+
+    def forbids(self, tool: str) -> bool:
+        """Whether the rules refuse every call of `tool`."""
+        asking = self.rules.ask if self.mode is not Mode.ASK else ()
+        return rules.on_tool((*self.rules.deny, *asking), tool) is not None
+
+    def _on_path(self, tool: str, path: Path, *, writing: bool) -> Decision:
+        zone = self.boundary.zone(path)
+        if zone is Zone.OUTSIDE:
+            return Decision("deny", f"{path} is outside the workspace {self.boundary.root}")
+        if zone is Zone.GIT:
             return Decision("deny", f"{path} belongs to git; read it with git commands")
-        case Zone.SECRET:
-            verdicts: dict[Mode, Verdict] = {Mode.ASK: "ask", Mode.FULL_ACCESS: "allow"}
-            return Decision(verdicts.get(mode, "deny"), f"{path} is a secret file")
-        case Zone.READ_ONLY if writing:
+        if writing and self.boundary.is_read_only(path):
             return Decision("deny", f"{path} is read-only in this run")
-        case _ if writing:
-            return Decision("ask" if mode is Mode.ASK else "allow", "writes in the workspace")
-        case _:
-            return Decision("allow", "reads in the workspace")
+        # An edit that misses shows the file, so what may not be read may not be written.
+        bound = (*READERS, *WRITERS) if writing else READERS
+        deny, ask = (self._path_rule(r, bound, path) for r in (self.rules.deny, self.rules.ask))
+        if zone is Zone.SECRET:
+            verdict = "deny" if self.mode is Mode.AUTO else self._sensitive
+            default = Decision(verdict, f"{path} is a secret file")
+            return self._by_rules(tool, default, deny, ask, can_allow=False)
+        if not writing:
+            return self._by_rules(tool, Decision("allow", "reads in the workspace"), deny, ask)
+        allow = rules.on_path(self.rules.allow, WRITERS, path, self.boundary.roots, any_case=False)
+        default = Decision(self._sensitive, "writes in the workspace")
+        return self._by_rules(tool, default, deny, ask, allow)
+
+    def _on_command(self, tool: str, command: str) -> Decision:
+        where = "in the sandbox" if self.mode is Mode.AUTO else "on the host"
+        return self._by_rules(
+            tool,
+            Decision(self._sensitive, f"runs {where}"),
+            rules.on_any_command(self.rules.deny, command),
+            rules.on_any_command(self.rules.ask, command),
+            rules.on_every_command(self.rules.allow, command),
+        )
+
+    def _by_rules(
+        self,
+        tool: str,
+        default: Decision,
+        deny: Rule | None = None,
+        ask: Rule | None = None,
+        allow: Rule | None = None,
+        *,
+        can_allow: bool = True,
+    ) -> Decision:
+        """`deny`, `ask` and `allow` are the rules whose patterns match the effect."""
+        if rule := deny or rules.on_tool(self.rules.deny, tool):
+            return Decision("deny", f"the rule {rule} denies it", str(rule))
+        if default.verdict == "deny":
+            return default
+        if rule := ask or rules.on_tool(self.rules.ask, tool):
+            if self.mode is Mode.ASK:
+                return Decision("ask", f"the rule {rule} asks for approval", str(rule))
+            reason = f"the rule {rule} asks for approval, and {self.mode} mode never asks"
+            return Decision("deny", reason, str(rule))
+        if can_allow and (rule := allow or rules.on_tool(self.rules.allow, tool)):
+            return Decision("allow", f"the rule {rule} allows it", str(rule))
+        return default
+
+    def _path_rule(
+        self, among: tuple[Rule, ...], tools: tuple[str, ...], path: Path
+    ) -> Rule | None:
+        # A case-insensitive file system would otherwise open a denied file by another spelling.
+        return rules.on_path(among, tools, path, self.boundary.roots, any_case=True)
+
+    @property
+    def _sensitive(self) -> Verdict:
+        return "ask" if self.mode is Mode.ASK and not self.trusted else "allow"

@@ -62,7 +62,8 @@ class Connection:
                 # Only a response read to its end leaves the connection reusable, but some
                 # servers hold the stream open after their last event.
                 with suppress(TimeoutError, httpx.HTTPError):
-                    await asyncio.wait_for(_read(chunks), 0.05)
+                    async with asyncio.timeout(0.05):
+                        await _read(chunks)
         except httpx.HTTPError as error:
             reason = str(error) or type(error).__name__
             message = f"The connection to {url.netloc.decode()} failed: {reason}"

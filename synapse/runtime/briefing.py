@@ -27,24 +27,36 @@ _MODES = {
 }
 _READ_ONLY = "Commands run in a sandbox with no network. Only /tmp and $HOME are writable there."
 _UNATTENDED = "You can only read: writes and commands need an approval that nobody can give."
+_BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 
 
-async def environment(site: Site, options: RunOptions, mode: Mode, can_ask: bool) -> str:
-    root, authority = site.boundary.root, _MODES[mode]
-    if options.read_only:
+async def environment(site: Site, options: RunOptions, can_ask: bool) -> str:
+    terms = site.terms
+    root, authority = terms.root, _MODES[terms.mode]
+    if terms.read_only:
         authority = _READ_ONLY
-    elif mode is Mode.ASK and not can_ask:
-        authority = _UNATTENDED
-    limits = count(options.max_turns, "turn")
-    limits += f", {options.timeout:g} seconds" if options.timeout else ""
+    elif terms.mode is Mode.ASK and not can_ask:
+        authority = _BY_RULE if terms.rules.allow else _UNATTENDED
+    limits = count(terms.max_turns, "turn")
+    limits += f", {terms.timeout:g} seconds" if terms.timeout else ""
+    lists = {
+        "Allowed without approval": terms.rules.allow if terms.mode is Mode.ASK else (),
+        "Refused": terms.rules.deny + (() if terms.mode is Mode.ASK else terms.rules.ask),
+        "Protected, never to be changed": terms.protect,
+    }
     lines = [
         f"Platform: {platform.system()} {platform.machine()}. Date: {time.strftime('%Y-%m-%d')}",
         f"Workspace: {root}",
         *([f"Working directory: {site.host.cwd}"] if site.host.cwd != root else []),
         f"Git: {await _git_state(site.git)}",
         f"Top-level files: {_top_level(root, site.boundary.hidden)}",
-        f"Mode: {'read-only' if options.read_only else mode}. {authority}",
-        *(f"Check, run for you when you answer, must pass: {check}" for check in options.checks),
+        f"Mode: {'read-only' if terms.read_only else terms.mode}. {authority}",
+        *(
+            f"{name}: {_some([*map(str, items)], _MAX_NAMES)}"
+            for name, items in lists.items()
+            if items
+        ),
+        *(f"Check, run for you when you answer, must pass: {check}" for check in terms.checks),
         f"Limits: {limits}",
     ]
     if options.output_schema is not None:
@@ -79,7 +91,8 @@ async def _git_state(git: Git) -> str:
     head = f"branch {repository.branch}" if repository.branch else "detached HEAD"
     head = f"{head} at {repository.commit[:8]}" if repository.commit else "no commits yet"
     try:
-        status = await asyncio.wait_for(git.status(), _STATUS_SECONDS)
+        async with asyncio.timeout(_STATUS_SECONDS):
+            status = await git.status()
     except (GitError, TimeoutError):
         return head
     if not status:

@@ -22,16 +22,19 @@ class Task:
 
 @dataclass(frozen=True)
 class RunOptions:
-    """None leaves the choice to the environment and the config file."""
+    """None leaves the choice to the environment and the config files."""
 
     provider: str | None = None
     model: str | None = None
     effort: str | None = None
     mode: Mode | None = None
     read_only: bool = False
+    allow: Sequence[str] = ()
+    deny: Sequence[str] = ()
+    protect: Sequence[str] = ()
     checks: Sequence[str] = ()
     check_rounds: int = 3
     check_timeout: float = 1800
     output_schema: Json | None = None
-    max_turns: int = 100
+    max_turns: int | None = None
     timeout: float | None = None

@@ -1,7 +1,7 @@
 """One run, from its options to its result. However it ends, it cleans up and reports."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -31,14 +31,14 @@ from synapse.runtime.assembly import assemble
 from synapse.runtime.connection import connect
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.options import RunOptions, Task
-from synapse.runtime.site import choose_backends, open_site, refuse_unfit_workspace
-from synapse.sandbox.shell import Shell
+from synapse.runtime.site import choose_backends, open_site
+from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
+from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
 from synapse.store.session import SessionLog, new_session_id
 from synapse.verify.schema import Schema
-from synapse.workspace.changes import ChangeTracker
-from synapse.workspace.location import find_root
 
+_GRACE_SECONDS = 5
 ReadTask = Callable[[Emit], Awaitable[Task]]
 """Reading the task can take long and can warn, so it is part of the run."""
 
@@ -64,20 +64,14 @@ class Run:
         self._working: asyncio.Task[None] | None = None
 
     def interrupt(self, signal_number: int) -> None:
-        """Stop the work. Clean-up is never interrupted."""
+        """Stop the work. Processes are still ended, and the logs closed."""
         if self._working and not self._working.cancelling() and self._working.cancel():
             self._errors.append(Interrupted(signal_number))
 
     async def execute(self, read_task: ReadTask) -> RunResult:
         stopwatch, cleanup = Stopwatch(), AsyncExitStack()
-        self._working = asyncio.create_task(self._work_in_time(read_task, cleanup))
         try:
-            await self._working
-        except asyncio.CancelledError:
-            if not any(isinstance(error, Interrupted) for error in self._errors):
-                raise
-        except Exception as error:
-            self._errors.append(explain(error))
+            await self._interruptibly(self._work_in_time(read_task, cleanup))
         finally:
             try:
                 await cleanup.aclose()
@@ -86,36 +80,43 @@ class Run:
         self._ledger.note(duration_ms=stopwatch.ms)
         return self._conclude()
 
-    async def _work_in_time(self, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
+    async def _interruptibly(self, work: Coroutine[None, None, None]) -> None:
+        self._working = asyncio.create_task(work)
         try:
-            async with asyncio.timeout(self._options.timeout) as deadline:
-                await self._work(read_task, cleanup)
+            await self._working
+        except asyncio.CancelledError:
+            if not any(isinstance(error, Interrupted) for error in self._errors):
+                raise
+        except Exception as error:
+            self._errors.append(explain(error))
+
+    async def _work_in_time(self, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
+        terms = settle(self._host, self._options)
+        refuse_unfit_workspace(self._host, terms)
+        try:
+            async with asyncio.timeout(terms.timeout) as deadline:
+                await self._work(terms, read_task, cleanup)
         except TimeoutError:
             if not deadline.expired():
                 raise
-            message = f"The run was not finished in {self._options.timeout:g} s."
+            message = f"The run was not finished in {terms.timeout:g} s."
             raise LimitReached("timeout", message, hint="Raise --timeout.") from None
 
-    async def _work(self, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
+    async def _work(self, terms: Terms, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
         host, options, ledger = self._host, self._options, self._ledger
-        config = settings.load(host.config_file)
-        mode = Mode.AUTO if options.read_only else options.mode or config.permissions.mode
-        root = find_root(host.cwd)
-        refuse_unfit_workspace(host, root, mode)
         task = await read_task(ledger.emit)
         if not task.prompt.strip():
             raise InvalidError(
                 "usage", "The prompt is empty.", hint='Give the task: synapse exec "fix the build"'
             )
         schema = None if options.output_schema is None else Schema(options.output_schema)
-        chain, model = await self._connect(config, cleanup)
-        provider = chain[0]
+        chain, model = await self._connect(terms.settings, cleanup)
+        provider, mode, root = chain[0], terms.mode, terms.root
 
         session_id = new_session_id()
         session, audit = self._open_logs(session_id, provider, mode, root)
-        folder = host.run_folder(session_id)
-        site = await open_site(host, root, folder, options.read_only, ledger.redact, cleanup)
-        backends = await choose_backends(site, options, mode, [v for _, v in secrets_of(chain)])
+        site = await open_site(host, terms, host.run_folder(session_id), ledger.redact, cleanup)
+        backends = await choose_backends(site, [value for _, value in secrets_of(chain)])
         ledger.note(sandbox=backends.sandbox)
         ledger.emit(
             RunStarted(session_id, provider.name, provider.model, mode, backends.sandbox, str(root))
@@ -123,24 +124,19 @@ class Run:
         if mode is Mode.FULL_ACCESS:
             ledger.emit(Warned(FULL_ACCESS_WARNING))
 
-        shell = Shell(backends.commands, site.outputs)
-        tracker = ChangeTracker(site.git, site.boundary)
-        authority = Authority(mode, site.boundary, self._approver, ledger.emit)
+        workshop = Workshop(site, backends)
         agent = assemble(
             model=model,
-            site=site,
+            workshop=workshop,
             options=options,
             schema=schema,
-            authority=authority,
-            shell=shell,
-            check_backend=backends.checks,
-            tracker=tracker,
+            authority=Authority(site.policy, self._approver, ledger.emit),
             session=session,
             audit=audit,
             emit=ledger.emit,
         )
-        cleanup.push_async_callback(self._take_stock, agent, shell, tracker, schema)
-        situation = await briefing.environment(site, options, mode, self._approver is not None)
+        cleanup.push_async_callback(self._take_stock, agent, workshop, schema)
+        situation = await briefing.environment(site, options, self._approver is not None)
         request = briefing.request(task, site.outputs, provider.quirks.context_window)
         await agent.run(replace(request, text=f"{situation}\n\n{request.text}"))
 
@@ -178,17 +174,24 @@ class Run:
         self._logs = session, audit
         return self._logs
 
-    async def _take_stock(
-        self, agent: Agent, shell: Shell, tracker: ChangeTracker, schema: Schema | None
-    ) -> None:
+    async def _take_stock(self, agent: Agent, workshop: Workshop, schema: Schema | None) -> None:
         self._ledger.note(answer=agent.conversation.answer)
         with suppress(ValueError):
             self._ledger.note(output=schema and schema.read(agent.conversation.answer))
         if unanswered := agent.pipeline.authority.unanswered:
             self._errors.insert(0, unanswered)  # It is why the model gave up, if it did.
-        for refusal in await shell.close():
-            self._ledger.emit(Warned(f"In the background: {refusal}."))
-        self._ledger.note(changes=await tracker.changes())
+        for refusal in await workshop.shell.close():
+            self._ledger.emit(Warned(f"At the end of the run: {refusal}."))
+        await self._interruptibly(self._list_changes(workshop))
+
+    async def _list_changes(self, workshop: Workshop) -> None:
+        is_late = any(error.kind in ("interrupted", "timeout") for error in self._errors)
+        try:
+            async with asyncio.timeout(_GRACE_SECONDS if is_late else None):
+                self._ledger.note(changes=await workshop.tracker.changes())
+        except OSError as error:
+            reason = str(error) or "there was no time left"
+            self._ledger.emit(Warned(f"The run's changes could not be listed: {reason}."))
 
     def _conclude(self) -> RunResult:
         if self._logs:

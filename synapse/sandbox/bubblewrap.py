@@ -3,7 +3,7 @@
 import asyncio
 import os
 import socket
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,13 +11,13 @@ from synapse.config.host import Host
 from synapse.core.errors import Blocked
 from synapse.core.text import one_line
 from synapse.policy.boundary import Boundary
-from synapse.sandbox import environment, git_config
-from synapse.sandbox.mounts import MASK, Mount, survey, system_mounts, workspace_mounts
+from synapse.sandbox import environment
+from synapse.sandbox.mounts import MASK, Mount, system_mounts, toolchain_masks, workspace_mounts
 from synapse.sandbox.shell import INTERPRETER, SUPERVISOR
-from synapse.sandbox.toolchains import toolchain_folders
-from synapse.sandbox.tripwire import Tripwire
-from synapse.workspace.git import Git
+from synapse.sandbox.toolchains import program_folders, toolchain_folders
+from synapse.sandbox.view import View
 from synapse.workspace.location import find_program
+from synapse.workspace.processes import spawn
 
 _SUPERVISOR_INSIDE = "/.supervisor.py"
 _ISOLATION = (
@@ -37,7 +37,8 @@ class Bubblewrap:
 
     name = "bubblewrap"
 
-    def __init__(self, host: Host, boundary: Boundary, git: Git, bash: Path) -> None:
+    def __init__(self, host: Host, view: View, bash: Path) -> None:
+        boundary = view.boundary
         program = find_program("bwrap", host, boundary.root)
         if program is None:
             raise Blocked(
@@ -47,15 +48,14 @@ class Bubblewrap:
             )
         self._program = program
         self._boundary = boundary
-        self._git = git
+        self._view = view
         self._bash = bash
         self._cwd = host.cwd
         home = _private_home(host, boundary)
         self._env = environment.for_sandbox(host.env, str(home))
         # Toolchains are chosen now, before the model can move a link that points at one.
-        self._system = system_mounts(home, toolchain_folders(host, boundary.root, INTERPRETER))
-        self._workspace: list[Mount] | None = None
-        self._tripwire = Tripwire(boundary.root)
+        self._toolchains = toolchain_folders(host, boundary.root, INTERPRETER)
+        self._system = system_mounts(home, self._toolchains)
         self._owner = _other_owner(boundary.root)
 
     async def probe(self) -> None:
@@ -75,17 +75,13 @@ class Bubblewrap:
                 os.chown(folder, *self._owner)
 
     async def launch(self, control: socket.socket) -> asyncio.subprocess.Process:
-        masks, nested_git = await asyncio.to_thread(survey, self._boundary)
-        if self._workspace is None:  # Only the first survey is of a tree that no command touched.
-            git_dirs = {*self._boundary.git_dirs, *nested_git}
-            configs = await git_config.masks(self._git, git_dirs)
-            self._workspace = workspace_mounts(self._boundary, nested_git) + configs
+        masks = await asyncio.to_thread(toolchain_masks, program_folders(self._toolchains))
         owner = map(str, self._owner or ())
         command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, str(self._bash), *owner)
-        return await self._spawn(self._workspace + masks, command, control)
+        return await self._spawn(await self._view.mounts() + masks, command, control)
 
-    def sweep(self) -> list[str]:
-        return self._tripwire.sweep()
+    async def sweep(self, *, deep: bool) -> list[str]:
+        return await self._view.sweep(deep=deep)
 
     async def _try_to_start(self) -> str | None:
         command = (str(self._bash), "-c", ":")
@@ -102,7 +98,7 @@ class Bubblewrap:
         with _MemoryFiles() as files:
             options = self._options(self._system + mounts, files)
             listed = files.add(b"".join(os.fsencode(option) + b"\0" for option in options))
-            return await asyncio.create_subprocess_exec(
+            return await spawn(
                 self._program,
                 *("--args", listed, "--"),
                 *command,
@@ -112,7 +108,6 @@ class Bubblewrap:
                 stdout=asyncio.subprocess.DEVNULL,
                 stderr=asyncio.subprocess.PIPE,
                 pass_fds=files.descriptors,
-                start_new_session=True,
             )
 
     def _options(self, mounts: list[Mount], files: "_MemoryFiles") -> list[str]:
@@ -121,8 +116,7 @@ class Bubblewrap:
             options += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
         else:
             options += ["--unshare-user-try"]
-        # Outer folders come first, or they would cover what is mounted inside them.
-        for mount in sorted(mounts, key=lambda mount: len(mount.path.parts)):
+        for mount in _in_order(mounts):
             options += _mount_options(mount, files)
         options += ["--perms", "0444", "--ro-bind-data", files.add(SUPERVISOR.read_bytes())]
         options += [_SUPERVISOR_INSIDE]
@@ -131,6 +125,21 @@ class Bubblewrap:
         for name, value in self._env.items():
             options += ["--setenv", name, value]
         return [*options, "--chdir", str(self._cwd)]
+
+
+def _in_order(mounts: list[Mount]) -> Iterator[Mount]:
+    """Outer folders come first, or they would cover what is mounted inside them.
+
+    Pins are mounted and then covered on purpose. A mount point cannot be renamed even then, and
+    files can still be renamed into it, which they could not across a mount.
+    """
+    mounts = sorted(mounts, key=lambda mount: len(mount.path.parts))
+    pins = [mount for mount in mounts if mount.kind == "pin"]
+    for mount in mounts:
+        if mount.kind == "write" and (inside := [p for p in pins if mount.path in p.path.parents]):
+            yield from (mount, *inside)
+        if mount.kind != "pin":
+            yield mount
 
 
 def _mount_options(mount: Mount, files: "_MemoryFiles") -> list[str]:
@@ -144,6 +153,8 @@ def _mount_options(mount: Mount, files: "_MemoryFiles") -> list[str]:
             return [*parent, "--bind", path, path]
         case "scratch" | "hidden":
             return [*parent, "--perms", "1777", "--tmpfs", path]
+        case "pin":
+            return ["--ro-bind", path, path]
         case "mask":
             return ["--ro-bind", str(MASK), path]
         case "link":

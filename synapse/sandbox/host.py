@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.sandbox.shell import INTERPRETER, SUPERVISOR
+from synapse.workspace.processes import spawn
 
 
 @dataclass(frozen=True)
@@ -16,15 +17,14 @@ class Unconfined:
     env: Mapping[str, str]
 
     async def launch(self, control: socket.socket) -> asyncio.subprocess.Process:
-        return await asyncio.create_subprocess_exec(
+        return await spawn(
             *(INTERPRETER, "-I", "-S", SUPERVISOR, self.bash),
             cwd=self.cwd,
             env=self.env,
             stdin=control.fileno(),
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,
         )
 
-    def sweep(self) -> list[str]:
+    async def sweep(self, *, deep: bool) -> list[str]:
         return []

@@ -3,14 +3,14 @@
 import fnmatch
 import os
 import socket
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, Zone, is_secret_name
+from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, is_secret_name
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
-from synapse.workspace.files import real
+from synapse.workspace.survey import walk
 
 # An allowlist, because root can read /etc/shadow and SSH host keys without any capability.
 _ETC = (
@@ -28,8 +28,9 @@ MASK = Path(__file__).with_name("mask.txt")
 
 @dataclass(frozen=True)
 class Mount:
-    kind: Literal["read", "write", "scratch", "hidden", "mask", "link", "file"]
-    """`scratch` and `hidden` are empty and private, and only the first can be written."""
+    kind: Literal["read", "write", "scratch", "hidden", "mask", "link", "file", "pin"]
+    """`scratch` and `hidden` are empty and private, and only the first can be written.
+    A `pin` is a folder that cannot be renamed or removed."""
     path: Path
     content: bytes = b""
     """What a `file` holds, or where a `link` points."""
@@ -51,48 +52,38 @@ def system_mounts(home: Path, toolchains: Iterable[Path]) -> list[Mount]:
     return [*mounts, Mount("file", etc / "hosts", hosts.encode())]
 
 
-def workspace_mounts(boundary: Boundary, nested_git: Iterable[Path] = ()) -> list[Mount]:
-    root = boundary.root
-    hidden = [path for path in _outermost(boundary.hidden) if path.is_relative_to(root)]
+def toolchain_masks(folders: Iterable[Path]) -> list[Mount]:
+    """People keep a `.env` or a repository beside their scripts, in a folder that is on PATH."""
+    mounts = []
+    for entry in walk(folders):
+        if entry.name == ".git" and entry.is_dir(follow_symlinks=False):
+            mounts.append(Mount("hidden", Path(entry.path)))
+        elif is_secret_name(entry.name) and entry.is_file(follow_symlinks=False):
+            is_own = DEPENDENCY_FOLDERS.isdisjoint(Path(entry.path).parts)
+            mounts += [Mount("mask", Path(entry.path))] if is_own else []
+    return mounts
+
+
+def workspace_mounts(
+    boundary: Boundary, read_only: Collection[Path] = (), secrets: Collection[Path] = ()
+) -> list[Mount]:
+    roots = _outermost(boundary.roots)
+    hidden = [path for path in _outermost(boundary.hidden) if any(map(path.is_relative_to, roots))]
     locked = [
         path
-        for path in _outermost((*boundary.protected, *boundary.git_dirs, *nested_git))
+        for path in _outermost((*boundary.protected, *boundary.git_dirs, *read_only))
         if not any(map(path.is_relative_to, hidden))
     ]
-    # A mount point cannot be renamed. Without these, `mv` on a parent would free a locked path.
-    parents = {p for path in hidden + locked for p in path.parents if root in p.parents}
-    parents = {path for path in parents if not any(map(path.is_relative_to, locked))}
+    # Without these, `mv` on a parent would free a locked path, or unmask it for the next sandbox.
+    parents = {parent for path in (*hidden, *locked, *secrets) for parent in path.parents}
+    pinned = [path for path in parents if not set(path.parents).isdisjoint(roots)]
     return [
-        *(Mount("write" if boundary.writable else "read", path) for path in (root, *parents)),
+        *(Mount("pin", path) for path in pinned if boundary.writable),
+        *(Mount("write" if boundary.writable else "read", path) for path in roots),
         *(Mount("read", path) for path in (*locked, *boundary.readable)),
         *(Mount("hidden", path) for path in hidden),
+        *(Mount("mask", path) for path in secrets),
     ]
-
-
-def survey(boundary: Boundary) -> tuple[list[Mount], list[Path]]:
-    """Walk the workspace for secret files to mask, and for the `.git` of nested repositories."""
-    secrets, nested_git = set(), []
-    folders = [str(boundary.root)]
-    closed = set(map(str, (*boundary.hidden, *boundary.git_dirs)))
-    while folders:
-        for entry in _entries(folders.pop()):
-            if entry.name == ".git":
-                nested_git += [] if entry.is_symlink() else [Path(entry.path)]
-            elif entry.is_dir(follow_symlinks=False):
-                if entry.name not in DEPENDENCY_FOLDERS and entry.path not in closed:
-                    folders.append(entry.path)
-            elif is_secret_name(entry.name) and os.path.isfile(entry.path):
-                secrets.add(real(entry.path))
-    inside = [path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)]
-    return [Mount("mask", path) for path in inside], nested_git
-
-
-def _entries(folder: str) -> list[os.DirEntry[str]]:
-    try:
-        with os.scandir(folder) as entries:
-            return list(entries)
-    except OSError:
-        return []
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:

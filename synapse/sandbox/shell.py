@@ -14,6 +14,7 @@ from synapse.core.errors import Blocked, ToolError
 from synapse.core.text import one_line, without_colour
 from synapse.store.outputs import Capture, Outputs
 from synapse.workspace.files import real
+from synapse.workspace.processes import kill
 
 INTERPRETER = real(sys.executable)
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -27,8 +28,8 @@ class Backend(Protocol):
     async def launch(self, control: socket.socket) -> asyncio.subprocess.Process:
         """Start the supervisor, with `control` as its standard input and a pipe as its stderr."""
 
-    def sweep(self) -> list[str]:
-        """Undo what commands did that mounts cannot prevent, and say what that was."""
+    async def sweep(self, *, deep: bool) -> list[str]:
+        """Undo what commands did that mounts cannot prevent. A deep sweep walks the whole tree."""
 
 
 @dataclass(frozen=True)
@@ -43,14 +44,15 @@ class Finished:
 class Shell:
     """Starts at its first command, so a run that never needs it pays nothing."""
 
-    def __init__(self, backend: Backend, outputs: Outputs) -> None:
+    def __init__(self, backend: Backend | None, outputs: Outputs) -> None:
         self._backend = backend
         self._outputs = outputs
         self._supervisor: tuple[asyncio.subprocess.Process, socket.socket] | None = None
         self._pipes: list[_Pipe] = []
 
     async def run(self, command: str, timeout: float) -> Finished:
-        control = await self._control()
+        assert self._backend, "policy lets no command through in a run without a backend"
+        control = await self._control(self._backend)
         capture = Capture(self._outputs, "output")
         pipe = _Pipe(capture.write)
         self._pipes = [pipe, *(other for other in self._pipes if not other.closed)]
@@ -62,30 +64,39 @@ class Shell:
         finally:
             pipe.detach()
             output = capture.close()
-        return Finished(code, without_colour(output), timed_out, self._backend.sweep())
+        refusals = await self._backend.sweep(deep=False)
+        return Finished(code, without_colour(output), timed_out, refusals)
+
+    async def pause(self) -> None:
+        """In a sandbox, stop the background processes until the next command."""
+        if self._supervisor:
+            with suppress(ConnectionError):
+                await asyncio.get_running_loop().sock_sendall(self._supervisor[1], b"-")
+                await asyncio.get_running_loop().sock_recv(self._supervisor[1], 1)
 
     async def close(self) -> list[str]:
         """End every process that was started here. Returns what the last sweep undid."""
-        if self._supervisor is None:
+        if self._supervisor is None or self._backend is None:
             return []
         process, control = self._supervisor
         control.close()
         try:
-            await asyncio.wait_for(process.wait(), 5)
+            async with asyncio.timeout(5):
+                await process.wait()
         except TimeoutError:
-            process.kill()
+            kill(process)
             await process.wait()
         self._supervisor = None
         for pipe in self._pipes:
             pipe.close()
-        return self._backend.sweep()
+        return await self._backend.sweep(deep=True)
 
-    async def _control(self) -> socket.socket:
+    async def _control(self, backend: Backend) -> socket.socket:
         if self._supervisor is None:
             control, theirs = socket.socketpair()
             control.setblocking(False)
             with theirs:
-                process = await self._backend.launch(theirs)
+                process = await backend.launch(theirs)
             self._supervisor = process, control
             if not await asyncio.get_running_loop().sock_recv(control, 1):
                 complaint = (await process.communicate())[1].decode(errors="replace")
@@ -110,7 +121,8 @@ async def _execute(
         except TimeoutError:
             channel.shutdown(socket.SHUT_WR)
             with suppress(TimeoutError):
-                await asyncio.wait_for(loop.sock_recv(channel, 1), 5)
+                async with asyncio.timeout(5):
+                    await loop.sock_recv(channel, 1)
             return TIMED_OUT, True
     if not code:
         raise ConnectionResetError

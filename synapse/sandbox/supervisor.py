@@ -6,8 +6,9 @@ It runs as a script under `python -I -S`, so it imports nothing of Synapse's.
 
 Standard input is a socket. Each command arrives on it as one byte with two descriptors: a
 channel and a pipe for the output. The channel carries the command's text, ended by NUL, and
-carries its exit code back. A channel that hangs up kills its command. When standard input
-closes, because Synapse ended or was killed, so does everything that was started here.
+carries its exit code back. A channel that hangs up kills its command. A byte with no descriptor
+pauses the sandbox until the next command. When standard input closes, because Synapse ended or
+was killed, so does everything that was started here.
 """
 
 import os
@@ -50,6 +51,7 @@ def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     killed: set[int] = set()
+    cwd = os.getcwd()
     control.send(b"+")
     while True:
         channels = [channel for pid, channel in running.items() if pid not in killed]
@@ -62,10 +64,16 @@ def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
             reap(running)
             killed &= set(running)
         if 0 in ready:
-            descriptors = socket.recv_fds(control, 1, 2)[1]
-            if not descriptors:
+            request, descriptors, *_ = socket.recv_fds(control, 1, 2)
+            if not request:
                 return
-            start(bash, descriptors[0], descriptors[1], running)
+            signal_all(signal.SIGCONT if descriptors else signal.SIGSTOP)
+            if descriptors:
+                with suppress(OSError):  # The last command may have made the folder anew.
+                    os.chdir(cwd)
+                start(bash, descriptors[0], descriptors[1], running)
+            else:
+                control.send(b"+")
 
 
 def start(bash: str, channel: int, output: int, running: dict[int, int]) -> None:
@@ -109,6 +117,12 @@ def report(channel: int, exit_code: int) -> None:
     with suppress(OSError):
         os.write(channel, bytes([exit_code]))
     os.close(channel)
+
+
+def signal_all(number: int) -> None:
+    if os.getpid() == 1:  # Only in a sandbox of our own does "all" mean what we started.
+        with suppress(OSError):
+            os.kill(-1, number)
 
 
 def kill_session(leader: int) -> None:

@@ -25,6 +25,7 @@ _PARTS_BY_MARKER = {
     "go.env": ("go.env", "VERSION", "src"),
     "release": ("release", "conf", "jmods"),
 }
+_LIBRARIES = frozenset(("toolchains", *_PARTS)).union(*_PARTS_BY_MARKER.values())
 _PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
 
 
@@ -48,6 +49,11 @@ def toolchain_folders(host: Host, root: Path, interpreter: Path) -> set[Path]:
         rustup = Path(host.variable("RUSTUP_HOME") or host.home / ".rustup")
         found.update((rustup / "toolchains", rustup / "settings.toml"))
     return {part for part in found if _may_be_shown(part, host, root)}
+
+
+def program_folders(shown: Iterable[Path]) -> list[Path]:
+    """Those that people put files of their own in, unlike the libraries beside them."""
+    return [path for path in shown if path.name in _PROGRAM_FOLDERS or path.name not in _LIBRARIES]
 
 
 def _parts(folder: Path, host: Host) -> list[Path]:

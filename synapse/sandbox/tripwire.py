@@ -1,32 +1,44 @@
-"""Guards the names at the workspace root that a mount cannot: missing ones, and links.
+"""Guards the names that a mount cannot: missing ones, and links.
 
 A `.git` or `.synapse` that a command makes would be trusted by whatever runs on the host next.
 """
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
-_NAMES = (".git", ".synapse")
+_AT_THE_ROOT = (".git", ".synapse")
 
 
 class Tripwire:
-    def __init__(self, root: Path) -> None:
-        paths = [root / name for name in _NAMES]
+    def __init__(self, roots: Iterable[Path], repositories: frozenset[Path]) -> None:
+        """`repositories` are the `.git` entries that were there before any command ran."""
+        self._repositories = repositories
+        paths = {*(root / name for root in roots for name in _AT_THE_ROOT), *repositories}
         self._links = {path: _link(path) for path in paths if _link(path) or not path.exists()}
 
-    def sweep(self) -> list[str]:
+    def sweep(self, repositories: Iterable[Path] = ()) -> list[str]:
         """Rename what appeared, so that it is harmless but not lost, and say so."""
         refusals = []
-        for path, link in self._links.items():
+        watched = dict.fromkeys(set(repositories) - self._repositories) | self._links
+        for path, link in sorted(watched.items()):
             if link is not None and _link(path) == link:
                 continue
             if os.path.lexists(path):
-                aside = path.with_name(f"{path.name}.refused-{os.urandom(4).hex()}")
-                path.rename(aside)
-                refusals.append(f"commands may not create {path.name}; it is now {aside.name}")
+                aside = _set_aside(path)
+                refusals.append(f"commands may not create {path.name}; it is now {aside}")
             if link is not None:
-                path.symlink_to(link)
+                with suppress(FileNotFoundError):  # Its folder is gone.
+                    path.symlink_to(link)
         return refusals
+
+
+def _set_aside(path: Path) -> Path:
+    aside = path.with_name(f"{path.name}.refused-{os.urandom(4).hex()}")
+    if not os.access(path.parent, os.W_OK):  # The command that made it can also lock its folder.
+        path.parent.chmod(path.parent.stat().st_mode | 0o700)
+    return path.rename(aside)
 
 
 def _link(path: Path) -> str | None:

@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from synapse.core.errors import ToolError
 from synapse.core.redaction import Redactor
-from synapse.policy.boundary import Boundary
+from synapse.policy.decisions import Policy
 from synapse.workspace.files import open_file, real, write_file
 
 MAX_EDITED = 32 * 2**20
@@ -22,13 +22,14 @@ class Target:
     name: str
     path: Path
     aliases: tuple[Path, ...]
-    """`path`, and the link that led to it: a `.env` is secret whatever it points at."""
+    """`path`, and the links that led to it: a `.env` is secret whatever it points at."""
 
 
 class Desk:
-    def __init__(self, cwd: Path, boundary: Boundary, redact: Redactor) -> None:
+    def __init__(self, cwd: Path, policy: Policy, redact: Redactor) -> None:
         self.cwd = cwd
-        self.boundary = boundary
+        self.policy = policy
+        self.boundary = policy.boundary
         self._redact = redact
         self._seen: dict[Path, bytes] = {}
 
@@ -37,10 +38,15 @@ class Desk:
             raise ToolError("`~` is not expanded. Give a path inside the workspace.")
         given = self.cwd / name
         path = real(given)
-        link = real(given.parent) / given.name
-        if link != path and os.path.islink(link) and link.is_relative_to(self.boundary.root):
-            return Target(name, path, (path, link))
-        return Target(name, path, (path,))
+        spellings = (real(given.parent) / given.name, Path(os.path.normpath(given)))
+        others = [
+            other
+            for other in spellings
+            if other != path
+            and real(other) == path
+            and any(map(other.is_relative_to, self.boundary.roots))
+        ]
+        return Target(name, path, tuple(dict.fromkeys((path, *others))))
 
     def label(self, path: Path) -> str:
         """How to name `path` to the model, so that it can pass the name back."""

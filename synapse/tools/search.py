@@ -12,13 +12,13 @@ from pydantic import Field
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.text import decode
-from synapse.policy.boundary import Zone
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk, Target
 from synapse.workspace.git import Git, GitError
 
 _MAX_MATCHES = 5000
 _MAX_ALTERNATIVES = 200
+_PATHS_AT_ONCE = 500
 _SHOWN_BYTES = 400
 _SECONDS = 60
 
@@ -63,7 +63,7 @@ class Glob(Tool[GlobArguments]):
         patterns = _expand(pattern, target.path)
         matches = glob.globfilter(names, patterns, flags=glob.GLOBSTAR | glob.DOTGLOB)
         paths = [target.path / name for name in sorted(matches)]
-        shown = [path for path in paths if self.desk.boundary.zone(path) is not Zone.OUTSIDE]
+        shown = [path for path in paths if self.desk.policy.may_list(path)]
         return Outcome("\n".join(map(self.desk.label, shown)) or "No files match.")
 
 
@@ -88,15 +88,20 @@ class Grep(Tool[GrepArguments]):
         if not target.path.exists():
             raise self.desk.missing(target)
         top, rules = await self.git.search_scope(target.path)
-        flags = ["--no-index", *rules, "--perl-regexp", "--null", "--line-number", "--column"]
+        flags = ["--no-index", "--perl-regexp", "--null", "--line-number", "--column"]
         flags += ["-I" if target.path.is_dir() else "--text"]
         flags += ["--ignore-case"] if arguments.ignore_case else []
         # (*ANYCRLF) lets `$` match before a CR.
-        command = ["grep", *flags, "-e", f"(*ANYCRLF){arguments.pattern}", "--"]
-        command += _pathspecs(target.path, top, arguments.include)
+        command = ["grep", *flags, "-e", f"(*ANYCRLF){arguments.pattern}"]
+        pathspecs = _pathspecs(target.path, top, arguments.include)
+        rows: list[str] = []
         try:
-            async with asyncio.timeout(_SECONDS), self.git.stream(*command, top=top) as output:
-                rows = await self._rows(output, top, target)
+            async with asyncio.timeout(_SECONDS):
+                await self._gather([*command, *rules, "--", *pathspecs], top, target, rows)
+                missed = await self.git.tracked_but_ignored(top, pathspecs) if rules else []
+                for start in range(0, len(missed), _PATHS_AT_ONCE):
+                    names = [f":(literal){n}" for n in missed[start : start + _PATHS_AT_ONCE]]
+                    await self._gather([*command, "--", *names], top, target, rows)
         except TimeoutError:
             raise ToolError(f"The search took over {_SECONDS} s. Narrow it.") from None
         except GitError as error:
@@ -104,18 +109,18 @@ class Grep(Tool[GrepArguments]):
             raise ToolError(
                 f"{reason}\nPut a backslash before a literal ( [ {{ + * or ?."
             ) from None
+        if len(rows) > _MAX_MATCHES:
+            rows[-1] = f"[Stopped at {_MAX_MATCHES:,} matches. Narrow the search.]"
         return Outcome("\n".join(rows) or "No matches.")
 
-    async def _rows(self, output: asyncio.StreamReader, top: Path, target: Target) -> list[str]:
-        rows: list[str] = []
-        while match := await _next_match(output):
-            name, number, text = match
-            path = top / name
-            if path == target.path or self.desk.boundary.is_open(path):
-                if len(rows) == _MAX_MATCHES:
-                    return [*rows, f"[Stopped at {_MAX_MATCHES:,} matches. Narrow the search.]"]
-                rows.append(f"{self.desk.label(path)}:{number}:{text}")
-        return rows
+    async def _gather(self, command: list[str], top: Path, target: Target, rows: list[str]) -> None:
+        """Add a command's matches to `rows`, until those are one more than can be shown."""
+        async with self.git.stream(*command, top=top) as output:
+            while len(rows) <= _MAX_MATCHES and (match := await _next_match(output)):
+                name, number, text = match
+                path = top / name
+                if path == target.path or self.desk.policy.may_read(path):
+                    rows.append(f"{self.desk.label(path)}:{number}:{text}")
 
 
 def _expand(pattern: str, folder: Path) -> list[str]:

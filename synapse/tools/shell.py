@@ -37,7 +37,7 @@ class RunCommand(Tool[ShellArguments]):
             raise ToolError("Not run: the command is too long. Put it in a file with write_file.")
         seconds = min(arguments.timeout or _DEFAULT_SECONDS, _MAX_SECONDS)
         run = partial(self._run, arguments.command, seconds)
-        return Action(arguments.command, Effects(executes=True), run)
+        return Action(arguments.command, Effects(command=arguments.command), run)
 
     async def _run(self, command: str, seconds: float) -> Outcome:
         ran = await self.shell.run(command, seconds)

@@ -37,6 +37,8 @@ class WriteFile(Tool[WriteArguments]):
     desk: Desk
 
     def plan(self, arguments: WriteArguments) -> Action:
+        if arguments.path.endswith("/"):
+            raise ToolError("That names a folder. Write a file in it, and the folder is made.")
         target = self.desk.locate(arguments.path)
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
@@ -90,7 +92,7 @@ def _change(
         return Outcome(message, diff=diff(target.name, before or b"", after)[:_MAX_DIFF])
 
     # Nothing is read before approval from a file that needs approval to be read.
-    is_open = all(map(desk.boundary.is_open, target.aliases))
+    is_open = all(map(desk.policy.may_read, target.aliases))
     return Action(target.name, Effects(writes=target.aliases), run, preview if is_open else None)
 
 

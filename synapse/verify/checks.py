@@ -1,7 +1,8 @@
 """`--check`: Synapse runs the user's commands itself, rather than take the model's word."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import Unverified
@@ -11,6 +12,14 @@ from synapse.core.text import count, one_line
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import AuditLog
 
+_MAX_NAMED = 10
+
+
+class Workspace(Protocol):
+    async def check_shell(self) -> Shell: ...
+
+    async def masked_files(self) -> list[str]: ...
+
 
 @dataclass
 class Checks:
@@ -18,8 +27,7 @@ class Checks:
     rounds: int
     """How many times a failure is sent back to the model."""
     timeout: float
-    new_shell: Callable[[], Shell]
-    before_change: Callable[[], Awaitable[None]]
+    workspace: Workspace
     audit: AuditLog
     emit: Emit
     _rounds_used: int = 0
@@ -29,7 +37,12 @@ class Checks:
         failed = [run for run in runs if not run.passed]
         if not failed:
             return None
+        # A test that needs its key file fails here for a reason that its output does not show.
+        names = ", ".join(map(one_line, (await self.workspace.masked_files())[:_MAX_NAMED]))
+        masked = f"In the sandbox these secret files read as a comment: {names}." if names else ""
         if self._rounds_used == self.rounds:
+            if masked:
+                self.emit(Warned(f"{masked} If a check needs one, add --allow 'read_file(PATH)'."))
             first = failed[0]
             raise Unverified(
                 "check_failed",
@@ -44,14 +57,14 @@ class Checks:
             for run in failed
         ]
         advice = "The task is not done. Fix the cause and answer again, or call give_up."
-        return "\n\n".join([*reports, f"{advice} (Round {self._rounds_used} of {self.rounds}.)"])
+        advice += f" (Round {self._rounds_used} of {self.rounds}.)"
+        return "\n\n".join(filter(None, (*reports, masked, advice)))
 
     async def _run(self, command: str) -> CheckFinished:
-        """Run one check in a shell of its own, which the model cannot have prepared."""
-        await self.before_change()
+        shell = await self.workspace.check_shell()
         self.audit.record("check.started", sync=True, command=command)
         self.emit(CheckStarted(command))
-        stopwatch, shell = Stopwatch(), self.new_shell()
+        stopwatch = Stopwatch()
         try:
             ran = await shell.run(command, self.timeout)
         finally:

@@ -12,6 +12,7 @@ from synapse.policy.boundary import Boundary
 from synapse.workspace.files import open_file
 from synapse.workspace.git import Git, GitError
 
+_IGNORE_FILE = ".gitignore"
 _MAX_HASHED = 4 * 2**20
 """A larger untracked file counts as modified once it is written to, even with the same bytes."""
 
@@ -56,8 +57,18 @@ class ChangeTracker:
         return tuple(sorted(found, key=lambda change: change.path))
 
     async def _files(self) -> list[Path]:
-        files = await self._git.files(self._git.root)
-        return [path for path in files if not any(map(path.is_relative_to, self._hidden))]
+        """An ignore file can hide itself with what it hides. Only in a cache is that no news."""
+        files = await self._git.files(self._git.root, f"--exclude=!{_IGNORE_FILE}")
+        folders = {
+            path.parent for path in (*files, *(self._before or ())) if path.name != _IGNORE_FILE
+        }
+        folders |= {parent for folder in folders for parent in folder.parents}
+        caches = await self._git.ignored([path for path in files if path.parent not in folders])
+        return [
+            path
+            for path in files
+            if path not in caches and not any(map(path.is_relative_to, self._hidden))
+        ]
 
     def _name(self, path: Path) -> str:
         return os.fsencode(path.relative_to(self._git.root)).decode(errors="replace")

@@ -7,8 +7,8 @@ borrows only the repository's index, objects and ignore rules.
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,10 @@ from synapse.config.host import Host
 from synapse.core.errors import InvalidError
 from synapse.workspace.files import real
 from synapse.workspace.location import find_program
+from synapse.workspace.processes import kill, spawn
+
+_SECONDS = 60
+"""git waits for ever on an ignore file that a command has replaced with a named pipe."""
 
 
 class GitError(OSError):
@@ -86,11 +90,39 @@ class Git:
         entries = (record.split("\t", 1) for record in staged)
         return {path: info.split()[1] for info, path in entries} | dict.fromkeys(changed)
 
-    async def files(self, folder: Path) -> list[Path]:
+    async def submodules(self) -> list[Path]:
+        if self.repository is None:
+            return []
+        try:
+            staged = await self.records("ls-files", "-z", "--stage", env=self._borrowed())
+        except GitError:  # With a damaged index, git on the host enters none either.
+            return []
+        return [self.root / line.split("\t", 1)[1] for line in staged if line.startswith("160000")]
+
+    async def tracked_but_ignored(self, top: Path, pathspecs: Sequence[str]) -> list[str]:
+        """Files that were committed in spite of an ignore rule, which then does not apply."""
+        if self.repository is None or top != self.root:
+            return []
+        flags = ("-z", "--cached", "--ignored", "--exclude-standard", "--", *pathspecs)
+        try:
+            names = await self.records("ls-files", *flags, env=self._borrowed())
+        except GitError:  # A damaged index must not stop a search.
+            return []
+        return [name for name in names if real(top / name) == top / name and (top / name).is_file()]
+
+    async def ignored(self, paths: Sequence[Path]) -> set[Path]:
+        names = [f"./{path.relative_to(self.root)}" for path in paths]
+        found = [await self.records("check-ignore", "--no-index", name) for name in names]
+        return {path for path, match in zip(paths, found, strict=True) if match}
+
+    async def files(self, folder: Path, *more_rules: str) -> list[Path]:
         """The files under `folder` that are not ignored, or all if the folder itself is."""
         top, rules = await self.search_scope(folder)
         scope = f":(literal){folder.relative_to(top)}"
-        found = []
+        found = (
+            [top / name for name in await self.tracked_but_ignored(top, [scope])] if rules else []
+        )
+        rules += more_rules
         for name in await self.records("ls-files", "-z", "--others", *rules, "--", scope, top=top):
             if not name.endswith("/"):
                 found.append(top / name)
@@ -100,10 +132,7 @@ class Git:
 
     async def search_scope(self, path: Path) -> tuple[Path, tuple[str, ...]]:
         """The work tree to search `path` from, and the ignore flags to search it with."""
-        if path != self.root and (
-            not path.is_relative_to(self.root)
-            or await self.records("check-ignore", "--no-index", f"./{path.relative_to(self.root)}")
-        ):
+        if path != self.root and (not path.is_relative_to(self.root) or await self.ignored([path])):
             return (path if path.is_dir() else path.parent), ()
         nested = (p for p in (path, *path.parents) if p == self.root or os.path.exists(p / ".git"))
         return next(nested), ("--exclude-standard",)
@@ -117,8 +146,11 @@ class Git:
     async def records(
         self, *arguments: str, top: Path | None = None, env: Mapping[str, str] | None = None
     ) -> list[str]:
-        async with self.stream(*arguments, top=top, env=env) as output:
-            data = await output.read()
+        try:
+            async with asyncio.timeout(_SECONDS), self.stream(*arguments, top=top, env=env) as out:
+                data = await out.read()
+        except TimeoutError:
+            raise GitError(f"git {arguments[0]} did not finish in {_SECONDS} s") from None
         return [os.fsdecode(record) for record in data.split(b"\0") if record]
 
     @asynccontextmanager
@@ -127,7 +159,7 @@ class Git:
     ) -> AsyncIterator[asyncio.StreamReader]:
         """A command's output. Leaving the block before its end stops the command."""
         top = top or self.root
-        process = await asyncio.create_subprocess_exec(
+        process = await spawn(
             self._program,
             *arguments,
             cwd=top,
@@ -135,7 +167,6 @@ class Git:
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is ours to handle.
         )
         assert process.stdout is not None
         assert process.stderr is not None
@@ -144,8 +175,7 @@ class Git:
             yield process.stdout
         finally:
             if not process.stdout.at_eof():
-                with suppress(ProcessLookupError):
-                    process.kill()
+                kill(process)
                 await process.stdout.read()
             await asyncio.gather(process.wait(), complaint)
         if (process.returncode or 0) > 1:  # 1 means that nothing matched.

@@ -111,3 +111,10 @@ def test_output_does_not_follow_a_link_that_the_model_planted(
     assert synapse.exec("go", "-o", "out/answer", mode="auto").exit_code == code
     assert model.results == ["[exit code 0]"]
     assert not (tmp_path / "answer").exists()
+
+
+@pytest.mark.parametrize("flags", [["-o", "out", "--nonsense"], ["--output=out", "-C", "missing"]])
+def test_bad_usage_does_not_leave_an_earlier_result_in_the_output_file(synapse, repo, flags):
+    (repo / "out").write_text('{"status": "completed"}')
+    ran = synapse.run("exec", "go", "--json", *flags)
+    assert (ran.code, (repo / "out").read_text()) == (2, ran.stdout)

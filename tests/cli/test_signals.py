@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from harness import alive, call, http, marker, wait_until
+from harness import alive, call, http, marker, say, wait_until
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -49,3 +49,20 @@ def test_a_signal_cuts_a_wait_for_a_retry_short(synapse, model):
     process.terminate()
     assert json.loads(process.communicate()[0])["exit_code"] == 143
     assert len(model.requests) == 1
+
+
+def test_a_named_pipe_in_place_of_an_ignore_file_cannot_hold_up_the_end(synapse, model):
+    model.script(call("shell", command="mkfifo .gitignore; touch busy; sleep 600"))
+    process = synapse.start("exec", "go", "--permission-mode", "auto", "--json")
+    wait_until((synapse.cwd / "busy").exists)
+    process.terminate()
+    result = json.loads(process.communicate()[0])
+    assert (result["exit_code"], "could not be listed" in result["warnings"][0]) == (143, True)
+
+
+def test_a_signal_ends_a_run_whose_reader_has_stopped_reading(synapse, model):
+    model.script(say("x" * 2**20))
+    process = synapse.start("exec", "go", "-q")
+    process.stdout.read(1)
+    process.terminate()
+    assert process.wait() == 143

@@ -11,11 +11,11 @@ def write_config(synapse, data):
 )
 def test_the_mode_is_set_by_any_of_its_names(synapse, name, mode):
     assert synapse.json("permissions", "set", name) == {"mode": mode}
-    assert synapse.json("permissions", "show") == synapse.json("permissions") == {"mode": mode}
+    assert synapse.json("permissions", "show")["mode"] == synapse.json("permissions")["mode"] == mode
 
 
 def test_runs_use_the_saved_mode_unless_a_flag_says_otherwise(synapse, bubblewrap):
-    assert synapse.json("permissions") == {"mode": "ask"}
+    assert synapse.json("permissions")["mode"] == "ask"
     synapse.run("permissions", "set", "auto")
     synapse.play(mode=None)
     assert synapse.result.sandbox == "bubblewrap"
@@ -33,7 +33,7 @@ def test_twenty_writers_of_the_config_are_all_kept(synapse, model):
 
 def test_a_bom_crlf_and_blank_lines_change_nothing(synapse):
     write_config(synapse, '\ufeff\r\n# режим\r\n[permissions]\r\n\r\nmode = "auto"'.encode())
-    assert synapse.json("permissions") == {"mode": "auto"}
+    assert synapse.json("permissions")["mode"] == "auto"
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import git, marker
+from harness import call, git, marker, say
 
 
 @pytest.fixture(params=["auto", "full-access"])
@@ -139,3 +139,20 @@ def test_a_data_directory_inside_the_workspace_stays_hidden(synapse, repo):
     assert all(text.endswith("[exit code 1]") for text in told[1:])
     assert (data / "logs" / "audit.jsonl").exists()
     assert synapse.result.changes == []
+
+
+def test_no_nested_repository_is_left_for_git_on_the_host_to_enter(synapse, repo):
+    commit = git(repo, "rev-parse", "HEAD").strip()
+    for name in ("empty", "missing"):
+        git(repo, "update-index", "--add", "--cacheinfo", f"160000,{commit},{name}")
+    (repo / "empty").mkdir()
+    told = synapse.shell("git init -q empty", "git init -q missing; git init -q node_modules/a")
+    assert "Read-only" in told[0]
+    assert list(repo.rglob(".git")) == [repo / ".git"]
+    assert len(synapse.result.warnings) == 2
+
+
+def test_a_repository_that_an_approved_command_made_is_left_alone(synapse, model, repo):
+    model.script(say("Done."), call("shell", command="git init -q sub"), say("Done."))
+    assert synapse.exec("go", "--allow", "shell", "--check", "test -d sub/.git").exit_code == 0
+    assert (repo / "sub" / ".git").is_dir()

@@ -80,3 +80,15 @@ def test_mistakes_are_explained(synapse):
     assert "backslash" in regex
     assert "Did you mean vendor?" in path
     assert "relative" in pattern
+
+
+def test_a_tracked_file_is_found_in_spite_of_an_ignore_rule(synapse, repo):
+    (repo / "build" / "kept.py").write_text("pin\n")
+    (repo / "build" / "other.py").write_text("pin\n")
+    git(repo, "init", "-q")
+    git(repo, "add", "-f", "build/kept.py")
+    assert synapse.play(
+        call("glob", pattern="build/*"),
+        call("grep", pattern="pin"),
+        call("grep", pattern="pin", include="*.ts"),
+    ) == ["build/kept.py", "build/kept.py:1:pin", "No matches."]

@@ -98,3 +98,9 @@ def test_a_shell_that_was_killed_is_replaced(synapse):
     told = synapse.shell("kill -9 $PPID", "echo back", mode="full-access")
     assert "The shell died" in told[0]
     assert told[1] == "back\n[exit code 0]"
+
+
+def test_a_working_directory_that_is_made_anew_is_used(synapse, repo):
+    (repo / "build").mkdir()
+    told = synapse.shell("cd ..; rmdir build; mkdir build", "touch a", flags=["-C", "build"])
+    assert (told[1], (repo / "build" / "a").exists()) == ("[exit code 0]", True)

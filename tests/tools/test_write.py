@@ -114,3 +114,8 @@ def test_replacement_characters_are_not_written_over_latin_1(synapse, repo):
 
 def test_editing_a_missing_file_suggests_the_real_one(synapse):
     assert "Did you mean README.md?" in synapse.play(edit("a", "b", path="READM.md"))[0]
+
+
+def test_a_folders_name_does_not_become_a_file(synapse, repo):
+    assert "folder" in synapse.play(call("write_file", path="new/", content=""))[0]
+    assert not (repo / "new").exists()

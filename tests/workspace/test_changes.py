@@ -30,3 +30,11 @@ def test_changes_are_the_runs_own_by_whatever_means(synapse, repo, kind):
 def test_ignoring_a_file_does_not_hide_a_change_to_it(synapse):
     synapse.shell("echo README.md > .gitignore; echo more >> README.md")
     assert {"path": "README.md", "kind": "modified"} in synapse.result.changes
+
+
+def test_an_ignore_file_that_hides_itself_is_reported_except_in_a_new_cache(synapse, repo):
+    (repo / "tests").mkdir()
+    (repo / "tests" / "test_a.py").touch()
+    hide = "echo '*' > {}/.gitignore"
+    synapse.shell(hide.format("tests"), "mkdir cache; touch cache/a", hide.format("cache"))
+    assert synapse.result.changes == [{"path": "tests/.gitignore", "kind": "added"}]

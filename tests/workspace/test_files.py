@@ -9,7 +9,8 @@ from harness import call
 from synapse.core.modes import Mode
 from synapse.core.redaction import Redactor
 from synapse.policy.boundary import Boundary
-from synapse.policy.decisions import Effects, decide
+from synapse.policy.decisions import Effects, Policy
+from synapse.policy.rules import Rules
 from synapse.tools.desk import Desk
 from synapse.workspace.files import open_file, write_file
 
@@ -70,8 +71,9 @@ def test_no_path_that_policy_allows_writes_outside(tmp_path_factory, parts):
     for name, target in {"up": "..", "out": base, "dangling": "../new", "loop": "loop"}.items():
         (root / name).symlink_to(target)
     boundary = Boundary(root)
-    target = Desk(root, boundary, Redactor()).locate("./" + "/".join(parts))
-    if decide(Effects(writes=target.aliases), Mode.AUTO, boundary).verdict == "allow":
+    policy = Policy(Mode.AUTO, boundary, Rules())
+    target = Desk(root, policy, Redactor()).locate("./" + "/".join(parts))
+    if policy.decide("write_file", Effects(writes=target.aliases)).verdict == "allow":
         with suppress(OSError):
             write_file(target.path, b"x")
     assert os.listdir(base) == ["root"]

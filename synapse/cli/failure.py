@@ -1,0 +1,44 @@
+"""Reports an error in the form that was asked for, even if the flags could not be parsed."""
+
+import itertools
+import re
+from contextlib import suppress
+from pathlib import Path
+
+from synapse.cli import output
+from synapse.core.errors import SynapseError
+from synapse.core.result import RunResult
+
+
+def fail(error: SynapseError, command: str | None, arguments: list[str]) -> int:
+    output.complain(error.message, error.hint, error)
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    result = RunResult().failed(error)
+    with suppress(OSError):
+        if command in ("exec", "demo"):
+            _report_run(result, flags)
+        elif "--json" in flags:
+            output.write(output.STDOUT, output.json_line({"error": result.to_json()["error"]}))
+    return error.exit_code
+
+
+def _report_run(result: RunResult, flags: list[str]) -> None:
+    from synapse.cli.report import Report
+    from synapse.config.host import Host
+
+    report = Report("jsonl" if "--jsonl" in flags else "json" if "--json" in flags else "text")
+    # A file left from an earlier run would be read as this one's result.
+    if copy := _value_of(flags, "-o", "--output"):
+        with suppress(SynapseError):
+            caller = host = Host.current()
+            with suppress(SynapseError):
+                host = caller.moved_to(Path(_value_of(flags, "-C", "--cd") or "."))
+            report.copy_to(caller.cwd / copy, host)
+    report.finish(result)
+
+
+def _value_of(flags: list[str], short: str, long: str) -> str | None:
+    words = [word for flag in flags for word in re.split(f"(?<=^{long})=", flag)]
+    pairs = itertools.pairwise(words)
+    values = [value for flag, value in pairs if flag in (short, long) and value[:1] != "-"]
+    return values[-1] if values else None

@@ -1,0 +1,36 @@
+"""Changing the saved rules: what the `permissions` commands do."""
+
+from typing import Literal
+
+from synapse.config import settings
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError
+from synapse.policy.rules import Rule
+
+Verdict = Literal["deny", "ask", "allow"]
+VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
+
+
+def add_rule(host: Host, verdict: Verdict, text: str) -> list[str]:
+    """Save a rule beside the others. Returns a warning if a stricter copy of it wins."""
+    rule = str(Rule.parse(text))
+    with settings.editing(host.config_file) as config:
+        lists = {name: getattr(config.permissions, name) for name in VERDICTS}
+        setattr(config.permissions, verdict, list(dict.fromkeys([*lists[verdict], rule])))
+    stricter = [name for name in VERDICTS[: VERDICTS.index(verdict)] if rule in lists[name]]
+    return [
+        f"{rule} is also among the {name} rules, which win. Remove it first to loosen it."
+        for name in stricter[:1]
+    ]
+
+
+def remove_rule(host: Host, text: str) -> None:
+    rule = str(Rule.parse(text))
+    with settings.editing(host.config_file) as config:
+        lists = {name: getattr(config.permissions, name) for name in VERDICTS}
+        if not any(rule in rules for rules in lists.values()):
+            raise InvalidError(
+                "usage", f"The rule {rule} is not saved.", hint="See: synapse permissions show"
+            )
+        for name, rules in lists.items():
+            setattr(config.permissions, name, [other for other in rules if other != rule])

@@ -1,0 +1,39 @@
+"""A repository's `.synapse/config.toml`. It is untrusted, so it has only keys that tighten."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from synapse.config.fields import Command, PathGlob, RuleText
+from synapse.config.host import Host
+from synapse.config.settings import CONFIG_VERSION, Section, read_toml, unreadable
+
+FILE = Path(".synapse", "config.toml")
+_ONLY_TIGHTENS = "a project can set only checks, permissions.deny, permissions.protect and limits"
+
+
+class ProjectPermissions(Section):
+    deny: list[RuleText] = []
+    protect: list[PathGlob] = []
+
+
+class ProjectLimits(Section):
+    max_turns: Annotated[int, Field(ge=1)] | None = None
+    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+
+
+class Project(Section):
+    version: int = CONFIG_VERSION
+    checks: list[Command] = []
+    permissions: ProjectPermissions = Field(default_factory=ProjectPermissions.model_construct)
+    limits: ProjectLimits = Field(default_factory=ProjectLimits.model_construct)
+
+
+def load(host: Host, root: Path) -> Project:
+    path = root / FILE
+    if root == host.home or path.parent.resolve() == host.data_dir:  # That is the user's own.
+        return Project.model_construct()
+    if path.exists() and not (path.is_file() and path.resolve().is_relative_to(root)):
+        raise unreadable(path, "it must be a file inside the workspace")
+    return read_toml(path, Project, unknown=f"unknown key; {_ONLY_TIGHTENS}")

@@ -1,0 +1,53 @@
+"""Questions about what a run would do, answered by the code that a run uses."""
+
+import json
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import asdict
+
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError, ToolError
+from synapse.core.messages import Json
+from synapse.core.redaction import Redactor
+from synapse.policy.decisions import Effects
+from synapse.policy.rules import Rule
+from synapse.runtime.assembly import toolbox
+from synapse.runtime.options import RunOptions
+from synapse.runtime.site import Backends, Site, open_site
+from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.workshop import Workshop
+from synapse.workspace.files import real
+
+
+@asynccontextmanager
+async def visiting(host: Host, options: RunOptions) -> AsyncIterator[Site]:
+    """The site that a run with these options would have. Nothing is left in the data directory."""
+    terms = settle(host, options)
+    refuse_unfit_workspace(host, terms)
+    async with AsyncExitStack() as stack:
+        folder = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="synapse-"))) / "run"
+        yield await open_site(host, terms, folder, Redactor(), stack)
+
+
+async def explain(host: Host, options: RunOptions, name: str, argument: str | None) -> Json:
+    """The decision on a call of the tool `name`. Nothing is run."""
+    Rule.parse(name)
+    async with visiting(host, options) as site:
+        workshop = Workshop(site, Backends(None, None, None))
+        await workshop.before_call()
+        effects = Effects()
+        if tool := toolbox(workshop).get(name):
+            try:
+                effects = tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects
+            except ToolError as error:
+                raise InvalidError("usage", str(error)) from None
+        decision = asdict(site.policy.decide(name, effects))
+    verdict = decision.pop("verdict")
+    return {
+        "tool": name,
+        "argument": argument,
+        "mode": site.terms.mode,
+        "decision": verdict,
+        **decision,
+    }

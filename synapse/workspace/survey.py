@@ -1,0 +1,66 @@
+"""One walk through the workspace, for the files that the boundary knows only by name."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from synapse.policy.boundary import Boundary, Zone, is_secret_name
+from synapse.workspace.files import real
+
+
+@dataclass(frozen=True)
+class Findings:
+    secrets: frozenset[Path]
+    """Real paths, so the target of a link that is named like a secret too."""
+    repositories: frozenset[Path]
+    """Every entry that is named `.git`."""
+    protected: frozenset[Path]
+    """The outermost entries that a protecting glob names."""
+
+
+class Survey:
+    """Taken once, before the agent's first call, so that no later name or link can sway it."""
+
+    def __init__(self, boundary: Boundary) -> None:
+        self._boundary = boundary
+        self._first: asyncio.Task[Findings] | None = None
+
+    async def first(self) -> Findings:
+        self._first = self._first or asyncio.create_task(self.now())
+        findings = await asyncio.shield(self._first)
+        self._boundary.linked_secrets.update(findings.secrets)
+        return findings
+
+    async def now(self) -> Findings:
+        return await asyncio.to_thread(self._take)
+
+    def _take(self) -> Findings:
+        boundary = self._boundary
+        secrets, repositories, protected = set[Path](), set[Path](), set[Path]()
+        for entry in walk(boundary.roots, closed=boundary.hidden):
+            if entry.name == ".git":
+                repositories.add(Path(entry.path))
+            elif is_secret_name(entry.name) and os.path.isfile(entry.path):
+                is_secret = boundary.zone(Path(entry.path)) is Zone.SECRET
+                secrets |= {real(entry.path)} if is_secret else set()
+            if boundary.protected_globs and boundary.protects(path := Path(entry.path)):
+                protected |= {path} if protected.isdisjoint(path.parents) else set()
+        inside = {path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)}
+        return Findings(frozenset(inside), frozenset(repositories), frozenset(protected))
+
+
+def walk(tops: Iterable[Path], closed: Iterable[Path] = ()) -> Iterator[os.DirEntry[str]]:
+    """Every entry below `tops`, parents first. Links, `.git` and `closed` are not entered."""
+    folders, skipped = list(map(str, tops)), set(map(str, closed))
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    yield entry
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    if is_folder and entry.name != ".git" and entry.path not in skipped:
+                        folders.append(entry.path)
+        except OSError:
+            continue

@@ -1,0 +1,63 @@
+"""Which files are secret is settled before the first call, and no later move changes it."""
+
+import os
+
+from harness import call, say
+
+
+def test_a_new_link_cannot_mask_a_failing_test_from_its_check(synapse, model, repo):
+    (repo / "test.sh").write_text("exit 1\n")
+    model.script(call("shell", command="ln -s test.sh x.key"), say("Done."))
+    assert synapse.exec("go", "--check", "sh test.sh", mode="auto").exit_code == 3
+
+
+def test_a_secrets_folder_cannot_be_moved_but_can_be_worked_in(synapse, repo):
+    (repo / "a" / "config").mkdir(parents=True)
+    (repo / "a" / "config" / ".env").write_text("canary")
+    told = synapse.play(
+        call("shell", command="mv a/config node_modules || mv a node_modules"),
+        call("grep", pattern="can.ry"),
+        call("shell", command='python3 -c \'import os; os.rename("README.md", "a/config/b")\''),
+        flags=["--check", "! grep -r canary ."],
+    )
+    assert told[0].endswith("[exit code 1]")
+    assert told[1:] == ["No matches.", "[exit code 0]"]
+
+
+def test_the_target_of_a_secret_link_is_secret_too(synapse, repo):
+    (repo / "production").write_text("canary")
+    (repo / ".env").symlink_to("production")
+    told = synapse.play(
+        call("read_file", path="production"),
+        call("shell", command="rm .env; cat production"),
+        call("grep", pattern="can.ry"),
+        call("read_file", path="production"),
+    )
+    assert "canary" not in "".join(told)
+
+
+def test_a_key_that_the_run_made_can_be_used_by_its_check(synapse):
+    synapse.shell("echo made > test.key", flags=["--check", "grep made test.key"])
+    assert synapse.result.checks[0]["passed"]
+
+
+def test_a_failed_check_names_the_masked_files_and_an_allow_rule_opens_one(synapse, model, repo):
+    for name in ("server.key", ".env"):
+        (repo / name).write_text("canary")
+    check = ["--check", "grep canary server.key && ! grep canary .env"]
+    model.script(say("Done."))
+    result = synapse.exec("go", *check, "--allow", "read_file(**)", mode="auto")
+    assert result.exit_code == 3
+    assert ".env, server.key" in result.warnings[0]
+    assert "server.key." in model.requests[1].last_message
+    opened = [*check, "--allow", "read_file(server.key)"]
+    assert synapse.play(call("read_file", path="server.key"), flags=opened) == ["1\tcanary"]
+
+
+def test_secrets_beside_the_scripts_on_path_are_masked(synapse):
+    scripts = synapse.home / "scripts"
+    for name in (".env", "deploy/id_rsa", ".git/config", "tool"):
+        (scripts / name).parent.mkdir(parents=True, exist_ok=True)
+        (scripts / name).write_text("canary")
+    synapse.env["PATH"] += os.pathsep + str(scripts)
+    assert synapse.shell("cd ~/scripts; grep -rl canary .") == ["./tool\n[exit code 0]"]
