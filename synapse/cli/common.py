@@ -1,10 +1,17 @@
 """What every command module needs from Typer."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+ProviderFlag = Annotated[
+    str | None, typer.Option("--provider", metavar="NAME", help="Use this provider or preset.")
+]
+ModelFlag = Annotated[
+    str | None, typer.Option("-m", "--model", metavar="ID", help="Use this model.")
+]
 
 
 def new_app(description: str) -> typer.Typer:
@@ -14,3 +21,12 @@ def new_app(description: str) -> typer.Typer:
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
+
+
+def only_command(
+    description: str, epilog: str | None = None
+) -> tuple[typer.Typer, Callable[[Any], None]]:
+    """An app without subcommands, and the decorator for its one function."""
+    app = new_app(description)
+    settings = app.info.context_settings
+    return app, app.command(help=description, epilog=epilog, context_settings=settings)

@@ -4,12 +4,14 @@ from typing import Annotated
 
 from typer import Option
 
-from synapse.cli.common import JsonFlag, new_app
+from synapse.cli.common import JsonFlag, only_command
 
-app = new_app("Watch a scripted model repair a small project. It needs no key and no network.")
+app, command = only_command(
+    "Watch a scripted model repair a small project. It needs no key and no network."
+)
 
 
-@app.command(help=app.info.help, context_settings=app.info.context_settings)
+@command
 def demo(
     live: Annotated[
         bool, Option("--live", help="Use your configured model instead. This spends tokens.")

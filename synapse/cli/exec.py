@@ -7,9 +7,13 @@ from typing import Annotated, Literal
 from typer import Argument, BadParameter, Option
 
 from synapse.cli import authority
-from synapse.cli.common import new_app
+from synapse.cli.common import ModelFlag, ProviderFlag, only_command
 
-app = new_app("Carry out a task. The exit code says whether it was verified.")
+app, command = only_command(
+    "Carry out a task. The exit code says whether it was verified.",
+    epilog="Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, "
+    "75 provider unavailable, 130 or 143 interrupted.",
+)
 
 
 def _seconds(value: float | None) -> float | None:
@@ -25,12 +29,7 @@ def _commands(values: list[str] | None) -> list[str] | None:
     return values
 
 
-@app.command(
-    help=app.info.help,
-    epilog="Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, "
-    "75 provider unavailable, 130 or 143 interrupted.",
-    context_settings=app.info.context_settings,
-)
+@command
 def execute(
     prompt: Annotated[
         list[str] | None,
@@ -46,12 +45,8 @@ def execute(
     cd: Annotated[
         Path | None, Option("-C", "--cd", metavar="DIR", help="Work in this directory.")
     ] = None,
-    provider: Annotated[
-        str | None, Option(metavar="NAME", help="Use this provider or preset.")
-    ] = None,
-    model: Annotated[
-        str | None, Option("-m", "--model", metavar="ID", help="Use this model.")
-    ] = None,
+    provider: ProviderFlag = None,
+    model: ModelFlag = None,
     effort: Annotated[
         Literal["off", "low", "medium", "high", "xhigh", "max"] | None,
         Option(help="How much the model reasons."),

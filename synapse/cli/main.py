@@ -6,11 +6,14 @@ import re
 import signal
 import sys
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from synapse import __version__
 
-COMMANDS = ("exec", "demo", "provider", "permissions")
+COMMANDS = (
+    *("exec", "demo", "onboard", "init", "doctor"),
+    *("provider", "permissions", "config", "completion"),
+)
 """Each is a module here that holds a Typer `app`."""
 
 
@@ -55,27 +58,40 @@ def route(arguments: list[str]) -> tuple[str | None, list[str]]:
 def _run(command: str | None, arguments: list[str]) -> int:
     import typer
 
-    from synapse.cli.common import new_app
     from synapse.core.errors import InvalidError
 
-    name = f"synapse {command}" if command else "synapse"
-    if command is None:
-        app = new_app('A headless coding agent. `synapse "a task"` is short for `synapse exec`.')
-        for other in COMMANDS:
-            group = import_module(f"synapse.cli.{other}").app
-            app.add_typer(group, name=other)
-    elif command in COMMANDS:
-        app = import_module(f"synapse.cli.{command}").app
-    else:
-        raise InvalidError("usage", f"There is no command {command!r}.", hint=_suggest(command))
+    if instruction := os.environ.get("_SYNAPSE_COMPLETE"):
+        from synapse.cli import completion
+
+        return completion.answer(_load(None), instruction)
+    if command not in (None, *COMMANDS):
+        raise InvalidError(
+            "usage", f"There is no command {command!r}.", hint=_suggest(command or "")
+        )
+    name, loaded = f"synapse {command}" if command else "synapse", _load(command)
     if command != "exec":  # It has more to import, and does this itself.
         gc.enable()
     try:
-        return int(typer.main.get_command(app).main(arguments, name, standalone_mode=False) or 0)
+        return int(loaded.main(arguments, name, standalone_mode=False) or 0)
     except typer.TyperException as error:
         raise InvalidError("usage", error.format_message(), hint=f"See: {name} --help") from None
     except SystemExit:  # Typer's answer to a closed stdout.
         raise BrokenPipeError from None
+
+
+def _load(command: str | None) -> Any:
+    """One command, or for None the group of them all."""
+    import typer
+
+    if command:
+        loaded = typer.main.get_command(import_module(f"synapse.cli.{command}").app)
+        loaded.name = command
+        return loaded
+    return typer.core.TyperGroup(
+        commands={name: _load(name) for name in COMMANDS},
+        help='A headless coding agent. `synapse "a task"` is short for `synapse exec`.',
+        rich_markup_mode=None,
+    )
 
 
 def _fail(error: Exception, command: str | None, arguments: list[str]) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -9,6 +10,7 @@ from pydantic import AfterValidator, Field
 
 from synapse.core.errors import InvalidError
 from synapse.policy import paths
+from synapse.policy.network import HostRule
 from synapse.policy.rules import Rule
 
 VARIABLE_IN_HEADER = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
@@ -19,7 +21,7 @@ def is_secret_name(name: str) -> bool:
     return bool(re.search("auth|key|token|secret|passw|cookie|credential", name, re.IGNORECASE))
 
 
-def _url(url: str) -> str:
+def _exact_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("it must start with http:// or https:// and name a host")
@@ -31,6 +33,11 @@ def _url(url: str) -> str:
         raise ValueError("it must not hold a user name, password or key")
     if not url.isprintable() or " " in url:
         raise ValueError("it must not hold spaces or control characters")
+    return url
+
+
+def _url(url: str) -> str:
+    parts = urlsplit(_exact_url(url))
     # People paste the whole address of the endpoint as often as its base.
     path = re.sub("/(chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
     return parts._replace(path=path, fragment="").geturl()
@@ -73,19 +80,14 @@ def _models(models: list[str]) -> list[str]:
     return [_model(model) for model in models if model.strip()]
 
 
-def _rule(text: str) -> str:
-    try:
-        return str(Rule.parse(text))
-    except InvalidError as error:
-        raise ValueError(f"{error.message} {error.hint or ''}".rstrip(". ")) from None
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    def check(text: str) -> str:
+        try:
+            return str(parse(text))
+        except InvalidError as error:
+            raise ValueError(f"{error.message} {error.hint or ''}".rstrip(". ")) from None
 
-
-def _path_glob(glob: str) -> str:
-    try:
-        paths.compiled(glob)
-    except InvalidError as error:
-        raise ValueError(error.message.rstrip(".")) from None
-    return glob
+    return AfterValidator(check)
 
 
 def _command(command: str) -> str:
@@ -94,9 +96,11 @@ def _command(command: str) -> str:
     return command
 
 
-RuleText = Annotated[str, AfterValidator(_rule)]
-PathGlob = Annotated[str, AfterValidator(_path_glob)]
+RuleText = Annotated[str, _parsed_by(Rule.parse)]
+HostText = Annotated[str, _parsed_by(HostRule.parse)]
+PathGlob = Annotated[str, _parsed_by(paths.checked)]
 Command = Annotated[str, AfterValidator(_command)]
+ExactUrl = Annotated[str, AfterValidator(_exact_url)]
 Url = Annotated[str, AfterValidator(_url)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Model = Annotated[str, AfterValidator(_model)]

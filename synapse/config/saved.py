@@ -23,6 +23,7 @@ from synapse.config.providers import check_secret, find_key, split_fallback
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
+from synapse.core.modes import Mode
 
 _FLAGS = {key: "--" + key.replace("_", "-") for key in ProviderSettings.model_fields} | {
     "headers": "--header",
@@ -39,11 +40,12 @@ class Changes:
     key: str | None = field(default=None, repr=False)
 
 
-def save(host: Host, name: str, changes: Changes) -> Json:
-    """Add or change a provider, and make it the active one."""
+def save(host: Host, name: str, changes: Changes, mode: Mode | None = None) -> Json:
+    """Add or change a provider, and make it the active one. `mode` is saved with it."""
     keys = Keys(host)
     with config.editing(host.config_file) as settings:
         notes = apply(host, settings, keys, name, changes)
+        settings.permissions.mode = mode or settings.permissions.mode
     return _as_saved(host, settings, keys, canonical(name), notes)
 
 
@@ -82,7 +84,15 @@ def remove(host: Host, name: str) -> Json:
     return {"removed": name, "active": settings.provider, "warnings": notes}
 
 
-def apply(host: Host, settings: Settings, keys: Keys, name: str, changes: Changes) -> list[str]:
+def apply(
+    host: Host,
+    settings: Settings,
+    keys: Keys,
+    name: str,
+    changes: Changes,
+    *,
+    touch_secrets: bool = True,
+) -> list[str]:
     """Change `settings` and the stored secrets, and say what the user may not expect.
 
     All that can be refused is refused before any secret is touched.
@@ -108,6 +118,8 @@ def apply(host: Host, settings: Settings, keys: Keys, name: str, changes: Change
     settings.provider = name
     after = layered(host, settings, name, [])
     _refuse_incomplete(after, secrets)
+    if not touch_secrets:
+        return []
 
     url, stored = after.values.base_url or "", settings.providers[name]
     if secrets:

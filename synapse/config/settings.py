@@ -6,9 +6,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from synapse.config.fields import Headers, JsonFields, Model, Models, Price, RuleText, Url, Variable
+from synapse.config.fields import (
+    Command,
+    ExactUrl,
+    Headers,
+    HostText,
+    JsonFields,
+    Model,
+    Models,
+    Price,
+    RuleText,
+    Url,
+    Variable,
+)
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
@@ -60,11 +72,34 @@ class PermissionSettings(Section):
     allow: list[RuleText] = []
 
 
+class NetworkSettings(Section):
+    allow: list[HostText] = []
+
+
+class McpServer(Section):
+    """A program to start, or an address. A value may hold `${VARIABLE}`."""
+
+    command: Command | None = None
+    args: list[str] = []
+    env: dict[str, str] = {}
+    cwd: str | None = None
+    url: ExactUrl | None = None
+    headers: Headers = {}
+
+    @model_validator(mode="after")
+    def _has_one_transport(self) -> "McpServer":
+        if (self.command is None) == (self.url is None):
+            raise ValueError("it needs either a command or a url")
+        return self
+
+
 class Settings(Section):
     version: int = CONFIG_VERSION
     provider: str | None = None
     permissions: PermissionSettings = Field(default_factory=PermissionSettings.model_construct)
+    network: NetworkSettings = Field(default_factory=NetworkSettings.model_construct)
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
+    mcp: dict[str, McpServer] = Field(default_factory=dict)
 
 
 def first_problem(error: ValidationError, unknown: str = "unknown key") -> tuple[str, str]:

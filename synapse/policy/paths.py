@@ -12,7 +12,7 @@ _MAX_ALTERNATIVES = 200
 
 def matches(glob: str, path: Path, roots: Sequence[Path], *, any_case: bool = False) -> bool:
     """Whether `glob` names `path` or a folder above it. A bare name matches at any depth."""
-    pattern = compiled(glob, any_case)
+    pattern = _compiled(glob, any_case)
     names = [str(path.relative_to(root)) for root in roots if path.is_relative_to(root)]
     names += [str(path)[1:]] if glob.startswith("/") else []
     return any(map(pattern.match, names))
@@ -21,11 +21,17 @@ def matches(glob: str, path: Path, roots: Sequence[Path], *, any_case: bool = Fa
 def names_the_file(glob: str, path: Path) -> bool:
     """Whether the last part of `glob` is about the file's own name, as `*.key` is and `*` not."""
     last = glob.rpartition("/")[2]
-    return bool(last.strip("*?")) and bool(compiled(last).match(path.name))
+    return bool(last.strip("*?")) and bool(_compiled(last).match(path.name))
+
+
+def checked(glob: str) -> str:
+    """`glob`, or an error if it could never name anything."""
+    _compiled(glob)
+    return glob
 
 
 @cache
-def compiled(glob: str, any_case: bool = False) -> re.Pattern[str]:
+def _compiled(glob: str, any_case: bool = False) -> re.Pattern[str]:
     import bracex
     from wcmatch import glob as wildcards
 

@@ -41,7 +41,7 @@ class Rule:
             hint = f"Did you mean {close[0]}?" if close else f"The tools: {', '.join(TOOLS)}."
             raise InvalidError("usage", f"The rule {text!r} names no tool.", hint=hint)
         if rule.pattern and rule.tool in (*READERS, *WRITERS):
-            paths.compiled(rule.pattern)
+            paths.checked(rule.pattern)
         return rule
 
     def __str__(self) -> str:

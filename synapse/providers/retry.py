@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from synapse.config.host import Host
 from synapse.providers.failures import Failure
 
+VARIABLES = {
+    "retries": "SYNAPSE_RETRIES",
+    "rate_limit_retries": "SYNAPSE_RATE_LIMIT_RETRIES",
+    "idle_timeout": "SYNAPSE_IDLE_TIMEOUT",
+}
 LONGEST_WAIT = 120
 """A server that asks for more seconds than this is down, as far as a CI job is concerned."""
 
@@ -20,9 +25,9 @@ class RetryPolicy:
     @classmethod
     def from_environment(cls, host: Host) -> "RetryPolicy":
         return cls(
-            host.integer("SYNAPSE_RETRIES", 4, minimum=0),
-            host.integer("SYNAPSE_RATE_LIMIT_RETRIES", 8, minimum=-1),
-            host.integer("SYNAPSE_IDLE_TIMEOUT", 300, minimum=1),
+            host.integer(VARIABLES["retries"], 4, minimum=0),
+            host.integer(VARIABLES["rate_limit_retries"], 8, minimum=-1),
+            host.integer(VARIABLES["idle_timeout"], 300, minimum=1),
         )
 
     def delay(self, failures: list[Failure]) -> float | None:

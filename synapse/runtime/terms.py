@@ -34,8 +34,6 @@ def settle(host: Host, options: RunOptions) -> Terms:
     root = find_root(host.cwd)
     user, own = settings.load(host.config_file), project.load(host, root)
     saved = user.permissions
-    for glob in options.protect:
-        paths.compiled(glob)
     return Terms(
         root,
         user,
@@ -47,7 +45,9 @@ def settle(host: Host, options: RunOptions) -> Terms:
             ask=saved.ask,
             allow=(*options.allow, *saved.allow),
         ),
-        protect=tuple(dict.fromkeys((*options.protect, *own.permissions.protect))),
+        protect=tuple(
+            dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
+        ),
         checks=tuple(dict.fromkeys((*options.checks, *own.checks))),
         max_turns=options.max_turns or min(MAX_TURNS, own.limits.max_turns or MAX_TURNS),
         timeout=options.timeout or own.limits.timeout,

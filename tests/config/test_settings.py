@@ -11,7 +11,9 @@ def write_config(synapse, data):
 )
 def test_the_mode_is_set_by_any_of_its_names(synapse, name, mode):
     assert synapse.json("permissions", "set", name) == {"mode": mode}
-    assert synapse.json("permissions", "show")["mode"] == synapse.json("permissions")["mode"] == mode
+    assert (
+        synapse.json("permissions", "show")["mode"] == synapse.json("permissions")["mode"] == mode
+    )
 
 
 def test_runs_use_the_saved_mode_unless_a_flag_says_otherwise(synapse, bubblewrap):

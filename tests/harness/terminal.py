@@ -9,15 +9,17 @@ from harness.command import wait_until
 class Terminal:
     """stderr and /dev/tty are the terminal; stdout stays a pipe, as in `x=$(synapse …)`."""
 
-    def __init__(self, synapse, *arguments):
+    def __init__(self, synapse, *arguments, with_stdin=False):
         self._master, slave = os.openpty()
         self._seen = b""
-        self._answered = 0
+        self._answered = self._replied_at = 0
         synapse.env["TERM"] = "xterm-256color"
         # A session leader gets the first terminal that it opens as its controlling one.
         plain = synapse.command
         synapse.command = ["sh", "-c", f'exec "$@" 2<>{os.ttyname(slave)}', "sh", *plain]
-        self.process = synapse.start(*arguments, stderr=slave)
+        self.process = synapse.start(
+            *arguments, stderr=slave, **({"stdin": slave} if with_stdin else {})
+        )
         synapse.command = plain
         self._slave = slave
 
@@ -31,6 +33,12 @@ class Terminal:
         self._answered += 1
         wait_until(lambda: self.screen.count("Allow it?") == self._answered)
         os.write(self._master, keys.encode())
+
+    def reply(self, question, line):
+        """Type a line once `question` has appeared after the last reply."""
+        wait_until(lambda: question in self.screen[self._replied_at :])
+        self._replied_at = len(self.screen)
+        os.write(self._master, f"{line}\n".encode())
 
     def finish(self):
         wait_until(lambda: self.screen is not None and self.process.poll() is not None)

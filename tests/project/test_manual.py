@@ -29,7 +29,7 @@ def pages_with(language):
 def test_the_examples_run(synapse, model, repo, bubblewrap, page):
     need(shutil.which("jq"), "jq is not installed")
     (repo / "test_it.py").write_text("def test_it(): pass\n")
-    model.script(say("Done."))
+    model.script(say('{"risk": "low"}'))
     script = "".join(blocks(page, "sh")).replace(EXAMPLE_URL, model.url)
     synapse.command = ["bash", "-euxo", "pipefail", "-c", script]
     ran = synapse.run()

@@ -1,0 +1,129 @@
+"""The questions that `onboard` asks. Nothing is saved before the last one is answered."""
+
+import asyncio
+import getpass
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+from synapse.cli import output
+from synapse.cli.permissions import MEANINGS
+from synapse.config import providers, saved, settings
+from synapse.config.choice import layered
+from synapse.config.host import Host
+from synapse.config.keys import Keys
+from synapse.config.presets import all_presets, canonical
+from synapse.core.errors import SynapseError
+from synapse.core.messages import Json
+from synapse.core.modes import Mode
+from synapse.core.text import inert
+from synapse.providers import inquiry
+
+_PROTOCOLS = ("openai", "responses", "anthropic", "gemini")
+_MAX_LISTED = 30
+_TYPED_KEY = "SYNAPSE_TYPED_KEY"
+
+
+def run(host: Host) -> Json:
+    current = settings.load(host.config_file)
+    while True:
+        try:
+            name, changes = _provider(host, current)
+            break
+        except SynapseError as error:
+            output.complain(error.message, error.hint, None)
+            if _pick("Start again?", ["yes", "no"], "yes") == "no":
+                raise SynapseError(error.kind, "Nothing was saved.") from error
+    output.note("\n".join(f"  {mode}: {meaning}" for mode, meaning in MEANINGS.items()))
+    mode = Mode(_pick("Mode", list(MEANINGS), current.permissions.mode))
+    return {**saved.save(host, name, changes, mode), "mode": mode}
+
+
+def _provider(host: Host, current: settings.Settings) -> tuple[str, saved.Changes]:
+    """Ask for a provider, and prove that it answers."""
+    name, fields = _endpoint(current)
+    draft = current.model_copy(deep=True)
+    # A model is still to be picked, and without one a provider is not complete.
+    keys, trial = Keys(host), saved.Changes({**fields, "model": "undecided"})
+    known = (
+        layered(host, draft, name, []).values
+        if name in (*draft.providers, *all_presets())
+        else None
+    )
+    saved.apply(host, draft, keys, name, trial, touch_secrets=False)
+    choice = layered(host, draft, name, [])
+    found, source = providers.find_key(choice, keys)
+    fallback = f"the one in the {source}" if found else "none"
+    key = getpass.getpass(f"API key (not shown; Enter for {fallback}): ").strip()
+    if key:
+        keys = Keys(replace(host, env={**host.env, _TYPED_KEY: key}))
+        choice = replace(choice, key_variables=(_TYPED_KEY,))
+    provider = providers.ready(choice, keys)
+    model = _model(provider, known.model if known else None)
+    output.note("Trying it…")
+    answer = asyncio.run(inquiry.greet(replace(provider, model=model)))
+    output.note(f"{model} answered in {answer['duration_ms']:,} ms.")
+    return name, saved.Changes({**fields, "model": model}, key=key or None)
+
+
+def _endpoint(current: settings.Settings) -> tuple[str, Json]:
+    names = list(dict.fromkeys([*current.providers, *all_presets()]))
+    _list(names)
+    while True:
+        answer = _pick("Provider, or the base URL of another", names, None, anything=True)
+        if "://" in answer:
+            protocol = _pick(f"Protocol ({', '.join(_PROTOCOLS)})", _PROTOCOLS, "openai")
+            name = _pick("A name for it", [], "custom", anything=True)
+            return canonical(name), {"base_url": answer, "protocol": protocol}
+        if (name := canonical(answer.lower())) in names or (name := answer) in names:
+            break
+        output.note("Give a number, a name from the list, or a URL that starts with https://.")
+    preset = all_presets().get(name)
+    if preset and (preset.local or preset.own_url) and name not in current.providers:
+        return name, {"base_url": _pick("Base URL", [], preset.base_url, anything=True)}
+    return name, {}
+
+
+def _model(provider: providers.Provider, usual: str | None) -> str:
+    try:
+        served = asyncio.run(inquiry.models(provider))
+    except SynapseError as error:
+        if error.kind in ("auth", "connection", "tls"):
+            raise
+        output.note(f"It does not list its models: {error.message}")
+        served = []
+    default = usual or (served[0] if len(served) == 1 else None)
+    shown = served
+    while True:
+        _list(shown[:_MAX_LISTED])
+        if len(shown) > _MAX_LISTED:
+            output.note(f"  …and {len(shown) - _MAX_LISTED:,} more. Type part of a name to search.")
+        answer = _pick("Model", shown[:_MAX_LISTED], default, anything=True)
+        matching = [model for model in served if answer.lower() in model.lower()]
+        if answer in (*served, default) or not matching:
+            return answer
+        shown = matching
+
+
+def _list(names: Sequence[str]) -> None:
+    for number, name in enumerate(names, start=1):
+        output.note(f"{number:3}  {name}")
+
+
+def _pick(
+    question: str, names: Sequence[str], default: str | None, *, anything: bool = False
+) -> str:
+    """A name, by its number or its unique start. With `anything`, other answers pass too."""
+    while True:
+        output.write(
+            output.STDERR, inert(f"{question} [{default}]: " if default else f"{question}: ")
+        )
+        if not (line := sys.stdin.readline()):
+            raise EOFError
+        answer = line.strip() or default or ""
+        if answer.isdecimal() and 1 <= int(answer) <= len(names):
+            return names[int(answer) - 1]
+        if answer and anything:
+            return answer
+        if answer and len(close := [name for name in names if name.startswith(answer)]) == 1:
+            return close[0]

@@ -1,0 +1,160 @@
+"""`doctor`: tries what a run needs, with the code that a run uses, so that the two agree."""
+
+import os
+import shutil
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from synapse.config import legacy_home, providers
+from synapse.config.choice import choose
+from synapse.config.host import Host
+from synapse.config.keys import Keys
+from synapse.core.errors import InvalidError, SynapseError, explain
+from synapse.core.modes import Mode
+from synapse.providers import inquiry
+from synapse.providers.endpoint import Endpoint
+from synapse.providers.retry import RetryPolicy
+from synapse.runtime.inspection import visiting
+from synapse.runtime.options import RunOptions
+from synapse.runtime.site import choose_backends
+from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.setup import legacy
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`fail` means that `exec` would not get to work; `warn`, that it would."""
+
+    name: str
+    status: Literal["ok", "warn", "fail", "skip"]
+    detail: str
+    hint: str | None = None
+
+
+class _Caution(SynapseError):
+    def __init__(self, message: str, hint: str | None) -> None:
+        super().__init__("caution", message, hint=hint)
+
+
+async def examine(host: Host, options: RunOptions, *, live: bool) -> list[Finding]:
+    doctor = _Doctor(host, options)
+    # Each check, and the one that must not have failed for it to mean anything.
+    plan: list[tuple[str, Callable[[], Awaitable[str]], str | None]] = [
+        ("config", doctor.config, None),
+        ("data", doctor.data, None),
+        ("provider", doctor.provider, "config"),
+        ("keyring", doctor.keyring, None),
+        ("workspace", doctor.workspace, "config"),
+        ("git", doctor.git, "workspace"),
+        ("sandbox", doctor.sandbox, "git"),
+        ("mcp", doctor.mcp, "config"),
+    ]
+    plan += [("live", doctor.live, "provider")] if live else []
+    found: dict[str, Finding] = {}
+    for name, check, needs in plan:
+        if needs and found[needs].status in ("fail", "skip"):
+            found[name] = Finding(name, "skip", f"Not tried without {needs}.")
+            continue
+        try:
+            found[name] = Finding(name, "ok", await check())
+        except (SynapseError, OSError) as raised:
+            error = explain(raised)
+            is_caution = isinstance(error, _Caution)
+            found[name] = Finding(name, "warn" if is_caution else "fail", error.message, error.hint)
+    return list(found.values())
+
+
+class _Doctor:
+    """Each check returns what it found, or raises what a run would."""
+
+    def __init__(self, host: Host, options: RunOptions) -> None:
+        self._host = host
+        self._options = options
+        self._chain: list[providers.Provider] = []
+
+    async def config(self) -> str:
+        host = self._host
+        terms = settle(host, self._options)
+        if legacy_home.files_in(host.data_dir):
+            try:
+                waiting = legacy.bring_over(host, host.data_dir, dry_run=True)["imported"]
+            except InvalidError as error:
+                raise _Caution(error.message, error.hint) from None
+            if not host.config_file.exists() or any(entry["kind"] == "deny" for entry in waiting):
+                message = "The TypeScript Synapse's settings or deny rules are not in effect."
+                raise _Caution(message, "Bring them over with: synapse config import")
+        return f"Mode {terms.mode}; {host.config_file if host.config_file.exists() else 'no file'}."
+
+    async def data(self) -> str:
+        host = self._host
+        for path in (host.audit_file, host.session_file("new")):
+            nearest = next(part for part in (path, *path.parents) if os.path.exists(part))
+            if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
+                hint = "Mend that path, or set SYNAPSE_DATA_DIR to another."
+                raise SynapseError("io", f"Logs cannot be written at {nearest}.", hint=hint)
+        if host.keys_file.exists() and host.keys_file.stat().st_mode & 0o077:
+            raise _Caution(f"Others may read {host.keys_file}.", f"Run: chmod 600 {host.keys_file}")
+        return f"{host.data_dir} can be written."
+
+    async def provider(self) -> str:
+        host, options = self._host, self._options
+        settings, keys = settle(host, options).settings, Keys(host)
+        policy = RetryPolicy.from_environment(host)
+        self._chain, warnings = providers.resolve(host, settings, options.provider, options.model)
+        first = self._chain[0]
+        await Endpoint(first, policy.idle_timeout).aclose()  # It reads the proxy and CA settings.
+        source = providers.find_key(choose(host, settings, keys, options.provider), keys)[1]
+        found = (
+            f"{first.name}: {first.model or 'its one model'} at {first.base_url}; key: {source}."
+        )
+        if warnings:
+            raise _Caution(found, " ".join(warnings))
+        return found
+
+    async def keyring(self) -> str:
+        keys = Keys(self._host)
+        if name := keys.probe_keyring():
+            return f"{name} answers."
+        if keys.keyring_fault == "is missing":
+            return f"There is none, so a stored key goes to {self._host.keys_file}."
+        hint = "Unlock it, or keep keys in environment variables."
+        raise _Caution(f"The keyring {keys.keyring_fault}.", hint)
+
+    async def workspace(self) -> str:
+        terms = settle(self._host, self._options)
+        refuse_unfit_workspace(self._host, terms)
+        return str(terms.root)
+
+    async def git(self) -> str:
+        async with visiting(self._host, self._options) as site:
+            [version] = await site.git.records("version")
+            return f"{version.strip()}; {'a' if site.git.repository else 'not a'} repository."
+
+    async def sandbox(self) -> str:
+        if name := await self._sandbox_for(self._options):
+            return f"{name} works."
+        try:
+            name = await self._sandbox_for(replace(self._options, mode=Mode.AUTO, checks=["true"]))
+        except SynapseError as error:
+            raise _Caution(
+                f"auto mode and --check would not work: {error.message}", error.hint
+            ) from None
+        return f"{name} works; these settings do not use it."
+
+    async def _sandbox_for(self, options: RunOptions) -> str | None:
+        async with visiting(self._host, options) as site:
+            return (await choose_backends(site, [])).sandbox
+
+    async def mcp(self) -> str:
+        servers = settle(self._host, self._options).settings.mcp
+        path = self._host.env.get("PATH")
+        for name, server in servers.items():
+            if server.command and not shutil.which(server.command, path=path):
+                message = f"The server {name!r} needs {server.command}, which is not on PATH."
+                raise _Caution(message, f"Install it, or mend {self._host.config_file}.")
+        return f"Saved, untrusted and not used: {', '.join(servers)}." if servers else "No servers."
+
+    async def live(self) -> str:
+        answer = await inquiry.greet(self._chain[0])
+        return f"{answer['model']} answered in {answer['duration_ms']:,} ms."

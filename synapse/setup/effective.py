@@ -1,0 +1,83 @@
+"""`config show`: each setting that a run here would have, and where it comes from."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+from synapse.config import project, providers, saved
+from synapse.config.choice import choose
+from synapse.config.host import Host
+from synapse.config.keys import Keys
+from synapse.core.errors import InvalidError
+from synapse.core.messages import Json
+from synapse.providers.retry import VARIABLES, RetryPolicy
+from synapse.runtime.options import RunOptions
+from synapse.runtime.terms import Terms, settle
+
+Row = tuple[str, Any, str]
+
+_DEFAULT = "default"
+
+
+def describe(host: Host) -> Json:
+    terms, warnings = settle(host, RunOptions()), []
+    rows: list[Row] = [
+        ("data_dir", str(host.data_dir), _variable(host, "SYNAPSE_DATA_DIR")),
+        ("workspace", str(terms.root), "working directory"),
+    ]
+    try:
+        rows += _provider(host, terms)
+    except InvalidError as error:  # This is where one looks for the cause.
+        warnings.append(f"{error.message} {error.hint or ''}".strip())
+    retry = asdict(RetryPolicy.from_environment(host))
+    rows += [(key, value, _variable(host, VARIABLES[key])) for key, value in retry.items()]
+    rows += _terms(host, terms)
+    settings = [{"key": key, "value": value, "source": source} for key, value, source in rows]
+    return {"settings": settings, "warnings": warnings}
+
+
+def _provider(host: Host, terms: Terms) -> Iterator[Row]:
+    keys = Keys(host)
+    choice = choose(host, terms.settings, keys, None)
+    shown = saved.describe(choice, terms.settings, keys, active=True)
+    values = choice.values
+    bare = providers.Provider(
+        choice.name, shown["protocol"], values.base_url or "", values.model or ""
+    )
+    yield "provider", choice.name, choice.sources["provider"]
+    for key in type(values).model_fields:
+        if key in choice.sources and shown.get(key) not in (None, [], {}):
+            yield key, shown[key], choice.sources[key]
+        elif key in ("auth", "context_window"):
+            yield key, getattr(bare.quirks, key), _DEFAULT
+    variable = next(filter(host.variable, choice.key_variables), None)
+    source = f"${variable}" if variable else shown["key_source"]
+    yield "key", None if source == "none" else "[hidden]", source
+
+
+def _terms(host: Host, terms: Terms) -> Iterator[Row]:
+    """A list that two files add to has a row for each."""
+    user, own = host.config_file.name, str(project.FILE)
+    permissions, limits = terms.settings.permissions, terms.project.limits
+    yield (
+        "permissions.mode",
+        terms.mode,
+        user if "mode" in permissions.model_fields_set else _DEFAULT,
+    )
+    lists: list[Row] = [
+        ("permissions.deny", permissions.deny, user),
+        ("permissions.deny", terms.project.permissions.deny, own),
+        ("permissions.ask", permissions.ask, user),
+        ("permissions.allow", permissions.allow, user),
+        ("permissions.protect", terms.project.permissions.protect, own),
+        ("network.allow", terms.settings.network.allow, user),
+        ("mcp", list(terms.settings.mcp), user),
+        ("checks", terms.project.checks, own),
+    ]
+    yield from (row for row in lists if row[1])
+    yield "max_turns", terms.max_turns, own if limits.max_turns == terms.max_turns else _DEFAULT
+    yield "timeout", terms.timeout, own if limits.timeout else _DEFAULT
+
+
+def _variable(host: Host, name: str) -> str:
+    return f"${name}" if host.variable(name) else _DEFAULT

@@ -1,0 +1,222 @@
+"""`config import`: brings a TypeScript Synapse home over. What is already set here stays."""
+
+import re
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel
+
+from synapse.config import legacy_home, saved
+from synapse.config import settings as config
+from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
+from synapse.config.host import Host
+from synapse.config.keys import Keys
+from synapse.config.presets import all_presets, canonical
+from synapse.config.providers import split_fallback
+from synapse.config.settings import McpServer, Settings, first_problem, read_json, unreadable
+from synapse.core.errors import InvalidError
+from synapse.core.messages import Json
+from synapse.core.modes import Mode
+from synapse.policy.network import HostRule
+from synapse.setup.legacy_rules import translate
+
+
+class _File(BaseModel):
+    model_config = ConfigDict(extra="allow", alias_generator=to_camel)
+
+
+class _Main(_File):
+    provider: str | None = None
+    protocol: str | None = None
+    auth: str | None = None
+    api_key_env: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    fallback_models: list[str] | None = None
+    permission_mode: str | None = None
+
+
+class _Permissions(_File):
+    denied_tools: list[str] | None = None
+    ask_for_tools: list[str] | None = None
+    allowed_tools: list[str] | None = None
+
+
+class _Network(_File):
+    allowed_domains: list[str] | None = None
+
+
+class _Mcp(_File):
+    mcp_servers: dict[str, Json] | None = None
+
+
+F = TypeVar("F", bound=_File)
+
+
+def bring_over(host: Host, folder: Path, *, dry_run: bool) -> Json:
+    """Import the files in `folder`, all or nothing. They are left as they are."""
+    if not legacy_home.files_in(folder):
+        raise InvalidError(
+            "usage",
+            f"{folder} holds none of {', '.join(legacy_home.FILES)}.",
+            hint="Name the old home: synapse config import DIR",
+        )
+    path = host.config_file
+    with nullcontext(config.load(path)) if dry_run else config.editing(path) as settings:
+        work = _Import(host, folder, settings)
+        main, permissions, network, mcp = legacy_home.FILES
+        work.file(main, _Main, work.provider, work.mode)
+        work.file(permissions, _Permissions, work.rules)
+        work.file(network, _Network, work.hosts)
+        work.file(mcp, _Mcp, work.servers)
+    return {
+        "source": str(folder),
+        "dry_run": dry_run,
+        "imported": work.done,
+        "warnings": work.notes,
+    }
+
+
+@dataclass
+class _Import:
+    host: Host
+    folder: Path
+    settings: Settings
+    done: list[Json] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def file(self, name: str, form: type[F], *steps: Callable[[F], None]) -> None:
+        try:
+            old = form.model_validate(read_json(self.folder / name) or {})
+        except ValidationError as error:
+            raise unreadable(self.folder / name, ": ".join(first_problem(error))) from None
+        if old.model_extra:
+            self.notes.append(f"{name}: not imported: {', '.join(old.model_extra)}.")
+        for step in steps:
+            step(old)
+
+    def provider(self, old: _Main) -> None:
+        fields = {k: v for k, v in old if v and k in _Main.model_fields and k != "permission_mode"}
+        if not fields:
+            return
+        name, settings = canonical(fields.pop("provider", "imported").lower()), self.settings
+        if name in settings.providers:
+            self.notes.append(f"The provider {name!r} is already saved, and was left as it is.")
+            return
+        preset, active = all_presets().get(name), settings.provider
+        # At another address it spoke Chat Completions, which gateways still mostly do.
+        if (
+            preset
+            and preset.protocol == "responses"
+            and old.base_url not in (None, preset.base_url)
+        ):
+            fields.setdefault("protocol", "openai")
+        fields["fallback_models"] = [
+            model if split_fallback(model, name, settings)[1] == model else f"{name}:{model}"
+            for model in old.fallback_models or ()
+        ]
+        try:
+            self.notes += saved.apply(
+                self.host, settings, Keys(self.host), name, saved.Changes(fields)
+            )
+            settings.provider = active or name
+            self._did("provider", name)
+        except InvalidError as error:
+            settings.providers.pop(name, None)
+            settings.provider = active
+            self.notes.append(
+                f"The provider was not imported: {error.message} Use: synapse provider set"
+            )
+
+    def mode(self, old: _Main) -> None:
+        permissions = self.settings.permissions
+        try:
+            mode = Mode.parse(old.permission_mode or permissions.mode)
+        except InvalidError as error:
+            self.notes.append(f"permissionMode was not imported: {error.message}")
+            return
+        if mode is permissions.mode:
+            return
+        # A config that names no mode has the default, which its owner may have chosen.
+        if self.host.config_file.exists():
+            self.notes.append(
+                f"The mode stays {permissions.mode}. Use: synapse permissions set {mode}"
+            )
+        else:
+            permissions.mode = mode
+            self._did("mode", mode)
+
+    def rules(self, old: _Permissions) -> None:
+        lists = {"deny": old.denied_tools, "ask": old.ask_for_tools, "allow": old.allowed_tools}
+        for verdict, texts in lists.items():
+            for text in texts or ():
+                rule, loss = translate(text, restricts=verdict != "allow")
+                if loss:
+                    self.notes.append(f"The {verdict} rule {text!r} {loss}.")
+                if rule:
+                    self._add(verdict, rule, getattr(self.settings.permissions, verdict))
+        if asking := [entry["value"] for entry in self.done if entry["kind"] == "ask"]:
+            self.notes.append(
+                f"auto and full-access never ask, so there these refuse: {', '.join(asking)}. "
+                "To drop one: synapse permissions remove RULE"
+            )
+
+    def hosts(self, old: _Network) -> None:
+        for text in old.allowed_domains or ():
+            try:
+                self._add("host", str(HostRule.parse(text)), self.settings.network.allow)
+            except InvalidError as error:
+                self.notes.append(f"An allowed domain was not imported: {error.message}")
+
+    def servers(self, old: _Mcp) -> None:
+        for name, entry in (old.mcp_servers or {}).items():
+            if name in self.settings.mcp or entry.get("disabled"):
+                why = "is disabled" if entry.get("disabled") else "is already saved"
+                self.notes.append(f"The MCP server {name!r} {why}, and was not imported.")
+                continue
+            try:
+                known = {key: entry[key] for key in McpServer.model_fields if key in entry}
+                self.settings.mcp[name] = self._without_secrets(
+                    name, McpServer.model_validate(known)
+                )
+                self._did("mcp_server", name)
+            except ValidationError as error:
+                problem = ": ".join(filter(None, first_problem(error)))
+                self.notes.append(f"The MCP server {name!r} was not imported: {problem}.")
+
+    def _without_secrets(self, name: str, server: McpServer) -> McpServer:
+        """The config holds no key, so each is replaced by the name of a variable."""
+
+        def cleaned(label: str, value: str, variable: str) -> str:
+            is_secret = is_secret_name(label) or re.search(r"://[^/]*:[^/]*@", value)
+            if not (value and is_secret) or re.search(VARIABLE_IN_HEADER, value):
+                return value
+            variable = re.sub(r"[^A-Za-z0-9]", "_", variable)
+            self.notes.append(f"The MCP server {name!r} had a secret. Export it as {variable}.")
+            return f"${{{variable}}}"
+
+        server.env = {key: cleaned(key, value, key) for key, value in server.env.items()}
+        server.headers = {
+            key: cleaned(key, value, f"MCP_{name}_{key}".upper())
+            for key, value in server.headers.items()
+        }
+        flags = [word if re.fullmatch("-[^=]*", word) else "" for word in ("", *server.args)]
+        server.args = [
+            cleaned(
+                word.split("=")[0] if "=" in word else flag, word, f"MCP_{name}_ARG{at}".upper()
+            )
+            for at, (flag, word) in enumerate(zip(flags, server.args, strict=False), start=1)
+        ]
+        return server
+
+    def _add(self, kind: str, value: str, entries: list[str]) -> None:
+        if value not in entries:
+            entries.append(value)
+            self._did(kind, value)
+
+    def _did(self, kind: str, value: str) -> None:
+        self.done.append({"kind": kind, "value": value})
