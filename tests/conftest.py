@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 
 from harness import CHECKOUT, PROTOCOLS, ScriptedModel, Synapse, git, need, say
+from harness.engine import Engine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -76,6 +77,24 @@ def synapse(tmp_path, repo, model):
 @pytest.fixture
 def bubblewrap():
     need(shutil.which("bwrap"), "Bubblewrap is not installed")
+
+
+@pytest.fixture
+def docker(synapse):
+    """The tests' own engine, never the machine's."""
+    address = os.environ.get("SYNAPSE_TESTS_DOCKER_HOST")
+    need(address, "no Docker engine: run under scripts/engine.sh, as root")
+    engine = Engine(address, synapse)
+    synapse.env |= {"DOCKER_HOST": address, "SYNAPSE_SANDBOX_BACKEND": "docker"}
+    synapse.env["SYNAPSE_SANDBOX_IMAGE"] = engine.image()
+    return engine
+
+
+@pytest.fixture(params=["bubblewrap", "docker"])
+def backend(request, synapse):
+    request.getfixturevalue(request.param)
+    synapse.env["SYNAPSE_SANDBOX_BACKEND"] = request.param
+    return request.param
 
 
 @pytest.fixture

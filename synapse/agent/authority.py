@@ -41,9 +41,9 @@ class Authority:
     def mode(self) -> Mode:
         return Mode.FULL_ACCESS if self._policy.trusted else self._policy.mode
 
-    @property
-    def can_run_commands(self) -> bool:
-        is_allowed = any(rule.names("shell") for rule in self._policy.rules.allow)
+    def could_allow(self, tool: str) -> bool:
+        """Whether any call of a tool that always needs approval in `ask` could get through."""
+        is_allowed = any(rule.names(tool) for rule in self._policy.rules.allow)
         return self.mode is not Mode.ASK or self._approver is not None or is_allowed
 
     async def decide(self, tool: str, action: Action) -> Decision:

@@ -88,9 +88,9 @@ class Tool(ABC, Generic[A]):
 
 
 def _compact(field: dict[str, Any]) -> dict[str, Any]:
-    """Only the type and the description: every byte of a schema is paid for on every request."""
-    kind = field.get("anyOf", [field])[0]["type"]
-    return {"type": kind, **{key: field[key] for key in field if key == "description"}}
+    """Only the shape and the description: every byte of a schema is paid for on every request."""
+    merged = field.get("anyOf", [field])[0] | field
+    return {key: merged[key] for key in ("type", "enum", "items", "description") if key in merged}
 
 
 def _describe(problem: Any) -> str:

@@ -1,36 +1,82 @@
-"""The flags that say what a run may do, for every command that takes them."""
+"""The flags that say what a run may do, declared once for every command that takes them."""
 
-from typing import TYPE_CHECKING, Annotated
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
-if TYPE_CHECKING:
-    from synapse.core.modes import Mode
 
-PermissionMode = Annotated[
-    str | None,
-    Option("--permission-mode", metavar="MODE", help="ask, auto (sandboxed) or full-access."),
-]
-Yolo = Annotated[bool, Option("--yolo", help="The same as full-access.")]
-ReadOnly = Annotated[
-    bool, Option("--read-only", help="auto, with nothing writable but scratch space.")
-]
-Allow = Annotated[
-    list[str] | None,
-    Option("--allow", metavar="RULE", help="Allow TOOL or TOOL(PATTERN). Repeatable."),
-]
-Deny = Annotated[
-    list[str] | None,
-    Option("--deny", metavar="RULE", help="Deny TOOL or TOOL(PATTERN). Repeatable."),
-]
+def _repeated(flag: str, metavar: str, meaning: str) -> Any:
+    return Option(flag, metavar=metavar, help=f"{meaning} Repeatable.")
 
 
-def chosen_mode(name: str | None, yolo: bool) -> "Mode | None":
+def _options(
+    add_dirs: Annotated[
+        list[Path] | None, _repeated("--add-dir", "DIR", "Count a directory as workspace too.")
+    ] = None,
+    permission_mode: Annotated[
+        str | None, Option(metavar="MODE", help="ask, auto (sandboxed) or full-access.")
+    ] = None,
+    yolo: Annotated[bool, Option("--yolo", help="The same as full-access.")] = False,
+    read_only: Annotated[
+        bool, Option("--read-only", help="auto, with nothing writable but scratch space.")
+    ] = False,
+    allow: Annotated[
+        list[str] | None, _repeated("--allow", "RULE", "Allow TOOL or TOOL(PATTERN).")
+    ] = None,
+    deny: Annotated[
+        list[str] | None, _repeated("--deny", "RULE", "Deny TOOL or TOOL(PATTERN).")
+    ] = None,
+    protect: Annotated[
+        list[str] | None, _repeated("--protect", "GLOB", "Paths that the run may not change.")
+    ] = None,
+    hosts: Annotated[
+        list[str] | None, _repeated("--allow-host", "HOST[:PORT]", "A host that may be reached.")
+    ] = None,
+    variables: Annotated[
+        list[str] | None, _repeated("--env", "NAME", "Pass a variable into the sandbox.")
+    ] = None,
+    sandbox_backend: Annotated[
+        Literal["auto", "bubblewrap", "docker"] | None, Option(help="auto prefers Bubblewrap.")
+    ] = None,
+) -> Any:
     from synapse.core.errors import InvalidError
     from synapse.core.modes import Mode
+    from synapse.runtime.options import RunOptions
 
-    mode = None if name is None else Mode.parse(name)
+    mode = None if permission_mode is None else Mode.parse(permission_mode)
     if yolo and mode not in (None, Mode.FULL_ACCESS):
         message = f"--yolo and --permission-mode {mode} contradict each other."
         raise InvalidError("usage", message, hint="Give only one.")
-    return Mode.FULL_ACCESS if yolo else mode
+    return RunOptions(
+        add_dirs=[str(path.absolute()) for path in add_dirs or ()],
+        mode=Mode.FULL_ACCESS if yolo else mode,
+        read_only=read_only,
+        allow=allow or (),
+        deny=deny or (),
+        protect=protect or (),
+        hosts=hosts or (),
+        variables=variables or (),
+        backend=sandbox_backend,
+    )
+
+
+def with_authority(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Put these flags in the place of the parameter `granted`, which gets them as RunOptions."""
+    flags = inspect.signature(_options).parameters
+
+    @functools.wraps(function)
+    def command(**values: Any) -> Any:
+        return function(granted=_options(**{name: values.pop(name) for name in flags}), **values)
+
+    parameters = [
+        parameter
+        for own in inspect.signature(function).parameters.values()
+        for parameter in (flags.values() if own.name == "granted" else [own])
+    ]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command

@@ -1,6 +1,8 @@
 """What every command module needs from Typer."""
 
+import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +14,15 @@ ProviderFlag = Annotated[
 ModelFlag = Annotated[
     str | None, typer.Option("-m", "--model", metavar="ID", help="Use this model.")
 ]
+CdFlag = Annotated[
+    Path | None, typer.Option("-C", "--cd", metavar="DIR", help="Work in this directory.")
+]
+
+
+def positive_seconds(value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("It must be a number of seconds above 0.")
+    return value
 
 
 def new_app(description: str) -> typer.Typer:

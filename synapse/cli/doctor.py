@@ -1,10 +1,10 @@
 """`synapse doctor`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from synapse.cli import authority
+from synapse.cli.authority import with_authority
 from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, only_command
 from synapse.cli.output import show
 
@@ -12,23 +12,23 @@ app, command = only_command("Check what a run needs. Exits 1 if `exec` would not
 
 
 @command
+@with_authority
 def doctor(
     live: Annotated[bool, Option("--live", help="Also make one small request.")] = False,
     provider: ProviderFlag = None,
     model: ModelFlag = None,
-    permission_mode: authority.PermissionMode = None,
+    granted: Any = None,
     as_json: JsonFlag = False,
 ) -> int:
     import asyncio
-    from dataclasses import asdict
+    from dataclasses import asdict, replace
 
+    from synapse.cli.progress import PlainProgress
     from synapse.config.host import Host
-    from synapse.runtime.options import RunOptions
     from synapse.setup.doctor import examine
 
-    mode = authority.chosen_mode(permission_mode, yolo=False)
-    options = RunOptions(provider=provider, model=model, mode=mode)
-    findings = asyncio.run(examine(Host.current(), options, live=live))
+    options = replace(granted, provider=provider, model=model)
+    findings = asyncio.run(examine(Host.current(), options, PlainProgress(0).show, live=live))
     lines = []
     for finding in findings:
         lines.append(f"{finding.status:6}{finding.name:11}{finding.detail}")

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import os
 import signal
-import sys
 
 from synapse.agent.loop import Model
 from synapse.cli import output, signals
@@ -13,11 +12,13 @@ from synapse.cli.progress import PlainProgress
 from synapse.cli.report import Report
 from synapse.config.host import Host
 from synapse.config.providers import Provider
+from synapse.core.errors import Interrupted
 from synapse.core.events import Event
+from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.runtime.options import RunOptions
 from synapse.runtime.run import ReadTask, Run
-from synapse.workspace.location import find_root, safe_import_path
+from synapse.workspace.location import shut_out
 
 
 def drive(
@@ -30,7 +31,7 @@ def drive(
     stand_in: tuple[list[Provider], Model] | None = None,
 ) -> RunResult:
     """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
-    sys.path[:] = safe_import_path(find_root(host.cwd))
+    shut_out(host, options.add_dirs)
     progress = _progress(host, verbosity)
 
     def listen(event: Event) -> None:
@@ -60,6 +61,34 @@ def drive(
         if result.error:
             output.complain(result.error.message, result.error.hint, run.error)
     return result
+
+
+def drive_command(host: Host, options: RunOptions, command: str, *, stream: bool) -> Json:
+    """Carry out `sandbox run`. With `stream`, the output goes to stdout as it comes."""
+    from synapse.runtime.trial import try_command
+
+    shut_out(host, options.add_dirs)
+    loop, signalled = asyncio.new_event_loop(), list[int]()
+
+    def stop(number: int) -> None:
+        if not signalled:
+            signalled.append(number)
+            loop.call_soon_threadsafe(task.cancel)
+
+    def echo(data: bytes) -> None:
+        if not output.write(output.STDOUT, data):
+            stop(signal.SIGPIPE)
+
+    task = loop.create_task(
+        try_command(host, options, command, PlainProgress(0).show, echo if stream else None)
+    )
+    signals.handle(stop)
+    try:
+        return loop.run_until_complete(task)
+    except asyncio.CancelledError:
+        raise (
+            BrokenPipeError if signal.SIGPIPE in signalled else Interrupted(signalled[0])
+        ) from None
 
 
 def _progress(host: Host, verbosity: int) -> PlainProgress:

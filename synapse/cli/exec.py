@@ -1,25 +1,19 @@
 """`synapse exec`."""
 
-import math
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Option
 
-from synapse.cli import authority
-from synapse.cli.common import ModelFlag, ProviderFlag, only_command
+from synapse.cli.authority import with_authority
+from synapse.cli.common import CdFlag, ModelFlag, ProviderFlag, only_command, positive_seconds
 
 app, command = only_command(
     "Carry out a task. The exit code says whether it was verified.",
     epilog="Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, "
     "75 provider unavailable, 130 or 143 interrupted.",
 )
-
-
-def _seconds(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise BadParameter("It must be a number of seconds above 0.")
-    return value
 
 
 def _commands(values: list[str] | None) -> list[str] | None:
@@ -30,6 +24,7 @@ def _commands(values: list[str] | None) -> list[str] | None:
 
 
 @command
+@with_authority
 def execute(
     prompt: Annotated[
         list[str] | None,
@@ -42,20 +37,14 @@ def execute(
         Option("-f", "--file", metavar="PATH", help="Attach text or an image. Repeatable."),
     ] = None,
     no_stdin: Annotated[bool, Option("--no-stdin", help="Do not read stdin.")] = False,
-    cd: Annotated[
-        Path | None, Option("-C", "--cd", metavar="DIR", help="Work in this directory.")
-    ] = None,
+    cd: CdFlag = None,
     provider: ProviderFlag = None,
     model: ModelFlag = None,
     effort: Annotated[
         Literal["off", "low", "medium", "high", "xhigh", "max"] | None,
         Option(help="How much the model reasons."),
     ] = None,
-    permission_mode: authority.PermissionMode = None,
-    yolo: authority.Yolo = False,
-    read_only: authority.ReadOnly = False,
-    allow: authority.Allow = None,
-    deny: authority.Deny = None,
+    granted: Any = None,
     checks: Annotated[
         list[str] | None,
         Option(
@@ -72,7 +61,10 @@ def execute(
         ),
     ] = 3,
     check_timeout: Annotated[
-        float, Option(metavar="SECONDS", callback=_seconds, help="Seconds that one check may take.")
+        float,
+        Option(
+            metavar="SECONDS", callback=positive_seconds, help="Seconds that one check may take."
+        ),
     ] = 1800,
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must match.")
@@ -82,7 +74,7 @@ def execute(
     ] = None,
     timeout: Annotated[
         float | None,
-        Option(metavar="SECONDS", callback=_seconds, help="Seconds that the run may take."),
+        Option(metavar="SECONDS", callback=positive_seconds, help="Seconds that the run may take."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the result object.")] = False,
     jsonl: Annotated[bool, Option("--jsonl", help="Print events, then the result.")] = False,
@@ -97,7 +89,6 @@ def execute(
     from synapse.cli.task_input import TaskInput, read_schema
     from synapse.config.host import Host
     from synapse.core.errors import InvalidError
-    from synapse.runtime.options import RunOptions
 
     for conflict, flags in (
         (as_json and jsonl, "--json and --jsonl"),
@@ -106,14 +97,11 @@ def execute(
     ):
         if conflict:
             raise InvalidError("usage", f"{flags} contradict each other.", hint="Give only one.")
-    options = RunOptions(
+    options = replace(
+        granted,
         provider=provider,
         model=model,
         effort=effort,
-        mode=authority.chosen_mode(permission_mode, yolo),
-        read_only=read_only,
-        allow=allow or (),
-        deny=deny or (),
         checks=checks or (),
         check_rounds=check_rounds,
         check_timeout=check_timeout,
@@ -128,5 +116,5 @@ def execute(
         "jsonl" if jsonl else "json" if as_json else "value" if output_schema else "text"
     )
     if copy:
-        report.copy_to(caller.cwd / copy, host)
+        report.copy_to(caller.cwd / copy, host, options.add_dirs)
     return drive(host, options, task.read, report, verbosity=verbose - quiet).exit_code

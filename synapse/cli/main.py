@@ -12,7 +12,7 @@ from synapse import __version__
 
 COMMANDS = (
     *("exec", "demo", "onboard", "init", "doctor"),
-    *("provider", "permissions", "config", "completion"),
+    *("provider", "permissions", "network", "sandbox", "audit", "config", "completion"),
 )
 """Each is a module here that holds a Typer `app`."""
 

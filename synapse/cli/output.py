@@ -19,9 +19,9 @@ def prepare_streams() -> None:
     os.close(descriptor)
 
 
-def write(descriptor: int, text: str) -> bool:
+def write(descriptor: int, text: str | bytes) -> bool:
     """Write all of `text`, however slow the reader is. False if the reader has gone."""
-    data = memoryview(text.encode(errors="replace"))
+    data = memoryview(text.encode(errors="replace") if isinstance(text, str) else text)
     while data:
         try:
             data = data[os.write(descriptor, data) :]

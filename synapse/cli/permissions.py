@@ -1,10 +1,10 @@
 """`synapse permissions`."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Context
 
-from synapse.cli import authority
+from synapse.cli.authority import with_authority
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
 
@@ -87,16 +87,13 @@ def remove(rule: RuleText, as_json: JsonFlag = False) -> None:
 
 
 @app.command()
+@with_authority
 def explain(
     tool: Annotated[str, Argument(metavar="TOOL")],
     argument: Annotated[
         str | None, Argument(metavar="[ARGUMENT]", help="The command, path or URL.")
     ] = None,
-    permission_mode: authority.PermissionMode = None,
-    yolo: authority.Yolo = False,
-    read_only: authority.ReadOnly = False,
-    allowed: authority.Allow = None,
-    denied: authority.Deny = None,
+    granted: Any = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the decision on a call, and the rule that makes it. Nothing is run."""
@@ -104,15 +101,8 @@ def explain(
 
     from synapse.config.host import Host
     from synapse.runtime import inspection
-    from synapse.runtime.options import RunOptions
 
-    options = RunOptions(
-        mode=authority.chosen_mode(permission_mode, yolo),
-        read_only=read_only,
-        allow=allowed or (),
-        deny=denied or (),
-    )
-    found = asyncio.run(inspection.explain(Host.current(), options, tool, argument))
+    found = asyncio.run(inspection.explain(Host.current(), granted, tool, argument))
     show(found, as_json, f"{found['decision']} (mode {found['mode']}): {found['reason']}")
 
 

@@ -21,6 +21,8 @@ class PlainProgress:
             case events.RunStarted():
                 where = f"{event.mode} in {event.sandbox}" if event.sandbox else event.mode
                 self.line(f"synapse: {event.model} ({event.provider}), {where}", "dim")
+            case events.Progressed():
+                self.line(event.message, "dim")
             case events.Retrying():
                 delay = event.delay_ms / 1000
                 self.line(f"retry {event.attempt} in {delay:.1f} s: {event.reason}", "yellow")

@@ -1,7 +1,7 @@
 """What a run prints on stdout, and the copy of it that `-o` asks for."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -12,7 +12,7 @@ from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Event, TextStreamed
 from synapse.core.result import RunResult
 from synapse.core.text import visible
-from synapse.workspace.files import real, write_file
+from synapse.workspace.files import links_out_of, real, write_file
 from synapse.workspace.location import find_root
 
 
@@ -24,13 +24,10 @@ class Report:
         self._printed: list[str] = []
         self._copy: tuple[Path, Callable[[bytes], object]] | None = None
 
-    def copy_to(self, path: Path, host: Host) -> None:
+    def copy_to(self, path: Path, host: Host, added: Sequence[str] = ()) -> None:
         """Settle where the copy goes now, before the agent can plant a link there."""
-        root, target = find_root(host.cwd), real(path)
-        links = [real(part.parent) / part.name for part in (path, *path.parents)]
-        if not target.is_relative_to(root) and any(
-            link.is_symlink() and link.is_relative_to(root) for link in links
-        ):
+        target = real(path)
+        if any(links_out_of(root, path) for root in (find_root(host.cwd), *map(real, added))):
             raise InvalidError("usage", f"Cannot write {path}: it links out of the workspace.")
         folder = next(parent for parent in target.parents if os.path.exists(parent))
         try:

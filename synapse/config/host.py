@@ -54,6 +54,10 @@ class Host:
     def audit_file(self) -> Path:
         return self.data_dir / "logs" / "audit.jsonl"
 
+    @property
+    def audit_file_bytes(self) -> int:
+        return self.integer("SYNAPSE_AUDIT_MAX_BYTES", 64 * 2**20, minimum=1)
+
     def session_file(self, session_id: str) -> Path:
         return self.data_dir / "sessions" / f"{session_id}.jsonl"
 

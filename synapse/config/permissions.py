@@ -1,10 +1,11 @@
-"""Changing the saved rules: what the `permissions` commands do."""
+"""Changing the saved rules and hosts: what the `permissions` and `network` commands do."""
 
 from typing import Literal
 
 from synapse.config import settings
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
+from synapse.policy.network import HostRule
 from synapse.policy.rules import Rule
 
 Verdict = Literal["deny", "ask", "allow"]
@@ -34,3 +35,20 @@ def remove_rule(host: Host, text: str) -> None:
             )
         for name, rules in lists.items():
             setattr(config.permissions, name, [other for other in rules if other != rule])
+
+
+def add_host(host: Host, text: str) -> tuple[str, list[str]]:
+    """The rule as it was saved, and a warning if it can let nothing through."""
+    rule = HostRule.parse(text)
+    with settings.editing(host.config_file) as config:
+        config.network.allow = list(dict.fromkeys([*config.network.allow, str(rule)]))
+    return str(rule), list(filter(None, [rule.flaw]))
+
+
+def remove_host(host: Host, text: str) -> str:
+    rule = str(HostRule.parse(text))
+    with settings.editing(host.config_file) as config:
+        if rule not in config.network.allow:
+            raise InvalidError("usage", f"{rule} is not saved.", hint="See: synapse network list")
+        config.network.allow = [other for other in config.network.allow if other != rule]
+    return rule

@@ -113,6 +113,14 @@ class CheckFinished(Event):
 
 
 @dataclass(frozen=True)
+class Progressed(Event):
+    """Something slow is under way, such as pulling an image."""
+
+    type = "progress"
+    message: str
+
+
+@dataclass(frozen=True)
 class Warned(Event):
     type = "warning"
     message: str

@@ -9,12 +9,18 @@ T = TypeVar("T")
 
 # Shorter values are placeholders such as "ollama", and would match ordinary words.
 _SHORTEST_SECRET = 8
+_PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SECRET_NAME = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
 
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that look secret by name, and whose value is no path or plain word."""
-    return {
+    """The passwords in URLs, and what looks secret by name, unless it is a path or a plain word."""
+    passwords = {
+        f"{name}_PASSWORD": match[1]
+        for name, value in env.items()
+        if (match := _PASSWORD_IN_URL.search(value)) and not match[1].isalpha()
+    }
+    return passwords | {
         name: value
         for name, value in env.items()
         if _SECRET_NAME.search(name)

@@ -8,6 +8,8 @@ from synapse.core.messages import Json, Usage
 
 RESULT_VERSION = 1
 
+Kind = Literal["added", "modified", "deleted"]
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -26,7 +28,7 @@ class CheckResult:
 @dataclass(frozen=True)
 class Change:
     path: str
-    kind: Literal["added", "modified", "deleted"]
+    kind: Kind
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from synapse.core.events import Emit
 from synapse.core.messages import Prompt, Reply, ToolCall
 from synapse.core.modes import Mode
 from synapse.runtime.options import RunOptions, Task
-from synapse.sandbox.shell import INTERPRETER
+from synapse.sandbox.supervised import INTERPRETER
 
 _TESTS = f"{INTERPRETER.name} -m unittest"
 OPTIONS = RunOptions(mode=Mode.AUTO, checks=(_TESTS,), max_turns=20)

@@ -60,7 +60,8 @@ class Boundary:
     opened: tuple[str, ...] = ()
     """Globs of files that are named like secrets, and that the user has opened on purpose."""
     linked_secrets: set[Path] = field(default_factory=set)
-    """Secret whatever their own names are. The survey adds them before the first tool call."""
+    linked_protected: set[Path] = field(default_factory=set)
+    """These two hold whatever the paths' own names. The survey fills them before the first call."""
 
     @property
     def roots(self) -> tuple[Path, ...]:
@@ -87,10 +88,17 @@ class Boundary:
 
     def is_read_only(self, path: Path) -> bool:
         locked = (*self.protected, *self.readable)
-        return not self.writable or _within(path, locked) or self.protects(path)
+        is_protected = bool(self.protected_globs) and self.protects(path)
+        return not self.writable or _within(path, locked) or is_protected
 
     def protects(self, path: Path) -> bool:
-        return any(matches(glob, path, self.roots, any_case=True) for glob in self.protected_globs)
+        """Installing a package must not count as adding tests, so those folders must be named."""
+        packages = DEPENDENCY_FOLDERS.intersection(path.parts[len(self.root.parts) :])
+        return not self.linked_protected.isdisjoint((path, *path.parents)) or any(
+            matches(glob, path, self.roots, any_case=True)
+            for glob in self.protected_globs
+            if not packages or any(folder in glob for folder in packages)
+        )
 
     def _is_opened(self, path: Path) -> bool:
         # A rule for a whole folder is not about the secrets that happen to lie in it.

@@ -16,9 +16,10 @@ _WRAPPERS = frozenset(
     {"sudo", "doas", "env", "command", "builtin", "exec", "nohup", "time", "nice", "setsid"}
     | {"timeout", "xargs", "stdbuf", "busybox"}
 )
+_OPTIONS_WITH_VALUES = frozenset({"-u", "-g", "-C", "-s", "-I"})
 _INTERPRETERS = frozenset({"bash", "sh", "zsh", "dash", "eval"})
 _MAX_DEPTH = 4
-_MAX_WRAPPER_WORDS = 8
+_MAX_PREFIX_WORDS = 32
 
 
 def plain_commands(text: str) -> list[str] | None:
@@ -74,12 +75,16 @@ def _chained(text: str) -> list[list[str]]:
 
 
 def _unwrapped(words: list[str]) -> list[list[str]]:
-    """A command under its program's bare name, and those that a wrapper such as sudo may run."""
-    start = next(
-        (at for at, word in enumerate(words) if not (word in _KEYWORDS or _ASSIGNMENT.match(word))),
-        len(words),
-    )
-    words = words[start:]
-    is_wrapper = words and os.path.basename(words[0]) in _WRAPPERS
-    starts = range(min(len(words), _MAX_WRAPPER_WORDS if is_wrapper else 1))
-    return [[os.path.basename(words[at]), *words[at + 1 :]] for at in starts]
+    """A command as written and under its program's bare name, then what a wrapper runs."""
+    found: list[list[str]] = []
+    for at, word in enumerate(words[:_MAX_PREFIX_WORDS]):
+        is_option = bool(found) and word[:1] in "-0123456789"
+        if is_option and (words[at - 1], word.lower()) == ("command", "-v"):  # It only looks.
+            break
+        if is_option or word in _KEYWORDS or _ASSIGNMENT.match(word):
+            continue
+        is_value = bool(found) and words[at - 1] in _OPTIONS_WITH_VALUES
+        found += [[name, *words[at + 1 :]] for name in {word, os.path.basename(word)}]
+        if not (is_value or os.path.basename(word) in _WRAPPERS):
+            break
+    return found

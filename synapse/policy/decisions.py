@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 from synapse.core.modes import Mode
-from synapse.policy import rules
+from synapse.policy import network, rules
 from synapse.policy.boundary import Boundary, Zone
+from synapse.policy.guard import catastrophe
+from synapse.policy.network import HostRule, Url
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 
 Verdict = Literal["deny", "ask", "allow"]
@@ -18,6 +20,10 @@ class Effects:
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     command: str | None = None
+    url: Url | None = None
+    commits: bool = False
+    subject: str | None = None
+    """What a rule's pattern is matched against, where that is none of the above."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,8 @@ class Policy:
     mode: Mode
     boundary: Boundary
     rules: Rules
+    hosts: tuple[HostRule, ...] = ()
+    home: Path = Path("/")
     trusted: bool = False
     """The user has answered a question with full access, so only ask rules still ask."""
 
@@ -43,6 +51,10 @@ class Policy:
         decisions += [self._on_path(tool, path, writing=True) for path in effects.writes]
         if effects.command is not None:
             decisions.append(self._on_command(tool, effects.command))
+        if effects.url:
+            decisions.append(self._on_url(tool, effects.url))
+        if effects.subject:
+            decisions.append(self._on_subject(tool, self._on_history(effects), effects.subject))
         return min(
             decisions or [self._by_rules(tool, Decision("allow", "touches nothing"))],
             key=lambda decision: _STRICTEST_FIRST.index(decision.verdict),
@@ -84,6 +96,10 @@ class Policy:
         return self._by_rules(tool, default, deny, ask, allow)
 
     def _on_command(self, tool: str, command: str) -> Decision:
+        if self.mode is not Mode.AUTO and (
+            harm := catastrophe(command, self.home, self.boundary.roots)
+        ):
+            return Decision("deny", f"it would {harm}, which no mode allows")
         where = "in the sandbox" if self.mode is Mode.AUTO else "on the host"
         return self._by_rules(
             tool,
@@ -92,6 +108,23 @@ class Policy:
             rules.on_any_command(self.rules.ask, command),
             rules.on_every_command(self.rules.allow, command),
         )
+
+    def _on_url(self, tool: str, url: Url) -> Decision:
+        if not network.is_allowed(self.hosts, url.host, url.port):
+            return Decision("deny", network.refusal(url.host, url.port))
+        default = Decision(self._sensitive, f"reaches the allowed host {url.host}")
+        return self._on_subject(tool, default, str(url), url.host, url.authority)
+
+    def _on_history(self, effects: Effects) -> Decision:
+        if not effects.commits:
+            return Decision("allow", "only reads")
+        if not self.boundary.writable:
+            return Decision("deny", "the repository is read-only in this run")
+        return Decision(self._sensitive, "commits to the repository")
+
+    def _on_subject(self, tool: str, default: Decision, *subjects: str) -> Decision:
+        lists = (self.rules.deny, self.rules.ask, self.rules.allow)
+        return self._by_rules(tool, default, *(rules.on_subject(r, tool, *subjects) for r in lists))
 
     def _by_rules(
         self,

@@ -2,13 +2,15 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 
 import httpx
 
 from synapse import __version__
 from synapse.core.errors import InvalidError
+from synapse.policy.network import Url
 from synapse.providers.failures import Failure, from_response
 
 _MAX_ERROR_BYTES = 2**16
@@ -68,6 +70,64 @@ class Connection:
             reason = str(error) or type(error).__name__
             message = f"The connection to {url.netloc.decode()} failed: {reason}"
             raise Failure("tls" if _is_untrusted(error) else "connection", message) from error
+
+
+@dataclass(frozen=True)
+class Page:
+    status: int
+    location: str | None
+    """Where a redirect leads."""
+    media_type: str
+    content: bytes
+    text: str
+    is_cut: bool
+
+
+async def fetch(
+    url: Url,
+    addresses: Sequence[str],
+    proxy: str | None,
+    headers: Mapping[str, str],
+    body: bytes | None,
+    most: int,
+) -> Page:
+    """One request, to one of `addresses` or else through `proxy`. A failure is an OSError."""
+    headers = {"user-agent": f"synapse/{__version__}", "host": url.authority, **headers}
+    failure: Exception = OSError("it has no address")
+    try:
+        transport = httpx.AsyncHTTPTransport(proxy=proxy)
+        async with httpx.AsyncClient(
+            transport=transport, timeout=httpx.Timeout(None, connect=10)
+        ) as client:
+            for address in [url.host] if proxy else addresses:
+                request = client.build_request(
+                    "GET" if body is None else "POST",
+                    str(replace(url, host=address)),
+                    headers=headers,
+                    content=body,
+                    # The certificate is checked against the name, though the address is dialled.
+                    extensions={} if proxy else {"sni_hostname": url.host},
+                )
+                try:
+                    return await _page(await client.send(request, stream=True), most)
+                except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                    failure = error
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError) as error:
+        failure = error
+    raise OSError(f"{url.authority}: {str(failure) or type(failure).__name__}")
+
+
+async def _page(response: httpx.Response, most: int) -> Page:
+    async with aclosing(response):
+        content = await _read(response.aiter_bytes(), most)
+    return Page(
+        response.status_code,
+        response.headers["location"] if response.has_redirect_location else None,
+        response.headers.get("content-type", "").partition(";")[0].strip().lower(),
+        content[:most],
+        content[:most].decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff"),
+        len(content) > most,
+    )
 
 
 async def _read(chunks: AsyncIterator[bytes], most: int = _MAX_ERROR_BYTES) -> bytes:

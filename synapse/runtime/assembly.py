@@ -10,18 +10,22 @@ from synapse.agent.limits import TurnLimit
 from synapse.agent.loop import Agent, FinishCondition, Model
 from synapse.agent.pipeline import Pipeline
 from synapse.agent.tool import Tool
+from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
 from synapse.memory.instructions import Instructions
+from synapse.policy.network import Url, is_allowed
 from synapse.runtime.options import RunOptions
 from synapse.runtime.site import Site
 from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
 from synapse.store.session import SessionLog
 from synapse.tools.desk import Desk
+from synapse.tools.git import RunGit
 from synapse.tools.give_up import GiveUp
 from synapse.tools.read import ReadFile
 from synapse.tools.search import Glob, Grep
 from synapse.tools.shell import RunCommand
+from synapse.tools.web import SEARCH_URL, WebFetch, WebSearch
 from synapse.tools.write import EditFile, WriteFile
 from synapse.verify.answer import WholeAnswer
 from synapse.verify.checks import Checks
@@ -45,7 +49,7 @@ def assemble(
     specs = [tool.spec() for name, tool in tools.items() if _is_offered(name, site, authority)]
     system = Path(loop.__file__).with_name("system.md").read_text("utf-8").strip()
     conversation = Conversation(system, specs, options.output_schema, session, site.outputs.redact)
-    conditions: list[FinishCondition] = [WholeAnswer()]
+    conditions: list[FinishCondition] = [WholeAnswer(), workshop.is_untouched]
     if schema:
         conditions.append(MatchesSchema(schema, options.check_rounds, lambda: conversation.answer))
     conditions.append(
@@ -72,16 +76,36 @@ def toolbox(workshop: Workshop) -> dict[str, Tool[Any]]:
         ReadFile(desk),
         WriteFile(desk),
         EditFile(desk),
-        Glob(desk, site.git),
-        Grep(desk, site.git),
+        Glob(desk, site.gits),
+        Grep(desk, site.gits),
+        RunGit(desk, site.git, site.survey, workshop.tracker, site.host.env),
+        WebFetch(site.gate, site.policy),
+        WebSearch(site.gate, _search_url(site), site.host.variable("TAVILY_API_KEY")),
         GiveUp(),
     ]
     return {tool.name: tool for tool in tools}
 
 
 def _is_offered(tool: str, site: Site, authority: Authority) -> bool:
-    if tool == RunCommand.name and not authority.can_run_commands:
-        return False
-    if tool in (WriteFile.name, EditFile.name) and site.terms.read_only:
-        return False
-    return not site.policy.forbids(tool)
+    """Only what can work, since every schema is paid for on every request."""
+    hosts, search = site.terms.hosts, _search_url(site)
+    can_search = site.host.variable("TAVILY_API_KEY") and is_allowed(
+        hosts, search.host, search.port
+    )
+    can_work = {
+        RunCommand.name: authority.could_allow(tool),
+        WriteFile.name: not site.terms.read_only,
+        EditFile.name: not site.terms.read_only,
+        WebFetch.name: hosts and authority.could_allow(tool),
+        WebSearch.name: can_search and authority.could_allow(tool),
+    }
+    return bool(can_work.get(tool, True)) and not site.policy.forbids(tool)
+
+
+def _search_url(site: Site) -> Url:
+    try:
+        return Url.parse(site.host.variable("SYNAPSE_SEARCH_URL") or SEARCH_URL)
+    except ValueError:
+        raise InvalidError(
+            "config", "$SYNAPSE_SEARCH_URL is not an http:// or https:// URL."
+        ) from None

@@ -20,12 +20,12 @@ _MAX_NAMES = 60
 _MAX_CHANGES = 20
 _STATUS_SECONDS = 2
 _MODES = {
-    Mode.AUTO: "Commands run in a sandbox with no network. The workspace is writable except for "
-    ".git, so you cannot commit or stash. /tmp and $HOME are scratch, seen only by the shell.",
+    Mode.AUTO: "Commands run in a sandbox. The workspace is writable except for "
+    ".git: commit with the git tool. /tmp and $HOME are scratch, seen only by the shell.",
     Mode.ASK: "The user approves each write and command.",
     Mode.FULL_ACCESS: "Commands run on the user's own machine with no sandbox. Take care.",
 }
-_READ_ONLY = "Commands run in a sandbox with no network. Only /tmp and $HOME are writable there."
+_READ_ONLY = "Commands run in a sandbox. Only /tmp and $HOME are writable there."
 _UNATTENDED = "You can only read: writes and commands need an approval that nobody can give."
 _BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 
@@ -39,7 +39,13 @@ async def environment(site: Site, options: RunOptions, can_ask: bool) -> str:
         authority = _BY_RULE if terms.rules.allow else _UNATTENDED
     limits = count(terms.max_turns, "turn")
     limits += f", {terms.timeout:g} seconds" if terms.timeout else ""
+    if terms.mode is Mode.AUTO:
+        authority += (
+            " Only the allowed hosts can be reached." if terms.hosts else " There is no network."
+        )
     lists = {
+        "Also workspace": terms.roots[1:],
+        "Allowed hosts": terms.hosts,
         "Allowed without approval": terms.rules.allow if terms.mode is Mode.ASK else (),
         "Refused": terms.rules.deny + (() if terms.mode is Mode.ASK else terms.rules.ask),
         "Protected, never to be changed": terms.protect,

@@ -13,8 +13,9 @@ from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Effects
 from synapse.policy.rules import Rule
 from synapse.runtime.assembly import toolbox
+from synapse.runtime.backends import Backends
 from synapse.runtime.options import RunOptions
-from synapse.runtime.site import Backends, Site, open_site
+from synapse.runtime.site import Site, open_site
 from synapse.runtime.terms import refuse_unfit_workspace, settle
 from synapse.runtime.workshop import Workshop
 from synapse.workspace.files import real
@@ -27,16 +28,16 @@ async def visiting(host: Host, options: RunOptions) -> AsyncIterator[Site]:
     refuse_unfit_workspace(host, terms)
     async with AsyncExitStack() as stack:
         folder = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="synapse-"))) / "run"
-        yield await open_site(host, terms, folder, Redactor(), stack)
+        yield await open_site(host, terms, folder, Redactor(), lambda *_, **__: None, stack)
 
 
 async def explain(host: Host, options: RunOptions, name: str, argument: str | None) -> Json:
     """The decision on a call of the tool `name`. Nothing is run."""
     Rule.parse(name)
     async with visiting(host, options) as site:
-        workshop = Workshop(site, Backends(None, None, None))
+        workshop = Workshop(site, Backends())
         await workshop.before_call()
-        effects = Effects()
+        effects = Effects(subject=argument)
         if tool := toolbox(workshop).get(name):
             try:
                 effects = tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects

@@ -32,6 +32,10 @@ class RunOptions:
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
     protect: Sequence[str] = ()
+    add_dirs: Sequence[str] = ()
+    hosts: Sequence[str] = ()
+    variables: Sequence[str] = ()
+    backend: str | None = None
     checks: Sequence[str] = ()
     check_rounds: int = 3
     check_timeout: float = 1800

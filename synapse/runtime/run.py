@@ -28,10 +28,11 @@ from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import RunResult
 from synapse.runtime import briefing
 from synapse.runtime.assembly import assemble
+from synapse.runtime.backends import choose_backends
 from synapse.runtime.connection import connect
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.options import RunOptions, Task
-from synapse.runtime.site import choose_backends, open_site
+from synapse.runtime.site import open_site
 from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
 from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
@@ -115,8 +116,9 @@ class Run:
 
         session_id = new_session_id()
         session, audit = self._open_logs(session_id, provider, mode, root)
-        site = await open_site(host, terms, host.run_folder(session_id), ledger.redact, cleanup)
-        backends = await choose_backends(site, [value for _, value in secrets_of(chain)])
+        folder, keys = host.run_folder(session_id), [value for _, value in secrets_of(chain)]
+        site = await open_site(host, terms, folder, ledger.redact, audit.record, cleanup)
+        backends = await choose_backends(site, keys, ledger.emit, cleanup)
         ledger.note(sandbox=backends.sandbox)
         ledger.emit(
             RunStarted(session_id, provider.name, provider.model, mode, backends.sandbox, str(root))
@@ -125,6 +127,7 @@ class Run:
             ledger.emit(Warned(FULL_ACCESS_WARNING))
 
         workshop = Workshop(site, backends)
+        await workshop.warn_of_idle_globs(ledger.emit)
         agent = assemble(
             model=model,
             workshop=workshop,
@@ -163,7 +166,7 @@ class Run:
             "model": provider.model,
             "mode": mode,
         }
-        audit = AuditLog(host.audit_file, session_id, redact)
+        audit = AuditLog(host.audit_file, session_id, redact, host.audit_file_bytes)
         audit.record("run.started", **facts)
         session = SessionLog(host.session_file(session_id), redact)
         options = asdict(self._options)
@@ -183,6 +186,8 @@ class Run:
         for refusal in await workshop.shell.close():
             self._ledger.emit(Warned(f"At the end of the run: {refusal}."))
         await self._interruptibly(self._list_changes(workshop))
+        if not self._errors:
+            await self._interruptibly(workshop.protection.verify())
 
     async def _list_changes(self, workshop: Workshop) -> None:
         is_late = any(error.kind in ("interrupted", "timeout") for error in self._errors)

@@ -1,29 +1,24 @@
-"""Where a run works: its workspace, its boundary, and the shells that it may use."""
+"""Where a run works: its workspace, its boundary, and its gate to the network."""
 
 import shutil
+from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from synapse.config import project
 from synapse.config.host import Host
-from synapse.core.errors import InvalidError
-from synapse.core.modes import Mode
 from synapse.core.redaction import Redactor
+from synapse.network.gate import Gate
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.rules import READERS
 from synapse.runtime.terms import Terms
-from synapse.sandbox import environment
-from synapse.sandbox.bubblewrap import Bubblewrap
-from synapse.sandbox.host import Unconfined
-from synapse.sandbox.shell import Backend
-from synapse.sandbox.view import View
 from synapse.store.files import make_private_folder
 from synapse.store.outputs import Outputs
 from synapse.workspace.files import real
 from synapse.workspace.git import Git
-from synapse.workspace.location import find_program, installation
+from synapse.workspace.location import find_git, installation
 from synapse.workspace.survey import Survey
 
 
@@ -31,77 +26,71 @@ from synapse.workspace.survey import Survey
 class Site:
     host: Host
     terms: Terms
+    folder: Path
+    """For the run's own files. What is under `private` goes with the run."""
     policy: Policy
-    git: Git
+    gits: Mapping[Path, Git]
+    """One for each root."""
     survey: Survey
+    gate: Gate
     outputs: Outputs
 
     @property
     def boundary(self) -> Boundary:
         return self.policy.boundary
 
-
-@dataclass(frozen=True)
-class Backends:
-    """None where nothing may run."""
-
-    commands: Backend | None
-    checks: Backend | None
-    sandbox: str | None
+    @property
+    def git(self) -> Git:
+        return self.gits[self.terms.root]
 
 
 async def open_site(
-    host: Host, terms: Terms, folder: Path, redact: Redactor, stack: AsyncExitStack
+    host: Host,
+    terms: Terms,
+    folder: Path,
+    redact: Redactor,
+    audit: Callable[..., None],
+    stack: AsyncExitStack,
 ) -> Site:
-    """Prepare the workspace, with `folder` for the run's own files."""
-    git = Git(host, terms.root, folder / "git")
+    program, gits = find_git(host, terms.roots), {}
     outputs = Outputs(folder / "output", redact)
     make_private_folder(outputs.folder)
     stack.callback(_tidy, folder)
-    await git.prepare()
-    boundary = replace(_boundary(host, terms, git), readable=(outputs.folder,))
-    policy = Policy(terms.mode, boundary, terms.rules)
-    return Site(host, terms, policy, git, Survey(boundary), outputs)
+    for number, root in enumerate(terms.roots):
+        gits[root] = await Git(program, host, root, folder / "private" / f"git-{number}").prepare()
+    boundary = replace(_boundary(host, terms, gits), readable=(outputs.folder,))
+    policy = Policy(terms.mode, boundary, terms.rules, terms.hosts, host.home)
+    gate = Gate(host, terms.hosts, audit)
+    return Site(host, terms, folder, policy, gits, Survey(boundary), gate, outputs)
 
 
-def _boundary(host: Host, terms: Terms, git: Git) -> Boundary:
-    root = terms.root
-    git_dirs = {real(root / ".git")}
-    if git.repository:
-        git_dirs |= {git.repository.git_dir, git.repository.common_dir}
-    protected = {real(root / ".synapse"), real(root / project.FILE), *installation()}
+def _boundary(host: Host, terms: Terms, gits: Mapping[Path, Git]) -> Boundary:
+    def inside(*paths: Path) -> tuple[Path, ...]:
+        return tuple({path for path in paths if not set(path.parents).isdisjoint(terms.roots)})
+
+    repositories = [git.repository for git in gits.values() if git.repository]
+    settings = [
+        real(root / name) for root in terms.roots for name in (project.FILE.parent, project.FILE)
+    ]
     return Boundary(
-        root,
+        terms.root,
         writable=not terms.read_only,
-        protected=tuple(path for path in protected if root in path.parents),
+        added=terms.roots[1:],
+        protected=inside(*settings, *installation()),
         protected_globs=terms.protect,
-        hidden=(host.data_dir, *([host.home] if root in host.home.parents else [])),
-        # A `.git` link in a downloaded tree must not mount whatever it points at.
-        git_dirs=tuple(path for path in git_dirs if git.repository or root in path.parents),
+        hidden=(host.data_dir, *inside(host.home)),
+        git_dirs=(
+            # A `.git` link in a downloaded tree must not mount whatever it points at.
+            *inside(*(real(root / ".git") for root in terms.roots)),
+            *(path for found in repositories for path in (found.git_dir, found.common_dir)),
+        ),
         opened=tuple(r.pattern for r in terms.rules.allow if r.pattern and r.tool in READERS),
     )
 
 
-async def choose_backends(site: Site, secrets: list[str]) -> Backends:
-    """Where commands and checks run. A sandbox that is needed is proved to work first."""
-    mode, has_shell = site.terms.mode, not site.policy.forbids("shell")
-    if not (has_shell or site.terms.checks):
-        return Backends(None, None, None)
-    bash = find_program("bash", site.host, site.boundary.root)
-    if bash is None:
-        raise InvalidError("no_bash", "Synapse runs commands with bash, and there is none on PATH.")
-    unconfined = Unconfined(bash, site.host.cwd, environment.for_host(site.host.env, secrets))
-    if mode is Mode.FULL_ACCESS or (mode is Mode.ASK and not site.terms.checks):
-        return Backends(unconfined, unconfined, None)
-    view = View(site.boundary, site.git, site.survey, shared=mode is Mode.ASK)
-    sandbox = Bubblewrap(site.host, view, bash)
-    await sandbox.probe()
-    return Backends(sandbox if mode is Mode.AUTO else unconfined, sandbox, sandbox.name)
-
-
 def _tidy(folder: Path) -> None:
     """Leave only saved output, which the session log refers to."""
-    shutil.rmtree(folder / "git", ignore_errors=True)
+    shutil.rmtree(folder / "private", ignore_errors=True)
     with suppress(OSError):
         (folder / "output").rmdir()
         folder.rmdir()

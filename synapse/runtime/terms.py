@@ -1,5 +1,6 @@
 """The terms of a run: its flags, then the project's file, then the user's, then the defaults."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,10 @@ from synapse.config.host import Host
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Mode
 from synapse.policy import paths
+from synapse.policy.network import HostRule
 from synapse.policy.rules import Rules
 from synapse.runtime.options import RunOptions
+from synapse.workspace.files import links_out_of, real
 from synapse.workspace.location import find_root
 
 MAX_TURNS = 100
@@ -17,7 +20,8 @@ MAX_TURNS = 100
 
 @dataclass(frozen=True)
 class Terms:
-    root: Path
+    roots: tuple[Path, ...]
+    """The workspace's root, and then the added directories."""
     settings: settings.Settings
     project: project.Project
     mode: Mode
@@ -27,6 +31,13 @@ class Terms:
     checks: tuple[str, ...]
     max_turns: int
     timeout: float | None
+    hosts: tuple[HostRule, ...]
+    variables: tuple[str, ...]
+    backend: str
+
+    @property
+    def root(self) -> Path:
+        return self.roots[0]
 
 
 def settle(host: Host, options: RunOptions) -> Terms:
@@ -35,7 +46,7 @@ def settle(host: Host, options: RunOptions) -> Terms:
     user, own = settings.load(host.config_file), project.load(host, root)
     saved = user.permissions
     return Terms(
-        root,
+        _roots(root, options.add_dirs),
         user,
         own,
         Mode.AUTO if options.read_only else options.mode or saved.mode,
@@ -51,20 +62,50 @@ def settle(host: Host, options: RunOptions) -> Terms:
         checks=tuple(dict.fromkeys((*options.checks, *own.checks))),
         max_turns=options.max_turns or min(MAX_TURNS, own.limits.max_turns or MAX_TURNS),
         timeout=options.timeout or own.limits.timeout,
+        hosts=tuple(dict.fromkeys(map(HostRule.parse, (*options.hosts, *user.network.allow)))),
+        variables=tuple(map(_variable, options.variables)),
+        backend=options.backend or _backend(host),
     )
 
 
 def refuse_unfit_workspace(host: Host, terms: Terms) -> None:
-    root = terms.root
-    if terms.mode is Mode.AUTO and root in (root.parent, host.home):
-        raise InvalidError(
-            "workspace",
-            f"The workspace would be {root}, which leaves a sandbox nothing to protect.",
-            hint="Run in the project's own directory, or name it with -C.",
-        )
-    if root.is_relative_to(host.data_dir):
-        raise InvalidError(
-            "workspace",
-            f"The workspace {root} lies in the data directory, which the agent may not see.",
-            hint="Set SYNAPSE_DATA_DIR to another directory.",
-        )
+    for root in terms.roots:
+        if terms.mode is Mode.AUTO and root in (root.parent, host.home):
+            raise InvalidError(
+                "workspace",
+                f"The workspace would be {root}, which leaves a sandbox nothing to protect.",
+                hint="Run in the project's own directory, or name it with -C.",
+            )
+        if root.is_relative_to(host.data_dir):
+            raise InvalidError(
+                "workspace",
+                f"The workspace {root} lies in the data directory, which the agent may not see.",
+                hint="Set SYNAPSE_DATA_DIR to another directory.",
+            )
+
+
+def _roots(root: Path, added: Sequence[str]) -> tuple[Path, ...]:
+    folders = set()
+    for name in added:
+        if not (folder := real(name)).is_dir():
+            raise InvalidError("usage", f"Cannot add {name}: it is not a directory.")
+        if ".git" in folder.parts or links_out_of(root, Path(name)):
+            message = f"Cannot add {name}: it is git's, or the repository chose where it leads."
+            raise InvalidError("usage", message, hint="If you mean it, give the real path.")
+        folders.add(folder)
+    outer = (path for path in folders - {root} if {root, *folders}.isdisjoint(path.parents))
+    return (root, *sorted(outer))
+
+
+def _variable(name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):  # It is not repeated: it may be a secret.
+        hint = "Export the variable, and give only its name."
+        raise InvalidError("usage", "--env takes the name of a variable.", hint=hint)
+    return name
+
+
+def _backend(host: Host) -> str:
+    name = host.variable("SYNAPSE_SANDBOX_BACKEND") or "auto"
+    if name not in ("auto", "bubblewrap", "docker"):
+        raise InvalidError("config", "$SYNAPSE_SANDBOX_BACKEND must be auto, bubblewrap or docker.")
+    return name

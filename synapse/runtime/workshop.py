@@ -1,7 +1,13 @@
 """The workspace while a run works in it: its shells, and what they and the tools have changed."""
 
-from synapse.runtime.site import Backends, Site
+from synapse.core.events import Emit, Warned
+from synapse.core.messages import Reply
+from synapse.core.modes import Mode
+from synapse.policy import paths
+from synapse.runtime.backends import Backends
+from synapse.runtime.site import Site
 from synapse.sandbox.shell import Shell
+from synapse.verify.protection import Protection
 from synapse.workspace.changes import ChangeTracker
 
 
@@ -9,14 +15,36 @@ class Workshop:
     def __init__(self, site: Site, backends: Backends) -> None:
         self.site = site
         self.shell = Shell(backends.commands, site.outputs)
-        self.tracker = ChangeTracker(site.git, site.boundary)
+        self.tracker = ChangeTracker(site.gits, site.boundary)
+        self.protection = Protection(site.survey, on_host=site.terms.mode is not Mode.AUTO)
         self._backends = backends
+
+    async def warn_of_idle_globs(self, emit: Emit) -> None:
+        """A mistyped glob would leave the tests open, and the user none the wiser."""
+        for glob in self.site.terms.protect:
+            found, roots = (await self.site.survey.first()).protected, self.site.boundary.roots
+            # What lies inside another protected folder is not listed, but is no mistake.
+            is_covered = self.site.boundary.protects(roots[0] / glob)
+            is_covered &= any((roots[0] / glob).is_relative_to(path) for path in found)
+            if not (is_covered or any(paths.matches(glob, p, roots, any_case=True) for p in found)):
+                emit(
+                    Warned(
+                        f"Nothing matches the protected {glob} yet, so it only forbids new files."
+                    )
+                )
 
     async def before_call(self) -> None:
         await self.site.survey.first()
 
     async def before_change(self) -> None:
         await self.tracker.begin()
+        await self.protection.begin()
+
+    async def is_untouched(self, reply: Reply) -> None:
+        """The finish condition for protected paths. It comes before the checks that rely on it."""
+        if self.site.terms.protect:
+            await self.shell.pause()
+            await self.protection.verify()
 
     async def check_shell(self) -> Shell:
         """A shell that the model cannot have prepared, and whose files its jobs cannot touch."""

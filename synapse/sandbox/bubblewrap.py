@@ -5,17 +5,15 @@ import os
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from synapse.config.host import Host
 from synapse.core.errors import Blocked
 from synapse.core.text import one_line
-from synapse.policy.boundary import Boundary
-from synapse.sandbox import environment
-from synapse.sandbox.mounts import MASK, Mount, system_mounts, toolchain_masks, workspace_mounts
-from synapse.sandbox.shell import INTERPRETER, SUPERVISOR
-from synapse.sandbox.toolchains import program_folders, toolchain_folders
-from synapse.sandbox.view import View
+from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.mounts import MASK, Mount, private_mounts, system_mounts, workspace_mounts
+from synapse.sandbox.shell import Runner
+from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR, Supervised
 from synapse.workspace.location import find_program
 from synapse.workspace.processes import spawn
 
@@ -29,34 +27,25 @@ _ISOLATION = (
     *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
     *("--perms", "1777", "--tmpfs", "/dev/shm"),
 )
-_NO_FALLBACK = "Synapse never falls back to the host; --permission-mode full-access runs there."
 
 
 class Bubblewrap:
-    """Each launch is a new sandbox, with the same view of the host."""
+    """Each start is a new sandbox, with the same view of the host."""
 
     name = "bubblewrap"
 
-    def __init__(self, host: Host, view: View, bash: Path) -> None:
-        boundary = view.boundary
-        program = find_program("bwrap", host, boundary.root)
-        if program is None:
-            raise Blocked(
-                "no_sandbox",
-                "Commands need a sandbox, and Bubblewrap (bwrap) is not installed.",
-                hint=f"On Debian or Ubuntu: sudo apt-get install bubblewrap. {_NO_FALLBACK}",
-            )
+    def __init__(self, confinement: Confinement) -> None:
+        host, roots = confinement.host, confinement.boundary.roots
+        program, bash = (find_program(name, host, roots) for name in ("bwrap", "bash"))
+        if program is None or bash is None:
+            name, package = ("bash", "bash") if program else ("Bubblewrap (bwrap)", "bubblewrap")
+            hint = f"On Debian or Ubuntu: sudo apt-get install {package}."
+            raise Blocked("no_sandbox", f"{name} is not installed.", hint=hint)
         self._program = program
-        self._boundary = boundary
-        self._view = view
         self._bash = bash
-        self._cwd = host.cwd
-        home = _private_home(host, boundary)
-        self._env = environment.for_sandbox(host.env, str(home))
-        # Toolchains are chosen now, before the model can move a link that points at one.
-        self._toolchains = toolchain_folders(host, boundary.root, INTERPRETER)
-        self._system = system_mounts(home, self._toolchains)
-        self._owner = _other_owner(boundary.root)
+        self._confinement = confinement
+        self._system = system_mounts()
+        self._owner = confinement.owner
 
     async def probe(self) -> None:
         """Prove that a sandbox starts here, or raise an error that says how to mend it."""
@@ -67,26 +56,28 @@ class Bubblewrap:
         if complaint:
             raise Blocked(
                 "no_sandbox",
-                f"Bubblewrap cannot start a sandbox here: {one_line(complaint, 300)}",
-                hint=f"{mend_for(complaint, _apparmor_restricts())} {_NO_FALLBACK}",
+                f"Bubblewrap cannot start one here: {one_line(complaint, 300).rstrip('.')}.",
+                hint=mend_for(complaint, _apparmor_restricts()),
             )
         if self._owner:
-            for folder in self._boundary.readable:
-                os.chown(folder, *self._owner)
+            self._confinement.share_saved_output()
 
-    async def launch(self, control: socket.socket) -> asyncio.subprocess.Process:
-        masks = await asyncio.to_thread(toolchain_masks, program_folders(self._toolchains))
-        owner = map(str, self._owner or ())
-        command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, str(self._bash), *owner)
-        return await self._spawn(await self._view.mounts() + masks, command, control)
+    async def start(self) -> Runner:
+        proxy, mounts = self._confinement.proxy, await self._confinement.mounts()
+        doors = " ".join(f"{door.address},{door.port}" for door in (proxy.doors if proxy else ()))
+        arguments = (str(self._bash), doors, *map(str, self._owner or ()))
+        command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, *arguments)
+        return await Supervised.start(partial(self._spawn, mounts, command), proxy)
 
     async def sweep(self, *, deep: bool) -> list[str]:
-        return await self._view.sweep(deep=deep)
+        return await self._confinement.sweep(deep=deep)
 
     async def _try_to_start(self) -> str | None:
-        command = (str(self._bash), "-c", ":")
+        confinement = self._confinement
+        mounts = private_mounts(confinement.home, confinement.toolchains)
+        mounts += workspace_mounts(confinement.boundary)
         try:
-            process = await self._spawn(workspace_mounts(self._boundary), command, None)
+            process = await self._spawn(mounts, (str(self._bash), "-c", ":"), None)
         except OSError as error:
             return str(error)
         complaint = (await process.communicate())[1].decode(errors="replace")
@@ -122,9 +113,9 @@ class Bubblewrap:
         options += [_SUPERVISOR_INSIDE]
         for path in (*(mount.path for mount in mounts if mount.kind == "hidden"), "/"):
             options += ["--remount-ro", str(path)]
-        for name, value in self._env.items():
+        for name, value in (self._confinement.env | self._confinement.given).items():
             options += ["--setenv", name, value]
-        return [*options, "--chdir", str(self._cwd)]
+        return [*options, "--chdir", str(self._confinement.host.cwd)]
 
 
 def _in_order(mounts: list[Mount]) -> Iterator[Mount]:
@@ -160,7 +151,7 @@ def _mount_options(mount: Mount, files: "_MemoryFiles") -> list[str]:
         case "link":
             return ["--symlink", os.fsdecode(mount.content), path]
         case "file":
-            return ["--perms", "0444", "--ro-bind-data", files.add(mount.content), path]
+            return [*parent, "--perms", "0444", "--ro-bind-data", files.add(mount.content), path]
 
 
 class _MemoryFiles(ExitStack):
@@ -176,18 +167,6 @@ class _MemoryFiles(ExitStack):
         file.seek(0)
         self.descriptors.append(file.fileno())
         return str(file.fileno())
-
-
-def _private_home(host: Host, boundary: Boundary) -> Path:
-    """The real home's path if it can be, since toolchains look for themselves under it."""
-    usable = host.home != host.home.parent and not host.home.is_relative_to(boundary.root)
-    return host.home if usable else Path("/home/agent")
-
-
-def _other_owner(root: Path) -> tuple[int, int] | None:
-    """Whom commands run as when root works in another user's tree, which it could not write."""
-    status = root.stat()
-    return (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid != 0 else None
 
 
 def _apparmor_restricts() -> bool:

@@ -1,6 +1,11 @@
 """The environment variables that a command gets."""
 
+import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
+
+PATH = "/usr/local/bin:/usr/bin:/bin"
 
 _UNATTENDED = {
     "TERM": "dumb",
@@ -34,5 +39,33 @@ def for_sandbox(env: Mapping[str, str], home: str) -> dict[str, str]:
     kept = {
         name: value for name, value in env.items() if name in _PASSED_IN or name.startswith("LC_")
     }
-    defaults = {"PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+    defaults = {"PATH": PATH, "LANG": "C.UTF-8"}
     return defaults | kept | _UNATTENDED | {"HOME": home, "TMPDIR": "/tmp"}
+
+
+def for_proxy(port: int) -> dict[str, str]:
+    url = f"http://127.0.0.1:{port}"
+    settings = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+    return (
+        settings
+        | {name.upper(): url for name, url in settings.items()}
+        | {"NODE_USE_ENV_PROXY": "1"}
+    )
+
+
+def certificates(env: Mapping[str, str]) -> dict[str, str]:
+    """The variables that name a company's certificate authority, without which TLS would fail."""
+    names = (
+        "SSL_CERT_FILE",
+        "REQUESTS_CA_BUNDLE",
+        "CURL_CA_BUNDLE",
+        "PIP_CERT",
+        "NODE_EXTRA_CA_CERTS",
+    )
+    return {n: env[n] for n in names if os.path.isabs(env.get(n, "")) and os.path.isfile(env[n])}
+
+
+def only_certificates(bundle: Path) -> bytes:
+    """A bundle without any private key that is kept in the same file."""
+    pattern = rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]*-----END [A-Z ]+-----"
+    return b"".join(block + b"\n" for block in re.findall(pattern, bundle.read_bytes()))

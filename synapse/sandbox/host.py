@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from synapse.sandbox.shell import INTERPRETER, SUPERVISOR
+from synapse.sandbox.shell import Runner
+from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR, Supervised
 from synapse.workspace.processes import spawn
 
 
@@ -16,15 +17,18 @@ class Unconfined:
     cwd: Path
     env: Mapping[str, str]
 
-    async def launch(self, control: socket.socket) -> asyncio.subprocess.Process:
+    async def start(self) -> Runner:
+        return await Supervised.start(self._launch)
+
+    async def sweep(self, *, deep: bool) -> list[str]:
+        return []
+
+    async def _launch(self, control: socket.socket) -> asyncio.subprocess.Process:
         return await spawn(
-            *(INTERPRETER, "-I", "-S", SUPERVISOR, self.bash),
+            *(INTERPRETER, "-I", "-S", SUPERVISOR, self.bash, ""),
             cwd=self.cwd,
             env=self.env,
             stdin=control.fileno(),
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,
         )
-
-    async def sweep(self, *, deep: bool) -> list[str]:
-        return []

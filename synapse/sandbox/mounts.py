@@ -36,20 +36,26 @@ class Mount:
     """What a `file` holds, or where a `link` points."""
 
 
-def system_mounts(home: Path, toolchains: Iterable[Path]) -> list[Mount]:
+def system_mounts() -> list[Mount]:
+    """The host's programs and libraries, for a backend that has no image."""
     etc = Path("/etc")
     names = os.listdir(etc)
     shown = [etc / name for pattern in _ETC for name in fnmatch.filter(names, pattern)]
     shown += [etc / name for name in _ETC_NESTED]
-    mounts = [Mount("scratch", path) for path in (Path("/tmp"), Path("/var/tmp"), home)]
+    mounts = []
     for folder in SYSTEM_FOLDERS:
         if folder.is_symlink():
             mounts.append(Mount("link", folder, os.fsencode(folder.readlink())))
         else:
             shown.append(folder)
-    mounts += [Mount("read", path) for path in _outermost([*shown, *toolchains])]
+    mounts += [Mount("read", path) for path in _outermost(shown)]
     hosts = f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n"
     return [*mounts, Mount("file", etc / "hosts", hosts.encode())]
+
+
+def private_mounts(home: Path, toolchains: Iterable[Path]) -> list[Mount]:
+    scratch = [Mount("scratch", path) for path in (Path("/tmp"), Path("/var/tmp"), home)]
+    return [*scratch, *(Mount("read", path) for path in _outermost(toolchains))]
 
 
 def toolchain_masks(folders: Iterable[Path]) -> list[Mount]:
@@ -76,7 +82,8 @@ def workspace_mounts(
     ]
     # Without these, `mv` on a parent would free a locked path, or unmask it for the next sandbox.
     parents = {parent for path in (*hidden, *locked, *secrets) for parent in path.parents}
-    pinned = [path for path in parents if not set(path.parents).isdisjoint(roots)]
+    inside = [path for path in parents if not set(path.parents).isdisjoint(roots)]
+    pinned = [path for path in inside if {path, *path.parents}.isdisjoint(locked)]
     return [
         *(Mount("pin", path) for path in pinned if boundary.writable),
         *(Mount("write" if boundary.writable else "read", path) for path in roots),

@@ -2,13 +2,15 @@
 
 It runs as a script under `python -I -S`, so it imports nothing of Synapse's.
 
-    supervisor.py BASH [UID GID]
+    supervisor.py BASH "ADDRESS,PORT ..." [UID GID]
 
-Standard input is a socket. Each command arrives on it as one byte with two descriptors: a
-channel and a pipe for the output. The channel carries the command's text, ended by NUL, and
-carries its exit code back. A channel that hangs up kills its command. A byte with no descriptor
-pauses the sandbox until the next command. When standard input closes, because Synapse ended or
-was killed, so does everything that was started here.
+Standard input is a socket. The supervisor sends a byte on it and then, if there are ports, a
+listening socket for each: the host answers the connections to those.
+
+Each command arrives as one byte with two descriptors: a channel and a pipe for the output. The
+channel carries the command's text, ended by NUL, and carries its exit code back. A channel that
+hangs up kills its command. A byte with no descriptor pauses the sandbox until the next command.
+When standard input closes, because Synapse ended or was killed, so does all that started here.
 """
 
 import os
@@ -21,7 +23,7 @@ from contextlib import suppress
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def main(bash: str, *owner: str) -> None:
+def main(bash: str, doors: str, *owner: str) -> None:
     if owner:  # Becoming another user also drops the two capabilities that allow it.
         os.setgroups([])
         os.setgid(int(owner[1]))
@@ -34,7 +36,7 @@ def main(bash: str, *owner: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     running: dict[int, int] = {}
     try:
-        serve(socket.socket(fileno=0), bash, running)
+        serve(greet(socket.socket(fileno=0), doors.split()), bash, running)
     finally:
         for pid in running:
             kill_session(pid)
@@ -42,6 +44,17 @@ def main(bash: str, *owner: str) -> None:
             for pid in children:
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)
+
+
+def greet(control: socket.socket, doors: list[str]) -> socket.socket:
+    listeners = []
+    for address, port in (door.split(",") for door in doors):
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        listeners.append(socket.create_server((address, int(port)), family=family))
+    control.send(b"+")
+    if listeners:
+        socket.send_fds(control, [b"+"], [listener.fileno() for listener in listeners])
+    return control
 
 
 def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
@@ -52,7 +65,6 @@ def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     killed: set[int] = set()
     cwd = os.getcwd()
-    control.send(b"+")
     while True:
         channels = [channel for pid, channel in running.items() if pid not in killed]
         ready = select.select([0, child_ended, *channels], [], [])[0]

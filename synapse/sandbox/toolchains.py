@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from synapse.config.host import Host
@@ -29,17 +29,17 @@ _LIBRARIES = frozenset(("toolchains", *_PARTS)).union(*_PARTS_BY_MARKER.values()
 _PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
 
 
-def toolchain_folders(host: Host, root: Path, interpreter: Path) -> set[Path]:
+def toolchain_folders(host: Host, roots: Sequence[Path], interpreter: Path) -> set[Path]:
     """Paths outside the workspace and the system folders to show read-only, as PATH names them."""
     entries = host.env.get("PATH", "").split(os.pathsep)
     path = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
-    trusted = [folder for folder in path if not _is_inside(folder, root)]
+    trusted = [folder for folder in path if not _is_inside(folder, roots)]
     folders = {interpreter.parent, *trusted}
     for folder in trusted:
         if not _is_system(folder) or folder.is_relative_to("/usr/local"):
             folders.update(_linked_folders(folder))
     # A repository decides where its own links point, so only a venv's interpreter is followed.
-    for folder in {*folders, *path, *_venvs((root, host.cwd))}:
+    for folder in {*folders, *path, *_venvs((*roots, host.cwd))}:
         if os.path.isfile(folder.parent / "pyvenv.cfg"):
             hops = [hop for hop in _hops(folder / "python") if _PYTHON.fullmatch(hop.name)]
             folders.update(hop.parent for hop in hops if hop.parent.name == "bin")
@@ -48,7 +48,7 @@ def toolchain_folders(host: Host, root: Path, interpreter: Path) -> set[Path]:
     if any(os.path.exists(folder / "rustup") for folder in trusted):
         rustup = Path(host.variable("RUSTUP_HOME") or host.home / ".rustup")
         found.update((rustup / "toolchains", rustup / "settings.toml"))
-    return {part for part in found if _may_be_shown(part, host, root)}
+    return {part for part in found if _may_be_shown(part, host, roots)}
 
 
 def program_folders(shown: Iterable[Path]) -> list[Path]:
@@ -101,16 +101,16 @@ def _is_system(path: Path) -> bool:
     return any(map(path.is_relative_to, (*SYSTEM_FOLDERS, Path("/etc/alternatives"))))
 
 
-def _is_inside(path: Path, root: Path) -> bool:
-    return path.is_relative_to(root) or real(path).is_relative_to(root)
+def _is_inside(path: Path, roots: Sequence[Path]) -> bool:
+    return any(spelling.is_relative_to(root) for spelling in (path, real(path)) for root in roots)
 
 
-def _may_be_shown(path: Path, host: Host, root: Path) -> bool:
+def _may_be_shown(path: Path, host: Host, roots: Sequence[Path]) -> bool:
     source = real(path)
-    private = (host.home, host.data_dir, root, Path("/tmp"), Path("/run"), Path("/etc"))
+    private = (host.home, host.data_dir, *roots, Path("/tmp"), Path("/run"), Path("/etc"))
     return (
         os.path.exists(source)
-        and not _is_inside(path, root)
+        and not _is_inside(path, roots)
         and not source.is_relative_to(host.data_dir)
         and not any(folder.is_relative_to(source) for folder in private)
     )

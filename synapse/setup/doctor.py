@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -11,13 +12,14 @@ from synapse.config.choice import choose
 from synapse.config.host import Host
 from synapse.config.keys import Keys
 from synapse.core.errors import InvalidError, SynapseError, explain
+from synapse.core.events import Emit
 from synapse.core.modes import Mode
 from synapse.providers import inquiry
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.retry import RetryPolicy
+from synapse.runtime.backends import choose_backends
 from synapse.runtime.inspection import visiting
 from synapse.runtime.options import RunOptions
-from synapse.runtime.site import choose_backends
 from synapse.runtime.terms import refuse_unfit_workspace, settle
 from synapse.setup import legacy
 
@@ -37,8 +39,8 @@ class _Caution(SynapseError):
         super().__init__("caution", message, hint=hint)
 
 
-async def examine(host: Host, options: RunOptions, *, live: bool) -> list[Finding]:
-    doctor = _Doctor(host, options)
+async def examine(host: Host, options: RunOptions, emit: Emit, *, live: bool) -> list[Finding]:
+    doctor = _Doctor(host, options, emit)
     # Each check, and the one that must not have failed for it to mean anything.
     plan: list[tuple[str, Callable[[], Awaitable[str]], str | None]] = [
         ("config", doctor.config, None),
@@ -68,7 +70,8 @@ async def examine(host: Host, options: RunOptions, *, live: bool) -> list[Findin
 class _Doctor:
     """Each check returns what it found, or raises what a run would."""
 
-    def __init__(self, host: Host, options: RunOptions) -> None:
+    def __init__(self, host: Host, options: RunOptions, emit: Emit) -> None:
+        self._emit = emit
         self._host = host
         self._options = options
         self._chain: list[providers.Provider] = []
@@ -143,8 +146,8 @@ class _Doctor:
         return f"{name} works; these settings do not use it."
 
     async def _sandbox_for(self, options: RunOptions) -> str | None:
-        async with visiting(self._host, options) as site:
-            return (await choose_backends(site, [])).sandbox
+        async with visiting(self._host, options) as site, AsyncExitStack() as stack:
+            return (await choose_backends(site, [], self._emit, stack)).sandbox
 
     async def mcp(self) -> str:
         servers = settle(self._host, self._options).settings.mcp

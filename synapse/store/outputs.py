@@ -2,6 +2,7 @@
 
 import itertools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -46,7 +47,14 @@ class Outputs:
 class Capture:
     """Takes a stream of any length in constant memory."""
 
-    def __init__(self, outputs: Outputs, name: str, limit: int = _HEAD + _TAIL) -> None:
+    def __init__(
+        self,
+        outputs: Outputs,
+        name: str,
+        limit: int = _HEAD + _TAIL,
+        echo: Callable[[bytes], None] | None = None,
+    ) -> None:
+        self._echo = echo
         self._outputs = outputs
         self._name = name
         self._limit = limit
@@ -75,6 +83,9 @@ class Capture:
         return f"{decode(self._head)}\n{note}\n{decode(self._tail)}"
 
     def _keep(self, data: bytes) -> None:
+        if self._echo:
+            self._echo(data)
+            return
         if self._saved is None:
             if self._size + len(data) <= self._limit:
                 self._tail += data

@@ -48,6 +48,11 @@ class Desk:
         ]
         return Target(name, path, tuple(dict.fromkeys((path, *others))))
 
+    def entry(self, name: str) -> Path:
+        """The path of `name` itself, even if that is a link."""
+        given = self.cwd / name
+        return real(given.parent) / given.name if given.is_symlink() else real(given)
+
     def label(self, path: Path) -> str:
         """How to name `path` to the model, so that it can pass the name back."""
         inside = path.is_relative_to(self.boundary.root)

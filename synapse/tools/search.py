@@ -3,9 +3,12 @@
 import asyncio
 import os
 import re
+from collections.abc import Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import Field
 
@@ -14,6 +17,7 @@ from synapse.core.errors import ToolError
 from synapse.core.text import decode
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk, Target
+from synapse.workspace.files import open_file
 from synapse.workspace.git import Git, GitError
 
 _MAX_MATCHES = 5000
@@ -45,7 +49,7 @@ class Glob(Tool[GlobArguments]):
     concurrent = True
     arguments = GlobArguments
     desk: Desk
-    git: Git
+    gits: Mapping[Path, Git]
 
     def plan(self, arguments: GlobArguments) -> Action:
         target = self.desk.locate(arguments.path or ".")
@@ -59,7 +63,8 @@ class Glob(Tool[GlobArguments]):
             raise self.desk.missing(target)
         if not target.path.is_dir():
             raise ToolError(f"{target.name} is a file, and `path` must be a directory.")
-        names = [str(path.relative_to(target.path)) for path in await self.git.files(target.path)]
+        files = await _git_for(target, self.gits).files(target.path)
+        names = [str(path.relative_to(target.path)) for path in files]
         patterns = _expand(pattern, target.path)
         matches = glob.globfilter(names, patterns, flags=glob.GLOBSTAR | glob.DOTGLOB)
         paths = [target.path / name for name in sorted(matches)]
@@ -77,7 +82,7 @@ class Grep(Tool[GrepArguments]):
     concurrent = True
     arguments = GrepArguments
     desk: Desk
-    git: Git
+    gits: Mapping[Path, Git]
 
     def plan(self, arguments: GrepArguments) -> Action:
         target = self.desk.locate(arguments.path or ".")
@@ -87,7 +92,8 @@ class Grep(Tool[GrepArguments]):
     async def _search(self, target: Target, arguments: GrepArguments) -> Outcome:
         if not target.path.exists():
             raise self.desk.missing(target)
-        top, rules = await self.git.search_scope(target.path)
+        git = _git_for(target, self.gits)
+        top, rules = await git.search_scope(target.path)
         flags = ["--no-index", "--perl-regexp", "--null", "--line-number", "--column"]
         flags += ["-I" if target.path.is_dir() else "--text"]
         flags += ["--ignore-case"] if arguments.ignore_case else []
@@ -98,7 +104,7 @@ class Grep(Tool[GrepArguments]):
         try:
             async with asyncio.timeout(_SECONDS):
                 await self._gather([*command, *rules, "--", *pathspecs], top, target, rows)
-                missed = await self.git.tracked_but_ignored(top, pathspecs) if rules else []
+                missed = await git.tracked_but_ignored(top, pathspecs) if rules else []
                 for start in range(0, len(missed), _PATHS_AT_ONCE):
                     names = [f":(literal){n}" for n in missed[start : start + _PATHS_AT_ONCE]]
                     await self._gather([*command, "--", *names], top, target, rows)
@@ -115,12 +121,49 @@ class Grep(Tool[GrepArguments]):
 
     async def _gather(self, command: list[str], top: Path, target: Target, rows: list[str]) -> None:
         """Add a command's matches to `rows`, until those are one more than can be shown."""
-        async with self.git.stream(*command, top=top) as output:
-            while len(rows) <= _MAX_MATCHES and (match := await _next_match(output)):
-                name, number, text = match
-                path = top / name
-                if path == target.path or self.desk.policy.may_read(path):
-                    rows.append(f"{self.desk.label(path)}:{number}:{text}")
+        async with _git_for(target, self.gits).stream(*command, top=top) as output:
+            with closing(_Witness()) as witness:
+                while len(rows) <= _MAX_MATCHES and (match := await _next_match(output)):
+                    name, number, shown, text = match
+                    path = top / name
+                    is_open = path == target.path or self.desk.policy.may_read(path)
+                    if is_open and witness.sees(path, shown):
+                        rows.append(f"{self.desk.label(path)}:{number}:{text}")
+
+
+class _Witness:
+    """Confirms matches, in order, in the file as opened without following a link.
+
+    git follows links, so a background job that swapped one in could have it read outside.
+    """
+
+    def __init__(self) -> None:
+        self._path: Path | None = None
+        self._file: BinaryIO | None = None
+        self._unread = b""
+
+    def sees(self, path: Path, text: bytes) -> bool:
+        if path != self._path:
+            self.close()
+            self._path, self._file, self._unread = path, None, b""
+            with suppress(OSError):
+                self._file = open_file(path)
+        while self._file and (at := self._unread.find(text)) < 0:
+            if not (more := self._file.read(2**16)):
+                return False
+            self._unread = self._unread[-len(text) :] + more
+        if self._file:
+            self._unread = self._unread[at:]
+        return self._file is not None
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+def _git_for(target: Target, gits: Mapping[Path, Git]) -> Git:
+    holding = (git for root, git in gits.items() if target.path.is_relative_to(root))
+    return next(holding, next(iter(gits.values())))
 
 
 def _expand(pattern: str, folder: Path) -> list[str]:
@@ -145,8 +188,8 @@ def _pathspecs(path: Path, top: Path, include: str | None) -> list[str]:
     return [f":(glob){prefix}{glob}" for glob in _expand(include, path)]
 
 
-async def _next_match(output: asyncio.StreamReader) -> tuple[str, int, str] | None:
-    """One match's file, line number and text. Of a long line, only what is near the match."""
+async def _next_match(output: asyncio.StreamReader) -> tuple[str, int, bytes, str] | None:
+    """A match's file, line number, bytes and text. Of a long line, only what is near the match."""
     try:
         name, number, column = [(await output.readuntil(b"\0"))[:-1] for _ in range(3)]
     except asyncio.IncompleteReadError:
@@ -164,4 +207,5 @@ async def _next_match(output: asyncio.StreamReader) -> tuple[str, int, str] | No
         length += len(piece)
     before = f"[from column {start + 1}] " if start else ""
     after = " […]" if length > start + _SHOWN_BYTES + 1 else ""
-    return os.fsdecode(name), int(number), before + decode(shown).rstrip("\r\n") + after
+    shown = shown.rstrip(b"\r\n")
+    return os.fsdecode(name), int(number), shown, before + decode(shown) + after

@@ -4,10 +4,11 @@ import asyncio
 import hashlib
 import os
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from synapse.core.result import Change
+from synapse.core.result import Change, Kind
 from synapse.policy.boundary import Boundary
 from synapse.workspace.files import open_file
 from synapse.workspace.git import Git, GitError
@@ -26,13 +27,35 @@ class _State:
 
 
 class ChangeTracker:
+    def __init__(self, gits: Mapping[Path, Git], boundary: Boundary) -> None:
+        self._root = boundary.root
+        self._trees = [_Tree(git, boundary) for git in gits.values()]
+
+    async def begin(self) -> None:
+        """Note the workspace as it is, unless that is done. A run that only reads never pays."""
+        for tree in self._trees:
+            await tree.begin()
+
+    async def changed(self) -> dict[Path, Kind]:
+        return {path: kind for tree in self._trees for path, kind in await tree.changed()}
+
+    async def changes(self) -> tuple[Change, ...]:
+        """A path outside the main root is absolute."""
+        found = [Change(self._name(path), kind) for path, kind in (await self.changed()).items()]
+        return tuple(sorted(found, key=lambda change: change.path))
+
+    def _name(self, path: Path) -> str:
+        name = path.relative_to(self._root) if path.is_relative_to(self._root) else path
+        return os.fsencode(name).decode(errors="replace")
+
+
+class _Tree:
     def __init__(self, git: Git, boundary: Boundary) -> None:
         self._git = git
         self._hidden = boundary.hidden
         self._before: dict[Path, _State] | None = None
 
     async def begin(self) -> None:
-        """Note the workspace as it is, unless that is done. A run that only reads never pays."""
         if self._before is None:
             try:
                 blobs = await self._git.clean_blobs()
@@ -43,18 +66,17 @@ class ChangeTracker:
             }
             self._before = await asyncio.to_thread(self._survey, known)
 
-    async def changes(self) -> tuple[Change, ...]:
+    async def changed(self) -> list[tuple[Path, Kind]]:
         if self._before is None:
-            return ()
-        found = []
+            return []
+        found: list[tuple[Path, Kind]] = []
         for path in {*self._before, *await self._files()}:
             before, after = self._before.get(path), _state(path)
             if before and after:
-                if self._differs(path, before, after):
-                    found.append(Change(self._name(path), "modified"))
+                found += [(path, "modified")] if self._differs(path, before, after) else []
             elif before or after:
-                found.append(Change(self._name(path), "deleted" if before else "added"))
-        return tuple(sorted(found, key=lambda change: change.path))
+                found.append((path, "deleted" if before else "added"))
+        return found
 
     async def _files(self) -> list[Path]:
         """An ignore file can hide itself with what it hides. Only in a cache is that no news."""
@@ -69,9 +91,6 @@ class ChangeTracker:
             for path in files
             if path not in caches and not any(map(path.is_relative_to, self._hidden))
         ]
-
-    def _name(self, path: Path) -> str:
-        return os.fsencode(path.relative_to(self._git.root)).decode(errors="replace")
 
     def _survey(self, known: dict[Path, str | None]) -> dict[Path, _State]:
         states = {}

@@ -9,8 +9,9 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+
 
 from synapse.store.files import give_to_owner, replace_file
 
@@ -23,7 +24,14 @@ def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
-def open_file(path: Path) -> BinaryIO:
+def links_out_of(root: Path, path: Path) -> bool:
+    """Whether a link inside `root`, which a repository may have brought, takes `path` outside."""
+    links = [real(part.parent) / part.name for part in (path, *path.parents)]
+    is_outside = not real(path).is_relative_to(root)
+    return is_outside and any(link.is_symlink() and link.is_relative_to(root) for link in links)
+
+
+def open_file(path: Path) -> BufferedReader:
     """Open a regular file for reading."""
     with _parent_of(path) as folder:
         # Without O_NONBLOCK, opening a named pipe would wait for a writer.

@@ -11,11 +11,11 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from synapse.config.host import Host
-from synapse.core.errors import InvalidError
+from synapse.store.files import make_private_folder
 from synapse.workspace.files import real
-from synapse.workspace.location import find_program
 from synapse.workspace.processes import kill, spawn
 
 _SECONDS = 60
@@ -37,18 +37,12 @@ class Repository:
 
 
 class Git:
-    def __init__(self, host: Host, root: Path, private_dir: Path) -> None:
-        program = find_program("git", host, root)
-        if program is None:
-            raise InvalidError(
-                "no_git",
-                "Synapse searches files with git, and there is none on PATH.",
-                hint="Install it, for example with: sudo apt-get install git",
-            )
+    def __init__(self, program: Path, host: Host, root: Path, private_dir: Path) -> None:
         self.root = root
         self.repository: Repository | None = None
         self._program = program
-        self._private_dir = private_dir
+        self._host = host
+        self.private_dir = private_dir
         self._env = {
             "HOME": str(host.home),  # For the user's own ignore file.
             "LC_ALL": "C.UTF-8",
@@ -58,34 +52,40 @@ class Git:
             "GIT_DIR": str(private_dir),
         }
 
-    async def prepare(self) -> None:
+    def at(self, root: Path, private_dir: Path) -> "Git":
+        return Git(self._program, self._host, root, private_dir)
+
+    async def prepare(self) -> "Git":
         """Find the repository, if there is one, and lay out the private git directory."""
         repository = self.repository = await self._find_repository()
-        private = self._private_dir
+        private = self.private_dir
         for folder in ("objects", "refs"):
-            (private / folder).mkdir(parents=True)
+            make_private_folder(private / folder)
         (private / "HEAD").write_text((repository and repository.commit) or "ref: refs/heads/none")
         if repository:
             (private / "config").write_text(
                 "[core]\nrepositoryformatversion = 1\n"
                 f"[extensions]\nobjectformat = {repository.object_format}\n"
             )
-            (private / "info").symlink_to(repository.common_dir / "info")
+            for name in ("info", "shallow"):
+                (private / name).symlink_to(repository.common_dir / name)
             for part in repository.git_dir.glob("sharedindex.*"):
                 (private / part.name).symlink_to(part)
+        return self
 
-    async def status(self) -> list[str]:
+    async def status(self, *settings: str, each_file: bool = False) -> list[str]:
         """The lines of a short `git status`. Submodules are left out: git would enter them."""
         flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
-        return await self.records("status", *flags, env=self._borrowed())
+        untracked = "--untracked-files=" + ("all" if each_file else "normal")
+        return await self.records(*settings, "status", *flags, untracked, env=self.borrowed())
 
     async def clean_blobs(self) -> dict[str, str | None]:
         """Each tracked path, with its blob's id if the file has not been changed since."""
         if self.repository is None:
             return {}
         staged, changed = await asyncio.gather(
-            self.records("ls-files", "-z", "--stage", env=self._borrowed()),
-            self.records("ls-files", "-z", "--modified", env=self._borrowed()),
+            self.records("ls-files", "-z", "--stage", env=self.borrowed()),
+            self.records("ls-files", "-z", "--modified", env=self.borrowed()),
         )
         entries = (record.split("\t", 1) for record in staged)
         return {path: info.split()[1] for info, path in entries} | dict.fromkeys(changed)
@@ -94,7 +94,7 @@ class Git:
         if self.repository is None:
             return []
         try:
-            staged = await self.records("ls-files", "-z", "--stage", env=self._borrowed())
+            staged = await self.records("ls-files", "-z", "--stage", env=self.borrowed())
         except GitError:  # With a damaged index, git on the host enters none either.
             return []
         return [self.root / line.split("\t", 1)[1] for line in staged if line.startswith("160000")]
@@ -105,7 +105,7 @@ class Git:
             return []
         flags = ("-z", "--cached", "--ignored", "--exclude-standard", "--", *pathspecs)
         try:
-            names = await self.records("ls-files", *flags, env=self._borrowed())
+            names = await self.records("ls-files", *flags, env=self.borrowed())
         except GitError:  # A damaged index must not stop a search.
             return []
         return [name for name in names if real(top / name) == top / name and (top / name).is_file()]
@@ -143,28 +143,31 @@ class Git:
         pairs = (record.partition("\n") for record in records)
         return [(key, value if separator else "true") for key, separator, value in pairs]
 
-    async def records(
-        self, *arguments: str, top: Path | None = None, env: Mapping[str, str] | None = None
-    ) -> list[str]:
+    async def records(self, *arguments: str, **options: Any) -> list[str]:
         try:
-            async with asyncio.timeout(_SECONDS), self.stream(*arguments, top=top, env=env) as out:
+            async with asyncio.timeout(_SECONDS), self.stream(*arguments, **options) as out:
                 data = await out.read()
         except TimeoutError:
-            raise GitError(f"git {arguments[0]} did not finish in {_SECONDS} s") from None
+            raise GitError(f"git did not finish in {_SECONDS} s") from None
         return [os.fsdecode(record) for record in data.split(b"\0") if record]
 
     @asynccontextmanager
     async def stream(
-        self, *arguments: str, top: Path | None = None, env: Mapping[str, str] | None = None
+        self,
+        *arguments: str,
+        top: Path | None = None,
+        env: Mapping[str, str | None] | None = None,
+        stdin: BinaryIO | None = None,
     ) -> AsyncIterator[asyncio.StreamReader]:
         """A command's output. Leaving the block before its end stops the command."""
         top = top or self.root
+        variables = {**self._env, "GIT_WORK_TREE": str(top), **(env or {})}
         process = await spawn(
             self._program,
             *arguments,
             cwd=top,
-            env={**self._env, "GIT_WORK_TREE": str(top), **(env or {})},
-            stdin=asyncio.subprocess.DEVNULL,
+            env={name: value for name, value in variables.items() if value is not None},
+            stdin=stdin or asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
         )
@@ -205,7 +208,7 @@ class Git:
             branch.removeprefix("refs/heads/") if branch.startswith("refs/") else None,
         )
 
-    def _borrowed(self) -> dict[str, str]:
+    def borrowed(self) -> dict[str, str]:
         assert self.repository is not None
         return {
             "GIT_INDEX_FILE": str(self.repository.git_dir / "index"),

@@ -3,12 +3,14 @@
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import pydantic
 
 import synapse
 from synapse.config.host import Host
+from synapse.core.errors import InvalidError
 from synapse.workspace.files import real
 
 
@@ -20,15 +22,25 @@ def find_root(cwd: Path) -> Path:
     return cwd
 
 
-def find_program(name: str, host: Host, root: Path) -> Path | None:
+def find_program(name: str, host: Host, roots: Sequence[Path]) -> Path | None:
     """The real path of a program on PATH that the agent cannot have put there."""
     # A workspace of `/` holds every program. Only the modes that run on the host accept it.
-    fenced = root != root.parent
+    fences = [root for root in roots if root != root.parent]
     for folder in host.env.get("PATH", os.defpath).split(os.pathsep):
         found = os.path.isabs(folder) and shutil.which(name, path=folder)
-        if found and not (fenced and any(real(p).is_relative_to(root) for p in (folder, found))):
+        if found and not any(real(p).is_relative_to(f) for p in (folder, found) for f in fences):
             return real(found)
     return None
+
+
+def find_git(host: Host, roots: Sequence[Path]) -> Path:
+    if program := find_program("git", host, roots):
+        return program
+    raise InvalidError(
+        "no_git",
+        "Synapse searches files with git, and there is none on PATH.",
+        hint="Install it, for example with: sudo apt-get install git",
+    )
 
 
 def installation() -> set[Path]:
@@ -37,11 +49,17 @@ def installation() -> set[Path]:
     return {real(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}
 
 
-def safe_import_path(root: Path) -> list[str]:
-    """`sys.path` without the entries that the agent could plant a module in (`PYTHONPATH=src`)."""
-    own = installation()
-    return [
-        entry
-        for entry in sys.path
-        if not real(entry).is_relative_to(root) or any(map(real(entry).is_relative_to, own))
-    ]
+def shut_out(host: Host, added: Sequence[str]) -> None:
+    """Keep this process from importing or running what the agent could plant.
+
+    That takes `PYTHONPATH=src` off the import path, and a venv off the PATH on which libraries
+    look for their helpers. `host` keeps the PATH that commands get.
+    """
+    roots, own = [find_root(host.cwd), *map(real, added)], installation()
+
+    def is_safe(entry: str) -> bool:
+        return not any(real(entry).is_relative_to(root) for root in roots if root != root.parent)
+
+    sys.path[:] = [e for e in sys.path if is_safe(e) or any(map(real(e).is_relative_to, own))]
+    folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
+    os.environ["PATH"] = os.pathsep.join(f for f in folders if os.path.isabs(f) and is_safe(f))

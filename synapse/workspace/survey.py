@@ -17,27 +17,31 @@ class Findings:
     repositories: frozenset[Path]
     """Every entry that is named `.git`."""
     protected: frozenset[Path]
-    """The outermost entries that a protecting glob names."""
+    """The outermost entries that a protecting glob names, and what the links among them lead to."""
 
 
 class Survey:
     """Taken once, before the agent's first call, so that no later name or link can sway it."""
 
     def __init__(self, boundary: Boundary) -> None:
-        self._boundary = boundary
+        self.boundary = boundary
         self._first: asyncio.Task[Findings] | None = None
 
     async def first(self) -> Findings:
-        self._first = self._first or asyncio.create_task(self.now())
-        findings = await asyncio.shield(self._first)
-        self._boundary.linked_secrets.update(findings.secrets)
-        return findings
+        self._first = self._first or asyncio.create_task(self._settle())
+        return await asyncio.shield(self._first)
 
     async def now(self) -> Findings:
         return await asyncio.to_thread(self._take)
 
+    async def _settle(self) -> Findings:
+        findings = await self.now()
+        self.boundary.linked_secrets.update(findings.secrets)
+        self.boundary.linked_protected.update(findings.protected)
+        return findings
+
     def _take(self) -> Findings:
-        boundary = self._boundary
+        boundary = self.boundary
         secrets, repositories, protected = set[Path](), set[Path](), set[Path]()
         for entry in walk(boundary.roots, closed=boundary.hidden):
             if entry.name == ".git":
@@ -47,6 +51,9 @@ class Survey:
                 secrets |= {real(entry.path)} if is_secret else set()
             if boundary.protected_globs and boundary.protects(path := Path(entry.path)):
                 protected |= {path} if protected.isdisjoint(path.parents) else set()
+                protected |= (
+                    {real(path)} if entry.is_symlink() and boundary.is_open(real(path)) else set()
+                )
         inside = {path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)}
         return Findings(frozenset(inside), frozenset(repositories), frozenset(protected))
 

@@ -117,7 +117,8 @@ class Synapse:
 
     def exec(self, *arguments, mode=None, stdin=None):
         """The result object, whose exit code is checked against the real one."""
-        if mode == "auto" or ("--check" in arguments and mode != "full-access"):
+        is_sandboxed = mode == "auto" or ("--check" in arguments and mode != "full-access")
+        if is_sandboxed and "SYNAPSE_SANDBOX_IMAGE" not in self.env:
             need(shutil.which("bwrap"), "Bubblewrap is not installed")
         flags = ["--permission-mode", mode] if mode else []
         ran = self.run("exec", *arguments, *flags, "--json", stdin=stdin)

@@ -47,7 +47,8 @@ class ScriptedModel:
         self._steps = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.url = f"http://{self.address}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def script(self, *steps):
@@ -130,7 +131,8 @@ def reset(handler):
 
 def http(status, body, **headers):
     def step(handler):
-        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        text = body if isinstance(body, str | bytes) else json.dumps(body)
+        data = text.encode() if isinstance(text, str) else text
         handler.send_response(status)
         handler.send_header("content-length", str(len(data)))
         for name, value in headers.items():

@@ -1,0 +1,45 @@
+"""`synapse network`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from synapse.cli.common import JsonFlag, new_app
+from synapse.cli.output import show
+
+app = new_app("Choose the hosts that the sandbox and the web tools may reach.")
+
+HostText = Annotated[
+    str,
+    Argument(metavar="HOST[:PORT]", help="Such as pypi.org, '*.example.com' or localhost:5432."),
+]
+
+
+@app.command("list")
+def list_hosts(as_json: JsonFlag = False) -> None:
+    """List the allowed hosts."""
+    from synapse.config import settings
+    from synapse.config.host import Host
+
+    hosts = settings.load(Host.current().config_file).network.allow
+    show(hosts, as_json, "\n".join(hosts) or "No host is allowed.")
+
+
+@app.command()
+def allow(host: HostText, as_json: JsonFlag = False) -> None:
+    """Allow a host, on ports 80 and 443 unless one is given."""
+    from synapse.config import permissions
+    from synapse.config.host import Host
+
+    rule, warnings = permissions.add_host(Host.current(), host)
+    show({"allowed": rule, "warnings": warnings}, as_json, f"Allowed {rule}.")
+
+
+@app.command()
+def remove(host: HostText, as_json: JsonFlag = False) -> None:
+    """Remove an allowed host."""
+    from synapse.config import permissions
+    from synapse.config.host import Host
+
+    rule = permissions.remove_host(Host.current(), host)
+    show({"removed": rule}, as_json, f"Removed {rule}.")

@@ -1,0 +1,90 @@
+"""Where commands and checks run. A sandbox that is needed is proved to work first."""
+
+import sys
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from synapse.core.errors import Blocked, InvalidError
+from synapse.core.events import Emit, Warned
+from synapse.core.modes import Mode
+from synapse.runtime.site import Site
+from synapse.sandbox import environment
+from synapse.sandbox.bubblewrap import Bubblewrap
+from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.host import Unconfined
+from synapse.sandbox.shell import Backend
+from synapse.workspace.location import find_program
+
+_NO_FALLBACK = "Synapse never falls back to the host; --permission-mode full-access runs there."
+
+
+@dataclass(frozen=True)
+class Backends:
+    """None where nothing may run."""
+
+    commands: Backend | None = None
+    checks: Backend | None = None
+    sandbox: str | None = None
+
+
+async def choose_backends(
+    site: Site, secrets: list[str], emit: Emit, stack: AsyncExitStack
+) -> Backends:
+    """`secrets` are the providers' keys, which no command is given."""
+    mode, checks = site.terms.mode, site.terms.checks
+    if site.policy.forbids("shell") and not checks:
+        return Backends()
+    if mode is Mode.FULL_ACCESS or (mode is Mode.ASK and not checks):
+        return Backends(unconfined := _unconfined(site, secrets), unconfined)
+    name, sandbox = await _sandbox(site, _confinement(site, emit, stack), emit, stack)
+    return Backends(sandbox if mode is Mode.AUTO else _unconfined(site, secrets), sandbox, name)
+
+
+def _unconfined(site: Site, secrets: list[str]) -> Unconfined:
+    bash = find_program("bash", site.host, site.boundary.roots)
+    if bash is None:
+        raise InvalidError("no_bash", "Synapse runs commands with bash, and there is none on PATH.")
+    return Unconfined(bash, site.host.cwd, environment.for_host(site.host.env, secrets))
+
+
+def _confinement(site: Site, emit: Emit, stack: AsyncExitStack) -> Confinement:
+    proxy, env = None, site.host.env
+    if site.terms.hosts:
+        from synapse.network.proxy import Proxy
+
+        proxy = Proxy(site.gate)
+        stack.push_async_callback(proxy.aclose)
+    for name in site.terms.variables:
+        if name not in env:
+            emit(Warned(f"--env {name}: that variable is not set."))
+    passed = {name: env[name] for name in site.terms.variables if name in env}
+    is_shared = site.terms.mode is Mode.ASK
+    return Confinement(site.host, site.survey, site.gits, proxy, passed, shared=is_shared)
+
+
+async def _sandbox(
+    site: Site, confinement: Confinement, emit: Emit, stack: AsyncExitStack
+) -> tuple[str, Backend]:
+    wanted, failures = site.terms.backend, []
+    if wanted == "bubblewrap" or (wanted == "auto" and sys.platform == "linux"):
+        try:
+            await (bubblewrap := Bubblewrap(confinement)).probe()
+            return bubblewrap.name, bubblewrap
+        except Blocked as failure:
+            failures.append(failure)
+    if wanted != "bubblewrap":
+        from synapse.sandbox.docker.backend import Docker
+
+        docker = Docker(confinement, site.folder / "private" / "mounts", emit)
+        stack.push_async_callback(docker.aclose)
+        try:
+            await docker.probe()
+            return docker.name, docker
+        except Blocked as failure:
+            failures.append(failure)
+    raise Blocked(
+        "no_sandbox",
+        " ".join(["Commands need a sandbox.", *(failure.message for failure in failures)]),
+        hint=" Or: ".join(filter(None, (failure.hint for failure in failures)))
+        + f" {_NO_FALLBACK}",
+    )

@@ -1,0 +1,57 @@
+"""`sandbox run`: one command under the rules and in the shell that the agent would have."""
+
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from synapse.agent.authority import FULL_ACCESS_WARNING
+from synapse.config.host import Host
+from synapse.core.errors import Blocked, SynapseError, ToolError
+from synapse.core.events import Emit, Warned
+from synapse.core.messages import Json
+from synapse.core.modes import Mode
+from synapse.core.redaction import Redactor, secrets_in
+from synapse.policy.decisions import Effects
+from synapse.runtime.backends import choose_backends
+from synapse.runtime.options import RunOptions
+from synapse.runtime.site import open_site
+from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.workshop import Workshop
+from synapse.sandbox.shell import Sink
+from synapse.store.audit import AuditLog
+from synapse.store.session import new_session_id
+
+
+async def try_command(
+    host: Host, options: RunOptions, command: str, emit: Emit, echo: Sink | None
+) -> Json:
+    """It runs as in `auto` unless the options name a mode. Asking for it is approval enough."""
+    terms = replace(settle(host, replace(options, mode=options.mode or Mode.AUTO)), checks=())
+    refuse_unfit_workspace(host, terms)
+    name, redact = new_session_id(), Redactor(secrets_in(host.env).items())
+    audit = AuditLog(host.audit_file, name, redact, host.audit_file_bytes)
+    async with AsyncExitStack() as stack:
+        site = await open_site(host, terms, host.run_folder(name), redact, audit.record, stack)
+        decision = site.policy.decide("shell", Effects(command=command))
+        is_denied = decision.verdict == "deny"
+        verdict = "deny" if is_denied else "allow"
+        audit.record("sandbox.run", sync=True, command=command, mode=terms.mode, decision=verdict)
+        if is_denied:
+            raise Blocked("denied", f"The command was refused: {decision.reason}.")
+        backends = await choose_backends(site, [], emit, stack)
+        if backends.sandbox is None:
+            emit(Warned(FULL_ACCESS_WARNING))
+        workshop = Workshop(site, backends)
+        await workshop.protection.begin()
+        try:
+            ran = await workshop.shell.run(command, options.timeout, echo)
+        except ToolError:
+            raise SynapseError("io", "The sandbox died.") from None
+        finally:
+            refusals = await workshop.shell.close()
+        await workshop.protection.verify()
+    return {
+        "exit_code": ran.exit_code,
+        "output": ran.output,
+        "sandbox": backends.sandbox,
+        "denials": [{"tool": "shell", "reason": reason} for reason in ran.refusals + refusals],
+    }

@@ -1,0 +1,118 @@
+"""What every sandbox of a run has in common, whichever backend builds it."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synapse.config.host import Host
+from synapse.policy.boundary import Boundary
+from synapse.sandbox import environment, git_config
+from synapse.sandbox.mounts import Mount, private_mounts, toolchain_masks, workspace_mounts
+from synapse.sandbox.supervised import INTERPRETER
+from synapse.sandbox.toolchains import program_folders, toolchain_folders
+from synapse.sandbox.tripwire import Tripwire
+from synapse.workspace.files import real
+from synapse.workspace.git import Git
+from synapse.workspace.survey import Findings, Survey
+
+if TYPE_CHECKING:
+    from synapse.network.proxy import Proxy
+
+_MAX_PROTECTED_MOUNTS = 500
+"""Mounts are limited. A change to the protected paths past these still fails the run."""
+
+
+class Confinement:
+    def __init__(
+        self,
+        host: Host,
+        survey: Survey,
+        gits: Mapping[Path, Git],
+        proxy: "Proxy | None",
+        passed: Mapping[str, str],
+        *,
+        shared: bool,
+    ) -> None:
+        """`shared` says that approved commands change the tree too, from outside any sandbox."""
+        self.host = host
+        self.boundary = boundary = survey.boundary
+        self.proxy = proxy
+        self.home = _private_home(host, boundary)
+        self.env = environment.for_sandbox(host.env, str(self.home))
+        # Toolchains are chosen now, before the model can move a link that points at one.
+        self.toolchains = (
+            toolchain_folders(host, boundary.roots, INTERPRETER)
+            if sys.platform == "linux"
+            else set()
+        )
+        self.given = dict(passed)
+        """The variables that hold whatever an image says."""
+        self._certificates: list[Mount] = []
+        if proxy:
+            # Each is shown under a name of ours, since its own may be a link or look like a key's.
+            files = environment.certificates(host.env)
+            certificates = {name: f"/.certificates/{name}.crt" for name in files}
+            self._certificates = [
+                Mount("file", Path(certificates[name]), environment.only_certificates(Path(file)))
+                for name, file in files.items()
+            ]
+            self.given = environment.for_proxy(proxy.doors[0].port) | certificates | self.given
+        # Without capabilities, root cannot write another user's tree, so commands run as that user.
+        status = boundary.root.stat()
+        self.owner = (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid else None
+        self._survey = survey
+        self._gits = gits
+        self.shared = shared
+        self._mounts: list[Mount] = []
+        self._tripwire: Tripwire | None = None
+
+    async def mounts(self) -> list[Mount]:
+        """All but the system's own folders."""
+        first = await self._survey.first()
+        if self.shared or self._tripwire is None:
+            found = await self._survey.now() if self.shared else first
+            self._tripwire = Tripwire(self.boundary.roots, found.repositories)
+            self._mounts = [
+                *private_mounts(self.home, self.toolchains),
+                *self._certificates,
+                *await asyncio.to_thread(toolchain_masks, program_folders(self.toolchains)),
+                *await self._workspace(found, first.secrets),
+            ]
+        return self._mounts
+
+    async def sweep(self, *, deep: bool) -> list[str]:
+        """Undo what commands did that mounts cannot prevent, and say what was stopped."""
+        refusals = []
+        if self._tripwire and self.boundary.writable:
+            refusals = self._tripwire.sweep((await self._survey.now()).repositories if deep else ())
+        return refusals + (self.proxy.take_refusals() if self.proxy else [])
+
+    def share_saved_output(self) -> None:
+        if self.owner:
+            for folder in self.boundary.readable:
+                os.chown(folder, *self.owner)
+
+    async def _workspace(self, found: Findings, secrets: frozenset[Path]) -> list[Mount]:
+        nested = {path for path in found.repositories if not path.is_symlink()}
+        # git on the host enters a submodule's folder as soon as a `.git` appears in it.
+        submodules = [path for git in self._gits.values() for path in await git.submodules()]
+        vacant = set(filter(_is_vacant, submodules))
+        protected = sorted(path for path in found.protected if real(path) == path)
+        locked = nested | vacant | set(protected[:_MAX_PROTECTED_MOUNTS])
+        masked = {path for path in secrets if os.path.isfile(path) and real(path) == path}
+        git = self._gits[self.boundary.root]
+        configs = await git_config.masks(git, {*self.boundary.git_dirs, *nested})
+        return workspace_mounts(self.boundary, locked, masked) + configs
+
+
+def _is_vacant(folder: Path) -> bool:
+    return real(folder) == folder and folder.is_dir() and not os.path.lexists(folder / ".git")
+
+
+def _private_home(host: Host, boundary: Boundary) -> Path:
+    """The real home's path if it can be, since toolchains look for themselves under it."""
+    is_taken = host.home == host.home.parent or any(map(host.home.is_relative_to, boundary.roots))
+    return Path("/home/agent") if is_taken else host.home

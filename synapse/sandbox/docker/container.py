@@ -1,0 +1,208 @@
+"""One living container. It ends when our end of its stdin closes, so even after `kill -9`."""
+
+import asyncio
+import os
+import socket
+import threading
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from docker.errors import DockerException
+
+from synapse.core.errors import Blocked
+from synapse.core.messages import Json
+from synapse.sandbox.docker import relay
+from synapse.sandbox.docker.engine import STDOUT, Attachment, Engine, failing_as
+from synapse.sandbox.shell import Sink
+
+if TYPE_CHECKING:
+    from synapse.network.proxy import Proxy
+
+KEEPER = ("/bin/sh", "-c", "command -p cat >/dev/null; exit")
+"""Process 1. While it waits for `cat`, it reaps the orphans."""
+
+# `cat` lasts as long as any background job holds the output, which keeps the engine reading it.
+_RUN = """read -r _; kill -CONT -1 2>/dev/null; echo "$$"; cd "$1" 2>/dev/null || cd /
+shell=$(command -v bash || echo /bin/sh)
+{ "$shell" -c -- "$2" </dev/null 2>&1; printf '%s%03d' "$3" "$?"; } 2>/dev/null | command -p cat"""
+# Closing a command's stream does not stop it. Its session holds what it split off, too.
+_KILL = """read -r _; leader=$1; kill -9 "-$leader"
+for file in /proc/[0-9]*/stat; do
+    read -r line <"$file" && set -- ${line##*) } && [ "$4" = "$leader" ] && kill -9 "${line%% *}"
+done"""
+_PAUSE = "read -r _; kill -STOP -1"
+
+
+class Container:
+    def __init__(self, engine: Engine, user: str, cwd: Path) -> None:
+        self._engine = engine
+        self._user = user
+        self._cwd = cwd
+        self._id: str | None = None
+        self._attachments: list[Attachment] = []
+
+    @classmethod
+    async def start(
+        cls, engine: Engine, options: Json, user: str, cwd: Path, proxy: "Proxy | None"
+    ) -> "Container":
+        self = cls(engine, user, cwd)
+        starting = asyncio.ensure_future(
+            asyncio.to_thread(self._start, options, proxy, asyncio.get_running_loop())
+        )
+        try:
+            await asyncio.shield(starting)
+        except BaseException:
+            await asyncio.gather(starting, return_exceptions=True)
+            await self.close()
+            raise
+        return self
+
+    async def execute(self, command: str, sink: Sink, timeout: float | None) -> int | None:
+        output = _Output(sink)
+        arguments = (str(self._cwd), command, output.marker.decode())
+        ran = await asyncio.to_thread(self._spawn, _RUN, *arguments)
+        threading.Thread(target=output.read, args=(ran[1],), daemon=True).start()
+        try:
+            async with asyncio.timeout(timeout):
+                await output.ended.wait()
+        except TimeoutError:
+            await asyncio.to_thread(self._script, _KILL, str(output.leader))
+            return None
+        finally:
+            output.detach()
+        if output.exit_code is None:  # It killed its own process group, or the container died.
+            return await asyncio.to_thread(self._exit_code, ran[0])
+        return output.exit_code
+
+    async def pause(self) -> None:
+        with suppress(ConnectionError):
+            await asyncio.to_thread(self._script, _PAUSE)
+
+    async def close(self) -> None:
+        if self._id:
+            with failing_as("Docker cannot remove the container"):
+                await asyncio.to_thread(self._engine.remove, self._id)
+        self._id = None
+        for attachment in self._attachments:
+            attachment.close()
+
+    def _start(self, options: Json, proxy: "Proxy | None", loop: asyncio.AbstractEventLoop) -> None:
+        api = self._engine.api
+        with failing_as("Docker cannot start the sandbox", "Its image needs /bin/sh and cat."):
+            self._id = api.create_container(**options)["Id"]
+            self._attachments = [Attachment(api.attach_socket(self._id, {"stdin": 1, "stream": 1}))]
+            api.start(self._id)
+            # A remote engine would mount a folder of its own machine, if it had one of that name.
+            if (
+                self._script(
+                    'read -r _; cd "$1" && command -p cat </dev/null && echo ok', str(self._cwd)
+                )
+                != b"ok\n"
+            ):
+                raise OSError(f"a command cannot run in {self._cwd}")
+            if proxy:
+                self._relay(proxy, options["user"], loop)
+
+    def _relay(self, proxy: "Proxy", user: str, loop: asyncio.AbstractEventLoop) -> None:
+        doors = [f"{door.address},{door.port}" for door in proxy.doors]
+        source = Path(relay.__file__).read_text("utf-8")
+        script = 'read -r _; exec python3 -I -S -c "$@"'
+        attachment = self._spawn(script, source, *doors, user=user)[1]
+        self._attachments.append(attachment)
+        link = relay.Link(
+            (data for stream, data in attachment.frames() if stream == STDOUT), attachment.send
+        )
+        if not link.wait_until_ready():
+            raise Blocked(
+                "no_sandbox",
+                "Allowed hosts need python3 in the sandbox's image, and it did not start there.",
+                hint="Name an image that has it in SYNAPSE_SANDBOX_IMAGE.",
+            )
+
+        def connected(door: int, connection: socket.socket) -> None:
+            loop.call_soon_threadsafe(proxy.serve, proxy.doors[door], connection)
+
+        threading.Thread(target=link.serve, args=(connected,), daemon=True).start()
+
+    def _spawn(
+        self, script: str, *arguments: str, user: str | None = None
+    ) -> tuple[str, Attachment]:
+        command = ("/bin/sh", "-c", script, "sh", *arguments)
+        try:
+            return self._engine.spawn(self._id or "", user or self._user, command)
+        except (DockerException, OSError) as error:
+            raise ConnectionError(str(error)) from error
+
+    def _script(self, script: str, *arguments: str) -> bytes:
+        attachment = self._spawn(script, *arguments)[1]
+        try:
+            return b"".join(data for stream, data in attachment.frames() if stream == STDOUT)
+        finally:
+            attachment.close()
+
+    def _exit_code(self, process: str) -> int:
+        try:
+            code = self._engine.api.exec_inspect(process)["ExitCode"]
+        except (DockerException, OSError) as error:
+            raise ConnectionError(str(error)) from error
+        return int(code or 128 + 9)  # Without its marker, a command never counts as a success.
+
+
+class _Output:
+    """A command's stream: its leader's id, its output, and a marker with its exit code."""
+
+    def __init__(self, sink: Sink) -> None:
+        self.marker = os.urandom(16).hex().encode()
+        self.ended = asyncio.Event()
+        self.leader = 0
+        self.exit_code: int | None = None
+        self._loop = asyncio.get_running_loop()
+        self._lock = threading.Lock()
+        self._sink: Sink | None = sink
+        self._held = b""
+        self._failure: OSError | None = None
+
+    def read(self, attachment: Attachment) -> None:
+        """Runs in a thread. Later output is read and dropped, so no background writer blocks."""
+        for stream, data in attachment.frames():
+            with self._lock:
+                if stream == STDOUT and self._sink:
+                    self._take(self._held + data, self._sink)
+        attachment.close()
+        self._end()
+
+    def detach(self) -> None:
+        with self._lock:
+            sink, self._sink = self._sink, None
+        if self._failure:
+            raise self._failure
+        if sink:
+            sink(self._held)
+
+    def _take(self, data: bytes, sink: Sink) -> None:
+        if not self.leader:
+            line, newline, rest = data.partition(b"\n")
+            if not newline or not line.isdigit():
+                self._held = data[-1000:]
+                return
+            self.leader, data = int(line), rest
+        output, marker, code = data.partition(self.marker)
+        held = len(marker + code) if marker else _overlap(data, self.marker)
+        self._held = data[len(data) - held :]
+        try:
+            sink(output if marker else data[: len(data) - held])
+        except OSError as error:  # The disk is full.
+            self._failure, code = error, b"001"
+        if len(code) >= 3:
+            self.exit_code, self._sink = int(code[:3]) if code[:3].isdigit() else None, None
+            self._end()
+
+    def _end(self) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self.ended.set)
+
+
+def _overlap(data: bytes, marker: bytes) -> int:
+    """How many of the last bytes could be the start of `marker`."""
+    return next((size for size in range(len(marker), 0, -1) if data.endswith(marker[:size])), 0)

@@ -1,0 +1,162 @@
+"""`web_fetch` and `web_search`. Every request passes the gate, a redirected one too."""
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from urllib.parse import urljoin
+
+from pydantic import BaseModel, Field, ValidationError
+
+from synapse.agent.tool import Action, Arguments, Outcome, Tool
+from synapse.core.errors import ToolError
+from synapse.core.text import one_line
+from synapse.network.gate import Gate, Refused
+from synapse.policy.decisions import Effects, Policy
+from synapse.policy.network import Url
+from synapse.providers.http import Page, fetch
+
+SEARCH_URL = "https://api.tavily.com/search"
+
+_MAX_BYTES = 2 * 2**20
+_MAX_REDIRECTS = 5
+_SECONDS = 30
+_TEXT = re.compile(r"text/|$|application/(.*\+)?(json|xml|javascript|x-yaml|yaml|toml|x-sh)")
+
+
+class FetchArguments(Arguments):
+    url: str = Field(max_length=8000)
+
+
+class SearchArguments(Arguments):
+    query: str = Field(min_length=1, max_length=400)
+
+
+@dataclass
+class WebFetch(Tool[FetchArguments]):
+    name = "web_fetch"
+    description = "Get a page from an allowed host, as text."
+    concurrent = True
+    arguments = FetchArguments
+    gate: Gate
+    policy: Policy
+
+    def plan(self, arguments: FetchArguments) -> Action:
+        url = _parsed(arguments.url)
+        return Action(arguments.url, Effects(url=url), partial(self._fetch, url))
+
+    async def _fetch(self, url: Url) -> Outcome:
+        try:
+            for _ in range(_MAX_REDIRECTS + 1):
+                page = await _request(self.gate, self.name, url)
+                if not page.location:
+                    return await _readable(page, url)
+                url = _parsed(urljoin(str(url), page.location))
+                # The call's approval covers an allowed host, but not one that a rule names.
+                decision = self.policy.decide(self.name, Effects(url=url))
+                if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
+                    raise Refused(f"it redirects to {url.host}, and {decision.reason}")
+        except Refused as refusal:
+            return _refused(refusal)
+        raise ToolError(f"It redirects more than {_MAX_REDIRECTS} times.")
+
+
+class _Hit(BaseModel):
+    title: str | None = None
+    url: str
+    content: str | None = None
+
+
+class _Hits(BaseModel):
+    results: list[_Hit]
+
+
+@dataclass
+class WebSearch(Tool[SearchArguments]):
+    name = "web_search"
+    description = "Search the web. Gives titles, addresses and excerpts."
+    concurrent = True
+    arguments = SearchArguments
+    gate: Gate
+    url: Url
+    key: str | None
+
+    def plan(self, arguments: SearchArguments) -> Action:
+        if not self.key:
+            raise ToolError("There is no search here: TAVILY_API_KEY is not set.")
+        return Action(
+            arguments.query, Effects(url=self.url), partial(self._search, arguments.query)
+        )
+
+    async def _search(self, query: str) -> Outcome:
+        headers = {"authorization": f"Bearer {self.key}", "content-type": "application/json"}
+        body = json.dumps({"query": query, "max_results": 5}).encode()
+        try:
+            page = await _request(self.gate, self.name, self.url, headers, body)
+            hits = _Hits.model_validate_json(page.content).results
+        except Refused as refusal:
+            return _refused(refusal)
+        except ValidationError:
+            raise ToolError(f"The search answered {page.status}: {one_line(page.text)}") from None
+        found = [
+            f"{hit.title or ''}\n{hit.url}\n{one_line(hit.content or '', 1500)}" for hit in hits
+        ]
+        return Outcome("\n\n".join(found) or "No results.")
+
+
+def _parsed(text: str) -> Url:
+    try:
+        return Url.parse(text)
+    except ValueError:
+        raise ToolError(
+            f"{one_line(text)} is not an http:// or https:// URL without a password."
+        ) from None
+
+
+def _refused(refusal: Refused) -> Outcome:
+    return Outcome(f"Refused: {refusal}.", ok=False, refusals=[str(refusal)])
+
+
+async def _request(
+    gate: Gate,
+    tool: str,
+    url: Url,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+) -> Page:
+    try:
+        async with asyncio.timeout(_SECONDS):
+            route = await gate.route(url.host, url.port, secure=url.scheme == "https", via=tool)
+            proxy = route.upstream.geturl() if route.upstream else None
+            return await fetch(url, route.addresses, proxy, headers or {}, body, _MAX_BYTES)
+    except TimeoutError:
+        raise ToolError(f"{url.host} did not answer in {_SECONDS} s.") from None
+
+
+async def _readable(page: Page, url: Url) -> Outcome:
+    if "html" in page.media_type:
+        text = await asyncio.to_thread(_markdown, page.text)
+    elif _TEXT.match(page.media_type):
+        text = page.text
+    else:
+        raise ToolError(f"{url} is {one_line(page.media_type)}, not text.")
+    cut = "\n[The page is larger than 2 MiB, and was cut there.]" if page.is_cut else ""
+    return Outcome(f"[{page.status} {url}]\n{text.strip()}{cut}", ok=page.status < 400)
+
+
+def _markdown(html: str) -> str:
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    soup = BeautifulSoup(html, "html.parser")
+    for unseen in soup(["script", "style", "noscript", "template", "svg", "img"]):
+        unseen.decompose()
+    converter = MarkdownConverter(
+        heading_style="ATX", escape_underscores=False, escape_asterisks=False
+    )
+    try:
+        return re.sub(r"\n{3,}", "\n\n", converter.convert_soup(soup))
+    except RecursionError:
+        return soup.get_text("\n", strip=True)

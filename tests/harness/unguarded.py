@@ -1,0 +1,79 @@
+"""Synapse with one guard switched off, to show that a test of that guard can fail.
+
+python unguarded.py GUARD[,GUARD] ARGUMENT...
+"""
+
+import sys
+from pathlib import Path
+
+from synapse.cli import driver
+from synapse.cli.main import main
+from synapse.core import redaction
+from synapse.policy import network
+from synapse.policy.boundary import Boundary, Zone
+from synapse.sandbox import git_config
+from synapse.sandbox.tripwire import Tripwire
+from synapse.verify.protection import Protection
+from synapse.workspace import location
+from synapse.workspace.git import Git
+
+
+async def nothing(*_):
+    return []
+
+
+def boundary():
+    Boundary.zone = lambda *_: Zone.WRITABLE
+    Boundary.is_read_only = lambda *_: False
+
+
+def redactor():
+    redaction._SHORTEST_SECRET = 10**6
+
+
+def hosts():
+    network.is_allowed = lambda *_: True
+    addresses()
+
+
+def addresses():
+    network.address_refusal = lambda *_: None
+
+
+def tripwire():
+    Tripwire.sweep = lambda *_: []
+
+
+def protection():
+    Protection.verify = nothing
+
+
+def credentials():
+    git_config.masks = nothing
+
+
+def programs():
+    find = location.find_program
+    location.find_program = lambda name, host, _: find(name, host, [Path("/")])
+
+
+def imports():
+    driver.shut_out = lambda *_: None
+
+
+def git_settings():
+    """git as a user runs it: with the repository's own config and hooks."""
+    stream = Git.stream
+
+    def plainly(self, *arguments, env=None, **options):
+        arguments = [word.replace("core.hooksPath=", "core.unused=") for word in arguments]
+        env = {**(env or {}), "GIT_DIR": str(self.root / ".git"), "PATH": "/usr/bin:/bin"}
+        return stream(self, *arguments, env=env, **options)
+
+    Git.stream = plainly
+
+
+if __name__ == "__main__":
+    for guard in sys.argv.pop(1).split(","):
+        globals()[guard]()
+    main()
