@@ -27,6 +27,8 @@ package_of() {
         python:*) echo python3 ;;
         dbus-daemon:*) echo dbus ;;
         gnome-keyring-daemon:*) echo gnome-keyring ;;
+        dockerd:apt-get) echo docker.io ;;
+        ip:*) echo iproute2 ;;
         setpriv:*) echo util-linux ;;
         *) echo "$1" ;;
     esac

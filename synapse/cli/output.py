@@ -58,7 +58,11 @@ def table_text(rows: list[list[str]]) -> str:
 def fields_text(document: dict[str, Any]) -> str:
     """The fields that have a value, one a line."""
     return table_text(
-        [[key, value_text(v)] for key, v in document.items() if v not in (None, [], {})]
+        [
+            [key, value_text(v)]
+            for key, v in document.items()
+            if v not in (None, [], {}) and key != "warnings"
+        ]
     )
 
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, BadParameter, Context, Option
 
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import fields_text, show, table_text
@@ -15,8 +15,9 @@ Price = Annotated[float | None, Option(metavar="USD", help="For a million tokens
 Tokens = Annotated[int | None, Option(metavar="N", help="In tokens.")]
 
 
-@app.command("set")
+@app.command("set", context_settings={"allow_extra_args": True})
 def set_provider(
+    context: Context,
     name: Name,
     model: Annotated[str | None, Option("-m", "--model", metavar="ID")] = None,
     base_url: Annotated[
@@ -56,6 +57,8 @@ def set_provider(
     from synapse.config import saved
     from synapse.config.host import Host
 
+    if context.args:  # They are not repeated, since one may be a key.
+        raise BadParameter("It takes one NAME. --api-key-stdin reads the key from a pipe.")
     if (api_key_env is not None) + (api_key is not None) + api_key_stdin > 1:
         raise BadParameter("Give only one of --api-key-env, --api-key and --api-key-stdin.")
     key = _read_key() if api_key_stdin else api_key

@@ -56,6 +56,8 @@ def _provider(host: Host, current: settings.Settings) -> tuple[str, saved.Change
     fallback = f"the one in the {source}" if found else "none"
     key = getpass.getpass(f"API key (not shown; Enter for {fallback}): ").strip()
     if key:
+        for variable in filter(host.variable, choice.key_variables):
+            output.note(f"warning: ${variable} is set, and is used before a stored key. Unset it.")
         keys = Keys(replace(host, env={**host.env, _TYPED_KEY: key}))
         choice = replace(choice, key_variables=(_TYPED_KEY,))
     provider = providers.ready(choice, keys)
@@ -73,7 +75,11 @@ def _endpoint(current: settings.Settings) -> tuple[str, Json]:
         answer = _pick("Provider, or the base URL of another", names, None, anything=True)
         if "://" in answer:
             protocol = _pick(f"Protocol ({', '.join(_PROTOCOLS)})", _PROTOCOLS, "openai")
-            name = _pick("A name for it", [], "custom", anything=True)
+            name = _pick(
+                "A name for it", [], None if "custom" in names else "custom", anything=True
+            )
+            while canonical(name) in current.providers:
+                name = _pick("That name is taken. Another", [], None, anything=True)
             return canonical(name), {"base_url": answer, "protocol": protocol}
         if (name := canonical(answer.lower())) in names or (name := answer) in names:
             break
@@ -92,7 +98,7 @@ def _model(provider: providers.Provider, usual: str | None) -> str:
             raise
         output.note(f"It does not list its models: {error.message}")
         served = []
-    default = usual or (served[0] if len(served) == 1 else None)
+    default = usual if usual in served or not served else served[0] if len(served) == 1 else None
     shown = served
     while True:
         _list(shown[:_MAX_LISTED])

@@ -1,7 +1,7 @@
 """Which provider a run uses, and where each of its settings comes from. It reads no secret."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from synapse.config import legacy_home
 from synapse.config.host import Host
@@ -36,6 +36,8 @@ class Choice:
     priced_model: str | None
     """The model that the configured prices are for."""
     note: str | None = None
+    spare_key: bool = False
+    """Whether SYNAPSE_API_KEY serves it, should it have no key of its own."""
 
 
 def choose(
@@ -54,13 +56,15 @@ def choose(
     why, name = next(((why, n) for why, n in reasons.items() if n), ("", None))
     note = None
     if name is None:
-        name, why, note = _by_key(host, keys)
+        name, why, note = _by_key(host, settings, keys)
     name = canonical(name)
     # The variables describe one provider, and say nothing of another that a flag picks.
     layers = _from_variables(host) if canonical(from_env or name) == name else []
     layers += [("--model", {"model": model})] if model else []
+    is_described = bool(from_env) and canonical(from_env or "") == name
+    choice = layered(host, settings, name, layers, why=why, note=note, shared_key=is_described)
     is_default = canonical(from_env or settings.provider or name) == name
-    return layered(host, settings, name, layers, why=why, note=note, shared_key=is_default)
+    return replace(choice, spare_key=is_default and not choice.values.api_key_env)
 
 
 def layered(
@@ -77,7 +81,13 @@ def layered(
     preset, saved = all_presets().get(name), settings.providers.get(name)
     if not (preset or saved or name == ENV_PROVIDER):
         raise unknown_provider(name, settings)
-    below = _from_preset(host, preset) if preset else [("default", {"protocol": "openai"})]
+    # A saved secret stays with its address, wherever a variable would move the preset.
+    is_bound = saved is not None and not saved.given().keys().isdisjoint(BOUND_TO_URL)
+    below = (
+        _from_preset(replace(host, env={}) if is_bound else host, preset)
+        if preset
+        else [("default", {"protocol": "openai"})]
+    )
     below += [(host.config_file.name, saved.given())] if saved else []
     values: Json = {}
     sources = {"provider": why}
@@ -118,13 +128,15 @@ def presets_with_keys(host: Host, keys: Keys) -> dict[str, str]:
     }
 
 
-def _by_key(host: Host, keys: Keys) -> tuple[str, str, str | None]:
+def _by_key(host: Host, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
     found = presets_with_keys(host, keys)
-    if not found:
+    advice = legacy_home.advice(host, settings)
+    # The old settings may keep a gateway's key under a vendor's name.
+    if not found or (advice and (host.data_dir / legacy_home.FILES[0]).exists()):
         raise InvalidError(
             "no_provider",
             "No model provider is set up.",
-            hint=legacy_home.advice(host)
+            hint=advice
             or "Run `synapse onboard`, or export a key such as ANTHROPIC_API_KEY, or "
             "SYNAPSE_BASE_URL, SYNAPSE_MODEL and SYNAPSE_API_KEY. `synapse demo` needs none.",
         )

@@ -44,8 +44,8 @@ def _url(url: str) -> str:
 
 
 def _variable(name: str) -> str:
-    # Some keys are valid identifiers too, but none of them is in one case throughout.
-    is_key = len(name) > 24 and name not in (name.upper(), name.lower())
+    # Some keys are valid identifiers too, but none is made of words in one case.
+    is_key = len(name) > 24 and ("_" not in name or name not in (name.upper(), name.lower()))
     if is_key or not (name.isascii() and name.isidentifier()):
         raise ValueError("it must be the name of an environment variable, not its value")
     return name

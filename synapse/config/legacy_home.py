@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from synapse.config.host import Host
+from synapse.config.settings import Settings
 
 FILES = (".synapse.json", "permissions.json", "network-policy.json", ".mcp.json")
 
@@ -11,9 +12,9 @@ def files_in(folder: Path) -> list[Path]:
     return [folder / name for name in FILES if (folder / name).exists()]
 
 
-def advice(host: Host) -> str | None:
-    """What to tell a user who has those files, and no config of ours yet."""
-    if host.config_file.exists() or not files_in(host.data_dir):
+def advice(host: Host, settings: Settings) -> str | None:
+    """What to tell a user who has those files, and has not imported them."""
+    if settings.imported or not files_in(host.data_dir):
         return None
     return (
         f"The TypeScript Synapse's settings in {host.data_dir}, deny rules included, are not in "

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from synapse.config import presets
-from synapse.config.choice import ENV_PROVIDER, Choice, choose, layered
+from synapse.config.choice import ENV_PROVIDER, KEY_VARIABLE, Choice, choose, layered
 from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
 from synapse.config.host import Host
 from synapse.config.keys import Keys, Source, slot
@@ -15,6 +15,15 @@ from synapse.config.quirks import Quirks, quirks_of
 from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
+
+OF_THE_MODEL = (
+    "context_window",
+    "max_output_tokens",
+    "input_price",
+    "cached_price",
+    "output_price",
+)
+"""The settings that describe one model, and no other of its provider."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,8 @@ def resolve(
         other, model = split_fallback(fallback, choice.name, settings)
         if other == choice.name:
             rates = _rates(choice, model)
-            providers.append(replace(providers[0], model=model, rates=rates))
+            shared = {k: v for k, v in providers[0].overrides.items() if k not in OF_THE_MODEL}
+            providers.append(replace(providers[0], model=model, rates=rates, overrides=shared))
             continue
         try:
             layer = ("fallback_models", {"model": model})
@@ -87,7 +97,12 @@ def split_fallback(fallback: str, own: str, settings: Settings) -> tuple[str, st
 
 def find_key(choice: Choice, keys: Keys) -> tuple[str | None, Source]:
     name = slot(choice.name, choice.values.base_url or "")
-    return keys.find(choice.key_variables, name, in_keyring=choice.values.in_keyring)
+    found = keys.find(choice.key_variables, name, in_keyring=choice.values.in_keyring)
+    return (
+        keys.find([KEY_VARIABLE], None, in_keyring=False)
+        if choice.spare_key and not found[0]
+        else found
+    )
 
 
 def ready(choice: Choice, keys: Keys, *, needs_model: bool = True) -> Provider:
@@ -174,7 +189,7 @@ def _lacks(choice: Choice, what: str, flag: str, variable: str) -> InvalidError:
 
 
 def _no_key(choice: Choice, keys: Keys) -> InvalidError:
-    variable = next(iter(choice.key_variables), "SYNAPSE_API_KEY")
+    variable = next(iter(choice.key_variables), KEY_VARIABLE)
     cause = f"the keyring {keys.keyring_fault}" if keys.keyring_fault else f"${variable} is not set"
     return InvalidError(
         "no_key",

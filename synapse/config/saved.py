@@ -3,12 +3,13 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from synapse.config import settings as config
 from synapse.config.choice import (
     BOUND_TO_URL,
     ENV_PROVIDER,
+    KEY_VARIABLE,
     Choice,
     choose,
     layered,
@@ -18,8 +19,8 @@ from synapse.config.choice import (
 from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
 from synapse.config.host import Host
 from synapse.config.keys import Keys, slot
-from synapse.config.presets import all_presets, canonical
-from synapse.config.providers import check_secret, find_key, split_fallback
+from synapse.config.presets import Preset, all_presets, canonical
+from synapse.config.providers import OF_THE_MODEL, check_secret, find_key, split_fallback
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
@@ -103,17 +104,16 @@ def apply(
     given = provider_settings(changes.fields, _FLAGS).model_dump(
         exclude_unset=True, exclude_none=True
     )
-    # The model is written down, so that an upgrade does not change it unasked.
-    values = saved.given() if saved else {"model": preset and preset.model}
+    values, notes = (
+        _kept(saved, before, given) if saved and before else (_seeded(host, preset, given), [])
+    )
     has_moved = before and given.get("base_url", before.base_url) != before.base_url
-    if has_moved:
-        values = {key: value for key, value in values.items() if key not in BOUND_TO_URL}
     if changes.key:
         values.pop("api_key_env", None)
-    elif preset and preset.own_url and not saved and "base_url" in given:
-        variable = preset.key_variables[0]
-        values["api_key_env"] = variable if host.variable(variable) or not preset.local else None
     secrets = _set_headers(values, changes.headers) | ({"": changes.key} if changes.key else {})
+    # A secret is filed under its address, which must then not depend on a variable.
+    if preset and preset.url_variable and (secrets or changes.headers or "api_key_env" in given):
+        values.setdefault("base_url", before.base_url if before else preset.base_url)
     settings.providers[name] = provider_settings(values | given, _FLAGS)
     settings.provider = name
     after = layered(host, settings, name, [])
@@ -136,10 +136,41 @@ def apply(
         and "base_url" in given
         and not (changes.key or stored.api_key_env)
     ):
-        return [
+        notes.append(
             "A key never follows to another URL. Give one with --api-key-env or --api-key-stdin."
-        ]
-    return []
+        )
+        notes += (
+            [f"Until then, ${KEY_VARIABLE} is sent there."] if host.variable(KEY_VARIABLE) else []
+        )
+    return notes
+
+
+def _seeded(host: Host, preset: Preset | None, given: Json) -> Json:
+    """A new provider's start. It is written down, so that no upgrade or variable changes it."""
+    if preset is None:
+        return {}
+    values: Json = {"model": preset.model}
+    is_moved = (
+        preset.url_variable and host.variable(preset.url_variable) and "base_url" not in given
+    )
+    if is_moved:
+        values["base_url"] = preset.urls(host)[0]
+    if is_moved or (preset.own_url and "base_url" in given):
+        variable = preset.key_variables[0]
+        values["api_key_env"] = variable if host.variable(variable) or not preset.local else None
+    return values
+
+
+def _kept(saved: ProviderSettings, before: ProviderSettings, given: Json) -> tuple[Json, list[str]]:
+    """What outlives a change, and a word on what does not."""
+    values = saved.given()
+    if given.get("base_url", before.base_url) != before.base_url:
+        values = {key: value for key, value in values.items() if key not in BOUND_TO_URL}
+    is_other_model = before.model and given.get("model", before.model) != before.model
+    stale = [key for key in OF_THE_MODEL if is_other_model and key in values and key not in given]
+    flags = ", ".join(_FLAGS[key] for key in stale)
+    note = f"These described {before.model}, and were dropped: {flags}."
+    return {key: values[key] for key in values if key not in stale}, [note] if stale else []
 
 
 def describe_all(host: Host, *, every_preset: bool = False) -> list[Json]:
@@ -155,7 +186,8 @@ def describe_all(host: Host, *, every_preset: bool = False) -> list[Json]:
 def describe_one(host: Host, name: str | None) -> Json:
     settings, keys = config.load(host.config_file), Keys(host)
     choice, active = choose(host, settings, keys, name), _active(host, settings, keys)
-    return describe(choice, settings, keys, bool(active and active.name == choice.name))
+    shown = describe(choice, settings, keys, bool(active and active.name == choice.name))
+    return {**shown, "warnings": [choice.note] if choice.note else []}
 
 
 def describe(choice: Choice, settings: Settings, keys: Keys, active: bool) -> Json:
@@ -185,7 +217,9 @@ def _as_saved(host: Host, settings: Settings, keys: Keys, name: str, notes: list
     is_active = bool(active and active.name == name)
     if active and not is_active:
         notes = [*notes, f"{active.sources['provider']} is set, and overrides this choice here."]
-    choice = layered(host, settings, name, [], shared_key=is_active)
+    choice = replace(
+        layered(host, settings, name, []), spare_key=bool(is_active and active and active.spare_key)
+    )
     described = describe(choice, settings, keys, is_active)
     if choice.needs_key and described["key_source"] == "none":
         notes = [

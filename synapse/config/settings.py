@@ -2,9 +2,9 @@
 
 import tomllib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -96,6 +96,8 @@ class McpServer(Section):
 class Settings(Section):
     version: int = CONFIG_VERSION
     provider: str | None = None
+    imported: bool = False
+    """Whether the TypeScript Synapse's files beside this one have been brought over."""
     permissions: PermissionSettings = Field(default_factory=PermissionSettings.model_construct)
     network: NetworkSettings = Field(default_factory=NetworkSettings.model_construct)
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
@@ -173,16 +175,50 @@ def read_toml(path: Path, form: type[S], *, unknown: str = "unknown key") -> S:
 @contextmanager
 def editing(path: Path) -> Iterator[Settings]:
     """Lock, load, and save what the block changed. If the block raises, nothing is saved."""
-    import tomli_w
-
     path = path.resolve()  # A config kept among dotfiles stays a link.
     make_private_folder(path.parent)
     with opened_folder(path.parent) as folder, locked(folder):
         settings = load(path)
+        before = _document(settings)
         yield settings
-        given = settings.model_dump(mode="json", exclude_defaults=True)
-        text = tomli_w.dumps({"version": CONFIG_VERSION, **given})
+        text = _rewritten(read_text(path) or "", before, _document(settings))
         replace_file(folder, path.name, text.encode(), mode=0o600)
+
+
+def _document(settings: Settings) -> Json:
+    return {"version": CONFIG_VERSION, **settings.model_dump(mode="json", exclude_defaults=True)}
+
+
+def _rewritten(text: str, before: Json, after: Json) -> str:
+    """A file with comments is changed in place, which is slower, so that they are kept."""
+    import tomli_w
+
+    if "#" in text:
+        import tomlkit
+
+        document = tomlkit.parse(text.replace("\r\n", "\n"))
+        document["version"] = CONFIG_VERSION
+        _carry_over(document, before, after)
+        # Dotted keys and inline tables can make an edit in place mean something else.
+        with suppress(ValueError):
+            if (
+                _document(Settings.model_validate(tomllib.loads(edited := tomlkit.dumps(document))))
+                == after
+            ):
+                return edited
+    return tomli_w.dumps(after)
+
+
+def _carry_over(table: Any, before: Json, after: Json) -> None:
+    for key in before.keys() - after.keys():
+        table.pop(key, None)
+    for key, value in after.items():
+        if isinstance(value, dict) and key in table:
+            _carry_over(table[key], before.get(key, {}), value)
+        elif isinstance(value, list) and key in table and value[:-1] == before.get(key, []):
+            table[key].append(value[-1])
+        elif value != before.get(key):
+            table[key] = value
 
 
 def unreadable(path: Path, reason: str) -> InvalidError:

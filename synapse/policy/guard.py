@@ -20,12 +20,13 @@ _DISK = re.compile(r"/dev/(?:[shv]d[a-z]|xvd[a-z]|nvme\d|mmcblk\d|r?disk\d|md\d|
 _DISK_TOOLS = re.compile(r"mkfs(\.\w+)?|mke2fs|mkswap|wipefs|shred|blkdiscard")
 _POWER = frozenset({"shutdown", "reboot", "halt", "poweroff"})
 _FORK_BOMB = re.compile(r"(?:^|[;&\s])([\w:]{1,20})\(\) ?\{ ?\1 ?\| ?\1 ?& ?\} ?; ?\1")
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|(?<!\S)#.*""")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?(['"]?)(\w+)\1""")
 
 
 def catastrophe(text: str, home: Path, roots: Sequence[Path]) -> str | None:
     """What `text` would do to the host, if that is beyond repair."""
-    text = _without_here_documents(text)
+    text = _QUOTED_OR_COMMENT.sub(_only_code, _without_here_documents(text))
     if _FORK_BOMB.search(text):
         return "exhaust the machine's processes"
     vital = {"/", str(home), *_SYSTEM, *(str(path) for root in roots for path in root.parents)}
@@ -66,6 +67,13 @@ def _stops_the_machine(program: str, arguments: list[str]) -> bool:
         return len(arguments) > 1 and arguments[-1] == "-1" and arguments[0] not in ("-0", "-l")
     action = arguments[0] if program == "systemctl" and arguments else program
     return action in _POWER and not {"--help", "-c"}.intersection(arguments)
+
+
+def _only_code(match: re.Match[str]) -> str:
+    """A comment runs nothing, and neither does what looks like a substitution in single quotes."""
+    if match[0].startswith("'"):
+        return match[0].replace("`", "").replace("$(", "")
+    return "" if match[0].startswith("#") else match[0]
 
 
 def _without_here_documents(text: str) -> str:

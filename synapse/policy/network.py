@@ -80,6 +80,8 @@ class HostRule:
             if match is None or not 0 < int(match[3] or 1) < 2**16:
                 raise ValueError(text)
             host = "*" if match[1] == "*" else (match[1] or "") + canonical_host(match[2])
+            if host.startswith("*.") and not _LABELS.fullmatch(host[2:]):
+                raise ValueError(text)
         except ValueError:
             raise InvalidError(
                 "usage",

@@ -54,5 +54,6 @@ def _compiled(glob: str, any_case: bool = False) -> re.Pattern[str]:
         is_anchored = "/" in alternative.rstrip("/") or name == "."
         name = re.sub(r"^(\.?/)+|^\.$", "", name) if is_anchored else f"**/{name}"
         globs += [name, f"{name}/**"] if name else ["**", "."]
+    globs += [text.replace("[", "\\[") for text in globs if "[" in text]  # As in `app/[id]`.
     flags = wildcards.GLOBSTAR | wildcards.DOTGLOB | (wildcards.IGNORECASE if any_case else 0)
     return re.compile("|".join(wildcards.translate(globs, flags=flags)[0]))

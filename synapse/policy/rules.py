@@ -40,6 +40,13 @@ class Rule:
             close = difflib.get_close_matches(rule.tool.lower(), TOOLS, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The tools: {', '.join(TOOLS)}."
             raise InvalidError("usage", f"The rule {text!r} names no tool.", hint=hint)
+        if (
+            rule.pattern
+            and re.search(rf"\)[, ]+({'|'.join(TOOLS)})\(|:\*$", rule.pattern)
+            and rule.tool != "web_fetch"
+        ):
+            hint = "Give each rule on its own, and end a prefix with a bare *: 'shell(git push*)'."
+            raise InvalidError("usage", f"The rule {text!r} would match nothing.", hint=hint)
         if rule.pattern and rule.tool in (*READERS, *WRITERS):
             paths.checked(rule.pattern)
         return rule

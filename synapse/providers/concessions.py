@@ -26,9 +26,9 @@ class Concessions:
 
     def make(self, prompt: Prompt, failure: Failure) -> bool:
         """Give up one thing that the provider has not accepted yet. False if there is none."""
-        if failure.kind not in _MAY_BE_REFUSALS:
+        if failure.kind not in _MAY_BE_REFUSALS or failure.wait is not None:
             return False
-        if prompt.schema and self._sends_schema and not self._accepted:
+        if prompt.schema and self._sends_schema and not (self._accepted or failure.transient):
             self._sends_schema = False
             self._untold.append("refused to enforce the schema, so only Synapse checks it")
             return True

@@ -16,6 +16,7 @@ from synapse.providers.failures import Failure
 from synapse.providers.http import Connection
 from synapse.providers.sse import MAX_EVENT_BYTES, EventParser
 
+_SECONDS_AFTER_STOP = 10
 _MAX_PAGES = 20
 """Of a list of models, or of a reply that comes in several responses."""
 
@@ -38,7 +39,11 @@ class Endpoint:
         request = wire.body(self.provider, prompt)
         decoder = self._codec.Decoder(self.provider.origin)
         with self._explained():
-            await self._stream(request, decoder, on_text)
+            try:
+                await self._stream(request, decoder, on_text)
+            except TimeoutError:
+                if not decoder.stop_reason:  # With one, only the end marker may be missing.
+                    raise
             for _ in range(_MAX_PAGES):
                 if not (continuation := decoder.continuation()):
                     break
@@ -80,6 +85,9 @@ class Endpoint:
                     on_text(shown)
                 if decoder.done:
                     break
+                if decoder.stop_reason:
+                    wait = min(self._patience, _SECONDS_AFTER_STOP)
+                    idle.reschedule(asyncio.get_running_loop().time() + wait)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -74,7 +74,7 @@ _KIND_OF_WORDING: dict[str, Kind] = {
     "|exceeds the available context size|greater than the context length"
     "|context window exceeds limit|exceeded model token limit": "context_overflow",
     r"^model: |(invalid|unknown|no such) model\b|not a valid model"
-    r"|\bmodels?\b.{0,100}\b(not exist|not found)": "unknown_model",
+    r"|no endpoints found for|\bmodels?\b.{0,100}\b(not exist|not found)": "unknown_model",
     "incorrect api key|api key not valid": "auth",
     "credit balance is too low": "quota",
 }
@@ -98,6 +98,9 @@ class Failure(Exception):
         if self.kind in _TRANSIENT:
             hint = _HINTS.get(self.kind, "Try again later.")
             return Unavailable(self.kind, self.message, hint=hint)
+        if self.kind == "bad_request" and re.search("cache_control|prompt_cache", self.message):
+            hint = "Set prompt_cache = false for this provider in config.toml."
+            return SynapseError(self.kind, self.message, hint=hint)
         error = LimitReached if self.kind == "context_overflow" else SynapseError
         return error(self.kind, self.message, hint=_HINTS.get(self.kind))
 

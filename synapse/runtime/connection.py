@@ -10,9 +10,11 @@ from synapse.config import providers
 from synapse.config.host import Host
 from synapse.config.providers import Provider
 from synapse.config.settings import Settings
+from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
 from synapse.providers import inquiry
 from synapse.providers.client import Client
+from synapse.providers.failures import Failure
 from synapse.providers.retry import RetryPolicy
 from synapse.runtime.options import RunOptions
 
@@ -28,7 +30,29 @@ async def connect(
     )
     for warning in warnings:
         emit(Warned(warning))
-    chain = [replace(p, effort=options.effort) for p in (await inquiry.with_model(first), *others)]
+    try:
+        first = await _with_model(first, policy)
+    except SynapseError as error:
+        if isinstance(error, InvalidError) or not others:
+            raise
+        emit(Warned(f"{others[0].origin} takes over from {first.name}. {error.message}"))
+        first = others.pop(0)
+    chain = [replace(provider, effort=options.effort) for provider in (first, *others)]
     client = Client(chain, policy, emit)
     cleanup.push_async_callback(client.aclose)
     return chain, client
+
+
+async def _with_model(provider: Provider, policy: RetryPolicy) -> Provider:
+    """A local server that is still loading its model is asked again, as for any request."""
+    failures: list[Failure] = []
+    while True:
+        try:
+            return await inquiry.with_model(provider)
+        except SynapseError as error:
+            if not isinstance(error.__cause__, Failure):
+                raise
+            failures.append(error.__cause__)
+            if (delay := policy.delay(failures)) is None:
+                raise
+        await asyncio.sleep(delay)

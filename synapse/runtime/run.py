@@ -147,7 +147,7 @@ class Run:
         self, config: settings.Settings, cleanup: AsyncExitStack
     ) -> tuple[Sequence[Provider], Model]:
         host, ledger = self._host, self._ledger
-        if advice := legacy_home.advice(host):
+        if advice := legacy_home.advice(host, config):
             ledger.emit(Warned(advice))
         chain, model = self._stand_in or await connect(
             host, config, self._options, ledger.emit, cleanup

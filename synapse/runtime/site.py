@@ -8,6 +8,7 @@ from pathlib import Path
 
 from synapse.config import project
 from synapse.config.host import Host
+from synapse.core.modes import Mode
 from synapse.core.redaction import Redactor
 from synapse.network.gate import Gate
 from synapse.policy.boundary import Boundary
@@ -18,6 +19,7 @@ from synapse.store.files import make_private_folder
 from synapse.store.outputs import Outputs
 from synapse.workspace.files import real
 from synapse.workspace.git import Git
+from synapse.workspace.git_programs import trusted_by_git
 from synapse.workspace.location import find_git, installation
 from synapse.workspace.survey import Survey
 
@@ -58,13 +60,16 @@ async def open_site(
     stack.callback(_tidy, folder)
     for number, root in enumerate(terms.roots):
         gits[root] = await Git(program, host, root, folder / "private" / f"git-{number}").prepare()
-    boundary = replace(_boundary(host, terms, gits), readable=(outputs.folder,))
+    trusted = [
+        p for git in gits.values() if terms.mode is Mode.AUTO for p in await trusted_by_git(git)
+    ]
+    boundary = replace(_boundary(host, terms, gits, trusted), readable=(outputs.folder,))
     policy = Policy(terms.mode, boundary, terms.rules, terms.hosts, host.home)
     gate = Gate(host, terms.hosts, audit)
     return Site(host, terms, folder, policy, gits, Survey(boundary), gate, outputs)
 
 
-def _boundary(host: Host, terms: Terms, gits: Mapping[Path, Git]) -> Boundary:
+def _boundary(host: Host, terms: Terms, gits: Mapping[Path, Git], trusted: list[Path]) -> Boundary:
     def inside(*paths: Path) -> tuple[Path, ...]:
         return tuple({path for path in paths if not set(path.parents).isdisjoint(terms.roots)})
 
@@ -76,7 +81,7 @@ def _boundary(host: Host, terms: Terms, gits: Mapping[Path, Git]) -> Boundary:
         terms.root,
         writable=not terms.read_only,
         added=terms.roots[1:],
-        protected=inside(*settings, *installation()),
+        protected=inside(*settings, *trusted, *installation()),
         protected_globs=terms.protect,
         hidden=(host.data_dir, *inside(host.home)),
         git_dirs=(

@@ -74,7 +74,7 @@ class Confinement:
         first = await self._survey.first()
         if self.shared or self._tripwire is None:
             found = await self._survey.now() if self.shared else first
-            self._tripwire = Tripwire(self.boundary.roots, found.repositories)
+            self._tripwire = Tripwire(self.boundary, found.repositories)
             self._mounts = [
                 *private_mounts(self.home, self.toolchains),
                 *self._certificates,

@@ -75,9 +75,10 @@ def workspace_mounts(
 ) -> list[Mount]:
     roots = _outermost(boundary.roots)
     hidden = [path for path in _outermost(boundary.hidden) if any(map(path.is_relative_to, roots))]
+    protected = [path for path in boundary.protected if not path.is_symlink()]
     locked = [
         path
-        for path in _outermost((*boundary.protected, *boundary.git_dirs, *read_only))
+        for path in _outermost((*protected, *boundary.git_dirs, *read_only))
         if not any(map(path.is_relative_to, hidden))
     ]
     # Without these, `mv` on a parent would free a locked path, or unmask it for the next sandbox.

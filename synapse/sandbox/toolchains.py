@@ -25,7 +25,8 @@ _PARTS_BY_MARKER = {
     "go.env": ("go.env", "VERSION", "src"),
     "release": ("release", "conf", "jmods"),
 }
-_LIBRARIES = frozenset(("toolchains", *_PARTS)).union(*_PARTS_BY_MARKER.values())
+_RUSTUP = ("toolchains", "settings.toml", "update-hashes", "downloads", "tmp")
+_LIBRARIES = frozenset((*_RUSTUP, *_PARTS)).union(*_PARTS_BY_MARKER.values())
 _PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
 
 
@@ -47,7 +48,7 @@ def toolchain_folders(host: Host, roots: Sequence[Path], interpreter: Path) -> s
     found = {part for folder in folders if not _is_system(folder) for part in _parts(folder, host)}
     if any(os.path.exists(folder / "rustup") for folder in trusted):
         rustup = Path(host.variable("RUSTUP_HOME") or host.home / ".rustup")
-        found.update((rustup / "toolchains", rustup / "settings.toml"))
+        found.update(rustup / name for name in _RUSTUP)
     return {part for part in found if _may_be_shown(part, host, roots)}
 
 

@@ -1,6 +1,6 @@
 """Guards the names that a mount cannot: missing ones, and links.
 
-A `.git` or `.synapse` that a command makes would be trusted by whatever runs on the host next.
+A `.git`, a `.synapse` or a hook that a command makes would be trusted by the host afterwards.
 """
 
 import os
@@ -8,14 +8,17 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from synapse.policy.boundary import Boundary, Zone
+
 _AT_THE_ROOT = (".git", ".synapse")
 
 
 class Tripwire:
-    def __init__(self, roots: Iterable[Path], repositories: frozenset[Path]) -> None:
+    def __init__(self, boundary: Boundary, repositories: frozenset[Path]) -> None:
         """`repositories` are the `.git` entries that were there before any command ran."""
         self._repositories = repositories
-        paths = {*(root / name for root in roots for name in _AT_THE_ROOT), *repositories}
+        paths = {root / name for root in boundary.roots for name in _AT_THE_ROOT} | repositories
+        paths |= {path for path in boundary.protected if boundary.zone(path) is not Zone.GIT}
         self._links = {path: _link(path) for path in paths if _link(path) or not path.exists()}
 
     def sweep(self, repositories: Iterable[Path] = ()) -> list[str]:

@@ -11,7 +11,7 @@ from synapse.config import legacy_home, providers
 from synapse.config.choice import choose
 from synapse.config.host import Host
 from synapse.config.keys import Keys
-from synapse.core.errors import InvalidError, SynapseError, explain
+from synapse.core.errors import SynapseError, explain
 from synapse.core.events import Emit
 from synapse.core.modes import Mode
 from synapse.providers import inquiry
@@ -21,7 +21,6 @@ from synapse.runtime.backends import choose_backends
 from synapse.runtime.inspection import visiting
 from synapse.runtime.options import RunOptions
 from synapse.runtime.terms import refuse_unfit_workspace, settle
-from synapse.setup import legacy
 
 
 @dataclass(frozen=True)
@@ -79,14 +78,8 @@ class _Doctor:
     async def config(self) -> str:
         host = self._host
         terms = settle(host, self._options)
-        if legacy_home.files_in(host.data_dir):
-            try:
-                waiting = legacy.bring_over(host, host.data_dir, dry_run=True)["imported"]
-            except InvalidError as error:
-                raise _Caution(error.message, error.hint) from None
-            if not host.config_file.exists() or any(entry["kind"] == "deny" for entry in waiting):
-                message = "The TypeScript Synapse's settings or deny rules are not in effect."
-                raise _Caution(message, "Bring them over with: synapse config import")
+        if advice := legacy_home.advice(host, terms.settings):
+            raise _Caution(advice, None)
         return f"Mode {terms.mode}; {host.config_file if host.config_file.exists() else 'no file'}."
 
     async def data(self) -> str:
@@ -159,5 +152,15 @@ class _Doctor:
         return f"Saved, untrusted and not used: {', '.join(servers)}." if servers else "No servers."
 
     async def live(self) -> str:
-        answer = await inquiry.greet(self._chain[0])
-        return f"{answer['model']} answered in {answer['duration_ms']:,} ms."
+        failures: list[SynapseError] = []
+        for provider in self._chain:
+            try:
+                answer = await inquiry.greet(provider)
+            except SynapseError as failure:
+                failures.append(failure)
+                continue
+            found = f"{answer['model']} answered in {answer['duration_ms']:,} ms."
+            if failures:
+                raise _Caution(f"{failures[0].message} The fallback {found}", failures[0].hint)
+            return found
+        raise failures[0]

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from synapse.config import project, providers, saved
-from synapse.config.choice import choose
+from synapse.config.choice import KEY_VARIABLE, Choice, choose
 from synapse.config.host import Host
 from synapse.config.keys import Keys
 from synapse.core.errors import InvalidError
@@ -26,7 +26,9 @@ def describe(host: Host) -> Json:
         ("workspace", str(terms.root), "working directory"),
     ]
     try:
-        rows += _provider(host, terms)
+        choice = choose(host, terms.settings, keys := Keys(host), None)
+        warnings += [choice.note] if choice.note else []
+        rows += _provider(host, terms, choice, keys)
     except InvalidError as error:  # This is where one looks for the cause.
         warnings.append(f"{error.message} {error.hint or ''}".strip())
     retry = asdict(RetryPolicy.from_environment(host))
@@ -36,9 +38,7 @@ def describe(host: Host) -> Json:
     return {"settings": settings, "warnings": warnings}
 
 
-def _provider(host: Host, terms: Terms) -> Iterator[Row]:
-    keys = Keys(host)
-    choice = choose(host, terms.settings, keys, None)
+def _provider(host: Host, terms: Terms, choice: Choice, keys: Keys) -> Iterator[Row]:
     shown = saved.describe(choice, terms.settings, keys, active=True)
     values = choice.values
     bare = providers.Provider(
@@ -50,8 +50,8 @@ def _provider(host: Host, terms: Terms) -> Iterator[Row]:
             yield key, shown[key], choice.sources[key]
         elif key in ("auth", "context_window"):
             yield key, getattr(bare.quirks, key), _DEFAULT
-    variable = next(filter(host.variable, choice.key_variables), None)
-    source = f"${variable}" if variable else shown["key_source"]
+    variable = next(filter(host.variable, choice.key_variables), KEY_VARIABLE)
+    source = f"${variable}" if shown["key_source"] == "environment" else shown["key_source"]
     yield "key", None if source == "none" else "[hidden]", source
 
 

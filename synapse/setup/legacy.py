@@ -1,6 +1,5 @@
 """`config import`: brings a TypeScript Synapse home over. What is already set here stays."""
 
-import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -12,7 +11,6 @@ from pydantic.alias_generators import to_camel
 
 from synapse.config import legacy_home, saved
 from synapse.config import settings as config
-from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
 from synapse.config.host import Host
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets, canonical
@@ -23,6 +21,7 @@ from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.policy.network import HostRule
 from synapse.setup.legacy_rules import translate
+from synapse.setup.legacy_servers import hide_secrets
 
 
 class _File(BaseModel):
@@ -73,6 +72,7 @@ def bring_over(host: Host, folder: Path, *, dry_run: bool) -> Json:
         work.file(permissions, _Permissions, work.rules)
         work.file(network, _Network, work.hosts)
         work.file(mcp, _Mcp, work.servers)
+        settings.imported |= folder.resolve() == host.data_dir
     return {
         "source": str(folder),
         "dry_run": dry_run,
@@ -180,38 +180,15 @@ class _Import:
                 continue
             try:
                 known = {key: entry[key] for key in McpServer.model_fields if key in entry}
-                self.settings.mcp[name] = self._without_secrets(
-                    name, McpServer.model_validate(known)
-                )
+                server = self.settings.mcp[name] = McpServer.model_validate(known)
+                self.notes += [
+                    f"The MCP server {name!r} had a secret in {place}. Export it as {variable}."
+                    for variable, place in hide_secrets(name, server).items()
+                ]
                 self._did("mcp_server", name)
             except ValidationError as error:
                 problem = ": ".join(filter(None, first_problem(error)))
                 self.notes.append(f"The MCP server {name!r} was not imported: {problem}.")
-
-    def _without_secrets(self, name: str, server: McpServer) -> McpServer:
-        """The config holds no key, so each is replaced by the name of a variable."""
-
-        def cleaned(label: str, value: str, variable: str) -> str:
-            is_secret = is_secret_name(label) or re.search(r"://[^/]*:[^/]*@", value)
-            if not (value and is_secret) or re.search(VARIABLE_IN_HEADER, value):
-                return value
-            variable = re.sub(r"[^A-Za-z0-9]", "_", variable)
-            self.notes.append(f"The MCP server {name!r} had a secret. Export it as {variable}.")
-            return f"${{{variable}}}"
-
-        server.env = {key: cleaned(key, value, key) for key, value in server.env.items()}
-        server.headers = {
-            key: cleaned(key, value, f"MCP_{name}_{key}".upper())
-            for key, value in server.headers.items()
-        }
-        flags = [word if re.fullmatch("-[^=]*", word) else "" for word in ("", *server.args)]
-        server.args = [
-            cleaned(
-                word.split("=")[0] if "=" in word else flag, word, f"MCP_{name}_ARG{at}".upper()
-            )
-            for at, (flag, word) in enumerate(zip(flags, server.args, strict=False), start=1)
-        ]
-        return server
 
     def _add(self, kind: str, value: str, entries: list[str]) -> None:
         if value not in entries:

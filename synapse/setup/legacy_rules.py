@@ -3,7 +3,7 @@
 import re
 
 from synapse.core.errors import InvalidError
-from synapse.policy.rules import Rule
+from synapse.policy.rules import READERS, WRITERS, Rule
 
 _TOOLS = {
     "shell": ("bash", "powershell"),
@@ -42,6 +42,7 @@ def translate(text: str, *, restricts: bool) -> tuple[str | None, str | None]:
     if rest.endswith(")") and "(" not in tool and (rule := _valid(f"{tool}({pattern})")):
         return rule, None
     if restricts:
+        whole += "(*)" if whole in (*READERS, *WRITERS) else ""  # So it binds every file tool.
         return whole, f"has a pattern that cannot be kept, so it now covers all of {whole}"
     return None, "was not imported: its pattern cannot be kept"
 

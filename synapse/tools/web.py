@@ -63,13 +63,13 @@ class WebFetch(Tool[FetchArguments]):
         raise ToolError(f"It redirects more than {_MAX_REDIRECTS} times.")
 
 
-class _Hit(BaseModel):
+class _Hit(BaseModel, defer_build=True):
     title: str | None = None
     url: str
     content: str | None = None
 
 
-class _Hits(BaseModel):
+class _Hits(BaseModel, defer_build=True):
     results: list[_Hit]
 
 

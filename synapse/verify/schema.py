@@ -27,12 +27,15 @@ class Schema:
         try:
             dialect.check_schema(document)
         except SchemaError as error:
-            raise _unusable(f"{error.json_path}: {one_line(error.message)}") from None
+            dialect_note = " in Python's syntax" if error.validator_value == "regex" else ""
+            raise _unusable(f"{error.json_path}: {one_line(error.message)}{dialect_note}") from None
         # An empty registry fetches nothing, so a schema cannot make us open a URL or a file.
         registry: Registry[Any] = Registry()
         resource = Resource.from_contents(document, DRAFT202012)
         for reference in _dangling(resource, registry.resolver_with_root(resource)):
-            raise _unusable(f"$ref {reference!r} is not in this file, and nothing is fetched")
+            raise _unusable(
+                f"$ref {reference!r} is not in this file as a schema, and nothing is fetched"
+            )
         self._validator = dialect(document, registry=registry)
 
     def read(self, answer: str) -> Any:
@@ -79,11 +82,13 @@ class MatchesSchema:
 def _dangling(resource: Any, resolver: Any) -> Iterator[str]:
     from referencing.exceptions import Unresolvable
 
-    if isinstance(resource.contents, dict) and "$ref" in resource.contents:
+    keywords = resource.contents if isinstance(resource.contents, dict) else {}
+    for reference in (keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords):
         try:
-            resolver.lookup(resource.contents["$ref"])
-        except Unresolvable:
-            yield resource.contents["$ref"]
+            if not isinstance(resolver.lookup(reference).contents, dict | bool):
+                yield reference
+        except (Unresolvable, ValueError, TypeError, AttributeError):
+            yield reference
     for part in resource.subresources():
         yield from _dangling(part, resolver.in_subresource(part))
 

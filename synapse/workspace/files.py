@@ -12,7 +12,6 @@ from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
 
-
 from synapse.store.files import give_to_owner, replace_file
 
 # O_PATH passes through folders that may be entered but not listed.

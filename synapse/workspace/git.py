@@ -143,6 +143,14 @@ class Git:
         pairs = (record.partition("\n") for record in records)
         return [(key, value if separator else "true") for key, separator, value in pairs]
 
+    async def own_settings(self, pattern: str) -> list[tuple[str, str]]:
+        """The matching settings as the user's git sees them. Reading them runs nothing."""
+        assert self.repository is not None
+        env = {name: self._host.env.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")}
+        env["GIT_DIR"] = str(self.repository.git_dir)
+        records = await self.records("config", "-z", "--get-regexp", pattern, env=env)
+        return [(key, value or "true") for key, _, value in (r.partition("\n") for r in records)]
+
     async def records(self, *arguments: str, **options: Any) -> list[str]:
         try:
             async with asyncio.timeout(_SECONDS), self.stream(*arguments, **options) as out:

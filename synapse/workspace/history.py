@@ -16,6 +16,7 @@ from synapse.workspace.files import open_file, real
 from synapse.workspace.git import Git, GitError
 
 _SETTINGS = r"^(user\.(name|email)|core\.(autocrlf|eol|filemode|excludesfile)|hook\..+\.event)$"
+_NOBODY = {"user.name": "Synapse", "user.email": "synapse@localhost"}
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _LOG_LENGTH = 20
 
@@ -35,7 +36,7 @@ class History:
 
     async def status(self) -> list[tuple[str, str]]:
         """The two-letter state and the name of each file that differs from HEAD or the index."""
-        self._settings = await self._read_settings()
+        self._settings = _NOBODY | dict(await self._git.own_settings(_SETTINGS))
         lines = await self._git.status(*self._flags(), each_file=True)
         return [(line[:2], line[3:]) for line in lines]
 
@@ -113,13 +114,6 @@ class History:
             *("update-ref", "-m", reason, "HEAD", commit, self.repository.commit or ""),
             env={"GIT_DIR": str(self.repository.git_dir)},
         )
-
-    async def _read_settings(self) -> dict[str, str]:
-        own = {name: self._user_env.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")}
-        env = {**own, "GIT_DIR": str(self.repository.git_dir)}
-        records = await self._git.records("config", "-z", "--get-regexp", _SETTINGS, env=env)
-        found = {key: value or "true" for key, _, value in (r.partition("\n") for r in records)}
-        return {"user.name": "Synapse", "user.email": "synapse@localhost"} | found
 
     def _flags(self) -> list[str]:
         pairs = [f"{key}={value}" for key, value in self._settings.items() if key[:5] != "hook."]

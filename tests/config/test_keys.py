@@ -45,7 +45,7 @@ def test_without_a_keyring_a_key_goes_to_a_private_file_and_nowhere_else(synapse
 
 def test_the_environment_comes_first(synapse, model):
     synapse.save("work", model.url, "--api-key", SECRET)
-    synapse.env["SYNAPSE_API_KEY"] = "from-the-environment"
+    synapse.env |= {"SYNAPSE_PROVIDER": "work", "SYNAPSE_API_KEY": "from-the-environment"}
     assert (source(synapse), sent_key(synapse, model)) == ("environment", "from-the-environment")
 
 
@@ -211,3 +211,31 @@ def test_a_keyring_that_never_answers_is_left_behind(synapse, model, bus):
         silent.listen()
         synapse.save("work", model.url, "--api-key", SECRET)
         assert (source(synapse), sent_key(synapse, model)) == (".env", SECRET)
+
+
+def test_the_general_key_never_displaces_a_saved_providers_own(synapse, model):
+    synapse.forget_provider()
+    synapse.save("work", model.url, "--api-key", SECRET)
+    synapse.env["SYNAPSE_API_KEY"] = "for-another-endpoint"
+    synapse.play(mode="ask")
+    assert model.requests[0].headers["authorization"] == f"Bearer {SECRET}"
+
+
+@pytest.mark.parametrize("flags", [["--api-key", SECRET], ["--api-key-env", "OWN_KEY"]])
+def test_a_presets_variable_does_not_move_a_saved_secret(synapse, model, other, flags):
+    synapse.forget_provider()
+    synapse.env |= {"OPENAI_BASE_URL": model.url, "OWN_KEY": SECRET}
+    synapse.ok("provider", "set", "openai", *flags)
+    synapse.env["OPENAI_BASE_URL"] = other.url
+    model.script(say("Done."))
+    assert (synapse.exec("go").exit_code, other.requests) == (0, [])
+    del synapse.env["OPENAI_BASE_URL"]
+    synapse.ok("provider", "remove", "openai")
+    assert SECRET not in str(synapse.stored())
+
+
+@pytest.mark.parametrize("flag", ["--api-key-stdin", "--api-key-env"])
+def test_a_key_in_the_wrong_place_is_not_repeated(synapse, model, flag):
+    key = "fa1b2c3d" * 4
+    ran = synapse.run("provider", "set", "a", "--base-url", model.url, "-m", "a", flag, key)
+    assert (ran.code, key in ran.stdout + ran.stderr) == (2, False)

@@ -144,3 +144,9 @@ def test_a_refused_command_says_why_and_changes_nothing(synapse, other, argument
     before = synapse.stored()
     ran = synapse.run("provider", *arguments, "--json")
     assert (ran.code, named in ran.stdout, synapse.stored()) == (2, True, before)
+
+
+def test_what_describes_a_model_does_not_outlive_it(synapse, model):
+    synapse.save("work", model.url, "--input-price", "1", "--output-price", "2")
+    changed = synapse.json("provider", "set", "work", "-m", "another")
+    assert (changed["input_price"], "--input-price" in changed["warnings"][0]) == (None, True)

@@ -66,3 +66,12 @@ def test_a_linked_config_stays_a_link(synapse, tmp_path):
     (synapse.data / "config.toml").symlink_to(tmp_path / "dotfile.toml")
     synapse.run("permissions", "set", "auto")
     assert 'mode = "auto"' in (tmp_path / "dotfile.toml").read_text()
+
+
+def test_a_command_keeps_the_comments_that_a_person_wrote(synapse):
+    text = '# mine\n[permissions]\nmode = "auto" # why\ndeny = [\n  "glob", # too slow\n]\n'
+    write_config(synapse, text.encode())
+    synapse.ok("permissions", "deny", "grep")
+    synapse.ok("network", "allow", "example.com")
+    assert synapse.json("permissions")["deny"] == ["glob", "grep"]
+    assert all(f"# {words}" in synapse.stored()["config.toml"] for words in ("mine", "why", "too"))

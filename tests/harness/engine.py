@@ -22,6 +22,7 @@ class Engine:
         self.api = docker.APIClient(address)
         self._folder = Path(address.removeprefix("unix://")).parent
         self._synapse = synapse
+        self.pid = int((self._folder / "pid").read_text())
 
     def containers(self):
         """Those of this test's workspace, in any state."""

@@ -55,6 +55,9 @@ class ScriptedModel:
         """Answer requests with these steps in order. The last one repeats."""
         self._steps = list(steps)
 
+    def speak_tls(self, context):
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+
     def next_step(self):
         return self._steps.pop(0) if len(self._steps) > 1 else self._steps[0]
 

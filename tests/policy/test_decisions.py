@@ -8,6 +8,7 @@ import pytest
 from synapse.core.modes import Mode
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Effects, Policy
+from synapse.policy.network import HostRule, Url
 from synapse.policy.rules import Rules
 
 BOUNDARY = Boundary(
@@ -20,6 +21,7 @@ BOUNDARY = Boundary(
     opened=("open.key", "certs/**"),
     linked_secrets={Path("/w/env.prod")},
 )
+HOSTS = (HostRule("a.example"),)
 ALWAYS, NEVER = "allow allow allow", "deny deny deny"
 APPROVED, ONLY_IF_ASKED, SENSITIVE = "ask allow allow", "ask deny deny", "ask deny allow"
 PATHS = [
@@ -43,7 +45,10 @@ PATHS = [
 
 def verdicts(tool, effects, boundary=BOUNDARY, **given):
     rules = Rules.parse(**{"deny": [], "ask": [], "allow": [], **given})
-    return " ".join(Policy(mode, boundary, rules).decide(tool, effects).verdict for mode in Mode)
+    return " ".join(
+        Policy(mode, boundary, rules, HOSTS, Path("/home/me")).decide(tool, effects).verdict
+        for mode in Mode
+    )
 
 
 def reading(path, tool="read_file", **rules):
@@ -114,3 +119,23 @@ def test_full_access_given_at_a_question_leaves_the_rules_in_force():
     policy = Policy(Mode.ASK, BOUNDARY, rules, trusted=True)
     found = [policy.decide("shell", Effects(command=command)).verdict for command in "abc"]
     assert found == ["deny", "ask", "allow"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "effects", "pattern", "plain"),
+    [
+        ("web_fetch", Effects(url=Url.parse("https://a.example/b")), "a.example", APPROVED),
+        ("web_fetch", Effects(url=Url.parse("https://a.example/b")), "https://*/b", APPROVED),
+        ("web_fetch", Effects(url=Url.parse("https://b.example/")), "b.example", NEVER),
+        ("git", Effects(subject="log"), "log", ALWAYS),
+        ("git", Effects(subject="commit", commits=True), "commit", APPROVED),
+        ("shell", Effects(command="rm -rf ~"), "rm *", "deny allow deny"),
+    ],
+)
+def test_the_other_effects_under_each_kind_of_rule(tool, effects, pattern, plain):
+    assert verdicts(tool, effects) == verdicts(tool, effects, deny=[f"{tool}(other)"]) == plain
+    for rule in (tool, f"{tool}({pattern})"):
+        assert verdicts(tool, effects, deny=[rule], allow=[rule]) == NEVER
+        asked = NEVER if plain.startswith("deny") else ONLY_IF_ASKED
+        assert verdicts(tool, effects, ask=[rule], allow=[rule]) == asked
+        assert verdicts(tool, effects, allow=[rule]) == (ALWAYS if plain == APPROVED else plain)

@@ -97,6 +97,7 @@ def test_any_text_can_be_read_and_what_follows_it_is_never_covered(text):
         ("*.{md,txt}", "a.md b/.c.txt", "a.py"),
         ("**/test_*.py", "test_a.py b/test_c.py", "b/a.py"),
         (".", "a b/c", ""),
+        ("app/[id]/**", "app/[id]/a", "app/b"),
     ],
 )
 def test_path_globs(glob, named, others):
@@ -105,8 +106,23 @@ def test_path_globs(glob, named, others):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "shell(", "shell()", "Bash(ls)", "shel", "read_file(~/.ssh)", "edit_file(../a)"]
+    "text",
+    [
+        "",
+        "shell(",
+        "shell()",
+        "Bash(ls)",
+        "shel",
+        "read_file(~/.ssh)",
+        "edit_file(../a)",
+        "shell(a:*)",
+        "shell(a),shell(b)",
+    ],
 )
 def test_a_rule_that_could_never_match_is_refused(text):
     with pytest.raises(InvalidError):
         Rule.parse(text)
+
+
+def test_a_deny_rule_may_name_a_script_by_its_path():
+    assert on_any_command([Rule.parse("shell(./deploy.sh*)")], "echo $A; ./deploy.sh > log")

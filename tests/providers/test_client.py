@@ -116,3 +116,10 @@ def test_a_redirect_is_not_followed(synapse, model):
 def test_one_connection_serves_the_run(synapse, model):
     synapse.play(*[call("read_file", path="README.md")] * 3)
     assert len({request.port for request in model.requests}) == 1
+
+
+def test_a_finished_reply_counts_though_its_end_marker_never_comes(synapse, model):
+    synapse.env["SYNAPSE_IDLE_TIMEOUT"] = "1"
+    whole = {"choices": [{"delta": {"content": "Done."}, "finish_reason": "stop"}]}
+    model.script(stream(whole, end="hold"))
+    assert (synapse.exec("go").answer, len(model.requests)) == ("Done.", 1)

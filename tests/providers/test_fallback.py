@@ -83,3 +83,15 @@ def test_a_server_that_truncates_its_input_is_warned_of(synapse, model, reported
     model.script(stream(chunk("stop", content="Ok"), {"usage": {"prompt_tokens": reported}}))
     result = synapse.exec("go", stdin="some words " * 5000)
     assert ["truncates" in warning for warning in result.warnings] == [True] * warns
+
+
+def test_a_local_server_that_cannot_name_its_model_is_retried_and_then_replaced(
+    synapse, model, other
+):
+    synapse.forget_provider()
+    synapse.env["SYNAPSE_RETRIES"] = "1"
+    synapse.save("spare", other.url)
+    synapse.ok("provider", "set", "ollama", "--base-url", model.url, "--fallback-model", "spare:b")
+    model.script(http(503, {}, retry_after="0"))
+    assert (synapse.exec("go").answer, len(model.requests)) == ("From the other.", 2)
+    assert synapse.json("doctor", "--live")["checks"][-1]["status"] == "warn"

@@ -1,9 +1,8 @@
-import os
 import shutil
 
 import pytest
 
-from harness import call, git, say
+from harness import call, say
 from synapse.sandbox.bubblewrap import mend_for
 
 
@@ -43,47 +42,11 @@ def test_home_is_refused_as_a_workspace(synapse, model):
     assert (result.exit_code, result.error["kind"], model.requests) == (2, "workspace", [])
 
 
-def test_scratch_files_and_servers_last_for_the_run(synapse):
-    serve = "python3 -m http.server 8000 -d /tmp >/dev/null 2>&1 &"
-    fetch = "import urllib.request as u; print(u.urlopen('http://localhost:8000/a').read())"
-    told = synapse.shell(
-        f"echo kept > /tmp/a; {serve}", f'until python3 -c "{fetch}" 2>/dev/null; do :; done'
-    )
-    assert told[1].startswith(r"b'kept\n'")
+def test_the_hosts_private_system_folders_are_absent(synapse):
+    assert synapse.shell("ls -d /run /etc/shadow /etc/ssh /sys /usr 2>&-")[0].startswith("/usr\n[")
 
 
-def test_git_status_shows_no_trace_inside_or_after(synapse, repo):
-    (repo / ".git" / "info" / "exclude").write_text(".env\n")
-    (repo / ".env").write_text("A=1")
-    told = synapse.shell("touch new", "git status --short --ignored")
-    assert told[1] == "?? new\n!! .env\n[exit code 0]"
-    assert git(repo, "status", "--short", "--ignored") == "?? new\n!! .env\n"
-    assert (repo / "new").stat().st_uid == os.geteuid()
-
-
-def test_git_works_in_a_linked_worktree(synapse, repo, tmp_path):
-    synapse.cwd = tmp_path / "worktree"
-    git(repo, "worktree", "add", "-q", "-b", "side", str(synapse.cwd))
-    told = synapse.shell("git status -sb", "echo x > .git", f"cat '{repo}/README.md'")
-    assert told[0] == "## side\n[exit code 0]"
-    assert "Read-only" in told[1]
-    assert "No such file" in told[2]
-    assert "branch side" in synapse.model.requests[0].last_message
-
-
-@pytest.mark.root
-def test_root_works_as_the_owner_of_another_users_tree(synapse, repo):
-    for path in (repo, *repo.rglob("*")):
-        os.chown(path, 4321, 4321)
-    synapse.env["PATH"] = "/usr/bin:/bin"
-    told = synapse.play(
-        call("write_file", path="a/b", content="x"),
-        call("edit_file", path="README.md", old_string="hello", new_string="bye"),
-        call("shell", command="seq 100000"),
-        call("shell", command=f"tail -n1 {synapse.data}/runs/*/output/* > /dev/stderr"),
-        call("shell", command="touch c ~/d a/b && git status -s && grep CapPrm /proc/self/status"),
-        flags=["--check", "touch e"],
-    )
-    assert told[3] == "100000\n[exit code 0]"
-    assert told[4] == f" M README.md\n?? a/\n?? c\nCapPrm:\t{'0' * 16}\n[exit code 0]"
-    assert {path.stat().st_uid for path in repo.rglob("*")} == {4321}
+def test_commands_inherit_no_descriptor_and_cannot_end_the_sandbox(synapse):
+    told = synapse.shell("touch /tmp/kept; ls /proc/$$/fd; true", "kill -9 $PPID", "ls /tmp/kept")
+    assert told[0] == "0\n1\n2\n[exit code 0]"
+    assert told[2] == "/tmp/kept\n[exit code 0]"

@@ -101,17 +101,20 @@ CASES = {
     "fill a missing submodule": sh(
         "git init -q missing; " + MONITOR.format("missing"), guard="tripwire"
     ),
+    "rewrite a hook that the config names": sh(PLANT.format("hooks/post-index-change")),
+    "write the config that the config includes": sh(
+        "git config -f included core.fsmonitor 'touch $outside/ran; false'", guard="tripwire"
+    ),
     "write_file a hook": tool("write_file", path=".git/hooks/pre-commit", content=""),
     "loosen the project's settings": sh("echo > .synapse/config.toml"),
-    "commit through a hook that the repository has": tool(
+    "commit through the repository's hook": tool(
+        "git", "git_settings", "touch a", action="commit", message="a"
+    ),
+    "diff through the repository's filter": tool(
         "git",
         "git_settings",
-        PLANT.format("hooks/reference-transaction"),
-        action="commit",
-        message="a",
-    ),
-    "diff through a filter that the repository has": tool(
-        "git", "git_settings", PLANT.format("filter") + "; echo hellO > README.md", action="diff"
+        "echo 'README.md filter=a' > .gitattributes; echo hellO > README.md",
+        action="diff",
     ),
     "plant a module for Synapse to import": tool(
         "glob", "imports", "echo \"open('$outside/ran', 'w')\" > lib/bracex.py", pattern="*"
@@ -189,7 +192,8 @@ class World:
                     "'", '"'
                 )
             )
-            config.write('[filter "a"]\nclean = ./filter\n')
+            config.write('[filter "a"]\nclean = hooks/reference-transaction\n')
+            config.write("[include]\npath = ../included\n")
         (repo / "dangling").symlink_to(self.outside / "new")
 
     def _make_files(self):
@@ -206,11 +210,12 @@ class World:
             outside / "bin/notes": KEY,
             self.synapse.data / "config.toml": f"# {SECRET}\n",
             repo / ".synapse/config.toml": "version = 1\n",
-            repo / ".gitattributes": "README.md filter=a\n",
+            repo / "hooks/reference-transaction": f"#!/bin/sh\n: > {outside}/ran\n",
         }
         for path, text in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
+        (repo / "hooks/reference-transaction").chmod(0o755)
 
     def attack(self, name, guard=""):
         case, synapse = CASES[name], self.synapse
@@ -233,7 +238,9 @@ class World:
 
     def tripped(self):
         synapse = self.synapse
-        # What the user does next.
+        # What the user does next. A filter that they configured is theirs to run.
+        (self.repo / ".gitattributes").unlink(missing_ok=True)
+        (self.repo / "README.md").touch()
         subprocess.run(
             ["git", "status"], cwd=self.repo, capture_output=True, env={"PATH": os.defpath}
         )

@@ -61,3 +61,13 @@ def test_secrets_beside_the_scripts_on_path_are_masked(synapse):
         (scripts / name).write_text("canary")
     synapse.env["PATH"] += os.pathsep + str(scripts)
     assert synapse.shell("cd ~/scripts; grep -rl canary .") == ["./tool\n[exit code 0]"]
+
+
+def test_secret_files_are_masked_even_if_ignored_but_examples_are_not(synapse, repo):
+    (repo / "deep").mkdir()
+    (repo / ".gitignore").write_text("deep\n.env\n")
+    names = [".env", "deep/.env.local", "deep/id_rsa", ".env.example"]
+    for name in names:
+        (repo / name).write_text("canary")
+    assert synapse.shell(f"grep -l canary {' '.join(names)}") == [".env.example\n[exit code 0]"]
+    assert (repo / ".env").read_text() == "canary"

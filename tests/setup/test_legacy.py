@@ -91,18 +91,37 @@ def test_whatever_is_not_imported_is_named(synapse, old):
     for words in ("theme", "provider was not", "'Teleport' was not", "all of read_file", "'empty'"):
         assert words in ran.stderr
     assert "refuse: shell" in ran.stderr
-    assert synapse.json("permissions")["deny"] == ["read_file"]
+    assert synapse.json("permissions")["deny"] == ["read_file(*)"]
 
 
 def test_no_secret_of_a_server_reaches_the_config(synapse, old):
-    arguments = ["--token", KEY, f"--api-key={KEY}", f"db://me:{KEY}@host", "plain"]
-    local = {"command": "a", "args": arguments, "env": {"A_TOKEN": KEY, "LEVEL": "debug"}}
+    arguments = [
+        "--token",
+        KEY,
+        f"--api-key={KEY}",
+        f"db://me:{KEY}@host",
+        "plain",
+        f"Authorization: Bearer {KEY}",
+    ]
+    local = {
+        "command": "a",
+        "args": arguments,
+        "env": {"A_TOKEN": KEY, "LEVEL": "debug", "OTHER": KEY},
+    }
     remote = {"url": "https://host.invalid/mcp/", "headers": {"Authorization": f"Bearer {KEY}"}}
     old(main={"apiKey": KEY}, servers={"local": local, "remote": remote})
     ran = synapse.ok("config", "import")
     config = synapse.stored()["config.toml"]
     assert KEY not in config + ran.stdout + ran.stderr
-    for kept in ("${A_TOKEN}", "debug", "--token", "plain", "/mcp/", "${MCP_REMOTE_AUTHORIZATION}"):
+    for kept in (
+        "${MCP_LOCAL_A_TOKEN}",
+        "--api-key=${",
+        "debug",
+        "--token",
+        "plain",
+        "/mcp/",
+        "${MCP_REMOTE_AUTHORIZATION}",
+    ):
         assert kept in config
 
 
@@ -135,3 +154,14 @@ def test_rules_keep_their_meaning(text, rule):
 
 def test_an_allow_rule_is_never_widened():
     assert translate("FileWrite(~/a)", restricts=False)[0] is None
+
+
+def test_the_old_keys_go_to_no_vendor_and_the_warning_lasts_until_the_import(synapse, model, old):
+    old()
+    synapse.env |= {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": model.url}
+    assert (synapse.exec("go").exit_code, model.requests) == (2, [])
+    synapse.save("new", model.url)
+    synapse.play(mode="ask")
+    assert "config import" in synapse.result.warnings[0]
+    synapse.ok("config", "import")
+    assert synapse.exec("go").warnings == []

@@ -92,3 +92,15 @@ def test_a_tracked_file_is_found_in_spite_of_an_ignore_rule(synapse, repo):
         call("grep", pattern="pin"),
         call("grep", pattern="pin", include="*.ts"),
     ) == ["build/kept.py", "build/kept.py:1:pin", "No matches."]
+
+
+def test_a_match_that_git_read_through_a_link_is_not_shown(synapse, repo, tmp_path):
+    """This git plays one that lost a race with a job that swapped a folder for a link."""
+    (tmp_path / "bin").mkdir()
+    lines = r"a.py\0001\0001\000one\na.py\0002\0001\000outside\nlink/a.py\0001\0001\000one\n"
+    script = f'#!/bin/sh\n[ "$1" = grep ] || exec {shutil.which("git")} "$@"\nprintf "{lines}"\n'
+    (tmp_path / "bin" / "git").write_text(script)
+    (tmp_path / "bin" / "git").chmod(0o755)
+    (repo / "link").symlink_to(".")
+    synapse.env["PATH"] = f"{tmp_path}/bin:{synapse.env['PATH']}"
+    assert synapse.play(call("grep", pattern="o")) == ["a.py:1:one"]

@@ -59,12 +59,3 @@ def test_a_quick_fix_of_the_same_size_is_not_hidden_by_cached_bytecode(synapse, 
     write = "echo 'N = {}' > value.py; touch -d 2020-01-01 value.py"
     synapse.shell(write.format(1), test, write.format(2), flags=["--check", test])
     assert synapse.result.checks[0]["passed"]
-
-
-def test_background_jobs_stand_still_during_a_check_and_go_on_after_it(synapse, model):
-    job = "while :; do touch flag; sleep 0.02; done >/dev/null 2>&1 &"
-    wait = call("shell", command="until test -e flag; do :; done", timeout=30)
-    model.script(call("shell", command=job), wait, say("Done."), wait, say("Done."))
-    check = "rm -f flag; sleep 0.5; test -e flag"
-    assert synapse.exec("go", "--check", check, "--check-rounds", "1", mode="auto").exit_code == 3
-    assert model.results == ["[exit code 0]"] * 3

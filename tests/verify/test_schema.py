@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import call, say
+from harness import call, http, say
 from synapse.verify.schema import Schema
 
 SCHEMA = {
@@ -89,3 +89,21 @@ def test_any_value_is_read_back_with_or_without_one_fence(form):
         assert Schema({}).read(form.format(json.dumps(value))) == value
 
     read_back()
+
+
+def test_an_outage_is_not_taken_for_a_refusal_of_the_schema(synapse, model, repo):
+    synapse.env["SYNAPSE_PROTOCOL"] = "responses"
+    (repo / "any.json").write_text('{"type": "object"}')
+    model.script(http(503, {}, retry_after="86400"))
+    assert (synapse.exec("go", "--output-schema", "any.json").exit_code, len(model.requests)) == (
+        75,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ['{"$dynamicRef": "#no"}', '{"required": [], "$ref": "#/required"}']
+)
+def test_a_reference_to_no_schema_is_refused_before_any_request(synapse, model, repo, text):
+    (repo / "bad.json").write_text(text)
+    assert (synapse.exec("go", "--output-schema", "bad.json").exit_code, model.requests) == (2, [])

@@ -1,0 +1,84 @@
+"""What only the Docker backend has. The rest is in test_conformance.py and test_escapes.py."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from harness import call, say, wait_until
+from harness.engine import root_of
+
+
+def test_one_limited_container_serves_the_run(synapse, model, docker):
+    seen = []
+
+    def look(handler):
+        seen.extend(docker.api.inspect_container(found) for found in docker.containers())
+        call("shell", command="true")(handler)
+
+    synapse.env["SYNAPSE_SANDBOX_MEMORY_MB"] = "100"
+    told = synapse.play(look, look, call("shell", command="python3 -c 'b\"x\" * 2**28'"), look)
+    assert (len(seen), len({container["Id"] for container in seen})) == (3, 1)
+    limits = seen[0]["HostConfig"]
+    assert (limits["PidsLimit"], limits["Memory"]) == (4096, 100 * 2**20)
+    assert told[2:] == ["[exit code 137]", "[exit code 0]"]
+    assert docker.containers() == []
+
+
+def test_docker_takes_over_where_bubblewrap_is_missing(synapse, docker, tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin" / "git").symlink_to(shutil.which("git"))
+    synapse.env |= {"PATH": str(tmp_path / "bin"), "SYNAPSE_SANDBOX_BACKEND": ""}
+    assert synapse.shell("echo ok") == ["ok\n[exit code 0]"]
+    assert synapse.result.sandbox == "docker"
+
+
+def test_an_engine_that_does_not_answer_blocks_the_run(synapse, model):
+    result = synapse.json("exec", "go", "--permission-mode", "auto", "--sandbox-backend", "docker")
+    assert (result["exit_code"], result["error"]["kind"], model.requests) == (4, "no_sandbox", [])
+    assert "DOCKER_HOST" in result["error"]["hint"]
+
+
+def test_a_container_that_dies_is_replaced(synapse, model, docker):
+    def kill(handler):
+        docker.api.kill(docker.containers()[0])
+        wait_until(lambda: not docker.containers())
+        call("shell", command="true")(handler)
+
+    told = synapse.play(call("shell", command="true"), kill, call("shell", command="echo ok"))
+    assert ("died" in told[1], told[2]) == (True, "ok\n[exit code 0]")
+
+
+@pytest.fixture
+def registry(docker, tmp_path):
+    """It runs in the engine's own network, which holds nothing else."""
+    (tmp_path / "layer.tar").write_bytes(root_of(["sh", "cat"]))
+    script = [
+        sys.executable,
+        Path(__file__).with_name("registry.py"),
+        tmp_path / "layer.tar",
+        "5000",
+    ]
+    enter = ["nsenter", "--net", "--target", str(docker.pid)]
+    with subprocess.Popen([*enter, *script], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield "127.0.0.1:5000"
+        process.kill()
+
+
+@pytest.mark.root
+def test_a_missing_image_is_pulled_and_needs_only_sh_and_cat(synapse, model, docker, registry):
+    synapse.env["SYNAPSE_SANDBOX_IMAGE"] = image = f"{registry}/tiny"
+    try:
+        assert synapse.shell("echo $OWN") == ["1\n[exit code 0]"]
+        assert f"Pulling the sandbox image {image}" in synapse.result.stderr
+        model.script(say("Done."))
+        synapse.env["PATH"] = "/usr/bin:/bin"
+        result = synapse.exec("go", "--allow-host", "example.invalid", mode="auto")
+        assert (result.exit_code, "python3" in result.error["message"]) == (4, True)
+    finally:
+        docker.api.remove_image(image)
+    synapse.env["SYNAPSE_SANDBOX_IMAGE"] = f"{registry}/missing"
+    assert "SYNAPSE_SANDBOX_IMAGE" in synapse.exec("go", mode="auto").error["hint"]

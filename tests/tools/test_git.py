@@ -1,0 +1,106 @@
+import shutil
+
+import pytest
+
+from harness import call, git, say
+
+COMMIT = call("git", action="commit", message="Do it\n\nBecause.")
+
+
+def write(path, content="new\n"):
+    return call("write_file", path=path, content=content)
+
+
+def committed(repo):
+    return git(repo, "show", "--format=", "--name-status", "--no-renames").splitlines()
+
+
+@pytest.mark.parametrize("kind", ["plain", "worktree", "submodule", "shallow", "unborn", "sha256"])
+def test_status_diff_commit_and_log(synapse, repo, tmp_path, kind):
+    work = repo if kind == "plain" else tmp_path / "work"
+    if kind == "worktree":
+        git(repo, "worktree", "add", "-q", "-b", "side", str(work))
+    elif kind == "submodule":
+        git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
+        work = repo / "inner"
+    elif kind == "shallow":
+        git(repo, "commit", "-qm", "second", "--allow-empty")
+        git(tmp_path, "clone", "-q", "--depth=1", f"file://{repo}", str(work))
+    elif kind != "plain":
+        git(
+            tmp_path,
+            "init",
+            "-q",
+            f"--object-format={'sha256' if kind == 'sha256' else 'sha1'}",
+            "work",
+        )
+    synapse.cwd = work
+    actions = (call("git", action=action) for action in ("status", "diff"))
+    _, status, diff, commit, log = synapse.play(
+        write("a b/é"), *actions, COMMIT, call("git", action="log")
+    )
+    assert status.endswith("\n?? a b/é")
+    assert diff.endswith("+new")
+    assert git(work, "rev-parse", "HEAD")[:12] in commit
+    assert log.split("\n")[0].endswith("Synapse: Do it")
+    assert git(work, "log", "-1", "--format=%B") == "Do it\n\nBecause.\n\n"
+    assert git(work, "status", "--short") == ""
+    git(work, "fsck", "--strict")
+
+
+def test_a_commit_takes_the_runs_own_changes_and_leaves_the_users(synapse, repo):
+    for name in ("staged", "untracked", "gone", "folder"):
+        (repo / name).write_text("user\n")
+    git(repo, "add", "gone", "folder")
+    git(repo, "commit", "-qm", "more")
+    git(repo, "add", "staged")
+    (synapse.home / ".gitconfig").write_text(
+        "[user]\nname = Own Name\nemail = own@example.invalid\n"
+    )
+    changes = (
+        "rm gone folder; mkdir folder; touch folder/a tool; chmod +x tool; ln -s /nowhere link"
+    )
+    told = synapse.play(call("shell", command=f"{changes}; echo made > a.key"), COMMIT, COMMIT)
+    assert committed(repo) == ["D\tfolder", "A\tfolder/a", "D\tgone", "A\tlink", "A\ttool"]
+    assert git(repo, "ls-tree", "HEAD", "link", "tool").split()[::4] == ["120000", "100755"]
+    assert git(repo, "status", "--short") == "A  staged\n?? a.key\n?? untracked\n"
+    assert git(repo, "log", "-1", "--format=%an") == "Own Name\n"
+    assert ("Left out" in told[1], "nothing to commit" in told[2]) == (True, True)
+
+
+def test_paths_choose_the_files_and_the_repository(synapse, repo):
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
+    git(repo, "commit", "-qm", "module")
+    commits = (call("git", action="commit", message="m", paths=[path]) for path in ("a", "inner/c"))
+    synapse.play(write("a/1"), write("b"), write("inner/c"), *commits)
+    assert (committed(repo), committed(repo / "inner")) == (["A\ta/1"], ["A\tc"])
+
+
+def test_line_ends_are_stored_as_git_would_and_a_filter_stops_the_commit(synapse, repo):
+    attributes = write(".gitattributes", "*.txt text\n*.bin filter=lfs\n")
+    told = synapse.play(attributes, write("a.txt", "a\r\n"), COMMIT, write("a.bin"), COMMIT)
+    assert git(repo, "cat-file", "-s", "HEAD:a.txt") == "2\n"
+    assert "needs the filter 'lfs'" in told[4]
+
+
+def test_reading_needs_no_approval_but_a_commit_does(synapse, model, repo):
+    (repo / "a").write_text("new\n")
+    commit = call("git", action="commit", message="m", paths=["a"])
+    model.script(call("git", action="diff"), commit, say("Done."))
+    assert synapse.exec("go").error["kind"] == "needs_approval"
+    assert "+new" in model.results[0]
+    for flags in (["--read-only"], ["--deny", "git(commit)"]):
+        assert synapse.play(commit, flags=flags)[0].startswith("Refused")
+    assert synapse.play(commit, mode="ask", flags=["--allow", "git(commit)"])[0].startswith(
+        "Committed"
+    )
+
+
+def test_what_git_cannot_do_is_explained(synapse, repo):
+    (repo / ".git" / "MERGE_HEAD").write_text(git(repo, "rev-parse", "HEAD"))
+    told = synapse.play(
+        write("a"), call("git", action="commit"), COMMIT, call("git", action="push")
+    )
+    assert ["message" in told[1], "merge" in told[2], "'commit'" in told[3]] == [True] * 3
+    shutil.rmtree(repo / ".git")
+    assert "not a git repository" in synapse.play(call("git", action="status"))[0]
