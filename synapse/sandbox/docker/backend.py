@@ -83,7 +83,7 @@ class Docker:
         host, info = self._confinement.host, self._engine.info
         scratch = _scratch_folders(mounts)
         tmpfs = {str(path): f"rw,exec,mode=1777,uid={uid},gid={gid}" for path in scratch}
-        tmpfs |= {str(mount.path): "ro,mode=755" for mount in mounts if mount.kind == "hidden"}
+        tmpfs |= {str(m.path): f"ro,uid={uid},gid={gid}" for m in mounts if m.kind == "hidden"}
         # Of two mounts at one path Docker takes neither, and the later is the stricter.
         binds = {m.path: self._bind(m) for m in mounts if str(m.path) not in tmpfs}
         megabytes = host.integer("SYNAPSE_SANDBOX_MEMORY_MB", 4096, minimum=16)

@@ -25,7 +25,8 @@ KEEPER = ("/bin/sh", "-c", "command -p cat >/dev/null; exit")
 # `cat` lasts as long as any background job holds the output, which keeps the engine reading it.
 _RUN = """read -r _; kill -CONT -1 2>/dev/null; echo "$$"; cd "$1" 2>/dev/null || cd /
 shell=$(command -v bash || echo /bin/sh)
-{ (exec "$shell" -c -- "$2" </dev/null 2>&1); printf '%s%03d' "$3" "$?"; } 2>/dev/null | command -p cat"""
+{ (exec "$shell" -c -- "$2" </dev/null 2>&1); printf '%s%03d' "$3" "$?"; } 2>/dev/null |
+    command -p cat"""
 # Closing a command's stream does not stop it. Its session holds what it split off, too.
 _KILL = """read -r _; leader=$1; kill -9 "-$leader"
 for file in /proc/[0-9]*/stat; do
