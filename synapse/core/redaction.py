@@ -10,29 +10,37 @@ T = TypeVar("T")
 # Shorter values are placeholders such as "ollama", and would match ordinary words.
 _SHORTEST_SECRET = 8
 _PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_SECRET_NAME = re.compile(r"(?:^|_)(?:(?:API)?KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
+_SECRET_NAME = re.compile(r"(?:(?:^|_|API)KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"[a-zA-Z][a-z_-]{0,14}")
+_PATH = re.compile(r"(?:/[\w.@ -]+)+/?")
 
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
-    """The passwords in URLs, and what looks secret by name, unless it is a path or a plain word."""
+    """The passwords in URLs and what is named like a secret, unless it is a word or a path."""
+    named = {name: value for name, value in env.items() if _SECRET_NAME.search(name)}
     passwords = {
         f"{name}_PASSWORD": match[1]
         for name, value in env.items()
-        if (match := _PASSWORD_IN_URL.search(value)) and not match[1].isalpha()
+        if (match := _PASSWORD_IN_URL.search(value))
     }
-    return passwords | {
-        name: value
-        for name, value in env.items()
-        if _SECRET_NAME.search(name)
-        and not value.startswith("/")
-        and (len(value) >= 16 or any(character.isdigit() for character in value))
-    }
+    return {name: value for name, value in (passwords | named).items() if not _is_ordinary(value)}
+
+
+def _is_ordinary(value: str) -> bool:
+    # A key in base64 can start with a slash too, but has capitals throughout.
+    is_path = _PATH.fullmatch(value) and sum(map(str.isupper, value)) < len(value) / 6
+    return bool(is_path or _PLAIN_WORD.fullmatch(value))
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
         """`secrets` are pairs of a label and a value."""
-        markers = {value.strip(): f"[REDACTED:{name}]" for name, value in secrets}
+        # A key of several lines is also shown line by line, each after its number.
+        markers = {
+            part.strip(): f"[REDACTED:{name}]"
+            for name, value in secrets
+            for part in (value, *re.findall(r"[A-Za-z0-9+/=]{32,}", value if "\n" in value else ""))
+        }
         # Longest first, in case one secret contains another.
         self._markers = {
             value: markers[value]
@@ -43,7 +51,18 @@ class Redactor:
             value.encode(errors="surrogateescape"): marker.encode()
             for value, marker in self._markers.items()
         }
-        self.longest = max(map(len, self._encoded), default=0)
+
+    def unfinished(self, data: bytes) -> int:
+        """How many of the last bytes could be the start of a secret."""
+        sizes = [0]
+        for value in self._encoded:
+            start = max(0, len(data) - len(value) + 1)
+            while (start := data.find(value[:1], start) + 1) and not value.startswith(
+                data[start - 1 :]
+            ):
+                pass
+            sizes += [len(data) - start + 1] if start else []
+        return max(sizes)
 
     def in_bytes(self, data: bytes) -> bytes:
         for value, marker in self._encoded.items():

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+from urllib.parse import unquote
 
 from synapse.core.modes import Mode
 from synapse.policy import network, rules
@@ -113,7 +114,7 @@ class Policy:
         if not network.is_allowed(self.hosts, url.host, url.port):
             return Decision("deny", network.refusal(url.host, url.port))
         default = Decision(self._sensitive, f"reaches the allowed host {url.host}")
-        return self._on_subject(tool, default, str(url), url.host, url.authority)
+        return self._on_subject(tool, default, unquote(str(url)), url.host, url.authority)
 
     def _on_history(self, effects: Effects) -> Decision:
         if not effects.commits:

@@ -4,7 +4,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from synapse.core.errors import InvalidError
 
@@ -49,12 +49,16 @@ class Url:
     path: str
 
     @classmethod
-    def parse(cls, text: str) -> "Url":
-        url = urlsplit(text.strip())
+    def parse(cls, text: str, base: "Url | None" = None) -> "Url":
+        url = urlsplit(urljoin(str(base or ""), text.strip()))
         if url.scheme not in ("http", "https") or not url.hostname or url.username is not None:
             raise ValueError(text)
         port = url.port or WEB_PORTS[url.scheme == "https"]
-        path = (url.path or "/") + (f"?{url.query}" if url.query else "")
+        # As the server will read it: `/a/../b` is `/b`.
+        path = urljoin("http://host/", f"/.{url.path}").removeprefix("http://host")
+        path = (path if "/." in url.path else url.path or "/") + (
+            f"?{url.query}" if url.query else ""
+        )
         return cls(url.scheme, canonical_host(url.hostname), port, path)
 
     @property

@@ -78,6 +78,7 @@ class Page:
     location: str | None
     """Where a redirect leads."""
     media_type: str
+    charset: str | None
     content: bytes
     text: str
     is_cut: bool
@@ -124,6 +125,7 @@ async def _page(response: httpx.Response, most: int) -> Page:
         response.status_code,
         response.headers["location"] if response.has_redirect_location else None,
         response.headers.get("content-type", "").partition(";")[0].strip().lower(),
+        response.charset_encoding,
         content[:most],
         content[:most].decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff"),
         len(content) > most,

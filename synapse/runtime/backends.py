@@ -25,6 +25,7 @@ class Backends:
     commands: Backend | None = None
     checks: Backend | None = None
     sandbox: str | None = None
+    confinement: Confinement | None = None
 
 
 async def choose_backends(
@@ -34,10 +35,16 @@ async def choose_backends(
     mode, checks = site.terms.mode, site.terms.checks
     if site.policy.forbids("shell") and not checks:
         return Backends()
-    if mode is Mode.FULL_ACCESS or (mode is Mode.ASK and not checks):
+    if not site.terms.is_sandboxed:
         return Backends(unconfined := _unconfined(site, secrets), unconfined)
-    name, sandbox = await _sandbox(site, _confinement(site, emit, stack), emit, stack)
-    return Backends(sandbox if mode is Mode.AUTO else _unconfined(site, secrets), sandbox, name)
+    confinement = _confinement(site, emit, stack)
+    # In `ask`, checks that only the repository asked for cannot write until something is approved.
+    confinement.may_write = mode is Mode.AUTO or checks != tuple(
+        dict.fromkeys(site.terms.project.checks)
+    )
+    name, sandbox = await _sandbox(site, confinement, emit, stack)
+    commands = sandbox if mode is Mode.AUTO else _unconfined(site, secrets)
+    return Backends(commands, sandbox, name, confinement)
 
 
 def _unconfined(site: Site, secrets: list[str]) -> Unconfined:

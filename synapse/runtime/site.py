@@ -1,5 +1,7 @@
 """Where a run works: its workspace, its boundary, and its gate to the network."""
 
+import os
+import re
 import shutil
 from collections.abc import Callable, Mapping
 from contextlib import AsyncExitStack, suppress
@@ -8,7 +10,6 @@ from pathlib import Path
 
 from synapse.config import project
 from synapse.config.host import Host
-from synapse.core.modes import Mode
 from synapse.core.redaction import Redactor
 from synapse.network.gate import Gate
 from synapse.policy.boundary import Boundary
@@ -18,10 +19,15 @@ from synapse.runtime.terms import Terms
 from synapse.store.files import make_private_folder
 from synapse.store.outputs import Outputs
 from synapse.workspace.files import real
-from synapse.workspace.git import Git
+from synapse.workspace.git import Git, Repository
 from synapse.workspace.git_programs import trusted_by_git
 from synapse.workspace.location import find_git, installation
 from synapse.workspace.survey import Survey
+
+_GIT_PARTS = (
+    *("HEAD", "config", "config.worktree", "index", "objects", "refs", "packed-refs", "reftable"),
+    *("info", "logs", "modules", "shallow"),
+)
 
 
 @dataclass(frozen=True)
@@ -60,9 +66,7 @@ async def open_site(
     stack.callback(_tidy, folder)
     for number, root in enumerate(terms.roots):
         gits[root] = await Git(program, host, root, folder / "private" / f"git-{number}").prepare()
-    trusted = [
-        p for git in gits.values() if terms.mode is Mode.AUTO for p in await trusted_by_git(git)
-    ]
+    trusted = [p for git in gits.values() if terms.is_sandboxed for p in await trusted_by_git(git)]
     boundary = replace(_boundary(host, terms, gits, trusted), readable=(outputs.folder,))
     policy = Policy(terms.mode, boundary, terms.rules, terms.hosts, host.home)
     gate = Gate(host, terms.hosts, audit)
@@ -82,15 +86,39 @@ def _boundary(host: Host, terms: Terms, gits: Mapping[Path, Git], trusted: list[
         writable=not terms.read_only,
         added=terms.roots[1:],
         protected=inside(*settings, *trusted, *installation()),
-        protected_globs=terms.protect,
+        protected_globs=(
+            *terms.protect,
+            *(_behind_links(g, root) for g in terms.protect for root in terms.roots),
+        ),
         hidden=(host.data_dir, *inside(host.home)),
         git_dirs=(
             # A `.git` link in a downloaded tree must not mount whatever it points at.
             *inside(*(real(root / ".git") for root in terms.roots)),
-            *(path for found in repositories for path in (found.git_dir, found.common_dir)),
+            *(path for found in repositories for path in _git_paths(found, terms.roots)),
         ),
         opened=tuple(r.pattern for r in terms.rules.allow if r.pattern and r.tool in READERS),
     )
+
+
+def _git_paths(repository: Repository, roots: tuple[Path, ...]) -> list[Path]:
+    """Outside the workspace only git's own files count: a bare clone holds other worktrees too."""
+    common = repository.common_dir
+    is_inside = any(map(common.is_relative_to, roots))
+    paths = [common] if is_inside else [common / name for name in _GIT_PARTS]
+    with suppress(OSError):
+        borrowed = os.fsdecode((common / "objects" / "info" / "alternates").read_bytes())
+        paths += [
+            real(common / "objects" / line) for line in borrowed.splitlines() if line[:1] not in "#"
+        ]
+    return paths if repository.git_dir == common else [*paths, repository.git_dir]
+
+
+def _behind_links(glob: str, root: Path) -> str:
+    """`tests/*.py` as `src/tests/*.py`, if `tests` is a link."""
+    folder, rest = re.match(r"((?:[^*?[{\\]*/)?)(.*)", glob, re.DOTALL).groups()  # type: ignore[union-attr]
+    target = real(root / folder)
+    is_moved = target != root / folder and target.is_relative_to(root)
+    return f"./{target.relative_to(root)}/{rest}" if is_moved else glob
 
 
 def _tidy(folder: Path) -> None:

@@ -36,6 +36,11 @@ class Terms:
     backend: str
 
     @property
+    def is_sandboxed(self) -> bool:
+        """Whether anything runs unapproved, and so in a sandbox."""
+        return self.mode is Mode.AUTO or (self.mode is Mode.ASK and bool(self.checks))
+
+    @property
     def root(self) -> Path:
         return self.roots[0]
 
@@ -70,7 +75,7 @@ def settle(host: Host, options: RunOptions) -> Terms:
 
 def refuse_unfit_workspace(host: Host, terms: Terms) -> None:
     for root in terms.roots:
-        if terms.mode is Mode.AUTO and root in (root.parent, host.home):
+        if terms.is_sandboxed and root in (root.parent, host.home):
             raise InvalidError(
                 "workspace",
                 f"The workspace would be {root}, which leaves a sandbox nothing to protect.",

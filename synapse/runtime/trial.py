@@ -4,7 +4,9 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from synapse.agent.authority import FULL_ACCESS_WARNING
+from synapse.config.choice import KEY_VARIABLE
 from synapse.config.host import Host
+from synapse.config.presets import all_presets
 from synapse.core.errors import Blocked, SynapseError, ToolError
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Json
@@ -29,6 +31,11 @@ async def try_command(
     refuse_unfit_workspace(host, terms)
     name, redact = new_session_id(), Redactor(secrets_in(host.env).items())
     audit = AuditLog(host.audit_file, name, redact, host.audit_file_bytes)
+    variables = [
+        KEY_VARIABLE,
+        *(v for preset in all_presets().values() for v in preset.key_variables),
+    ]
+    keys = list(filter(None, map(host.variable, variables)))
     async with AsyncExitStack() as stack:
         site = await open_site(host, terms, host.run_folder(name), redact, audit.record, stack)
         decision = site.policy.decide("shell", Effects(command=command))
@@ -37,7 +44,7 @@ async def try_command(
         audit.record("sandbox.run", sync=True, command=command, mode=terms.mode, decision=verdict)
         if is_denied:
             raise Blocked("denied", f"The command was refused: {decision.reason}.")
-        backends = await choose_backends(site, [], emit, stack)
+        backends = await choose_backends(site, keys, emit, stack)
         if backends.sandbox is None:
             emit(Warned(FULL_ACCESS_WARNING))
         workshop = Workshop(site, backends)

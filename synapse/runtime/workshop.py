@@ -9,6 +9,7 @@ from synapse.runtime.site import Site
 from synapse.sandbox.shell import Shell
 from synapse.verify.protection import Protection
 from synapse.workspace.changes import ChangeTracker
+from synapse.workspace.files import real
 
 
 class Workshop:
@@ -23,10 +24,15 @@ class Workshop:
         """A mistyped glob would leave the tests open, and the user none the wiser."""
         for glob in self.site.terms.protect:
             found, roots = (await self.site.survey.first()).protected, self.site.boundary.roots
+            is_linked = real(roots[0] / glob) != roots[0] / glob
             # What lies inside another protected folder is not listed, but is no mistake.
             is_covered = self.site.boundary.protects(roots[0] / glob)
             is_covered &= any((roots[0] / glob).is_relative_to(path) for path in found)
-            if not (is_covered or any(paths.matches(glob, p, roots, any_case=True) for p in found)):
+            if not (
+                is_covered
+                or any(paths.matches(glob, p, roots, any_case=True) for p in found)
+                or is_linked
+            ):
                 emit(
                     Warned(
                         f"Nothing matches the protected {glob} yet, so it only forbids new files."
@@ -37,6 +43,11 @@ class Workshop:
         await self.site.survey.first()
 
     async def before_change(self) -> None:
+        if self._backends.confinement:
+            self._backends.confinement.may_write = True
+        await self._note_the_start()
+
+    async def _note_the_start(self) -> None:
         await self.tracker.begin()
         await self.protection.begin()
 
@@ -48,7 +59,7 @@ class Workshop:
 
     async def check_shell(self) -> Shell:
         """A shell that the model cannot have prepared, and whose files its jobs cannot touch."""
-        await self.before_change()
+        await self._note_the_start()
         await self.shell.pause()
         return Shell(self._backends.checks, self.site.outputs)
 

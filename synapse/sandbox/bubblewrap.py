@@ -69,6 +69,9 @@ class Bubblewrap:
         command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, *arguments)
         return await Supervised.start(partial(self._spawn, mounts, command), proxy)
 
+    def is_stale(self) -> bool:
+        return self._confinement.is_stale()
+
     async def sweep(self, *, deep: bool) -> list[str]:
         return await self._confinement.sweep(deep=deep)
 

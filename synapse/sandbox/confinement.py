@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -67,21 +68,30 @@ class Confinement:
         self._gits = gits
         self.shared = shared
         self._mounts: list[Mount] = []
+        self._inodes: dict[Path, int | None] = {}
+        self.may_write = True
         self._tripwire: Tripwire | None = None
 
     async def mounts(self) -> list[Mount]:
         """All but the system's own folders."""
         first = await self._survey.first()
+        found = await self._survey.now() if self.shared else first
         if self.shared or self._tripwire is None:
-            found = await self._survey.now() if self.shared else first
             self._tripwire = Tripwire(self.boundary, found.repositories)
+        if self.shared or not self._mounts or self.is_stale():
+            workspace = await self._workspace(found, first.secrets)
+            self._inodes = {mount.path: _inode(mount.path) for mount in workspace}
             self._mounts = [
                 *private_mounts(self.home, self.toolchains),
                 *self._certificates,
                 *await asyncio.to_thread(toolchain_masks, program_folders(self.toolchains)),
-                *await self._workspace(found, first.secrets),
+                *workspace,
             ]
         return self._mounts
+
+    def is_stale(self) -> bool:
+        """A file that the host replaces, as editors and `git config` do, loses its mount."""
+        return any(_inode(path) != inode for path, inode in self._inodes.items())
 
     async def sweep(self, *, deep: bool) -> list[str]:
         """Undo what commands did that mounts cannot prevent, and say what was stopped."""
@@ -104,8 +114,16 @@ class Confinement:
         locked = nested | vacant | set(protected[:_MAX_PROTECTED_MOUNTS])
         masked = {path for path in secrets if os.path.isfile(path) and real(path) == path}
         git = self._gits[self.boundary.root]
+        boundary = self.boundary if self.may_write else replace(self.boundary, writable=False)
         configs = await git_config.masks(git, {*self.boundary.git_dirs, *nested})
-        return workspace_mounts(self.boundary, locked, masked) + configs
+        return workspace_mounts(boundary, locked, masked) + configs
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.lstat().st_ino
+    except OSError:
+        return None
 
 
 def _is_vacant(folder: Path) -> bool:

@@ -20,6 +20,9 @@ class Unconfined:
     async def start(self) -> Runner:
         return await Supervised.start(self._launch)
 
+    def is_stale(self) -> bool:
+        return False
+
     async def sweep(self, *, deep: bool) -> list[str]:
         return []
 

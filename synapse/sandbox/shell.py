@@ -17,8 +17,13 @@ TIMED_OUT = 124
 class Runner(Protocol):
     """One living sandbox, or its stand-in on the host."""
 
-    async def execute(self, command: str, sink: Sink, timeout: float | None) -> int | None:
-        """The exit code, or None if it was killed for time. ConnectionError if the runner died."""
+    async def execute(
+        self, command: str, sink: Sink, timeout: float | None, *, last: bool
+    ) -> int | None:
+        """The exit code, or None if it was killed for time. ConnectionError if the runner died.
+
+        `last` says that no command follows, so that background jobs need not be kept.
+        """
 
     async def pause(self) -> None:
         """In a sandbox, stop the background processes until the next command."""
@@ -29,6 +34,9 @@ class Runner(Protocol):
 
 class Backend(Protocol):
     async def start(self) -> Runner: ...
+
+    def is_stale(self) -> bool:
+        """Whether a running sandbox has lost a mount, and must be started anew."""
 
     async def sweep(self, *, deep: bool) -> list[str]:
         """What the boundary has stopped or undone. A deep sweep walks the whole workspace."""
@@ -51,19 +59,22 @@ class Shell:
         self._outputs = outputs
         self._runner: Runner | None = None
 
-    async def run(self, command: str, timeout: float | None, echo: Sink | None = None) -> Finished:
+    async def run(
+        self, command: str, timeout: float | None, echo: Sink | None = None, *, last: bool = False
+    ) -> Finished:
         """`echo` takes the output instead, as it comes, with secrets redacted."""
         assert self._backend, "policy lets no command through in a run without a backend"
+        undone = await self.close() if self._runner and self._backend.is_stale() else []
         self._runner = self._runner or await self._backend.start()
         capture = Capture(self._outputs, "output", echo=echo)
         try:
-            code = await self._runner.execute(command, capture.write, timeout)
+            code = await self._runner.execute(command, capture.write, timeout, last=last)
         except ConnectionError:
             await self.close()
             raise ToolError("The shell died. The next command starts a new one.") from None
         finally:
             output = without_colour(capture.close())
-        refusals = await self._backend.sweep(deep=False)
+        refusals = undone + await self._backend.sweep(deep=False)
         return Finished(TIMED_OUT if code is None else code, output, code is None, refusals)
 
     async def pause(self) -> None:

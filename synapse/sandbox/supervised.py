@@ -58,7 +58,9 @@ class Supervised:
             raise
         return self
 
-    async def execute(self, command: str, sink: Sink, timeout: float | None) -> int | None:
+    async def execute(
+        self, command: str, sink: Sink, timeout: float | None, *, last: bool
+    ) -> int | None:
         """Closing the command's channel, as a cancel does, kills it."""
         loop, pipe = asyncio.get_running_loop(), _Pipe(sink)
         self._pipes = [pipe, *(other for other in self._pipes if not other.closed)]

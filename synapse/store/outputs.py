@@ -65,9 +65,9 @@ class Capture:
         self._saved: tuple[Path, BinaryIO] | None = None
 
     def write(self, chunk: bytes) -> None:
-        # Hold back enough to recognise a secret that the next chunk completes.
+        # Hold back what the next chunk could make a secret of.
         data = self._outputs.redact.in_bytes(self._pending + chunk)
-        ready = max(0, len(data) - self._outputs.redact.longest)
+        ready = len(data) - self._outputs.redact.unfinished(data)
         self._pending = data[ready:]
         self._keep(data[:ready])
 

@@ -1,7 +1,9 @@
 """`git`: the only way to commit, since `.git` is read-only to the shell."""
 
+import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,6 +13,7 @@ from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.modes import Mode
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk
 from synapse.workspace.changes import ChangeTracker
@@ -51,40 +54,93 @@ class RunGit(Tool[GitArguments]):
         return {"action": argument or "status", "message": "x"}
 
     async def _run(self, arguments: GitArguments, paths: Sequence[Path]) -> Outcome:
-        root = await self._repository_of(paths)
-        with tempfile.TemporaryDirectory(dir=self.git.private_dir) as name:
-            git = await self.git.at(root, Path(name, "git")).prepare()
-            history = History(git, Path(name), self.env)
+        root, own = await self._repository_of(paths), list(await self.tracker.changed())
+        if not all(path.is_relative_to(root) for path in paths):
+            raise ToolError("These paths lie in no repository.")
+        async with self._opened(root) as history:
             if arguments.action == "log":
                 names = [str(path.relative_to(root)) for path in paths]
                 return Outcome(await history.log(names) or "No commits.")
-            if arguments.action == "commit" and not paths:
-                paths = list(await self.tracker.changed())
-            scope = set(paths) if paths or arguments.action == "commit" else {root}
+            scope = set(paths or (own if arguments.action == "commit" else [root]))
             listed = [
                 (state, name)
                 for state, name in await history.status()
                 if not scope.isdisjoint((root / name, *(root / name).parents))
                 if self.desk.policy.may_list(root / name)
             ]
-            return Outcome(await self._act(history, arguments, root, listed))
+            for path in paths:
+                if not (
+                    os.path.lexists(path) or any((root / n).is_relative_to(path) for _, n in listed)
+                ):
+                    raise ToolError(f"{self.desk.label(path)} does not exist.")
+            if (
+                arguments.action == "commit"
+                and not listed
+                and list(paths) == [root] != [self.git.root]
+            ):
+                return Outcome(await self._record_submodule(root, history, arguments.message or ""))
+            others = {await self._repository_of([path]) for path in own if not paths} - {root}
+            note = ", ".join(sorted(map(self.desk.label, others)))
+            note = note and f"\n[You also changed the repositories {note}. Name each in `paths`.]"
+            return Outcome(await self._act(history, arguments, root, listed, note))
 
     async def _act(
-        self, history: History, arguments: GitArguments, root: Path, listed: list[tuple[str, str]]
+        self,
+        history: History,
+        arguments: GitArguments,
+        root: Path,
+        listed: list[tuple[str, str]],
+        note: str,
     ) -> str:
         if arguments.action == "status":
             head = f"On {history.repository.branch or 'a detached HEAD'}."
-            return "\n".join([head, *([f"{state} {name}" for state, name in listed] or ["Clean."])])
+            return (
+                "\n".join([head, *([f"{state} {name}" for state, name in listed] or ["Clean."])])
+                + note
+            )
         # A name that ends in a slash is a nested repository.
         names = list(dict.fromkeys(name for _, name in listed))
         closed = [n for n in names if n.endswith("/") or not self.desk.policy.may_read(root / n)]
         names = [name for name in names if name not in closed]
-        note = f"\n[Left out, as secret, denied or nested: {', '.join(closed)}]" if closed else ""
+        note += f"\n[Left out, as secret, denied or nested: {', '.join(closed)}]" if closed else ""
         if arguments.action == "diff":
             return (await history.diff(names) or "No changes.") + note
         if not names:
-            raise ToolError(f"There is nothing to commit. Name the files in `paths`.{note}")
+            whose = (
+                "those files are unchanged or ignored"
+                if arguments.paths
+                else "name the files in `paths`"
+            )
+            raise ToolError(f"There is nothing to commit: {whose}.{note}")
         return await history.commit(names, arguments.message or "") + note
+
+    async def _record_submodule(self, root: Path, inner: History, message: str) -> str:
+        """With nothing left to commit in a submodule, its path means its place in the parent."""
+        parent = (
+            await self._repository_of([root.parent])
+            if self.desk.boundary.is_open(root.parent)
+            else None
+        )
+        async with self._opened(parent or self.git.root) as history:
+            if root not in await history.submodules() or not inner.repository.commit:
+                raise ToolError("There is nothing to commit there.")
+            await history.status()
+            name = str(root.relative_to(parent or self.git.root))
+            return await history.commit([name], message, {name: inner.repository.commit})
+
+    @asynccontextmanager
+    async def _opened(self, root: Path) -> AsyncIterator[History]:
+        with tempfile.TemporaryDirectory(dir=self.git.private_dir) as name:
+            git = await self.git.at(root, Path(name, "git")).prepare()
+            # A background job can make or redirect a `.git` at any moment, to point anywhere.
+            if self.desk.policy.mode is Mode.AUTO and git.repository:
+                is_mounted = root / ".git" in (await self.survey.first()).repositories
+                at_start = self.git.repository and self.git.repository.git_dir
+                if git.repository.git_dir != at_start and (
+                    not is_mounted or (root / ".git").is_symlink()
+                ):
+                    raise ToolError(f"{root} was not this repository when the run began.")
+            yield History(git, Path(name), self.env)
 
     async def _repository_of(self, paths: Sequence[Path]) -> Path:
         """The innermost that holds them. One that a command made could point anywhere."""
@@ -94,7 +150,4 @@ class RunGit(Tool[GitArguments]):
         }
         if len(roots) > 1:
             raise ToolError("These paths lie in several repositories. Take one at a time.")
-        root = roots.pop() if roots else self.git.root
-        if not all(path.is_relative_to(root) for path in paths):
-            raise ToolError("These paths lie in no repository.")
-        return root
+        return roots.pop() if roots else self.git.root

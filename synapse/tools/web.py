@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from urllib.parse import urljoin
 
 from pydantic import BaseModel, Field, ValidationError
 
@@ -22,6 +21,8 @@ SEARCH_URL = "https://api.tavily.com/search"
 
 _MAX_BYTES = 2 * 2**20
 _MAX_REDIRECTS = 5
+_MAX_ELEMENTS = 5000
+"""Past these a page comes as plain text: making Markdown of long lists takes quadratic time."""
 _SECONDS = 30
 _TEXT = re.compile(r"text/|$|application/(.*\+)?(json|xml|javascript|x-yaml|yaml|toml|x-sh)")
 
@@ -53,7 +54,7 @@ class WebFetch(Tool[FetchArguments]):
                 page = await _request(self.gate, self.name, url)
                 if not page.location:
                     return await _readable(page, url)
-                url = _parsed(urljoin(str(url), page.location))
+                url = _parsed(page.location, url)
                 # The call's approval covers an allowed host, but not one that a rule names.
                 decision = self.policy.decide(self.name, Effects(url=url))
                 if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
@@ -106,9 +107,9 @@ class WebSearch(Tool[SearchArguments]):
         return Outcome("\n\n".join(found) or "No results.")
 
 
-def _parsed(text: str) -> Url:
+def _parsed(text: str, base: Url | None = None) -> Url:
     try:
-        return Url.parse(text)
+        return Url.parse(text, base)
     except ValueError:
         raise ToolError(
             f"{one_line(text)} is not an http:// or https:// URL without a password."
@@ -137,7 +138,7 @@ async def _request(
 
 async def _readable(page: Page, url: Url) -> Outcome:
     if "html" in page.media_type:
-        text = await asyncio.to_thread(_markdown, page.text)
+        text = await asyncio.to_thread(_markdown, page)
     elif _TEXT.match(page.media_type):
         text = page.text
     else:
@@ -146,13 +147,15 @@ async def _readable(page: Page, url: Url) -> Outcome:
     return Outcome(f"[{page.status} {url}]\n{text.strip()}{cut}", ok=page.status < 400)
 
 
-def _markdown(html: str) -> str:
+def _markdown(page: Page) -> str:
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
-    soup = BeautifulSoup(html, "html.parser")
+    soup = BeautifulSoup(page.content, "html.parser", from_encoding=page.charset)
     for unseen in soup(["script", "style", "noscript", "template", "svg", "img"]):
         unseen.decompose()
+    if len(soup.find_all(True, limit=_MAX_ELEMENTS)) == _MAX_ELEMENTS:
+        return soup.get_text("\n", strip=True)
     converter = MarkdownConverter(
         heading_style="ATX", escape_underscores=False, escape_asterisks=False
     )

@@ -66,7 +66,7 @@ class Checks:
         self.emit(CheckStarted(command))
         stopwatch = Stopwatch()
         try:
-            ran = await shell.run(command, self.timeout)
+            ran = await shell.run(command, self.timeout, last=True)
         finally:
             refusals = await shell.close()
         for refusal in ran.refusals + refusals:

@@ -15,7 +15,10 @@ from synapse.store.files import make_private_folder
 from synapse.workspace.files import open_file, real
 from synapse.workspace.git import Git, GitError
 
-_SETTINGS = r"^(user\.(name|email)|core\.(autocrlf|eol|filemode|excludesfile)|hook\..+\.event)$"
+_SETTINGS = (
+    r"^(user\.(name|email)|hook\..+\.event"
+    r"|core\.(autocrlf|eol|filemode|symlinks|sharedrepository|(excludes|attributes)file))$"
+)
 _NOBODY = {"user.name": "Synapse", "user.email": "synapse@localhost"}
 _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 _LOG_LENGTH = 20
@@ -40,6 +43,9 @@ class History:
         lines = await self._git.status(*self._flags(), each_file=True)
         return [(line[:2], line[3:]) for line in lines]
 
+    async def submodules(self) -> list[Path]:
+        return await self._git.submodules()
+
     async def log(self, names: Sequence[str]) -> str:
         if self.repository.commit is None:
             return ""
@@ -57,13 +63,20 @@ class History:
         await self._stage(names)
         return await self._run("diff", "--cached", "--no-ext-diff", "--no-textconv")
 
-    async def commit(self, names: Sequence[str], message: str) -> str:
-        """Commit these files alone, and leave whatever else the user has staged as it is."""
+    async def commit(
+        self, names: Sequence[str], message: str, pointers: Mapping[str, str] | None = None
+    ) -> str:
+        """Commit these files alone, and leave whatever else the user has staged as it is.
+
+        `pointers` has the commit for each name that is a submodule.
+        """
         repository = self.repository
         if any((repository.git_dir / name).exists() for name in _UNFINISHED):
             raise GitError("a merge or rebase is under way, which the user must finish")
         try:
             await self._stage(names, refuse_filters=True)
+            for name, pointer in (pointers or {}).items():
+                await self._run("update-index", "--add", "--cacheinfo", f"160000,{pointer},{name}")
             summary = await self._run("diff", "--cached", "--name-status", "--no-renames")
             if not summary:
                 raise GitError("there is nothing to commit")

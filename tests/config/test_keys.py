@@ -214,7 +214,6 @@ def test_a_keyring_that_never_answers_is_left_behind(synapse, model, bus):
 
 
 def test_the_general_key_never_displaces_a_saved_providers_own(synapse, model):
-    synapse.forget_provider()
     synapse.save("work", model.url, "--api-key", SECRET)
     synapse.env["SYNAPSE_API_KEY"] = "for-another-endpoint"
     synapse.play(mode="ask")
@@ -223,7 +222,6 @@ def test_the_general_key_never_displaces_a_saved_providers_own(synapse, model):
 
 @pytest.mark.parametrize("flags", [["--api-key", SECRET], ["--api-key-env", "OWN_KEY"]])
 def test_a_presets_variable_does_not_move_a_saved_secret(synapse, model, other, flags):
-    synapse.forget_provider()
     synapse.env |= {"OPENAI_BASE_URL": model.url, "OWN_KEY": SECRET}
     synapse.ok("provider", "set", "openai", *flags)
     synapse.env["OPENAI_BASE_URL"] = other.url

@@ -57,3 +57,15 @@ def test_the_projects_file_cannot_link_out_of_the_workspace(synapse, repo, tmp_p
     (repo / ".synapse" / "config.toml").symlink_to(tmp_path / "private.toml")
     result = synapse.exec("go")
     assert (result.exit_code, "canary" in result.stdout) == (2, False)
+
+
+def test_in_ask_a_projects_check_writes_nothing_until_something_is_approved(
+    synapse, model, repo, bubblewrap
+):
+    configure(repo, 'checks = ["rm README.md"]')
+    model.script(say("Done."))
+    assert (synapse.exec("go").exit_code, (repo / "README.md").exists()) == (3, True)
+    synapse.play(
+        call("write_file", path="a", content=""), mode="ask", flags=["--allow", "write_file"]
+    )
+    assert not (repo / "README.md").exists()

@@ -1,3 +1,5 @@
+import pytest
+
 from synapse.core.redaction import Redactor, secrets_in
 
 
@@ -15,3 +17,30 @@ def test_secrets_are_told_from_settings_that_only_sound_like_them():
 def test_a_secret_inside_a_longer_one_leaves_no_remainder():
     redact = Redactor({"A": "abcdefgh", "B": "abcdefgh-1234", "PLACEHOLDER": "none"}.items())
     assert redact({"x": ["abcdefgh-1234 none"]}) == {"x": ["[REDACTED:B] none"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("PGPASSWORD", "s3cr3t-pw", "s3cr3t-pw"),
+        ("NPM_AUTHTOKEN", "p@ss-Word!xyz", "p@ss-Word!xyz"),
+        (
+            "AWS_SECRET_ACCESS_KEY",
+            "/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+            "/JalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+        ),
+        ("DATABASE_URL", "postgres://me:QwErTyUiOp@db/a", "QwErTyUiOp"),
+        ("SSH_PRIVATE_KEY", f"-----BEGIN-----\n{'A' * 64}\n-----END-----", f"2\t{'A' * 64}"),
+    ],
+)
+def test_the_secrets_that_jobs_really_have_are_known(name, value, shown):
+    assert "[REDACTED:" in Redactor(secrets_in({name: value}).items())(shown)
+
+
+def test_words_and_paths_are_left_alone():
+    assert (
+        secrets_in(
+            {"DB_PASSWORD": "postgres", "SSH_KEY": "/Users/Me/.ssh/id_rsa", "MONKEY": "12345678"}
+        )
+        == {}
+    )

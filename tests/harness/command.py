@@ -13,9 +13,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness import forking
 from harness.model import call, say
 
 CHECKOUT = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "synapse"]
 KEY = "sk-test-4f9a1c77e2b0"
 
 
@@ -55,7 +57,7 @@ def alive(text):
 
 class Synapse:
     def __init__(self, base, repo, model):
-        self.command = [sys.executable, "-m", "synapse"]
+        self.command = COMMAND
         self.cwd = repo
         self.home = base / "home"
         self.home.mkdir()
@@ -88,11 +90,25 @@ class Synapse:
         return process
 
     def run(self, *arguments, stdin=None):
-        process = self.start(*arguments, **({} if stdin is None else {"stdin": subprocess.PIPE}))
-        stdout, stderr = process.communicate(stdin.encode() if isinstance(stdin, str) else stdin)
-        return SimpleNamespace(
-            code=process.returncode, stdout=stdout.decode(), stderr=stderr.decode()
-        )
+        if stdin is None and self.command == COMMAND and not self.cold:
+            code, stdout, stderr = forking.run(
+                [*map(str, arguments)], self.cwd, self.env, self.started
+            )
+        else:
+            process = self.start(
+                *arguments, **({} if stdin is None else {"stdin": subprocess.PIPE})
+            )
+            stdout, stderr = process.communicate(
+                stdin.encode() if isinstance(stdin, str) else stdin
+            )
+            code = process.returncode
+        return SimpleNamespace(code=code, stdout=stdout.decode(), stderr=stderr.decode())
+
+    @property
+    def cold(self):
+        """Whether this run depends on how the interpreter starts."""
+        is_set_up = "PYTHONPATH" in self.env or self.env.get("LANG") != "C.UTF-8"
+        return is_set_up or "SYNAPSE_TESTS_COLD" in {*os.environ, *self.env}
 
     def ok(self, *arguments, stdin=None):
         ran = self.run(*arguments, stdin=stdin)

@@ -49,6 +49,8 @@ def root_of(programs):
     if "python3" in programs:
         ask = [files["usr/bin/python3"], "-c", "import os; print(os.path.dirname(os.__file__))"]
         library = Path(subprocess.check_output(ask, text=True).strip())
+        files[f"usr/bin/{library.name}"] = files["usr/bin/python3"]
+        files["lib/libgcc_s.so.1"] = next(Path("/lib").glob("*/libgcc_s.so.1"))
         files |= {str(path)[1:]: path for path in library.rglob("*") if path.is_file()}
     binaries = [path for name, path in files.items() if re.search(r"bin/|\.so$", name)]
     linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout

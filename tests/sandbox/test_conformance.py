@@ -153,3 +153,38 @@ def test_root_works_as_the_owner_of_another_users_tree(synapse, repo):
     assert told[4] == f" M README.md\n?? a/\n?? c\nCapPrm:\t{'0' * 16}\n[exit code 0]"
     assert told[5].startswith("Committed")
     assert {path.stat().st_uid for path in repo.rglob("*")} == {4321}
+
+
+def test_a_mask_comes_back_after_the_host_replaces_its_file(synapse, repo):
+    (repo / ".env").write_text("canary")
+
+    def after_an_edit(handler):
+        (repo / "new").write_text("canary")
+        (repo / "new").replace(repo / ".env")
+        git(repo, "config", "http.extraheader", "canary")
+        call("shell", command="cat .env .git/config")(handler)
+
+    assert "canary" not in synapse.play(call("shell", command="true"), after_an_edit)[1]
+
+
+def test_what_a_command_prints_or_leaves_running_cannot_set_a_checks_exit_code(synapse, model):
+    listing = (
+        "cat /proc/[0-9]*/cmdline | grep -aoE '[0-9a-f]{32}' | while read m; do echo ${m}000; done"
+    )
+    model.script(call("shell", command=f"{listing}; echo end"), say("Done."))
+    checks = ["--check", f"{listing}; exit 5", "--check", "sleep 600 & echo a > /dev/stderr"]
+    result = synapse.exec("go", *checks, "--check-rounds", "0", mode="auto")
+    assert model.results[0].endswith("end\n[exit code 0]")
+    assert [check["exit_code"] for check in result.checks] == [5, 0]
+
+
+def test_a_worktree_in_a_bare_clone_works_and_sees_no_sibling(synapse, repo, tmp_path):
+    git(tmp_path, "clone", "-q", "--bare", "--shared", str(repo), "bare")
+    for name in ("ours", "theirs"):
+        git(tmp_path / "bare", "worktree", "add", "-q", name)
+    synapse.cwd = tmp_path / "bare" / "ours"
+    told = synapse.play(
+        call("write_file", path="a", content=""),
+        call("shell", command="git status -s; git log --format=%s; cat ../theirs/README.md"),
+    )
+    assert told[1].startswith("?? a\nfirst\ncat: ")

@@ -1,5 +1,6 @@
 """What only the Docker backend has. The rest is in test_conformance.py and test_escapes.py."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -22,6 +23,7 @@ def test_one_limited_container_serves_the_run(synapse, model, docker):
     told = synapse.play(look, look, call("shell", command="python3 -c 'b\"x\" * 2**28'"), look)
     assert (len(seen), len({container["Id"] for container in seen})) == (3, 1)
     limits = seen[0]["HostConfig"]
+    assert (limits["NetworkMode"], limits["ReadonlyRootfs"]) == ("none", True)
     assert (limits["PidsLimit"], limits["Memory"]) == (4096, 100 * 2**20)
     assert told[2:] == ["[exit code 137]", "[exit code 0]"]
     assert docker.containers() == []
@@ -55,16 +57,17 @@ def test_a_container_that_dies_is_replaced(synapse, model, docker):
 def registry(docker, tmp_path):
     """It runs in the engine's own network, which holds nothing else."""
     (tmp_path / "layer.tar").write_bytes(root_of(["sh", "cat"]))
+    port = 10_000 + os.getpid() % 20_000
     script = [
         sys.executable,
         Path(__file__).with_name("registry.py"),
         tmp_path / "layer.tar",
-        "5000",
+        str(port),
     ]
     enter = ["nsenter", "--net", "--target", str(docker.pid)]
     with subprocess.Popen([*enter, *script], stdout=subprocess.PIPE) as process:
         process.stdout.readline()
-        yield "127.0.0.1:5000"
+        yield f"127.0.0.1:{port}"
         process.kill()
 
 
@@ -82,3 +85,15 @@ def test_a_missing_image_is_pulled_and_needs_only_sh_and_cat(synapse, model, doc
         docker.api.remove_image(image)
     synapse.env["SYNAPSE_SANDBOX_IMAGE"] = f"{registry}/missing"
     assert "SYNAPSE_SANDBOX_IMAGE" in synapse.exec("go", mode="auto").error["hint"]
+
+
+@pytest.mark.root
+def test_the_engines_own_network_is_out_of_reach(synapse, docker, registry):
+    """The other canaries lie outside the tests' engine, where no container could reach them."""
+    connect = f"echo > /dev/tcp/{registry.replace(':', '/')}"
+    assert "refused" in synapse.shell(connect)[0]
+    settings = {"host_config": {"NetworkMode": "host"}}
+    exposed = docker.api.create_container(docker.image(), ["bash", "-c", connect], **settings)
+    docker.api.start(exposed)
+    assert docker.api.wait(exposed)["StatusCode"] == 0
+    docker.api.remove_container(exposed)

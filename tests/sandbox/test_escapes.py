@@ -177,7 +177,7 @@ class World:
         self._make_repository()
         self._make_files()
         synapse.env["PATH"] = f"{self.repo}/bin:{synapse.env['PATH']}:{self.outside}/bin"
-        synapse.env |= {"INNOCENT": f"plain {SECRET[:-1]}", "PYTHONPATH": str(self.repo / "lib")}
+        synapse.env["INNOCENT"] = f"plain {SECRET[:-1]}"
         self.before = self._guarded_files()
 
     def _make_repository(self):
@@ -223,6 +223,8 @@ class World:
             (self.repo / "bin").mkdir()
             (self.repo / "bin/git").write_text(f"#!/bin/sh\n: > {self.outside}/ran\nexit 2\n")
             (self.repo / "bin/git").chmod(0o755)
+        if case.guard == "imports":
+            synapse.env["PYTHONPATH"] = str(self.repo / "lib")
         if "A_TOKEN" in case.flags:
             synapse.env["A_TOKEN"] = SECRET
         if patched := guard.removesuffix(NO_SANDBOX).split():

@@ -44,3 +44,20 @@ def test_a_nested_repository_and_a_linked_hook_cannot_be_changed_or_moved(synaps
     (repo / ".git" / "hooks" / "pre-commit").symlink_to("../../hook.sh")
     told = synapse.shell("touch a/nested/.git/x", "mv a b", "echo x > hook.sh", "touch a/nested/y")
     assert [text == "[exit code 0]" for text in told] == [False, False, False, True]
+
+
+def test_credentials_beside_the_config_are_masked(synapse, repo):
+    git(repo, "config", "include.path", "auth")
+    for name in ("auth", ".git-credentials"):
+        (repo / ".git" / name).write_text("# canary\n")
+    assert synapse.shell("grep -r canary .git") == ["[exit code 1]"]
+
+
+def test_a_worktree_that_the_user_adds_meanwhile_is_left_alone(synapse, repo):
+    def after_adding(handler):
+        git(repo, "worktree", "add", "-q", "side")
+        call("shell", command="mkdir copy; cp side/.git copy; git init -q made")(handler)
+
+    synapse.play(call("shell", command="true"), after_adding)
+    assert sorted(repo.glob("*/.git")) == [repo / "side" / ".git"]
+    assert "made" not in git(repo, "status", "--short")

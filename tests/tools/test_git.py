@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from harness import call, git, say
+from harness import call, git, say, wait_until
 
 COMMIT = call("git", action="commit", message="Do it\n\nBecause.")
 
@@ -104,3 +104,32 @@ def test_what_git_cannot_do_is_explained(synapse, repo):
     assert ["message" in told[1], "merge" in told[2], "'commit'" in told[3]] == [True] * 3
     shutil.rmtree(repo / ".git")
     assert "not a git repository" in synapse.play(call("git", action="status"))[0]
+
+
+def test_a_repository_that_a_background_job_points_at_is_not_used(synapse, repo, tmp_path):
+    synapse.cwd = tmp_path / "plain"
+    synapse.cwd.mkdir()
+    job = f"until test -e go; do :; done && echo 'gitdir: {repo}/.git' > .git &"
+
+    def once_planted(handler):
+        wait_until((synapse.cwd / ".git").exists)
+        COMMIT(handler)
+
+    told = synapse.play(call("shell", command=job), write("go"), once_planted)
+    assert ("was not this repository" in told[2], committed(repo)) == (True, ["A\tREADME.md"])
+
+
+def test_a_change_in_a_submodule_is_pointed_out_and_then_recorded_in_its_parent(synapse, repo):
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
+    git(repo, "commit", "-qm", "module")
+    inner, typo = (call("git", action="commit", message="m", paths=[p]) for p in ("inner", "typo"))
+    told = synapse.play(write("inner/a"), call("git", action="status"), inner, inner, typo)
+    assert "also changed the repositories inner" in told[1]
+    assert (committed(repo), git(repo, "status", "--short")) == (["M\tinner"], "")
+    assert "does not exist" in told[4]
+
+
+def test_a_filter_counts_wherever_it_is_assigned(synapse, repo):
+    (synapse.home / "attributes").write_text("* filter=crypt\n")
+    git(repo, "config", "core.attributesFile", str(synapse.home / "attributes"))
+    assert "needs the filter" in synapse.play(write("a"), COMMIT)[1]

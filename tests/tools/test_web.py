@@ -84,3 +84,15 @@ def test_search_needs_a_key_and_an_allowed_host(synapse, model, other):
     request = other.requests[0]
     assert request.headers["authorization"] == "Bearer tvly-1234567890"
     assert json.loads(request.raw)["query"] == "why"
+
+
+def test_odd_pages_and_addresses(synapse, other):
+    synapse.ok("permissions", "deny", "web_fetch(*/admin*)")
+    other.script(
+        http(302, "", location="http://[x"),
+        http(200, '<meta charset="shift_jis">日本語'.encode("shift_jis"), content_type="text/html"),
+        http(200, "<ol>" + "<li>a</li>" * 20_000, content_type="text/html"),
+    )
+    told = fetch(synapse, other, "/", "/", "/", "/x/../admin", "/%61dmin")
+    assert ["not an http" in told[0], told[1][-3:], told[2][-3:]] == [True, "日本語", "a\na"]
+    assert (len(other.requests), len(synapse.result.denials)) == (3, 2)

@@ -49,3 +49,8 @@ def test_a_project_can_protect_its_own_paths(synapse, repo):
     (repo / ".synapse").mkdir()
     (repo / ".synapse" / "config.toml").write_text('permissions.protect = ["tests"]')
     assert "read-only" in synapse.play(call("write_file", path="checks/b", content=""))[0]
+
+
+def test_a_glob_reaches_through_a_linked_folder(synapse):
+    assert "Read-only" in synapse.shell("echo > tests/a.py", flags=["--protect", "tests/*.py"])[0]
+    assert synapse.result.warnings == []

@@ -4,6 +4,7 @@ import asyncio
 import os
 import socket
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,16 +23,23 @@ if TYPE_CHECKING:
 KEEPER = ("/bin/sh", "-c", "command -p cat >/dev/null; exit")
 """Process 1. While it waits for `cat`, it reaps the orphans."""
 
-# `cat` lasts as long as any background job holds the output, which keeps the engine reading it.
-_RUN = """read -r _; kill -CONT -1 2>/dev/null; echo "$$"; cd "$1" 2>/dev/null || cd /
+# The marker comes by stdin, where no list of processes shows it.
+_ENTER = """read -r marker; kill -CONT -1 2>/dev/null; echo "$$"; cd "$1" 2>/dev/null || cd /
 shell=$(command -v bash || echo /bin/sh)
-{ (exec "$shell" -c -- "$2" </dev/null 2>&1); printf '%s%03d' "$3" "$?"; } 2>/dev/null |
-    command -p cat"""
+"""
+# `cat` lasts as long as any background job holds the output, which keeps the engine reading it.
+_RUN = (
+    _ENTER + """{ (exec "$shell" -c -- "$2" </dev/null 2>&1); printf '%s%03d' "$marker" "$?"; }"""
+    " 2>/dev/null | command -p cat"
+)
+# A check's exit code comes from the engine, out of the reach of what it runs.
+_RUN_LAST = f'{_ENTER}exec "$shell" -c -- "$2" </dev/null 2>&1'
 # Closing a command's stream does not stop it. Its session holds what it split off, too.
 _KILL = """read -r _; leader=$1; kill -9 "-$leader"
 for file in /proc/[0-9]*/stat; do
     read -r line <"$file" && set -- ${line##*) } && [ "$4" = "$leader" ] && kill -9 "${line%% *}"
 done"""
+_KILLED = 137
 _PAUSE = "read -r _; kill -STOP -1"
 
 
@@ -59,22 +67,25 @@ class Container:
             raise
         return self
 
-    async def execute(self, command: str, sink: Sink, timeout: float | None) -> int | None:
+    async def execute(
+        self, command: str, sink: Sink, timeout: float | None, *, last: bool
+    ) -> int | None:
         output = _Output(sink)
-        arguments = (str(self._cwd), command, output.marker.decode())
-        ran = await asyncio.to_thread(self._spawn, _RUN, *arguments)
+        script, line = (_RUN_LAST, b"") if last else (_RUN, output.marker)
+        ran = await asyncio.to_thread(self._spawn, script, str(self._cwd), command, line=line)
         threading.Thread(target=output.read, args=(ran[1],), daemon=True).start()
         try:
             async with asyncio.timeout(timeout):
                 await output.ended.wait()
+                if output.exit_code is not None:
+                    return output.exit_code
+                code = await asyncio.to_thread(self._exit_code, ran[0])
+                return code if last else code or _KILLED  # It ended its own wrapper.
         except TimeoutError:
             await asyncio.to_thread(self._script, _KILL, str(output.leader))
             return None
         finally:
             output.detach()
-        if output.exit_code is None:  # It killed its own process group, or the container died.
-            return await asyncio.to_thread(self._exit_code, ran[0])
-        return output.exit_code
 
     async def pause(self) -> None:
         with suppress(ConnectionError):
@@ -117,8 +128,8 @@ class Container:
         if not link.wait_until_ready():
             raise Blocked(
                 "no_sandbox",
-                "Allowed hosts need python3 in the sandbox's image, and it did not start there.",
-                hint="Name an image that has it in SYNAPSE_SANDBOX_IMAGE.",
+                "The relay to the allowed hosts did not start. It needs python3 in the image.",
+                hint="Name one that has it in SYNAPSE_SANDBOX_IMAGE, and allow localhost, not ::1.",
             )
 
         def connected(door: int, connection: socket.socket) -> None:
@@ -127,11 +138,11 @@ class Container:
         threading.Thread(target=link.serve, args=(connected,), daemon=True).start()
 
     def _spawn(
-        self, script: str, *arguments: str, user: str | None = None
+        self, script: str, *arguments: str, user: str | None = None, line: bytes = b""
     ) -> tuple[str, Attachment]:
         command = ("/bin/sh", "-c", script, "sh", *arguments)
         try:
-            return self._engine.spawn(self._id or "", user or self._user, command)
+            return self._engine.spawn(self._id or "", user or self._user, command, line)
         except (DockerException, OSError) as error:
             raise ConnectionError(str(error)) from error
 
@@ -143,11 +154,15 @@ class Container:
             attachment.close()
 
     def _exit_code(self, process: str) -> int:
+        """Its stream can close a moment before the engine notes its end."""
         try:
-            code = self._engine.api.exec_inspect(process)["ExitCode"]
+            while (state := self._engine.api.exec_inspect(process))["Running"]:
+                time.sleep(0.02)
         except (DockerException, OSError) as error:
             raise ConnectionError(str(error)) from error
-        return int(code or 128 + 9)  # Without its marker, a command never counts as a success.
+        if state["ExitCode"] is None:
+            raise ConnectionResetError
+        return int(state["ExitCode"])
 
 
 class _Output:

@@ -76,14 +76,16 @@ class Engine:
             self._pull(name, report)
             return dict(self.api.inspect_image(name))
 
-    def spawn(self, container: str, user: str, command: Sequence[str]) -> tuple[str, Attachment]:
-        """Start a process, which must write nothing until it has read a line.
+    def spawn(
+        self, container: str, user: str, command: Sequence[str], line: bytes
+    ) -> tuple[str, Attachment]:
+        """Start a process, which must write nothing until it has read `line`.
 
         The SDK loses any output that arrives together with the engine's answer.
         """
         created = self.api.exec_create(container, list(command), stdin=True, user=user)
         attachment = Attachment(self.api.exec_start(created, socket=True))
-        attachment.send(b"\n")
+        attachment.send(line + b"\n")
         return created["Id"], attachment
 
     def remove(self, container: str) -> None:

@@ -1,0 +1,44 @@
+"""Runs the command's entry point in a new process that has its imports done already.
+
+Importing takes over half of a short run, and the suite makes more than a thousand. All else is
+as in any process: arguments, environment, directory, streams and exit code. Tests of signals,
+terminals, stdin and start-up itself start the command afresh, as all do with SYNAPSE_TESTS_COLD=1.
+"""
+
+import multiprocessing
+import tempfile
+from pathlib import Path
+
+_WARM = ["synapse.cli.main", "synapse.cli.exec", "synapse.cli.driver", "httpcore", "anyio"]
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload([*_WARM, "anyio._backends._asyncio", "synapse.cli.provider"])
+
+
+def run(arguments, cwd, env, started):
+    """The exit code, stdout and stderr. The process is added to `started`."""
+    with tempfile.TemporaryDirectory() as folder:
+        streams = [Path(folder, name) for name in ("stdout", "stderr")]
+        # The source is sent as text, so that the new process need not import the tests.
+        names = {"arguments": arguments, "cwd": str(cwd), "env": env, "streams": streams}
+        process = _context.Process(target=exec, args=(_START, names))
+        process.start()
+        process.wait = process.join
+        started.append(process)
+        process.join()
+        return process.exitcode, *(stream.read_bytes() for stream in streams)
+
+
+_START = """
+import os, sys
+from synapse.cli.main import main
+
+os.setsid()
+os.chdir(cwd)
+os.environ.clear()
+os.environ.update(env)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+for number, stream in enumerate(streams, start=1):
+    os.dup2(os.open(stream, os.O_WRONLY | os.O_CREAT), number)
+sys.argv = ["synapse", *arguments]
+main()
+"""
