@@ -55,7 +55,7 @@ def test_the_install_script_runs_the_demo_and_then_a_task(synapse, model, repo, 
         name: os.environ[name] for name in os.environ if name.startswith(INDEX_SETTINGS)
     }
     synapse.env |= {"HTTPS_PROXY": os.environ.get("HTTPS_PROXY", "")}
-    synapse.env |= {"PYTHON": sys.executable, "NO_PROXY": "127.0.0.1"}
+    synapse.env |= {"PYTHON": sys.executable, "NO_PROXY": "127.0.0.1", "PIP_COMPILE": "false"}
     synapse.command = ["sh", CHECKOUT / "install.sh"]
     ran = synapse.run()
     assert (ran.code, ran.stdout[:8]) == (0, "median()"), ran.stderr
