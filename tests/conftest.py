@@ -18,6 +18,15 @@ def pytest_configure():
     os.environ["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), os.environ["PATH"]))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """The slowest go first. The vendors' SDKs take seconds to import, so one worker does that."""
+    items.sort(key=lambda item: not item.get_closest_marker("index"))
+    for item in items:
+        if "validate" in item.function.__code__.co_names:
+            item.add_marker(pytest.mark.xdist_group("sdks"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("root"):
         need(os.geteuid() == 0, "needs root")

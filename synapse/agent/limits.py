@@ -1,25 +1,129 @@
 """Limits, as inboxes: they tell the model when the end is near, and then end the run."""
 
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from synapse.agent.conversation import Conversation
 from synapse.core.errors import LimitReached
-from synapse.core.text import count
+from synapse.core.messages import Message, Reply, ToolResult
+from synapse.core.result import RunResult
+
+_NEAR = 0.8
+_LAST_TURN = (
+    "This is your last turn. If the task is done, answer. If not, call give_up with a summary of "
+    "what you did and what remains."
+)
+_LONGEST_CYCLE = 3
+_REPEATS_TO_NUDGE = 3
+_REPEATS_TO_STOP = 6
 
 
 @dataclass(frozen=True)
-class TurnLimit:
-    conversation: Conversation
+class Caps:
     turns: int
+    tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+    def describe(self) -> dict[str, str]:
+        """Each cap that is set, by the name of its flag."""
+        texts = {
+            "max_turns": f"{self.turns:,} turn{'s' * (self.turns != 1)}",
+            "max_tokens": self.tokens and f"{self.tokens:,} tokens",
+            "max_cost": self.cost and f"${self.cost:g}",
+            "timeout": self.seconds and f"{self.seconds:g} seconds",
+        }
+        return {kind: text for kind, text in texts.items() if text}
+
+    def reached(self, kind: str) -> LimitReached:
+        message = f"The task was not finished within {self.describe()[kind]}."
+        return LimitReached(
+            kind, message, hint=f"Raise --{kind.replace('_', '-')}, or split the task."
+        )
+
+
+class Budget:
+    """A turn's price is known only afterwards, so each is expected to take what the last did."""
+
+    def __init__(self, caps: Caps, so_far: Callable[[], RunResult]) -> None:
+        self.ending: LimitReached | None = None
+        """Set once the model has been told that its turn is the last."""
+        self._caps = caps
+        self._so_far = so_far
+        self._started = time.monotonic()
+        self._before: dict[str, float] = {}
+        self._warned: set[str] = set()
 
     def __call__(self) -> list[str]:
-        left = self.turns - self.conversation.turns
-        if left <= 0:
+        # Time has its own clock that ends the run, so a wrong guess about it costs no turn.
+        if self.ending and self.ending.kind != "timeout":
+            raise self.ending
+        gauges, notes = self._gauges(), []
+        for kind, (used, cap) in gauges.items():
+            if used >= cap:
+                raise self._caps.reached(kind)
+        for kind, (used, cap) in gauges.items():
+            step = 1 if kind == "max_turns" else used - self._before.get(kind, used)
+            if used + 2 * step > cap and not (self.ending and kind == "timeout"):
+                self.ending = self._caps.reached(kind)
+                return [_LAST_TURN]
+            if used >= _NEAR * cap and kind not in self._warned:
+                self._warned.add(kind)
+                limit = self._caps.describe()[kind]
+                notes.append(f"You have used {used / cap:.0%} of the {limit} allowed. Wrap up.")
+        self._before = {kind: used for kind, (used, _) in gauges.items()}
+        return notes
+
+    def _gauges(self) -> dict[str, tuple[float, float]]:
+        """What has been used of each cap, and the cap."""
+        caps, run = self._caps, self._so_far()
+        tokens, cost = run.usage.input_tokens + run.usage.output_tokens, run.usage.cost_usd
+        for kind, is_unknown in (
+            ("max_tokens", caps.tokens and not tokens),
+            ("max_cost", caps.cost and cost is None),
+        ):
+            if run.turns and is_unknown:
+                message = (
+                    f"The provider reports no usage, so {caps.describe()[kind]} cannot be kept to."
+                )
+                raise LimitReached(kind, message, hint="Limit the run with --max-turns instead.")
+        gauges = {
+            "max_turns": (run.turns, caps.turns),
+            "max_tokens": (tokens, caps.tokens),
+            "max_cost": (cost or 0, caps.cost),
+            "timeout": (time.monotonic() - self._started, caps.seconds),
+        }
+        return {kind: (used, cap) for kind, (used, cap) in gauges.items() if cap}
+
+
+class Repetition:
+    """Notices the same calls getting the same results, turn after turn or in a short cycle."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        self._messages = messages
+        self._recent: deque[object] = deque(maxlen=_LONGEST_CYCLE)
+        self._repeats = 0
+
+    def __call__(self) -> list[str]:
+        results = []
+        for message in reversed(self._messages):
+            if not isinstance(message, ToolResult):
+                break
+            results.append((message.text, message.images))
+        if not results or not isinstance(message, Reply):
+            return []
+        turn = ([(call.name, call.arguments) for call in message.calls], results)
+        self._repeats = self._repeats + 1 if turn in self._recent else 0
+        self._recent.append(turn)
+        if self._repeats == _REPEATS_TO_STOP:
             raise LimitReached(
-                "max_turns",
-                f"The task was not finished in {count(self.turns, 'turn')}.",
-                hint="Raise --max-turns, or split the task.",
+                "no_progress",
+                "The agent kept making the same calls, with the same results.",
+                hint="Say more about the task, or use another model.",
             )
-        if left == 1:
-            return ["This is your last turn. Answer if the task is done; if not, call give_up."]
+        if self._repeats == _REPEATS_TO_NUDGE:
+            return [
+                "You are repeating calls, with the same results. Try another way, or call give_up."
+            ]
         return []

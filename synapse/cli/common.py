@@ -19,9 +19,9 @@ CdFlag = Annotated[
 ]
 
 
-def positive_seconds(value: float | None) -> float | None:
+def positive(value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter("It must be a number of seconds above 0.")
+        raise typer.BadParameter("It must be a number above 0.")
     return value
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Option
 
 from synapse.cli.authority import with_authority
-from synapse.cli.common import CdFlag, ModelFlag, ProviderFlag, only_command, positive_seconds
+from synapse.cli.common import CdFlag, ModelFlag, ProviderFlag, only_command, positive
 
 app, command = only_command(
     "Carry out a task. The exit code says whether it was verified.",
@@ -21,6 +21,12 @@ def _commands(values: list[str] | None) -> list[str] | None:
     if any(not value.strip() for value in values or []):
         raise BadParameter("It is empty, and would verify nothing.")
     return values
+
+
+def _tools(names: list[str] | None) -> list[str] | None:
+    if set(names or ()) - {"todo"}:
+        raise BadParameter("The only tool that is offered on request is todo.")
+    return names
 
 
 @command
@@ -45,6 +51,10 @@ def execute(
         Option(help="How much the model reasons."),
     ] = None,
     granted: Any = None,
+    tools: Annotated[
+        list[str] | None,
+        Option("--tool", metavar="NAME", callback=_tools, help="Also offer this tool: todo."),
+    ] = None,
     checks: Annotated[
         list[str] | None,
         Option(
@@ -62,19 +72,26 @@ def execute(
     ] = 3,
     check_timeout: Annotated[
         float,
-        Option(
-            metavar="SECONDS", callback=positive_seconds, help="Seconds that one check may take."
-        ),
+        Option(metavar="SECONDS", callback=positive, help="Seconds that one check may take."),
     ] = 1800,
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must match.")
     ] = None,
+    require_changes: Annotated[
+        bool, Option("--require-changes", help="Exit 3 if no file changed.")
+    ] = False,
     max_turns: Annotated[
         int | None, Option(metavar="N", min=1, help="The most model replies (100).")
     ] = None,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="Input and output, in all.")
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", callback=positive, help="The most to spend.")
+    ] = None,
     timeout: Annotated[
         float | None,
-        Option(metavar="SECONDS", callback=positive_seconds, help="Seconds that the run may take."),
+        Option(metavar="SECONDS", callback=positive, help="Seconds that the run may take."),
     ] = None,
     as_json: Annotated[bool, Option("--json", help="Print the result object.")] = False,
     jsonl: Annotated[bool, Option("--jsonl", help="Print events, then the result.")] = False,
@@ -106,7 +123,11 @@ def execute(
         check_rounds=check_rounds,
         check_timeout=check_timeout,
         output_schema=read_schema(output_schema) if output_schema else None,
+        tools=tools or (),
+        require_changes=require_changes,
         max_turns=max_turns,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
         timeout=timeout,
     )
     caller = Host.current()

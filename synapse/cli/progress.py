@@ -23,6 +23,9 @@ class PlainProgress:
                 self.line(f"synapse: {event.model} ({event.provider}), {where}", "dim")
             case events.Progressed():
                 self.line(event.message, "dim")
+            case events.Compacted():
+                sizes = f"{event.tokens_before:,} to {event.tokens_after:,}"
+                self.line(f"compacted the conversation from about {sizes} tokens", "dim")
             case events.Retrying():
                 delay = event.delay_ms / 1000
                 self.line(f"retry {event.attempt} in {delay:.1f} s: {event.reason}", "yellow")

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from synapse.cli import output
 from synapse.cli.authority import with_authority
-from synapse.cli.common import CdFlag, JsonFlag, new_app, positive_seconds
+from synapse.cli.common import CdFlag, JsonFlag, new_app, positive
 
 app = new_app("Try a command under the agent's confinement.")
 
@@ -27,7 +27,7 @@ def run(
     ],
     cd: CdFlag = None,
     granted: Any = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", callback=positive_seconds)] = None,
+    timeout: Annotated[float | None, Option(metavar="SECONDS", callback=positive)] = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Run a command as the agent's shell would in auto mode, and exit with its code."""

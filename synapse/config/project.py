@@ -20,6 +20,8 @@ class ProjectPermissions(Section):
 
 class ProjectLimits(Section):
     max_turns: Annotated[int, Field(ge=1)] | None = None
+    max_tokens: Annotated[int, Field(ge=1)] | None = None
+    max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
     timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
 
 

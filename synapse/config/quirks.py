@@ -39,6 +39,8 @@ class Quirks:
     call_id: str | None = None
     """The form that a tool call's id must have."""
     always_reasoning_content: bool = False
+    states_cost: bool = False
+    """Whether each reply says what it cost."""
     catalog: str = ""
     """The provider whose prices to look up in genai-prices."""
 

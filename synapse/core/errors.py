@@ -4,7 +4,7 @@ SynapseError        1    will not pass on retry
 ├── InvalidError    2    bad flags, configuration or input
 ├── Unverified      3    a finish condition says no
 ├── Blocked         4    no approval, no sandbox, or the agent gave up
-├── LimitReached    5    turns, time or room ran out
+├── LimitReached    5    turns, tokens, money, time or room ran out
 ├── Unavailable     75   the provider stayed down
 └── Interrupted     128 + the signal's number
 """
@@ -43,6 +43,12 @@ class Unverified(SynapseError):
 class Blocked(SynapseError):
     status = "blocked"
     exit_code = 4
+
+
+class GaveUp(Blocked):
+    def __init__(self, reason: str) -> None:
+        super().__init__("gave_up", f"The agent gave up: {reason}")
+        self.reason = reason
 
 
 class LimitReached(SynapseError):

@@ -69,6 +69,15 @@ class TurnFinished(Event):
 
 
 @dataclass(frozen=True)
+class Compacted(Event):
+    type = "compacted"
+    tokens_before: int
+    tokens_after: int
+    usage: Usage | None
+    """Of the request for a summary, if that was answered."""
+
+
+@dataclass(frozen=True)
 class ToolStarted(Event):
     type = "tool.started"
     call_id: str

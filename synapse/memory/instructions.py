@@ -40,6 +40,11 @@ class Instructions:
         gone = [path for path in told or {} if path not in current]
         return notes + [f"The instructions in {self._name(path)} no longer apply." for path in gone]
 
+    def keepsake(self) -> str:
+        """All of them again, for a conversation that starts anew."""
+        self._told = None
+        return "\n\n".join(self())
+
     def _read_all(self) -> dict[Path, str]:
         texts: dict[Path, str] = {}
         for path in self._paths:

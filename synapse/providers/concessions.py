@@ -44,6 +44,8 @@ class Concessions:
         return True
 
     def applied_to(self, prompt: Prompt) -> Prompt:
+        if len(prompt.messages) < self._accepted:  # The conversation was compacted.
+            self._accepted, self._without_images = 1, set()
         messages = [
             replace(message, text=message.text + _UNSEEN, images=())
             if position in self._without_images and isinstance(message, ToolResult)

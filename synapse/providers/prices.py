@@ -23,6 +23,11 @@ class Prices:
             load = (None, self._list_price, Usage(), 0)
             self._loading = loop.call_later(_LOAD_AFTER_SECONDS, loop.run_in_executor, *load)
 
+    async def are_known(self) -> bool:
+        if self._provider.rates or self._provider.quirks.states_cost:
+            return True
+        return (await self.added_to(Usage(input_tokens=1), 0)).cost_usd is not None
+
     async def added_to(self, usage: Usage, cache_written: int) -> Usage:
         # A server that reports no usage has not made the reply free.
         if usage.cost_usd is not None or not usage.input_tokens:

@@ -5,13 +5,15 @@ from typing import Any
 
 from synapse.agent import loop
 from synapse.agent.authority import Authority
+from synapse.agent.compaction import Compactor
 from synapse.agent.conversation import Conversation
-from synapse.agent.limits import TurnLimit
+from synapse.agent.limits import Budget, Repetition
 from synapse.agent.loop import Agent, FinishCondition, Model
 from synapse.agent.pipeline import Pipeline
 from synapse.agent.tool import Tool
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
+from synapse.core.messages import UserMessage
 from synapse.memory.instructions import Instructions
 from synapse.policy.network import Url, is_allowed
 from synapse.runtime.options import RunOptions
@@ -25,9 +27,11 @@ from synapse.tools.give_up import GiveUp
 from synapse.tools.read import ReadFile
 from synapse.tools.search import Glob, Grep
 from synapse.tools.shell import RunCommand
+from synapse.tools.todo import Todo
 from synapse.tools.web import SEARCH_URL, WebFetch, WebSearch
 from synapse.tools.write import EditFile, WriteFile
 from synapse.verify.answer import WholeAnswer
+from synapse.verify.changes import HasChanges
 from synapse.verify.checks import Checks
 from synapse.verify.schema import MatchesSchema, Schema
 
@@ -35,6 +39,9 @@ from synapse.verify.schema import MatchesSchema, Schema
 def assemble(
     *,
     model: Model,
+    window: int,
+    task: UserMessage,
+    budget: Budget,
     workshop: Workshop,
     options: RunOptions,
     schema: Schema | None,
@@ -44,24 +51,24 @@ def assemble(
     emit: Emit,
 ) -> Agent:
     site, terms = workshop.site, workshop.site.terms
-    tools = toolbox(workshop)
+    todo, instructions = Todo(), Instructions(site.policy, site.host.cwd, emit)
+    tools = toolbox(workshop) | ({todo.name: todo} if todo.name in options.tools else {})
     # A tool that is not offered is still known, so that a call to it is refused for its reason.
     specs = [tool.spec() for name, tool in tools.items() if _is_offered(name, site, authority)]
     system = Path(loop.__file__).with_name("system.md").read_text("utf-8").strip()
     conversation = Conversation(system, specs, options.output_schema, session, site.outputs.redact)
     conditions: list[FinishCondition] = [WholeAnswer(), workshop.is_untouched]
+    if options.require_changes:
+        conditions.append(HasChanges(workshop.tracker, options.check_rounds))
     if schema:
         conditions.append(MatchesSchema(schema, options.check_rounds, lambda: conversation.answer))
     conditions.append(
         Checks(terms.checks, options.check_rounds, options.check_timeout, workshop, audit, emit)
     )
     return Agent(
-        model,
+        Compactor(model, conversation, window, task, [instructions.keepsake, todo.keepsake], emit),
         conversation,
-        inboxes=[
-            Instructions(site.policy, site.host.cwd, emit),
-            TurnLimit(conversation, terms.max_turns),
-        ],
+        inboxes=[instructions, Repetition(conversation.prompt.messages), budget],
         pipeline=Pipeline(tools, authority, audit, site.outputs, workshop, emit),
         conditions=conditions,
         emit=emit,

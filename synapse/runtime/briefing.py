@@ -10,7 +10,7 @@ from pathlib import Path
 from synapse.core.images import Image
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
-from synapse.core.text import count, one_line
+from synapse.core.text import one_line
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.site import Site
 from synapse.store.outputs import Outputs
@@ -37,8 +37,6 @@ async def environment(site: Site, options: RunOptions, can_ask: bool) -> str:
         authority = _READ_ONLY
     elif terms.mode is Mode.ASK and not can_ask:
         authority = _BY_RULE if terms.rules.allow else _UNATTENDED
-    limits = count(terms.max_turns, "turn")
-    limits += f", {terms.timeout:g} seconds" if terms.timeout else ""
     if terms.mode is Mode.AUTO:
         authority += (
             " Only the allowed hosts can be reached." if terms.hosts else " There is no network."
@@ -63,7 +61,8 @@ async def environment(site: Site, options: RunOptions, can_ask: bool) -> str:
             if items
         ),
         *(f"Check, run for you when you answer, must pass: {check}" for check in terms.checks),
-        f"Limits: {limits}",
+        f"Limits: {', '.join(terms.caps.describe().values())}",
+        *(["The task requires a change to the files."] if options.require_changes else []),
     ]
     if options.output_schema is not None:
         schema = json.dumps(options.output_schema, ensure_ascii=False, separators=(",", ":"))

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from synapse.agent.loop import Model
 from synapse.config import providers
+from synapse.config.choice import ENV_PROVIDER
 from synapse.config.host import Host
 from synapse.config.providers import Provider
 from synapse.config.settings import Settings
@@ -15,6 +16,7 @@ from synapse.core.events import Emit, Warned
 from synapse.providers import inquiry
 from synapse.providers.client import Client
 from synapse.providers.failures import Failure
+from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
 from synapse.runtime.options import RunOptions
 
@@ -56,3 +58,16 @@ async def _with_model(provider: Provider, policy: RetryPolicy) -> Provider:
             if (delay := policy.delay(failures)) is None:
                 raise
         await asyncio.sleep(delay)
+
+
+async def refuse_unpriced(chain: Sequence[Provider]) -> None:
+    """A cap on cost that could not be measured would be no cap."""
+    for provider in chain:
+        if not await Prices(provider).are_known():
+            name = "NAME --base-url URL" if provider.name == ENV_PROVIDER else provider.name
+            raise InvalidError(
+                "no_price",
+                f"A cost limit needs the price of {provider.origin}, which is not known.",
+                hint=f"Use --max-tokens, or save it: synapse provider set {name} "
+                f"-m {provider.model} --input-price USD --output-price USD",
+            )

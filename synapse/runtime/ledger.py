@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from synapse.core import events
+from synapse.core.messages import Usage
 from synapse.core.redaction import Redactor
 from synapse.core.result import CheckResult, Denial, RunResult
 
@@ -22,6 +23,8 @@ class Ledger:
         match event:
             case events.TurnFinished(turn=turn, usage=usage):
                 self.note(turns=turn, usage=result.usage + usage if result.turns else usage)
+            case events.Compacted(usage=Usage() as usage):
+                self.note(usage=result.usage + usage)
             case events.FellBack(provider=provider, model=model):
                 self.note(provider=provider, model=model)
             case events.ToolDenied(tool=tool, reason=reason):

@@ -35,10 +35,14 @@ class RunOptions:
     add_dirs: Sequence[str] = ()
     hosts: Sequence[str] = ()
     variables: Sequence[str] = ()
+    tools: Sequence[str] = ()
     backend: str | None = None
     checks: Sequence[str] = ()
     check_rounds: int = 3
     check_timeout: float = 1800
+    require_changes: bool = False
     output_schema: Json | None = None
     max_turns: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
     timeout: float | None = None

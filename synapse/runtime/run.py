@@ -8,15 +8,16 @@ from pathlib import Path
 
 from synapse import __version__
 from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority
+from synapse.agent.limits import Budget
 from synapse.agent.loop import Agent, Model
 from synapse.config import legacy_home, settings
 from synapse.config.host import Host
 from synapse.config.providers import Provider, secrets_of
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import (
+    GaveUp,
     Interrupted,
     InvalidError,
-    LimitReached,
     SynapseError,
     explain,
     gravest,
@@ -29,7 +30,7 @@ from synapse.core.result import RunResult
 from synapse.runtime import briefing
 from synapse.runtime.assembly import assemble
 from synapse.runtime.backends import choose_backends
-from synapse.runtime.connection import connect
+from synapse.runtime.connection import connect, refuse_unpriced
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.site import open_site
@@ -95,16 +96,16 @@ class Run:
         terms = settle(self._host, self._options)
         refuse_unfit_workspace(self._host, terms)
         try:
-            async with asyncio.timeout(terms.timeout) as deadline:
+            async with asyncio.timeout(terms.caps.seconds) as deadline:
                 await self._work(terms, read_task, cleanup)
         except TimeoutError:
             if not deadline.expired():
                 raise
-            message = f"The run was not finished in {terms.timeout:g} s."
-            raise LimitReached("timeout", message, hint="Raise --timeout.") from None
+            raise terms.caps.reached("timeout") from None
 
     async def _work(self, terms: Terms, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
         host, options, ledger = self._host, self._options, self._ledger
+        budget = Budget(terms.caps, lambda: ledger.result)
         task = await read_task(ledger.emit)
         if not task.prompt.strip():
             raise InvalidError(
@@ -112,6 +113,8 @@ class Run:
             )
         schema = None if options.output_schema is None else Schema(options.output_schema)
         chain, model = await self._connect(terms.settings, cleanup)
+        if terms.caps.cost:
+            await refuse_unpriced(chain)
         provider, mode, root = chain[0], terms.mode, terms.root
 
         session_id = new_session_id()
@@ -128,8 +131,14 @@ class Run:
 
         workshop = Workshop(site, backends)
         await workshop.warn_of_idle_globs(ledger.emit)
+        situation = await briefing.environment(site, options, self._approver is not None)
+        request = briefing.request(task, site.outputs, provider.quirks.context_window)
+        request = replace(request, text=f"{situation}\n\n{request.text}")
         agent = assemble(
             model=model,
+            window=provider.quirks.context_window,
+            task=request,
+            budget=budget,
             workshop=workshop,
             options=options,
             schema=schema,
@@ -139,9 +148,13 @@ class Run:
             emit=ledger.emit,
         )
         cleanup.push_async_callback(self._take_stock, agent, workshop, schema)
-        situation = await briefing.environment(site, options, self._approver is not None)
-        request = briefing.request(task, site.outputs, provider.quirks.context_window)
-        await agent.run(replace(request, text=f"{situation}\n\n{request.text}"))
+        try:
+            await agent.run(request)
+        except GaveUp as gave_up:
+            if budget.ending is None:
+                raise
+            ledger.note(answer=gave_up.reason)  # It was told to end this way, with a summary.
+            raise budget.ending from None
 
     async def _connect(
         self, config: settings.Settings, cleanup: AsyncExitStack
@@ -178,7 +191,7 @@ class Run:
         return self._logs
 
     async def _take_stock(self, agent: Agent, workshop: Workshop, schema: Schema | None) -> None:
-        self._ledger.note(answer=agent.conversation.answer)
+        self._ledger.note(answer=self._ledger.result.answer or agent.conversation.answer)
         with suppress(ValueError):
             self._ledger.note(output=schema and schema.read(agent.conversation.answer))
         if unanswered := agent.pipeline.authority.unanswered:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from synapse.agent.limits import Caps
 from synapse.config import project, settings
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
@@ -29,8 +30,7 @@ class Terms:
     rules: Rules
     protect: tuple[str, ...]
     checks: tuple[str, ...]
-    max_turns: int
-    timeout: float | None
+    caps: Caps
     hosts: tuple[HostRule, ...]
     variables: tuple[str, ...]
     backend: str
@@ -65,8 +65,12 @@ def settle(host: Host, options: RunOptions) -> Terms:
             dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
         ),
         checks=tuple(dict.fromkeys((*options.checks, *own.checks))),
-        max_turns=options.max_turns or min(MAX_TURNS, own.limits.max_turns or MAX_TURNS),
-        timeout=options.timeout or own.limits.timeout,
+        caps=Caps(
+            options.max_turns or min(MAX_TURNS, own.limits.max_turns or MAX_TURNS),
+            options.max_tokens or own.limits.max_tokens,
+            options.max_cost or own.limits.max_cost,
+            options.timeout or own.limits.timeout,
+        ),
         hosts=tuple(dict.fromkeys(map(HostRule.parse, (*options.hosts, *user.network.allow)))),
         variables=tuple(map(_variable, options.variables)),
         backend=options.backend or _backend(host),

@@ -75,8 +75,8 @@ def _terms(host: Host, terms: Terms) -> Iterator[Row]:
         ("checks", terms.project.checks, own),
     ]
     yield from (row for row in lists if row[1])
-    yield "max_turns", terms.max_turns, own if limits.max_turns == terms.max_turns else _DEFAULT
-    yield "timeout", terms.timeout, own if limits.timeout else _DEFAULT
+    for key, value in zip(type(limits).model_fields, vars(terms.caps).values(), strict=True):
+        yield key, value, own if value and getattr(limits, key) == value else _DEFAULT
 
 
 def _variable(host: Host, name: str) -> str:

@@ -37,6 +37,9 @@ class SessionLog:
     def add(self, message: Message) -> None:
         self._write({"type": "message", "role": message.role, **asdict(message)})
 
+    def restart(self, message: Message) -> None:
+        self._write({"type": "compaction", "role": message.role, **asdict(message)})
+
     def end(self, result: RunResult) -> None:
         self._write(result.to_json(), sync=True)
 

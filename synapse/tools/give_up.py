@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
-from synapse.core.errors import Blocked
+from synapse.core.errors import GaveUp
 from synapse.policy.decisions import Effects
 
 
@@ -18,6 +18,6 @@ class GiveUp(Tool[GiveUpArguments]):
 
     def plan(self, arguments: GiveUpArguments) -> Action:
         async def run() -> Outcome:
-            raise Blocked("gave_up", f"The agent gave up: {arguments.reason}")
+            raise GaveUp(arguments.reason)
 
         return Action(arguments.reason, Effects(), run)

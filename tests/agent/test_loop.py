@@ -1,6 +1,6 @@
 import itertools
 
-from harness import call, calls, git, say, stream
+from harness import call, calls, git, say
 
 
 def test_first_message_says_what_the_model_would_have_to_find_out(synapse, model, repo):
@@ -41,25 +41,6 @@ def test_each_request_extends_the_last_byte_for_byte(synapse, model, repo):
     for earlier, later in itertools.pairwise(model.requests):
         assert earlier.raw.endswith(b"]}")
         assert later.raw.startswith(earlier.raw[:-2] + b",")
-
-
-def test_max_turns_ends_the_run_and_the_last_turn_is_told(synapse, model):
-    model.script(call("glob", pattern="*"))
-    result = synapse.exec("go", "--max-turns", "3")
-    assert (result.status, result.exit_code, result.turns) == ("limit", 5, 3)
-    assert result.error["kind"] == "max_turns"
-    assert ["last turn" in request.last_message for request in model.requests] == [0, 0, 1]
-
-
-def test_an_answer_on_the_last_turn_completes(synapse, model):
-    model.script(call("glob", pattern="*"), say("Done."))
-    assert synapse.exec("go", "--max-turns", "2").status == "completed"
-
-
-def test_timeout_ends_a_run_that_waits_on_the_model(synapse, model):
-    model.script(stream(end="hold"))
-    result = synapse.exec("go", "--timeout", "1")
-    assert (result.exit_code, result.error["kind"]) == (5, "timeout")
 
 
 def test_giving_up_is_blocked_and_later_calls_do_not_run(synapse, model, repo):

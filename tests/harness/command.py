@@ -58,6 +58,8 @@ def alive(text):
 class Synapse:
     def __init__(self, base, repo, model):
         self.command = COMMAND
+        self.prelude = ""
+        """Python to run before the entry point."""
         self.cwd = repo
         self.home = base / "home"
         self.home.mkdir()
@@ -79,8 +81,11 @@ class Synapse:
 
     def start(self, *arguments, **streams):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = (
+            [sys.executable, "-c", self.prelude + forking.MAIN] if self.prelude else self.command
+        )
         process = subprocess.Popen(
-            [*self.command, *map(str, arguments)],
+            [*command, *map(str, arguments)],
             cwd=self.cwd,
             env=self.env,
             start_new_session=True,
@@ -92,7 +97,7 @@ class Synapse:
     def run(self, *arguments, stdin=None):
         if stdin is None and self.command == COMMAND and not self.cold:
             code, stdout, stderr = forking.run(
-                [*map(str, arguments)], self.cwd, self.env, self.started
+                self.prelude, [*map(str, arguments)], self.cwd, self.env, self.started
             )
         else:
             process = self.start(

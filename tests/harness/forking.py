@@ -9,18 +9,24 @@ import multiprocessing
 import tempfile
 from pathlib import Path
 
-_WARM = ["synapse.cli.main", "synapse.cli.exec", "synapse.cli.driver", "httpcore", "anyio"]
+MAIN = "\nfrom synapse.cli.main import main\nmain()\n"
+
+_WARM = [
+    *(f"synapse.cli.{name}" for name in ("main", "exec", "driver", "provider")),
+    *("synapse.sandbox.docker.backend", "synapse.network.proxy", "anyio._backends._asyncio"),
+    *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
+]
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([*_WARM, "anyio._backends._asyncio", "synapse.cli.provider"])
+_context.set_forkserver_preload(_WARM)
 
 
-def run(arguments, cwd, env, started):
+def run(prelude, arguments, cwd, env, started):
     """The exit code, stdout and stderr. The process is added to `started`."""
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdout", "stderr")]
         # The source is sent as text, so that the new process need not import the tests.
         names = {"arguments": arguments, "cwd": str(cwd), "env": env, "streams": streams}
-        process = _context.Process(target=exec, args=(_START, names))
+        process = _context.Process(target=exec, args=(_START + prelude + MAIN, names))
         process.start()
         process.wait = process.join
         started.append(process)
@@ -30,7 +36,6 @@ def run(arguments, cwd, env, started):
 
 _START = """
 import os, sys
-from synapse.cli.main import main
 
 os.setsid()
 os.chdir(cwd)
@@ -40,5 +45,4 @@ os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 for number, stream in enumerate(streams, start=1):
     os.dup2(os.open(stream, os.O_WRONLY | os.O_CREAT), number)
 sys.argv = ["synapse", *arguments]
-main()
 """

@@ -1,13 +1,8 @@
-"""Synapse with one guard switched off, to show that a test of that guard can fail.
+"""Each function switches one guard off, to show that a test of that guard can fail."""
 
-python unguarded.py GUARD[,GUARD] ARGUMENT...
-"""
-
-import sys
 from pathlib import Path
 
 from synapse.cli import driver
-from synapse.cli.main import main
 from synapse.core import redaction
 from synapse.policy import network
 from synapse.policy.boundary import Boundary, Zone
@@ -71,9 +66,3 @@ def git_settings():
         return stream(self, *arguments, env=env, **options)
 
     Git.stream = plainly
-
-
-if __name__ == "__main__":
-    for guard in sys.argv.pop(1).split(","):
-        globals()[guard]()
-    main()

@@ -4,7 +4,6 @@ import hashlib
 import random
 import socket
 import ssl
-import sys
 import threading
 
 import pytest
@@ -20,8 +19,6 @@ def resolve(host, *rest, real=socket.getaddrinfo, **options):
         raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
     return real("127.0.0.1", *rest, **options)
 socket.getaddrinfo = resolve
-from synapse.cli.main import main
-main()
 """
 GET = "python3 -c 'import sys, urllib.request as u; print(u.urlopen(*sys.argv[1:2], {}).read())' {}"
 
@@ -32,7 +29,7 @@ def get(url, data=None):
 
 @pytest.fixture(autouse=True)
 def _resolver(synapse):
-    synapse.command = [sys.executable, "-c", RESOLVER]
+    synapse.prelude = RESOLVER
 
 
 def connections(synapse):

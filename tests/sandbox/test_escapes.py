@@ -7,7 +7,6 @@ one must. For most, that is full access: the same commands with no sandbox.
 import os
 import socket
 import subprocess
-import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from string import Template
@@ -228,7 +227,7 @@ class World:
         if "A_TOKEN" in case.flags:
             synapse.env["A_TOKEN"] = SECRET
         if patched := guard.removesuffix(NO_SANDBOX).split():
-            synapse.command = [sys.executable, UNGUARDED, ",".join(patched)]
+            synapse.prelude = UNGUARDED.read_text() + "".join(f"{name}()\n" for name in patched)
 
         def fill(text):
             return Template(text).substitute(self.names)

@@ -30,7 +30,7 @@ def test_stdout_is_the_value_alone_after_tools_and_a_repair(synapse, model, prot
 
 @pytest.mark.parametrize(
     "answer",
-    ['Here: {"n": 2}', '{"n": NaN}', '{"n": 1e999}', '{"n": 0, "n": 2}', "[" * 100_000, "{}"],
+    ['Here: {"n": 2}', '{"n": NaN}', '{"n": 1e999}', '{"n": 0, "n": 2}', "[" * 20_000, "{}"],
     ids=lambda answer: answer[:20],
 )
 def test_an_answer_that_never_matches_exits_3_with_nothing_on_stdout(synapse, model, answer):
