@@ -12,6 +12,6 @@ mypy
 lint-imports
 # The Docker tests need an engine of their own, which only root can start.
 if [ -z "${SYNAPSE_TESTS_DOCKER_HOST-}" ] && [ "$(id -u)" = 0 ] && command -v dockerd >/dev/null; then
-    exec sh scripts/engine.sh pytest --numprocesses 5 "$@"
+    exec sh scripts/engine.sh pytest --numprocesses 4 "$@"
 fi
-pytest --numprocesses 5 "$@"
+pytest --numprocesses 4 "$@"

@@ -22,7 +22,7 @@ Source = Literal["environment", "keyring", ".env", "none"]
 
 _SERVICE = "synapse"
 _PREFIX = "SYNAPSE_SECRET_V1"
-_UNATTENDED_SECONDS = 3
+_UNATTENDED_SECONDS = 10
 _DESKTOP_SECONDS = 60
 """Long enough for a person to answer a dialog that unlocks the keyring."""
 

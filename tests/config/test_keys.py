@@ -155,14 +155,20 @@ def secret_service(synapse, bus):
         subprocess.Popen(["dbus-daemon", "--session", f"--address=unix:path={bus}"], **quiet)
     ]
     try:
-        wait_until(Path(bus).exists)
+        names = ("org.freedesktop.DBus", "/", "org.freedesktop.DBus.ListNames")
+        wait_until(lambda: send(*names))
         command = ["gnome-keyring-daemon", "--foreground", "--unlock", "--components=secrets"]
         daemons.append(subprocess.Popen(command, stdin=subprocess.PIPE, **quiet))
         daemons[-1].stdin.write(b"password")
         daemons[-1].stdin.close()
-        names = ("org.freedesktop.DBus", "/", "org.freedesktop.DBus.ListNames")
         wait_until(lambda: b"org.freedesktop.secrets" in send(*names))
         service = ("org.freedesktop.secrets", "/org/freedesktop/secrets")
+        # Owning its name does not yet mean that it has made and unlocked its keyring.
+        locked = ("string:org.freedesktop.Secret.Collection", "string:Locked")
+        default = (service[0], f"{service[1]}/aliases/default")
+        wait_until(
+            lambda: b"false" in send(*default, "org.freedesktop.DBus.Properties.Get", *locked)
+        )
         yield lambda method, *rest: send(
             *service, f"org.freedesktop.Secret.Service.{method}", *rest
         )
