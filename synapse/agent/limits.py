@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from synapse.core.errors import LimitReached
 from synapse.core.messages import Message, Reply, ToolResult
 from synapse.core.result import RunResult
+from synapse.core.text import count
 
 _NEAR = 0.8
 _LAST_TURN = (
@@ -29,7 +30,7 @@ class Caps:
     def describe(self) -> dict[str, str]:
         """Each cap that is set, by the name of its flag."""
         texts = {
-            "max_turns": f"{self.turns:,} turn{'s' * (self.turns != 1)}",
+            "max_turns": count(self.turns, "turn"),
             "max_tokens": self.tokens and f"{self.tokens:,} tokens",
             "max_cost": self.cost and f"${self.cost:g}",
             "timeout": self.seconds and f"{self.seconds:g} seconds",

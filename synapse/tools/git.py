@@ -54,13 +54,14 @@ class RunGit(Tool[GitArguments]):
         return {"action": argument or "status", "message": "x"}
 
     async def _run(self, arguments: GitArguments, paths: Sequence[Path]) -> Outcome:
-        root, own = await self._repository_of(paths), list(await self.tracker.changed())
+        root = await self._repository_of(paths)
         if not all(path.is_relative_to(root) for path in paths):
             raise ToolError("These paths lie in no repository.")
         async with self._opened(root) as history:
             if arguments.action == "log":
                 names = [str(path.relative_to(root)) for path in paths]
                 return Outcome(await history.log(names) or "No commits.")
+            own = [] if paths else list(await self.tracker.changed())
             scope = set(paths or (own if arguments.action == "commit" else [root]))
             listed = [
                 (state, name)
@@ -79,7 +80,7 @@ class RunGit(Tool[GitArguments]):
                 and list(paths) == [root] != [self.git.root]
             ):
                 return Outcome(await self._record_submodule(root, history, arguments.message or ""))
-            others = {await self._repository_of([path]) for path in own if not paths} - {root}
+            others = {await self._repository_of([path]) for path in own} - {root}
             note = ", ".join(sorted(map(self.desk.label, others)))
             note = note and f"\n[You also changed the repositories {note}. Name each in `paths`.]"
             return Outcome(await self._act(history, arguments, root, listed, note))
