@@ -34,41 +34,43 @@ class Compactor:
         task: UserMessage,
         keepsakes: Sequence[Keepsake],
         emit: Emit,
+        notes: str = "",
     ) -> None:
+        """`notes` are those of the conversation's last compaction."""
         self._model = model
         self._conversation = conversation
         self._window = window
         self._task = task
         self._keepsakes = keepsakes
         self._emit = emit
-        self._summary = ""
+        self._summary = notes
         self._floor = 0
         """The size of the conversation when it last held nothing that could be left out."""
 
     async def reply(self, prompt: Prompt) -> Reply:
         size = self._conversation.tokens
-        self._floor = self._floor or size
+        if len(prompt.messages) == 1:
+            self._floor = size
         is_full = size > max(_FULL * self._window, self._floor + _LEAST_GAIN * self._window)
-        if is_full and self._can_compact():
-            await self._compact()
+        if is_full and self.can_compact():
+            await self.compact()
         try:
             return await self._model.reply(prompt)
         except LimitReached as error:
-            if error.kind != "context_overflow" or not self._can_compact():
+            if error.kind != "context_overflow" or not self.can_compact():
                 raise
-        self._window = min(
-            self._window, self._conversation.tokens
-        )  # It is smaller than we thought.
-        await self._compact()
+        # The window is smaller than we thought.
+        self._window = min(self._window, self._conversation.tokens)
+        await self.compact()
         return await self._model.reply(prompt)
 
-    def _can_compact(self) -> bool:
+    def can_compact(self) -> bool:
         """Not in the middle of an answer that was cut off, whose start would be lost."""
         replies = (m for m in reversed(self._conversation.prompt.messages) if isinstance(m, Reply))
         last = next(replies, None)
         return last is not None and (last.stop != "length" or bool(last.calls))
 
-    async def _compact(self) -> None:
+    async def compact(self) -> None:
         before, work = self._conversation.tokens, self._conversation.prompt.messages[1:]
         usage = await self._summarise(work)
         last_turn = max(at for at, message in enumerate(work) if isinstance(message, Reply))
@@ -79,7 +81,8 @@ class Compactor:
             f"<your-notes>\n{self._summary or 'None.'}\n</your-notes>",
             f"<last-turn>\n{transcript(work[last_turn:], self._room(_RECENT))}\n</last-turn>",
         ]
-        self._conversation.restart(UserMessage("\n\n".join(filter(None, parts)), self._task.images))
+        message = UserMessage("\n\n".join(filter(None, parts)), self._task.images)
+        self._conversation.restart(message, self._summary)
         self._floor = self._conversation.tokens
         self._emit(Compacted(before, self._floor, usage))
 

@@ -1,9 +1,7 @@
 """What the model has seen. Between compactions it only grows, so each request extends the last."""
 
-from collections.abc import Sequence
-
-from synapse.core.messages import Json, Message, Prompt, Reply, ToolSpec, UserMessage
-from synapse.core.redaction import Redactor
+from synapse.core.messages import Json, Message, Prompt, Reply, UserMessage
+from synapse.store.records import Compaction, Prefix
 from synapse.store.session import SessionLog
 
 CHARACTERS_A_TOKEN = 3
@@ -12,53 +10,59 @@ _TOKENS_AN_IMAGE = 1600
 
 
 class Conversation:
-    def __init__(
-        self,
-        system: str,
-        tools: Sequence[ToolSpec],
-        schema: Json | None,
-        log: SessionLog,
-        redact: Redactor,
-    ) -> None:
+    def __init__(self, prefix: Prefix, schema: Json | None, log: SessionLog) -> None:
+        """It goes on from where the log's conversation stands."""
+        known = log.past.standing(Prefix)[-1:]
+        if known and all(tool in known[0].tools for tool in prefix.tools):
+            prefix = known[0]  # The provider's cache, and its reasoning state, stay valid.
+        else:
+            log.write(prefix)
         self._messages: list[Message] = []
+        self._closing: list[Reply] = []
+        """This run's replies since its last call."""
         self._log = log
-        self._redact = redact
-        self.prompt = Prompt(system, tools, self._messages, schema)
+        self.prompt = Prompt(prefix.system, prefix.tools, self._messages, schema)
         self.turns = 0
-        self._prefix_tokens = len(system + repr(tools)) // CHARACTERS_A_TOKEN
+        self._prefix_tokens = len(prefix.system + repr(prefix.tools)) // CHARACTERS_A_TOKEN
         self.tokens = self._prefix_tokens
         """About how large the next request will be."""
-        log.set_prefix(system, tools)
+        for message in log.past.messages():
+            self._take(message)
 
     def add(self, message: Message) -> None:
-        self._log.add(message)
+        self._log.write(message)
+        self._take(message)
+        if isinstance(message, Reply):
+            self.turns += 1
+            self._closing = [] if message.calls else [*self._closing, message]
+
+    def _take(self, message: Message) -> None:
         self._messages.append(message)
-        self.turns += isinstance(message, Reply)
         self.tokens += _tokens(message)
         if isinstance(message, Reply):  # The provider's count includes reasoning.
             self.tokens = max(self.tokens, message.usage.input_tokens + message.usage.output_tokens)
 
-    def restart(self, message: UserMessage) -> None:
+    def restart(self, message: UserMessage, notes: str) -> None:
         """Put one message in the place of all. Reasoning state goes with the replies."""
-        message = self._redact(message)
-        self._log.restart(message)
+        message = self._log.redact(message)
+        self._log.write(Compaction(message, notes))
         self._messages[:] = [message]
         self.tokens = self._prefix_tokens + _tokens(message)
 
     def tell(self, *notes: UserMessage) -> None:
         """Add notes as one user message, since some chat templates refuse two in a row."""
         if notes:
-            text = self._redact("\n\n".join(note.text for note in notes))
+            text = self._log.redact("\n\n".join(note.text for note in notes))
             self.add(UserMessage(text, tuple(image for note in notes for image in note.images)))
 
     @property
     def answer(self) -> str:
         """The last reply if it was an answer, joined to the cut-off replies that it continues."""
-        replies = [message for message in self._messages if isinstance(message, Reply)]
-        if not replies or replies[-1].calls or not _is_whole(replies[-1]):
+        replies = list(self._closing)
+        if not replies or not _is_whole(replies[-1]):
             return ""
         parts = [replies.pop().text]
-        while replies and not replies[-1].calls and _is_unfinished(replies[-1]):
+        while replies and _is_unfinished(replies[-1]):
             parts.append(replies.pop().text)
         return "".join(reversed(parts)).strip("\n")
 

@@ -4,19 +4,18 @@ import asyncio
 import difflib
 import itertools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from synapse.agent.authority import Authority
 from synapse.agent.tool import Action, Outcome, Tool
 from synapse.core.clock import Stopwatch
-from synapse.core.errors import SynapseError, ToolError
+from synapse.core.errors import Paused, SynapseError, ToolError
 from synapse.core.events import Emit, ToolDenied, ToolFinished, ToolStarted
 from synapse.core.messages import ToolCall, ToolResult
 from synapse.store.audit import AuditLog
 from synapse.store.outputs import Outputs
 
-_INTERRUPTED = "Interrupted: the run ended before this call finished."
 _MAX_CONCURRENT = 8
 
 
@@ -38,7 +37,10 @@ class Pipeline:
     emit: Emit
 
     async def run(self, calls: Sequence[ToolCall], record: Callable[[ToolResult], None]) -> None:
-        """Record exactly one result for each call, in order, even if the run ends meanwhile."""
+        """Record exactly one result for each call, in order, even if the run ends meanwhile.
+
+        Only a pause leaves calls open, for the run that resumes.
+        """
         results: dict[str, ToolResult] = {}
         unrecorded = list(calls)
         try:
@@ -48,9 +50,12 @@ class Pipeline:
                 for call in batch:
                     unrecorded.remove(call)
                     record(results[call.id])
+        except Paused:
+            unrecorded.clear()
+            raise
         finally:
             for call in unrecorded:
-                record(results.get(call.id) or ToolResult(call.id, call.name, _INTERRUPTED, True))
+                record(results.get(call.id) or ToolResult(call.id, call.name, interrupted(), True))
 
     def _batches(self, calls: Sequence[ToolCall]) -> list[list[ToolCall]]:
         """Neighbours that only read run together; any other call runs alone."""
@@ -61,11 +66,13 @@ class Pipeline:
         return batches
 
     def _is_concurrent(self, call: ToolCall) -> bool:
-        return call.name in self.tools and self.tools[call.name].concurrent
+        # A pause must fall between two calls, so that it finds none half done.
+        tool = self.tools.get(call.name)
+        return tool is not None and tool.concurrent and not self.authority.may_pause
 
     async def _call(self, call: ToolCall, results: dict[str, ToolResult]) -> None:
         stopwatch, summary = Stopwatch(), ""
-        outcome = Outcome(_INTERRUPTED, ok=False)
+        outcome: Outcome | None = Outcome(interrupted(), ok=False)
         try:
             action = self._plan(call)
             summary = action.summary
@@ -75,17 +82,24 @@ class Pipeline:
             outcome = Outcome(str(error), ok=False)
         except OSError as error:
             outcome = Outcome(f"{call.name} failed: {error.strerror or error}", ok=False)
+        except asyncio.CancelledError:
+            outcome = Outcome(interrupted(self.outputs.salvage()), ok=False)
+            raise
+        except Paused as paused:
+            paused.pending = replace(paused.pending, call_id=call.id, arguments=call.arguments)
+            outcome = None
+            self._audit("tool.paused", call, summary=summary)
+            raise
         except SynapseError as error:
             outcome = Outcome(error.message, ok=False)
             raise
         finally:
-            text = self.outputs.bound(outcome.text, "result")
-            results[call.id] = ToolResult(call.id, call.name, text, not outcome.ok, outcome.images)
-            self.emit(
-                ToolFinished(
-                    call.id, call.name, summary, outcome.ok, text, outcome.diff, stopwatch.ms
+            if outcome:
+                text, ok = self.outputs.bound(outcome.text, "result"), outcome.ok
+                results[call.id] = ToolResult(call.id, call.name, text, not ok, outcome.images)
+                self.emit(
+                    ToolFinished(call.id, call.name, summary, ok, text, outcome.diff, stopwatch.ms)
                 )
-            )
 
     def _plan(self, call: ToolCall) -> Action:
         try:
@@ -102,7 +116,7 @@ class Pipeline:
             raise
 
     async def _authorize(self, call: ToolCall, action: Action) -> None:
-        decision = await self.authority.decide(call.name, action)
+        decision = await self.authority.decide(call, action)
         effects = action.effects
         self._audit(
             "tool.permission_decision",
@@ -118,14 +132,14 @@ class Pipeline:
         )
         if decision.verdict != "allow":
             self.emit(ToolDenied(call.id, call.name, decision.reason))
-            raise ToolError(f"Refused: {decision.reason}. Work without it, or call give_up.")
+            raise ToolError(refused(decision.reason))
 
     async def _execute(self, call: ToolCall, action: Action) -> Outcome:
         if action.effects.writes or action.effects.command:
             await self.workspace.before_change()
         self._audit("tool.execution_started", call)
         self.emit(ToolStarted(call.id, call.name, action.summary))
-        outcome = Outcome(_INTERRUPTED, ok=False)
+        outcome = Outcome("", ok=False)
         try:
             outcome = await action.run()
         finally:
@@ -136,6 +150,15 @@ class Pipeline:
 
     def _audit(self, action: str, call: ToolCall, **details: Any) -> None:
         self.audit.record(action, tool=call.name, call_id=call.id, **details)
+
+
+def refused(reason: str) -> str:
+    return f"Refused: {reason}. Work without it, or call give_up."
+
+
+def interrupted(output: str = "") -> str:
+    text = "Interrupted: the run ended before this call finished. It may have had some effect."
+    return f"{text} Its output until then:\n{output}" if output else text
 
 
 async def _together(calls: list[Awaitable[None]]) -> None:

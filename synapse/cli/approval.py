@@ -4,10 +4,11 @@ import os
 import termios
 from functools import partial
 
-from synapse.agent.authority import Answer, Approver, Question
+from synapse.agent.authority import Answer, Approver
 from synapse.cli import output
 from synapse.cli.task_input import readable
 from synapse.config.host import Host
+from synapse.core.messages import Pending
 from synapse.core.text import visible
 
 _PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
@@ -31,12 +32,12 @@ def terminal_approver(host: Host) -> Approver | None:
         return None
 
 
-async def _ask(terminal: int, question: Question) -> Answer:
+async def _ask(terminal: int, question: Pending) -> Answer:
     # Nothing is shortened: what a person approves must be what they saw.
     details = "\n".join(filter(None, (question.summary, question.preview)))
     indented = "".join(f"  │ {line}\n" for line in visible(details).split("\n"))
     termios.tcflush(terminal, termios.TCIFLUSH)  # Keys typed earlier were not meant for this.
-    output.write(terminal, f"\n{question.tool} ({visible(question.reason)}):\n{indented}")
+    output.write(terminal, f"\n{question.tool} ({visible(question.reason or '')}):\n{indented}")
     while True:
         output.write(terminal, _PROMPT)
         await readable(terminal)

@@ -1,12 +1,11 @@
 """The flags that say what a run may do, declared once for every command that takes them."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
+
+from synapse.cli.common import flag_group
 
 
 def _repeated(flag: str, metavar: str, meaning: str) -> Any:
@@ -64,19 +63,5 @@ def _options(
     )
 
 
-def with_authority(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Put these flags in the place of the parameter `granted`, which gets them as RunOptions."""
-    flags = inspect.signature(_options).parameters
-
-    @functools.wraps(function)
-    def command(**values: Any) -> Any:
-        return function(granted=_options(**{name: values.pop(name) for name in flags}), **values)
-
-    parameters = [
-        parameter
-        for own in inspect.signature(function).parameters.values()
-        for parameter in (flags.values() if own.name == "granted" else [own])
-    ]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return command
+with_authority = flag_group("granted", _options)
+"""Puts these flags in the place of the parameter `granted`, which gets them as RunOptions."""

@@ -1,5 +1,7 @@
 """What every command module needs from Typer."""
 
+import functools
+import inspect
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -41,3 +43,37 @@ def only_command(
     app = new_app(description)
     settings = app.info.context_settings
     return app, app.command(help=description, epilog=epilog, context_settings=settings)
+
+
+def flag_group(name: str, gather: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """A decorator that declares the flags of `gather` in the place of the parameter `name`.
+
+    That parameter then gets what `gather` makes of them.
+    """
+    flags = inspect.signature(gather).parameters
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        @functools.wraps(function)
+        def command(**values: Any) -> Any:
+            gathered = gather(**{flag: values.pop(flag) for flag in flags})
+            return function(**{name: gathered}, **values)
+
+        parameters = [
+            parameter
+            for own in inspect.signature(function).parameters.values()
+            for parameter in (flags.values() if own.name == name else [own])
+        ]
+        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return command
+
+    return decorate
+
+
+def refuse_together(given: dict[str, object]) -> None:
+    """`given` has flags of which at most one may be set."""
+    from synapse.core.errors import InvalidError
+
+    if len(flags := [flag for flag, value in given.items() if value]) > 1:
+        message = f"{flags[0]} and {flags[1]} contradict each other."
+        raise InvalidError("usage", message, hint="Give only one.")

@@ -23,6 +23,7 @@ def demo(
     from synapse.cli.output import note
     from synapse.cli.report import Report
     from synapse.config.host import Host
+    from synapse.runtime import sessions
 
     host = demo.prepare(Host.current(), live=live)
     if live:
@@ -30,8 +31,10 @@ def demo(
     else:
         note("Demo with a SCRIPTED model: its replies are fixed, and no AI is involved.")
         note("The loop, the sandbox, the check and the audit log are the real ones.")
-    report = Report("json" if as_json else "text")
-    result = drive(host, demo.OPTIONS, demo.task, report, stand_in=None if live else demo.script())
+    report, replay = Report("json" if as_json else "text"), demo.recording(host)
+    options = replay.options(demo.OPTIONS)
+    with sessions.opened(host) as session:
+        result = drive(host, options, session, replay.task, report, replay=None if live else replay)
     if result.session_id:
         note(f"Project: {host.cwd}")
         note(f"Audit log: {host.audit_file}")

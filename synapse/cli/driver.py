@@ -5,30 +5,31 @@ import gc
 import os
 import signal
 
-from synapse.agent.loop import Model
 from synapse.cli import output, signals
 from synapse.cli.approval import terminal_approver
 from synapse.cli.progress import PlainProgress
 from synapse.cli.report import Report
 from synapse.config.host import Host
-from synapse.config.providers import Provider
 from synapse.core.errors import Interrupted
 from synapse.core.events import Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.runtime.options import RunOptions
+from synapse.runtime.replay import Replay
 from synapse.runtime.run import ReadTask, Run
+from synapse.runtime.sessions import Session
 from synapse.workspace.location import shut_out
 
 
 def drive(
     host: Host,
     options: RunOptions,
+    session: Session,
     read_task: ReadTask,
     report: Report,
     *,
     verbosity: int = 0,
-    stand_in: tuple[list[Provider], Model] | None = None,
+    replay: Replay | None = None,
 ) -> RunResult:
     """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
     shut_out(host, options.add_dirs)
@@ -47,7 +48,7 @@ def drive(
         finally:
             signals.hold()
 
-    run = Run(host, options, listen, terminal_approver(host), stand_in)
+    run = Run(host, options, session, listen, terminal_approver(host), replay)
     gc.freeze()  # What the imports made is never garbage.
     gc.enable()
     try:
@@ -59,7 +60,8 @@ def drive(
     if result.exit_code != 128 + signal.SIGPIPE:
         progress.finish(result)
         if result.error:
-            output.complain(result.error.message, result.error.hint, run.error)
+            label = "paused" if result.pending else "error"
+            output.complain(result.error.message, result.error.hint, run.error, label)
     return result
 
 

@@ -10,12 +10,12 @@ from synapse.core.errors import SynapseError
 from synapse.core.result import RunResult
 
 
-def fail(error: SynapseError, command: str | None, arguments: list[str]) -> int:
+def fail(error: SynapseError, arguments: list[str], *, is_run: bool) -> int:
     output.complain(error.message, error.hint, error)
     flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
     result = RunResult().failed(error)
     with suppress(OSError):
-        if command in ("exec", "demo"):
+        if is_run:
             _report_run(result, flags)
         elif "--json" in flags:
             output.write(output.STDOUT, output.json_line({"error": result.to_json()["error"]}))

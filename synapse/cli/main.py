@@ -11,10 +11,12 @@ from typing import Any, NoReturn
 from synapse import __version__
 
 COMMANDS = (
-    *("exec", "demo", "onboard", "init", "doctor"),
+    *("exec", "resume", "replay", "session", "demo", "onboard", "init", "doctor"),
     *("provider", "permissions", "network", "sandbox", "audit", "config", "completion"),
 )
 """Each is a module here that holds a Typer `app`."""
+RUNS = ("exec", "resume", "replay", "demo")
+"""The commands that print a result object."""
 
 
 def main() -> NoReturn:
@@ -69,7 +71,7 @@ def _run(command: str | None, arguments: list[str]) -> int:
             "usage", f"There is no command {command!r}.", hint=_suggest(command or "")
         )
     name, loaded = f"synapse {command}" if command else "synapse", _load(command)
-    if command != "exec":  # It has more to import, and does this itself.
+    if command not in RUNS:  # Those have more to import, and do this themselves.
         gc.enable()
     try:
         return int(loaded.main(arguments, name, standalone_mode=False) or 0)
@@ -98,7 +100,7 @@ def _fail(error: Exception, command: str | None, arguments: list[str]) -> int:
     from synapse.cli.failure import fail
     from synapse.core.errors import explain
 
-    return fail(explain(error), command, arguments)
+    return fail(explain(error), arguments, is_run=command in RUNS)
 
 
 def _suggest(command: str) -> str:

@@ -70,12 +70,14 @@ def value_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def complain(message: str, hint: str | None, cause: BaseException | None) -> None:
+def complain(
+    message: str, hint: str | None, cause: BaseException | None, label: str = "error"
+) -> None:
     if cause and os.environ.get("SYNAPSE_DEBUG") == "1":
         import traceback
 
         note("".join(traceback.format_exception(cause)).rstrip())
-    note(f"error: {one_line(message, 1000)}")
+    note(f"{label}: {one_line(message, 1000)}")
     if hint:
         note(f"hint: {one_line(hint, 1000)}")
 

@@ -58,7 +58,8 @@ class PlainProgress:
         usage = result.usage
         facts = [
             count(result.turns, "turn"),
-            f"{count(len(result.changes), 'file')} changed",
+            f"{count(len(result.changes), 'file')} changed"
+            + " and rolled back" * result.rolled_back,
             f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
             *([] if usage.cost_usd is None else [f"${usage.cost_usd:.4f}"]),
             f"{result.duration_ms / 1000:.1f} s",

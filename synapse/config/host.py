@@ -16,13 +16,16 @@ class Host:
     cwd: Path
     home: Path
     data_dir: Path
+    streams: frozenset[tuple[int, int]] = frozenset()
+    """The device and inode of stdout and stderr, which may be files in the workspace."""
 
     @classmethod
     def current(cls) -> "Host":
         env = dict(os.environ)
         home = Path(os.path.expanduser("~"))
         data_dir = Path(os.path.expanduser(env.get("SYNAPSE_DATA_DIR") or home / ".synapse"))
-        return cls(env, Path.cwd(), home.resolve(), data_dir.resolve())
+        streams = frozenset((status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2)))
+        return cls(env, Path.cwd(), home.resolve(), data_dir.resolve(), streams)
 
     def moved_to(self, folder: Path) -> "Host":
         cwd = (self.cwd / folder).resolve()
@@ -58,8 +61,19 @@ class Host:
     def audit_file_bytes(self) -> int:
         return self.integer("SYNAPSE_AUDIT_MAX_BYTES", 64 * 2**20, minimum=1)
 
+    @property
+    def checkpoint_bytes(self) -> int:
+        return self.integer("SYNAPSE_CHECKPOINT_MAX_MB", 1024, minimum=1) * 2**20
+
+    @property
+    def sessions_folder(self) -> Path:
+        return self.data_dir / "sessions"
+
     def session_file(self, session_id: str) -> Path:
-        return self.data_dir / "sessions" / f"{session_id}.jsonl"
+        return self.sessions_folder / f"{session_id}.jsonl"
+
+    def checkpoint_folder(self, session_id: str) -> Path:
+        return self.data_dir / "checkpoints" / session_id
 
     def run_folder(self, session_id: str) -> Path:
         return self.data_dir / "runs" / session_id

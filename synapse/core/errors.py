@@ -5,6 +5,7 @@ SynapseError        1    will not pass on retry
 ├── Unverified      3    a finish condition says no
 ├── Blocked         4    no approval, no sandbox, or the agent gave up
 ├── LimitReached    5    turns, tokens, money, time or room ran out
+├── Paused          6    a person must approve or answer first
 ├── Unavailable     75   the provider stayed down
 └── Interrupted     128 + the signal's number
 """
@@ -12,8 +13,19 @@ SynapseError        1    will not pass on retry
 import signal
 from typing import Literal
 
+from synapse.core.messages import Pending
+from synapse.core.text import one_line
+
 Status = Literal[
-    "completed", "error", "invalid", "unverified", "blocked", "limit", "unavailable", "interrupted"
+    "completed",
+    "error",
+    "invalid",
+    "unverified",
+    "blocked",
+    "limit",
+    "paused",
+    "unavailable",
+    "interrupted",
 ]
 
 
@@ -56,6 +68,19 @@ class LimitReached(SynapseError):
     exit_code = 5
 
 
+class Paused(SynapseError):
+    status = "paused"
+    exit_code = 6
+
+    def __init__(self, pending: Pending) -> None:
+        summary = one_line(pending.summary, 600)
+        if pending.kind == "question":
+            super().__init__("question", f"The agent asks: {summary}")
+        else:
+            super().__init__("approval", f"{pending.tool} ({summary}) waits for approval.")
+        self.pending = pending
+
+
 class Unavailable(SynapseError):
     status = "unavailable"
     exit_code = 75
@@ -78,6 +103,7 @@ _PRECEDENCE: tuple[Status, ...] = (
     "invalid",
     "error",
     "unavailable",
+    "paused",
     "limit",
     "blocked",
     "unverified",

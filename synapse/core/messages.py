@@ -38,6 +38,21 @@ class ToolCall:
 
 
 @dataclass(frozen=True)
+class Pending:
+    """A call that waits for a person, with all that they need to judge it."""
+
+    kind: Literal["approval", "question"]
+    tool: str
+    summary: str
+    call_id: str = ""
+    arguments: str = ""
+    reason: str | None = None
+    preview: str | None = None
+    paths: tuple[str, ...] = ()
+    """What it would read or write, with links resolved. For a command, where it would run."""
+
+
+@dataclass(frozen=True)
 class Reasoning:
     """A provider's opaque reasoning state. It goes back only to the `origin` that made it."""
 

@@ -33,14 +33,15 @@ def _is_ordinary(value: str) -> bool:
 
 
 class Redactor:
-    def __init__(self, secrets: Iterable[tuple[str, str]] = ()) -> None:
-        """`secrets` are pairs of a label and a value."""
+    def __init__(self, secrets: Iterable[tuple[str, str]] = (), *, drop: str = "") -> None:
+        """`secrets` are pairs of a label and a value. `drop` is left out, with no marker."""
         # A key of several lines is also shown line by line, each after its number.
         markers = {
             part.strip(): f"[REDACTED:{name}]"
             for name, value in secrets
             for part in (value, *re.findall(r"[A-Za-z0-9+/=]{32,}", value if "\n" in value else ""))
         }
+        markers[drop] = ""
         # Longest first, in case one secret contains another.
         self._markers = {
             value: markers[value]
@@ -75,7 +76,7 @@ class Redactor:
         return redacted
 
     def markers_in(self, text: str) -> list[str]:
-        return [marker for marker in self._markers.values() if marker in text]
+        return [marker for marker in self._markers.values() if marker and marker in text]
 
     def _redact(self, value: Any) -> Any:
         if isinstance(value, str):

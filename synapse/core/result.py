@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
-from synapse.core.errors import Status, SynapseError
-from synapse.core.messages import Json, Usage
+from synapse.core.errors import Paused, Status, SynapseError
+from synapse.core.messages import Json, Pending, Usage
 
 RESULT_VERSION = 1
 
@@ -38,10 +38,21 @@ class Denial:
 
 
 @dataclass(frozen=True)
+class Difference:
+    """Something that a replay found otherwise than its recording says."""
+
+    turn: int
+    subject: str
+    recorded: str
+    replayed: str
+
+
+@dataclass(frozen=True)
 class RunResult:
     status: Status = "completed"
     exit_code: int = 0
     session_id: str | None = None
+    workspace: str | None = None
     answer: str = ""
     output: Any = None
     error: Problem | None = None
@@ -51,6 +62,9 @@ class RunResult:
     usage: Usage = field(default_factory=Usage)
     checks: tuple[CheckResult, ...] = ()
     changes: tuple[Change, ...] = ()
+    rolled_back: bool = False
+    pending: Pending | None = None
+    differences: tuple[Difference, ...] = ()
     denials: tuple[Denial, ...] = ()
     findings: tuple[Json, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -60,8 +74,13 @@ class RunResult:
 
     def failed(self, error: SynapseError) -> "RunResult":
         """This result, ended by `error`."""
-        problem = Problem(error.kind, error.message, error.hint)
-        return replace(self, status=error.status, exit_code=error.exit_code, error=problem)
+        return replace(
+            self,
+            status=error.status,
+            exit_code=error.exit_code,
+            error=Problem(error.kind, error.message, error.hint),
+            pending=error.pending if isinstance(error, Paused) else None,
+        )
 
     def to_json(self) -> Json:
         return {"type": "result", "version": RESULT_VERSION, **asdict(self)}

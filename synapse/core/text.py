@@ -1,6 +1,7 @@
 """Turning bytes into text, and keeping untrusted text from acting as anything else."""
 
 import re
+from collections.abc import Sequence
 
 _ESCAPE_SEQUENCE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
@@ -37,3 +38,9 @@ def one_line(text: str, width: int = 200) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def some(items: Sequence[str], most: int = 5) -> str:
+    """The first few, and how many more there are."""
+    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
+    return ", ".join([*map(one_line, items[:most]), *more])

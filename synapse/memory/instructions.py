@@ -1,9 +1,11 @@
 """`AGENTS.md` and `CLAUDE.md`, from the workspace root down, as an inbox read every turn."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from synapse.core.events import Emit, Warned
+from synapse.core.messages import Message, UserMessage
 from synapse.core.text import decode
 from synapse.policy.decisions import Policy
 from synapse.workspace.files import open_file, real
@@ -12,6 +14,7 @@ BUDGET = 64_000
 """Characters for all files together. The nearest file is served first."""
 
 _NAMES = ("AGENTS.md", "CLAUDE.md")
+_END = "\n</instructions>"
 
 
 class Instructions:
@@ -29,7 +32,7 @@ class Instructions:
         told, current = self._told, self._read_all()
         self._told = current
         notes = [
-            f"<instructions file={self._name(path)}>\n{text}\n</instructions>"
+            f"{self._tag(path)}{text}{_END}"
             for path, text in current.items()
             if text != (told or {}).get(path)
         ]
@@ -38,7 +41,15 @@ class Instructions:
         elif notes:
             notes.insert(0, "These instructions changed, and replace any earlier version.")
         gone = [path for path in told or {} if path not in current]
-        return notes + [f"The instructions in {self._name(path)} no longer apply." for path in gone]
+        return notes + list(map(self._farewell, gone))
+
+    def recall(self, messages: Sequence[Message]) -> None:
+        """Take up what a resumed conversation was told, so that only changes are sent."""
+        seen = "".join(message.text for message in messages if isinstance(message, UserMessage))
+        for path in self._paths:
+            _, tag, rest = seen.rpartition(self._tag(path))
+            if tag and self._farewell(path) not in rest:
+                self._told = {**(self._told or {}), path: rest.partition(_END)[0]}
 
     def keepsake(self) -> str:
         """All of them again, for a conversation that starts anew."""
@@ -79,6 +90,12 @@ class Instructions:
         if "\ufffd" in text[:BUDGET]:
             self._warn(path, "holds bytes that are not UTF-8, which were replaced")
         return text
+
+    def _tag(self, path: Path) -> str:
+        return f"<instructions file={self._name(path)}>\n"
+
+    def _farewell(self, path: Path) -> str:
+        return f"The instructions in {self._name(path)} no longer apply."
 
     def _name(self, path: Path) -> str:
         return json.dumps(str(path.relative_to(self._boundary.root)), ensure_ascii=False)

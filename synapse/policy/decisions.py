@@ -45,6 +45,12 @@ class Policy:
     home: Path = Path("/")
     trusted: bool = False
     """The user has answered a question with full access, so only ask rules still ask."""
+    dry_run: bool = False
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether commands run in a sandbox."""
+        return self.mode is Mode.AUTO or self.dry_run
 
     def decide(self, tool: str, effects: Effects) -> Decision:
         """The strictest of the decisions on each effect."""
@@ -97,11 +103,9 @@ class Policy:
         return self._by_rules(tool, default, deny, ask, allow)
 
     def _on_command(self, tool: str, command: str) -> Decision:
-        if self.mode is not Mode.AUTO and (
-            harm := catastrophe(command, self.home, self.boundary.roots)
-        ):
+        if not self.is_confined and (harm := catastrophe(command, self.home, self.boundary.roots)):
             return Decision("deny", f"it would {harm}, which no mode allows")
-        where = "in the sandbox" if self.mode is Mode.AUTO else "on the host"
+        where = "in the sandbox" if self.is_confined else "on the host"
         return self._by_rules(
             tool,
             Decision(self._sensitive, f"runs {where}"),
@@ -119,7 +123,7 @@ class Policy:
     def _on_history(self, effects: Effects) -> Decision:
         if not effects.commits:
             return Decision("allow", "only reads")
-        if not self.boundary.writable:
+        if self.dry_run or not self.boundary.writable:
             return Decision("deny", "the repository is read-only in this run")
         return Decision(self._sensitive, "commits to the repository")
 

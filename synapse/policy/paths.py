@@ -24,6 +24,12 @@ def names_the_file(glob: str, path: Path) -> bool:
     return bool(last.strip("*?")) and bool(_compiled(last).match(path.name))
 
 
+def under(prefix: Path, glob: str) -> list[str]:
+    """`glob`, and if it may be absolute, the same for a tree that was copied under `prefix`."""
+    escaped = re.sub(r"[^\w/. -]", r"\\\g<0>", str(prefix))
+    return [glob, escaped + glob] if glob.startswith("/") else [glob]
+
+
 def checked(glob: str) -> str:
     """`glob`, or an error if it could never name anything."""
     _compiled(glob)

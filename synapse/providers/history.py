@@ -18,7 +18,7 @@ NO_REPLY = "(no reply)"
 
 
 def fit(messages: Sequence[Message], provider: Provider) -> list[Message]:
-    fitted = list(_with_valid_calls(messages, provider))
+    fitted = list(_with_valid_calls(_with_users_joined(messages), provider))
     return fitted if provider.quirks.images_in_results else list(_with_images_moved(fitted))
 
 
@@ -30,6 +30,20 @@ def is_object(text: str) -> bool:
         )
     except (ValueError, RecursionError):
         return False
+
+
+def _with_users_joined(messages: Sequence[Message]) -> list[Message]:
+    """A run that is resumed before the model replied leaves two, which some templates refuse."""
+    joined: list[Message] = []
+    for message in messages:
+        if isinstance(message, UserMessage) and joined and isinstance(joined[-1], UserMessage):
+            first = joined[-1]
+            joined[-1] = UserMessage(
+                f"{first.text}\n\n{message.text}", first.images + message.images
+            )
+        else:
+            joined.append(message)
+    return joined
 
 
 def _with_valid_calls(messages: Sequence[Message], provider: Provider) -> Iterator[Message]:

@@ -13,14 +13,17 @@ from synapse.agent.pipeline import Pipeline
 from synapse.agent.tool import Tool
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
-from synapse.core.messages import UserMessage
+from synapse.core.messages import Reply, UserMessage
 from synapse.memory.instructions import Instructions
 from synapse.policy.network import Url, is_allowed
 from synapse.runtime.options import RunOptions
+from synapse.runtime.replay import Replay
 from synapse.runtime.site import Site
 from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
+from synapse.store.records import Prefix
 from synapse.store.session import SessionLog
+from synapse.tools.ask_user import AskUser
 from synapse.tools.desk import Desk
 from synapse.tools.git import RunGit
 from synapse.tools.give_up import GiveUp
@@ -46,27 +49,34 @@ def assemble(
     options: RunOptions,
     schema: Schema | None,
     authority: Authority,
-    session: SessionLog,
+    log: SessionLog,
     audit: AuditLog,
     emit: Emit,
 ) -> Agent:
     site, terms = workshop.site, workshop.site.terms
     todo, instructions = Todo(), Instructions(site.policy, site.host.cwd, emit)
-    tools = toolbox(workshop) | ({todo.name: todo} if todo.name in options.tools else {})
+    tools = toolbox(workshop)
+    tools |= {todo.name: todo} if todo.name in options.tools else {}
+    tools |= {AskUser.name: AskUser()} if options.pause else {}
     # A tool that is not offered is still known, so that a call to it is refused for its reason.
-    specs = [tool.spec() for name, tool in tools.items() if _is_offered(name, site, authority)]
+    specs = [tool.spec() for name, tool in tools.items() if _is_offered(name, workshop, authority)]
     system = Path(loop.__file__).with_name("system.md").read_text("utf-8").strip()
-    conversation = Conversation(system, specs, options.output_schema, session, site.outputs.redact)
+    conversation = Conversation(Prefix(system, tuple(specs)), options.output_schema, log)
+    todo.recall(log.past.standing(Reply))
+    instructions.recall(conversation.prompt.messages)
     conditions: list[FinishCondition] = [WholeAnswer(), workshop.is_untouched]
+    if isinstance(model, Replay):
+        conditions.insert(0, model.goes_on)
     if options.require_changes:
-        conditions.append(HasChanges(workshop.tracker, options.check_rounds))
+        conditions.append(HasChanges(workshop.tracker, terms.check_rounds))
     if schema:
-        conditions.append(MatchesSchema(schema, options.check_rounds, lambda: conversation.answer))
+        conditions.append(MatchesSchema(schema, terms.check_rounds, lambda: conversation.answer))
     conditions.append(
-        Checks(terms.checks, options.check_rounds, options.check_timeout, workshop, audit, emit)
+        Checks(terms.checks, terms.check_rounds, terms.check_timeout, workshop, audit, emit)
     )
+    keepsakes = [instructions.keepsake, todo.keepsake]
     return Agent(
-        Compactor(model, conversation, window, task, [instructions.keepsake, todo.keepsake], emit),
+        Compactor(model, conversation, window, task, keepsakes, emit, log.past.notes()),
         conversation,
         inboxes=[instructions, Repetition(conversation.prompt.messages), budget],
         pipeline=Pipeline(tools, authority, audit, site.outputs, workshop, emit),
@@ -77,7 +87,7 @@ def assemble(
 
 def toolbox(workshop: Workshop) -> dict[str, Tool[Any]]:
     site = workshop.site
-    desk = Desk(site.host.cwd, site.policy, site.outputs.redact)
+    desk = Desk(site.host.cwd, site.policy, site.outputs.redact, site.copy)
     tools: list[Tool[Any]] = [
         RunCommand(workshop.shell),
         ReadFile(desk),
@@ -93,14 +103,15 @@ def toolbox(workshop: Workshop) -> dict[str, Tool[Any]]:
     return {tool.name: tool for tool in tools}
 
 
-def _is_offered(tool: str, site: Site, authority: Authority) -> bool:
+def _is_offered(tool: str, workshop: Workshop, authority: Authority) -> bool:
     """Only what can work, since every schema is paid for on every request."""
+    site = workshop.site
     hosts, search = site.terms.hosts, _search_url(site)
     can_search = site.host.variable("TAVILY_API_KEY") and is_allowed(
         hosts, search.host, search.port
     )
     can_work = {
-        RunCommand.name: authority.could_allow(tool),
+        RunCommand.name: workshop.has_shell and authority.could_allow(tool),
         WriteFile.name: not site.terms.read_only,
         EditFile.name: not site.terms.read_only,
         WebFetch.name: hosts and authority.could_allow(tool),

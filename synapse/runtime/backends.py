@@ -32,18 +32,22 @@ async def choose_backends(
     site: Site, secrets: list[str], emit: Emit, stack: AsyncExitStack
 ) -> Backends:
     """`secrets` are the providers' keys, which no command is given."""
-    mode, checks = site.terms.mode, site.terms.checks
-    if site.policy.forbids("shell") and not checks:
+    terms = site.terms
+    if site.policy.forbids("shell") and not terms.checks:
         return Backends()
-    if not site.terms.is_sandboxed:
+    if not terms.is_sandboxed:
         return Backends(unconfined := _unconfined(site, secrets), unconfined)
     confinement = _confinement(site, emit, stack)
     # In `ask`, checks that only the repository asked for cannot write until something is approved.
-    confinement.may_write = mode is Mode.AUTO or checks != tuple(
-        dict.fromkeys(site.terms.project.checks)
-    )
-    name, sandbox = await _sandbox(site, confinement, emit, stack)
-    commands = sandbox if mode is Mode.AUTO else _unconfined(site, secrets)
+    confinement.may_write = terms.is_confined or terms.has_own_checks
+    try:
+        name, sandbox = await _sandbox(site, confinement, emit, stack)
+    except Blocked as failure:
+        if terms.mode is Mode.AUTO or terms.checks:
+            raise
+        emit(Warned(f"This dry run has no shell. {failure.message}"))
+        return Backends()
+    commands = sandbox if terms.is_confined else _unconfined(site, secrets)
     return Backends(commands, sandbox, name, confinement)
 
 
@@ -65,8 +69,9 @@ def _confinement(site: Site, emit: Emit, stack: AsyncExitStack) -> Confinement:
         if name not in env:
             emit(Warned(f"--env {name}: that variable is not set."))
     passed = {name: env[name] for name in site.terms.variables if name in env}
-    is_shared = site.terms.mode is Mode.ASK
-    return Confinement(site.host, site.survey, site.gits, proxy, passed, shared=is_shared)
+    real, shared = site.original or site, not site.terms.is_confined
+    copy = (site.copy, site.survey) if site.copy else None
+    return Confinement(real.host, real.survey, real.gits, proxy, passed, shared=shared, copy=copy)
 
 
 async def _sandbox(

@@ -10,7 +10,7 @@ from pathlib import Path
 from synapse.core.images import Image
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
-from synapse.core.text import one_line
+from synapse.core.text import some
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.site import Site
 from synapse.store.outputs import Outputs
@@ -30,14 +30,17 @@ _UNATTENDED = "You can only read: writes and commands need an approval that nobo
 _BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 
 
-async def environment(site: Site, options: RunOptions, can_ask: bool) -> str:
+async def environment(site: Site, options: RunOptions, can_ask: bool, is_new: bool) -> str:
+    lent, site = site.copy.lent if site.copy else (), site.original or site
     terms = site.terms
     root, authority = terms.root, _MODES[terms.mode]
+    if terms.dry_run and terms.mode is Mode.FULL_ACCESS:
+        authority = _MODES[Mode.AUTO]
     if terms.read_only:
         authority = _READ_ONLY
     elif terms.mode is Mode.ASK and not can_ask:
         authority = _BY_RULE if terms.rules.allow else _UNATTENDED
-    if terms.mode is Mode.AUTO:
+    if terms.is_confined:
         authority += (
             " Only the allowed hosts can be reached." if terms.hosts else " There is no network."
         )
@@ -47,22 +50,25 @@ async def environment(site: Site, options: RunOptions, can_ask: bool) -> str:
         "Allowed without approval": terms.rules.allow if terms.mode is Mode.ASK else (),
         "Refused": terms.rules.deny + (() if terms.mode is Mode.ASK else terms.rules.ask),
         "Protected, never to be changed": terms.protect,
+        "Read-only, and seen only by the shell": [os.path.relpath(path, root) for path in lent],
     }
     lines = [
         f"Platform: {platform.system()} {platform.machine()}. Date: {time.strftime('%Y-%m-%d')}",
         f"Workspace: {root}",
         *([f"Working directory: {site.host.cwd}"] if site.host.cwd != root else []),
-        f"Git: {await _git_state(site.git)}",
+        f"Git: {await _git_state(site.git, is_new)}",
         f"Top-level files: {_top_level(root, site.boundary.hidden)}",
         f"Mode: {'read-only' if terms.read_only else terms.mode}. {authority}",
         *(
-            f"{name}: {_some([*map(str, items)], _MAX_NAMES)}"
+            f"{name}: {some([*map(str, items)], _MAX_NAMES)}"
             for name, items in lists.items()
             if items
         ),
         *(f"Check, run for you when you answer, must pass: {check}" for check in terms.checks),
         f"Limits: {', '.join(terms.caps.describe().values())}",
         *(["The task requires a change to the files."] if options.require_changes else []),
+        *(["This is a dry run, in a copy. You cannot commit."] if terms.dry_run else []),
+        *(["A person can be asked, with ask_user."] if options.pause else []),
     ]
     if options.output_schema is not None:
         schema = json.dumps(options.output_schema, ensure_ascii=False, separators=(",", ":"))
@@ -89,7 +95,7 @@ def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     return UserMessage("\n\n".join([*parts, f"<task>\n{prompt}\n</task>"]), tuple(images))
 
 
-async def _git_state(git: Git) -> str:
+async def _git_state(git: Git, is_new: bool) -> str:
     repository = git.repository
     if repository is None:
         return "not a repository"
@@ -102,7 +108,7 @@ async def _git_state(git: Git) -> str:
         return head
     if not status:
         return f"{head}, clean"
-    return f"{head}; uncommitted before you began: {_some(status, _MAX_CHANGES)}"
+    return f"{head}; uncommitted{' before you began' * is_new}: {some(status, _MAX_CHANGES)}"
 
 
 def _top_level(root: Path, hidden: tuple[Path, ...]) -> str:
@@ -112,9 +118,4 @@ def _top_level(root: Path, hidden: tuple[Path, ...]) -> str:
             for entry in entries
             if entry.name != ".git" and Path(entry.path) not in hidden
         ]
-    return _some(sorted(names), _MAX_NAMES) or "none"
-
-
-def _some(items: list[str], most: int) -> str:
-    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
-    return ", ".join([*(one_line(item) for item in items[:most]), *more])
+    return some(sorted(names), _MAX_NAMES) or "none"

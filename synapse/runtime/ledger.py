@@ -13,7 +13,7 @@ class Ledger:
     def __init__(self, listener: events.Emit) -> None:
         self.result = RunResult()
         self.redact = Redactor()
-        self._listener = listener
+        self.listeners = [listener]
 
     def note(self, **fields: Any) -> None:
         self.result = replace(self.result, **fields)
@@ -37,4 +37,5 @@ class Ledger:
                 if message in result.warnings:
                     return
                 self.note(warnings=(*result.warnings, message))
-        self._listener(event)
+        for listener in self.listeners:
+            listener(event)

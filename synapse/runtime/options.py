@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from synapse.core.images import Image
 from synapse.core.messages import Json
@@ -18,6 +19,14 @@ class Attachment:
 class Task:
     prompt: str
     attachments: Sequence[Attachment] = ()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A person's response to what a paused session waits for."""
+
+    kind: Literal["approve", "reject", "answer"]
+    text: str = ""
 
 
 @dataclass(frozen=True)
@@ -38,11 +47,18 @@ class RunOptions:
     tools: Sequence[str] = ()
     backend: str | None = None
     checks: Sequence[str] = ()
-    check_rounds: int = 3
-    check_timeout: float = 1800
+    recorded_checks: Sequence[str] = ()
+    """From a recording, which is trusted no more than a repository."""
+    check_rounds: int | None = None
+    check_timeout: float | None = None
     require_changes: bool = False
     output_schema: Json | None = None
     max_turns: int | None = None
     max_tokens: int | None = None
     max_cost: float | None = None
     timeout: float | None = None
+    pause: bool = False
+    verdict: Verdict | None = None
+    dry_run: bool = False
+    rollback: bool = False
+    patch: str | None = None

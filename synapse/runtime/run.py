@@ -1,46 +1,32 @@
 """One run, from its options to its result. However it ends, it cleans up and reports."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import asdict, replace
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
-from synapse import __version__
-from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority
-from synapse.agent.limits import Budget
-from synapse.agent.loop import Agent, Model
-from synapse.config import legacy_home, settings
+from synapse.agent.authority import Approver
 from synapse.config.host import Host
-from synapse.config.providers import Provider, secrets_of
 from synapse.core.clock import Stopwatch
-from synapse.core.errors import (
-    GaveUp,
-    Interrupted,
-    InvalidError,
-    SynapseError,
-    explain,
-    gravest,
-)
-from synapse.core.events import Emit, RunStarted, Warned
-from synapse.core.messages import Json
-from synapse.core.modes import Mode
-from synapse.core.redaction import Redactor, secrets_in
+from synapse.core.errors import Interrupted, Paused, SynapseError, explain, gravest
+from synapse.core.events import Emit, Warned
 from synapse.core.result import RunResult
-from synapse.runtime import briefing
-from synapse.runtime.assembly import assemble
-from synapse.runtime.backends import choose_backends
-from synapse.runtime.connection import connect, refuse_unpriced
+from synapse.runtime import safeguards
+from synapse.runtime.aftermath import Aftermath
 from synapse.runtime.ledger import Ledger
+from synapse.runtime.opening import flags_for
 from synapse.runtime.options import RunOptions, Task
-from synapse.runtime.site import open_site
-from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
-from synapse.runtime.workshop import Workshop
-from synapse.store.audit import AuditLog
-from synapse.store.session import SessionLog, new_session_id
-from synapse.verify.schema import Schema
+from synapse.runtime.replay import Replay
+from synapse.runtime.sessions import Session
+from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.work import Work
+from synapse.store.records import Began
+from synapse.workspace.destination import Destination
 
 _GRACE_SECONDS = 5
+_FAILURES = ("error", "unverified", "blocked", "limit")
+"""The statuses that `--rollback-on-failure` acts on. After the others, a resume is expected."""
+
 ReadTask = Callable[[Emit], Awaitable[Task]]
 """Reading the task can take long and can warn, so it is part of the run."""
 
@@ -50,19 +36,24 @@ class Run:
         self,
         host: Host,
         options: RunOptions,
+        session: Session,
         listener: Emit,
         approver: Approver | None = None,
-        stand_in: tuple[Sequence[Provider], Model] | None = None,
+        replay: Replay | None = None,
     ) -> None:
-        """`stand_in` takes the place of the configured provider, as the demo's script does."""
+        """`replay` takes the place of the configured provider."""
+        if began := session.past.latest(Began):
+            options = safeguards.of_the_session(options, began.safeguards)
         self.error: SynapseError | None = None
         self._host = host
-        self._options = options
-        self._approver = approver
-        self._stand_in = stand_in
+        self._session = session
+        self._replay = replay
         self._ledger = Ledger(listener)
+        self._work = Work(host, options, session, self._ledger, approver, replay)
+        self._patch_file: Destination | None = None
+        self._patch = None if began else b""
+        """An earlier run's patch must not pass for a new session's, nor be lost to a resume."""
         self._errors: list[SynapseError] = []
-        self._logs: tuple[SessionLog, AuditLog] | None = None
         self._working: asyncio.Task[None] | None = None
 
     def interrupt(self, signal_number: int) -> None:
@@ -73,7 +64,10 @@ class Run:
     async def execute(self, read_task: ReadTask) -> RunResult:
         stopwatch, cleanup = Stopwatch(), AsyncExitStack()
         try:
-            await self._interruptibly(self._work_in_time(read_task, cleanup))
+            await self._step(self._work_in_time(read_task, cleanup))
+            await self._take_stock()
+        except Exception as error:
+            self._errors.append(explain(error))
         finally:
             try:
                 await cleanup.aclose()
@@ -82,147 +76,109 @@ class Run:
         self._ledger.note(duration_ms=stopwatch.ms)
         return self._conclude()
 
-    async def _interruptibly(self, work: Coroutine[None, None, None]) -> None:
+    async def _step(self, work: Coroutine[None, None, None]) -> None:
+        """A signal or an error ends this step, and the later ones are still taken."""
         self._working = asyncio.create_task(work)
         try:
             await self._working
         except asyncio.CancelledError:
-            if not any(isinstance(error, Interrupted) for error in self._errors):
+            if not self._is_interrupted:
                 raise
         except Exception as error:
             self._errors.append(explain(error))
 
+    @property
+    def _is_interrupted(self) -> bool:
+        return any(isinstance(error, Interrupted) for error in self._errors)
+
     async def _work_in_time(self, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
-        terms = settle(self._host, self._options)
+        options = self._work.options
+        terms = settle(self._host, options)
         refuse_unfit_workspace(self._host, terms)
+        if options.patch:
+            self._patch_file = Destination(Path(options.patch), terms.roots)
         try:
             async with asyncio.timeout(terms.caps.seconds) as deadline:
-                await self._work(terms, read_task, cleanup)
+                await self._work.do(terms, read_task, cleanup)
         except TimeoutError:
             if not deadline.expired():
                 raise
             raise terms.caps.reached("timeout") from None
 
-    async def _work(self, terms: Terms, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
-        host, options, ledger = self._host, self._options, self._ledger
-        budget = Budget(terms.caps, lambda: ledger.result)
-        task = await read_task(ledger.emit)
-        if not task.prompt.strip():
-            raise InvalidError(
-                "usage", "The prompt is empty.", hint='Give the task: synapse exec "fix the build"'
-            )
-        schema = None if options.output_schema is None else Schema(options.output_schema)
-        chain, model = await self._connect(terms.settings, cleanup)
-        if terms.caps.cost:
-            await refuse_unpriced(chain)
-        provider, mode, root = chain[0], terms.mode, terms.root
-
-        session_id = new_session_id()
-        session, audit = self._open_logs(session_id, provider, mode, root)
-        folder, keys = host.run_folder(session_id), [value for _, value in secrets_of(chain)]
-        site = await open_site(host, terms, folder, ledger.redact, audit.record, cleanup)
-        backends = await choose_backends(site, keys, ledger.emit, cleanup)
-        ledger.note(sandbox=backends.sandbox)
-        ledger.emit(
-            RunStarted(session_id, provider.name, provider.model, mode, backends.sandbox, str(root))
-        )
-        if mode is Mode.FULL_ACCESS:
-            ledger.emit(Warned(FULL_ACCESS_WARNING))
-
-        workshop = Workshop(site, backends)
-        await workshop.warn_of_idle_globs(ledger.emit)
-        situation = await briefing.environment(site, options, self._approver is not None)
-        request = briefing.request(task, site.outputs, provider.quirks.context_window)
-        request = replace(request, text=f"{situation}\n\n{request.text}")
-        agent = assemble(
-            model=model,
-            window=provider.quirks.context_window,
-            task=request,
-            budget=budget,
-            workshop=workshop,
-            options=options,
-            schema=schema,
-            authority=Authority(site.policy, self._approver, ledger.emit),
-            session=session,
-            audit=audit,
-            emit=ledger.emit,
-        )
-        cleanup.push_async_callback(self._take_stock, agent, workshop, schema)
-        try:
-            await agent.run(request)
-        except GaveUp as gave_up:
-            if budget.ending is None:
-                raise
-            ledger.note(answer=gave_up.reason)  # It was told to end this way, with a summary.
-            raise budget.ending from None
-
-    async def _connect(
-        self, config: settings.Settings, cleanup: AsyncExitStack
-    ) -> tuple[Sequence[Provider], Model]:
-        host, ledger = self._host, self._ledger
-        if advice := legacy_home.advice(host, config):
-            ledger.emit(Warned(advice))
-        chain, model = self._stand_in or await connect(
-            host, config, self._options, ledger.emit, cleanup
-        )
-        ledger.redact = Redactor([*secrets_in(host.env).items(), *secrets_of(chain)])
-        ledger.note(provider=chain[0].name, model=chain[0].model)
-        return chain, model
-
-    def _open_logs(
-        self, session_id: str, provider: Provider, mode: Mode, root: Path
-    ) -> tuple[SessionLog, AuditLog]:
-        host, redact = self._host, self._ledger.redact
-        facts: Json = {
-            "workspace": str(root),
-            "provider": provider.name,
-            "model": provider.model,
-            "mode": mode,
-        }
-        audit = AuditLog(host.audit_file, session_id, redact, host.audit_file_bytes)
-        audit.record("run.started", **facts)
-        session = SessionLog(host.session_file(session_id), redact)
-        options = asdict(self._options)
-        session.begin(
-            id=session_id, synapse=__version__, cwd=str(host.cwd), options=options, **facts
-        )
-        self._ledger.note(session_id=session_id)
-        self._logs = session, audit
-        return self._logs
-
-    async def _take_stock(self, agent: Agent, workshop: Workshop, schema: Schema | None) -> None:
-        self._ledger.note(answer=self._ledger.result.answer or agent.conversation.answer)
-        with suppress(ValueError):
-            self._ledger.note(output=schema and schema.read(agent.conversation.answer))
-        if unanswered := agent.pipeline.authority.unanswered:
+    async def _take_stock(self) -> None:
+        work = self._work
+        if unanswered := work.note_the_answer():
             self._errors.insert(0, unanswered)  # It is why the model gave up, if it did.
+        if (workshop := work.workshop) is None:
+            return
         for refusal in await workshop.shell.close():
             self._ledger.emit(Warned(f"At the end of the run: {refusal}."))
-        await self._interruptibly(self._list_changes(workshop))
-        if not self._errors:
-            await self._interruptibly(workshop.protection.verify())
+        aftermath, self._patch = Aftermath(workshop, self._session, self._ledger), None
+        await self._step(self._in_time(aftermath.keep(), "changes could not be listed"))
+        protection = workshop.protection.verify(last=True)
+        await self._step(self._in_time(protection, "protected paths could not be compared"))
+        if aftermath.edits is None:
+            return
+        error = gravest(self._errors)
+        if self._patch_file:
+            await self._step(self._make_patch(aftermath))
+        if (
+            error
+            and error.status in _FAILURES
+            and work.options.rollback
+            and not work.options.dry_run
+        ):
+            await aftermath.roll_back(work.position)  # No signal may stop this half way.
+        if workshop.tracker.has_begun:
+            self._session.tidy(self._host)
 
-    async def _list_changes(self, workshop: Workshop) -> None:
-        is_late = any(error.kind in ("interrupted", "timeout") for error in self._errors)
+    async def _in_time(self, step: Coroutine[None, None, None], failure: str) -> None:
+        """Whoever sent a signal will not wait long. What is left undone, a resume makes up for."""
+        options = self._work.options
+        is_late = any(error.kind == "timeout" for error in self._errors)
+        is_needed = options.patch or options.rollback
+        in_a_hurry = self._is_interrupted or (is_late and not is_needed)
         try:
-            async with asyncio.timeout(_GRACE_SECONDS if is_late else None):
-                self._ledger.note(changes=await workshop.tracker.changes())
+            async with asyncio.timeout(_GRACE_SECONDS if in_a_hurry else None):
+                await step
         except OSError as error:
-            reason = str(error) or "there was no time left"
-            self._ledger.emit(Warned(f"The run's changes could not be listed: {reason}."))
+            message = f"The run's {failure}: {str(error) or 'there was no time left'}."
+            if is_needed:
+                raise SynapseError("io", message) from error
+            self._ledger.emit(Warned(message))
+
+    async def _make_patch(self, aftermath: Aftermath) -> None:
+        self._patch = await aftermath.patch()
 
     def _conclude(self) -> RunResult:
-        if self._logs:
-            session, audit = self._logs
-            try:
+        audit, log = self._work.audit, self._session.log
+        with self._noting_errors():
+            if self._patch_file and self._patch is not None and self._result().status != "invalid":
+                self._patch_file.write(self._patch)
+        if self._replay and self._work.workshop:
+            self._ledger.note(
+                differences=self._replay.report(self._result().status, self._ledger.emit)
+            )
+        with self._noting_errors():
+            if audit:
                 result = self._result()
                 audit.record("run.finished", status=result.status, exit_code=result.exit_code)
                 self._ledger.note(audit_head=audit.head)
-                session.end(self._result())
-            except SynapseError as error:
-                self._errors.append(error)
+        with self._noting_errors():
+            if self._work.workshop:
+                log.write(self._result(), sync=True)
         return self._result()
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except SynapseError as error:
+            self._errors.append(error)
 
     def _result(self) -> RunResult:
         self.error, result = gravest(self._errors), self._ledger.result
+        if isinstance(self.error, Paused):
+            flags = flags_for(self.error.pending)
+            self.error.hint = f"Go on with: synapse resume {self._session.log.id} {flags}"
         return self._ledger.redact(result.failed(self.error) if self.error else result)

@@ -2,8 +2,7 @@
 
 import os
 import re
-import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,12 +15,14 @@ from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.rules import READERS
 from synapse.runtime.terms import Terms
-from synapse.store.files import make_private_folder
+from synapse.store.files import make_private_folder, remove_tree
 from synapse.store.outputs import Outputs
+from synapse.workspace.copy import Copy
 from synapse.workspace.files import real
 from synapse.workspace.git import Git, Repository
 from synapse.workspace.git_programs import trusted_by_git
 from synapse.workspace.location import find_git, installation
+from synapse.workspace.scan import Exempt
 from synapse.workspace.survey import Survey
 
 _GIT_PARTS = (
@@ -42,10 +43,17 @@ class Site:
     survey: Survey
     gate: Gate
     outputs: Outputs
+    copy: Copy | None = None
+    original: "Site | None" = None
+    """In a dry run, every path above lies in `copy`, and this is the site that was copied."""
 
     @property
     def boundary(self) -> Boundary:
         return self.policy.boundary
+
+    @property
+    def exempt(self) -> Exempt:
+        return Exempt(self.boundary.hidden, self.host.streams)
 
     @property
     def git(self) -> Git:
@@ -60,17 +68,27 @@ async def open_site(
     audit: Callable[..., None],
     stack: AsyncExitStack,
 ) -> Site:
-    program, gits = find_git(host, terms.roots), {}
     outputs = Outputs(folder / "output", redact)
+    remove_tree(folder / "private")  # A killed run's.
     make_private_folder(outputs.folder)
     stack.callback(_tidy, folder)
-    for number, root in enumerate(terms.roots):
-        gits[root] = await Git(program, host, root, folder / "private" / f"git-{number}").prepare()
+    gits = await open_gits(
+        find_git(host, terms.roots), host, terms.roots, folder / "private" / "git"
+    )
     trusted = [p for git in gits.values() if terms.is_sandboxed for p in await trusted_by_git(git)]
     boundary = replace(_boundary(host, terms, gits, trusted), readable=(outputs.folder,))
     policy = Policy(terms.mode, boundary, terms.rules, terms.hosts, host.home)
     gate = Gate(host, terms.hosts, audit)
     return Site(host, terms, folder, policy, gits, Survey(boundary), gate, outputs)
+
+
+async def open_gits(
+    program: Path, host: Host, roots: Sequence[Path], folder: Path
+) -> dict[Path, Git]:
+    return {
+        root: await Git(program, host, root, folder / str(number)).prepare()
+        for number, root in enumerate(roots)
+    }
 
 
 def _boundary(host: Host, terms: Terms, gits: Mapping[Path, Git], trusted: list[Path]) -> Boundary:
@@ -123,7 +141,7 @@ def _behind_links(glob: str, root: Path) -> str:
 
 def _tidy(folder: Path) -> None:
     """Leave only saved output, which the session log refers to."""
-    shutil.rmtree(folder / "private", ignore_errors=True)
+    remove_tree(folder / "private")
     with suppress(OSError):
         (folder / "output").rmdir()
         folder.rmdir()

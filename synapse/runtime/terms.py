@@ -17,6 +17,8 @@ from synapse.workspace.files import links_out_of, real
 from synapse.workspace.location import find_root
 
 MAX_TURNS = 100
+CHECK_ROUNDS = 3
+CHECK_SECONDS = 1800
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,25 @@ class Terms:
     rules: Rules
     protect: tuple[str, ...]
     checks: tuple[str, ...]
+    has_own_checks: bool
+    """Whether the user asked for any, and not only a repository or a recording."""
+    check_rounds: int
+    check_timeout: float
     caps: Caps
     hosts: tuple[HostRule, ...]
     variables: tuple[str, ...]
     backend: str
+    dry_run: bool
 
     @property
     def is_sandboxed(self) -> bool:
         """Whether anything runs unapproved, and so in a sandbox."""
-        return self.mode is Mode.AUTO or (self.mode is Mode.ASK and bool(self.checks))
+        return self.is_confined or (self.mode is Mode.ASK and bool(self.checks))
+
+    @property
+    def is_confined(self) -> bool:
+        """Whether the model's commands run in a sandbox."""
+        return self.mode is Mode.AUTO or self.dry_run
 
     @property
     def root(self) -> Path:
@@ -64,7 +76,10 @@ def settle(host: Host, options: RunOptions) -> Terms:
         protect=tuple(
             dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
         ),
-        checks=tuple(dict.fromkeys((*options.checks, *own.checks))),
+        checks=tuple(dict.fromkeys((*options.checks, *options.recorded_checks, *own.checks))),
+        has_own_checks=bool(options.checks),
+        check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
+        check_timeout=options.check_timeout or CHECK_SECONDS,
         caps=Caps(
             options.max_turns or min(MAX_TURNS, own.limits.max_turns or MAX_TURNS),
             options.max_tokens or own.limits.max_tokens,
@@ -74,6 +89,7 @@ def settle(host: Host, options: RunOptions) -> Terms:
         hosts=tuple(dict.fromkeys(map(HostRule.parse, (*options.hosts, *user.network.allow)))),
         variables=tuple(map(_variable, options.variables)),
         backend=options.backend or _backend(host),
+        dry_run=options.dry_run,
     )
 
 

@@ -2,9 +2,9 @@
 
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Reply
-from synapse.core.modes import Mode
 from synapse.policy import paths
 from synapse.runtime.backends import Backends
+from synapse.runtime.sessions import Session
 from synapse.runtime.site import Site
 from synapse.sandbox.shell import Shell
 from synapse.verify.protection import Protection
@@ -13,20 +13,25 @@ from synapse.workspace.files import real
 
 
 class Workshop:
-    def __init__(self, site: Site, backends: Backends) -> None:
+    def __init__(self, site: Site, backends: Backends, session: Session | None = None) -> None:
+        """Without a session, nothing that it notes outlasts the site."""
+        session = session or Session.passing(site.host, site.folder)
         self.site = site
         self.shell = Shell(backends.commands, site.outputs)
-        self.tracker = ChangeTracker(site.gits, site.boundary)
-        self.protection = Protection(site.survey, on_host=site.terms.mode is not Mode.AUTO)
+        self.has_shell = backends.commands is not None
+        name = f"run-{len(session.past.records)}"
+        self.tracker = ChangeTracker(site.gits.values(), site.exempt, session.vault, name)
+        self.protection = Protection(site.survey, session.log, on_host=not site.terms.is_confined)
         self._backends = backends
 
     async def warn_of_idle_globs(self, emit: Emit) -> None:
         """A mistyped glob would leave the tests open, and the user none the wiser."""
-        for glob in self.site.terms.protect:
-            found, roots = (await self.site.survey.first()).protected, self.site.boundary.roots
+        site = self.site.original or self.site
+        for glob in site.terms.protect:
+            found, roots = (await site.survey.first()).protected, site.boundary.roots
             is_linked = real(roots[0] / glob) != roots[0] / glob
             # What lies inside another protected folder is not listed, but is no mistake.
-            is_covered = self.site.boundary.protects(roots[0] / glob)
+            is_covered = site.boundary.protects(roots[0] / glob)
             is_covered &= any((roots[0] / glob).is_relative_to(path) for path in found)
             if not (
                 is_covered
@@ -48,7 +53,8 @@ class Workshop:
         await self._note_the_start()
 
     async def _note_the_start(self) -> None:
-        await self.tracker.begin()
+        if self.site.boundary.writable:
+            await self.tracker.begin()
         await self.protection.begin()
 
     async def is_untouched(self, reply: Reply) -> None:

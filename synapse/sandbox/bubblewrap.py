@@ -137,18 +137,18 @@ def _in_order(mounts: list[Mount]) -> Iterator[Mount]:
 
 
 def _mount_options(mount: Mount, files: "_MemoryFiles") -> list[str]:
-    path = str(mount.path)
+    path, source = str(mount.path), str(mount.source or mount.path)
     # Left to itself, bwrap may make parents that only their creator can enter.
     parent = ["--dir", str(mount.path.parent)]
     match mount.kind:
         case "read":
-            return [*parent, "--ro-bind", path, path]
+            return [*parent, "--ro-bind", source, path]
         case "write":
-            return [*parent, "--bind", path, path]
+            return [*parent, "--bind", source, path]
         case "scratch" | "hidden":
             return [*parent, "--perms", "1777", "--tmpfs", path]
         case "pin":
-            return ["--ro-bind", path, path]
+            return ["--ro-bind", source, path]
         case "mask":
             return ["--ro-bind", str(MASK), path]
         case "link":

@@ -11,10 +11,17 @@ from typing import TYPE_CHECKING
 from synapse.config.host import Host
 from synapse.policy.boundary import Boundary
 from synapse.sandbox import environment, git_config
-from synapse.sandbox.mounts import Mount, private_mounts, toolchain_masks, workspace_mounts
+from synapse.sandbox.mounts import (
+    Mount,
+    from_copy,
+    private_mounts,
+    toolchain_masks,
+    workspace_mounts,
+)
 from synapse.sandbox.supervised import INTERPRETER
 from synapse.sandbox.toolchains import program_folders, toolchain_folders
 from synapse.sandbox.tripwire import Tripwire
+from synapse.workspace.copy import Copy
 from synapse.workspace.files import real
 from synapse.workspace.git import Git
 from synapse.workspace.survey import Findings, Survey
@@ -36,8 +43,14 @@ class Confinement:
         passed: Mapping[str, str],
         *,
         shared: bool,
+        copy: tuple[Copy, Survey] | None = None,
     ) -> None:
-        """`shared` says that approved commands change the tree too, from outside any sandbox."""
+        """`shared` says that approved commands change the tree too, from outside any sandbox.
+
+        With `copy`, and its own survey, commands see that in the workspace's place.
+        """
+        self._copy = copy[0] if copy else None
+        self._written = copy[1] if copy else survey
         self.host = host
         self.boundary = boundary = survey.boundary
         self.proxy = proxy
@@ -77,7 +90,8 @@ class Confinement:
         first = await self._survey.first()
         found = await self._survey.now() if self.shared else first
         if self.shared or self._tripwire is None:
-            self._tripwire = Tripwire(self.boundary, found.repositories)
+            written = await self._written.first() if self._copy else found
+            self._tripwire = Tripwire(self._written.boundary, written.repositories)
         if self.shared or not self._mounts or self.is_stale():
             workspace = await self._workspace(found, first.secrets)
             self._inodes = {mount.path: _inode(mount.path) for mount in workspace}
@@ -85,7 +99,7 @@ class Confinement:
                 *private_mounts(self.home, self.toolchains),
                 *self._certificates,
                 *await asyncio.to_thread(toolchain_masks, program_folders(self.toolchains)),
-                *workspace,
+                *(from_copy(workspace, self._copy) if self._copy else workspace),
             ]
         return self._mounts
 
@@ -97,7 +111,8 @@ class Confinement:
         """Undo what commands did that mounts cannot prevent, and say what was stopped."""
         refusals = []
         if self._tripwire and self.boundary.writable:
-            refusals = self._tripwire.sweep((await self._survey.now()).repositories if deep else ())
+            repositories = (await self._written.now()).repositories if deep else ()
+            refusals = self._tripwire.sweep(repositories)
         return refusals + (self.proxy.take_refusals() if self.proxy else [])
 
     def share_saved_output(self) -> None:

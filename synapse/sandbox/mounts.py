@@ -4,12 +4,13 @@ import fnmatch
 import os
 import socket
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, is_secret_name
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
+from synapse.workspace.copy import Copy
 from synapse.workspace.survey import walk
 
 # An allowlist, because root can read /etc/shadow and SSH host keys without any capability.
@@ -34,6 +35,8 @@ class Mount:
     path: Path
     content: bytes = b""
     """What a `file` holds, or where a `link` points."""
+    source: Path | None = None
+    """What is shown at `path`, if that is not `path` itself."""
 
 
 def system_mounts() -> list[Mount]:
@@ -91,6 +94,15 @@ def workspace_mounts(
         *(Mount("read", path) for path in (*locked, *boundary.readable)),
         *(Mount("hidden", path) for path in hidden),
         *(Mount("mask", path) for path in secrets),
+    ]
+
+
+def from_copy(mounts: list[Mount], copy: Copy) -> list[Mount]:
+    """The same view, with all that can be written taken from the copy."""
+    locked = {mount.path for mount in mounts if mount.kind == "read"}
+    return [
+        *(replace(m, source=copy.of(m.path)) if m.kind in ("write", "pin") else m for m in mounts),
+        *(Mount("read", path) for path in copy.lent if path not in locked),
     ]
 
 

@@ -63,17 +63,21 @@ class Shell:
         self, command: str, timeout: float | None, echo: Sink | None = None, *, last: bool = False
     ) -> Finished:
         """`echo` takes the output instead, as it comes, with secrets redacted."""
-        assert self._backend, "policy lets no command through in a run without a backend"
+        if self._backend is None:
+            raise ToolError("This run has no shell. Work without it, or call give_up.")
         undone = await self.close() if self._runner and self._backend.is_stale() else []
         self._runner = self._runner or await self._backend.start()
-        capture = Capture(self._outputs, "output", echo=echo)
+        capture = Capture(self._outputs, "output", echo=echo, journal=True)
         try:
             code = await self._runner.execute(command, capture.write, timeout, last=last)
         except ConnectionError:
+            capture.close()
             await self.close()
             raise ToolError("The shell died. The next command starts a new one.") from None
-        finally:
-            output = without_colour(capture.close())
+        except BaseException:
+            capture.abandon()
+            raise
+        output = without_colour(capture.close())
         refusals = undone + await self._backend.sweep(deep=False)
         return Finished(TIMED_OUT if code is None else code, output, code is None, refusals)
 

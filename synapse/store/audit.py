@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,14 @@ from synapse.core.clock import timestamp
 from synapse.core.errors import SynapseError
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
-from synapse.store.files import append, locked, make_private_folder, open_log, opened_folder
+from synapse.store.files import (
+    append,
+    lines_backwards,
+    locked,
+    make_private_folder,
+    open_log,
+    opened_folder,
+)
 
 AUDIT_VERSION = 1
 GENESIS = "0" * 64
@@ -102,19 +108,9 @@ def _number(rotated: Path) -> int:
 
 
 def _last_hash(descriptor: int) -> str | None:
-    for line in _lines_backwards(descriptor, os.fstat(descriptor).st_size):
+    for line in lines_backwards(descriptor):
         try:
             return str(json.loads(line)["hash"])
         except (ValueError, KeyError, TypeError):
             continue
     return None
-
-
-def _lines_backwards(descriptor: int, end: int) -> Iterator[bytes]:
-    partial = b""
-    while end > 0:
-        start = max(0, end - max(4096, len(partial)))
-        partial, *whole = (os.pread(descriptor, end - start, start) + partial).split(b"\n")
-        yield from reversed(whole)
-        end = start
-    yield partial

@@ -2,10 +2,15 @@
 
 import fcntl
 import os
+import re
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+TEMPORARY = re.compile(r"\.synapse-[0-9a-f]{12}\.tmp")
+"""The name of a file that is being written. Only a kill leaves one behind."""
 
 
 def make_private_folder(path: Path) -> None:
@@ -30,6 +35,17 @@ def append(descriptor: int, data: bytes) -> None:
         with suppress(OSError):
             os.ftruncate(descriptor, size)
         raise
+
+
+def lines_backwards(descriptor: int) -> Iterator[bytes]:
+    """A file's lines, starting with whatever follows the last newline."""
+    partial, end = b"", os.fstat(descriptor).st_size
+    while end > 0:
+        start = max(0, end - max(4096, len(partial)))
+        partial, *whole = (os.pread(descriptor, end - start, start) + partial).split(b"\n")
+        yield from reversed(whole)
+        end = start
+    yield partial
 
 
 @contextmanager
@@ -57,13 +73,20 @@ def give_to_owner(descriptor: int, like: os.stat_result) -> None:
         os.fchown(descriptor, like.st_uid, like.st_gid)
 
 
-def replace_file(folder: int, name: str, data: bytes, *, mode: int = 0o666) -> None:
+def temporary_name() -> str:
+    return f".synapse-{os.urandom(6).hex()}.tmp"
+
+
+def replace_file(
+    folder: int, name: str, data: bytes, *, mode: int = 0o666, exact: bool = False
+) -> None:
     """Atomically set the contents of `name`, keeping its mode and owner.
 
-    A link at `name` is replaced, never followed. `mode` is for a new file, less the umask.
+    A link at `name` is replaced, never followed. `mode` is for a new file, less the umask;
+    if it is `exact`, any file gets just that.
     """
     existing = _regular_file(folder, name)
-    temporary = f".synapse-{os.urandom(6).hex()}.tmp"
+    temporary = temporary_name()
     flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
     descriptor = os.open(temporary, flags, 0o600 if existing else mode, dir_fd=folder)
     try:
@@ -75,6 +98,8 @@ def replace_file(folder: int, name: str, data: bytes, *, mode: int = 0o666) -> N
                 os.fchmod(descriptor, stat.S_IMODE(existing.st_mode))
             elif os.geteuid() == 0:
                 give_to_owner(descriptor, os.fstat(folder))
+            if exact:
+                os.fchmod(descriptor, mode)
             os.fsync(descriptor)
         os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
@@ -89,3 +114,14 @@ def _regular_file(folder: int, name: str) -> os.stat_result | None:
     except FileNotFoundError:
         return None
     return status if stat.S_ISREG(status.st_mode) else None
+
+
+def remove_tree(path: Path) -> None:
+    """Remove a folder of ours, even if a command has locked parts of it."""
+    shutil.rmtree(path, ignore_errors=True)
+    for folder, children, _ in os.walk(path):
+        for child in (Path(folder, name) for name in children):
+            if not child.is_symlink():
+                with suppress(OSError):
+                    child.chmod(0o700)
+    shutil.rmtree(path, ignore_errors=True)

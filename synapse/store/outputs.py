@@ -1,14 +1,14 @@
 """Keeps long text out of the model's window: it gets both ends, and a file holds the whole."""
 
-import itertools
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from synapse.core.redaction import Redactor
-from synapse.core.text import decode
-from synapse.store.files import give_to_owner
+from synapse.core.text import decode, without_colour
+from synapse.store.files import give_to_owner, temporary_name
 
 MAX_SHOWN = 32_000
 """Bytes of one tool result that the model is given."""
@@ -25,7 +25,8 @@ class Outputs:
     def __init__(self, folder: Path, redact: Redactor) -> None:
         self.folder = folder
         self.redact = redact
-        self._numbers = itertools.count(1)
+        self._journal = folder.with_name("running.txt")
+        """What the running command has printed so far, so that a kill loses none of it."""
 
     def bound(self, text: str, name: str, limit: int = MAX_SHOWN) -> str:
         """`text` redacted and, if it is over `limit` bytes, saved and shortened."""
@@ -37,11 +38,30 @@ class Outputs:
             capture.write(data[start : start + 2**20])
         return capture.close()
 
-    def create(self, name: str) -> tuple[Path, BinaryIO]:
-        path = self.folder / f"{name}-{next(self._numbers)}.txt"
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    def salvage(self) -> str:
+        """What a command had printed when it was cut short, in this run or the one before."""
+        try:
+            with self._journal.open("rb") as file:
+                self._journal.unlink()
+                capture = Capture(self, "output")
+                while chunk := file.read(2**20):
+                    capture.write(chunk)
+        except OSError:
+            return ""
+        return without_colour(capture.close())
+
+    def create(self, *, journal: bool) -> tuple[Path, BinaryIO]:
+        path = self._journal if journal else self.folder.with_name(temporary_name())
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         give_to_owner(descriptor, self.folder.stat())
         return path, open(descriptor, "wb")
+
+    def publish(self, path: Path, name: str) -> Path:
+        """Move a finished file to where the agent can read it."""
+        number = len(os.listdir(self.folder)) + 1
+        while (target := self.folder / f"{name}-{number}.txt").exists():
+            number += 1
+        return path.rename(target)
 
 
 class Capture:
@@ -53,7 +73,11 @@ class Capture:
         name: str,
         limit: int = _HEAD + _TAIL,
         echo: Callable[[bytes], None] | None = None,
+        *,
+        journal: bool = False,
     ) -> None:
+        """With `journal`, `Outputs.salvage` gets what was written if this is never closed."""
+        self._journal = journal
         self._echo = echo
         self._outputs = outputs
         self._name = name
@@ -75,25 +99,31 @@ class Capture:
         """The text to show: all of it, or its ends around a note that says where the rest is."""
         self._keep(self._pending)
         if self._saved is None:
-            return decode(self._tail)
+            return ""
         path, file = self._saved
         file.close()
+        if self._size <= self._limit:
+            path.unlink()
+            return decode(self._head)
+        path = self._outputs.publish(path, self._name)
         extent = "all of it is" if self._size <= MAX_SAVED else f"the first {MAX_SAVED:,} are"
         note = f"[… {self._size:,} bytes in all; {extent} in {path}. Use grep or read_file on it …]"
-        return f"{decode(self._head)}\n{note}\n{decode(self._tail)}"
+        head = self._head[: min(_HEAD, self._limit // 3)]
+        return f"{decode(head)}\n{note}\n{decode(self._tail[len(head) - self._limit :])}"
+
+    def abandon(self) -> None:
+        with suppress(OSError):
+            self._keep(self._pending)
+            if self._saved:
+                self._saved[1].close()
 
     def _keep(self, data: bytes) -> None:
         if self._echo:
             self._echo(data)
-            return
-        if self._saved is None:
-            if self._size + len(data) <= self._limit:
-                self._tail += data
-                self._size += len(data)
-                return
-            data, self._tail, self._size = self._tail + data, b"", 0
-            self._head = data[: min(_HEAD, self._limit // 3)]
-            self._saved = self._outputs.create(self._name)
-        self._saved[1].write(data[: max(0, MAX_SAVED - self._size)])
-        self._size += len(data)
-        self._tail = (self._tail + data)[-min(_TAIL, self._limit - len(self._head)) :]
+        elif data:
+            self._saved = self._saved or self._outputs.create(journal=self._journal)
+            self._saved[1].write(data[: max(0, MAX_SAVED - self._size)])
+            self._saved[1].flush()
+            self._head += data[: self._limit - len(self._head)]
+            self._tail = (self._tail + data)[-_TAIL:]
+            self._size += len(data)

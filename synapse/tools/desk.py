@@ -10,6 +10,7 @@ from typing import BinaryIO
 from synapse.core.errors import ToolError
 from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Policy
+from synapse.workspace.copy import Copy
 from synapse.workspace.files import open_file, real, write_file
 
 MAX_EDITED = 32 * 2**20
@@ -26,7 +27,8 @@ class Target:
 
 
 class Desk:
-    def __init__(self, cwd: Path, policy: Policy, redact: Redactor) -> None:
+    def __init__(self, cwd: Path, policy: Policy, redact: Redactor, copy: Copy | None) -> None:
+        self._copy = copy
         self.cwd = cwd
         self.policy = policy
         self.boundary = policy.boundary
@@ -36,22 +38,31 @@ class Desk:
     def locate(self, name: str) -> Target:
         if name == "~" or name.startswith("~/"):
             raise ToolError("`~` is not expanded. Give a path inside the workspace.")
-        given = self.cwd / name
-        path = real(given)
+        given = self._at_hand(self.cwd / name)
+        path = self._resolve(given)
         spellings = (real(given.parent) / given.name, Path(os.path.normpath(given)))
         others = [
             other
             for other in spellings
             if other != path
-            and real(other) == path
+            and self._resolve(other) == path
             and any(map(other.is_relative_to, self.boundary.roots))
         ]
         return Target(name, path, tuple(dict.fromkeys((path, *others))))
 
     def entry(self, name: str) -> Path:
         """The path of `name` itself, even if that is a link."""
-        given = self.cwd / name
+        given = self._at_hand(self.cwd / name)
         return real(given.parent) / given.name if given.is_symlink() else real(given)
+
+    def _at_hand(self, path: Path) -> Path:
+        """In a dry run the model names the original workspace, and gets the copy."""
+        is_saved_output = any(map(path.is_relative_to, self.boundary.readable))
+        return self._copy.of(path) if self._copy and not is_saved_output else path
+
+    def _resolve(self, path: Path) -> Path:
+        path = real(path)
+        return real(self._at_hand(path)) if self._copy else path
 
     def label(self, path: Path) -> str:
         """How to name `path` to the model, so that it can pass the name back."""

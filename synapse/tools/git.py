@@ -13,7 +13,6 @@ from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
-from synapse.core.modes import Mode
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk
 from synapse.workspace.changes import ChangeTracker
@@ -134,7 +133,7 @@ class RunGit(Tool[GitArguments]):
         with tempfile.TemporaryDirectory(dir=self.git.private_dir) as name:
             git = await self.git.at(root, Path(name, "git")).prepare()
             # A background job can make or redirect a `.git` at any moment, to point anywhere.
-            if self.desk.policy.mode is Mode.AUTO and git.repository:
+            if self.desk.policy.is_confined and git.repository:
                 is_mounted = root / ".git" in (await self.survey.first()).repositories
                 at_start = self.git.repository and self.git.repository.git_dir
                 if git.repository.git_dir != at_start and (

@@ -63,8 +63,7 @@ class Glob(Tool[GlobArguments]):
             raise self.desk.missing(target)
         if not target.path.is_dir():
             raise ToolError(f"{target.name} is a file, and `path` must be a directory.")
-        files = await _git_for(target, self.gits).files(target.path)
-        names = [str(path.relative_to(target.path)) for path in files]
+        names = await _git_for(target, self.gits).files(target.path)
         patterns = _expand(pattern, target.path)
         matches = glob.globfilter(names, patterns, flags=glob.GLOBSTAR | glob.DOTGLOB)
         paths = [target.path / name for name in sorted(matches)]

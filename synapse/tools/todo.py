@@ -1,10 +1,14 @@
 """`todo`: a plan that the model keeps for itself, and that outlasts compaction."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
+from synapse.core.errors import ToolError
+from synapse.core.messages import Message, Reply
 from synapse.policy.decisions import Effects
 
 
@@ -25,6 +29,14 @@ class Todo(Tool[TodoArguments]):
             return Outcome("Saved.")
 
         return Action(arguments.text, Effects(), run)
+
+    def recall(self, messages: Iterable[Message]) -> None:
+        """Take up the list that a resumed conversation had."""
+        for message in messages:
+            for call in message.calls if isinstance(message, Reply) else ():
+                with suppress(ToolError):
+                    if call.name == self.name:
+                        self.text = self.parse(call.arguments).text.strip()
 
     def keepsake(self) -> str:
         return self.text and f"<todo>\n{self.text}\n</todo>"

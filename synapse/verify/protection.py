@@ -5,59 +5,73 @@ commands on the host.
 """
 
 import asyncio
-import hashlib
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from synapse.core.errors import Unverified
-from synapse.core.text import one_line
-from synapse.workspace.files import open_file
+from synapse.core.text import some
+from synapse.store.records import Protected
+from synapse.store.session import SessionLog
+from synapse.workspace.changes import path_of
+from synapse.workspace.scan import version_of
 from synapse.workspace.survey import Findings, Survey, walk
 
-_MAX_NAMED = 5
 _CACHES = frozenset({"__pycache__", ".pytest_cache"})
 
 
 class Protection:
-    def __init__(self, survey: Survey, *, on_host: bool) -> None:
+    def __init__(self, survey: Survey, log: SessionLog, *, on_host: bool) -> None:
         """On the host, tools write their caches where they like, and nothing is promised."""
         self._survey = survey
+        self._log = log
         self._ignored = _CACHES if on_host else frozenset()
-        self._before: dict[Path, object] | None = None
+        self._before: dict[str, str | None] | None = None
+        self._owed = log.past.latest(Protected) or Protected({})
+        """What an earlier run changed, or may have. Resuming must not make that the norm."""
 
     async def begin(self) -> None:
-        if self._before is None and self._survey.boundary.protected_globs:
-            self._before = await asyncio.to_thread(self._states, await self._survey.first())
+        boundary, owed = self._survey.boundary, self._owed
+        if self._before is None and (boundary.protected_globs or owed.states):
+            states = await asyncio.to_thread(self._states, await self._survey.first())
+            earlier = replace(boundary, protected_globs=owed.globs, linked_protected=set())
+            absent = [name for name in states if earlier.protects(path_of(boundary.root, name))]
+            self._before = states | dict.fromkeys(absent) | owed.states
+            self._log.write(Protected(self._before, boundary.protected_globs))
 
-    async def verify(self) -> None:
-        if (before := self._before) is None:
-            return
-        after = await asyncio.to_thread(self._states, await self._survey.now())
-        if changed := sorted(p for p in {*before, *after} if before.get(p) != after.get(p)):
-            root = f"{self._survey.boundary.root}/"
-            names = [one_line(str(path).removeprefix(root)) for path in changed[:_MAX_NAMED]]
-            names += [f"and {len(changed) - _MAX_NAMED:,} more"] if changed[_MAX_NAMED:] else []
+    async def verify(self, *, last: bool = False) -> None:
+        """The `last` logs what is still owed, so that the user may change the rest meanwhile."""
+        changed = await self._changed()
+        if last and self._before is not None:
+            self._log.write(Protected(changed))
+        if changed:
             raise Unverified(
                 "protected_changed",
-                f"The run changed protected paths: {', '.join(names)}.",
+                f"The run changed protected paths: {some(sorted(changed))}.",
                 hint="Review or undo those changes. No check counts while they stand.",
             )
 
-    def _states(self, found: Findings) -> dict[Path, object]:
+    async def _changed(self) -> dict[str, str | None]:
+        """With the state that each should have."""
+        if self._owed.states or self._owed.globs:
+            await self.begin()
+        if (before := self._before) is None:
+            return {}
+        after = await asyncio.to_thread(self._states, await self._survey.now())
+        return {n: before.get(n) for n in {*before, *after} if before.get(n) != after.get(n)}
+
+    def _states(self, found: Findings) -> dict[str, str | None]:
+        boundary = self._survey.boundary
         folders = [path for path in found.protected if not path.is_symlink()]
-        below = (Path(entry.path) for entry in walk(folders, closed=self._survey.boundary.hidden))
-        paths = {*found.protected, *below}
-        return {path: _state(path) for path in paths if self._ignored.isdisjoint(path.parts)}
+        below = (Path(entry.path) for entry in walk(folders, closed=boundary.hidden))
+        owed = (path_of(boundary.root, name) for name in self._owed.states)
+        return {
+            os.path.relpath(path, boundary.root): _state(path)
+            for path in {*found.protected, *below, *owed}
+            if self._ignored.isdisjoint(path.parts)
+        }
 
 
-def _state(path: Path) -> object:
-    try:
-        mode = path.lstat().st_mode
-        if path.is_symlink():
-            return os.readlink(path)
-        if not path.is_file():
-            return mode
-        with open_file(path) as file:
-            return mode, hashlib.file_digest(file, "sha256").digest()
-    except OSError as error:
-        return error.strerror
+def _state(path: Path) -> str | None:
+    version = version_of(path, "sha256")
+    return version and f"{version.mode:o} {version.blob}"

@@ -1,136 +1,110 @@
 """Which files a run added, modified or deleted, by whatever means. Ignored files are left out."""
 
 import asyncio
-import hashlib
 import os
-import stat
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from synapse.core.result import Change, Kind
-from synapse.policy.boundary import Boundary
-from synapse.workspace.files import open_file
-from synapse.workspace.git import Git, GitError
+from synapse.core.result import Kind
+from synapse.store.checkpoints import Edit, Edits, Vault, compose
+from synapse.store.files import TEMPORARY
+from synapse.workspace.baseline import Baseline
+from synapse.workspace.files import parent_of
+from synapse.workspace.git import Git
+from synapse.workspace.scan import Exempt
 
-_IGNORE_FILE = ".gitignore"
-_MAX_HASHED = 4 * 2**20
-"""A larger untracked file counts as modified once it is written to, even with the same bytes."""
+BASELINE = "baseline"
+"""The checkpoint of a run that is under way, or was killed. Its time is the run's pulse."""
 
-
-@dataclass(frozen=True)
-class _State:
-    mode: int
-    size: int
-    stamp: tuple[int, int]
-    blob: str | None = None
+_PULSE_SECONDS = 0.1
+_SLACK_NS = 400_000_000
 
 
 class ChangeTracker:
-    def __init__(self, gits: Mapping[Path, Git], boundary: Boundary) -> None:
-        self._root = boundary.root
-        self._trees = [_Tree(git, boundary) for git in gits.values()]
+    def __init__(self, gits: Iterable[Git], exempt: Exempt, vault: Vault, name: str) -> None:
+        """The first of `gits` is the workspace's root. `name` is for this run's checkpoint."""
+        self.name = name
+        self.vault = vault
+        self.earlier: Edits = {}
+        """What runs before this one did for the same prompt."""
+        self._gits = list(gits)
+        self._exempt = exempt
+        self._baselines: list[Baseline] = []
+        self._pulse: asyncio.TimerHandle | None = None
+        self.root = self._gits[0].root
+
+    @property
+    def has_begun(self) -> bool:
+        return bool(self._baselines)
 
     async def begin(self) -> None:
         """Note the workspace as it is, unless that is done. A run that only reads never pays."""
-        for tree in self._trees:
-            await tree.begin()
+        if not self._baselines:
+            baselines = [await Baseline.take(git, self._exempt, self.vault) for git in self._gits]
+            trees = [baseline.to_json() for baseline in baselines]
+            self.vault.save(BASELINE, {"name": self.name, "trees": trees})
+            self._baselines = baselines
+            self._beat()
 
-    async def changed(self) -> dict[Path, Kind]:
-        return {path: kind for tree in self._trees for path, kind in await tree.changed()}
+    def _beat(self) -> None:
+        with suppress(OSError):
+            os.utime(self.vault.file(BASELINE))
+        self._pulse = asyncio.get_running_loop().call_later(_PULSE_SECONDS, self._beat)
 
-    async def changes(self) -> tuple[Change, ...]:
-        """A path outside the main root is absolute."""
-        found = [Change(self._name(path), kind) for path, kind in (await self.changed()).items()]
-        return tuple(sorted(found, key=lambda change: change.path))
+    def stop(self) -> None:
+        if self._pulse:
+            self._pulse.cancel()
 
-    def _name(self, path: Path) -> str:
-        name = path.relative_to(self._root) if path.is_relative_to(self._root) else path
-        return os.fsencode(name).decode(errors="replace")
-
-
-class _Tree:
-    def __init__(self, git: Git, boundary: Boundary) -> None:
-        self._git = git
-        self._hidden = boundary.hidden
-        self._before: dict[Path, _State] | None = None
-
-    async def begin(self) -> None:
-        if self._before is None:
-            try:
-                blobs = await self._git.clean_blobs()
-            except GitError:  # A damaged index only costs us its hashes.
-                blobs = {}
-            known = dict.fromkeys(await self._files(), None) | {
-                self._git.root / name: blob for name, blob in blobs.items()
-            }
-            self._before = await asyncio.to_thread(self._survey, known)
-
-    async def changed(self) -> list[tuple[Path, Kind]]:
-        if self._before is None:
-            return []
-        found: list[tuple[Path, Kind]] = []
-        for path in {*self._before, *await self._files()}:
-            before, after = self._before.get(path), _state(path)
-            if before and after:
-                found += [(path, "modified")] if self._differs(path, before, after) else []
-            elif before or after:
-                found.append((path, "deleted" if before else "added"))
+    async def edits(self, *, keep: bool = False) -> Edits:
+        """This run's alone. With `keep`, their contents go into the vault."""
+        found: dict[str, Edit] = {}
+        for baseline in self._baselines:
+            edits, _ = await baseline.edits(self.vault if keep else None)
+            found |= _from_root(edits, baseline.git.root, self.root)
         return found
 
-    async def _files(self) -> list[Path]:
-        """An ignore file can hide itself with what it hides. Only in a cache is that no news."""
-        files = await self._git.files(self._git.root, f"--exclude=!{_IGNORE_FILE}")
-        folders = {
-            path.parent for path in (*files, *(self._before or ())) if path.name != _IGNORE_FILE
-        }
-        folders |= {parent for folder in folders for parent in folder.parents}
-        caches = await self._git.ignored([path for path in files if path.parent not in folders])
-        return [
-            path
-            for path in files
-            if path not in caches and not any(map(path.is_relative_to, self._hidden))
-        ]
+    async def changed(self) -> dict[Path, Kind]:
+        """For the prompt as a whole."""
+        edits, _ = compose([self.earlier, await self.edits()])
+        return {path_of(self.root, name): e.kind for name, e in edits.items() if e.kind}
 
-    def _survey(self, known: dict[Path, str | None]) -> dict[Path, _State]:
-        states = {}
-        for path, blob in known.items():
-            if state := _state(path):
-                if blob is None and state.size <= _MAX_HASHED:
-                    blob = self._blob(path, state)
-                states[path] = replace(state, blob=blob)
-        return states
 
-    def _differs(self, path: Path, before: _State, after: _State) -> bool:
-        if (before.mode, before.size) != (after.mode, after.size):
-            return True
-        if before.stamp == after.stamp:
-            return False
-        return before.blob is None or before.blob != self._blob(path, after)
+def path_of(root: Path, name: str) -> Path:
+    """A name in an added directory starts with `..`."""
+    return Path(os.path.normpath(root / name))
 
-    def _blob(self, path: Path, state: _State) -> str | None:
-        """The id that git gives these contents."""
-        repository = self._git.repository
-        digest = hashlib.new(repository.object_format if repository else "sha1")
-        digest.update(b"blob %d\0" % state.size)
-        try:
-            if stat.S_ISLNK(state.mode):
-                digest.update(os.fsencode(os.readlink(path)))
+
+async def recover(
+    vault: Vault, exempt: Exempt, git_at: Callable[[Path], Git]
+) -> tuple[str, Edits, Sequence[str]]:
+    """A killed run's name and edits, and the files that changed too late to be among them."""
+    document = vault.load(BASELINE)
+    assert document is not None
+    died_ns = vault.file(BASELINE).stat().st_mtime_ns + _SLACK_NS
+    found: dict[str, Edit] = {}
+    late: list[str] = []
+    for tree in document["trees"]:
+        root = Path(tree["root"])
+        # Against a fresh checkout, every untracked file would look deleted.
+        if not root.is_dir() or root.stat().st_ino != tree["inode"]:
+            continue
+        baseline = Baseline.from_json(tree, await git_at(root).prepare(), exempt)
+        edits, now = await baseline.edits(vault)
+        own = {}
+        for name, edit in edits.items():
+            if TEMPORARY.fullmatch(Path(name).name) and not edit.before:
+                with parent_of(root / name) as folder:
+                    os.unlink(Path(name).name, dir_fd=folder)
+            elif edit.kind and name in now.entries and now.entries[name].changed_ns > died_ns:
+                late.append(name)
             else:
-                with open_file(path) as file:
-                    while chunk := file.read(2**20):
-                        digest.update(chunk)
-        except OSError:
-            return None
-        return digest.hexdigest()
+                own[name] = edit
+        found |= _from_root(own, root, Path(document["trees"][0]["root"]))
+    return document["name"], found, late
 
 
-def _state(path: Path) -> _State | None:
-    try:
-        status = path.lstat()
-    except OSError:
-        return None
-    if stat.S_ISDIR(status.st_mode):
-        return None
-    mode = stat.S_IFMT(status.st_mode) | (status.st_mode & stat.S_IXUSR)
-    return _State(mode, status.st_size, (status.st_ino, status.st_ctime_ns))
+def _from_root(edits: Edits, tree: Path, root: Path) -> Edits:
+    if tree == root:
+        return edits
+    return {os.path.relpath(tree / name, root): edit for name, edit in edits.items()}

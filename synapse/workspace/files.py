@@ -32,7 +32,7 @@ def links_out_of(root: Path, path: Path) -> bool:
 
 def open_file(path: Path) -> BufferedReader:
     """Open a regular file for reading."""
-    with _parent_of(path) as folder:
+    with parent_of(path) as folder:
         # Without O_NONBLOCK, opening a named pipe would wait for a writer.
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         descriptor = os.open(path.name or ".", flags, dir_fd=folder)
@@ -47,12 +47,13 @@ def open_file(path: Path) -> BufferedReader:
 
 def write_file(path: Path, data: bytes) -> None:
     """Replace or create a file atomically, with any missing folders."""
-    with _parent_of(path, create=True) as folder:
+    with parent_of(path, create=True) as folder:
         replace_file(folder, path.name, data)
 
 
 @contextmanager
-def _parent_of(path: Path, *, create: bool = False) -> Iterator[int]:
+def parent_of(path: Path, *, create: bool = False) -> Iterator[int]:
+    """The folder that holds `path`, as a descriptor."""
     folder = os.open("/", _FOLDER)
     try:
         for name in path.parts[1:-1]:

@@ -7,11 +7,13 @@ borrows only the repository's index, objects and ignore rules.
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+import re
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from synapse.config.host import Host
 from synapse.store.files import make_private_folder
@@ -40,7 +42,7 @@ class Git:
     def __init__(self, program: Path, host: Host, root: Path, private_dir: Path) -> None:
         self.root = root
         self.repository: Repository | None = None
-        self._program = program
+        self.program = program
         self._host = host
         self.private_dir = private_dir
         self._env = {
@@ -52,8 +54,12 @@ class Git:
             "GIT_DIR": str(private_dir),
         }
 
+    @property
+    def algorithm(self) -> str:
+        return self.repository.object_format if self.repository else "sha1"
+
     def at(self, root: Path, private_dir: Path) -> "Git":
-        return Git(self._program, self._host, root, private_dir)
+        return Git(self.program, self._host, root, private_dir)
 
     async def prepare(self) -> "Git":
         """Find the repository, if there is one, and lay out the private git directory."""
@@ -73,22 +79,46 @@ class Git:
                 (private / part.name).symlink_to(part)
         return self
 
+    async def has_moved(self) -> bool:
+        """Whether HEAD is at another commit than when this was prepared."""
+        now = await self._find_repository()
+        return (now and now.commit) != (self.repository and self.repository.commit)
+
     async def status(self, *settings: str, each_file: bool = False) -> list[str]:
         """The lines of a short `git status`. Submodules are left out: git would enter them."""
         flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
         untracked = "--untracked-files=" + ("all" if each_file else "normal")
         return await self.records(*settings, "status", *flags, untracked, env=self.borrowed())
 
-    async def clean_blobs(self) -> dict[str, str | None]:
-        """Each tracked path, with its blob's id if the file has not been changed since."""
+    async def tracked(self) -> dict[str, tuple[str, int] | None]:
+        """Each tracked path. If git's blob should be the file's very bytes, its id and size."""
         if self.repository is None:
             return {}
-        staged, changed = await asyncio.gather(
-            self.records("ls-files", "-z", "--stage", env=self.borrowed()),
-            self.records("ls-files", "-z", "--modified", env=self.borrowed()),
+        env = self.borrowed()
+        listed, filtered = await asyncio.gather(
+            self.records("ls-files", "-z", "-v", "--stage", "--cached", "--modified", env=env),
+            self.records("ls-files", "-z", "--", ":(exclude,attr:!filter)", env=env),
         )
-        entries = (record.split("\t", 1) for record in staged)
-        return {path: info.split()[1] for info, path in entries} | dict.fromkeys(changed)
+        rows = [(*info.split(), name) for info, name in (row.split("\t", 1) for row in listed)]
+        # Any other tag means changed, unmerged, or that git was told not to look.
+        doubted = {name for tag, *_, name in rows if tag != "H"}.union(filtered)
+        ids = "".join(f"{blob}\n" for _, _, blob, _, name in rows if name not in doubted)
+        form = "--batch-check=%(objectname) %(objectsize)"
+        answer = "".join(await self.records("cat-file", "--buffer", form, env=env, given=ids))
+        sizes = {blob: int(size) for blob, size in re.findall(r"(\w+) (\d+)\n", answer)}
+        return {
+            name: (blob, sizes[blob]) if blob in sizes and name not in doubted else None
+            for _, _, blob, _, name in rows
+        }
+
+    async def copy_blobs(self, ids: Sequence[str], take: Callable[[bytes], object]) -> None:
+        """Pass on the contents of those that the repository still has."""
+        command = ("cat-file", "--batch=%(objectsize)")
+        async with self.stream(*command, env=self.borrowed(), given="\n".join(ids)) as output:
+            while line := (await output.readline()).strip():
+                if line.isdigit():
+                    take(await output.readexactly(int(line)))
+                    await output.readexactly(1)
 
     async def submodules(self) -> list[Path]:
         if self.repository is None:
@@ -110,29 +140,32 @@ class Git:
             return []
         return [name for name in names if real(top / name) == top / name and (top / name).is_file()]
 
-    async def ignored(self, paths: Sequence[Path]) -> set[Path]:
-        names = [f"./{path.relative_to(self.root)}" for path in paths]
-        found = [await self.records("check-ignore", "--no-index", name) for name in names]
-        return {path for path, match in zip(paths, found, strict=True) if match}
+    async def ignored(self, names: Sequence[str]) -> set[str]:
+        """Those of these paths, given from the root, that an ignore rule names."""
+        given = "".join(f"./{name}\0" for name in names)
+        command = ("check-ignore", "--no-index", "-z", "--stdin")
+        return {name[2:] for name in await self.records(*command, given=given)} if names else set()
 
-    async def files(self, folder: Path, *more_rules: str) -> list[Path]:
-        """The files under `folder` that are not ignored, or all if the folder itself is."""
+    async def files(self, folder: Path, *more_rules: str) -> list[str]:
+        """The files under `folder` that are not ignored, or all if it is. Named from `folder`."""
         top, rules = await self.search_scope(folder)
-        scope = f":(literal){folder.relative_to(top)}"
-        found = (
-            [top / name for name in await self.tracked_but_ignored(top, [scope])] if rules else []
-        )
+        inner = "" if folder == top else f"{folder.relative_to(top)}/"
+        scope = f":(literal){inner or '.'}"
+        found = await self.tracked_but_ignored(top, [scope]) if rules else []
         rules += more_rules
         for name in await self.records("ls-files", "-z", "--others", *rules, "--", scope, top=top):
             if not name.endswith("/"):
-                found.append(top / name)
-            else:  # A nested repository, which git lists but does not enter.
-                found += await self._nested_files(top / name)
-        return found
+                found.append(name)
+            elif real(top / name) == top / name:  # A nested repository, which git does not enter.
+                found += [name + nested for nested in await self.files(top / name)]
+        return [name.removeprefix(inner) for name in found]
 
     async def search_scope(self, path: Path) -> tuple[Path, tuple[str, ...]]:
         """The work tree to search `path` from, and the ignore flags to search it with."""
-        if path != self.root and (not path.is_relative_to(self.root) or await self.ignored([path])):
+        if path != self.root and (
+            not path.is_relative_to(self.root)
+            or await self.ignored([str(path.relative_to(self.root))])
+        ):
             return (path if path.is_dir() else path.parent), ()
         nested = (p for p in (path, *path.parents) if p == self.root or os.path.exists(p / ".git"))
         return next(nested), ("--exclude-standard",)
@@ -165,20 +198,24 @@ class Git:
         *arguments: str,
         top: Path | None = None,
         env: Mapping[str, str | None] | None = None,
-        stdin: BinaryIO | None = None,
+        given: str = "",
     ) -> AsyncIterator[asyncio.StreamReader]:
         """A command's output. Leaving the block before its end stops the command."""
         top = top or self.root
         variables = {**self._env, "GIT_WORK_TREE": str(top), **(env or {})}
-        process = await spawn(
-            self._program,
-            *arguments,
-            cwd=top,
-            env={name: value for name, value in variables.items() if value is not None},
-            stdin=stdin or asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-        )
+        with tempfile.TemporaryFile(dir=self.private_dir) if given else nullcontext() as stdin:
+            if stdin:
+                stdin.write(os.fsencode(given))
+                stdin.seek(0)
+            process = await spawn(
+                self.program,
+                *arguments,
+                cwd=top,
+                env={name: value for name, value in variables.items() if value is not None},
+                stdin=stdin or asyncio.subprocess.DEVNULL,
+                stdout=asyncio.subprocess.PIPE,
+                stderr=asyncio.subprocess.PIPE,
+            )
         assert process.stdout is not None
         assert process.stderr is not None
         complaint = asyncio.create_task(process.stderr.read())
@@ -191,9 +228,6 @@ class Git:
             await asyncio.gather(process.wait(), complaint)
         if (process.returncode or 0) > 1:  # 1 means that nothing matched.
             raise GitError(complaint.result().decode(errors="replace").strip())
-
-    async def _nested_files(self, folder: Path) -> list[Path]:
-        return await self.files(folder) if real(folder) == folder else []
 
     async def _find_repository(self) -> Repository | None:
         if not os.path.exists(self.root / ".git"):

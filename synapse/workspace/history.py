@@ -138,15 +138,13 @@ class History:
         make_private_folder(self._folder / "tree")
         people = ("GIT_AUTHOR_", "GIT_COMMITTER_")
         identity = {name: v for name, v in self._user_env.items() if name.startswith(people) and v}
-        (self._folder / "input").write_bytes(os.fsencode(given))
-        with (self._folder / "input").open("rb") as stdin:
-            records = await self._git.records(
-                *self._flags(),
-                *arguments,
-                top=self._folder / "tree",
-                env={**self._env, **identity, **(env or {})},
-                stdin=stdin,
-            )
+        records = await self._git.records(
+            *self._flags(),
+            *arguments,
+            top=self._folder / "tree",
+            env={**self._env, **identity, **(env or {})},
+            given=given,
+        )
         return "\0".join(records).removesuffix("\n")
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 MAIN = "\nfrom synapse.cli.main import main\nmain()\n"
 
 _WARM = [
-    *(f"synapse.cli.{name}" for name in ("main", "exec", "driver", "provider")),
+    *(f"synapse.cli.{name}" for name in ("main", "exec", "invocation", "provider")),
+    *("synapse.cli.resume", "synapse.cli.replay", "synapse.cli.session", "synapse.transcript"),
     *("synapse.sandbox.docker.backend", "synapse.network.proxy", "anyio._backends._asyncio"),
     *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
 ]

@@ -109,7 +109,7 @@ class Docker:
         }
 
     def _bind(self, mount: Mount) -> Json:
-        source = mount.path
+        source = mount.source or mount.path
         if mount.kind in ("mask", "file"):
             # Docker Desktop shares the home folder with its engine, but maybe not our package.
             make_private_folder(self._folder)

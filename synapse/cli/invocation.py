@@ -1,0 +1,89 @@
+"""From the flags of `exec`, `resume` or `replay` to a run: which session, and where."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from synapse.cli.common import refuse_together
+from synapse.cli.driver import drive
+from synapse.cli.report import Report
+from synapse.cli.task_input import TaskInput
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError
+from synapse.runtime import sessions
+from synapse.runtime.options import RunOptions
+from synapse.runtime.replay import Replay
+from synapse.runtime.run import ReadTask
+from synapse.runtime.sessions import Session
+from synapse.store.records import Began
+from synapse.store.session import read_file
+from synapse.workspace.location import find_root
+
+
+@dataclass(frozen=True)
+class Invocation:
+    options: RunOptions
+    cd: Path | None
+    files: list[Path]
+    no_stdin: bool
+    form: Literal["json", "jsonl"] | None
+    copy: Path | None
+    verbosity: int
+    session_id: str | None
+    ephemeral: bool
+
+    def run(self, words: list[str], resume: str | None, *, use_stdin: bool) -> int:
+        """`resume` is an id, a row of the list, or `last`."""
+        refuse_together({"--no-stdin": self.no_stdin, "-": "-" in words})
+        task = TaskInput(words, self.files, use_stdin=use_stdin and not self.no_stdin)
+        host = self._host()
+        with self._session(host, resume) as session:
+            host = host if self.cd else sessions.returned_to(host, session)
+            return self._drive(host, session, task.read)
+
+    def replay(self, source: str) -> int:
+        """`source` is a file, or else names a session."""
+        host, options = self._host(), self.options
+        if self.files or options.provider or options.model or options.effort:
+            raise InvalidError(
+                "usage", "A replay asks no model, so it takes no model and no input."
+            )
+        is_file = "/" in source or source.endswith((".jsonl", ".json")) or Path(source).is_file()
+        path = Path(source) if is_file else host.session_file(sessions.find(host, source))
+        replay = Replay(read_file(path), find_root(host.cwd))
+        with self._session(host, None) as session:
+            if session.past.records:
+                raise InvalidError(
+                    "usage", f"A replay needs a new session, and {session.log.id} exists."
+                )
+            return replace(self, options=replay.options(options))._drive(
+                host, session, replay.task, replay
+            )
+
+    def _host(self) -> Host:
+        return Host.current().moved_to(self.cd) if self.cd else Host.current()
+
+    def _session(self, host: Host, resume: str | None) -> AbstractContextManager[Session]:
+        is_named, is_resumed = self.session_id is not None, resume is not None
+        refuse_together(
+            {"--ephemeral": self.ephemeral, "--session-id": is_named, "resuming": is_resumed}
+        )
+        if self.ephemeral:
+            return sessions.ephemeral(host)
+        return sessions.opened(
+            host, self.session_id if resume is None else sessions.find(host, resume)
+        )
+
+    def _drive(
+        self, host: Host, session: Session, task: ReadTask, replay: Replay | None = None
+    ) -> int:
+        began, options = session.past.latest(Began), self.options
+        schemas = (options.output_schema, began.safeguards.output_schema if began else None)
+        report = Report(self.form or ("text" if schemas == (None, None) else "value"))
+        if self.copy:
+            report.copy_to(self.copy.absolute(), host, options.add_dirs)
+        result = drive(
+            host, options, session, task, report, verbosity=self.verbosity, replay=replay
+        )
+        return result.exit_code

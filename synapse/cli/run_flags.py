@@ -1,0 +1,152 @@
+"""The flags that `exec`, `resume` and `replay` share."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import BadParameter, Option
+
+from synapse.cli.authority import with_authority
+from synapse.cli.common import (
+    CdFlag,
+    ModelFlag,
+    ProviderFlag,
+    flag_group,
+    positive,
+    refuse_together,
+)
+
+EXIT_CODES = (
+    "Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, 6 paused, "
+    "75 provider unavailable, 130 or 143 interrupted."
+)
+
+
+def _commands(values: list[str] | None) -> list[str] | None:
+    # An unset shell variable would otherwise make a check that always passes.
+    if any(not value.strip() for value in values or []):
+        raise BadParameter("It is empty, and would verify nothing.")
+    return values
+
+
+def _tools(names: list[str] | None) -> list[str] | None:
+    if set(names or ()) - {"todo"}:
+        raise BadParameter("The only tool that is offered on request is todo.")
+    return names
+
+
+@with_authority
+def _invocation(
+    files: Annotated[
+        list[Path] | None,
+        Option("-f", "--file", metavar="PATH", help="Attach text or an image. Repeatable."),
+    ] = None,
+    no_stdin: Annotated[bool, Option("--no-stdin", help="Do not read stdin.")] = False,
+    cd: CdFlag = None,
+    provider: ProviderFlag = None,
+    model: ModelFlag = None,
+    effort: Annotated[
+        Literal["off", "low", "medium", "high", "xhigh", "max"] | None,
+        Option(help="How much the model reasons."),
+    ] = None,
+    granted: Any = None,
+    pause: Annotated[
+        bool, Option("--pause-for-approval", help="Exit 6 at an approval or question, to resume.")
+    ] = False,
+    tools: Annotated[
+        list[str] | None,
+        Option("--tool", metavar="NAME", callback=_tools, help="Also offer this tool: todo."),
+    ] = None,
+    checks: Annotated[
+        list[str] | None,
+        Option(
+            "--check",
+            metavar="COMMAND",
+            callback=_commands,
+            help="A command that must pass. Repeatable.",
+        ),
+    ] = None,
+    check_rounds: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="How often a failed check goes back to the model (3)."),
+    ] = None,
+    check_timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", callback=positive, help="Seconds for one check (1800)."),
+    ] = None,
+    output_schema: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must match.")
+    ] = None,
+    require_changes: Annotated[
+        bool, Option("--require-changes", help="Exit 3 if no file changed.")
+    ] = False,
+    max_turns: Annotated[
+        int | None, Option(metavar="N", min=1, help="The most model replies (100).")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, Option(metavar="N", min=1, help="Input and output, in all.")
+    ] = None,
+    max_cost: Annotated[
+        float | None, Option(metavar="USD", callback=positive, help="The most to spend.")
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", callback=positive, help="Seconds that the run may take."),
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print the result object.")] = False,
+    jsonl: Annotated[bool, Option("--jsonl", help="Print events, then the result.")] = False,
+    copy: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Copy stdout to a file.")
+    ] = None,
+    patch: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the changes as a patch for git apply.")
+    ] = None,
+    quiet: Annotated[bool, Option("-q", "--quiet", help="Only warnings and errors.")] = False,
+    verbose: Annotated[bool, Option("-v", "--verbose", help="Show tool output too.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Work in a copy, and leave the workspace alone.")
+    ] = False,
+    rollback: Annotated[
+        bool, Option("--rollback-on-failure", help="Undo the changes on exit 1, 3, 4 or 5.")
+    ] = False,
+    session_id: Annotated[
+        str | None, Option(metavar="ID", help="Name the session. If it exists, resume it.")
+    ] = None,
+    ephemeral: Annotated[
+        bool, Option("--ephemeral", help="Keep no session. The audit log is still written.")
+    ] = False,
+) -> Any:
+    from synapse.cli.invocation import Invocation
+    from synapse.cli.task_input import read_schema
+
+    refuse_together({"--json": as_json, "--jsonl": jsonl})
+    refuse_together({"--quiet": quiet, "--verbose": verbose})
+    refuse_together({"--ephemeral": ephemeral, "--pause-for-approval": pause})
+    options = replace(
+        granted,
+        provider=provider,
+        model=model,
+        effort=effort,
+        checks=checks or (),
+        check_rounds=check_rounds,
+        check_timeout=check_timeout,
+        output_schema=read_schema(output_schema) if output_schema else None,
+        tools=tools or (),
+        require_changes=require_changes,
+        max_turns=max_turns,
+        max_tokens=max_tokens,
+        max_cost=max_cost,
+        timeout=timeout,
+        pause=pause,
+        patch=str(patch.absolute()) if patch else None,
+        dry_run=dry_run,
+        rollback=rollback,
+    )
+    form: Any = "jsonl" if jsonl else "json" if as_json else None
+    return Invocation(
+        options, cd, files or [], no_stdin, form, copy, verbose - quiet, session_id, ephemeral
+    )
+
+
+with_run_flags = flag_group("invocation", _invocation)
+"""Puts these flags in the place of the parameter `invocation`, which gets an Invocation."""

@@ -1,0 +1,165 @@
+"""`synapse session`."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from synapse.cli import output
+from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, new_app, refuse_together
+from synapse.core.text import count, one_line
+
+app = new_app("List, read, export, compact, rewind or remove sessions.")
+
+Reference = Annotated[
+    str, Argument(metavar="ID", help="An id, a row of the list, or `last` for this workspace's.")
+]
+
+
+@app.command("list")
+def list_sessions(as_json: JsonFlag = False) -> None:
+    """List the sessions of every workspace, newest first."""
+    from synapse.config.host import Host
+    from synapse.store import catalog
+
+    entries = catalog.entries(Host.current().sessions_folder)
+    listed = [{"number": n, **vars(entry)} for n, entry in enumerate(entries, start=1)]
+    rows = [
+        [
+            str(n),
+            e.id,
+            e.updated[:16].replace("T", " "),
+            e.status,
+            one_line(e.workspace),
+            one_line(e.title, 60),
+        ]
+        for n, e in enumerate(entries, start=1)
+    ]
+    table = output.table_text([["", "id", "updated (UTC)", "status", "workspace", "task"], *rows])
+    output.show(listed, as_json, table if rows else "There are no sessions.")
+
+
+@app.command()
+def show(reference: Reference, as_json: JsonFlag = False) -> None:
+    """Print a session's prompts, what came of each, and what it waits for."""
+    from synapse.config.host import Host
+    from synapse.transcript import outline, story
+
+    told = story.read(Host.current(), reference)
+    output.show(outline.document(told), as_json, outline.text(told))
+
+
+@app.command()
+def export(
+    reference: Reference,
+    form: Annotated[
+        Literal["markdown", "md", "json", "html"] | None,
+        Option("--format", help="By default the file's ending decides, or else markdown."),
+    ] = None,
+    file: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Write every step, diff, check and denial as Markdown, JSON or one HTML page."""
+    from synapse import transcript
+    from synapse.config.host import Host
+    from synapse.workspace.destination import Destination
+    from synapse.workspace.location import find_root
+
+    host, ending = Host.current(), file.suffix.lower() if file else ".json" * as_json
+    chosen = form or {".html": "html", ".htm": "html", ".json": "json"}.get(ending, "markdown")
+    text = transcript.export(host, reference, chosen)
+    if file:
+        Destination(file.absolute(), [find_root(host.cwd)]).write(text.encode(errors="replace"))
+        output.show({"path": str(file), "format": chosen}, as_json, f"Wrote {file}.")
+    elif as_json and chosen != "json":
+        output.show({"format": chosen, "text": text}, as_json, "")
+    else:
+        output.write(output.STDOUT, text)
+
+
+@app.command()
+def compact(
+    reference: Reference,
+    provider: ProviderFlag = None,
+    model: ModelFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Have the model sum the conversation up, so that a resume sends less. The log keeps all."""
+    import asyncio
+
+    from synapse.config.host import Host
+    from synapse.core.events import Compacted
+    from synapse.runtime import sessions
+    from synapse.runtime.compact import compact
+    from synapse.runtime.options import RunOptions
+
+    host, events = Host.current(), list[Any]()
+    with sessions.opened(host, sessions.find(host, reference)) as session:
+        asyncio.run(compact(host, session, RunOptions(provider, model), events.append))
+    [done] = [event for event in events if isinstance(event, Compacted)]
+    facts = {key: value for key, value in done.to_json().items() if key != "type"}
+    text = f"Compacted from about {done.tokens_before:,} tokens to {done.tokens_after:,}."
+    output.show({"id": session.log.id, **facts, "warnings": _warnings(events)}, as_json, text)
+
+
+@app.command()
+def rewind(
+    reference: Reference,
+    to: Annotated[
+        int | None, Option(metavar="N", min=1, help="To just before prompt N, and not the last.")
+    ] = None,
+    files: Annotated[bool, Option("--files", help="Only the files.")] = False,
+    conversation: Annotated[bool, Option("--conversation", help="Only the conversation.")] = False,
+    undo: Annotated[bool, Option("--undo", help="Undo the last rewind or rollback.")] = False,
+    skip_changed: Annotated[
+        bool, Option("--skip-changed", help="Leave out the files that were changed since.")
+    ] = False,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put the files and the conversation back as they were before a prompt."""
+    import asyncio
+
+    from synapse.config.host import Host
+    from synapse.runtime import rewind, sessions
+
+    for flag, value in {"--to": to, "--files": files, "--conversation": conversation}.items():
+        refuse_together({"--undo": undo, flag: value})
+    chosen: dict[Any, bool] = {"files": files, "conversation": conversation}
+    sides = tuple(side for side in chosen if chosen[side]) or tuple(chosen)
+    host, events = Host.current(), list[Any]()
+    with sessions.opened(host, sessions.find(host, reference)) as session:
+        past = session.past
+        target = rewind.before_last_rewind(past) if undo else rewind.before_prompt(past, to, sides)
+        changes = asyncio.run(
+            rewind.rewind(host, session, target, events.append, skip_changed=skip_changed)
+        )
+    what = " and ".join(f"the {side}" for side in target.sides)
+    point = f"prompt {target.prompt}" if target.prompt else "the rewind"
+    lines = [
+        f"Put {what} back to before {point}: {count(len(changes), 'file')} changed.",
+        *(f"  {change.kind} {one_line(change.path)}" for change in changes),
+    ]
+    document = {
+        "id": session.log.id,
+        "to": target.prompt,
+        **{side: side in target.sides for side in chosen},
+        "changes": list(map(vars, changes)),
+        "warnings": _warnings(events),
+    }
+    output.show(document, as_json, "\n".join(lines))
+
+
+@app.command()
+def remove(reference: Reference, as_json: JsonFlag = False) -> None:
+    """Delete a session with its checkpoints and saved output. The audit log keeps its records."""
+    from synapse.config.host import Host
+    from synapse.runtime import sessions
+
+    name = sessions.remove(Host.current(), reference)
+    output.show({"removed": name}, as_json, f"Removed the session {name}.")
+
+
+def _warnings(events: list[Any]) -> list[str]:
+    return [event.message for event in events if event.type == "warning"]

@@ -1,0 +1,90 @@
+"""What becomes of a run's changes: they are listed and kept, made a patch, or rolled back."""
+
+import os
+from pathlib import Path
+
+from synapse.core.events import Warned
+from synapse.core.result import Change
+from synapse.core.text import some
+from synapse.runtime import history
+from synapse.runtime.ledger import Ledger
+from synapse.runtime.sessions import Session
+from synapse.runtime.workshop import Workshop
+from synapse.store.checkpoints import Edits, compose
+from synapse.workspace.changes import path_of
+from synapse.workspace.patch import patch_of
+from synapse.workspace.restore import carry_out, obstacles, reversed_edits
+from synapse.workspace.scan import IGNORE_FILE
+
+
+class Aftermath:
+    def __init__(self, workshop: Workshop, session: Session, ledger: Ledger) -> None:
+        self.edits: Edits | None = None
+        """For the prompt as a whole, once they are safely kept."""
+        self._site = workshop.site
+        self._tracker = workshop.tracker
+        self._session = session
+        self._ledger = ledger
+
+    async def keep(self) -> None:
+        tracker = self._tracker
+        try:
+            own = await tracker.edits(keep=True)
+        finally:
+            tracker.stop()
+        edits, _ = compose([tracker.earlier, own])
+        self._ledger.note(changes=changes_of(edits, (self._site.original or self._site).terms.root))
+        history.add(self._session, tracker.name, own)
+        self.edits = edits
+
+    async def patch(self) -> bytes:
+        edits = self.edits or {}
+        outside = [name for name, edit in edits.items() if edit.kind and name.startswith("../")]
+        if outside:
+            self._warn(f"The patch leaves out what lies in added directories: {some(outside)}.")
+        patch = await patch_of(history.without(edits, outside), self._site.git, self._session.vault)
+        if self._ledger.redact.in_bytes(patch) != patch:
+            self._warn("The patch holds the value of a secret. Check it before you share it.")
+        return patch
+
+    async def roll_back(self, to: int) -> None:
+        """To before the prompt at that position. It is logged as a rewind, so it can be undone."""
+        done, left = self._undo(self.edits or {})
+        if any(Path(name).name == IGNORE_FILE for name in done):
+            # What the run made behind its own ignore rules has only now come into view.
+            found = await self._tracker.edits(keep=True)
+            restored = [name for name, edit in done.items() if edit.after]
+            added = {name: edit for name, edit in found.items() if not edit.before}
+            hidden = history.without(added, [*left, *restored])
+            history.add(
+                self._session, f"{self._tracker.name}-hidden", history.without(hidden, done)
+            )
+            more, stuck = self._undo(hidden)
+            done, left = {**done, **more}, left | stuck
+        if done:
+            history.log_rewind(self._session, to, done, conversation=False)
+        self._ledger.note(rolled_back=not left)
+        if left:
+            self._warn(f"These could not be rolled back: {history.describe(left)}.")
+        if await self._site.git.has_moved():
+            self._warn("The run's commits stay: a rollback changes files, and never git's refs.")
+
+    def _undo(self, edits: Edits) -> tuple[Edits, dict[str, str]]:
+        root, vault, wanted = self._tracker.root, self._session.vault, reversed_edits(edits)
+        left = obstacles(root, wanted, vault)
+        left |= carry_out(root, history.without(wanted, left), vault)
+        return history.without(wanted, left), left
+
+    def _warn(self, message: str) -> None:
+        self._ledger.emit(Warned(message))
+
+
+def changes_of(edits: Edits, root: Path) -> tuple[Change, ...]:
+    """A path outside the main root is absolute."""
+    changes = []
+    for name, edit in edits.items():
+        path = path_of(root, name) if name.startswith("../") else name
+        changes += (
+            [Change(os.fsencode(path).decode(errors="replace"), edit.kind)] if edit.kind else []
+        )
+    return tuple(sorted(changes, key=lambda change: change.path))

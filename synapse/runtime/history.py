@@ -1,0 +1,89 @@
+"""A session's history of the files: adding a run's edits to it, reading it, and going back."""
+
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+
+from synapse.config.host import Host
+from synapse.core.events import Emit, Warned
+from synapse.core.text import some
+from synapse.runtime.sessions import Session
+from synapse.store.checkpoints import Edits, compose
+from synapse.store.records import Began, Edited, Rewound
+from synapse.workspace import changes
+from synapse.workspace.changes import BASELINE, path_of
+from synapse.workspace.git import Git
+from synapse.workspace.location import find_git, find_root
+from synapse.workspace.restore import carry_out, is_at, obstacles
+from synapse.workspace.scan import Exempt
+
+
+def add(session: Session, name: str, edits: Edits) -> None:
+    """The baseline goes last, so that a kill at any point leaves one record or the other."""
+    if edits and Edited(name) not in session.past.records:
+        session.vault.save_edits(name, edits)
+        session.log.write(Edited(name), sync=True)
+    session.vault.file(BASELINE).unlink(missing_ok=True)
+
+
+async def recover(host: Host, session: Session, emit: Emit) -> None:
+    """Add what a killed run changed, which it could not do itself."""
+    began = session.past.latest(Began)
+    if began is None or not session.vault.file(BASELINE).exists():
+        return
+    program = find_git(host, (find_root(host.cwd), Path(began.workspace)))
+    exempt = Exempt(() if began.safeguards.dry_run else (host.data_dir,), host.streams)
+    with tempfile.TemporaryDirectory(dir=session.vault.folder) as folder:
+
+        def git_at(root: Path) -> Git:
+            return Git(program, host, root, Path(tempfile.mkdtemp(dir=folder)))
+
+        name, edits, late = await changes.recover(session.vault, exempt, git_at)
+    add(session, name, edits)
+    if late:
+        emit(Warned(f"These changed after the run was killed, and count as yours: {some(late)}."))
+
+
+def steps(session: Session, start: int, *, dry: bool = False) -> tuple[list[Edits], bool]:
+    """The edits from that position of the log on, and whether all of them are still kept."""
+    loaded = list(map(session.vault.load_edits, session.past.checkpoints(start, dry=dry)))
+    return [edits for edits in loaded if edits is not None], None not in loaded
+
+
+def carried_over(session: Session, start: int, root: Path, emit: Emit) -> Edits:
+    """What earlier runs did for the prompt at `start`, as far as it is still so in `root`.
+
+    A dry run's edits are made again, since `root` is then a fresh copy.
+    """
+    (real, has_real), (dry, has_dry) = steps(session, start), steps(session, start, dry=True)
+    if not (has_real and has_dry):
+        emit(
+            Warned(
+                "The checkpoints of this prompt's earlier runs are gone. Only new changes count."
+            )
+        )
+    again, _ = compose(dry)
+    stuck = obstacles(root, again, session.vault)
+    carry_out(root, without(again, stuck), session.vault)
+    edits, _ = compose([*real, *dry])
+    moved = [name for name, edit in edits.items() if not is_at(path_of(root, name), edit.after)]
+    if files := sorted(name for name in moved if edits[name].kind):
+        emit(Warned(f"These are not as the agent left them, and count as yours: {some(files)}."))
+    return without(edits, moved)
+
+
+def log_rewind(session: Session, to: int, done: Edits | None, *, conversation: bool) -> None:
+    """`done` is None if the files were left alone."""
+    name = f"rewind-{len(session.past.records)}" if done else None
+    if name and done:
+        session.vault.save_edits(name, done)
+    session.log.write(Rewound(to, conversation, done is not None, name), sync=True)
+
+
+def without(edits: Edits, names: Iterable[str]) -> Edits:
+    left_out = set(names)
+    return {name: edit for name, edit in edits.items() if name not in left_out}
+
+
+def describe(reasons: dict[str, str]) -> str:
+    return some([f"{name} ({reason})" for name, reason in sorted(reasons.items())])

@@ -1,0 +1,136 @@
+"""How a run takes up its session: with a new prompt, or where the last one stopped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from synapse.agent.compaction import shortened
+from synapse.agent.pipeline import interrupted, refused
+from synapse.core.errors import InvalidError
+from synapse.core.events import Emit, ToolDenied
+from synapse.core.images import Image
+from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
+from synapse.runtime.options import Task, Verdict
+from synapse.store.audit import AuditLog
+from synapse.store.past import Past
+from synapse.store.records import Began, Rewound
+
+_LONGEST_PROMPT = 4000
+_RESUMED = "The session was resumed. Background processes and scratch files are gone."
+_GO_ON = "Go on with the task. If it is done, give your whole answer."
+_REWOUND = "The files have been rewound since your last turn, so your changes may be gone."
+_DISCARDED = "Your last run was a dry run: its changes to the files were discarded."
+_NOT_RUN = "Not run: it waited for a person, who has moved on."
+_SAID_NO = "the user said no"
+
+
+@dataclass(frozen=True)
+class Opening:
+    """It is worked out before anything is written, so a resume that cannot start loses nothing."""
+
+    prompt: str
+    continued: tuple[int, Began] | None
+    """The prompt that is gone on with, and its position."""
+    pending: Pending | None
+    verdict: Verdict | None
+    open_calls: Sequence[ToolCall]
+    news: Sequence[str]
+
+    @classmethod
+    def of(cls, past: Past, task: Task, verdict: Verdict | None) -> "Opening":
+        prompt, last, pending = (
+            shortened(task.prompt.strip(), _LONGEST_PROMPT),
+            past.prompt(),
+            past.pending(),
+        )
+        _refuse_unfit(verdict, pending)
+        if not (prompt or last):
+            hint = 'Give the task: synapse exec "fix the build"'
+            raise InvalidError("usage", "The prompt is empty.", hint=hint)
+        # A job that is retried gives the same prompt again, and means the same work.
+        is_unfinished = (ending := past.ending()) is None or ending.status != "completed"
+        is_retry = last is not None and is_unfinished and prompt == last[1].prompt
+        continued = last if verdict or not prompt or is_retry else None
+        news = _news(past, goes_on=bool(continued)) if last else []
+        return cls(prompt, continued, pending, verdict, past.open_calls(), news)
+
+    @property
+    def approved(self) -> Pending | None:
+        return self.pending if self.verdict and self.verdict.kind == "approve" else None
+
+    def settle_calls(
+        self, output: str, audit: AuditLog, emit: Emit
+    ) -> tuple[list[ToolResult], Sequence[ToolCall]]:
+        """Results for the open calls that must not run, and the calls that are still to be made.
+
+        `output` is what the first had printed, if it was cut short.
+        """
+        calls, verdict = self.open_calls, self.verdict
+        if not (self.pending and self.continued):
+            texts = [
+                _NOT_RUN if self.pending else interrupted(output * (c is calls[0])) for c in calls
+            ]
+            return [
+                ToolResult(c.id, c.name, t, True) for c, t in zip(calls, texts, strict=True)
+            ], ()
+        if verdict is None:
+            return [], calls
+        call = calls[0]
+        audit.record(
+            "gate.answered", sync=True, tool=call.name, call_id=call.id, verdict=verdict.kind
+        )
+        if verdict.kind == "approve":
+            return [], calls
+        if verdict.kind == "answer":
+            return [ToolResult(call.id, call.name, verdict.text)], calls[1:]
+        emit(ToolDenied(call.id, call.name, _SAID_NO))
+        return [ToolResult(call.id, call.name, refused(_SAID_NO), True)], calls[1:]
+
+    def message(self, past: Past, situation: str, request: UserMessage) -> UserMessage:
+        """The run's first. A prompt that was logged and never sent, because of a kill, is in it."""
+        requests = [request] if self.prompt else []
+        if self.continued and not self.prompt:
+            position, began = self.continued
+            since = (past.records[at] for at in past.line() if at > position)
+            if began.request and not any(isinstance(record, UserMessage) for record in since):
+                requests = [began.request]
+        parts = [situation, *self.news, *(each.text for each in requests)]
+        return UserMessage("\n\n".join(parts), requests[0].images if requests else ())
+
+
+def whole_task(past: Past, situation: str = "") -> UserMessage:
+    """What a compaction must keep: the prompt at hand, among the others of the session."""
+    parts, images = [situation], tuple[Image, ...]()
+    current = (last := past.prompt()) and last[1]
+    for began in past.standing(Began):
+        if began is current and began.request:
+            parts.append(began.request.text)
+            images = began.request.images
+        elif current and began.prompt not in ("", current.prompt):
+            parts.append(f"<the-user-also-said>\n{began.prompt}\n</the-user-also-said>")
+    return UserMessage("\n\n".join(filter(None, parts)), images)
+
+
+def _news(past: Past, *, goes_on: bool) -> list[str]:
+    began = past.standing(Began)[-1]
+    since = past.records[max(at for at in past.line() if past.records[at] is began) :]
+    was_rewound = any(isinstance(r, Rewound) and r.files and not r.conversation for r in since)
+    return [
+        _RESUMED,
+        *([_REWOUND] if was_rewound else []),
+        *([_GO_ON] if goes_on else [_DISCARDED] if began.safeguards.dry_run else []),
+    ]
+
+
+def _refuse_unfit(verdict: Verdict | None, pending: Pending | None) -> None:
+    if verdict is None:
+        return
+    if pending is None:
+        message = f"The session waits for nothing, so there is nothing to --{verdict.kind}."
+        raise InvalidError("usage", message, hint="Resume it without that flag.")
+    if verdict.kind not in ("reject", "answer" if pending.kind == "question" else "approve"):
+        message = f"The session waits at {pending.tool}, which --{verdict.kind} does not fit."
+        raise InvalidError("usage", message, hint=f"Give {flags_for(pending)}.")
+
+
+def flags_for(pending: Pending) -> str:
+    return "--answer TEXT or --reject" if pending.kind == "question" else "--approve or --reject"

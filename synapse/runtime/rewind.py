@@ -1,0 +1,100 @@
+"""`session rewind`: the files, the conversation or both, back to before a prompt."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError, SynapseError
+from synapse.core.events import Emit, Warned
+from synapse.core.result import Change
+from synapse.runtime import history
+from synapse.runtime.aftermath import changes_of
+from synapse.runtime.sessions import Session
+from synapse.store.checkpoints import Edits, compose
+from synapse.store.past import Past, Side
+from synapse.store.records import Began, Rewound
+from synapse.workspace.restore import CHANGED, carry_out, obstacles, reversed_edits
+
+
+@dataclass(frozen=True)
+class Target:
+    position: int
+    sides: tuple[Side, ...]
+    prompt: int | None
+    """Its number, or None to undo a rewind."""
+
+
+def before_prompt(past: Past, number: int | None, sides: tuple[Side, ...]) -> Target:
+    """By default the newest that is not rewound yet."""
+    prompts = past.prompts()
+    if number is None:
+        standing = {at for side in sides for at in past.line(side)}
+        numbers = [number for number, at in enumerate(prompts, start=1) if at in standing]
+        if not numbers:
+            hint = "To undo the last rewind, give --undo."
+            raise InvalidError("usage", "The session is rewound to its start.", hint=hint)
+        number = numbers[-1]
+    if number > len(prompts):
+        message = f"There is no prompt {number}: the last is {len(prompts)}."
+        raise InvalidError("usage", message, hint="`synapse session show` numbers them.")
+    return Target(prompts[number - 1], sides, number)
+
+
+def before_last_rewind(past: Past) -> Target:
+    for at, record in reversed(list(enumerate(past.records))):
+        if isinstance(record, Began):
+            break
+        if isinstance(record, Rewound):
+            sides: tuple[Side, ...] = ("files", "conversation")
+            return Target(at, tuple(side for side in sides if getattr(record, side)), None)
+    raise InvalidError("usage", "Nothing has been rewound or rolled back since the last run.")
+
+
+async def rewind(
+    host: Host, session: Session, target: Target, emit: Emit, *, skip_changed: bool
+) -> tuple[Change, ...]:
+    """Returns what it did to the files. If any cannot be put back, none is touched."""
+    await history.recover(host, session, emit)
+    began = session.past.latest(Began)
+    root = Path(began.workspace if began else host.cwd)
+    edits = (
+        _plan(session, root, target.position, skip_changed, emit)
+        if "files" in target.sides
+        else None
+    )
+    session.audit(host).record(
+        "session.rewound", sync=True, prompt=target.prompt, sides=target.sides
+    )
+    if failures := carry_out(root, edits or {}, session.vault):
+        raise SynapseError(
+            "io",
+            f"The rewind is not finished: {history.describe(failures)}.",
+            hint="Mend that, and give the same command again.",
+        )
+    history.log_rewind(session, target.position, edits, conversation="conversation" in target.sides)
+    session.tidy(host)
+    return changes_of(edits or {}, root)
+
+
+def _plan(session: Session, root: Path, start: int, skip_changed: bool, emit: Emit) -> Edits:
+    steps, is_whole = history.steps(session, start)
+    if not is_whole:
+        raise SynapseError(
+            "no_checkpoint",
+            "This session's checkpoints are gone: they made room for newer ones, or were deleted.",
+            hint="--conversation still works. SYNAPSE_CHECKPOINT_MAX_MB sets the room.",
+        )
+    if steps and not root.is_dir():
+        raise SynapseError("workspace", f"The session's workspace {root} is gone.")
+    made, shared = compose(steps)
+    edits = reversed_edits(made)
+    stuck = obstacles(root, edits, session.vault) | dict.fromkeys(shared, CHANGED)
+    if stuck and not skip_changed:
+        raise SynapseError(
+            "conflict",
+            f"Nothing was rewound, because of {history.describe(stuck)}.",
+            hint="Give --skip-changed to leave those as they are and rewind the rest.",
+        )
+    if stuck:
+        emit(Warned(f"Left as they are: {history.describe(stuck)}."))
+    return history.without(edits, stuck)

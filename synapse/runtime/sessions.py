@@ -1,0 +1,115 @@
+"""A session as a whole: its log, its checkpoints and its folder, held by one process at a time."""
+
+import fcntl
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError
+from synapse.core.redaction import Redactor, secrets_in
+from synapse.store import catalog
+from synapse.store.audit import AuditLog
+from synapse.store.checkpoints import Vault, prune
+from synapse.store.files import make_private_folder, opened_folder, remove_tree
+from synapse.store.past import Past
+from synapse.store.records import Began
+from synapse.store.session import SessionLog, is_running, new_session_id
+from synapse.workspace.location import find_root
+
+_ABANDONED_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Session:
+    log: SessionLog
+    vault: Vault
+    folder: Path
+    """For saved output and a run's private files."""
+
+    @property
+    def past(self) -> Past:
+        return self.log.past
+
+    @classmethod
+    def passing(cls, host: Host, folder: Path) -> "Session":
+        """One that lies wholly in `folder`, and has no log."""
+        vault = Vault(folder / "private" / "checkpoints", host.checkpoint_bytes)
+        return cls(SessionLog(folder.name, None), vault, folder)
+
+    def audit(self, host: Host) -> AuditLog:
+        return AuditLog(host.audit_file, self.log.id, self.log.redact, host.audit_file_bytes)
+
+    def tidy(self, host: Host) -> None:
+        """Keep all sessions' checkpoints within their bound."""
+
+        def is_in_use(name: str) -> bool:
+            return name == self.log.id or is_running(host.session_file(name))
+
+        with suppress(OSError):
+            self.vault.tidy()
+            if self.log.path and self.vault.folder.exists():
+                prune(self.vault.folder.parent, host.checkpoint_bytes, is_in_use)
+
+
+def find(host: Host, reference: str) -> str:
+    return catalog.find(host.sessions_folder, reference, find_root(host.cwd))
+
+
+@contextmanager
+def opened(host: Host, session_id: str | None = None) -> Iterator[Session]:
+    """The session of that id, which is new if there is none."""
+    name = catalog.checked_id(session_id) if session_id is not None else new_session_id()
+    with SessionLog(name, host.session_file(name)) as log:
+        log.redact = Redactor(secrets_in(host.env).items())
+        vault = Vault(host.checkpoint_folder(name), host.checkpoint_bytes)
+        if not log.past.records:  # An earlier log of this name may have been deleted by hand.
+            remove_tree(vault.folder)
+        yield Session(log, vault, host.run_folder(name))
+
+
+@contextmanager
+def ephemeral(host: Host) -> Iterator[Session]:
+    """A session of which nothing stays. What a killed one left is removed by the next."""
+    folder = host.data_dir / "ephemeral" / new_session_id()
+    make_private_folder(folder)
+    for other in folder.parent.iterdir():
+        with suppress(OSError), opened_folder(other) as descriptor:
+            if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                remove_tree(other)
+    with opened_folder(folder) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            yield Session.passing(host, folder)
+        finally:
+            remove_tree(folder)
+
+
+def remove(host: Host, reference: str) -> str:
+    """Its records in the audit log stay. A log that cannot be read can still be removed."""
+    name = find(host, reference)
+    path = host.session_file(name)
+    with SessionLog(name, path, read=False):
+        AuditLog(host.audit_file, name, Redactor(), host.audit_file_bytes).record("session.removed")
+        remove_tree(host.checkpoint_folder(name))
+        remove_tree(host.run_folder(name))
+        path.unlink()
+    return name
+
+
+def returned_to(host: Host, session: Session) -> Host:
+    """In the directory where the session left off. A log does not get to choose the workspace."""
+    if (began := session.past.latest(Began)) is None:
+        return host
+    root, cwd = find_root(host.cwd), Path(began.cwd)
+    if str(root) != began.workspace:
+        raise InvalidError(
+            "workspace",
+            f"The session {session.log.id} worked in {began.workspace}, and this is {root}.",
+            hint="Run the command there, or name the directory to go on in with -C.",
+        )
+    is_there = cwd.is_dir() and cwd.resolve() == cwd and find_root(cwd) == root
+    return replace(host, cwd=cwd) if is_there else host

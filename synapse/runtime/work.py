@@ -1,0 +1,220 @@
+"""A run's work: set everything up in order, and start the agent."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
+
+from synapse import __version__
+from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, Gate
+from synapse.agent.limits import Budget
+from synapse.agent.loop import Agent, Model
+from synapse.config import legacy_home
+from synapse.config.host import Host
+from synapse.config.providers import Provider, secrets_of
+from synapse.core import events
+from synapse.core.errors import Blocked, GaveUp, SynapseError
+from synapse.core.events import Emit, RunStarted, Warned
+from synapse.core.messages import UserMessage
+from synapse.core.modes import Mode
+from synapse.core.redaction import Redactor, secrets_in
+from synapse.core.text import one_line
+from synapse.runtime import briefing, dry_run, history, safeguards
+from synapse.runtime.assembly import assemble
+from synapse.runtime.backends import choose_backends
+from synapse.runtime.connection import connect, refuse_unpriced
+from synapse.runtime.ledger import Ledger
+from synapse.runtime.opening import Opening, whole_task
+from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.replay import Replay
+from synapse.runtime.sessions import Session
+from synapse.runtime.site import open_site
+from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
+from synapse.runtime.workshop import Workshop
+from synapse.store.audit import AuditLog
+from synapse.store.records import SESSION_VERSION, Began, Header, Noted
+from synapse.verify.schema import Schema
+
+_LOGGED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
+
+
+class Work:
+    """Its attributes say how far it came, for the run to clean up."""
+
+    def __init__(
+        self,
+        host: Host,
+        options: RunOptions,
+        session: Session,
+        ledger: Ledger,
+        approver: Approver | None,
+        replay: Replay | None,
+    ) -> None:
+        self.options = options
+        self.audit: AuditLog | None = None
+        self.workshop: Workshop | None = None
+        """Set once the run is in the session's log."""
+        self.position = 0
+        """Of its prompt there."""
+        self._host = host
+        self._session = session
+        self._ledger = ledger
+        self._approver = approver
+        self._replay = replay
+        self._agent: Agent | None = None
+        self._schema: Schema | None = None
+
+    async def do(
+        self, terms: Terms, read_task: Callable[[Emit], Awaitable[Task]], cleanup: AsyncExitStack
+    ) -> None:
+        ledger, past = self._ledger, self._session.past
+        caps = replace(terms.caps, tokens=None, cost=None) if self._replay else terms.caps
+        budget = Budget(caps, lambda: ledger.result)
+        task = await read_task(ledger.emit)
+        opening = Opening.of(past, task, self.options.verdict)
+        terms = self._go_on_as_before(terms) if opening.continued else terms
+        options = self.options
+        self._schema = None if options.output_schema is None else Schema(options.output_schema)
+        chain, model = await self._connect(terms, cleanup)
+        audit = self._open_audit(terms, chain[0])
+        workshop = await self._set_up(terms, chain, audit, cleanup)
+
+        site, window = workshop.site, chain[0].quirks.context_window
+        approver = Gate(opening.approved) if options.pause else self._approver
+        situation = await briefing.environment(site, options, bool(approver), not past.records)
+        request = briefing.request(task, site.outputs, window)
+        self._begin(workshop, terms, chain[0], opening, request)
+        results, calls = opening.settle_calls(site.outputs.salvage(), audit, ledger.emit)
+        self._session.log.write(*results)
+        self._agent = agent = assemble(
+            model=model,
+            window=window,
+            task=whole_task(past, situation),
+            budget=budget,
+            workshop=workshop,
+            options=options,
+            schema=self._schema,
+            authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, ledger.redact),
+            log=self._session.log,
+            audit=audit,
+            emit=ledger.emit,
+        )
+        try:
+            if calls:
+                await agent.pipeline.run(calls, agent.conversation.add)
+            await agent.run(opening.message(past, situation, request))
+        except GaveUp as gave_up:
+            if budget.ending is None:
+                raise
+            ledger.note(answer=gave_up.reason)  # It was told to end this way, with a summary.
+            raise budget.ending from None
+
+    def note_the_answer(self) -> Blocked | None:
+        """Returns the error to end with, if a call needed an approval that nobody could give."""
+        if self._agent is None:
+            return None
+        answer = self._agent.conversation.answer
+        self._ledger.note(answer=self._ledger.result.answer or answer)
+        with suppress(ValueError):
+            self._ledger.note(output=self._schema and self._schema.read(answer))
+        return self._agent.pipeline.authority.unanswered
+
+    def _go_on_as_before(self, terms: Terms) -> Terms:
+        kept = self._session.past.standing(Began)[-1].safeguards
+        self.options = safeguards.of_the_prompt(
+            self.options, kept, would_ask=terms.mode is Mode.ASK
+        )
+        terms = settle(self._host, self.options)
+        refuse_unfit_workspace(self._host, terms)
+        return terms
+
+    async def _connect(
+        self, terms: Terms, cleanup: AsyncExitStack
+    ) -> tuple[Sequence[Provider], Model]:
+        host, ledger = self._host, self._ledger
+        if advice := legacy_home.advice(host, terms.settings):
+            ledger.emit(Warned(advice))
+        chain: Sequence[Provider]
+        model: Model
+        if self._replay:
+            chain, model = [self._replay.provider], self._replay
+            ledger.listeners.append(self._replay.observe)
+        else:
+            chain, model = await connect(host, terms.settings, self.options, ledger.emit, cleanup)
+        secrets = [*secrets_in(host.env).items(), *secrets_of(chain)]
+        prefix = str(dry_run.prefix_in(self._session.folder)) if terms.dry_run else ""
+        self._session.log.redact = ledger.redact = Redactor(secrets, drop=prefix)
+        ledger.note(provider=chain[0].name, model=chain[0].model)
+        if terms.caps.cost:
+            await refuse_unpriced(chain)
+        return chain, model
+
+    def _open_audit(self, terms: Terms, provider: Provider) -> AuditLog:
+        audit, root = self._session.audit(self._host), str(terms.root)
+        facts = {"provider": provider.name, "model": provider.model, "mode": terms.mode}
+        audit.record("run.started", workspace=root, **facts, sync=False)
+        self._ledger.note(session_id=self._session.log.id, workspace=root)
+        self.audit = audit
+        return audit
+
+    async def _set_up(
+        self, terms: Terms, chain: Sequence[Provider], audit: AuditLog, cleanup: AsyncExitStack
+    ) -> Workshop:
+        host, session, ledger, provider = self._host, self._session, self._ledger, chain[0]
+        await history.recover(host, session, ledger.emit)
+        site = await open_site(host, terms, session.folder, ledger.redact, audit.record, cleanup)
+        site = await dry_run.copied(site) if terms.dry_run else site
+        keys = [value for _, value in secrets_of(chain)]
+        backends = await choose_backends(site, keys, ledger.emit, cleanup)
+        ledger.note(sandbox=(sandbox := backends.sandbox))
+        ledger.emit(
+            RunStarted(
+                session.log.id, provider.name, provider.model, terms.mode, sandbox, str(terms.root)
+            )
+        )
+        if terms.mode is Mode.FULL_ACCESS and not terms.dry_run:
+            ledger.emit(Warned(FULL_ACCESS_WARNING))
+        workshop = Workshop(site, backends, session)
+        await workshop.warn_of_idle_globs(ledger.emit)
+        return workshop
+
+    def _begin(
+        self,
+        workshop: Workshop,
+        terms: Terms,
+        provider: Provider,
+        opening: Opening,
+        request: UserMessage,
+    ) -> None:
+        """On disk before anything runs, so that an approval cannot be used a second time."""
+        session, root, tracker = self._session, str(terms.root), workshop.tracker
+        if opening.continued:
+            self.position = opening.continued[0]
+            tracker.earlier = history.carried_over(
+                session, self.position, tracker.root, self._ledger.emit
+            )
+        began = Began(
+            opening.prompt,
+            None if opening.continued else request,
+            root,
+            str(self._host.cwd),
+            provider.name,
+            provider.model,
+            terms.mode,
+            safeguards.safeguards_of(self.options),
+        )
+        title = one_line(self._ledger.redact(opening.prompt), 100)
+        header = Header(SESSION_VERSION, session.log.id, __version__, root, title)
+        session.log.write(
+            *([] if session.past.records else [header]), began, sync=bool(opening.pending)
+        )
+        self.position = self.position or len(session.past.records) - 1
+        self.workshop = workshop
+        self._ledger.listeners.append(self._log)
+
+    def _log(self, event: events.Event) -> None:
+        if isinstance(event, _LOGGED):
+            record = event.to_json()
+            if isinstance(event, events.ToolFinished):
+                del record["output"]  # The message that follows holds it.
+            with suppress(SynapseError):  # The next message will meet the same failure.
+                self._session.log.write(Noted(record))

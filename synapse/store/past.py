@@ -1,0 +1,108 @@
+"""What a session's records add up to. No I/O.
+
+The log only grows, so a rewind is a record too. It names a position, and the *line* of records
+that count continues from just before there. A rewind is undone by rewinding to before it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal, TypeVar
+
+from synapse.core.messages import Message, Pending, Reply, ToolCall, ToolResult, UserMessage
+from synapse.core.result import RunResult
+from synapse.store.records import Began, Compaction, Edited, Prefix, Record, Rewound
+
+R = TypeVar("R")
+Side = Literal["conversation", "files"]
+
+
+@dataclass(frozen=True)
+class Past:
+    records: list[Record]
+
+    def check(self, record: Record) -> None:
+        """Raises ValueError unless `record` can come next."""
+        if isinstance(record, Rewound) and not 0 < record.to <= len(self.records):
+            raise ValueError("it rewinds to no earlier record")
+
+    def line(self, side: Side = "conversation") -> list[int]:
+        """The positions of the records that no rewind of that side has undone."""
+        positions, at = [], len(self.records) - 1
+        while at >= 0:
+            record = self.records[at]
+            if isinstance(record, Rewound) and getattr(record, side):
+                at = record.to
+            else:
+                positions.append(at)
+            at -= 1
+        return positions[::-1]
+
+    def standing(self, kind: type[R]) -> list[R]:
+        return [record for at in self.line() if isinstance(record := self.records[at], kind)]
+
+    def latest(self, kind: type[R]) -> R | None:
+        """Even if it was rewound."""
+        return next((record for record in reversed(self.records) if isinstance(record, kind)), None)
+
+    def prompts(self) -> list[int]:
+        """Where each prompt starts. Its number is its place here, from 1, and never changes."""
+        return [at for at, r in enumerate(self.records) if isinstance(r, Began) and r.request]
+
+    def prompt(self) -> tuple[int, Began] | None:
+        """The one that the conversation is at."""
+        for at in reversed(self.line()):
+            if isinstance(record := self.records[at], Began) and record.request:
+                return at, record
+        return None
+
+    def messages(self) -> list[Message]:
+        """What the model would be sent next."""
+        messages: list[Message] = []
+        for record in map(self.records.__getitem__, self.line()):
+            if isinstance(record, Prefix):
+                messages = without_reasoning(messages)
+            elif isinstance(record, Compaction):
+                messages = [record.message]
+            elif isinstance(record, UserMessage | Reply | ToolResult):
+                messages.append(record)
+        return messages
+
+    def notes(self) -> str:
+        """Those of the conversation's last compaction."""
+        return "".join(compaction.notes for compaction in self.standing(Compaction)[-1:])
+
+    def open_calls(self) -> list[ToolCall]:
+        """Those of the last reply that have no result."""
+        answered = set()
+        for message in reversed(self.messages()):
+            if not isinstance(message, ToolResult):
+                calls = message.calls if isinstance(message, Reply) else ()
+                return [call for call in calls if call.id not in answered]
+            answered.add(message.call_id)
+        return []
+
+    def ending(self) -> RunResult | None:
+        """How the conversation's last run ended, or None if it was killed."""
+        for record in map(self.records.__getitem__, reversed(self.line())):
+            if isinstance(record, RunResult | Began):
+                return record if isinstance(record, RunResult) else None
+        return None
+
+    def pending(self) -> Pending | None:
+        pending = (ending := self.ending()) and ending.pending
+        return pending if pending and pending.call_id in [c.id for c in self.open_calls()] else None
+
+    def checkpoints(self, start: int, *, dry: bool) -> list[str]:
+        """Every change to the files from that position on, by dry runs or by all else."""
+        names, is_dry = [], False
+        for record in self.records[start:]:
+            if isinstance(record, Began):
+                is_dry = record.safeguards.dry_run
+            elif isinstance(record, Edited | Rewound) and record.checkpoint:
+                is_wanted = dry == (is_dry and isinstance(record, Edited))
+                names += [record.checkpoint] if is_wanted else []
+        return names
+
+
+def without_reasoning(messages: list[Message]) -> list[Message]:
+    """Providers bind it to the prefix that it was made under."""
+    return [replace(m, reasoning=None) if isinstance(m, Reply) else m for m in messages]

@@ -1,0 +1,167 @@
+"""What a session log holds, one record a line. These fields are a stored format."""
+
+import json
+from dataclasses import asdict, dataclass
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from synapse.core.messages import Json, Message, Reply, ToolResult, ToolSpec, UserMessage
+from synapse.core.result import RunResult
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+SESSION_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Header:
+    type: ClassVar[str] = "session"
+    version: int
+    id: str
+    synapse: str
+    workspace: str
+    title: str
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    """The options that only restrict a run. Nothing that grants is ever read from a log."""
+
+    checks: tuple[str, ...] = ()
+    check_rounds: int | None = None
+    check_timeout: float | None = None
+    output_schema: Json | None = None
+    deny: tuple[str, ...] = ()
+    protect: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    max_turns: int | None = None
+    max_tokens: int | None = None
+    max_cost: float | None = None
+    timeout: float | None = None
+    pause: bool = False
+    require_changes: bool = False
+    rollback: bool = False
+    dry_run: bool = False
+    read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Began:
+    """One command's work starts: on a new prompt, or with no `request` on the one before."""
+
+    type: ClassVar[str] = "run"
+    prompt: str
+    request: UserMessage | None
+    workspace: str
+    cwd: str
+    provider: str
+    model: str
+    mode: str
+    safeguards: Safeguards
+
+
+@dataclass(frozen=True)
+class Prefix:
+    type: ClassVar[str] = "prefix"
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+@dataclass(frozen=True)
+class Compaction:
+    type: ClassVar[str] = "compaction"
+    message: UserMessage
+    notes: str
+
+
+@dataclass(frozen=True)
+class Noted:
+    """An event that the messages do not show, for people who read the session later."""
+
+    type: ClassVar[str] = "event"
+    event: Json
+
+
+@dataclass(frozen=True)
+class Protected:
+    """The state that protected paths must have. An absent path has None."""
+
+    type: ClassVar[str] = "protected"
+    states: dict[str, str | None]
+    globs: tuple[str, ...] = ()
+    """Any other path that these name was absent."""
+
+
+@dataclass(frozen=True)
+class Edited:
+    """The run before this record changed files, as that checkpoint tells."""
+
+    type: ClassVar[str] = "edits"
+    checkpoint: str
+
+
+@dataclass(frozen=True)
+class Rewound:
+    """Everything from the record at position `to` on is undone."""
+
+    type: ClassVar[str] = "rewind"
+    to: int
+    conversation: bool
+    files: bool
+    checkpoint: str | None = None
+
+
+@dataclass(frozen=True)
+class Unknown:
+    """Of a type that a later release has added. It holds its place, since positions count."""
+
+    type: str
+
+
+Record = (Header | Began | Prefix | Message | Compaction | Noted | Protected | Edited | Rewound) | (
+    RunResult | Unknown
+)
+
+_CLASSES: dict[str, Any] = {
+    **{c.type: c for c in (Header, Began, Prefix, Compaction, Noted, Protected, Edited, Rewound)},
+    **{f"message {c.role}": c for c in (UserMessage, Reply, ToolResult)},
+    "result": RunResult,
+}
+
+
+def encode(record: Record) -> Json:
+    if isinstance(record, RunResult):
+        return record.to_json()
+    if isinstance(record, UserMessage | Reply | ToolResult):
+        return {"type": "message", "role": record.role, **asdict(record)}
+    return {"type": record.type, **asdict(record)}
+
+
+def decode(document: Any) -> Record:
+    """Raises ValueError."""
+    if not (isinstance(document, dict) and isinstance(kind := document.get("type"), str)):
+        raise ValueError("it is no record")
+    if kind == "message" and (kind := f"message {document.get('role')}") not in _CLASSES:
+        raise ValueError("its role is unknown")
+    if kind == "session" and (version := document.get("version")) != SESSION_VERSION:
+        raise ValueError(
+            f"it has version {json.dumps(version)}, and this Synapse reads {SESSION_VERSION}"
+        )
+    if kind not in _CLASSES:
+        return Unknown(kind)
+    from pydantic import ValidationError
+
+    try:
+        record: Record = _adapter(kind).validate_python(document)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    return record
+
+
+@cache
+def _adapter(kind: str) -> "TypeAdapter[Any]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(_CLASSES[kind])

@@ -1,0 +1,14 @@
+"""A session as people and scripts read it."""
+
+import json
+
+from synapse.config.host import Host
+from synapse.transcript import markdown, outline, page, story
+
+
+def export(host: Host, reference: str, form: str) -> str:
+    told = story.read(host, reference)
+    if form == "json":
+        return json.dumps({**outline.document(told), "records": told.records}) + "\n"
+    story.add_diffs(host, told)
+    return page.render(told) if form == "html" else markdown.render(told)

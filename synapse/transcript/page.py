@@ -1,0 +1,159 @@
+"""A session as one HTML page. It has no script and loads nothing, and its policy allows neither."""
+
+import html
+from pathlib import Path
+
+from synapse.core.result import RunResult
+from synapse.core.text import one_line, visible
+from synapse.transcript.outline import heading
+from synapse.transcript.story import Aside, Call, Check, Said, Sitting, Step, Story, spent
+
+_HEAD = (
+    '<!doctype html><html lang="en"><meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width,initial-scale=1">'
+    '<meta http-equiv="Content-Security-Policy" '
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+)
+_TONES = {
+    **dict.fromkeys(("completed", "ok", "passed", "added"), "good"),
+    **dict.fromkeys(("paused", "running", "open", "denied", "modified", "interrupted"), "warn"),
+}
+_LINES = {"+": "plus", "-": "minus", "@": "hunk"}
+_LONGEST_OPEN_DIFF = 200
+
+
+class Markup(str):
+    """What `tag` has made. Any other string is escaped."""
+
+
+def tag(name: str, *children: str) -> Markup:
+    """`name` is ours, with any classes after dots and attributes after a space."""
+    head, _, attributes = name.partition(" ")
+    element, *classes = head.split(".")
+    styled = f'class="{" ".join(classes)}"' if classes else ""
+    opening = " ".join(filter(None, (element, styled, attributes)))
+    inner = "".join(c if isinstance(c, Markup) else html.escape(visible(c)) for c in children)
+    return Markup(f"<{opening}>{inner}</{element}>")
+
+
+def render(story: Story) -> str:
+    entry, usage = story.entry, story.usage
+    results = [run.result for run in story.runs if run.result]
+    figures = {
+        "turns": f"{story.turns:,}",
+        "files changed": f"{len({c.path for result in results for c in result.changes}):,}",
+        "denials": f"{sum(len(result.denials) for result in results):,}",
+        "tokens": f"{usage.input_tokens + usage.output_tokens:,}",
+        "cost": "unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}",
+        "time": f"{sum(result.duration_ms for result in results) / 1000:,.1f} s",
+    }
+    header = tag(
+        "header",
+        tag("p.quiet", f"Synapse session {entry.id} · {entry.workspace} · {entry.updated}"),
+        tag("h1", _badge(entry.status), " ", entry.title),
+        tag(
+            "dl", *(tag("div", tag("dt", name), tag("dd", text)) for name, text in figures.items())
+        ),
+    )
+    style = Markup(Path(__file__).with_suffix(".css").read_text("utf-8"))
+    body = tag("body", header, tag("main", *(_run(story, run) for run in story.runs)))
+    title = tag("title", f"{entry.status}: {entry.title}")
+    return f"{_HEAD}{title}{tag('style', style)}{body}</html>\n"
+
+
+def _run(story: Story, run: Sitting) -> Markup:
+    began, result = run.began, run.result
+    where = f"{began.mode} in {result.sandbox}" if result and result.sandbox else began.mode
+    facts = f"{began.provider}:{began.model} · {where} · {spent(len(run.usages), run.usage)}"
+    return tag(
+        "section.rewound" if run.is_rewound else "section",
+        tag("h2", heading(run), " ", _badge(story.status_of(run))),
+        tag("p.quiet", facts),
+        *([tag("blockquote", began.prompt)] if began.prompt else []),
+        *(_outcome(result) if result else []),
+        *_part("Changes", _changes(run)),
+        *_part("Steps", list(map(_step, run.steps))),
+    )
+
+
+def _outcome(result: RunResult) -> list[Markup]:
+    pending = result.pending
+    checks = [
+        tag(
+            "p.row",
+            _badge("passed" if check.passed else f"exit {check.exit_code}"),
+            tag("code", check.command),
+        )
+        for check in result.checks
+    ]
+    denials = [
+        tag("p.row", _badge("denied"), tag("b", d.tool), tag("span", d.reason))
+        for d in result.denials
+    ]
+    return [
+        *([tag("p.notice", result.error.message)] if result.error else []),
+        *([_diff(pending.preview)] if pending and pending.preview else []),
+        *_part("Answer", [tag("p.said", result.answer)] if result.answer else []),
+        *_part("Checks", checks),
+        *_part("Denials", denials),
+        *_part("Warnings", [tag("p", warning) for warning in result.warnings]),
+    ]
+
+
+def _changes(run: Sitting) -> list[Markup]:
+    kinds = {change.path: change.kind for change in run.result.changes} if run.result else {}
+    rows = []
+    for path in {**kinds, **run.diffs}:
+        title, diff = (_badge(kinds.get(path, "modified")), tag("code", path)), run.diffs.get(path)
+        is_short = diff and diff.count("\n") < _LONGEST_OPEN_DIFF
+        rows.append(_folded(title, [_diff(diff)], bool(is_short)) if diff else tag("p.row", *title))
+    return rows
+
+
+def _step(step: Step) -> Markup:
+    match step:
+        case Said():
+            return tag("p.said", step.text)
+        case Call():
+            short = one_line(step.summary, 140)
+            took = f"{step.duration_ms / 1000:.1f} s" if step.duration_ms >= 100 else ""
+            title = (
+                _badge(step.state),
+                tag("b", step.call.name),
+                tag("code", short),
+                tag("small", took),
+            )
+            whole = [tag("pre", step.summary)] if short != step.summary else []
+            return _folded(
+                title, [*whole, _diff(step.diff) if step.diff else tag("pre", step.output)], False
+            )
+        case Check():
+            verdict = _badge(f"exit {step.exit_code}" if step.exit_code else "passed")
+            title = (
+                verdict,
+                tag("b", "check"),
+                tag("code", one_line(step.command, 140)),
+                tag("small"),
+            )
+            return _folded(title, [tag("pre", step.output or "No output.")], bool(step.exit_code))
+        case Aside():
+            return tag("p.quiet", step.text)
+
+
+def _part(title: str, rows: list[Markup]) -> list[Markup]:
+    return [tag("h3", title), *rows] if rows else []
+
+
+def _folded(title: tuple[Markup, ...], body: list[Markup], is_open: bool) -> Markup:
+    return tag("details open" if is_open else "details", tag("summary.row", *title), *body)
+
+
+def _badge(word: str) -> Markup:
+    return tag(f"span.badge.{_TONES.get(word, 'bad')}", word)
+
+
+def _diff(text: str) -> Markup:
+    return tag(
+        "pre.diff",
+        *(tag(f"span.{_LINES.get(row[:1], 'same')}", row + "\n") for row in text.split("\n")),
+    )
