@@ -53,6 +53,11 @@ class Provider:
     """Its key and its secret header values, by the label that is shown in their place."""
 
     @property
+    def reasoner(self) -> str:
+        """Whose reasoning state it takes. That has another form in each protocol."""
+        return f"{self.protocol} {self.origin}"
+
+    @property
     def origin(self) -> str:
         return f"{self.name}:{self.model}"
 

@@ -37,7 +37,7 @@ class Endpoint:
         Its decoder dies with it, so a partial reply is never spliced to another.
         """
         request = wire.body(self.provider, prompt)
-        decoder = self._codec.Decoder(self.provider.origin)
+        decoder = self._codec.Decoder(self.provider.reasoner)
         with self._explained():
             try:
                 await self._stream(request, decoder, on_text)

@@ -59,7 +59,7 @@ def _with_valid_calls(messages: Sequence[Message], provider: Provider) -> Iterat
                 ToolCall(ids[c.id], _name(c.name), c.arguments if is_object(c.arguments) else "{}")
                 for c in message.calls
             )
-            is_own = message.reasoning and message.reasoning.origin == provider.origin
+            is_own = message.reasoning and message.reasoning.origin == provider.reasoner
             yield replace(message, calls=calls, reasoning=message.reasoning if is_own else None)
         elif isinstance(message, ToolResult):
             yield replace(message, call_id=ids[message.call_id], tool=_name(message.tool))

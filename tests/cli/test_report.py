@@ -41,6 +41,10 @@ def test_the_result_object_has_every_field(synapse, model):
         "warnings": [],
         "sandbox": "bubblewrap",
         "audit_head": synapse.audit[-1]["hash"],
+        "workspace": str(synapse.cwd),
+        "rolled_back": False,
+        "pending": None,
+        "differences": [],
     }
 
 

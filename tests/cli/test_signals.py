@@ -30,7 +30,8 @@ def test_a_signal_during_a_tool_gives_a_result_and_leaves_no_process(synapse, mo
     assert result["usage"]["input_tokens"] == 100
     assert result["changes"] == [{"path": "busy", "kind": "added"}]
     assert not alive(duration)
-    *_, tool_result, ending = synapse.session(result["session_id"])
+    *_, tool_result, edits, ending = synapse.session(result["session_id"])
+    assert edits["type"] == "edits"
     assert (tool_result["role"], tool_result["is_error"]) == ("tool", True)
     assert ending["status"] == "interrupted"
 

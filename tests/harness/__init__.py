@@ -1,6 +1,6 @@
 """Drives the real `synapse` command against a scripted model on loopback."""
 
-from harness.command import CHECKOUT, KEY, Synapse, alive, git, marker, need, wait_until
+from harness.command import CHECKOUT, KEY, Synapse, alive, git, marker, need, tree, wait_until
 from harness.dialects import PROTOCOLS, SIGNATURE, chunk
 from harness.model import ScriptedModel, call, calls, http, reset, say, stream
 from harness.terminal import Terminal
@@ -24,5 +24,6 @@ __all__ = [
     "reset",
     "say",
     "stream",
+    "tree",
     "wait_until",
 ]

@@ -34,6 +34,17 @@ def git(folder, *arguments):
     return subprocess.check_output(command, cwd=folder, env=env, text=True)
 
 
+def tree(root):
+    """Every file, link and folder but git's, with its mode and contents."""
+    found = {}
+    for folder, folders, files in os.walk(root):
+        folders[:] = [name for name in folders if name != ".git"]
+        for path in (Path(folder, name) for name in folders + files):
+            content = path.readlink() if path.is_symlink() else path.is_dir() or path.read_bytes()
+            found[str(path.relative_to(root))] = (path.lstat().st_mode, content)
+    return found
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():
@@ -131,18 +142,23 @@ class Synapse:
     def stored(self):
         """Every file in the data directory, by name."""
         files = (path for path in self.data.rglob("*") if path.is_file())
-        return {str(path.relative_to(self.data)): path.read_text() for path in files}
+        return {
+            str(path.relative_to(self.data)): path.read_text(errors="replace") for path in files
+        }
 
     def json(self, *arguments):
         return json.loads(self.run(*arguments, "--json").stdout)
 
-    def exec(self, *arguments, mode=None, stdin=None):
+    def resume(self, *arguments, mode=None):
+        return self.exec(*arguments, mode=mode, command="resume")
+
+    def exec(self, *arguments, mode=None, stdin=None, command="exec"):
         """The result object, whose exit code is checked against the real one."""
         is_sandboxed = mode == "auto" or ("--check" in arguments and mode != "full-access")
         if is_sandboxed and "SYNAPSE_SANDBOX_IMAGE" not in self.env:
             need(shutil.which("bwrap"), "Bubblewrap is not installed")
         flags = ["--permission-mode", mode] if mode else []
-        ran = self.run("exec", *arguments, *flags, "--json", stdin=stdin)
+        ran = self.run(command, *arguments, *flags, "--json", stdin=stdin)
         result = json.loads(ran.stdout)
         assert result["exit_code"] == ran.code, ran.stderr
         return SimpleNamespace(**result, stdout=ran.stdout, stderr=ran.stderr)
@@ -153,6 +169,14 @@ class Synapse:
         self.result = self.exec("task", *flags, mode=mode)
         assert self.result.status == "completed", self.result.stderr
         return self.model.results
+
+    def kill_in(self, command, *flags):
+        """`kill -9` an `auto` run once this command of the model's has made the file `busy`."""
+        self.model.script(call("shell", command=f"{command}; touch busy; sleep 600"))
+        process = self.start("exec", "task", "--permission-mode", "auto", *flags)
+        wait_until(lambda: any(self.cwd.parent.rglob("busy")))
+        process.kill()
+        process.wait()
 
     def shell(self, *commands, **options):
         return self.play(*(call("shell", command=command) for command in commands), **options)

@@ -13,6 +13,7 @@ CHAT_EXTENSIONS = ("reasoning_content", "reasoning_details")
 
 
 def validate(protocol, body):
+    _check_turns(_turns(protocol, body))
     if protocol == "gemini":
         from google.genai import types
 
@@ -75,3 +76,39 @@ def _fault_in_fields(value, kind, where):
 @cache
 def _fields(kind):
     return typing_extensions.get_type_hints(kind, include_extras=True)
+
+
+def _turns(protocol, body):
+    """Each message as its role, the calls that it makes, and the calls that it answers."""
+    if protocol == "openai":
+        for m in body["messages"]:
+            answered = [m["tool_call_id"]] if m["role"] == "tool" else []
+            yield m["role"], [call["id"] for call in m.get("tool_calls", ())], answered
+    elif protocol == "responses":
+        for item in body["input"]:
+            ids = {item.get("type"): [item.get("call_id")]}
+            role = "tool" if "function_call_output" in ids else item.get("role", "assistant")
+            yield role, ids.get("function_call", []), ids.get("function_call_output", [])
+    elif protocol == "anthropic":
+        for m in body["messages"]:
+            made = [block["id"] for block in m["content"] if block["type"] == "tool_use"]
+            yield m["role"], made, [b["tool_use_id"] for b in m["content"] if "tool_use_id" in b]
+    else:
+        for m in body["contents"]:
+            made, answered = (
+                [part[key]["name"] for part in m["parts"] if key in part]
+                for key in ("functionCall", "functionResponse")
+            )
+            yield m["role"].replace("model", "assistant"), made, answered
+
+
+def _check_turns(turns):
+    """What the types cannot say: each call gets one result, before anything else is said."""
+    waiting, role = [], None
+    for role, made, answered in turns:
+        assert answered == waiting[: len(answered)], f"{answered} answers none of {waiting}"
+        waiting = waiting[len(answered) :]
+        assert not waiting or role == "tool" or made, f"{waiting} got no result"
+        waiting += made
+    assert not waiting, f"{waiting} got no result"
+    assert role != "assistant", "the model is not the next to speak"

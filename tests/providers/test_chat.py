@@ -12,7 +12,7 @@ PROVIDER = Provider("test", "openai", "http://host.invalid", "model")
 
 
 def decode(*events):
-    decoder = chat.Decoder(PROVIDER.origin)
+    decoder = chat.Decoder(PROVIDER.reasoner)
     for event in events:
         decoder.feed(json.dumps(event))
     decoder.feed("[DONE]")

@@ -30,7 +30,7 @@ def body(to, *messages, schema=None):
 
 
 def decode(protocol, *events):
-    decoder = wire.CODECS[protocol].Decoder("test:model")
+    decoder = wire.CODECS[protocol].Decoder(provider(protocol).reasoner)
     for event in events:
         decoder.feed(event if isinstance(event, str) else json.dumps(event))
     return decoder.reply()
@@ -217,4 +217,4 @@ def test_a_stream_with_events_missing_fails_or_leaves_a_history_that_can_be_sent
     with suppress(Failure):
         reply = decode(protocol, *(e for n, e in enumerate(events) if n not in dropped))
         results = [ToolResult(call.id, call.name, "ok") for call in reply.calls]
-        validate(protocol, body(provider(protocol), reply, *results))
+        validate(protocol, body(provider(protocol), reply, *(results or [TASK])))

@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from harness import KEY, call
+from harness import KEY, call, git
 
 
 def edit(old, new, path="f", **more):
@@ -46,6 +46,7 @@ def test_a_write_is_atomic_for_a_reader_that_has_the_file_open(synapse, repo):
 
 def test_a_write_that_fails_leaves_the_old_file_and_no_litter(synapse, repo):
     (repo / "f").write_text("x" * 600_000 + "old")
+    git(repo, "add", "f")  # Or its checkpoint would be the first write to fail.
     synapse.command = ["sh", "-c", 'ulimit -f 500; exec "$@"', "sh", *synapse.command]
     [told] = synapse.play(edit("old", "new"))
     assert "File too large" in told

@@ -72,7 +72,7 @@ def test_no_path_that_policy_allows_writes_outside(tmp_path_factory, parts):
         (root / name).symlink_to(target)
     boundary = Boundary(root)
     policy = Policy(Mode.AUTO, boundary, Rules())
-    target = Desk(root, policy, Redactor()).locate("./" + "/".join(parts))
+    target = Desk(root, policy, Redactor(), None).locate("./" + "/".join(parts))
     if policy.decide("write_file", Effects(writes=target.aliases)).verdict == "allow":
         with suppress(OSError):
             write_file(target.path, b"x")

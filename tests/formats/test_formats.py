@@ -1,0 +1,51 @@
+"""What earlier releases stored still opens. A numbered folder here is a data directory, as one
+release wrote it for the workspace /srv/project. Add folders and files; never change one.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import say
+
+
+@pytest.fixture(autouse=True)
+def _first_release(synapse, repo):
+    shutil.copytree(Path(__file__).with_name("1"), synapse.data)
+    log = synapse.data / "sessions" / "kept.jsonl"
+    log.write_text(log.read_text().replace("/srv/project", json.dumps(str(repo))[1:-1]))
+    (repo / "notes.txt").write_text("first\n")
+    (repo / "notes.txt").chmod(0o644)
+
+
+def test_the_config_and_its_key(synapse):
+    synapse.forget_provider()
+    [provider] = synapse.json("provider", "list")
+    assert (provider["model"], provider["key_source"]) == ("work-model", ".env")
+    assert synapse.json("permissions", "show")["deny"] == ["shell(git push*)"]
+    assert synapse.json("network", "list") == ["example.com:8443"]
+
+
+def test_the_session_goes_on_from_its_gate_and_the_audit_log_with_it(
+    synapse, model, repo, bubblewrap
+):
+    runs = synapse.json("session", "show", "kept")["runs"]
+    assert [(run["status"], run["rewound"]) for run in runs] == [
+        ("completed", False),
+        ("completed", True),
+        ("paused", False),
+    ]
+    model.script(say("Done."))
+    result = synapse.resume("kept", "--approve")
+    assert (result.status, result.checks[0]["command"]) == ("completed", "test -f notes.txt")
+    assert (repo / "notes.txt").read_text() == "first\nsecond\n"
+    assert "My notes." in model.requests[0].messages[1]["content"]
+    synapse.ok("audit", "verify", "--head", result.audit_head)
+
+
+def test_the_checkpoints(synapse, repo):
+    assert "+first" in synapse.ok("session", "export", "kept").stdout
+    synapse.ok("session", "rewind", "kept", "--to", "1")
+    assert not (repo / "notes.txt").exists()
