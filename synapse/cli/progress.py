@@ -59,7 +59,8 @@ class PlainProgress:
         facts = [
             count(result.turns, "turn"),
             f"{count(len(result.changes), 'file')} changed"
-            + " and rolled back" * result.rolled_back,
+            + " and rolled back" * result.rolled_back
+            + " in a dry run" * result.dry_run,
             f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
             *([] if usage.cost_usd is None else [f"${usage.cost_usd:.4f}"]),
             f"{result.duration_ms / 1000:.1f} s",

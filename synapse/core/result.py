@@ -62,6 +62,7 @@ class RunResult:
     usage: Usage = field(default_factory=Usage)
     checks: tuple[CheckResult, ...] = ()
     changes: tuple[Change, ...] = ()
+    dry_run: bool = False
     rolled_back: bool = False
     pending: Pending | None = None
     differences: tuple[Difference, ...] = ()

@@ -50,7 +50,7 @@ class Policy:
     @property
     def is_confined(self) -> bool:
         """Whether commands run in a sandbox."""
-        return self.mode is Mode.AUTO or self.dry_run
+        return self.mode is Mode.AUTO or self.dry_run or not self.boundary.writable
 
     def decide(self, tool: str, effects: Effects) -> Decision:
         """The strictest of the decisions on each effect."""

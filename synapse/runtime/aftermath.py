@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from synapse.core.errors import SynapseError
 from synapse.core.events import Warned
 from synapse.core.result import Change
 from synapse.core.text import some
@@ -13,7 +14,7 @@ from synapse.runtime.workshop import Workshop
 from synapse.store.checkpoints import Edits, compose
 from synapse.workspace.changes import path_of
 from synapse.workspace.patch import patch_of
-from synapse.workspace.restore import carry_out, obstacles, reversed_edits
+from synapse.workspace.restore import carry_out, move_back, obstacles, reversed_edits
 from synapse.workspace.scan import IGNORE_FILE
 
 
@@ -36,8 +37,19 @@ class Aftermath:
         self._ledger.note(changes=changes_of(edits, (self._site.original or self._site).terms.root))
         history.add(self._session, tracker.name, own)
         self.edits = edits
+        if moved := [
+            f"{self._name(old)} to {self._name(new)}" for old, new in tracker.moves.items()
+        ]:
+            self._warn(f"The run moved ignored files, which count as no change: {some(moved)}.")
 
-    async def patch(self) -> bytes:
+    async def patch(self, start: int) -> bytes:
+        """For the prompt at that position."""
+        if not history.steps(self._session, start)[1]:
+            raise SynapseError(
+                "patch_incomplete",
+                "No patch was written: the checkpoints of this prompt's earlier runs are gone.",
+                hint="The files hold the work: use git diff.",
+            )
         edits = self.edits or {}
         outside = [name for name, edit in edits.items() if edit.kind and name.startswith("../")]
         if outside:
@@ -49,7 +61,9 @@ class Aftermath:
 
     async def roll_back(self, to: int) -> None:
         """To before the prompt at that position. It is logged as a rewind, so it can be undone."""
+        away = move_back(self._tracker.moves)
         done, left = self._undo(self.edits or {})
+        left |= {self._name(old): f"now at {self._name(new)}" for old, new in away.items()}
         if any(Path(name).name == IGNORE_FILE for name in done):
             # What the run made behind its own ignore rules has only now come into view.
             found = await self._tracker.edits(keep=True)
@@ -74,6 +88,9 @@ class Aftermath:
         left = obstacles(root, wanted, vault)
         left |= carry_out(root, history.without(wanted, left), vault)
         return history.without(wanted, left), left
+
+    def _name(self, path: Path) -> str:
+        return os.path.relpath(path, self._tracker.root)
 
     def _warn(self, message: str) -> None:
         self._ledger.emit(Warned(message))

@@ -78,7 +78,12 @@ def assemble(
     return Agent(
         Compactor(model, conversation, window, task, keepsakes, emit, log.past.notes()),
         conversation,
-        inboxes=[instructions, Repetition(conversation.prompt.messages), budget],
+        inboxes=[
+            instructions,
+            workshop.take_news,
+            Repetition(conversation.prompt.messages),
+            budget,
+        ],
         pipeline=Pipeline(tools, authority, audit, site.outputs, workshop, emit),
         conditions=conditions,
         emit=emit,

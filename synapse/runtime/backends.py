@@ -45,7 +45,7 @@ async def choose_backends(
     except Blocked as failure:
         if terms.mode is Mode.AUTO or terms.checks:
             raise
-        emit(Warned(f"This dry run has no shell. {failure.message}"))
+        emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
     commands = sandbox if terms.is_confined else _unconfined(site, secrets)
     return Backends(commands, sandbox, name, confinement)

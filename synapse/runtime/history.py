@@ -50,18 +50,16 @@ def steps(session: Session, start: int, *, dry: bool = False) -> tuple[list[Edit
     return [edits for edits in loaded if edits is not None], None not in loaded
 
 
-def carried_over(session: Session, start: int, root: Path, emit: Emit) -> Edits:
-    """What earlier runs did for the prompt at `start`, as far as it is still so in `root`.
+def carried_over(session: Session, start: int, root: Path, emit: Emit) -> tuple[Edits, list[str]]:
+    """What earlier runs did for the prompt at `start`, as far as it is still so in `root`, and
+    what the model must be told of the rest.
 
     A dry run's edits are made again, since `root` is then a fresh copy.
     """
     (real, has_real), (dry, has_dry) = steps(session, start), steps(session, start, dry=True)
+    news = [] if has_dry else ["Your earlier changes to the files are gone. Make them again."]
     if not (has_real and has_dry):
-        emit(
-            Warned(
-                "The checkpoints of this prompt's earlier runs are gone. Only new changes count."
-            )
-        )
+        emit(Warned("The checkpoints of this prompt's earlier runs are gone, and do not count."))
     again, _ = compose(dry)
     stuck = obstacles(root, again, session.vault)
     carry_out(root, without(again, stuck), session.vault)
@@ -69,7 +67,8 @@ def carried_over(session: Session, start: int, root: Path, emit: Emit) -> Edits:
     moved = [name for name, edit in edits.items() if not is_at(path_of(root, name), edit.after)]
     if files := sorted(name for name in moved if edits[name].kind):
         emit(Warned(f"These are not as the agent left them, and count as yours: {some(files)}."))
-    return without(edits, moved)
+        news.append(f"These files are not as you left them, so check them: {some(files, 50)}.")
+    return without(edits, moved), news
 
 
 def log_rewind(session: Session, to: int, done: Edits | None, *, conversation: bool) -> None:

@@ -7,9 +7,8 @@ from synapse.agent.compaction import shortened
 from synapse.agent.pipeline import interrupted, refused
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, ToolDenied
-from synapse.core.images import Image
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
-from synapse.runtime.options import Task, Verdict
+from synapse.runtime.options import RunOptions, Task, Verdict
 from synapse.store.audit import AuditLog
 from synapse.store.past import Past
 from synapse.store.records import Began, Rewound
@@ -36,19 +35,17 @@ class Opening:
     news: Sequence[str]
 
     @classmethod
-    def of(cls, past: Past, task: Task, verdict: Verdict | None) -> "Opening":
-        prompt, last, pending = (
-            shortened(task.prompt.strip(), _LONGEST_PROMPT),
-            past.prompt(),
-            past.pending(),
-        )
+    def of(cls, past: Past, task: Task, options: RunOptions) -> "Opening":
+        prompt, verdict = shortened(task.prompt.strip(), _LONGEST_PROMPT), options.verdict
+        last, pending = past.prompt(), past.pending()
         _refuse_unfit(verdict, pending)
         if not (prompt or last):
             hint = 'Give the task: synapse exec "fix the build"'
             raise InvalidError("usage", "The prompt is empty.", hint=hint)
         # A job that is retried gives the same prompt again, and means the same work.
         is_unfinished = (ending := past.ending()) is None or ending.status != "completed"
-        is_retry = last is not None and is_unfinished and prompt == last[1].prompt
+        was = last and (last[1].prompt, last[1].safeguards.dry_run)
+        is_retry = is_unfinished and was == (prompt, options.dry_run)
         continued = last if verdict or not prompt or is_retry else None
         news = _news(past, goes_on=bool(continued)) if last else []
         return cls(prompt, continued, pending, verdict, past.open_calls(), news)
@@ -99,15 +96,23 @@ class Opening:
 
 def whole_task(past: Past, situation: str = "") -> UserMessage:
     """What a compaction must keep: the prompt at hand, among the others of the session."""
-    parts, images = [situation], tuple[Image, ...]()
-    current = (last := past.prompt()) and last[1]
+    earlier: list[str] = []
+    prompt, request, later = "", UserMessage(""), list[str]()
     for began in past.standing(Began):
-        if began is current and began.request:
-            parts.append(began.request.text)
-            images = began.request.images
-        elif current and began.prompt not in ("", current.prompt):
-            parts.append(f"<the-user-also-said>\n{began.prompt}\n</the-user-also-said>")
-    return UserMessage("\n\n".join(filter(None, parts)), images)
+        if began.request:
+            earlier += [prompt, *later]
+            prompt, request, later = began.prompt, began.request, []
+        elif began.prompt == prompt:
+            request = began.renewed or request
+        else:
+            later.append(began.prompt)
+
+    def quoted(prompts: list[str]) -> list[str]:
+        others = (text for text in prompts if text not in ("", prompt))
+        return [f"<the-user-also-said>\n{text}\n</the-user-also-said>" for text in others]
+
+    parts = [situation, *quoted(earlier), request.text, *quoted(later)]
+    return UserMessage("\n\n".join(filter(None, parts)), request.images)
 
 
 def _news(past: Past, *, goes_on: bool) -> list[str]:

@@ -38,6 +38,8 @@ class RunOptions:
     effort: str | None = None
     mode: Mode | None = None
     read_only: bool = False
+    no_writes: bool = False
+    """`read_only` without the mode that it grants."""
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
     protect: Sequence[str] = ()

@@ -42,6 +42,7 @@ class Replay:
             raise InvalidError("input", "The session holds no reply of a model to replay.")
         self._prompt = runs[0].began.prompt or "Replay the recording."
         runs = [run for run in runs if run.turns]
+        runs = [run for run in runs if _leads_up_to(run, runs[-1])]
         self._last, self._root = runs[-1], root
         self._waiting = deque(
             (run, reply, results)
@@ -61,11 +62,11 @@ class Replay:
         """With the recording's conditions. No tokens are spent, and nobody is asked."""
         kept = self._last.began.safeguards
         conditions = replace(kept, checks=(), max_turns=2 * len(self._waiting) + 10, pause=False)
-        return replace(
-            safeguards.of_the_session(given, replace(conditions, max_tokens=None, max_cost=None)),
-            recorded_checks=kept.checks,
-            require_changes=given.require_changes or kept.require_changes,
+        options = safeguards.of_the_session(
+            given, replace(conditions, max_tokens=None, max_cost=None)
         )
+        options = safeguards.of_the_prompt(options, kept)
+        return replace(options, recorded_checks=kept.checks, no_writes=kept.read_only)
 
     async def task(self, emit: Emit) -> Task:
         return Task(self._prompt)
@@ -160,6 +161,13 @@ def _runs(recording: Past) -> list[_Run]:
                 (record.event.get("command", ""), record.event.get("exit_code", 0))
             )
     return runs
+
+
+def _leads_up_to(run: _Run, last: _Run) -> bool:
+    """What was discarded or prevented then must not happen now, under the last run's terms."""
+    then, now = run.began.safeguards, last.began.safeguards
+    is_undone = run is not last and run.result is not None and run.result.rolled_back
+    return not is_undone and then.dry_run <= now.dry_run and then.read_only <= now.read_only
 
 
 def _playable(reply: Reply, *, is_last_run: bool) -> Reply | None:

@@ -84,6 +84,13 @@ def _plan(session: Session, root: Path, start: int, skip_changed: bool, emit: Em
             "This session's checkpoints are gone: they made room for newer ones, or were deleted.",
             hint="--conversation still works. SYNAPSE_CHECKPOINT_MAX_MB sets the room.",
         )
+    places = {r.workspace for r in session.past.records[start:] if isinstance(r, Began)}
+    if steps and len(places) > 1:
+        raise SynapseError(
+            "workspace",
+            f"These runs worked in several workspaces: {', '.join(sorted(places))}.",
+            hint="Rewind to a prompt after the move, or give --conversation.",
+        )
     if steps and not root.is_dir():
         raise SynapseError("workspace", f"The session's workspace {root} is gone.")
     made, shared = compose(steps)

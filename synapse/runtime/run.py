@@ -148,7 +148,7 @@ class Run:
             self._ledger.emit(Warned(message))
 
     async def _make_patch(self, aftermath: Aftermath) -> None:
-        self._patch = await aftermath.patch()
+        self._patch = await aftermath.patch(self._work.position)
 
     def _conclude(self) -> RunResult:
         audit, log = self._work.audit, self._session.log

@@ -12,6 +12,7 @@ _OF_ONE_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
 def safeguards_of(options: RunOptions) -> Safeguards:
     values = {field.name: getattr(options, field.name) for field in fields(Safeguards)}
     values["checks"] = [*options.checks, *options.recorded_checks]
+    values["read_only"] = options.read_only or options.no_writes
     lists = {name: tuple(v) for name, v in values.items() if isinstance(v, list)}
     return Safeguards(**{**values, **lists})
 
@@ -28,16 +29,12 @@ def of_the_session(options: RunOptions, kept: Safeguards) -> RunOptions:
     return replace(options, **merged)
 
 
-def of_the_prompt(options: RunOptions, kept: Safeguards, *, would_ask: bool) -> RunOptions:
-    """These last only while one prompt is worked on.
-
-    `--read-only` also grants a shell, so it stays only in place of a default that grants more.
-    """
-    stays_read_only = kept.read_only and options.mode is None and not would_ask
+def of_the_prompt(options: RunOptions, kept: Safeguards) -> RunOptions:
+    """These last only while one prompt is worked on. Naming a mode ends `--read-only`."""
     return replace(
         options,
         require_changes=options.require_changes or kept.require_changes,
         rollback=options.rollback or kept.rollback,
         dry_run=options.dry_run or kept.dry_run,
-        read_only=options.read_only or stays_read_only,
+        no_writes=kept.read_only and options.mode is None,
     )

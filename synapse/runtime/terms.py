@@ -50,7 +50,7 @@ class Terms:
     @property
     def is_confined(self) -> bool:
         """Whether the model's commands run in a sandbox."""
-        return self.mode is Mode.AUTO or self.dry_run
+        return self.mode is Mode.AUTO or self.dry_run or self.read_only
 
     @property
     def root(self) -> Path:
@@ -67,7 +67,7 @@ def settle(host: Host, options: RunOptions) -> Terms:
         user,
         own,
         Mode.AUTO if options.read_only else options.mode or saved.mode,
-        options.read_only,
+        options.read_only or options.no_writes,
         Rules.parse(
             deny=(*options.deny, *own.permissions.deny, *saved.deny),
             ask=saved.ask,

@@ -70,9 +70,14 @@ class Work:
         caps = replace(terms.caps, tokens=None, cost=None) if self._replay else terms.caps
         budget = Budget(caps, lambda: ledger.result)
         task = await read_task(ledger.emit)
-        opening = Opening.of(past, task, self.options.verdict)
-        terms = self._go_on_as_before(terms) if opening.continued else terms
+        opening = Opening.of(past, task, self.options)
+        terms = self._go_on_as_before() if opening.continued else terms
         options = self.options
+        ledger.note(dry_run=options.dry_run)
+        if opening.pending and past.standing(Began)[-1].safeguards.dry_run and not options.dry_run:
+            ledger.emit(
+                Warned("A dry run was waiting, and this new prompt changes the real files.")
+            )
         self._schema = None if options.output_schema is None else Schema(options.output_schema)
         chain, model = await self._connect(terms, cleanup)
         audit = self._open_audit(terms, chain[0])
@@ -118,11 +123,13 @@ class Work:
             self._ledger.note(output=self._schema and self._schema.read(answer))
         return self._agent.pipeline.authority.unanswered
 
-    def _go_on_as_before(self, terms: Terms) -> Terms:
+    def _go_on_as_before(self) -> Terms:
         kept = self._session.past.standing(Began)[-1].safeguards
-        self.options = safeguards.of_the_prompt(
-            self.options, kept, would_ask=terms.mode is Mode.ASK
-        )
+        if kept.dry_run and not self.options.dry_run:
+            self._ledger.emit(
+                Warned("This goes on as a dry run. A new prompt would be a real one.")
+            )
+        self.options = safeguards.of_the_prompt(self.options, kept)
         terms = settle(self._host, self.options)
         refuse_unfit_workspace(self._host, terms)
         return terms
@@ -171,7 +178,7 @@ class Work:
                 session.log.id, provider.name, provider.model, terms.mode, sandbox, str(terms.root)
             )
         )
-        if terms.mode is Mode.FULL_ACCESS and not terms.dry_run:
+        if terms.mode is Mode.FULL_ACCESS and not terms.is_confined:
             ledger.emit(Warned(FULL_ACCESS_WARNING))
         workshop = Workshop(site, backends, session)
         await workshop.warn_of_idle_globs(ledger.emit)
@@ -189,9 +196,10 @@ class Work:
         session, root, tracker = self._session, str(terms.root), workshop.tracker
         if opening.continued:
             self.position = opening.continued[0]
-            tracker.earlier = history.carried_over(
+            tracker.earlier, news = history.carried_over(
                 session, self.position, tracker.root, self._ledger.emit
             )
+            workshop.news += news
         began = Began(
             opening.prompt,
             None if opening.continued else request,
@@ -201,6 +209,7 @@ class Work:
             provider.model,
             terms.mode,
             safeguards.safeguards_of(self.options),
+            request if opening.continued and opening.prompt else None,
         )
         title = one_line(self._ledger.redact(opening.prompt), 100)
         header = Header(SESSION_VERSION, session.log.id, __version__, root, title)

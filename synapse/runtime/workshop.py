@@ -22,7 +22,13 @@ class Workshop:
         name = f"run-{len(session.past.records)}"
         self.tracker = ChangeTracker(site.gits.values(), site.exempt, session.vault, name)
         self.protection = Protection(site.survey, session.log, on_host=not site.terms.is_confined)
+        self.news: list[str] = []
+        """What the model must be told before its next turn."""
         self._backends = backends
+
+    def take_news(self) -> list[str]:
+        news, self.news = self.news, []
+        return news
 
     async def warn_of_idle_globs(self, emit: Emit) -> None:
         """A mistyped glob would leave the tests open, and the user none the wiser."""

@@ -59,6 +59,8 @@ class Began:
     model: str
     mode: str
     safeguards: Safeguards
+    renewed: UserMessage | None = None
+    """The same prompt as it was given again, maybe with other attachments."""
 
 
 @dataclass(frozen=True)

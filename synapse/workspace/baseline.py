@@ -2,16 +2,21 @@
 
 import asyncio
 import stat
+import time
 from dataclasses import dataclass
 from io import BytesIO
 
 from synapse.core.messages import Json
 from synapse.store.checkpoints import Edit, Edits, Vault, Version
 from synapse.workspace.git import Git, GitError
-from synapse.workspace.scan import Exempt, Scan, Stamp, scan, version_of
+from synapse.workspace.scan import Exempt, Scan, Stamp, Trace, parents, scan, version_of
+from synapse.workspace.survey import walk
 
 MAX_COPIED = 64 * 2**20
 """A larger file that git does not have is not copied ahead of every run."""
+
+_CLOCK_STEP_NS = 10_000_000
+"""File times come from a clock that lags by up to this."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +25,7 @@ class Baseline:
     exempt: Exempt
     start: Scan
     blobs: dict[str, str]
+    taken_ns: int
 
     @classmethod
     async def take(cls, git: Git, exempt: Exempt, vault: Vault) -> "Baseline":
@@ -35,7 +41,7 @@ class Baseline:
             for name, stamp in start.entries.items()
             if (found := tracked.get(name)) and found[1] == stamp.size
         }
-        baseline = cls(git, exempt, start, blobs)
+        baseline = cls(git, exempt, start, blobs, time.time_ns() - _CLOCK_STEP_NS)
         await asyncio.to_thread(baseline._copy_the_rest, vault)
         return baseline
 
@@ -61,15 +67,41 @@ class Baseline:
 
     def _compare(self, now: Scan, vault: Vault | None) -> Edits:
         edits, old, new = {}, self.start.entries, now.entries
+        moved = set(self.moves(now).values())
         for name in old.keys() | new.keys():
-            # A file that was ignored is the user's, whatever has become of the rules.
-            if old.get(name) == new.get(name) or (name not in old and self.start.ignores(name)):
+            if old.get(name) == new.get(name):
+                continue
+            # A file that was ignored is the user's, whatever has become of the rules or of it.
+            is_users = self.start.ignores(name) or not moved.isdisjoint((name, *parents(name)))
+            if is_users and name not in old:
                 continue
             before = Version(old[name].mode, self.blobs.get(name, "")) if name in old else None
             after = version_of(self.git.root / name, self.git.algorithm, vault)
             if before != after or (before and not before.blob and not before.is_folder):
                 edits[name] = Edit(before, after)
         return edits
+
+    def moves(self, now: Scan) -> dict[str, str]:
+        """Where ignored files and folders went, as with a renamed parent. Nothing holds a copy."""
+        root, old = self.git.root, self.start.ignored
+        gone = {
+            trace.inode: name
+            for name, trace in old.items()
+            if name not in now.ignored and name not in now.entries
+        }
+        if not gone:
+            return {}
+        present: dict[str, Stamp | Trace] = {**now.entries, **now.ignored}
+        found = {}
+        for name, entry in present.items():
+            if (origin := gone.get(entry.inode)) and name not in self.start.entries:
+                # The inode of something deleted is soon used again, but not with its old times.
+                times = (
+                    each.stat(follow_symlinks=False).st_mtime_ns for each in walk([root / name])
+                )
+                if Trace.of(root / name) == old[origin] or any(t < self.taken_ns for t in times):
+                    found[origin] = name
+        return found
 
     async def _fetch(self, blobs: list[str], vault: Vault) -> None:
         def keep(data: bytes) -> None:
@@ -85,11 +117,13 @@ class Baseline:
             "root": str(self.git.root),
             "inode": self.git.root.stat().st_ino,
             "entries": self.start.entries,
-            "ignored": list(self.start.ignored),
+            "ignored": self.start.ignored,
+            "taken_ns": self.taken_ns,
             "blobs": self.blobs,
         }
 
     @classmethod
     def from_json(cls, document: Json, git: Git, exempt: Exempt) -> "Baseline":
         entries = {name: Stamp(*stamp) for name, stamp in document["entries"].items()}
-        return cls(git, exempt, Scan(entries, set(document["ignored"])), document["blobs"])
+        ignored = {name: Trace(*trace) for name, trace in document["ignored"].items()}
+        return cls(git, exempt, Scan(entries, ignored), document["blobs"], document["taken_ns"])

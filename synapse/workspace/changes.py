@@ -12,7 +12,7 @@ from synapse.store.files import TEMPORARY
 from synapse.workspace.baseline import Baseline
 from synapse.workspace.files import parent_of
 from synapse.workspace.git import Git
-from synapse.workspace.scan import Exempt
+from synapse.workspace.scan import Exempt, parents
 
 BASELINE = "baseline"
 """The checkpoint of a run that is under way, or was killed. Its time is the run's pulse."""
@@ -28,6 +28,8 @@ class ChangeTracker:
         self.vault = vault
         self.earlier: Edits = {}
         """What runs before this one did for the same prompt."""
+        self.moves: dict[Path, Path] = {}
+        """The user's ignored files that this run has moved, as of the last look."""
         self._gits = list(gits)
         self._exempt = exempt
         self._baselines: list[Baseline] = []
@@ -59,9 +61,14 @@ class ChangeTracker:
     async def edits(self, *, keep: bool = False) -> Edits:
         """This run's alone. With `keep`, their contents go into the vault."""
         found: dict[str, Edit] = {}
+        self.moves = {}
         for baseline in self._baselines:
-            edits, _ = await baseline.edits(self.vault if keep else None)
-            found |= _from_root(edits, baseline.git.root, self.root)
+            (edits, now), tree = (
+                await baseline.edits(self.vault if keep else None),
+                baseline.git.root,
+            )
+            found |= _from_root(edits, tree, self.root)
+            self.moves |= {tree / old: tree / new for old, new in baseline.moves(now).items()}
         return found
 
     async def changed(self) -> dict[Path, Kind]:
@@ -92,12 +99,18 @@ async def recover(
         baseline = Baseline.from_json(tree, await git_at(root).prepare(), exempt)
         edits, now = await baseline.edits(vault)
         own = {}
+        # A folder that is moved in brings files whose own times are old.
+        recent = {
+            name
+            for name, stamp in now.entries.items()
+            if stamp.changed_ns > died_ns and name in edits
+        }
         for name, edit in edits.items():
             if TEMPORARY.fullmatch(Path(name).name) and not edit.before:
                 with parent_of(root / name) as folder:
                     os.unlink(Path(name).name, dir_fd=folder)
-            elif edit.kind and name in now.entries and now.entries[name].changed_ns > died_ns:
-                late.append(name)
+            elif not recent.isdisjoint((name, *parents(name))):
+                late += [name] if edit.kind else []
             else:
                 own[name] = edit
         found |= _from_root(own, root, Path(document["trees"][0]["root"]))

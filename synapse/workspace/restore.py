@@ -4,7 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from synapse.store.checkpoints import Edit, Edits, Vault, Version, algorithm_of
@@ -123,3 +123,14 @@ def _place(path: Path, target: Version, vault: Vault) -> None:
         except OSError:
             os.unlink(temporary, dir_fd=folder)
             raise
+
+
+def move_back(moves: dict[Path, Path]) -> dict[Path, Path]:
+    """Returns those that could not be, because their place is taken."""
+    left = dict(moves)
+    for old, new in moves.items():
+        with suppress(OSError), parent_of(new) as source, parent_of(old, create=True) as target:
+            if not os.path.lexists(old):
+                os.rename(new.name, old.name, src_dir_fd=source, dst_dir_fd=target)
+                del left[old]
+    return left

@@ -27,6 +27,20 @@ class Stamp(NamedTuple):
     changed_ns: int
 
 
+class Trace(NamedTuple):
+    """What a rename leaves as it is."""
+
+    inode: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, path: Path) -> "Trace":
+        with suppress(OSError):
+            status = path.lstat()
+            return cls(status.st_ino, status.st_mtime_ns)
+        return cls(0, 0)
+
+
 @dataclass(frozen=True)
 class Exempt:
     """What is never the run's change."""
@@ -41,11 +55,11 @@ class Scan:
     """Names are relative to the tree's root."""
 
     entries: dict[str, Stamp] = field(default_factory=dict)
-    ignored: set[str] = field(default_factory=set)
+    ignored: dict[str, Trace] = field(default_factory=dict)
     """Of an ignored folder, only the folder."""
 
     def ignores(self, name: str) -> bool:
-        return name in self.ignored or not self.ignored.isdisjoint(parents(name))
+        return name in self.ignored or not self.ignored.keys().isdisjoint(parents(name))
 
 
 def parents(name: str) -> Iterator[str]:
@@ -61,7 +75,7 @@ async def scan(git: Git, exempt: Exempt, known: Collection[str] = ()) -> Scan:
     while folders:
         # A folder with no file that counts may be ignored, or just empty. Only git can tell.
         unsure = await asyncio.to_thread(_walk, git.root, folders, wanted, exempt, found)
-        found.ignored |= await git.ignored(list(unsure))
+        found.ignored |= {n: Trace.of(git.root / n) for n in await git.ignored(list(unsure))}
         folders = [name for name in unsure if name not in found.ignored]
         found.entries |= {name: unsure[name] for name in folders}
     return found
@@ -92,14 +106,14 @@ def _walk(
             stamp = Stamp(mode, status.st_size, status.st_ino, status.st_ctime_ns)
             is_own = entry.path in closed or (status.st_dev, status.st_ino) in exempt.files
             if entry.name == ".git" or is_own or not _is_ordinary(mode):
-                found.ignored.add(name)
+                found.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
             elif name in wanted:
                 found.entries[name] = stamp
                 folders += [name] if stat.S_ISDIR(mode) else []
             elif stat.S_ISDIR(mode):
                 unsure[name] = stamp
             else:
-                found.ignored.add(name)
+                found.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
     return unsure
 
 

@@ -42,6 +42,7 @@ def test_the_result_object_has_every_field(synapse, model):
         "sandbox": "bubblewrap",
         "audit_head": synapse.audit[-1]["hash"],
         "workspace": str(synapse.cwd),
+        "dry_run": False,
         "rolled_back": False,
         "pending": None,
         "differences": [],

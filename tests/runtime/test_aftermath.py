@@ -132,3 +132,24 @@ def test_what_was_too_large_to_keep_is_named_and_left_alone(synapse, repo, tmp_p
     assert "large (its contents were not kept)" in result.warnings[0]
     assert ((repo / "large").exists(), (repo / "a").exists()) == (True, False)
     assert not (tmp_path / "p").exists()
+
+
+@pytest.mark.parametrize("rule", ["/app/data/", "/app/data/db", "data/"])
+def test_ignored_files_that_the_run_moved_are_moved_back(synapse, repo, tmp_path, rule):
+    (repo / ".gitignore").write_text(rule)
+    (repo / "app" / "data").mkdir(parents=True)
+    for name in ("main.py", "data/db"):
+        (repo / "app" / name).write_text(f"my {name}")
+    before = tree(repo)
+    result = fail_after(synapse, "mv app src", "--patch", tmp_path / "p")
+    assert (result.rolled_back, tree(repo)) == (True, before)
+    assert "moved ignored files" in result.warnings[0]
+    assert "my data/db" not in (tmp_path / "p").read_text()
+
+
+def test_a_new_file_is_not_taken_for_an_ignored_one_that_was_deleted(synapse, repo, dirty):
+    synapse.shell("rm ignored.log; echo x > new")
+    assert (synapse.result.changes, synapse.result.warnings) == (
+        [{"path": "new", "kind": "added"}],
+        [],
+    )

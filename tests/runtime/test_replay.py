@@ -67,3 +67,13 @@ def test_a_file_that_is_no_recording_is_refused(synapse, repo, text):
     (repo / "run.jsonl").write_text(text)
     result = replay(synapse, "run.jsonl")
     assert (result.exit_code, synapse.stored()) == (2, {})
+
+
+@pytest.mark.parametrize("flag", ["--dry-run", "--read-only", "--rollback-on-failure"])
+def test_what_did_not_last_then_does_not_last_now(synapse, model, repo, flag):
+    model.script(call("shell", command="rm README.md"), call("give_up", reason="No."), say("Two."))
+    synapse.exec("task", flag, "--session-id", "s", mode="auto")
+    assert replay(synapse, "s", mode="full-access").status == "blocked"
+    synapse.resume("s", "next", mode="auto")
+    assert replay(synapse, "s").answer == "Two."
+    assert (repo / "README.md").exists()

@@ -162,3 +162,34 @@ def test_compacting_ahead_of_a_resume_keeps_the_task_and_the_plan(synapse, model
     [message] = model.requests[-1].messages[1:]
     for text in ("the first task", "- the plan", "My notes.", "the next task"):
         assert text in message["content"]
+
+
+def test_the_model_is_told_of_work_that_is_gone(synapse, model, repo, tmp_path):
+    model.script(call("write_file", path="work", content=""), call("give_up", reason="No."))
+    synapse.exec("task", mode="auto")
+    (repo / "work").unlink()
+    synapse.resume("--last", mode="auto")
+    assert "not as you left them, so check them: work" in model.requests[-1].last_message
+    shutil.rmtree(synapse.data / "checkpoints")
+    result = synapse.resume("--last", "--patch", tmp_path / "p", mode="auto")
+    assert result.error["kind"] == "patch_incomplete"
+
+
+def test_a_retry_keeps_its_own_input_through_a_compaction(synapse, model):
+    model.script(call("give_up", reason="No."), call("give_up", reason="No."), say("Notes."))
+    for piped in ("old diff", "new diff"):
+        synapse.exec("review", "--session-id", "s", stdin=piped)
+    synapse.ok("session", "compact", "s")
+    synapse.resume("s")
+    sent = model.requests[-1].last_message
+    assert ("old diff" in sent, "new diff" in sent) == (False, True)
+
+
+def test_read_only_outlasts_a_gate_whatever_is_saved(synapse, model, repo):
+    for rule in ("write_file", "shell"):
+        synapse.ok("permissions", "allow", rule)
+    writes = calls(("write_file", {"path": "a", "content": ""}), ("shell", {"command": "touch a"}))
+    model.script(call("ask_user", question="?"), writes, say("Done."))
+    synapse.exec("task", "--read-only", "--pause-for-approval")
+    assert synapse.resume("--last", "--answer", "yes").status == "completed"
+    assert not (repo / "a").exists()

@@ -72,8 +72,17 @@ def test_nor_is_what_they_changed_between_two_prompts(synapse, model, repo):
 
 
 def test_a_killed_run_is_rewound_without_what_the_user_did_afterwards(synapse, repo, bubblewrap):
+    (notes := repo.parent / "notes").mkdir()
+    (notes / "old").touch()
     synapse.kill_in("rm README.md")
     time.sleep(0.6)
     (repo / "mine").touch()
+    notes.rename(repo / "notes")
     assert "mine" in synapse.json("session", "rewind", "last")["warnings"][0]
-    assert sorted(tree(repo)) == ["README.md", "mine"]
+    assert sorted(tree(repo)) == ["README.md", "mine", "notes", "notes/old"]
+
+
+def test_files_are_not_rewound_across_a_change_of_workspace(synapse, states, tmp_path):
+    (tmp_path / "other").mkdir()
+    synapse.resume("s", "more", "-C", tmp_path / "other")
+    assert synapse.json("session", "rewind", "s", "--to", "1")["error"]["kind"] == "workspace"
