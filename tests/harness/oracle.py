@@ -92,7 +92,9 @@ def _turns(protocol, body):
     elif protocol == "anthropic":
         for m in body["messages"]:
             made = [block["id"] for block in m["content"] if block["type"] == "tool_use"]
-            yield m["role"], made, [b["tool_use_id"] for b in m["content"] if "tool_use_id" in b]
+            # A server's own tool has its result in the same reply, under another type.
+            results = [b["tool_use_id"] for b in m["content"] if b["type"] == "tool_result"]
+            yield m["role"], made, results
     else:
         for m in body["contents"]:
             made, answered = (
