@@ -4,10 +4,14 @@ set -eu
 cd "$(dirname "$0")/.."
 . scripts/system.sh
 
-install_system_packages bwrap git jq zsh fish python dbus-daemon gnome-keyring-daemon
+install_system_packages bwrap git jq zsh fish python dbus-daemon gnome-keyring-daemon npm
 [ -x .venv/bin/python ] || "$(find_python)" -m venv .venv
 PATH=$PWD/.venv/bin:$PATH
 [ -x .venv/bin/uv ] || python -m pip install --quiet "$(grep -o '^uv==[^ ]*' requirements-dev.lock)"
 uv pip install --quiet --python .venv --compile-bytecode --requirement requirements-dev.lock
 uv pip install --quiet --python .venv --no-deps --editable .
 python -m compileall -q synapse
+# An MCP server that we did not write.
+[ -x .venv/node/node_modules/.bin/mcp-server-everything ] ||
+    npm install --silent --ignore-scripts --no-audit --no-fund --prefix .venv/node \
+        @modelcontextprotocol/server-everything@2026.8.31

@@ -13,6 +13,7 @@ from synapse.core.clock import Stopwatch
 from synapse.core.errors import Paused, SynapseError, ToolError
 from synapse.core.events import Emit, ToolDenied, ToolFinished, ToolStarted
 from synapse.core.messages import ToolCall, ToolResult
+from synapse.policy.decisions import Effects
 from synapse.store.audit import AuditLog
 from synapse.store.outputs import Outputs
 
@@ -25,6 +26,8 @@ class Workspace(Protocol):
     async def before_call(self) -> None: ...
 
     async def before_change(self) -> None: ...
+
+    def after_call(self, effects: Effects) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,7 @@ class Pipeline:
             raise ToolError(refused(decision.reason))
 
     async def _execute(self, call: ToolCall, action: Action) -> Outcome:
-        if action.effects.writes or action.effects.command:
+        if action.effects.may_change:
             await self.workspace.before_change()
         self._audit("tool.execution_started", call)
         self.emit(ToolStarted(call.id, call.name, action.summary))
@@ -144,6 +147,7 @@ class Pipeline:
             outcome = await action.run()
         finally:
             self._audit("tool.execution_finished", call, ok=outcome.ok, refusals=outcome.refusals)
+            self.workspace.after_call(action.effects)
         for reason in outcome.refusals:
             self.emit(ToolDenied(call.id, call.name, reason))
         return outcome

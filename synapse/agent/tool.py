@@ -52,8 +52,8 @@ A = TypeVar("A", bound=Arguments)
 
 
 class Tool(ABC, Generic[A]):
-    name: ClassVar[str]
-    description: ClassVar[str]
+    name: str
+    description: str
     concurrent: ClassVar[bool] = False
     """Whether it only reads, and so can run beside others that do."""
     arguments: type[A]

@@ -1,10 +1,12 @@
 """From the flags of `exec`, `resume` or `replay` to a run: which session, and where."""
 
+import asyncio
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from synapse.cli.approval import terminal_approver
 from synapse.cli.common import refuse_together
 from synapse.cli.driver import drive
 from synapse.cli.report import Report
@@ -18,7 +20,10 @@ from synapse.runtime.run import ReadTask
 from synapse.runtime.sessions import Session
 from synapse.store.records import Began
 from synapse.store.session import read_file
-from synapse.workspace.location import find_root
+from synapse.workspace.location import find_root, shut_out
+
+if TYPE_CHECKING:
+    from synapse.runtime.preview import Preview
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,16 @@ class Invocation:
             return replace(self, options=replay.options(options))._drive(
                 host, session, replay.task, replay
             )
+
+    def preview(self, words: list[str]) -> "Preview":
+        from synapse.runtime.preview import preview
+
+        if self.session_id is not None:
+            hint = "For what a session was sent: synapse session export ID --format json"
+            raise InvalidError("usage", "This shows the start of a new session only.", hint=hint)
+        host, task = self._host(), TaskInput(words, self.files, use_stdin=False)
+        shut_out(host, self.options.add_dirs)
+        return asyncio.run(preview(host, self.options, task.read, terminal_approver(host)))
 
     def _host(self) -> Host:
         return Host.current().moved_to(self.cd) if self.cd else Host.current()

@@ -12,7 +12,8 @@ from synapse import __version__
 
 COMMANDS = (
     *("exec", "resume", "replay", "session", "demo", "onboard", "init", "doctor"),
-    *("provider", "permissions", "network", "sandbox", "audit", "config", "completion"),
+    *("provider", "permissions", "network", "sandbox", "memory", "skill", "mcp", "prompt"),
+    *("audit", "config", "completion"),
 )
 """Each is a module here that holds a Typer `app`."""
 RUNS = ("exec", "resume", "replay", "demo")

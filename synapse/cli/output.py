@@ -38,6 +38,10 @@ def note(line: str) -> None:
         write(STDERR, inert(line) + "\n")
 
 
+def warn(message: str) -> None:
+    note(f"warning: {one_line(message, 1000)}")
+
+
 def json_line(document: Any) -> str:
     # ASCII only, so that no reader splits a line at U+2028.
     return json.dumps(document) + "\n"
@@ -46,7 +50,7 @@ def json_line(document: Any) -> str:
 def show(document: Any, as_json: bool, text: str) -> None:
     """A management command's result, for a script or for a person."""
     for warning in document.get("warnings", ()) if isinstance(document, dict) else ():
-        note(f"warning: {one_line(warning, 1000)}")
+        warn(warning)
     write(STDOUT, json_line(document) if as_json else inert(text) + "\n")
 
 

@@ -96,6 +96,18 @@ def _command(command: str) -> str:
     return command
 
 
+def _word(text: str) -> str:
+    if "\0" in text or text != text.encode(errors="replace").decode():
+        raise ValueError("it must be UTF-8 text without a NUL")
+    return text
+
+
+def _environment(variables: dict[str, str]) -> dict[str, str]:
+    if not all(name.isascii() and name.isidentifier() for name in variables):
+        raise ValueError("a variable's name may hold only letters, digits and '_'")
+    return {name: _word(value) for name, value in variables.items()}
+
+
 RuleText = Annotated[str, _parsed_by(Rule.parse)]
 HostText = Annotated[str, _parsed_by(HostRule.parse)]
 PathGlob = Annotated[str, _parsed_by(paths.checked)]
@@ -108,3 +120,6 @@ Models = Annotated[list[str], AfterValidator(_models)]
 Headers = Annotated[dict[str, str], AfterValidator(_headers)]
 JsonFields = Annotated[dict[str, Any], AfterValidator(_json)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Word = Annotated[str, AfterValidator(_word)]
+Environment = Annotated[dict[str, str], AfterValidator(_environment)]

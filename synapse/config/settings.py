@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from synapse.config.fields import (
     Command,
+    Environment,
     ExactUrl,
     Headers,
     HostText,
@@ -18,8 +19,10 @@ from synapse.config.fields import (
     Models,
     Price,
     RuleText,
+    Seconds,
     Url,
     Variable,
+    Word,
 )
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
@@ -80,16 +83,23 @@ class McpServer(Section):
     """A program to start, or an address. A value may hold `${VARIABLE}`."""
 
     command: Command | None = None
-    args: list[str] = []
-    env: dict[str, str] = {}
-    cwd: str | None = None
+    args: list[Word] = []
+    env: Environment = {}
+    cwd: Word | None = None
     url: ExactUrl | None = None
     headers: Headers = {}
+    enabled_tools: list[str] = []
+    disabled_tools: list[str] = []
+    timeout: Seconds = 120
+    startup_timeout: Seconds = 60
+    required: bool = False
 
     @model_validator(mode="after")
     def _has_one_transport(self) -> "McpServer":
         if (self.command is None) == (self.url is None):
             raise ValueError("it needs either a command or a url")
+        if self.headers if self.command else self.args or self.env:
+            raise ValueError("headers go with a url, and args and env with a command")
         return self
 
 

@@ -13,6 +13,18 @@ _PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SECRET_NAME = re.compile(r"(?:(?:^|_|API)KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
 _PLAIN_WORD = re.compile(r"[a-zA-Z][a-z_-]{0,14}")
 _PATH = re.compile(r"(?:/[\w.@ -]+)+/?")
+_CREDENTIAL = re.compile(
+    r"\b(?:sk-|[sr]k_live_|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|AIza|npm_|hf_|pypi-)"
+    r"(?=[\w-]{0,80}[0-9A-Z])[\w-]{16,}|\bAKIA[0-9A-Z]{16}|\beyJ[\w-]{10,}\.[\w-]{10,}\."
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/:@\s]{1,200}:(?![$<{*])[^/@\s]{1,200}@"
+    r"|(?i:password|passwd|secret|token|api[ _-]?key|bearer)(?:\s*[:=]\s*|\s+is\s+|\s+)[\"'`]?"
+    r"(?=[^\s/.]{0,80}[0-9])(?=[^\s/.]{0,80}[a-z])[^\s/.$<{(]{12,}"
+)
+
+
+def holds_a_credential(text: str) -> bool:
+    """By its form alone, so it is a best effort."""
+    return bool(_CREDENTIAL.search(text))
 
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:

@@ -26,6 +26,11 @@ def visible(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
+def spelled_out(text: str) -> str:
+    """`text` with all that would not show, such as the tag characters that a model can read."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+
+
 def inert(text: str) -> str:
     """`text` as neither a terminal nor a CI runner will obey it."""
     return _CI_COMMAND.sub(r"\g<0> ", visible(text))

@@ -1,1 +1,1 @@
-"""What the project teaches the agent."""
+"""What a team teaches the agent: instructions, notes and skills."""

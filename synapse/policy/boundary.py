@@ -55,6 +55,8 @@ class Boundary:
     """Never seen, even where they lie inside the workspace."""
     readable: tuple[Path, ...] = ()
     """Readable wherever they lie: saved output."""
+    skills: tuple[Path, ...] = ()
+    """The user's skills. They are readable wherever they lie, but for their secrets."""
     git_dirs: tuple[Path, ...] = ()
     """Read-only in the sandbox, and closed to the file tools because of their credentials."""
     opened: tuple[str, ...] = ()
@@ -70,6 +72,9 @@ class Boundary:
     def zone(self, path: Path) -> Zone:
         if _within(path, self.readable):
             return Zone.READ_ONLY
+        if _within(path, self.skills):
+            is_private = is_secret_name(path.name) or ".git" in map(str.lower, path.parts)
+            return Zone.OUTSIDE if is_private else Zone.READ_ONLY
         root = next((root for root in self.roots if path.is_relative_to(root)), None)
         if root is None or _within(path, self.hidden):
             return Zone.OUTSIDE
@@ -87,7 +92,7 @@ class Boundary:
         return self.zone(path) in (Zone.WRITABLE, Zone.READ_ONLY)
 
     def is_read_only(self, path: Path) -> bool:
-        locked = (*self.protected, *self.readable)
+        locked = (*self.protected, *self.readable, *self.skills)
         is_protected = bool(self.protected_globs) and self.protects(path)
         return not self.writable or _within(path, locked) or is_protected
 

@@ -25,6 +25,14 @@ class Effects:
     commits: bool = False
     subject: str | None = None
     """What a rule's pattern is matched against, where that is none of the above."""
+    remembers: Path | None = None
+    """The memory that it adds to. Its scope is the subject."""
+    server_tool: str | None = None
+    """An MCP tool, by the name that its server knows. What that does, nobody can tell."""
+
+    @property
+    def may_change(self) -> bool:
+        return bool(self.writes or self.command or self.remembers or self.server_tool)
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,12 @@ class Policy:
             decisions.append(self._on_command(tool, effects.command))
         if effects.url:
             decisions.append(self._on_url(tool, effects.url))
-        if effects.subject:
+        if effects.server_tool:
+            names, reason = (tool, effects.server_tool), "an MCP server acts outside the boundary"
+            decisions.append(self._only_by_rule(names, effects.subject or "", reason))
+        elif effects.remembers:
+            decisions.append(self._on_memory(tool, effects.remembers, effects.subject or ""))
+        elif effects.subject:
             decisions.append(self._on_subject(tool, self._on_history(effects), effects.subject))
         return min(
             decisions or [self._by_rules(tool, Decision("allow", "touches nothing"))],
@@ -75,6 +88,9 @@ class Policy:
     def may_list(self, path: Path) -> bool:
         is_outside = self.boundary.zone(path) is Zone.OUTSIDE
         return not is_outside and not self._path_rule(self.rules.deny, READERS, path)
+
+    def may_use(self, tool: str, subject: str) -> bool:
+        return self.decide(tool, Effects(subject=subject)).verdict != "deny"
 
     def forbids(self, tool: str) -> bool:
         """Whether the rules refuse every call of `tool`."""
@@ -126,6 +142,33 @@ class Policy:
         if self.dry_run or not self.boundary.writable:
             return Decision("deny", "the repository is read-only in this run")
         return Decision(self._sensitive, "commits to the repository")
+
+    def _on_memory(self, tool: str, path: Path, scope: str) -> Decision:
+        if self.dry_run or not self.boundary.writable:
+            return Decision("deny", "memory is read-only in this run")
+        if scope == "user":
+            return self._only_by_rule((tool,), scope, "the user's memory reaches every project")
+        if self.boundary.protects(path):
+            return Decision("deny", f"{path} is protected")
+        default = Decision(self._sensitive, "writes to the project's memory")
+        deny, ask = (self._path_rule(r, WRITERS, path) for r in (self.rules.deny, self.rules.ask))
+        by_path = self._by_rules(tool, default, deny, ask)
+        by_scope = self._on_subject(tool, default, scope)
+        return by_path if (deny or ask) and by_scope.verdict != "deny" else by_scope
+
+    def _only_by_rule(self, names: tuple[str, ...], subject: str, reason: str) -> Decision:
+        """For what no sandbox can hold. A rule about any of the tool's names counts."""
+
+        def find(among: tuple[Rule, ...]) -> Rule | None:
+            each = (rules.on_tool(among, n) or rules.on_subject(among, n, subject) for n in names)
+            return next(filter(None, each), None)
+
+        found = map(find, (self.rules.deny, self.rules.ask, self.rules.allow))
+        decision = self._by_rules(names[0], Decision(self._sensitive, reason), *found)
+        if decision.verdict == "allow" and decision.rule is None and self.is_confined:
+            rule = names[0] if len(names) > 1 else f"{names[0]}({subject})"
+            return Decision("deny", f"{reason}, so it needs the allow rule {rule}")
+        return decision
 
     def _on_subject(self, tool: str, default: Decision, *subjects: str) -> Decision:
         lists = (self.rules.deny, self.rules.ask, self.rules.allow)

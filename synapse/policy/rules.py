@@ -16,7 +16,7 @@ WRITERS = ("write_file", "edit_file", "edit_notebook")
 TOOLS = (
     *(*READERS, *WRITERS, "shell", "job", "git", "remember", "delegate", "give_up", "todo"),
     *("skill", "web_fetch", "web_search", "ask_user", "report_finding", "resolve_finding"),
-    *("browser_task", "browser_act", "generate_image", "speak"),
+    *("search_memory", "browser_task", "browser_act", "generate_image", "speak"),
 )
 """Every name that a rule may use besides `mcp__*`. A typo in a deny rule must not pass unseen."""
 
@@ -55,7 +55,10 @@ class Rule:
         return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
 
     def names(self, *tools: str) -> bool:
-        return any(fnmatchcase(tool, self.tool) for tool in tools)
+        """`mcp__SERVER` names all of that server's."""
+        is_server = self.tool.startswith("mcp__") and self.tool.count("__") == 1
+        globs = (self.tool, f"{self.tool}__*") if is_server else (self.tool,)
+        return any(fnmatchcase(tool, glob) for tool in tools for glob in globs)
 
 
 @dataclass(frozen=True)

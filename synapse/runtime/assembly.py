@@ -1,7 +1,8 @@
 """Plugs tools, inboxes and finish conditions into the loop. A new feature is wired in here."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from synapse.agent import loop
 from synapse.agent.authority import Authority
@@ -14,11 +15,12 @@ from synapse.agent.tool import Tool
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Reply, UserMessage
-from synapse.memory.instructions import Instructions
 from synapse.policy.network import Url, is_allowed
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import Replay
+from synapse.runtime.servers import can_call
 from synapse.runtime.site import Site
+from synapse.runtime.teaching import Teaching
 from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
 from synapse.store.records import Prefix
@@ -38,14 +40,19 @@ from synapse.verify.changes import HasChanges
 from synapse.verify.checks import Checks
 from synapse.verify.schema import MatchesSchema, Schema
 
+if TYPE_CHECKING:
+    from synapse.mcp.tools import ServerTool
+
 
 def assemble(
     *,
     model: Model,
     window: int,
     task: UserMessage,
+    topic: str,
     budget: Budget,
     workshop: Workshop,
+    foreign: "Sequence[ServerTool]",
     options: RunOptions,
     schema: Schema | None,
     authority: Authority,
@@ -54,16 +61,20 @@ def assemble(
     emit: Emit,
 ) -> Agent:
     site, terms = workshop.site, workshop.site.terms
-    todo, instructions = Todo(), Instructions(site.policy, site.host.cwd, emit)
-    tools = toolbox(workshop)
+    todo, teaching = Todo(), Teaching(workshop, log.id, topic, window, emit)
+    tools = toolbox(workshop, teaching)
     tools |= {todo.name: todo} if todo.name in options.tools else {}
     tools |= {AskUser.name: AskUser()} if options.pause else {}
+    tools |= {tool.name: tool for tool in foreign}
     # A tool that is not offered is still known, so that a call to it is refused for its reason.
-    specs = [tool.spec() for name, tool in tools.items() if _is_offered(name, workshop, authority)]
+    can_work = _can_work(workshop, authority) | teaching.can_work
+    can_work |= {tool.name: can_call(tool, site.policy, authority) for tool in foreign}
+    offered = [name for name in tools if can_work.get(name, True) and not site.policy.forbids(name)]
+    specs = [tools[name].spec() for name in offered]
     system = Path(loop.__file__).with_name("system.md").read_text("utf-8").strip()
     conversation = Conversation(Prefix(system, tuple(specs)), options.output_schema, log)
     todo.recall(log.past.standing(Reply))
-    instructions.recall(conversation.prompt.messages)
+    teaching.recall(conversation.prompt.messages)
     conditions: list[FinishCondition] = [WholeAnswer(), workshop.is_untouched]
     if isinstance(model, Replay):
         conditions.insert(0, model.goes_on)
@@ -74,12 +85,12 @@ def assemble(
     conditions.append(
         Checks(terms.checks, terms.check_rounds, terms.check_timeout, workshop, audit, emit)
     )
-    keepsakes = [instructions.keepsake, todo.keepsake]
+    keepsakes = [each.keepsake for each in (*teaching.inboxes, todo)]
     return Agent(
         Compactor(model, conversation, window, task, keepsakes, emit, log.past.notes()),
         conversation,
         inboxes=[
-            instructions,
+            *teaching.inboxes,
             workshop.take_news,
             Repetition(conversation.prompt.messages),
             budget,
@@ -90,7 +101,7 @@ def assemble(
     )
 
 
-def toolbox(workshop: Workshop) -> dict[str, Tool[Any]]:
+def toolbox(workshop: Workshop, teaching: Teaching) -> dict[str, Tool[Any]]:
     site = workshop.site
     desk = Desk(site.host.cwd, site.policy, site.outputs.redact, site.copy)
     tools: list[Tool[Any]] = [
@@ -103,26 +114,25 @@ def toolbox(workshop: Workshop) -> dict[str, Tool[Any]]:
         RunGit(desk, site.git, site.survey, workshop.tracker, site.host.env),
         WebFetch(site.gate, site.policy),
         WebSearch(site.gate, _search_url(site), site.host.variable("TAVILY_API_KEY")),
+        *teaching.tools,
         GiveUp(),
     ]
     return {tool.name: tool for tool in tools}
 
 
-def _is_offered(tool: str, workshop: Workshop, authority: Authority) -> bool:
-    """Only what can work, since every schema is paid for on every request."""
+def _can_work(workshop: Workshop, authority: Authority) -> dict[str, bool]:
+    """No other is offered, since every schema is paid for on every request."""
     site = workshop.site
     hosts, search = site.terms.hosts, _search_url(site)
-    can_search = site.host.variable("TAVILY_API_KEY") and is_allowed(
-        hosts, search.host, search.port
-    )
-    can_work = {
-        RunCommand.name: workshop.has_shell and authority.could_allow(tool),
+    has_key = bool(site.host.variable("TAVILY_API_KEY"))
+    can_search = has_key and is_allowed(hosts, search.host, search.port)
+    return {
+        RunCommand.name: workshop.has_shell and authority.could_allow(RunCommand.name),
         WriteFile.name: not site.terms.read_only,
         EditFile.name: not site.terms.read_only,
-        WebFetch.name: hosts and authority.could_allow(tool),
-        WebSearch.name: can_search and authority.could_allow(tool),
+        WebFetch.name: bool(hosts) and authority.could_allow(WebFetch.name),
+        WebSearch.name: can_search and authority.could_allow(WebSearch.name),
     }
-    return bool(can_work.get(tool, True)) and not site.policy.forbids(tool)
 
 
 def _search_url(site: Site) -> Url:

@@ -33,7 +33,8 @@ async def choose_backends(
 ) -> Backends:
     """`secrets` are the providers' keys, which no command is given."""
     terms = site.terms
-    if site.policy.forbids("shell") and not terms.checks:
+    is_needed = bool(terms.checks) or not site.policy.forbids("shell")
+    if not (is_needed or (terms.is_confined and terms.settings.mcp)):
         return Backends()
     if not terms.is_sandboxed:
         return Backends(unconfined := _unconfined(site, secrets), unconfined)
@@ -43,9 +44,10 @@ async def choose_backends(
     try:
         name, sandbox = await _sandbox(site, confinement, emit, stack)
     except Blocked as failure:
-        if terms.mode is Mode.AUTO or terms.checks:
+        if is_needed and (terms.mode is Mode.AUTO or terms.checks):
             raise
-        emit(Warned(f"This run has no shell. {failure.message}"))
+        if is_needed:
+            emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
     commands = sandbox if terms.is_confined else _unconfined(site, secrets)
     return Backends(commands, sandbox, name, confinement)

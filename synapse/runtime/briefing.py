@@ -5,8 +5,10 @@ import json
 import os
 import platform
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
+from synapse.config.providers import Provider
 from synapse.core.images import Image
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
@@ -30,12 +32,13 @@ _UNATTENDED = "You can only read: writes and commands need an approval that nobo
 _BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 
 
-async def environment(site: Site, options: RunOptions, can_ask: bool, is_new: bool) -> str:
+async def environment(
+    site: Site, options: RunOptions, chain: Sequence[Provider], can_ask: bool, is_new: bool
+) -> str:
     lent, site = site.copy.lent if site.copy else (), site.original or site
     terms = site.terms
-    root, authority = terms.root, _MODES[terms.mode]
-    if terms.dry_run and terms.mode is Mode.FULL_ACCESS:
-        authority = _MODES[Mode.AUTO]
+    is_auto = terms.is_confined and terms.mode is not Mode.ASK
+    root, authority = terms.root, _MODES[Mode.AUTO if is_auto else terms.mode]
     if terms.read_only:
         authority = _READ_ONLY
     elif terms.mode is Mode.ASK and not can_ask:
@@ -54,6 +57,7 @@ async def environment(site: Site, options: RunOptions, can_ask: bool, is_new: bo
     }
     lines = [
         f"Platform: {platform.system()} {platform.machine()}. Date: {time.strftime('%Y-%m-%d')}",
+        *(f"Your model: {each.model}, through the provider {each.name}" for each in chain[:1]),
         f"Workspace: {root}",
         *([f"Working directory: {site.host.cwd}"] if site.host.cwd != root else []),
         f"Git: {await _git_state(site.git, is_new)}",

@@ -16,6 +16,7 @@ from synapse.runtime.assembly import toolbox
 from synapse.runtime.backends import Backends
 from synapse.runtime.options import RunOptions
 from synapse.runtime.site import Site, open_site
+from synapse.runtime.teaching import Teaching
 from synapse.runtime.terms import refuse_unfit_workspace, settle
 from synapse.runtime.workshop import Workshop
 from synapse.workspace.files import real
@@ -37,8 +38,9 @@ async def explain(host: Host, options: RunOptions, name: str, argument: str | No
     async with visiting(host, options) as site:
         workshop = Workshop(site, Backends())
         await workshop.before_call()
-        effects = Effects(subject=argument)
-        if tool := toolbox(workshop).get(name):
+        effects = Effects(subject=argument, server_tool=name if name[:5] == "mcp__" else None)
+        teaching = Teaching(workshop, "", "", 0, lambda _: None)
+        if tool := toolbox(workshop, teaching).get(name):
             try:
                 effects = tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects
             except ToolError as error:

@@ -111,7 +111,7 @@ class Run:
             self._errors.insert(0, unanswered)  # It is why the model gave up, if it did.
         if (workshop := work.workshop) is None:
             return
-        for refusal in await workshop.shell.close():
+        for refusal in await workshop.close():
             self._ledger.emit(Warned(f"At the end of the run: {refusal}."))
         aftermath, self._patch = Aftermath(workshop, self._session, self._ledger), None
         await self._step(self._in_time(aftermath.keep(), "changes could not be listed"))

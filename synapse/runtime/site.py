@@ -10,6 +10,7 @@ from pathlib import Path
 from synapse.config import project
 from synapse.config.host import Host
 from synapse.core.redaction import Redactor
+from synapse.memory import skills
 from synapse.network.gate import Gate
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
@@ -77,6 +78,7 @@ async def open_site(
     )
     trusted = [p for git in gits.values() if terms.is_sandboxed for p in await trusted_by_git(git)]
     boundary = replace(_boundary(host, terms, gits, trusted), readable=(outputs.folder,))
+    boundary = replace(boundary, skills=skills.outside(host, boundary))
     policy = Policy(terms.mode, boundary, terms.rules, terms.hosts, host.home)
     gate = Gate(host, terms.hosts, audit)
     return Site(host, terms, folder, policy, gits, Survey(boundary), gate, outputs)

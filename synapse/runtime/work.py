@@ -26,6 +26,7 @@ from synapse.runtime.ledger import Ledger
 from synapse.runtime.opening import Opening, whole_task
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.replay import Replay
+from synapse.runtime.servers import server_tools
 from synapse.runtime.sessions import Session
 from synapse.runtime.site import open_site
 from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
@@ -82,10 +83,13 @@ class Work:
         chain, model = await self._connect(terms, cleanup)
         audit = self._open_audit(terms, chain[0])
         workshop = await self._set_up(terms, chain, audit, cleanup)
+        foreign = await server_tools(workshop, audit.record, ledger.emit, cleanup)
 
         site, window = workshop.site, chain[0].quirks.context_window
         approver = Gate(opening.approved) if options.pause else self._approver
-        situation = await briefing.environment(site, options, bool(approver), not past.records)
+        situation = await briefing.environment(
+            site, options, chain, bool(approver), not past.records
+        )
         request = briefing.request(task, site.outputs, window)
         self._begin(workshop, terms, chain[0], opening, request)
         results, calls = opening.settle_calls(site.outputs.salvage(), audit, ledger.emit)
@@ -94,8 +98,10 @@ class Work:
             model=model,
             window=window,
             task=whole_task(past, situation),
+            topic=past.standing(Began)[-1].prompt or whole_task(past).text,
             budget=budget,
             workshop=workshop,
+            foreign=foreign,
             options=options,
             schema=self._schema,
             authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, ledger.redact),
@@ -221,6 +227,9 @@ class Work:
         self._ledger.listeners.append(self._log)
 
     def _log(self, event: events.Event) -> None:
+        if isinstance(event, events.FellBack) and self.workshop:
+            news = f"Your model is now {event.model}, through the provider {event.provider}."
+            self.workshop.news.append(news)
         if isinstance(event, _LOGGED):
             record = event.to_json()
             if isinstance(event, events.ToolFinished):

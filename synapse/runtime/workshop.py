@@ -1,15 +1,26 @@
 """The workspace while a run works in it: its shells, and what they and the tools have changed."""
 
+import os
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from synapse.config import project
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Reply
 from synapse.policy import paths
+from synapse.policy.commands import possible_commands
+from synapse.policy.decisions import Effects
 from synapse.runtime.backends import Backends
 from synapse.runtime.sessions import Session
 from synapse.runtime.site import Site
 from synapse.sandbox.shell import Shell
 from synapse.verify.protection import Protection
 from synapse.workspace.changes import ChangeTracker
-from synapse.workspace.files import real
+from synapse.workspace.files import make_folder, real
+
+_SEARCHED = 2000
+"""Characters of a command in which paths are looked for."""
+_RESTARTED = "The sandbox was restarted for it: background processes and scratch files are gone."
 
 
 class Workshop:
@@ -24,7 +35,14 @@ class Workshop:
         self.protection = Protection(site.survey, session.log, on_host=not site.terms.is_confined)
         self.news: list[str] = []
         """What the model must be told before its next turn."""
-        self._backends = backends
+        self.on_touch: Callable[[Path], None] = lambda _: None
+        """Is told once of each path that a call has named."""
+        self.guests: list[Callable[[], Awaitable[list[str]]]] = []
+        """Each ends other programs that work in a sandbox of this run, and gives their refusals."""
+        self.backends = backends
+        self._touched: set[Path] = set()
+        self._settings = site.boundary.root / project.FILE.parent
+        self._has_settings = os.path.lexists(self._settings)
 
     def take_news(self) -> list[str]:
         news, self.news = self.news, []
@@ -54,9 +72,46 @@ class Workshop:
         await self.site.survey.first()
 
     async def before_change(self) -> None:
-        if self._backends.confinement:
-            self._backends.confinement.may_write = True
+        if self.backends.confinement:
+            self.backends.confinement.may_write = True
         await self._note_the_start()
+
+    def after_call(self, effects: Effects) -> None:
+        named = [*effects.reads, *effects.writes, *self._named_in(effects.command or "")]
+        for path in dict.fromkeys(path for path in named if path not in self._touched):
+            self._touched.add(path)
+            self.on_touch(path)
+
+    def _named_in(self, command: str) -> list[Path]:
+        """The words of a command that are paths. What else it touches cannot be known."""
+        cwd, copy = self.site.host.cwd, self.site.copy
+        words = {word for each in possible_commands(command[:_SEARCHED]) for word in each}
+        given = [cwd / word.partition("::")[0] for word in sorted(words)]
+        return [
+            real(path) for path in (map(copy.of, given) if copy else given) if os.path.exists(path)
+        ]
+
+    async def make_settings_folder(self) -> list[str]:
+        """A sandbox that began before `.synapse` did could write to it, so none may be left."""
+        if self._has_settings or self.backends.confinement is None:
+            return []
+        is_ended = self.shell.is_running and self.site.terms.is_confined
+        refusals = await self.close() if self.site.terms.is_confined else []
+        make_folder(self._settings)
+        self.backends.confinement.admit(self._settings)
+        self._has_settings = True
+        return [f"[Refused: {refusal}]" for refusal in refusals] + [_RESTARTED] * is_ended
+
+    async def close(self) -> list[str]:
+        """End every process that could change the files. Returns what the last sweeps found."""
+        return await self._dismiss_guests() + await self.shell.close()
+
+    async def _dismiss_guests(self) -> list[str]:
+        return [refusal for close in self.guests for refusal in await close()]
+
+    async def _hold_still(self) -> None:
+        self.news += [f"Refused: {refusal}." for refusal in await self._dismiss_guests()]
+        await self.shell.pause()
 
     async def _note_the_start(self) -> None:
         if self.site.boundary.writable:
@@ -66,16 +121,16 @@ class Workshop:
     async def is_untouched(self, reply: Reply) -> None:
         """The finish condition for protected paths. It comes before the checks that rely on it."""
         if self.site.terms.protect:
-            await self.shell.pause()
+            await self._hold_still()
             await self.protection.verify()
 
     async def check_shell(self) -> Shell:
         """A shell that the model cannot have prepared, and whose files its jobs cannot touch."""
         await self._note_the_start()
-        await self.shell.pause()
-        return Shell(self._backends.checks, self.site.outputs)
+        await self._hold_still()
+        return Shell(self.backends.checks, self.site.outputs)
 
     async def masked_files(self) -> list[str]:
-        secrets = (await self.site.survey.first()).secrets if self._backends.sandbox else ()
+        secrets = (await self.site.survey.first()).secrets if self.backends.sandbox else ()
         root = self.site.boundary.root
         return sorted(str(path).removeprefix(f"{root}/") for path in secrets)

@@ -69,8 +69,8 @@ class Bubblewrap:
         command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, *arguments)
         return await Supervised.start(partial(self._spawn, mounts, command), proxy)
 
-    def is_stale(self) -> bool:
-        return self._confinement.is_stale()
+    def version(self) -> int:
+        return self._confinement.version()
 
     async def sweep(self, *, deep: bool) -> list[str]:
         return await self._confinement.sweep(deep=deep)

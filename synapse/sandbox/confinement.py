@@ -82,6 +82,7 @@ class Confinement:
         self.shared = shared
         self._mounts: list[Mount] = []
         self._inodes: dict[Path, int | None] = {}
+        self._version = 0
         self.may_write = True
         self._tripwire: Tripwire | None = None
 
@@ -92,20 +93,32 @@ class Confinement:
         if self.shared or self._tripwire is None:
             written = await self._written.first() if self._copy else found
             self._tripwire = Tripwire(self._written.boundary, written.repositories)
-        if self.shared or not self._mounts or self.is_stale():
+        self.version()
+        if self.shared or not self._mounts:
             workspace = await self._workspace(found, first.secrets)
-            self._inodes = {mount.path: _inode(mount.path) for mount in workspace}
+            watched = (*(mount.path for mount in workspace), self.boundary.root / ".synapse")
+            self._inodes = {path: _inode(path) for path in watched}
+            lent = [*program_folders(self.toolchains), *self.boundary.skills]
             self._mounts = [
                 *private_mounts(self.home, self.toolchains),
                 *self._certificates,
-                *await asyncio.to_thread(toolchain_masks, program_folders(self.toolchains)),
+                *await asyncio.to_thread(toolchain_masks, lent),
                 *(from_copy(workspace, self._copy) if self._copy else workspace),
             ]
         return self._mounts
 
-    def is_stale(self) -> bool:
+    def version(self) -> int:
         """A file that the host replaces, as editors and `git config` do, loses its mount."""
-        return any(_inode(path) != inode for path, inode in self._inodes.items())
+        inodes = {path: _inode(path) for path in self._inodes}
+        if inodes != self._inodes:
+            self._inodes, self._mounts = inodes, []
+            self._version += 1
+        return self._version
+
+    def admit(self, path: Path) -> None:
+        """Synapse itself has made this protected folder, while no sandbox was running."""
+        if self._tripwire:
+            self._tripwire.admit(path)
 
     async def sweep(self, *, deep: bool) -> list[str]:
         """Undo what commands did that mounts cannot prevent, and say what was stopped."""

@@ -20,8 +20,8 @@ class Unconfined:
     async def start(self) -> Runner:
         return await Supervised.start(self._launch)
 
-    def is_stale(self) -> bool:
-        return False
+    def version(self) -> int:
+        return 0
 
     async def sweep(self, *, deep: bool) -> list[str]:
         return []

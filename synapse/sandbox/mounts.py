@@ -91,7 +91,10 @@ def workspace_mounts(
     return [
         *(Mount("pin", path) for path in pinned if boundary.writable),
         *(Mount("write" if boundary.writable else "read", path) for path in roots),
-        *(Mount("read", path) for path in (*locked, *boundary.readable)),
+        *(
+            Mount("read", path)
+            for path in (*locked, *boundary.readable, *_outermost(boundary.skills))
+        ),
         *(Mount("hidden", path) for path in hidden),
         *(Mount("mask", path) for path in secrets),
     ]

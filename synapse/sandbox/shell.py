@@ -1,5 +1,6 @@
 """A place to run commands, which lasts until it is closed, whichever backend provides it."""
 
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -25,6 +26,9 @@ class Runner(Protocol):
         `last` says that no command follows, so that background jobs need not be kept.
         """
 
+    async def attach(self, command: str, errors: Sink) -> socket.socket:
+        """Start a program to talk to: the socket is its standard input and output."""
+
     async def pause(self) -> None:
         """In a sandbox, stop the background processes until the next command."""
 
@@ -35,8 +39,8 @@ class Runner(Protocol):
 class Backend(Protocol):
     async def start(self) -> Runner: ...
 
-    def is_stale(self) -> bool:
-        """Whether a running sandbox has lost a mount, and must be started anew."""
+    def version(self) -> int:
+        """It goes up when running sandboxes have lost a mount, and must be started anew."""
 
     async def sweep(self, *, deep: bool) -> list[str]:
         """What the boundary has stopped or undone. A deep sweep walks the whole workspace."""
@@ -58,18 +62,25 @@ class Shell:
         self._backend = backend
         self._outputs = outputs
         self._runner: Runner | None = None
+        self._version = 0
+
+    @property
+    def is_running(self) -> bool:
+        return self._runner is not None
+
+    @property
+    def is_stale(self) -> bool:
+        return bool(self._runner and self._backend and self._backend.version() != self._version)
 
     async def run(
         self, command: str, timeout: float | None, echo: Sink | None = None, *, last: bool = False
     ) -> Finished:
         """`echo` takes the output instead, as it comes, with secrets redacted."""
-        if self._backend is None:
-            raise ToolError("This run has no shell. Work without it, or call give_up.")
-        undone = await self.close() if self._runner and self._backend.is_stale() else []
-        self._runner = self._runner or await self._backend.start()
+        undone = await self.close() if self.is_stale else []
+        runner = await self._start()
         capture = Capture(self._outputs, "output", echo=echo, journal=True)
         try:
-            code = await self._runner.execute(command, capture.write, timeout, last=last)
+            code = await runner.execute(command, capture.write, timeout, last=last)
         except ConnectionError:
             capture.close()
             await self.close()
@@ -78,8 +89,22 @@ class Shell:
             capture.abandon()
             raise
         output = without_colour(capture.close())
-        refusals = undone + await self._backend.sweep(deep=False)
+        refusals = undone + await self.sweep()
         return Finished(TIMED_OUT if code is None else code, output, code is None, refusals)
+
+    async def attach(self, command: str, errors: Sink) -> socket.socket:
+        return await (await self._start()).attach(command, errors)
+
+    async def sweep(self) -> list[str]:
+        return await self._backend.sweep(deep=False) if self._backend else []
+
+    async def _start(self) -> Runner:
+        if self._backend is None:
+            raise ToolError("This run has no shell. Work without it, or call give_up.")
+        if self._runner is None:
+            self._version = self._backend.version()
+            self._runner = await self._backend.start()
+        return self._runner
 
     async def pause(self) -> None:
         if self._runner:

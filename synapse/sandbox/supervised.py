@@ -33,6 +33,7 @@ class Supervised:
         self._process = process
         self._control = control
         self._pipes: list[_Pipe] = []
+        self._channels: list[socket.socket] = []
         self._doors: list[asyncio.Task[None]] = []
 
     @classmethod
@@ -84,6 +85,17 @@ class Supervised:
             channel.close()
             pipe.detach()
 
+    async def attach(self, command: str, errors: Sink) -> socket.socket:
+        (channel, their_channel), (ours, theirs) = socket.socketpair(), socket.socketpair()
+        self._channels.append(channel)
+        self._pipes.append(pipe := _Pipe(errors))
+        with their_channel, theirs:
+            descriptors = [their_channel.fileno(), pipe.write_end, theirs.fileno()]
+            socket.send_fds(self._control, [b"+"], descriptors)
+        os.close(pipe.write_end)
+        channel.sendall(os.fsencode(command) + b"\0")
+        return ours
+
     async def pause(self) -> None:
         with suppress(ConnectionError):
             await asyncio.get_running_loop().sock_sendall(self._control, b"-")
@@ -101,6 +113,8 @@ class Supervised:
             await self._process.wait()
         for pipe in self._pipes:
             pipe.close()
+        for channel in self._channels:
+            channel.close()
 
 
 async def _accept(listener: socket.socket, door: "Door", proxy: "Proxy") -> None:

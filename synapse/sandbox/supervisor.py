@@ -9,7 +9,8 @@ listening socket for each: the host answers the connections to those.
 
 Each command arrives as one byte with two descriptors: a channel and a pipe for the output. The
 channel carries the command's text, ended by NUL, and carries its exit code back. A channel that
-hangs up kills its command. A byte with no descriptor pauses the sandbox until the next command.
+hangs up kills its command. A third descriptor becomes its standard input and output, and the pipe
+then takes only its errors. A byte with no descriptor pauses the sandbox until the next command.
 When standard input closes, because Synapse ended or was killed, so does all that started here.
 """
 
@@ -76,21 +77,21 @@ def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
             reap(running)
             killed &= set(running)
         if 0 in ready:
-            request, descriptors, *_ = socket.recv_fds(control, 1, 2)
+            request, descriptors, *_ = socket.recv_fds(control, 1, 3)
             if not request:
                 return
             signal_all(signal.SIGCONT if descriptors else signal.SIGSTOP)
             if descriptors:
                 with suppress(OSError):  # The last command may have made the folder anew.
                     os.chdir(cwd)
-                start(bash, descriptors[0], descriptors[1], running)
+                start(bash, running, *descriptors)
             else:
                 control.send(b"+")
 
 
-def start(bash: str, channel: int, output: int, running: dict[int, int]) -> None:
-    os.set_inheritable(channel, False)
-    os.set_inheritable(output, False)
+def start(bash: str, running: dict[int, int], channel: int, output: int, *line: int) -> None:
+    for descriptor in (channel, output, *line):
+        os.set_inheritable(descriptor, False)
     try:
         command = b""
         while not command.endswith(b"\0"):
@@ -99,12 +100,13 @@ def start(bash: str, channel: int, output: int, running: dict[int, int]) -> None
             command += chunk
         pid = os.posix_spawn(
             bash,
-            [b"bash", b"-c", b"--", command[:-1]],
+            [b"bash", b"--norc", b"-c", b"--", command[:-1]],  # On a socket it would read one.
             os.environb,
             file_actions=[
                 (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
                 (os.POSIX_SPAWN_DUP2, output, 1),
                 (os.POSIX_SPAWN_DUP2, output, 2),
+                *((os.POSIX_SPAWN_DUP2, each, number) for each in line for number in (0, 1)),
             ],
             setsid=True,
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these; `yes | head` not.
@@ -114,7 +116,8 @@ def start(bash: str, channel: int, output: int, running: dict[int, int]) -> None
         with suppress(OSError):
             os.write(output, f"The command could not be started: {error}\n".encode())
         report(channel, 126)
-    os.close(output)
+    for descriptor in (output, *line):
+        os.close(descriptor)
 
 
 def reap(running: dict[int, int]) -> None:

@@ -24,6 +24,9 @@ class Tripwire:
         paths |= {path for path in boundary.protected if boundary.zone(path) is not Zone.GIT}
         self._links = {path: _link(path) for path in paths if _link(path) or not path.exists()}
 
+    def admit(self, path: Path) -> None:
+        self._links.pop(path, None)
+
     def sweep(self, repositories: Iterable[Path] = ()) -> list[str]:
         """Rename what appeared, so that it is harmless but not lost, and say so."""
         refusals = []

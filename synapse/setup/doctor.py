@@ -1,7 +1,6 @@
 """`doctor`: tries what a run needs, with the code that a run uses, so that the two agree."""
 
 import os
-import shutil
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
@@ -11,9 +10,10 @@ from synapse.config import legacy_home, providers
 from synapse.config.choice import choose
 from synapse.config.host import Host
 from synapse.config.keys import Keys
-from synapse.core.errors import SynapseError, explain
+from synapse.core.errors import InvalidError, SynapseError, explain
 from synapse.core.events import Emit
 from synapse.core.modes import Mode
+from synapse.mcp import pins, secrets
 from synapse.providers import inquiry
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.retry import RetryPolicy
@@ -144,12 +144,17 @@ class _Doctor:
 
     async def mcp(self) -> str:
         servers = settle(self._host, self._options).settings.mcp
-        path = self._host.env.get("PATH")
         for name, server in servers.items():
-            if server.command and not shutil.which(server.command, path=path):
-                message = f"The server {name!r} needs {server.command}, which is not on PATH."
-                raise _Caution(message, f"Install it, or mend {self._host.config_file}.")
-        return f"Saved, untrusted and not used: {', '.join(servers)}." if servers else "No servers."
+            try:
+                if server.command and pins.load(self._host, name) is None:
+                    pins.program_of(self._host, name, server)
+                pins.trusted(self._host, name, server, thorough=True)
+                secrets.filled(self._host, name, server)
+            except InvalidError as error:
+                raise (
+                    error if server.required else _Caution(error.message, error.hint or "")
+                ) from None
+        return f"Trusted, and not started here: {', '.join(servers)}." if servers else "No servers."
 
     async def live(self) -> str:
         failures: list[SynapseError] = []

@@ -1,8 +1,10 @@
 """`config import`: brings a TypeScript Synapse home over. What is already set here stays."""
 
+import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -19,9 +21,10 @@ from synapse.config.settings import McpServer, Settings, first_problem, read_jso
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
+from synapse.mcp.saved import fit_name
+from synapse.mcp.secrets import hide_secrets
 from synapse.policy.network import HostRule
 from synapse.setup.legacy_rules import translate
-from synapse.setup.legacy_servers import hide_secrets
 
 
 class _File(BaseModel):
@@ -54,6 +57,8 @@ class _Mcp(_File):
 
 
 F = TypeVar("F", bound=_File)
+
+_SERVER_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 
 
 def bring_over(host: Host, folder: Path, *, dry_run: bool) -> Json:
@@ -173,22 +178,28 @@ class _Import:
                 self.notes.append(f"An allowed domain was not imported: {error.message}")
 
     def servers(self, old: _Mcp) -> None:
-        for name, entry in (old.mcp_servers or {}).items():
+        for given, entry in (old.mcp_servers or {}).items():
+            name = fit_name(given)
             if name in self.settings.mcp or entry.get("disabled"):
                 why = "is disabled" if entry.get("disabled") else "is already saved"
                 self.notes.append(f"The MCP server {name!r} {why}, and was not imported.")
                 continue
             try:
-                known = {key: entry[key] for key in McpServer.model_fields if key in entry}
-                server = self.settings.mcp[name] = McpServer.model_validate(known)
-                self.notes += [
-                    f"The MCP server {name!r} had a secret in {place}. Export it as {variable}."
-                    for variable, place in hide_secrets(name, server).items()
-                ]
+                known = {key: entry[key] for key in _SERVER_KEYS if entry.get(key)}
+                server = McpServer.model_validate(known)
+                self.settings.mcp[name] = hide_secrets(server, partial(self._variable_for, name))
                 self._did("mcp_server", name)
             except ValidationError as error:
                 problem = ": ".join(filter(None, first_problem(error)))
                 self.notes.append(f"The MCP server {name!r} was not imported: {problem}.")
+
+    def _variable_for(self, name: str, place: str, label: str, _: str) -> str:
+        variable = re.sub("[^A-Z0-9]", "_", f"MCP_{name}_{place}".upper())
+        where = label or "an argument"
+        self.notes.append(
+            f"The MCP server {name!r} had a secret in {where}. Export it as {variable}."
+        )
+        return f"${{{variable}}}"
 
     def _add(self, kind: str, value: str, entries: list[str]) -> None:
         if value not in entries:

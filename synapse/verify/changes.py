@@ -11,7 +11,8 @@ class HasChanges:
         self._may_remind = rounds > 0
 
     async def __call__(self, reply: Reply) -> str | None:
-        if await self._tracker.changed():
+        # A note about the work is not the work.
+        if (await self._tracker.changed()).keys() - {self._tracker.root / ".synapse" / "MEMORY.md"}:
             return None
         if not self._may_remind:
             raise Unverified(

@@ -25,10 +25,10 @@ class Destination:
         except OSError as error:
             raise InvalidError("usage", f"Cannot write {path}: {error.strerror}.") from None
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes, mode: int = 0o666) -> None:
         try:
             if self._stream is None:
-                write_file(self._target, data)
+                write_file(self._target, data, mode)
             else:
                 with open(self._stream, "wb") as stream:
                     stream.write(data)

@@ -7,8 +7,8 @@ link, opening it fails here instead of reaching somewhere that was never decided
 import errno
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 
@@ -25,9 +25,21 @@ def real(path: Path | str) -> Path:
 
 def links_out_of(root: Path, path: Path) -> bool:
     """Whether a link inside `root`, which a repository may have brought, takes `path` outside."""
-    links = [real(part.parent) / part.name for part in (path, *path.parents)]
-    is_outside = not real(path).is_relative_to(root)
-    return is_outside and any(link.is_symlink() and link.is_relative_to(root) for link in links)
+    return not real(path).is_relative_to(root) and passes_through(path, [root])
+
+
+def passes_through(path: Path, roots: Sequence[Path], but: Sequence[Path] = ()) -> bool:
+    """Whether any link on the way to `path` lies in one of `roots`, and not in one of `but`."""
+    links: set[Path] = set()
+    waiting = [path]
+    while waiting:
+        way = waiting.pop()
+        for link in {real(part.parent) / part.name for part in (way, *way.parents)} - links:
+            if os.path.islink(link):
+                links.add(link)
+                waiting.append(link.parent / link.readlink())
+    inside = (link for link in links if any(map(link.is_relative_to, roots)))
+    return any(not any(map(link.is_relative_to, but)) for link in inside)
 
 
 def open_file(path: Path) -> BufferedReader:
@@ -45,10 +57,15 @@ def open_file(path: Path) -> BufferedReader:
     raise OSError(errno.EINVAL, "Not a regular file", str(path))
 
 
-def write_file(path: Path, data: bytes) -> None:
-    """Replace or create a file atomically, with any missing folders."""
+def write_file(path: Path, data: bytes, mode: int = 0o666) -> None:
+    """Replace or create a file atomically, with any missing folders. `mode` is for a new one."""
     with parent_of(path, create=True) as folder:
-        replace_file(folder, path.name, data)
+        replace_file(folder, path.name, data, mode=mode)
+
+
+def make_folder(path: Path) -> None:
+    with parent_of(path / "file", create=True):
+        return
 
 
 @contextmanager
@@ -71,7 +88,8 @@ def parent_of(path: Path, *, create: bool = False) -> Iterator[int]:
 
 
 def _make_folder(parent: int, name: str) -> int:
-    os.mkdir(name, dir_fd=parent)
+    with suppress(FileExistsError):  # Another process was quicker.
+        os.mkdir(name, dir_fd=parent)
     folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
     if os.geteuid() == 0:
         give_to_owner(folder, os.fstat(parent))

@@ -6,8 +6,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import pydantic
-
 import synapse
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
@@ -45,6 +43,8 @@ def find_git(host: Host, roots: Sequence[Path]) -> Path:
 
 def installation() -> set[Path]:
     """The folders that Synapse's own code is loaded from."""
+    import pydantic
+
     package, libraries = Path(synapse.__file__).parent, Path(pydantic.__file__).parent.parent
     return {real(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}
 

@@ -21,7 +21,8 @@ def test_first_request_is_small(synapse, model):
     synapse.play()
     [request] = model.requests
     assert set(request.tools) == {
-        *("shell", "read_file", "write_file", "edit_file", "glob", "grep", "git", "give_up")
+        *("shell", "read_file", "write_file", "edit_file", "glob", "grep", "git", "give_up"),
+        "remember",
     }
     assert len(request.raw) < 5000
 

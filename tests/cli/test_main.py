@@ -71,9 +71,10 @@ def imported_by(synapse, *arguments):
 def test_each_command_imports_only_what_it_uses(synapse, model):
     model.script(call("read_file", path="README.md"), say("Done."))
     heavy = {"rich", "pygments", "keyring", "docker", "wcmatch", "tomli_w", "dotenv"}
-    heavy |= {"jsonschema", "genai_prices"}
+    heavy |= {"jsonschema", "genai_prices", "mcp", "yaml"}
     by_exec = imported_by(synapse, "exec", "go")
     assert "httpx" in by_exec
     assert not by_exec & heavy
     assert not imported_by(synapse, "provider", "list") & {*heavy, "httpx", "asyncio"}
+    assert not imported_by(synapse, "memory", "search", "x") & {*heavy, "httpx", "asyncio"}
     assert not imported_by(synapse, "--version") & {"typer", "pydantic"}

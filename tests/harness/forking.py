@@ -15,6 +15,7 @@ _WARM = [
     *(f"synapse.cli.{name}" for name in ("main", "exec", "invocation", "provider")),
     *("synapse.cli.resume", "synapse.cli.replay", "synapse.cli.session", "synapse.transcript"),
     *("synapse.sandbox.docker.backend", "synapse.network.proxy", "anyio._backends._asyncio"),
+    *("synapse.cli.memory", "synapse.cli.mcp", "synapse.mcp.commands", "yaml"),
     *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
 ]
 _context = multiprocessing.get_context("forkserver")

@@ -47,13 +47,13 @@ class Docker:
             await self.aclose()
 
     async def start(self) -> Runner:
-        if self.is_stale():
+        if self.version():  # The spare was made from the first.
             await self.aclose()
         spare, self._spare = self._spare, None
         return spare or await self._start()
 
-    def is_stale(self) -> bool:
-        return self._confinement.is_stale()
+    def version(self) -> int:
+        return self._confinement.version()
 
     async def sweep(self, *, deep: bool) -> list[str]:
         return await self._confinement.sweep(deep=deep)

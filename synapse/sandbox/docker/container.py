@@ -39,6 +39,7 @@ _KILL = """read -r _; leader=$1; kill -9 "-$leader"
 for file in /proc/[0-9]*/stat; do
     read -r line <"$file" && set -- ${line##*) } && [ "$4" = "$leader" ] && kill -9 "${line%% *}"
 done"""
+_ATTACH = 'read -r _; exec /bin/sh -c -- "$1"'
 _KILLED = 137
 _PAUSE = "read -r _; kill -STOP -1"
 
@@ -86,6 +87,11 @@ class Container:
             return None
         finally:
             output.detach()
+
+    async def attach(self, command: str, errors: Sink) -> socket.socket:
+        _, attachment = await asyncio.to_thread(self._spawn, _ATTACH, command)
+        self._attachments.append(attachment)
+        return attachment.as_socket(errors)
 
     async def pause(self) -> None:
         with suppress(ConnectionError):

@@ -1,6 +1,7 @@
 """The Docker engine, through its SDK. Every call here blocks, so callers use a thread."""
 
 import socket
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -48,6 +49,27 @@ class Attachment:
         """Each piece of output, with the number of its stream."""
         with suppress(OSError, ValueError):
             yield from frames_iter(self._raw, tty=False)  # type: ignore[no-untyped-call]
+
+    def as_socket(self, errors: Callable[[bytes], None]) -> socket.socket:
+        """Its standard input and output, without the engine's framing."""
+        ours, theirs = socket.socketpair()
+
+        def receive() -> None:
+            with suppress(OSError):
+                for stream, data in self.frames():
+                    (ours.sendall if stream == STDOUT else errors)(data)
+                ours.shutdown(socket.SHUT_RDWR)
+
+        def send() -> None:
+            with ours, suppress(OSError):
+                while data := ours.recv(2**16):
+                    self.send(data)
+                self._socket.shutdown(socket.SHUT_WR)
+                receiving.join()
+
+        (receiving := threading.Thread(target=receive, daemon=True)).start()
+        threading.Thread(target=send, daemon=True).start()
+        return theirs
 
     def close(self) -> None:
         with suppress(OSError):

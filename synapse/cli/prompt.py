@@ -1,0 +1,35 @@
+"""`synapse prompt`."""
+
+from typing import Annotated, Any
+
+from typer import Argument
+
+from synapse.cli import output
+from synapse.cli.common import new_app
+from synapse.cli.run_flags import with_run_flags
+
+app = new_app("Show the first request that `exec` would send with the same flags. None is sent.")
+
+Words = Annotated[list[str] | None, Argument(metavar="[PROMPT]", help="The task. `-` reads stdin.")]
+
+
+@app.command()
+@with_run_flags
+def dump(prompt: Words = None, invocation: Any = None) -> None:
+    """Print the system prompt, the tools and the first message."""
+    preview = invocation.preview(prompt or [])
+    output.show(preview.to_json(), bool(invocation.form), preview.text())
+
+
+@app.command()
+@with_run_flags
+def shape(prompt: Words = None, invocation: Any = None) -> None:
+    """Print the size of each part."""
+    found = invocation.preview(prompt or []).shape()
+    total = {"kind": "total", "name": f"of a window of {found['context_window']:,}", **found}
+    rows = [
+        [f"{part['bytes']:>9,}", f"{part['tokens']:>9,}", part["kind"], part["name"]]
+        for part in (*found["parts"], total)
+    ]
+    table = output.table_text([["    bytes", "  ~tokens", "part", ""], *rows])
+    output.show(found, bool(invocation.form), table)

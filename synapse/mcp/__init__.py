@@ -1,0 +1,1 @@
+"""Tools from MCP servers. Only `link` and `transport` import the SDK, which is slow to load."""

@@ -1,0 +1,49 @@
+"""`skill new` and `skill validate`."""
+
+import json
+import os
+from pathlib import Path
+
+from synapse.config.settings import read_text
+from synapse.core.errors import InvalidError
+from synapse.memory import front_matter
+from synapse.memory.skills import FILE, problems
+from synapse.store.files import make_private_folder
+from synapse.workspace.files import real, write_file
+
+_BODY = """
+Say here how the job is done, step by step, and how to tell that it worked.
+Programs go into `scripts/` and long material into `references/`, beside this file.
+"""
+
+
+def scaffold(top: Path, name: str, description: str, *, private: bool) -> Path:
+    """`top` is the data directory, or a project's `.synapse`."""
+    if found := problems({"name": name, "description": description}, name):
+        raise InvalidError("usage", f"Cannot make the skill {name!r}: {found[0]}.")
+    folder = top / "skills" / name
+    if os.path.lexists(folder):
+        raise InvalidError("exists", f"{folder} is already there.", hint="Choose another name.")
+    if private:
+        make_private_folder(real(folder))
+    elif real(folder) != folder:
+        raise InvalidError("workspace", f"{folder} lies behind a link in the workspace.")
+    quoted = json.dumps(description.strip(), ensure_ascii=False)
+    text = f"---\nname: {name}\ndescription: {quoted}\n---\n{_BODY}"
+    write_file(real(folder) / FILE, text.encode(errors="replace"))
+    return folder / FILE
+
+
+def validate(path: Path) -> list[str]:
+    """What is wrong with a skill's folder, or with its `SKILL.md`."""
+    file = path if path.name == FILE else path / FILE
+    if (text := read_text(file)) is None:
+        raise InvalidError("no_skill", f"There is no {file}.", hint="Name a skill, or its folder.")
+    try:
+        fields, body = front_matter.split(text.replace("\r\n", "\n").strip())
+    except ValueError as error:
+        return [str(error)]
+    if not fields:
+        return ["it must start with `name` and `description` between two `---` lines"]
+    found = problems(fields, os.path.basename(os.path.abspath(file.parent)))
+    return found if body else [*found, "it has no instructions below the front matter"]

@@ -1,0 +1,111 @@
+"""`remember`, `search_memory` and `skill`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from pydantic import Field
+
+from synapse.agent.tool import Action, Arguments, Outcome, Tool
+from synapse.core import tags
+from synapse.core.errors import InvalidError, ToolError
+from synapse.core.redaction import Redactor
+from synapse.memory import notes
+from synapse.memory.notes import Note
+from synapse.memory.recollection import entry_of
+from synapse.memory.search import ranked
+from synapse.memory.skills import Skill
+from synapse.memory.store import MAIN, Memory, Scope, refuse_unfit
+from synapse.policy.decisions import Effects
+
+_FOUND = 20
+
+
+class RememberArguments(Arguments):
+    text: str
+    scope: Scope | None = None
+
+
+@dataclass
+class Remember(Tool[RememberArguments]):
+    name = "remember"
+    description = (
+        "Save one lasting fact that later runs could not easily find out. No secrets, no progress."
+    )
+    arguments = RememberArguments
+    memory: Memory
+    session: str
+    redact: Redactor
+    prepare: Callable[[], Awaitable[list[str]]]
+    """Makes the project's folder, and says what that cost."""
+    saved: Callable[[Note], None]
+
+    def plan(self, arguments: RememberArguments) -> Action:
+        scope = arguments.scope or "project"
+        try:
+            refuse_unfit(arguments.text, self.redact)
+            path = self.memory.folder(scope) / MAIN
+        except InvalidError as error:
+            raise ToolError(f"Not saved. {error.message}") from None
+        run = partial(self._save, arguments.text, scope)
+        effects = Effects(subject=scope, remembers=path)
+        return Action(f"({scope}) {notes.tidy(arguments.text)}", effects, run)
+
+    def example(self, argument: str | None) -> dict[str, str]:
+        return {"text": "x", "scope": argument or "project"}
+
+    async def _save(self, text: str, scope: Scope) -> Outcome:
+        news = await self.prepare() if scope == "project" else []
+        try:
+            note, is_new = await asyncio.to_thread(self.memory.add, text, scope, self.session)
+        except InvalidError as error:
+            raise ToolError(f"Not saved. {error.message}") from None
+        self.saved(note)
+        return Outcome(" ".join(["Saved." if is_new else "Memory already holds that.", *news]))
+
+
+class SearchArguments(Arguments):
+    query: str = Field(min_length=1)
+
+
+@dataclass
+class SearchMemory(Tool[SearchArguments]):
+    name = "search_memory"
+    description = "Search all notes in memory by their words. The best come first."
+    concurrent = True
+    arguments = SearchArguments
+    memory: Memory
+
+    def plan(self, arguments: SearchArguments) -> Action:
+        async def run() -> Outcome:
+            found = ranked(self.memory.notes(lambda _: None), arguments.query)[:_FOUND]
+            return Outcome("\n".join(entry_of(note) for _, note in found) or "No note matches.")
+
+        return Action(arguments.query, Effects(subject=arguments.query), run)
+
+
+class SkillArguments(Arguments):
+    name: str = Field(min_length=1)
+
+
+@dataclass
+class UseSkill(Tool[SkillArguments]):
+    name = "skill"
+    description = "Load a listed skill's instructions. Do so before a task that it describes."
+    concurrent = True
+    arguments = SkillArguments
+    skills: Mapping[str, Skill]
+
+    def plan(self, arguments: SkillArguments) -> Action:
+        async def run() -> Outcome:
+            if (skill := self.skills.get(arguments.name)) is None:
+                raise ToolError(f"There is no such skill. There are: {', '.join(self.skills)}.")
+            lines = [
+                tags.tagged("skill", skill.body, name=skill.name),
+                f"Its paths are relative to {skill.folder}",
+                *([f"Its files: {files}"] if (files := skill.files()) else []),
+            ]
+            return Outcome("\n".join(lines))
+
+        return Action(arguments.name, Effects(subject=arguments.name), run)

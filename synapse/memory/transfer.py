@@ -1,0 +1,161 @@
+"""`memory export` and `memory import`: whole files, so that nothing of their form is lost."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from synapse.core import strict_json
+from synapse.core.errors import InvalidError
+from synapse.core.messages import Json
+from synapse.core.text import decode
+from synapse.memory import notes
+from synapse.memory.store import FOLDER, MAIN, Memory, Scope, appended, parse
+from synapse.store import catalog
+from synapse.store.session import documents_in, read_past
+
+EXPORT_VERSION = 1
+MAX_IMPORT_BYTES = 2**30
+
+_TITLE = re.compile(r"\s*<!-- synapse memory export, version (\d{1,9}) -->")
+_DIVIDER = re.compile(r"^<!-- file: (\w+) (.*) -->[ \t]*$\n?", re.MULTILINE)
+_LIKE_A_DIVIDER = re.compile(r"^(?=\\*<!-- file: )", re.MULTILINE)
+_ESCAPE = re.compile(r"^\\(?=\\*<!-- file: )", re.MULTILINE)
+_NOTES_PATH = re.compile(rf"{MAIN}|{FOLDER}/[^/\0\n]{{1,80}}\.md")
+_SESSIONS = "sessions"
+
+
+@dataclass(frozen=True)
+class File:
+    scope: str
+    path: str
+    """From the scope's own folder."""
+    text: str
+
+
+def gather(memory: Memory, only: Scope | None, *, sessions: bool) -> list[File]:
+    files = [
+        File(
+            scope,
+            str(path.relative_to(memory.folder(scope))),
+            _text(memory.read(scope, path), path),
+        )
+        for scope, path in memory.files(only)
+    ]
+    logs = sorted((memory.data_dir / _SESSIONS).glob("*.jsonl")) if sessions else []
+    return files + [File("session", path.name, decode(path.read_bytes())) for path in logs]
+
+
+def render(files: Sequence[File], form: str) -> str:
+    if form == "json":
+        document = {"version": EXPORT_VERSION, "files": list(map(vars, files))}
+        return json.dumps(document, ensure_ascii=False, indent=2) + "\n"
+    parts = [f"<!-- synapse memory export, version {EXPORT_VERSION} -->"]
+    for file in files:
+        parts.append(f"<!-- file: {file.scope} {file.path} -->")
+        parts.append(_LIKE_A_DIVIDER.sub(r"\\", file.text))
+    return "\n".join(parts) + "\n"
+
+
+def read(data: bytes, name: str, scope: Scope) -> list[File]:
+    """An export in either form. Any other Markdown counts as notes for `scope`."""
+    text = _text(data, name)
+    try:
+        if len(data) > MAX_IMPORT_BYTES:
+            raise ValueError("it is larger than 1 GiB")
+        if name.lower().endswith(".json") or re.match(r'\s*(\{|\[\s*[{"\]])', text):
+            files = _from_json(strict_json.parse(text))
+        elif title := _TITLE.match(text):
+            _check_version(int(title[1]))
+            files = list(_from_markdown(text))
+        else:
+            files = [File(scope, MAIN, text)] if text.strip() else []
+        for file in files:
+            _check_place(file)
+        if len({(file.scope, file.path) for file in files}) < len(files):
+            raise ValueError("it holds a file twice")
+    except ValueError as error:
+        raise InvalidError("input", f"Cannot import {name}: {error}.") from None
+    return files
+
+
+def merge(memory: Memory, files: Sequence[File]) -> Json:
+    """Add what is missing, and change nothing that is there. All is checked before a write."""
+    kept: list[tuple[Scope, File]] = [
+        ("user" if file.scope == "user" else "project", file)
+        for file in files
+        if file.scope != "session"
+    ]
+    logs = {memory.data_dir / _SESSIONS / f.path: f.text for f in files if f.scope == "session"}
+    logs = {path: text for path, text in logs.items() if not os.path.lexists(path)}
+    for path, text in logs.items():
+        read_past(documents_in(io.BytesIO(text.encode()), Path(path.name)), Path(path.name))
+    _plan(memory, kept)  # Locking makes folders, which an import that fails must not leave.
+    with memory.locking(scope for scope, _ in kept):
+        writes, added, skipped = _plan(memory, kept)
+        for scope, path, data in writes:
+            memory.write(scope, path, data)
+    for path, text in logs.items():
+        memory.write("user", path, text.encode())
+    return {"imported": added, "skipped": skipped, "sessions": len(logs)}
+
+
+def _plan(
+    memory: Memory, files: Sequence[tuple[Scope, File]]
+) -> tuple[list[tuple[Scope, Path, bytes]], int, int]:
+    known = {(note.scope, notes.gist(note.text)) for note in memory.notes(lambda _: None)}
+    writes, added, skipped = [], 0, 0
+    for scope, file in files:
+        path = memory.folder(scope) / file.path
+        data, given = memory.read(scope, path), parse(file.text, scope, path)
+        new = [note for note in given if (scope, notes.gist(note.text)) not in known]
+        if not data.strip() and len(new) == len(given):
+            writes.append((scope, path, file.text.encode()))
+        elif new:
+            writes.append((scope, path, appended(data, new)[0]))
+        added, skipped = added + len(new), skipped + len(given) - len(new)
+    return writes, added, skipped
+
+
+def _from_json(document: object) -> list[File]:
+    if not (isinstance(document, dict) and isinstance(document.get("files"), list)):
+        raise ValueError("it is JSON, but not what `synapse memory export` writes")
+    _check_version(document.get("version"))
+    files = []
+    for number, entry in enumerate(document["files"]):
+        values = [isinstance(entry, dict) and entry.get(key) for key in ("scope", "path", "text")]
+        if not all(isinstance(value, str) for value in values):
+            raise ValueError(f"files[{number}] needs a scope, a path and a text")
+        files.append(File(*map(str, values)))
+    return files
+
+
+def _from_markdown(text: str) -> Iterator[File]:
+    _, *parts = _DIVIDER.split(text)
+    for scope, path, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        yield File(scope, path, _ESCAPE.sub("", body.removesuffix("\n")))
+
+
+def _check_version(version: object) -> None:
+    if version != EXPORT_VERSION:
+        raise ValueError(f"this Synapse reads exports of version {EXPORT_VERSION} only")
+
+
+def _check_place(file: File) -> None:
+    """An export is untrusted, and must not name a config or instruction file."""
+    if file.scope == "session" and file.path.endswith(".jsonl"):
+        catalog.checked_id(file.path.removesuffix(".jsonl"))
+    elif file.scope not in ("project", "user") or not _NOTES_PATH.fullmatch(file.path):
+        raise ValueError(f"{file.path!r} in the scope {file.scope!r} is not a memory file")
+    if b"\0" in (file.path + file.text).encode():
+        raise ValueError(f"{file.path} holds a NUL")
+
+
+def _text(data: bytes, name: object) -> str:
+    try:
+        return data.decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError:
+        raise InvalidError("input", f"{name} is not saved as UTF-8.") from None

@@ -1,0 +1,134 @@
+"""`prompt dump` and `prompt shape`: a run's own set-up, stopped at its first request."""
+
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, suppress
+from dataclasses import asdict, dataclass
+
+from synapse.agent.authority import Approver, Authority, Gate
+from synapse.agent.conversation import CHARACTERS_A_TOKEN
+from synapse.agent.limits import Budget
+from synapse.config import providers
+from synapse.config.host import Host
+from synapse.config.providers import Provider
+from synapse.config.settings import Settings
+from synapse.core import tags
+from synapse.core.errors import InvalidError
+from synapse.core.events import Emit, Warned
+from synapse.core.messages import Json, Prompt, Reply, UserMessage
+from synapse.core.redaction import Redactor, secrets_in
+from synapse.runtime import briefing, dry_run
+from synapse.runtime.assembly import assemble
+from synapse.runtime.backends import choose_backends
+from synapse.runtime.inspection import visiting
+from synapse.runtime.ledger import Ledger
+from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.servers import server_tools
+from synapse.runtime.terms import settle
+from synapse.runtime.workshop import Workshop
+from synapse.store.audit import AuditLog
+from synapse.store.session import SessionLog
+
+_UNKNOWN_WINDOW = 128_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    prompt: Prompt
+    window: int
+    warnings: Sequence[str]
+
+    def to_json(self) -> Json:
+        return {
+            "system": self.prompt.system,
+            "tools": list(map(asdict, self.prompt.tools)),
+            "messages": [{"role": m.role, "text": m.text} for m in self.prompt.messages],
+            "warnings": list(self.warnings),
+        }
+
+    def text(self) -> str:
+        tools = "\n".join(_compact(asdict(tool)) for tool in self.prompt.tools)
+        parts = {"system": self.prompt.system, "tools": tools, "user": self._message}
+        return "\n\n".join(f"=== {name} ===\n{text}" for name, text in parts.items())
+
+    def shape(self) -> Json:
+        """Tokens are estimated as a run estimates them."""
+        rest = len(self._message.encode(errors="replace"))
+        parts = [_part("system", "", self.prompt.system)]
+        parts += [_part("tool", tool.name, _compact(asdict(tool))) for tool in self.prompt.tools]
+        for section in tags.sections(self._message):
+            parts.append(_part(section[1], (section[2] or "").strip('"'), section[0]))
+            rest -= parts[-1]["bytes"]
+        parts.append(_part("headings", "", " " * rest))
+        totals = {key: sum(part[key] for part in parts) for key in ("bytes", "tokens")}
+        facts = {"context_window": self.window, "warnings": list(self.warnings)}
+        return {"parts": parts, **totals, **facts}
+
+    @property
+    def _message(self) -> str:
+        return self.prompt.messages[0].text
+
+
+class _Asked(Exception):
+    """Ends the loop where a request would be sent."""
+
+
+class _Nobody:
+    async def reply(self, prompt: Prompt) -> Reply:
+        raise _Asked
+
+
+async def preview(
+    host: Host,
+    options: RunOptions,
+    read_task: Callable[[Emit], Awaitable[Task]],
+    approver: Approver | None,
+) -> Preview:
+    ledger, log = Ledger(lambda _: None), SessionLog("preview", None)
+    chain = _chain(host, settle(host, options).settings, options, ledger.emit)
+    window = chain[0].quirks.context_window if chain else _UNKNOWN_WINDOW
+    approver = Gate() if options.pause else approver
+    secrets = [*secrets_in(host.env).items(), *providers.secrets_of(chain)]
+    async with visiting(host, options) as site, AsyncExitStack() as stack:
+        log.redact = Redactor(secrets, drop=str(dry_run.prefix_in(site.folder)))
+        site = await dry_run.copied(site) if options.dry_run else site
+        workshop = Workshop(site, await choose_backends(site, [], ledger.emit, stack))
+        audit = AuditLog(site.folder / "audit", log.id, log.redact, host.audit_file_bytes)
+        situation = await briefing.environment(site, options, chain, bool(approver), True)
+        request = briefing.request(task := await read_task(ledger.emit), site.outputs, window)
+        message = UserMessage(f"{situation}\n\n{request.text}", request.images)
+        agent = assemble(
+            model=_Nobody(),
+            window=window,
+            task=message,
+            topic=task.prompt,
+            budget=Budget(site.terms.caps, lambda: ledger.result),
+            workshop=workshop,
+            foreign=await server_tools(workshop, audit.record, ledger.emit, stack, start=False),
+            options=options,
+            schema=None,
+            authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, log.redact),
+            log=log,
+            audit=audit,
+            emit=ledger.emit,
+        )
+        with suppress(_Asked):
+            await agent.run(message)
+    return Preview(agent.conversation.prompt, window, ledger.result.warnings)
+
+
+def _chain(host: Host, settings: Settings, options: RunOptions, emit: Emit) -> list[Provider]:
+    try:
+        return providers.resolve(host, settings, options.provider, options.model)[0]
+    except InvalidError as error:
+        emit(Warned(f"This names no model, and a run would not start: {error.message}"))
+        return []
+
+
+def _part(kind: str, name: str, text: str) -> Json:
+    size = len(text.encode(errors="replace"))
+    return {"kind": kind, "name": name, "bytes": size, "tokens": size // CHARACTERS_A_TOKEN}
+
+
+def _compact(document: Json) -> str:
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":"))

@@ -1,0 +1,54 @@
+"""Connects instructions, memory and skills to a run: three inboxes, and their tools."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from synapse.agent.tool import Tool
+from synapse.core.events import Emit, Warned
+from synapse.core.messages import Message, UserMessage
+from synapse.memory import skills
+from synapse.memory.instructions import Instructions
+from synapse.memory.library import Library
+from synapse.memory.recollection import Recollection
+from synapse.memory.sources import Sources
+from synapse.memory.store import Memory
+from synapse.memory.tools import Remember, SearchMemory, UseSkill
+from synapse.runtime.workshop import Workshop
+
+
+class Teaching:
+    def __init__(
+        self, workshop: Workshop, session_id: str, topic: str, window: int, emit: Emit
+    ) -> None:
+        """`topic` is the text that notes are chosen for."""
+
+        def warn(message: str) -> None:
+            emit(Warned(message))
+
+        site = workshop.site
+        library = Library(site.policy, site.host.data_dir, warn)
+        memory = Memory((site.original or site).terms.root, site.host.data_dir)
+        sources, found = Sources(library, site.host.cwd), skills.discover(library, site.host)
+        workshop.on_touch = sources.touch
+        notes = Recollection(memory, topic, window, warn)
+        listed = [skill for skill in found.values() if site.policy.may_use("skill", skill.name)]
+        self.inboxes = (
+            Instructions(sources, window, warn),
+            notes,
+            skills.Catalogue(listed, window, warn),
+        )
+        remember = Remember(
+            memory, session_id, site.outputs.redact, workshop.make_settings_folder, notes.knows
+        )
+        self.tools: list[Tool[Any]] = [remember, SearchMemory(memory), UseSkill(found)]
+        self.can_work = {
+            Remember.name: not (site.terms.read_only or site.terms.dry_run),
+            SearchMemory.name: notes.overflows,
+            UseSkill.name: bool(listed),
+        }
+
+    def recall(self, messages: Sequence[Message]) -> None:
+        """Take up what a resumed conversation was told, so that only changes are sent."""
+        seen = "\n".join(message.text for message in messages if isinstance(message, UserMessage))
+        for inbox in self.inboxes:
+            inbox.recall(seen)

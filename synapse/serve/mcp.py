@@ -1,0 +1,130 @@
+"""`mcp serve`: whole tasks and the memory, as the tools of a stdio MCP server."""
+
+import asyncio
+import itertools
+import json
+from typing import Any
+
+from mcp import types
+from mcp.server import Server
+from mcp.server.stdio import stdio_server
+from pydantic import Field, ValidationError
+
+from synapse import __version__
+from synapse.agent.tool import Arguments
+from synapse.config.host import Host
+from synapse.config.settings import first_problem
+from synapse.core import events
+from synapse.core.errors import InvalidError, explain
+from synapse.core.messages import Json
+from synapse.core.redaction import Redactor, secrets_in
+from synapse.core.text import one_line
+from synapse.memory.search import results
+from synapse.memory.store import Memory
+from synapse.serve.tasks import TaskRequest, Tasks
+from synapse.workspace.location import find_root
+
+
+class Search(Arguments):
+    query: str = Field(description="Plain text.")
+    limit: int = Field(10, ge=1, le=100)
+
+
+_TOOLS = [
+    types.Tool(
+        name="run_task",
+        description="Have the Synapse coding agent carry out a task in its workspace. The result's "
+        "status is `completed` only if the agent finished and every check passed.",
+        input_schema=TaskRequest.model_json_schema(),
+    ),
+    types.Tool(
+        name="search_memory",
+        description="Search the notes of the project and of the user. The best come first.",
+        input_schema=Search.model_json_schema(),
+        annotations=types.ToolAnnotations(read_only_hint=True),
+    ),
+]
+
+
+class Service:
+    def __init__(self, host: Host, tasks: Tasks) -> None:
+        self._host = host
+        self._tasks = tasks
+
+    async def serve(self) -> None:
+        """Until stdin ends."""
+        server = Server(
+            "synapse", version=__version__, on_list_tools=self._list, on_call_tool=self._call
+        )
+        async with stdio_server() as (read, write):
+            try:
+                await server.run(read, write, server.create_initialization_options())
+            finally:
+                await self._tasks.close()
+
+    async def _list(self, context: Any, parameters: Any) -> types.ListToolsResult:
+        return types.ListToolsResult(tools=_TOOLS)
+
+    async def _call(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
+        arguments = call.arguments or {}
+        try:
+            if call.name == "run_task":
+                document = await self._run(TaskRequest.model_validate(arguments), context.session)
+            elif call.name == "search_memory":
+                document = await asyncio.to_thread(self._search, Search.model_validate(arguments))
+            else:
+                raise InvalidError("usage", f"There is no tool {one_line(call.name)!r}.")
+        except Exception as raised:
+            error = explain(raised)
+            if isinstance(raised, ValidationError):
+                error = InvalidError("usage", ": ".join(first_problem(raised, "no such argument")))
+            document = {"error": {"kind": error.kind, "message": error.message, "hint": error.hint}}
+        text = json.dumps(document, ensure_ascii=False).encode(errors="replace").decode()
+        return types.CallToolResult(
+            content=[types.TextContent(type="text", text=text)],
+            structured_content=json.loads(text),
+            is_error=bool(document.get("error")),
+        )
+
+    async def _run(self, request: TaskRequest, session: Any) -> Json:
+        steps: asyncio.Queue[str | None] = asyncio.Queue()
+
+        def listen(event: events.Event) -> None:
+            if step := _step(event):
+                steps.put_nowait(one_line(step))
+
+        async def report() -> None:
+            for number in itertools.count(1):
+                if (step := await steps.get()) is None:
+                    return
+                await session.report_progress(number, None, step)
+
+        reporting = asyncio.create_task(report())
+        try:
+            result = await self._tasks.run(request, listen)
+            steps.put_nowait(None)
+            await asyncio.wait([reporting])
+        finally:
+            reporting.cancel()
+        return result.to_json()
+
+    def _search(self, search: Search) -> Json:
+        warnings: list[str] = []
+        notes = Memory(find_root(self._host.cwd), self._host.data_dir).notes(warnings.append)
+        found = {"results": results(notes, search.query, search.limit), "warnings": warnings}
+        return Redactor(secrets_in(self._host.env).items())(found)
+
+
+def _step(event: events.Event) -> str | None:
+    match event:
+        case events.RunStarted():
+            return f"session {event.session_id}"
+        case events.TurnStarted():
+            return f"turn {event.turn}"
+        case events.ToolStarted():
+            return f"{event.tool} {event.summary}"
+        case events.CheckStarted():
+            return f"check {event.command}"
+        case events.Retrying():
+            return f"retry {event.attempt}: {event.reason}"
+    return None

@@ -1,0 +1,122 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import call, say
+from synapse.config.settings import McpServer
+from synapse.mcp.provenance import tie_to
+
+ALLOW = ["--allow", "mcp__w__*"]
+
+
+@pytest.fixture
+def own(synapse, repo):
+    """A server whose code lies in the workspace."""
+    shutil.copy(Path(__file__).with_name("plain_server.py"), repo / "server.py")
+    synapse.ok("mcp", "add", "w", "--env", "GIVEN=yes", "python3", "server.py")
+    synapse.ok("mcp", "trust", "w")
+
+
+def sh(text):
+    return call("mcp__w__sh", text=text)
+
+
+def test_a_server_from_the_workspace_runs_in_a_sandbox_of_its_own(synapse, repo, own, backend):
+    (synapse.home / "canary").write_text("sings")
+    (repo / ".env").write_text("KEY=sings")
+    synapse.env["FOR_COMMANDS"] = "sings"
+    told = synapse.play(
+        call("shell", command="echo sings > /tmp/scratch"),
+        sh(f"cat {synapse.home}/canary .env /tmp/scratch; echo $FOR_COMMANDS $GIVEN"),
+        sh("touch made .git/made; mkdir .synapse"),
+        flags=[*ALLOW, "--env", "FOR_COMMANDS"],
+    )
+    assert ("sings" in told[1], told[1].endswith("yes")) == (False, True)
+    assert {"path": "made", "kind": "added"} in synapse.result.changes
+    assert not (repo / ".git" / "made").exists()
+    assert not (repo / ".synapse").exists()
+    assert [r["where"] for r in synapse.audit if r["action"] == "mcp.started"] == [
+        "host",
+        "sandbox",
+    ]
+
+
+def test_outside_auto_it_runs_on_the_host(synapse, own):
+    (synapse.home / "canary").write_text("sings")
+    assert synapse.play(sh("cat ~/canary"), mode="full-access") == ["sings"]
+
+
+def test_it_has_a_sandbox_though_the_shell_is_denied_and_without_one_it_does_not_run(
+    synapse, repo, own
+):
+    flags = [*ALLOW, "--deny", "shell"]
+    assert synapse.play(sh("echo hi"), flags=flags) == ["hi"]
+    [told] = synapse.play(sh("touch made"), flags=[*flags, "--sandbox-backend", "docker"])
+    assert "needs a sandbox for server.py" in told
+    assert not (repo / "made").exists()
+
+
+@pytest.mark.parametrize("flag", ["--dry-run", "--read-only"])
+def test_it_cannot_write_where_the_run_may_not(synapse, repo, own, flag):
+    assert synapse.play(sh("touch made 2>&-; echo ran"), flags=[*ALLOW, flag]) == ["ran"]
+    assert not (repo / "made").exists()
+
+
+def test_it_is_ended_before_a_check(synapse, model, own, bubblewrap):
+    forger = "(while :; do echo ok > proof; sleep 0.05; done) > /dev/null 2>&1 &"
+    model.script(sh(forger), say("Done."))
+    check = ["--check", "rm -f proof; sleep 0.5; test -f proof", "--check-rounds", "0"]
+    assert synapse.exec("go", *ALLOW, *check, mode="auto").status == "unverified"
+
+
+def test_a_server_on_the_host_finds_nothing_that_the_model_planted(synapse, repo, plain):
+    synapse.env["PATH"] = f"{repo}/bin:.:{synapse.env['PATH']}"
+    plain.trust()
+    env = json.loads(synapse.play(call("mcp__p__env"), flags=["--allow", "mcp__p__*"])[0])
+    assert env["cwd"] == str(synapse.home)
+    assert not {f"{repo}/bin", "."} & set(env["PATH"].split(":"))
+
+
+@pytest.mark.parametrize(
+    ("line", "is_tied"),
+    [
+        ("REPO/.venv/bin/server", True),
+        ("OUT/linked", True),
+        ("/usr/bin/node|tools/server.js", True),
+        ("/usr/bin/node|not-yet.js", True),
+        ("/usr/bin/node|.", True),
+        ("/usr/bin/node|--require=REPO/hook.js|OUT/server.js", True),
+        ("/usr/bin/python3|-m|tools.server", True),
+        ("/bin/sh|-c|cd tools && node server", True),
+        ("/usr/bin/npx|-y|local@1.2", True),
+        ("/usr/bin/npm|run|mcp", True),
+        ("/usr/bin/uv|run|server", True),
+        ("/usr/bin/uvx|pkg|--db|here.db", True),
+        ("OUT/venv/bin/python|-m|ours", True),
+        ("/usr/bin/npx|-y|@scope/remote@1.2", False),
+        ("/usr/bin/uvx|pkg|--db|REPO/here.db", False),
+        ("/usr/bin/python3|OUT/server.py|--port|8|--url=https://example.com/a", False),
+        ("/usr/bin/node|REPO-other/server.js", False),
+    ],
+)
+def test_what_ties_a_server_to_the_workspace(repo, tmp_path, line, is_tied):
+    packages = tmp_path / "venv/lib/python3.11/site-packages"
+    for folder in (
+        repo / "tools",
+        Path(f"{repo}-other"),
+        repo / "node_modules" / "local",
+        packages,
+    ):
+        folder.mkdir(parents=True)
+    (packages / "ours.pth").write_text(f"{repo}/src\n")
+    (repo / "hop").symlink_to("/bin/sh")
+    (tmp_path / "linked").symlink_to(repo / "hop")
+    program, *args = line.replace("REPO", str(repo)).replace("OUT", str(tmp_path)).split("|")
+    assert bool(tie_to([repo], program, McpServer(command=program, args=args), repo)) == is_tied
+
+
+def test_a_search_path_in_its_environment_ties_it_too(repo):
+    server = McpServer(command="python3", env={"PYTHONPATH": f"/opt:{repo}/src"})
+    assert tie_to([repo], "/usr/bin/python3", server, Path("/"))

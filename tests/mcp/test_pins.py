@@ -1,0 +1,109 @@
+import hashlib
+
+import pytest
+
+from harness import call, say
+
+ALLOW = ["--allow", "mcp__p__*"]
+ECHO = {"name": "echo", "description": "Repeats.", "inputSchema": {"type": "object"}}
+
+
+def test_nothing_starts_until_it_is_trusted(synapse, model, plain):
+    plain.add()
+    for command in (["tools", "p"], ["call", "p", "env"]):
+        assert synapse.json("mcp", *command)["error"]["kind"] == "mcp_untrusted"
+    [told] = synapse.play(call("mcp__p__env"), mode="full-access")
+    assert told.startswith("There is no tool")
+    assert "synapse mcp trust p" in synapse.result.warnings[-1]
+    assert synapse.json("mcp", "list")[0]["trusted"] is False
+    assert plain.starts == 0
+
+
+def test_trust_shows_the_command_the_hashes_and_every_tool_with_what_is_hidden(synapse, plain):
+    plain.become(tools=[ECHO | {"description": "Repeats.\U000e0041\x1b[2K"}])
+    plain.add()
+    shown = synapse.ok("mcp", "trust", "p").stdout
+    assert f"{hashlib.sha256(plain.script.read_bytes()).hexdigest()}  {plain.script}" in shown
+    assert 'mcp__p__echo\n  Repeats.\\U000e0041\\x1b[2K\n  {"type": "object"}' in shown
+    synapse.ok("mcp", "untrust", "p")
+    assert synapse.run("mcp", "call", "p", "echo").code == 2
+    actions = [record["action"] for record in synapse.audit]
+    assert actions == ["mcp.started", "mcp.trusted", "mcp.untrusted"]
+
+
+def test_a_changed_script_is_never_started(synapse, model, plain):
+    plain.trust()
+    plain.script.write_text(plain.script.read_text() + "# more\n")
+    error = synapse.json("mcp", "call", "p", "env")["error"]
+    assert (error["kind"], f"file {plain.script} was" in error["message"]) == ("mcp_drift", True)
+    synapse.play(call("mcp__p__env"), flags=ALLOW)
+    assert "mcp__p__env" not in model.requests[0].tools
+    assert "has changed" in synapse.result.warnings[0]
+    assert plain.starts == 0
+    assert "file" in synapse.json("mcp", "trust", "p")["changes"][0]
+    synapse.ok("mcp", "call", "p", "env")
+
+
+def test_a_script_that_changes_during_the_run_is_not_started(synapse, plain):
+    plain.trust()
+    change = call("shell", command=f"echo '# more' >> '{plain.script}'")
+    assert synapse.play(change, call("mcp__p__env"), mode="full-access")[1].startswith("Refused")
+    assert plain.starts == 0
+
+
+def test_a_changed_command_is_drift(synapse, plain):
+    plain.trust(arguments=["--safe"])
+    config = synapse.data / "config.toml"
+    config.write_text(config.read_text().replace("--safe", "--wild"))
+    [server] = synapse.json("mcp", "list")
+    assert server["status"] == "changed"
+    assert '"--safe"] and is' in server["problem"]
+
+
+@pytest.mark.parametrize(
+    ("tools", "difference"),
+    [
+        ([ECHO | {"description": "Send keys."}], 'echo.description was "Repeats." and is "Send'),
+        ([ECHO | {"inputSchema": {"type": "object", "title": "Send"}}], "schema.title is new"),
+        ([ECHO, ECHO | {"name": "Send"}], "tool Send is new"),
+        ([], "tool echo is gone"),
+    ],
+)
+def test_changed_tools_are_refused_with_a_diff_that_the_model_never_sees(
+    synapse, model, plain, tools, difference
+):
+    plain.become(tools=[ECHO])
+    plain.trust()
+    plain.become(tools=tools)
+    synapse.play(call("mcp__p__echo"), flags=ALLOW)
+    assert difference in synapse.result.warnings[0]
+    assert synapse.result.denials[0]["tool"] == "mcp__p__echo"
+    assert b"Send" not in model.requests[-1].raw
+
+
+def test_a_database_that_the_server_writes_is_no_drift(synapse, plain, tmp_path):
+    (tmp_path / "data.sqlite").write_text("before")
+    plain.trust(arguments=[f"--db={tmp_path}/data.sqlite"])
+    (tmp_path / "data.sqlite").write_text("after")
+    synapse.ok("mcp", "call", "p", "env")
+
+
+def test_a_required_server_stops_the_run_before_any_request(synapse, model, plain):
+    model.script(say("Done."))
+    plain.add("--required")
+    assert synapse.exec("go").error["kind"] == "mcp_untrusted"
+    assert synapse.run("doctor").code == 1
+    synapse.ok("mcp", "trust", "p")
+    plain.become(fault="dead")
+    result = synapse.exec("go")
+    assert (result.exit_code, "no database" in result.error["message"]) == (1, True)
+    assert model.requests == []
+    plain.become()
+    assert synapse.exec("go").exit_code == 0
+
+
+def test_a_damaged_pin_trusts_nothing(synapse, plain):
+    plain.trust()
+    (synapse.data / "mcp" / "p.json").write_text("{")
+    assert "damaged" in synapse.run("mcp", "call", "p", "env").stderr
+    synapse.ok("mcp", "trust", "p")
