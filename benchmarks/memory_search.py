@@ -11,7 +11,7 @@ from pathlib import Path
 
 SIZES = (0, 10_000, 100_000)
 QUERIES = ("deploy the staging database", "数据库迁移")
-ROUNDS = 15
+ROUNDS = 41
 COMMON = ["the", "a", "to", "deploy", "staging", "database", "test", "before", "after", "cache"]
 HAN = "数据库迁移测试部署缓存发布之前需要备份"
 
@@ -43,7 +43,9 @@ def main() -> None:
             (project / ".synapse" / "MEMORY.md").write_text(notes(size))
         for query in QUERIES:
             rounds = [[milliseconds(each, query) for each in projects] for _ in range(ROUNDS)]
-            empty, some, many = map(statistics.median, zip(*rounds, strict=True))
+            # Each round is compared with itself, since a machine's speed drifts.
+            empty = statistics.median(each[0] for each in rounds)
+            some, many = (empty + statistics.median(r[n] - r[0] for r in rounds) for n in (1, 2))
             sys.stdout.write(
                 f"{query}: no notes {empty:.0f} ms; 10,000 add {some - empty:.0f} ms "
                 f"({some / empty:.2f}x); 100,000 add {many - empty:.0f} ms ({many / empty:.2f}x, "

@@ -1,5 +1,6 @@
 """`synapse memory`."""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -83,6 +84,7 @@ def search(
     """Find notes, the best first."""
     from synapse.memory.search import results
 
+    gc.disable()  # The notes are no garbage, and looking through them again and again is slow.
     memory = _memory()
     notes = memory.notes(output.warn, scope)
     if include_sessions:

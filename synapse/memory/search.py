@@ -1,9 +1,9 @@
 """Ranks notes for a query, in the manner of BM25. There is no index to go stale."""
 
+import heapq
 import math
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from synapse.core.errors import InvalidError
@@ -27,17 +27,16 @@ _LENGTH_WEIGHT = 0.4
 def results(notes: Sequence[Note], query: str, limit: int) -> list[Json]:
     if not query.strip():
         raise InvalidError("usage", "The query is empty.", hint="To see all: synapse memory list")
-    best = ranked(notes, query)[:limit]
+    best = ranked(notes, query, limit)
     return [{**note.to_json(), "score": round(score, 4)} for score, note in best]
 
 
-def ranked(notes: Sequence[Note], query: str) -> list[tuple[float, Note]]:
+def ranked(notes: Sequence[Note], query: str, limit: int | None = None) -> list[tuple[float, Note]]:
     """The notes that share a word with `query`, best first. No character of it is special."""
     query = _folded(query.strip())
     texts = [_folded(f"{note.section} {note.text}") for note in notes]
-    scores: dict[int, float] = defaultdict(float)
-    terms = dict(_terms(query, texts))
-    for term, is_word in list(terms.items())[:MAX_TERMS]:
+    scores = [0.0] * len(texts)
+    for term, is_word in list(dict(_terms(query, texts)).items())[:MAX_TERMS]:
         found = [at for at, text in enumerate(texts) if term in text]
         if is_word:
             starts = _starting_a_word(term).search
@@ -46,13 +45,17 @@ def ranked(notes: Sequence[Note], query: str) -> list[tuple[float, Note]]:
         for at in found:
             scores[at] += rarity
     # The very phrase counts double. Where no word matches, it finds signs and parts of words.
-    for at in [at for at in scores or range(len(texts)) if query and query in texts[at]]:
-        scores[at] = 2 * scores[at] or 1
-    average = sum(map(len, texts)) / max(1, len(texts))
-    for at in scores:
-        scores[at] /= 1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * len(texts[at]) / average
-    order = sorted(sorted(scores, reverse=True), key=scores.__getitem__, reverse=True)
-    return [(scores[at], notes[at]) for at in order]
+    otherwise = float(bool(query) and not any(scores))
+    for at in [at for at, text in enumerate(texts) if query in text]:
+        scores[at] = 2 * scores[at] or otherwise
+    weight = _LENGTH_WEIGHT * len(texts) / max(1, sum(map(len, texts)))
+    scores = [
+        score / (1 - _LENGTH_WEIGHT + weight * len(text))
+        for score, text in zip(scores, texts, strict=True)
+    ]
+    latest_first = range(len(texts))[::-1]
+    best = heapq.nlargest(limit or len(texts), latest_first, key=scores.__getitem__)
+    return [(scores[at], notes[at]) for at in best if scores[at]]
 
 
 def _folded(text: str) -> str:

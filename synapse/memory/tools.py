@@ -79,7 +79,7 @@ class SearchMemory(Tool[SearchArguments]):
 
     def plan(self, arguments: SearchArguments) -> Action:
         async def run() -> Outcome:
-            found = ranked(self.memory.notes(lambda _: None), arguments.query)[:_FOUND]
+            found = ranked(self.memory.notes(lambda _: None), arguments.query, _FOUND)
             return Outcome("\n".join(entry_of(note) for _, note in found) or "No note matches.")
 
         return Action(arguments.query, Effects(subject=arguments.query), run)

@@ -49,3 +49,16 @@ def test_the_checkpoints(synapse, repo):
     assert "+first" in synapse.ok("session", "export", "kept").stdout
     synapse.ok("session", "rewind", "kept", "--to", "1")
     assert not (repo / "notes.txt").exists()
+
+
+def test_the_notes_and_their_export(synapse):
+    notes = [(note["text"], note["session"]) for note in synapse.json("memory", "list")]
+    assert notes == [("Be brief.", None), ("Prefers tabs.", "kept")]
+    for name in ("export.json", "export.md"):
+        (synapse.data / "MEMORY.md").unlink()
+        assert synapse.json("memory", "import", synapse.data / name)["imported"] == 1
+
+
+def test_the_pin_of_a_server(synapse):
+    [tool] = synapse.json("mcp", "tools", "tracker")
+    assert tool["offered_as"] == "mcp__tracker__find"
