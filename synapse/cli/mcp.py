@@ -16,7 +16,6 @@ from synapse.core.text import count, one_line, spelled_out
 app = new_app("Add, trust and call MCP servers, or be one.")
 
 Name = Annotated[str, Argument(metavar="NAME")]
-Seconds = Annotated[float | None, Option(metavar="SECONDS", callback=positive)]
 
 
 class _EndsWithACommand(TyperCommand):
@@ -40,10 +39,14 @@ def _repeated(flag: str, metavar: str, meaning: str) -> Any:
     return Option(flag, metavar=metavar, help=f"{meaning} Repeatable.")
 
 
+def _seconds(meaning: str) -> Any:
+    return Option(metavar="SECONDS", callback=positive, help=meaning)
+
+
 @app.command(cls=_EndsWithACommand)
 def add(
     name: Name,
-    command: Annotated[list[str] | None, Argument(metavar="[COMMAND [ARG...]]")] = None,
+    command: Annotated[list[str] | None, Argument(metavar="COMMAND ARG")] = None,
     url: Annotated[str | None, Option(help="A Streamable HTTP server, instead.")] = None,
     headers: Annotated[
         list[str] | None, _repeated("--header", "K=V", "V may hold ${VARIABLE}.")
@@ -57,8 +60,8 @@ def add(
     disabled: Annotated[
         list[str] | None, _repeated("--disable-tool", "GLOB", "Never offer such tools.")
     ] = None,
-    timeout: Seconds = None,
-    startup_timeout: Seconds = None,
+    timeout: Annotated[float | None, _seconds("For a call (120).")] = None,
+    startup_timeout: Annotated[float | None, _seconds("To start (60).")] = None,
     required: Annotated[
         bool, Option("--required", help="Start it with every run, and fail if that fails.")
     ] = False,

@@ -147,8 +147,9 @@ def export(
 def import_notes(
     file: Annotated[Path, Argument(metavar="FILE|-", help="An export, or any Markdown.")],
     scope: Annotated[
-        Literal["project", "user"], Option(help="For Markdown that is not an export.")
-    ] = "project",
+        Literal["project", "user"] | None,
+        Option(help="Where plain Markdown goes (project). Of an export, take only this scope."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Add the notes that are missing here."""
@@ -157,7 +158,9 @@ def import_notes(
     files = transfer.read(_read(file, transfer.MAX_IMPORT_BYTES), str(file), scope)
     done = transfer.merge(_memory(), files)
     sessions = f" and {count(done['sessions'], 'session')}" if done["sessions"] else ""
-    text = f"Imported {count(done['imported'], 'note')}{sessions}; {done['skipped']:,} were there."
+    own = f" ({done['for_the_user']:,} for all your projects)" if done["for_the_user"] else ""
+    notes = count(done["imported"], "note")
+    text = f"Imported {notes}{own}{sessions}; {done['skipped']:,} were there."
     output.show(done, as_json, text)
 
 

@@ -16,6 +16,7 @@ _PATH = re.compile(r"(?:/[\w.@ -]+)+/?")
 _CREDENTIAL = re.compile(
     r"\b(?:sk-|[sr]k_live_|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|AIza|npm_|hf_|pypi-)"
     r"(?=[\w-]{0,80}[0-9A-Z])[\w-]{16,}|\bAKIA[0-9A-Z]{16}|\beyJ[\w-]{10,}\.[\w-]{10,}\."
+    r"|(?i:secret[ _-]?access[ _-]?key)\W{1,9}[\w/+]{40}"
     r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/:@\s]{1,200}:(?![$<{*])[^/@\s]{1,200}@"
     r"|(?i:password|passwd|secret|token|api[ _-]?key|bearer)(?:\s*[:=]\s*|\s+is\s+|\s+)[\"'`]?"
     r"(?=[^\s/.]{0,80}[0-9])(?=[^\s/.]{0,80}[a-z])[^\s/.$<{(]{12,}"

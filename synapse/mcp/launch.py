@@ -1,6 +1,7 @@
 """Where a stdio server runs, and with what. A supervisor starts it, so it never outlives us."""
 
 import os
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from synapse.config.host import Host
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
 from synapse.core.redaction import Redactor
-from synapse.mcp.provenance import tie_to
+from synapse.mcp.provenance import as_a_shell_reads, tie_to
 from synapse.sandbox.host import Unconfined
 from synapse.sandbox.shell import Backend, Shell
 from synapse.store.outputs import Outputs
@@ -40,9 +41,12 @@ class Launcher:
 
     def launch(self, name: str, program: str, server: McpServer) -> Launch:
         cwd, backend = self.host.cwd / (server.cwd or ""), self.sandbox
-        if not (tie := self.roots and tie_to(self.roots, program, server, cwd)):
+        spelled, arguments = as_a_shell_reads(server, self.host.home), server.args
+        if not (tie := self.roots and tie_to(self.roots, program, spelled, cwd)):
             backend = self._on_host()
-            cwd = next(path for path in (cwd, self.host.home, Path("/")) if self._is_safe(path))
+            if not self._is_safe(cwd):
+                arguments = [_anchored(name, word, cwd) for word in arguments]
+                cwd = next(filter(self._is_safe, (self.host.home, Path("/"))))
         if backend is None:
             message = f"The MCP server {name!r} needs a sandbox for {tie}, and this run has none."
             raise InvalidError("no_sandbox", message, hint="See: synapse doctor")
@@ -53,7 +57,7 @@ class Launcher:
             *(f"unset {variable}" for variable in self.withheld),
             *(f"export {variable}={_quoted(value)}" for variable, value in env.items()),
             f"cd {_quoted(str(cwd))}",
-            f"exec {' '.join(map(_quoted, (program, *server.args)))}",
+            f"exec {' '.join(map(_quoted, (program, *arguments)))}",
         ]
         shell = Shell(backend, Outputs(Path(os.devnull), Redactor()))
         return Launch(shell, " && ".join(steps), tie or None)
@@ -72,6 +76,16 @@ class Launcher:
 
     def _is_safe(self, path: Path) -> bool:
         return not any(each.is_relative_to(r) for each in (path, real(path)) for r in self.roots)
+
+
+def _anchored(name: str, argument: str, cwd: Path) -> str:
+    """It is started elsewhere, where a relative path would name a file that was never pinned."""
+    if path := re.fullmatch(r"([\w-]+=)?(\.\.(?:/.*)?)", argument):
+        return (path[1] or "") + os.path.normpath(cwd / path[2])
+    if re.search(r"(?<![\w./])\.\./", argument):
+        message = f"The MCP server {name!r} must start outside the workspace, but has a ../ path."
+        raise InvalidError("mcp", message, hint="Add it again with absolute paths.")
+    return argument
 
 
 def _quoted(word: str) -> str:

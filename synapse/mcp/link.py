@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from mcp import Client, MCPError, types
-
 from synapse import __version__
 from synapse.config.settings import McpServer
 from synapse.core import strict_json

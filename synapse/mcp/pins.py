@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -16,7 +16,7 @@ from synapse.config.host import Host
 from synapse.config.settings import McpServer, Section
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
-from synapse.mcp.provenance import is_data, pieces
+from synapse.mcp.provenance import as_a_shell_reads, is_data, pieces
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import write_file
 
@@ -110,14 +110,22 @@ def program_of(host: Host, name: str, server: McpServer) -> str:
     raise InvalidError("mcp", message, hint="Give the program alone, and its arguments after it.")
 
 
-def files_of(program: str, server: McpServer, cwd: Path) -> dict[str, str]:
+def files_of(host: Host, program: str, server: McpServer) -> dict[str, str]:
+    return {path: _hash(path) for path in named_files(host, program, server)}
+
+
+def named_files(host: Host, program: str, server: McpServer) -> list[str]:
     """Not the databases and logs, which change as a server works."""
-    words = [piece for argument in server.args for piece in pieces(argument)]
+    arguments, cwd = as_a_shell_reads(server, host.home).args, host.cwd / (server.cwd or "")
+    words = [piece for argument in arguments for piece in pieces(argument)]
     if "-m" in words[:-1]:
         module = words[words.index("-m") + 1].replace(".", "/")
         words += [f"{module}.py", f"{module}/__init__.py", f"{module}/__main__.py"]
-    paths = [program, *(os.path.abspath(cwd / word) for word in words if not is_data(word))]
-    return {path: _hash(path) for path in paths if os.path.isfile(path)}
+    folders = [cwd, *(cwd / word for before, word in pairwise(words) if before == "cd")]
+    paths = (
+        os.path.abspath(each / word) for each in folders for word in words if not is_data(word)
+    )
+    return list(filter(os.path.isfile, (program, *paths)))
 
 
 def tool_differences(before: Sequence[PinnedTool], after: Sequence[PinnedTool]) -> list[str]:

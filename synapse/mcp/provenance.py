@@ -13,8 +13,9 @@ from pathlib import Path
 from synapse.config.settings import McpServer
 from synapse.workspace.files import passes_through, real
 
-_DATA = re.compile(r"\.(db|sqlite3?|duckdb|log|jsonl|ndjson|csv|tsv|txt|pid)$", re.IGNORECASE)
+_DATA = re.compile(r"\.(db|sqlite3?|duckdb|log|jsonl|ndjson|csv|tsv|pid)$", re.IGNORECASE)
 _CODE = re.compile(r"\.(py[cz]?|[cm]?[jt]sx?|sh|rb|pl|php|jar|go|lua|so|wasm)$", re.IGNORECASE)
+_HOME = re.compile(r"(?<![\w./~-])~(?![\w.-])|\$HOME\b|\$\{HOME\}")
 _PROJECT_RUNNERS = re.compile(
     r"(npm|pnpm|yarn|bun|deno|uv|poetry|pdm|pipenv|hatch|pixi) (.* )?(run|start|task|exec)( |$)"
     r"|(yarn|cargo|make|just|bundle|mvn|gradle|dotnet|mix)( |$)|go run |docker.compose "
@@ -25,12 +26,27 @@ def is_data(word: str) -> bool:
     return bool(_DATA.search(word))
 
 
+def as_a_shell_reads(server: McpServer, home: Path) -> McpServer:
+    """With the home folder spelled out, for a look at the paths that it names."""
+
+    def spelled(text: str) -> str:
+        return _HOME.sub(lambda _: str(home), text)
+
+    env = {name: spelled(value) for name, value in server.env.items()}
+    return server.model_copy(update={"args": list(map(spelled, server.args)), "env": env})
+
+
 def pieces(value: str) -> list[str]:
     """What could be a path: the whole, an option's value, or a part of a list or a shell line."""
     parts = [value, value.partition("=")[2]]
-    is_one_path = any(p[:1] == "/" and os.path.isdir(os.path.dirname(p)) for p in parts)
+    is_one_path = any(map(_is_one_path, parts))
     parts += re.split("[:,]" if is_one_path else r"""[\s=:,;'"()&|<>]+""", value)
     return [part for part in dict.fromkeys(parts) if part and "\0" not in part]
+
+
+def _is_one_path(text: str) -> bool:
+    folder, name = os.path.split(text)
+    return text[:1] == "/" and os.path.isdir(folder) and (" " not in name or os.path.exists(text))
 
 
 def tie_to(roots: Sequence[Path], program: str, server: McpServer, cwd: Path) -> str | None:
@@ -47,12 +63,16 @@ def tie_to(roots: Sequence[Path], program: str, server: McpServer, cwd: Path) ->
     # NODE_ENV=test does not mean the folder `test`.
     env = (v for k, v in server.env.items() if k != "PATH" and ("PATH" in k or not v.isalnum()))
     for value in (*server.args, *env):
-        if any(f"{root}/" in f"{value}/" for root in roots) and not is_data(value):
+        if any(_names(value, root) for root in roots) and not is_data(value):
             return value
         for word in pieces(value):
             if any(map(is_inside, _meanings(word, cwd))):
                 return word
     return _editable_install(Path(program), roots)
+
+
+def _names(text: str, root: Path) -> bool:
+    return bool(re.search(rf"{re.escape(str(root))}(?![\w.-])", text))
 
 
 def _meanings(word: str, cwd: Path) -> Iterator[Path]:
@@ -80,6 +100,6 @@ def _editable_install(program: Path, roots: Sequence[Path]) -> str | None:
             for pointer in prefix.glob(f"lib/python*/site-packages/{pattern}"):
                 with suppress(OSError):
                     text = os.fsdecode(pointer.read_bytes())
-                    if any(re.search(rf"{re.escape(str(root))}(?![\w.-])", text) for root in roots):
+                    if any(_names(text, root) for root in roots):
                         return f"the editable install {pointer.name}"
     return None

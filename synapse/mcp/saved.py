@@ -1,5 +1,6 @@
 """Adding, importing and removing servers. Nothing here starts one."""
 
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from synapse.core.messages import Json
 from synapse.mcp import pins, secrets
 
 _NAME = re.compile(r"[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*")
+_AT_HOME = re.compile(r"^\$\{(env:HOME|HOME|userHome)\}")
 _MAX_NAME = 40
 _LISTS = ("mcpServers", "servers")
 _FOREIGN_KEYS = {
@@ -105,8 +107,11 @@ def _foreign(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
     names = dict(zip(_SAME_KEYS, _SAME_KEYS, strict=True)) | _FOREIGN_KEYS
     values = {names[key]: value for key, value in entry.items() if key in names and value}
     server = McpServer.model_validate(values)
+    if asked := re.search(r"\$\{(input:|workspaceFolder)[^}]*\}", server.model_dump_json()):
+        raise ValueError(f"{asked[0]} is an editor's own; put a path or a ${{VARIABLE}} there")
     if server.command:
-        server.cwd = str(cwd / (server.cwd or ""))
+        server.command = _AT_HOME.sub("~", server.command)
+        server.cwd = str(cwd / os.path.expanduser(_AT_HOME.sub("~", server.cwd or "")))
     known = (*names, "type", "transport", "disabled", "enabled")
     return server, [key for key, value in entry.items() if key not in known and value]
 

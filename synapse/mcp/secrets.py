@@ -8,7 +8,7 @@ from synapse.config.host import Host
 from synapse.config.keys import Keys, slot
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
-from synapse.core.redaction import Redactor, secrets_in
+from synapse.core.redaction import Redactor, holds_a_credential, secrets_in
 
 STORED = "${SYNAPSE_STORED}"
 """Stands for a secret that is kept with the keys, for this server and this place alone."""
@@ -17,7 +17,11 @@ _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _LOOKS_SECRET = re.compile(
     r"://[^/]*:[^/]*@|^(Bearer|Basic) |^(sk-|gh[opsu]_|github_pat_|glpat-|xox.-|AKIA|eyJ)"
     r"|^(?=.*[0-9])[A-Za-z0-9_-]{32,}$"
+    r'|(?i:(authorization|key|token|secret|password)(" *: *"[^"]{8}|=[^&\s]{16}))'
 )
+_A_SETTING = re.compile(r"(mode|type|method|tokens|enabled)$", re.IGNORECASE)
+_A_PASSWORD = re.compile(r"[_-](pat|pass|pwd)$", re.IGNORECASE)
+_INSIDE = re.compile(r"""(?<=[ "'=])[\w.+/-]{12,}""")
 
 Rewrite = Callable[[str, str, str], str]
 """Takes a value's place, the name that it goes by, and the value. Gives what is to stand there."""
@@ -26,8 +30,8 @@ Rewrite = Callable[[str, str, str], str]
 def hide_secrets(server: McpServer, stand_in: Rewrite) -> McpServer:
     def cleaned(place: str, label: str, value: str) -> str:
         is_path = value.startswith(("/", "./", "../"))
-        is_named = (is_secret_name(label) or label.endswith("_PAT")) and not is_path
-        is_secret = value and (is_named or _LOOKS_SECRET.search(value))
+        is_named = _names_a_secret(label) and not is_path
+        is_secret = value and (is_named or _LOOKS_SECRET.search(value) or holds_a_credential(value))
         return stand_in(place, label, value) if is_secret and not _VARIABLE.search(value) else value
 
     return _rewritten(server, cleaned)
@@ -63,9 +67,10 @@ def filled(host: Host, name: str, server: McpServer) -> tuple[McpServer, Redacto
                 raise InvalidError(
                     "mcp", f"The MCP server {name!r} lacks the {missing}.", hint=hint
                 )
-            if match[0] == STORED or secrets_in({match[1]: value}) or is_secret_name(label):
+            if match[0] == STORED or secrets_in({match[1]: value}) or _names_a_secret(label):
                 bare = re.sub("^(Bearer|Basic) ", "", value)
-                secrets.append((f"{name}:{place}", bare))
+                inside = [part for part in _INSIDE.findall(bare) if re.search("[0-9]", part)]
+                secrets.extend((f"{name}:{place}", each) for each in (bare, *inside))
             return value
 
         return _VARIABLE.sub(value_of, text)
@@ -76,6 +81,12 @@ def filled(host: Host, name: str, server: McpServer) -> tuple[McpServer, Redacto
             message = f"The header {header} of the MCP server {name!r} must be printable ASCII."
             raise InvalidError("mcp", message)
     return result, Redactor([*secrets, *secrets_in(host.env).items()])
+
+
+def _names_a_secret(label: str) -> bool:
+    return bool(_A_PASSWORD.search(label)) or (
+        is_secret_name(label) and not _A_SETTING.search(label)
+    )
 
 
 def _values(server: McpServer) -> Iterator[tuple[str, str]]:

@@ -46,7 +46,11 @@ class Server:
             await self._close_and_warn()
             try:
                 pin = await asyncio.to_thread(self.pin, thorough=True)
-                link = await self._open(pin.program, *await self._filled())
+                config, redact = await self._filled()
+                named = pins.named_files(self.launcher.host, pin.program or "", config)
+                if moved := [path for path in pin.files if path not in named]:  # By a variable.
+                    raise Drift(self.name, [f"it no longer names {path}" for path in moved])
+                link = await self._open(pin.program, config, redact)
                 if found := pins.tool_differences(*map(self.enabled, (pin.tools, link.tools))):
                     raise Drift(self.name, found)
             except SynapseError as error:
@@ -63,7 +67,7 @@ class Server:
         program, files = None, {}
         if config.command:
             program = pins.program_of(host, self.name, config)
-            files = pins.files_of(program, config, host.cwd / (config.cwd or ""))
+            files = pins.files_of(host, program, config)
         link = await self._open(program, config, redact)
         return Pin(
             launch=pins.launch_of(self.config),

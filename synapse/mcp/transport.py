@@ -9,10 +9,10 @@ from typing import Any
 
 import anyio
 import httpx2
-from mcp import types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
+from mcp import types
 from synapse import __version__
 from synapse.config.settings import McpServer
 

@@ -40,7 +40,7 @@ def validate(path: Path) -> list[str]:
     if (text := read_text(file)) is None:
         raise InvalidError("no_skill", f"There is no {file}.", hint="Name a skill, or its folder.")
     try:
-        fields, body = front_matter.split(text.replace("\r\n", "\n").strip())
+        fields, body = front_matter.split(text.replace("\r\n", "\n").replace("\r", "\n").strip())
     except ValueError as error:
         return [str(error)]
     if not fields:

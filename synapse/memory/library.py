@@ -59,7 +59,7 @@ class Library:
             return self.refuse(path, str(error.strerror))
         if b"\0" in data:
             return self.refuse(path, "it is UTF-16 or binary; save it as UTF-8")
-        text = decode(data).strip()
+        text = decode(data).replace("\r", "\n").strip()
         if status.st_size > MAX_FILE_BYTES:
             self.warn(f"{self.name(path)} was cut: only its first 1 MiB is read.")
         elif "\ufffd" in text:

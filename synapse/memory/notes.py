@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,17 +14,18 @@ HEADER = f"<!-- synapse memory, version {MEMORY_VERSION} -->\n"
 GENERAL = "Notes"
 """The heading for notes that belong under none of the writer's own."""
 
-_BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t]"
+_BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t\xa0]"
 _HEADING = r"\#{1,6}[ \t]"
 _BLANKS = r"(?:[ \t]*\n)*+"
+_COMMENT = r"<!--(?:(?!-->|\n<!--)[\s\S])*+-->"
 _FENCE = "(?:" + "|".join(rf"{f}.*(?:\n(?!{f}).*)*+(?:\n.*)?" for f in ("```", "~~~")) + ")"
 _BLOCK = re.compile(
     rf"""^(?: (?P<heading>{_HEADING}).*
-            | (?: <!--.*--> | [-*_=]{{3,}} )[ \t]*$
+            | (?: <!--.*--> | {_COMMENT} | [-*_=]{{3,}} )[ \t]*$
             | (?: {_FENCE} | (?P<bullet>[ \t]*{_BULLET}).* | [ \t]*\S.* )
               (?: \n{_BLANKS}[ \t]+\S.*
                 | (?: \n | (?<=:)\n{_BLANKS} ){_FENCE}
-                | \n(?!{_BULLET}|{_HEADING})\S.*
+                | \n(?!{_BULLET}|{_HEADING}|<!--(?!.*-->))\S.*
               )*+
          )""",
     re.MULTILINE | re.VERBOSE,
@@ -48,8 +50,8 @@ class Note(NamedTuple):
 
     @property
     def id(self) -> str:
-        """From its words, so that it outlasts edits around it."""
-        words = f"{self.scope}\n{self.text}".encode(errors="replace")
+        """From its words and headings, so that it outlasts edits around it."""
+        words = f"{self.scope}\n{self.section}\n{self.text}".encode(errors="replace")
         return hashlib.sha256(words).hexdigest()[:12]
 
     def to_json(self) -> Json:
@@ -62,13 +64,16 @@ def parse(text: str, scope: str, path: Path) -> Iterator[Note]:
     if (version := _VERSION.match(text)) and int(version[1]) > MEMORY_VERSION:
         raise ValueError(f"it has version {version[1]}, and this Synapse reads {MEMORY_VERSION}")
     line, position, section = 1, 0, ""
+    headings, top = dict[int, str](), top_level(text)
     for block in _BLOCK.finditer(text):
         start, body, (heading, bullet) = block.start(), block[0], block.groups()
         line += text.count("\n", position, start)
         position, lines = start, body.count("\n") + 1
-        if heading:  # The title says nothing about any one note.
-            title = body[len(heading) :].strip()
-            section = "" if len(heading) == 2 or title == GENERAL else title
+        if heading:
+            level, title = len(heading) - 1, body[len(heading) :].strip()
+            headings = {above: words for above, words in headings.items() if above < level}
+            headings |= {level: title} if level >= top and title != GENERAL else {}
+            section = " > ".join(headings.values())
         elif bullet or not _NO_NOTE.fullmatch(body.strip()):
             date = session = None
             if origin := "<!-- " in body and _ORIGIN.match(body, body.rfind("<!-- ")):
@@ -81,6 +86,13 @@ def parse(text: str, scope: str, path: Path) -> Iterator[Note]:
                 yield Note(scope, path, line, lines, body, section, date, session)
 
 
+def top_level(text: str) -> int:
+    """Of the headings that label notes. A file's only title says nothing about any one note."""
+    if text.count("\n# ") + text.startswith("# ") < 2:
+        return 2
+    return 1 if sum(block["heading"] == "# " for block in _BLOCK.finditer(text)) > 1 else 2
+
+
 def item(text: str) -> str:
     """As a list item, in which nothing can start a heading or another note."""
     return "- " + re.sub(r"\n(?=.)", "\n  ", text)
@@ -88,7 +100,8 @@ def item(text: str) -> str:
 
 def written(note: Note) -> str:
     source = f" session:{note.session}" if note.session else ""
-    return item(note.text) + (f" <!-- {note.date}{source} -->" if note.date else "")
+    gap = "\n  " if note.text.endswith(("\n```", "\n~~~")) else " "  # Or the fence stays open.
+    return item(note.text) + (f"{gap}<!-- {note.date}{source} -->" if note.date else "")
 
 
 def tidy(text: str) -> str:
@@ -96,5 +109,6 @@ def tidy(text: str) -> str:
 
 
 def gist(text: str) -> str:
-    """What two notes have in common if they are the same note."""
-    return " ".join(text.casefold().split()).rstrip(".。")
+    """What two notes have in common if they are the same note. `-d` is not `-D`."""
+    words = unicodedata.normalize("NFC", text).strip().rstrip(".。").split()
+    return " ".join(word if re.match(r"`?-\w", word) else word.casefold() for word in words)

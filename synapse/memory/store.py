@@ -87,6 +87,8 @@ class Memory:
             raise _unreadable(path, "it is larger than 64 MiB")
         if b"\0" in data:
             raise _unreadable(path, "it is UTF-16 or binary; save it as UTF-8")
+        if b"\n" not in data and b"\r" in data:
+            raise _unreadable(path, "its lines end in CR alone; save it with LF or CRLF")
         return data
 
     def write(self, scope: Scope, path: Path, data: bytes) -> None:
@@ -196,9 +198,10 @@ def appended(data: bytes, new: Sequence[Note]) -> tuple[bytes, list[Note]]:
         raise _unreadable(path, "it ends inside a code fence, which would swallow a new note")
     tail, section = "\n" * (bool(text) and not text.endswith("\n")), probe.section
     tail += "" if text.strip() else notes.HEADER + "\n"
+    top = notes.top_level(text)
     for note in new:
         if note.section != section:
-            tail += f"\n## {(section := note.section) or notes.GENERAL}\n\n"
+            tail += f"\n{'#' * top} {(section := note.section) or notes.GENERAL}\n\n"
         tail += notes.written(note) + "\n"
     data += (tail.replace("\n", "\r\n") if b"\r\n" in data else tail).encode()
     if len(data) > MAX_FILE_BYTES:

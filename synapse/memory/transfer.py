@@ -11,8 +11,10 @@ from pathlib import Path
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
+from synapse.core.redaction import holds_a_credential
 from synapse.core.text import decode
 from synapse.memory import notes
+from synapse.memory.notes import Note
 from synapse.memory.store import FOLDER, MAIN, Memory, Scope, appended, parse
 from synapse.store import catalog
 from synapse.store.session import documents_in, read_past
@@ -60,9 +62,10 @@ def render(files: Sequence[File], form: str) -> str:
     return "\n".join(parts) + "\n"
 
 
-def read(data: bytes, name: str, scope: Scope) -> list[File]:
-    """An export in either form. Any other Markdown counts as notes for `scope`."""
+def read(data: bytes, name: str, only: Scope | None) -> list[File]:
+    """An export's files, of one scope or all. Any other Markdown counts as that scope's notes."""
     text = _text(data, name)
+    text = text if "\n" in text else text.replace("\r", "\n")
     try:
         if len(data) > MAX_IMPORT_BYTES:
             raise ValueError("it is larger than 1 GiB")
@@ -72,14 +75,14 @@ def read(data: bytes, name: str, scope: Scope) -> list[File]:
             _check_version(int(title[1]))
             files = list(_from_markdown(text))
         else:
-            files = [File(scope, MAIN, text)] if text.strip() else []
+            files = [File(only or "project", MAIN, text)] if text.strip() else []
         for file in files:
             _check_place(file)
         if len({(file.scope, file.path) for file in files}) < len(files):
             raise ValueError("it holds a file twice")
     except ValueError as error:
         raise InvalidError("input", f"Cannot import {name}: {error}.") from None
-    return files
+    return [file for file in files if only in (None, file.scope)]
 
 
 def merge(memory: Memory, files: Sequence[File]) -> Json:
@@ -100,23 +103,38 @@ def merge(memory: Memory, files: Sequence[File]) -> Json:
             memory.write(scope, path, data)
     for path, text in logs.items():
         memory.write("user", path, text.encode())
-    return {"imported": added, "skipped": skipped, "sessions": len(logs)}
+    suspect = (note.id for note in added if holds_a_credential(note.text))
+    return {
+        "imported": len(added),
+        "for_the_user": sum(note.scope == "user" for note in added),
+        "skipped": skipped,
+        "sessions": len(logs),
+        "warnings": [f"A note seems to hold a secret: synapse memory remove {n}" for n in suspect],
+    }
 
 
 def _plan(
     memory: Memory, files: Sequence[tuple[Scope, File]]
-) -> tuple[list[tuple[Scope, Path, bytes]], int, int]:
-    known = {(note.scope, notes.gist(note.text)) for note in memory.notes(lambda _: None)}
-    writes, added, skipped = [], 0, 0
+) -> tuple[list[tuple[Scope, Path, bytes]], list[Note], int]:
+    headings: dict[tuple[str, str], set[str]] = {}
+    for note in memory.notes(lambda _: None):
+        headings.setdefault((note.scope, notes.gist(note.text)), set()).add(note.section)
+
+    def is_new(note: Note) -> bool:
+        """The same words under two different headings are two notes."""
+        known = headings.get((note.scope, notes.gist(note.text)))
+        return not known or (bool(note.section) and known.isdisjoint(("", note.section)))
+
+    writes, added, skipped = [], list[Note](), 0
     for scope, file in files:
         path = memory.folder(scope) / file.path
         data, given = memory.read(scope, path), parse(file.text, scope, path)
-        new = [note for note in given if (scope, notes.gist(note.text)) not in known]
+        new = list(filter(is_new, given))
         if not data.strip() and len(new) == len(given):
             writes.append((scope, path, file.text.encode()))
         elif new:
             writes.append((scope, path, appended(data, new)[0]))
-        added, skipped = added + len(new), skipped + len(given) - len(new)
+        added, skipped = added + new, skipped + len(given) - len(new)
     return writes, added, skipped
 
 

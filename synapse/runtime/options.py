@@ -50,7 +50,7 @@ class RunOptions:
     backend: str | None = None
     checks: Sequence[str] = ()
     recorded_checks: Sequence[str] = ()
-    """From a recording, which is trusted no more than a repository."""
+    """From a recording or a caller of `serve`, which are trusted no more than a repository."""
     check_rounds: int | None = None
     check_timeout: float | None = None
     require_changes: bool = False

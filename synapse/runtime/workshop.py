@@ -87,9 +87,9 @@ class Workshop:
         cwd, copy = self.site.host.cwd, self.site.copy
         words = {word for each in possible_commands(command[:_SEARCHED]) for word in each}
         given = [cwd / word.partition("::")[0] for word in sorted(words)]
-        return [
-            real(path) for path in (map(copy.of, given) if copy else given) if os.path.exists(path)
-        ]
+        given = list(map(copy.of, given)) if copy else given
+        # `src/*.ts` is taken as it stands, which a rule's glob for such files matches too.
+        return [real(p) for p in given if os.path.exists(p.parent if "*" in p.name else p)]
 
     async def make_settings_folder(self) -> list[str]:
         """A sandbox that began before `.synapse` did could write to it, so none may be left."""

@@ -5,11 +5,11 @@ import itertools
 import json
 from typing import Any
 
-from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 from pydantic import Field, ValidationError
 
+from mcp import types
 from synapse import __version__
 from synapse.agent.tool import Arguments
 from synapse.config.host import Host
@@ -109,6 +109,7 @@ class Service:
         return result.to_json()
 
     def _search(self, search: Search) -> Json:
+        self._tasks.refuse_if_denied("search_memory")
         warnings: list[str] = []
         notes = Memory(find_root(self._host.cwd), self._host.data_dir).notes(warnings.append)
         found = {"results": results(notes, search.query, search.limit), "warnings": warnings}

@@ -14,6 +14,7 @@ from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
+from synapse.policy.rules import on_tool
 from synapse.runtime import inspection, sessions
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.run import Run
@@ -82,6 +83,10 @@ class Tasks:
         self._sessions.add(name := name or new_session_id())
         return sessions.opened(self._host, name)
 
+    def refuse_if_denied(self, tool: str) -> None:
+        if rule := on_tool(settle(self._host, self._options).rules.deny, tool):
+            raise InvalidError("denied", f"The rule {rule} denies it.")
+
     async def close(self, signal_number: int = signal.SIGINT) -> None:
         """Return once no run is left."""
         self._is_closed = True
@@ -106,7 +111,7 @@ class Tasks:
         terms = settle(self._host, options)
         return replace(
             options,
-            checks=(*options.checks, *request.checks),
+            recorded_checks=request.checks,
             no_writes=options.no_writes or request.read_only,
             dry_run=options.dry_run or request.dry_run,
             output_schema=request.output_schema or options.output_schema,

@@ -6,7 +6,7 @@ import pytest
 
 from harness import call, say
 from synapse.config.settings import McpServer
-from synapse.mcp.provenance import tie_to
+from synapse.mcp.provenance import as_a_shell_reads, tie_to
 
 ALLOW = ["--allow", "mcp__w__*"]
 
@@ -120,3 +120,44 @@ def test_what_ties_a_server_to_the_workspace(repo, tmp_path, line, is_tied):
 def test_a_search_path_in_its_environment_ties_it_too(repo):
     server = McpServer(command="python3", env={"PYTHONPATH": f"/opt:{repo}/src"})
     assert tie_to([repo], "/usr/bin/python3", server, Path("/"))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["-c", "cd ~/work && python srv.py"],
+        ["-c", 'python "$HOME/work/srv.py"'],
+        ["--with-requirements", "TOP/work/requirements.txt"],
+    ],
+)
+def test_the_workspace_is_known_by_its_other_spellings(tmp_path, arguments):
+    (tmp_path / "work").mkdir()
+    words = [word.replace("TOP", str(tmp_path)) for word in arguments]
+    server = as_a_shell_reads(McpServer(command="sh", args=words), tmp_path)
+    assert tie_to([tmp_path / "work"], "/bin/sh", server, Path("/"))
+
+
+def test_a_relative_path_out_of_the_workspace_keeps_its_meaning(synapse, plain):
+    shutil.copy(plain.script, plain.script.parents[1] / "srv")
+    synapse.ok("mcp", "add", "w", "python3", "../srv")
+    synapse.ok("mcp", "add", "line", "sh", "-c", "exec python3 ../srv")
+    for name in ("w", "line"):
+        synapse.ok("mcp", "trust", name)
+    steps = sh("echo hi"), call("mcp__line__sh", text="echo hi")
+    told = synapse.play(*steps, flags=["--allow", "mcp__*"])
+    assert (told[0], "has a ../ path" in told[1]) == ("hi", True)
+
+
+def test_a_variable_cannot_swap_a_pinned_file(synapse, plain, tmp_path):
+    synapse.env["D"] = str(plain.script.parent)
+    synapse.ok("mcp", "add", "w", "python3", "${D}/plain_server.py")
+    synapse.ok("mcp", "trust", "w")
+    synapse.env["D"] = str(shutil.copytree(plain.script.parent, tmp_path / "other"))
+    assert synapse.json("mcp", "call", "w", "echo", '{"text": "a"}')["error"]["kind"] == "mcp_drift"
+
+
+def test_a_script_in_a_shell_line_is_pinned(synapse, plain, tmp_path):
+    (script := tmp_path / "run.sh").write_text(f"#!/bin/sh\nexec python3 '{plain.script}'\n")
+    script.chmod(0o755)
+    synapse.ok("mcp", "add", "w", "sh", "-c", f"{script} --stdio")
+    assert str(script) in synapse.json("mcp", "trust", "w")["files"]

@@ -98,3 +98,25 @@ def test_a_file_that_is_not_such_json_changes_nothing(synapse, repo, text):
     (repo / "mcp.json").write_text(text)
     ran = synapse.run("mcp", "import", "mcp.json")
     assert (ran.code, "mcp.json" in ran.stderr, synapse.stored()) == (2, True, {})
+
+
+def test_a_secret_inside_json_or_a_url_stays_out_of_the_config_and_a_setting_stays_in(synapse):
+    secret = "ntn_4f9a1c77e2b04f9a1c77"
+    values = [f'HEADERS={{"Authorization": "Bearer {secret}"}}', f"DB_PASS={secret}"]
+    values += ["AUTH_MODE=password", "MAX_TOKENS=100000000"]
+    flags = [word for value in values for word in ("--env", value)]
+    arguments = ["--config", f'{{"apiKey":"{secret}"}}', f"https://a.invalid/mcp?token={secret}"]
+    synapse.ok("mcp", "add", "s", *flags, "true", *arguments)
+    config = synapse.stored()["config.toml"]
+    assert (secret in config, "password" in config, "100000000" in config) == (False, True, True)
+
+
+def test_import_knows_home_and_leaves_out_what_only_an_editor_could_fill(synapse, repo):
+    servers = {
+        "asks": {"command": "x", "env": {"KEY": "${input:key}"}},
+        "home": {"command": "${HOME}/bin/x", "cwd": "~/x"},
+    }
+    (repo / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    assert "${input:key}" in synapse.json("mcp", "import", "mcp.json")["warnings"][0]
+    [server] = synapse.json("mcp", "list")
+    assert (server["command"], server["cwd"]) == ("~/bin/x", f"{synapse.home}/x")

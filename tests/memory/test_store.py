@@ -137,8 +137,10 @@ def test_import_adds_to_what_is_there(synapse, repo):
     (repo / "more.md").write_text("## Team\n\n- One.\n- two\n")
     assert synapse.json("memory", "import", "more.md") == {
         "imported": 1,
+        "for_the_user": 0,
         "skipped": 1,
         "sessions": 0,
+        "warnings": [],
     }
     assert [(n["section"], n["text"]) for n in synapse.json("memory", "list")][1] == ("Team", "two")
 
@@ -160,3 +162,56 @@ def test_an_import_writes_only_memory_and_all_or_nothing(synapse, repo, scope, p
     (repo / "bad.json").write_text(json.dumps({"version": 1, "files": files}))
     assert synapse.run("memory", "import", "bad.json").code == 2
     assert (synapse.stored(), (repo / ".synapse").exists()) == ({}, False)
+
+
+def noted(synapse, repo, text):
+    (repo / ".synapse").mkdir()
+    (repo / ".synapse" / "MEMORY.md").write_text(text)
+    return synapse.json("memory", "list")
+
+
+def test_a_note_is_known_by_all_its_headings(synapse, repo):
+    text = "# Staging\n## EU\n- Drop it.\n## US\n- Drop it.\n# Production\n- Ask first.\n"
+    first, *_ = found = noted(synapse, repo, text)
+    assert [note["section"] for note in found] == ["Staging > EU", "Staging > US", "Production"]
+    synapse.ok("memory", "export", "all.json")
+    synapse.ok("memory", "remove", first["id"])
+    assert len(synapse.json("memory", "list")) == 2
+    assert synapse.json("memory", "import", "all.json")["imported"] == 1
+    assert synapse.json("memory", "list")[-1]["id"] == first["id"]
+    assert synapse.json("memory", "add", "For all.")["section"] == ""
+
+
+def test_what_is_commented_out_is_no_note(synapse, repo):
+    found = noted(synapse, repo, "-\xa0Kept.\n<!--\n- Old.\n\n- Older.\n-->\n- New.\n")
+    assert [note["text"] for note in found] == ["Kept.", "New."]
+
+
+def test_a_flags_case_makes_another_note_and_an_accents_form_does_not(synapse):
+    for text in ("Use branch -d", "use branch -D", "Caf\xe9", "Cafe\u0301"):
+        synapse.ok("memory", "add", text)
+    assert len(synapse.json("memory", "list")) == 3
+
+
+def test_a_note_that_ends_in_a_fence_leaves_it_closed(synapse, repo):
+    text = "Run:\n```\nmake\n```"
+    assert synapse.json("memory", "add", text)["text"] == text
+    assert "  ```\n  <!-- " in (repo / ".synapse" / "MEMORY.md").read_text()
+
+
+def test_import_warns_of_a_secret_and_keeps_to_the_scope_it_is_given(synapse, repo):
+    files = [
+        {"scope": scope, "path": "MEMORY.md", "text": f"- Use ghp_{'a1' * 18}"}
+        for scope in ("project", "user")
+    ]
+    (repo / "x.json").write_text(json.dumps({"version": 1, "files": files}))
+    done = synapse.json("memory", "import", "x.json", "--scope", "project")
+    assert (done["imported"], done["for_the_user"], len(done["warnings"])) == (1, 0, 1)
+    assert "1 for all your projects" in synapse.ok("memory", "import", "x.json").stdout
+
+
+def test_line_ends_of_cr_alone_are_imported_and_in_a_file_are_named(synapse, repo):
+    (repo / "old.md").write_bytes(b"# T\r- One\r- Two\r")
+    assert synapse.json("memory", "import", "old.md")["imported"] == 2
+    (repo / "old.md").rename(repo / ".synapse" / "MEMORY.md")
+    assert "CR alone" in synapse.run("memory", "list").stderr

@@ -126,3 +126,17 @@ def test_the_server_saves_its_task_when_it_is_ended(synapse, model, repo, bubble
 
 def test_flags_for_a_single_run_are_refused(synapse):
     assert synapse.run("mcp", "serve", "--patch", "a.diff").code == 2
+
+
+def test_a_callers_check_opens_nothing_for_the_repositorys(synapse, model, repo, bubblewrap):
+    (repo / ".synapse").mkdir()
+    (repo / ".synapse" / "config.toml").write_text('checks = ["touch made"]')
+    model.script(say("Done."))
+
+    async def use(client, run):
+        assert (await run(prompt="x", checks=["echo hi"]))["status"] == "unverified"
+        found = await client.call_tool("search_memory", {"query": "x"})
+        assert found.structured_content["error"]["kind"] == "denied"
+
+    served(synapse, use, "--allow", "shell(echo *)", "--deny", "search_memory")
+    assert not (repo / "made").exists()
