@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -29,52 +30,83 @@ class Gate:
 
     approved: Pending | None = None
     """What they have agreed to. A call that differs from it in anything is asked about anew."""
+    waiting: Pending | None = None
+    """What the session had paused at, whatever they said to it."""
 
     async def __call__(self, question: Pending) -> Answer:
-        approved, self.approved = self.approved, None
-        if question == approved:
+        if self.waiting and question.call_id in self.waiting.via and question.tool == "delegate":
+            return "once"  # It was allowed then, and only leads back to the call that waits.
+        approved, self.approved, self.waiting = self.approved, None, None
+        if approved and question == replace(approved, agents=(), via=()):
             return "once"
         raise Paused(question)
+
+
+@dataclass
+class _Standing:
+    """What all the agents of a run have in common."""
+
+    one_at_a_time: asyncio.Lock
+    trusted: bool = False
+    unanswered: Blocked | None = None
 
 
 class Authority:
     def __init__(
         self, policy: Policy, approver: Approver | None, cwd: Path, emit: Emit, redact: Redactor
     ) -> None:
-        self.may_pause = isinstance(approver, Gate)
         self._cwd = cwd
         self._redact = redact
         self._policy = policy
-        self.unanswered: Blocked | None = None
-        """Set once a call has needed an approval that nobody could give."""
         self._approver = approver
         self._emit = emit
-        self._one_at_a_time = asyncio.Lock()
+        self._standing = _Standing(asyncio.Lock())
+
+    def for_child(self, policy: Policy, *, can_pause: bool) -> "Authority":
+        child = copy(self)
+        child._policy = policy
+        child._approver = None if self.may_pause and not can_pause else self._approver
+        return child
+
+    @property
+    def can_ask(self) -> bool:
+        return self._approver is not None
+
+    @property
+    def may_pause(self) -> bool:
+        return isinstance(self._approver, Gate)
+
+    @property
+    def unanswered(self) -> Blocked | None:
+        """Set once a call has needed an approval that nobody could give."""
+        return self._standing.unanswered
 
     @property
     def mode(self) -> Mode:
-        return Mode.FULL_ACCESS if self._policy.trusted else self._policy.mode
+        return Mode.FULL_ACCESS if self._standing.trusted else self._policy.mode
 
     def could_allow(self, tool: str) -> bool:
         """Whether any call of a tool that always needs approval in `ask` could get through."""
         is_allowed = any(rule.names(tool) for rule in self._policy.rules.allow)
-        return self.mode is not Mode.ASK or self._approver is not None or is_allowed
+        return self.mode is not Mode.ASK or self.can_ask or is_allowed
 
     async def decide(self, call: ToolCall, action: Action) -> Decision:
         """A decision whose verdict is `allow` or `deny`."""
-        async with self._one_at_a_time:
-            decision = self._policy.decide(call.name, action.effects)
+        standing = self._standing
+        async with standing.one_at_a_time:
+            policy = replace(self._policy, trusted=True) if standing.trusted else self._policy
+            decision = policy.decide(call.name, action.effects)
             if decision.verdict != "ask":
                 return decision
             if self._approver is None:
-                self.unanswered = self.unanswered or _needs_approval(call.name, action)
+                standing.unanswered = standing.unanswered or _needs_approval(call.name, action)
                 return Decision("deny", "it needs approval, and nobody is there to give it")
             answer = await self._approver(self._question(call, action, decision.reason))
             if answer == "deny":
                 return Decision("deny", "the user said no")
             if answer == "once":
                 return Decision("allow", "the user approved it")
-            self._policy = replace(self._policy, trusted=True)
+            standing.trusted = True
             self._emit(Warned(FULL_ACCESS_WARNING))
             return Decision("allow", "the user gave full access for this run")
 

@@ -6,6 +6,8 @@ from synapse.store.session import SessionLog
 
 CHARACTERS_A_TOKEN = 3
 """Fewer than most text has, so that an estimate errs towards full."""
+ROLE = "\n\n# Your role\n\n"
+"""Comes before a profile's part of the system prompt."""
 _TOKENS_AN_IMAGE = 1600
 
 
@@ -13,7 +15,7 @@ class Conversation:
     def __init__(self, prefix: Prefix, schema: Json | None, log: SessionLog) -> None:
         """It goes on from where the log's conversation stands."""
         known = log.past.standing(Prefix)[-1:]
-        if known and all(tool in known[0].tools for tool in prefix.tools):
+        if known and _serves_for(known[0], prefix):
             prefix = known[0]  # The provider's cache, and its reasoning state, stay valid.
         else:
             log.write(prefix)
@@ -65,6 +67,12 @@ class Conversation:
         while replies and _is_unfinished(replies[-1]):
             parts.append(replies.pop().text)
         return "".join(reversed(parts)).strip("\n")
+
+
+def _serves_for(known: Prefix, wanted: Prefix) -> bool:
+    """Another profile needs another prefix. A new wording of our own prompt does not."""
+    has_role = known.system.partition(ROLE)[2] == wanted.system.partition(ROLE)[2]
+    return (has_role or not wanted.system) and all(tool in known.tools for tool in wanted.tools)
 
 
 def _tokens(message: Message) -> int:

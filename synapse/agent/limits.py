@@ -2,15 +2,17 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 from synapse.core.errors import LimitReached
-from synapse.core.messages import Message, Reply, ToolResult
+from synapse.core.messages import Message, Reply, ToolResult, Usage
 from synapse.core.result import RunResult
 from synapse.core.text import count
 
 _NEAR = 0.8
+_RESERVE = 0.1
 _LAST_TURN = (
     "This is your last turn. If the task is done, answer. If not, call give_up with a summary of "
     "what you did and what remains."
@@ -44,28 +46,43 @@ class Caps:
         )
 
 
+class Meter(Protocol):
+    result: RunResult
+    """With all that sub-agents have spent."""
+    asked: int
+    """Turns that have begun, so that agents who work side by side cannot take the same one."""
+    last: Usage
+    """Of the agent's own last turn."""
+
+
 class Budget:
     """A turn's price is known only afterwards, so each is expected to take what the last did."""
 
-    def __init__(self, caps: Caps, so_far: Callable[[], RunResult]) -> None:
+    def __init__(self, caps: Caps, meter: Meter) -> None:
         self.ending: LimitReached | None = None
         """Set once the model has been told that its turn is the last."""
         self._caps = caps
-        self._so_far = so_far
+        self._meter = self._own = meter
+        self._depth = 0
         self._started = time.monotonic()
-        self._before: dict[str, float] = {}
+        self._last_asked: float | None = None
         self._warned: set[str] = set()
+
+    def shared_with(self, child: Meter) -> "Budget":
+        """The same budget, less what the parent needs to take in the child's report."""
+        share = Budget(self._caps, self._meter)
+        share._own, share._depth, share._started = child, self._depth + 1, self._started
+        return share
 
     def __call__(self) -> list[str]:
         # Time has its own clock that ends the run, so a wrong guess about it costs no turn.
         if self.ending and self.ending.kind != "timeout":
             raise self.ending
         gauges, notes = self._gauges(), []
-        for kind, (used, cap) in gauges.items():
+        for kind, (used, _, cap) in gauges.items():
             if used >= cap:
                 raise self._caps.reached(kind)
-        for kind, (used, cap) in gauges.items():
-            step = 1 if kind == "max_turns" else used - self._before.get(kind, used)
+        for kind, (used, step, cap) in gauges.items():
             if used + 2 * step > cap and not (self.ending and kind == "timeout"):
                 self.ending = self._caps.reached(kind)
                 return [_LAST_TURN]
@@ -73,12 +90,11 @@ class Budget:
                 self._warned.add(kind)
                 limit = self._caps.describe()[kind]
                 notes.append(f"You have used {used / cap:.0%} of the {limit} allowed. Wrap up.")
-        self._before = {kind: used for kind, (used, _) in gauges.items()}
         return notes
 
-    def _gauges(self) -> dict[str, tuple[float, float]]:
-        """What has been used of each cap, and the cap."""
-        caps, run = self._caps, self._so_far()
+    def _gauges(self) -> dict[str, tuple[float, float, float]]:
+        """What has been used of each cap, what a turn takes, and the cap."""
+        caps, run, last = self._caps, self._meter.result, self._own.last
         tokens, cost = run.usage.input_tokens + run.usage.output_tokens, run.usage.cost_usd
         for kind, is_unknown in (
             ("max_tokens", caps.tokens and not tokens),
@@ -89,13 +105,17 @@ class Budget:
                     f"The provider reports no usage, so {caps.describe()[kind]} cannot be kept to."
                 )
                 raise LimitReached(kind, message, hint="Limit the run with --max-turns instead.")
+        now = time.monotonic()
+        took, self._last_asked = 0 if self._last_asked is None else now - self._last_asked, now
         gauges = {
-            "max_turns": (run.turns, caps.turns),
-            "max_tokens": (tokens, caps.tokens),
-            "max_cost": (cost or 0, caps.cost),
-            "timeout": (time.monotonic() - self._started, caps.seconds),
+            "max_tokens": (tokens, last.input_tokens + last.output_tokens, caps.tokens),
+            "max_cost": (cost or 0, last.cost_usd or 0, caps.cost),
+            "timeout": (now - self._started, took, caps.seconds),
         }
-        return {kind: (used, cap) for kind, (used, cap) in gauges.items() if cap}
+        share = 1 - _RESERVE * self._depth
+        return {"max_turns": (self._meter.asked, 1, caps.turns - self._depth)} | {
+            kind: (used, step, cap * share) for kind, (used, step, cap) in gauges.items() if cap
+        }
 
 
 class Repetition:

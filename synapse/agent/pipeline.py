@@ -12,9 +12,9 @@ from synapse.agent.tool import Action, Outcome, Tool
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import Paused, SynapseError, ToolError
 from synapse.core.events import Emit, ToolDenied, ToolFinished, ToolStarted
-from synapse.core.messages import ToolCall, ToolResult
-from synapse.policy.decisions import Effects
-from synapse.store.audit import AuditLog
+from synapse.core.messages import Pending, ToolCall, ToolResult
+from synapse.policy.decisions import Decision, Effects
+from synapse.store.audit import Recorder
 from synapse.store.outputs import Outputs
 
 _MAX_CONCURRENT = 8
@@ -30,11 +30,22 @@ class Workspace(Protocol):
     def after_call(self, effects: Effects) -> None: ...
 
 
+class Guard(Protocol):
+    """Has a say in a call that policy has allowed. It can refuse one, and never allow one."""
+
+    async def before(self, call: ToolCall, effects: Effects) -> str | None:
+        """Why it must not run."""
+
+    async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str | None:
+        """What the model should know besides its outcome."""
+
+
 @dataclass(frozen=True)
 class Pipeline:
     tools: Mapping[str, Tool[Any]]
     authority: Authority
-    audit: AuditLog
+    guards: Sequence[Guard]
+    audit: Recorder
     outputs: Outputs
     workspace: Workspace
     emit: Emit
@@ -89,7 +100,7 @@ class Pipeline:
             outcome = Outcome(interrupted(self.outputs.salvage()), ok=False)
             raise
         except Paused as paused:
-            paused.pending = replace(paused.pending, call_id=call.id, arguments=call.arguments)
+            paused.pending = _held_at(call, paused.pending)
             outcome = None
             self._audit("tool.paused", call, summary=summary)
             raise
@@ -121,6 +132,9 @@ class Pipeline:
     async def _authorize(self, call: ToolCall, action: Action) -> None:
         decision = await self.authority.decide(call, action)
         effects = action.effects
+        for guard in self.guards:
+            if decision.verdict == "allow" and (reason := await guard.before(call, effects)):
+                decision = Decision("deny", reason)
         self._audit(
             "tool.permission_decision",
             call,
@@ -150,10 +164,17 @@ class Pipeline:
             self.workspace.after_call(action.effects)
         for reason in outcome.refusals:
             self.emit(ToolDenied(call.id, call.name, reason))
-        return outcome
+        notes = [await guard.after(call, action.effects, outcome) for guard in self.guards]
+        return replace(outcome, text="\n".join([outcome.text, *(f"[{n}]" for n in notes if n)]))
 
     def _audit(self, action: str, call: ToolCall, **details: Any) -> None:
-        self.audit.record(action, tool=call.name, call_id=call.id, **details)
+        self.audit(action, tool=call.name, call_id=call.id, **details)
+
+
+def _held_at(call: ToolCall, pending: Pending) -> Pending:
+    if pending.agents:  # A sub-agent's pause is on its way up.
+        return replace(pending, via=(call.id, *pending.via))
+    return replace(pending, call_id=call.id, arguments=call.arguments)
 
 
 def refused(reason: str) -> str:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
@@ -54,7 +54,7 @@ A = TypeVar("A", bound=Arguments)
 class Tool(ABC, Generic[A]):
     name: str
     description: str
-    concurrent: ClassVar[bool] = False
+    concurrent = False
     """Whether it only reads, and so can run beside others that do."""
     arguments: type[A]
 

@@ -28,6 +28,8 @@ class LiveProgress(PlainProgress):
 
     def step(self, event: events.Event) -> None:
         match event:
+            case events.Event(agent=str()):  # The spinner and the stream are the main agent's.
+                super().step(event)
             case events.TurnStarted():
                 self._wait(f"turn {event.turn}, {self._tokens:,} tokens so far")
             case events.TextStreamed():

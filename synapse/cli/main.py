@@ -13,7 +13,7 @@ from synapse import __version__
 COMMANDS = (
     *("exec", "resume", "replay", "session", "demo", "onboard", "init", "doctor"),
     *("provider", "permissions", "network", "sandbox", "memory", "skill", "mcp", "prompt"),
-    *("audit", "config", "completion"),
+    *("agent", "plugin", "audit", "config", "completion"),
 )
 """Each is a module here that holds a Typer `app`."""
 RUNS = ("exec", "resume", "replay", "demo")

@@ -17,6 +17,7 @@ class PlainProgress:
             self.step(event)
 
     def step(self, event: events.Event) -> None:
+        who = f"{event.agent} " if event.agent else ""
         match event:
             case events.RunStarted():
                 where = f"{event.mode} in {event.sandbox}" if event.sandbox else event.mode
@@ -25,25 +26,29 @@ class PlainProgress:
                 self.line(event.message, "dim")
             case events.Compacted():
                 sizes = f"{event.tokens_before:,} to {event.tokens_after:,}"
-                self.line(f"compacted the conversation from about {sizes} tokens", "dim")
+                self.line(f"{who}compacted the conversation from about {sizes} tokens", "dim")
             case events.Retrying():
                 delay = event.delay_ms / 1000
                 self.line(f"retry {event.attempt} in {delay:.1f} s: {event.reason}", "yellow")
             case events.TurnFinished() if event.tool_calls and event.text.strip():
-                self.line(f"model: {one_line(event.text)}", "")
+                self.line(f"{who}model: {one_line(event.text)}", "")
             case events.ToolFinished():
-                self._tool(event)
+                self._tool(event, who)
+            case events.JobFinished():
+                self.line(f"{who}job: {event.job} → {event.status}", "dim")
             case events.CheckFinished():
                 verdict = "passed" if event.passed else f"failed with exit code {event.exit_code}"
-                line = f"check: {one_line(event.command)} → {verdict}{_took(event.duration_ms)}"
+                line = (
+                    f"{who}check: {one_line(event.command)} → {verdict}{_took(event.duration_ms)}"
+                )
                 self.line(line, "bold green" if event.passed else "bold red")
                 self.details(event.output, failed=not event.passed)
 
-    def _tool(self, event: events.ToolFinished) -> None:
+    def _tool(self, event: events.ToolFinished, who: str) -> None:
         rows = event.output.strip().split("\n")
         reason = rows[-1].strip("[]") if event.tool == "shell" else rows[0]
         verdict = "ok" if event.ok else one_line(reason, 160)
-        line = f"tool: {one_line(f'{event.tool} {event.summary}', 160)} → {verdict}"
+        line = f"{who}tool: {one_line(f'{event.tool} {event.summary}', 160)} → {verdict}"
         self.line(line + _took(event.duration_ms), "cyan" if event.ok else "red")
         self.details(event.diff or event.output, failed=not event.ok)
 

@@ -30,8 +30,8 @@ def _commands(values: list[str] | None) -> list[str] | None:
 
 
 def _tools(names: list[str] | None) -> list[str] | None:
-    if set(names or ()) - {"todo"}:
-        raise BadParameter("The only tool that is offered on request is todo.")
+    if set(names or ()) - {"todo", "delegate"}:
+        raise BadParameter("The tools that are offered on request are todo and delegate.")
     return names
 
 
@@ -49,13 +49,21 @@ def _invocation(
         Literal["off", "low", "medium", "high", "xhigh", "max"] | None,
         Option(help="How much the model reasons."),
     ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="Use this profile. See: synapse agent list")
+    ] = None,
     granted: Any = None,
     pause: Annotated[
         bool, Option("--pause-for-approval", help="Exit 6 at an approval or question, to resume.")
     ] = False,
     tools: Annotated[
         list[str] | None,
-        Option("--tool", metavar="NAME", callback=_tools, help="Also offer this tool: todo."),
+        Option(
+            "--tool",
+            metavar="NAME",
+            callback=_tools,
+            help="Also offer this tool: todo or delegate.",
+        ),
     ] = None,
     checks: Annotated[
         list[str] | None,
@@ -80,6 +88,12 @@ def _invocation(
     require_changes: Annotated[
         bool, Option("--require-changes", help="Exit 3 if no file changed.")
     ] = False,
+    review: Annotated[
+        bool, Option("--review", help="A fresh reviewer reads the changes before the run may end.")
+    ] = False,
+    review_model: Annotated[
+        str | None, Option(metavar="[PROVIDER:]ID", help="The reviewer's model. Implies --review.")
+    ] = None,
     max_turns: Annotated[
         int | None, Option(metavar="N", min=1, help="The most model replies (100).")
     ] = None,
@@ -127,6 +141,9 @@ def _invocation(
         provider=provider,
         model=model,
         effort=effort,
+        agent=agent,
+        review=review or bool(review_model),
+        review_model=review_model,
         checks=checks or (),
         check_rounds=check_rounds,
         check_timeout=check_timeout,

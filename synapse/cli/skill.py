@@ -82,11 +82,14 @@ def _skills() -> "dict[str, Skill]":
     from synapse.core.modes import Mode
     from synapse.memory import skills
     from synapse.memory.library import Library
+    from synapse.plugins.active import active
     from synapse.policy.boundary import Boundary
     from synapse.policy.decisions import Policy
     from synapse.policy.rules import Rules
     from synapse.workspace.location import find_root
 
     host = Host.current()
-    policy = Policy(Mode.ASK, Boundary(find_root(host.cwd), hidden=(host.data_dir,)), Rules())
-    return skills.discover(Library(policy, host.data_dir, output.warn), host)
+    root = find_root(host.cwd)
+    policy = Policy(Mode.ASK, Boundary(root, hidden=(host.data_dir,)), Rules())
+    folders = [plugin.folder for plugin in active(host, root, output.warn)]
+    return skills.discover(Library(policy, host.data_dir, output.warn), host, folders)

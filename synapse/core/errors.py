@@ -76,6 +76,8 @@ class Paused(SynapseError):
         summary = one_line(pending.summary, 600)
         if pending.kind == "question":
             super().__init__("question", f"The agent asks: {summary}")
+        elif pending.kind == "gate":
+            super().__init__("gate", f"A gate waits for a person. {summary}")
         else:
             super().__init__("approval", f"{pending.tool} ({summary}) waits for approval.")
         self.pending = pending

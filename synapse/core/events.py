@@ -1,7 +1,7 @@
 """What a run reports while it works. These fields are public: `--jsonl` prints them."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import ClassVar
 
 from synapse.core.messages import Json, Usage
@@ -10,6 +10,8 @@ from synapse.core.messages import Json, Usage
 @dataclass(frozen=True)
 class Event:
     type: ClassVar[str]
+    agent: str | None = field(default=None, kw_only=True)
+    """The sub-agent that it happened in."""
 
     def to_json(self) -> Json:
         return {"type": self.type, **asdict(self)}
@@ -119,6 +121,36 @@ class CheckFinished(Event):
     exit_code: int
     output: str
     duration_ms: int
+    advisory: bool = False
+
+
+@dataclass(frozen=True)
+class JobStarted(Event):
+    type = "job.started"
+    job: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class JobFinished(Event):
+    type = "job.finished"
+    job: str
+    status: str
+
+
+@dataclass(frozen=True)
+class FindingReported(Event):
+    type = "finding.reported"
+    id: str
+    text: str
+
+
+@dataclass(frozen=True)
+class FindingResolved(Event):
+    type = "finding.resolved"
+    id: str
+    disposition: str
+    reason: str
 
 
 @dataclass(frozen=True)

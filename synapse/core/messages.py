@@ -41,7 +41,7 @@ class ToolCall:
 class Pending:
     """A call that waits for a person, with all that they need to judge it."""
 
-    kind: Literal["approval", "question"]
+    kind: Literal["approval", "question", "gate"]
     tool: str
     summary: str
     call_id: str = ""
@@ -50,6 +50,10 @@ class Pending:
     preview: str | None = None
     paths: tuple[str, ...] = ()
     """What it would read or write, with links resolved. For a command, where it would run."""
+    agents: tuple[str, ...] = ()
+    """If a sub-agent made the call: the handles that lead down to it."""
+    via: tuple[str, ...] = ()
+    """The `delegate` call that each of those runs in."""
 
 
 @dataclass(frozen=True)

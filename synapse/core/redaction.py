@@ -48,13 +48,17 @@ def _is_ordinary(value: str) -> bool:
 class Redactor:
     def __init__(self, secrets: Iterable[tuple[str, str]] = (), *, drop: str = "") -> None:
         """`secrets` are pairs of a label and a value. `drop` is left out, with no marker."""
+        self._markers = {drop: ""}
+        self.learn(secrets)
+
+    def learn(self, secrets: Iterable[tuple[str, str]]) -> None:
         # A key of several lines is also shown line by line, each after its number.
         markers = {
             part.strip(): f"[REDACTED:{name}]"
             for name, value in secrets
             for part in (value, *re.findall(r"[A-Za-z0-9+/=]{32,}", value if "\n" in value else ""))
         }
-        markers[drop] = ""
+        markers |= self._markers
         # Longest first, in case one secret contains another.
         self._markers = {
             value: markers[value]

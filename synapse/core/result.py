@@ -37,6 +37,26 @@ class Denial:
     reason: str
 
 
+Disposition = Literal["satisfied", "needs_repair", "unknown", "not_relevant"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    agent: str
+    text: str
+    evidence: str
+    files: tuple[str, ...]
+    stale: bool
+    """Whether one of `files` has changed since."""
+    disposition: Disposition | Literal["open"]
+    reason: str | None
+
+    @property
+    def is_settled(self) -> bool:
+        return self.disposition in ("satisfied", "not_relevant")
+
+
 @dataclass(frozen=True)
 class Difference:
     """Something that a replay found otherwise than its recording says."""
@@ -61,13 +81,14 @@ class RunResult:
     turns: int = 0
     usage: Usage = field(default_factory=Usage)
     checks: tuple[CheckResult, ...] = ()
+    advisory_checks: tuple[CheckResult, ...] = ()
     changes: tuple[Change, ...] = ()
     dry_run: bool = False
     rolled_back: bool = False
     pending: Pending | None = None
     differences: tuple[Difference, ...] = ()
     denials: tuple[Denial, ...] = ()
-    findings: tuple[Json, ...] = ()
+    findings: tuple[Finding, ...] = ()
     warnings: tuple[str, ...] = ()
     sandbox: str | None = None
     audit_head: str | None = None

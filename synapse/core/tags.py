@@ -4,7 +4,9 @@ import json
 import re
 
 _OURS = re.compile(
-    r"<(?=\s*/?\s*(?:instructions|memory|skills?|environment|task|attachment)[\s>])", re.IGNORECASE
+    r"<(?=\s*/?\s*(?:instructions|memory|skills?|environment|task|attachment|report|findings)"
+    r"[\s>])",
+    re.IGNORECASE,
 )
 _SECTION = re.compile(r'^<([a-z-]+)(?: [a-z]+=(".*"))?>\n((?s:.*?))\n</\1>$', re.MULTILINE)
 

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from synapse.config import settings
 from synapse.config.host import Host
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError, ToolError
@@ -20,7 +19,7 @@ _STATES = {"mcp_untrusted": "untrusted", "mcp_drift": "changed"}
 
 
 def describe_all(host: Host) -> list[Json]:
-    servers = settings.load(host.config_file).mcp
+    servers = saved.all_servers(host)
     return [describe(host, name, server) for name, server in servers.items()]
 
 

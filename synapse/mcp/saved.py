@@ -14,6 +14,8 @@ from synapse.config.settings import McpServer, first_problem, read_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.mcp import pins, secrets
+from synapse.plugins.active import active, with_their_servers
+from synapse.workspace.location import find_root
 
 _NAME = re.compile(r"[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*")
 _AT_HOME = re.compile(r"^\$\{(env:HOME|HOME|userHome)\}")
@@ -41,8 +43,14 @@ def fit_name(name: str) -> str:
     return name if len(name) <= _MAX_NAME and _NAME.fullmatch(name) else words or "server"
 
 
+def all_servers(host: Host) -> dict[str, McpServer]:
+    """The user's, and those of the plugins that apply here."""
+    plugins = active(host, find_root(host.cwd), lambda _: None)
+    return with_their_servers(settings.load(host.config_file).mcp, plugins)
+
+
 def find(host: Host, name: str) -> McpServer:
-    return _among(settings.load(host.config_file).mcp, name)
+    return _among(all_servers(host), name)
 
 
 def add(host: Host, name: str, values: Json) -> McpServer:

@@ -5,16 +5,13 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
-from pydantic import ConfigDict
-
-from synapse.agent.tool import Action, Arguments, Outcome, Tool
-from synapse.core import strict_json
+from synapse.agent.schema_tool import Given, SchemaTool
+from synapse.agent.tool import Action, Outcome
 from synapse.core.errors import SynapseError, ToolError
-from synapse.core.messages import Json, ToolSpec
-from synapse.core.schema import Validator
+from synapse.core.messages import Json
 from synapse.mcp import content
 from synapse.mcp.pins import Pin, PinnedTool
 from synapse.mcp.server import Server
@@ -27,43 +24,16 @@ MAX_NAME = 64
 
 READ_RESOURCE = "read_resource"
 _READING = "Read a resource of this server. Without a uri, list its resources."
-# Providers refuse these at the top of a schema. The arguments are still held to them here.
-_NOT_AT_THE_TOP = ("$schema", "$id", "anyOf", "oneOf", "allOf", "not", "enum")
 
 
-class Given(Arguments):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-    values: Json
-
-
-class ServerTool(Tool[Given]):
-    arguments = Given
-
+class ServerTool(SchemaTool):
     def __init__(self, server: Server, pinned: PinnedTool, name: str) -> None:
         self.name = name
         self.description = pinned.description
         self.pinned = pinned
+        self.schema = pinned.input_schema
         self.own_name = f"mcp__{server.name}__{pinned.name}"
         self._server = server
-
-    def spec(self) -> ToolSpec:
-        schema = self.pinned.input_schema
-        kept = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP}
-        branches = [b for key in ("anyOf", "oneOf", "allOf") for b in schema.get(key, ())]
-        properties = {
-            name: part
-            for branch in (*branches, schema)
-            if isinstance(branch, dict)
-            for name, part in branch.get("properties", {}).items()
-        }
-        return ToolSpec(self.name, self.description, _with_items(kept | {"properties": properties}))
-
-    def parse(self, text: str) -> Given:
-        try:
-            self._validator.check(values := strict_json.parse(text.strip() or "{}"))
-        except ValueError as error:
-            raise ToolError(f"Not run: the arguments do not fit the schema: {error}.") from None
-        return Given.model_construct(values=values)
 
     def plan(self, arguments: Given) -> Action:
         subject = json.dumps(arguments.values, ensure_ascii=False, sort_keys=True)
@@ -72,10 +42,6 @@ class ServerTool(Tool[Given]):
 
     async def ask(self, link: "Link", values: Json) -> Json:
         return await link.call(self.pinned.name, values)
-
-    @cached_property
-    def _validator(self) -> Validator:
-        return Validator(self.pinned.input_schema)
 
     async def _run(self, values: Json) -> Outcome:
         try:
@@ -130,17 +96,3 @@ def mapped_names(server: str, tools: Sequence[str]) -> list[str]:
             name = f"{name[: MAX_NAME - 9]}_{digest}"
         names.append(name)
     return names
-
-
-def _with_items(schema: Any) -> Any:
-    """OpenAI refuses an array that does not say what it holds."""
-    if isinstance(schema, list):
-        return list(map(_with_items, schema))
-    if not isinstance(schema, dict):
-        return schema
-    filled = {key: _with_items(value) for key, value in schema.items()}
-    return (
-        filled | {"items": {}}
-        if schema.get("type") == "array" and "items" not in schema
-        else filled
-    )

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from synapse.config.settings import read_text
+from synapse.core import front_matter
 from synapse.core.errors import InvalidError
-from synapse.memory import front_matter
 from synapse.memory.skills import FILE, problems
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real, write_file

@@ -31,6 +31,8 @@ class Library:
     def name(self, path: Path) -> str:
         if not self.is_users(path):
             return os.path.relpath(path, self.policy.boundary.root)
+        if path.is_relative_to(shelf := self.data_dir / "plugins"):
+            return f"plugin:{path.relative_to(shelf)}"
         is_stored = path.is_relative_to(self.data_dir)
         return f"user:{path.relative_to(self.data_dir)}" if is_stored else str(path)
 

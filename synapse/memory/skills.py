@@ -4,16 +4,15 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from synapse.config.host import Host
-from synapse.core import tags
+from synapse.core import front_matter, tags
 from synapse.core.messages import Json
 from synapse.core.text import count, one_line, some
-from synapse.memory import front_matter
 from synapse.memory.library import Library, Warn
 from synapse.policy.boundary import Boundary, is_secret_name
 from synapse.workspace.files import passes_through, real
@@ -52,18 +51,21 @@ def shelves(host: Host, roots: Sequence[Path]) -> list[Path]:
     return [*own, host.data_dir / "skills", *(host.home / name for name in _SHARED)]
 
 
-def discover(library: Library, host: Host) -> dict[str, Skill]:
-    """The project's win over the user's. Only one without a description or YAML is left out."""
+def discover(library: Library, host: Host, plugins: Sequence[Path]) -> dict[str, Skill]:
+    """The project's win, then the user's. Only one without a description or YAML is left out."""
     found: dict[str, Skill] = {}
     seen: set[Path] = set()
-    for folder in _folders(shelves(host, library.policy.boundary.roots)):
+    own, brought = shelves(host, library.policy.boundary.roots), [p / "skills" for p in plugins]
+    for folder in _folders([*own, *brought]):
         if real(folder) in seen:
             continue
         seen.add(real(folder))
         if (skill := _load(library, folder)) is None:
             continue
+        skill = replace(skill, scope="plugin") if folder.parent in brought else skill
         first = found.setdefault(skill.name, skill)
-        if (first.description, first.body) != (skill.description, skill.body):
+        is_override = first.scope == "project" and skill.scope == "plugin"
+        if not is_override and (first.description, first.body) != (skill.description, skill.body):
             library.warn(f"The skill {skill.name!r} in {first.folder} hides the one in {folder}.")
     return dict(sorted(found.items()))
 

@@ -2,14 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
+from synapse.core import front_matter
 from synapse.core.errors import InvalidError
-from synapse.memory import front_matter
 from synapse.memory.includes import Includes
 from synapse.memory.library import Library
 from synapse.policy import paths
@@ -35,7 +35,8 @@ class Source:
 
 
 class Sources:
-    def __init__(self, library: Library, cwd: Path) -> None:
+    def __init__(self, library: Library, cwd: Path, plugins: Sequence[Path]) -> None:
+        self._plugins = plugins
         self._library = library
         self._boundary = boundary = library.policy.boundary
         self._folders: dict[Path, Path] = {}
@@ -59,7 +60,7 @@ class Sources:
         self._awake.add(name)
         folder = re.split(r"(?:^|/)\.synapse/rules/|[^/]*$", name)[0]
         path = Path(os.path.normpath(self._boundary.root / folder))
-        if not name.startswith("user:") and self._boundary.is_open(path):
+        if not name.startswith(("user:", "plugin:")) and self._boundary.is_open(path):
             self._enter(path)
 
     def read(self) -> list[Source]:
@@ -87,6 +88,10 @@ class Sources:
         """Each file, with the folder that it is for and that folder's root."""
         home = self._library.data_dir
         yield from ((path, home, home) for path in self._files(home, _USERS, Path("rules")))
+        for plugin in self._plugins:
+            for path in self._files(plugin, (), Path("rules")):
+                override = self._boundary.root / _RULES.parent / path.relative_to(plugin)
+                yield from [] if os.path.lexists(override) else [(path, plugin, plugin)]
         for folder, root in self._folders.items():
             yield from ((path, folder, root) for path in self._files(folder, _PROJECTS, _RULES))
 
@@ -116,7 +121,7 @@ class Sources:
         if not globs:
             return body
         if name not in self._awake:
-            bases = self._boundary.roots if folder == self._library.data_dir else (folder,)
+            bases = self._boundary.roots if self._library.is_users(folder) else (folder,)
             fresh = self._touched[self._tried.get((path, globs), 0) :]
             self._tried[path, globs] = len(self._touched)
             if not any(paths.matches(glob, each, bases) for glob in globs for each in fresh):

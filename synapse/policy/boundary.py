@@ -56,7 +56,7 @@ class Boundary:
     readable: tuple[Path, ...] = ()
     """Readable wherever they lie: saved output."""
     skills: tuple[Path, ...] = ()
-    """The user's skills. They are readable wherever they lie, but for their secrets."""
+    """The user's skills and plugins. They are readable wherever they lie, but for their secrets."""
     git_dirs: tuple[Path, ...] = ()
     """Read-only in the sandbox, and closed to the file tools because of their credentials."""
     opened: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """Decides on what a call would do, so that no tool can skip a check by its name."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
@@ -14,6 +15,7 @@ from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 
 Verdict = Literal["deny", "ask", "allow"]
 _STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
+_OBJECTIONS = ("give_up", "report_finding")
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class Policy:
 
     def may_use(self, tool: str, subject: str) -> bool:
         return self.decide(tool, Effects(subject=subject)).verdict != "deny"
+
+    def covers(self, rules: Sequence[str], tool: str, effects: Effects) -> bool:
+        """Whether these, as deny rules, would refuse the call. An objection is never covered."""
+        denying = replace(self, rules=Rules.parse(deny=rules, ask=(), allow=()))
+        return tool not in _OBJECTIONS and denying.decide(tool, effects).rule is not None
 
     def forbids(self, tool: str) -> bool:
         """Whether the rules refuse every call of `tool`."""

@@ -16,9 +16,9 @@ WRITERS = ("write_file", "edit_file", "edit_notebook")
 TOOLS = (
     *(*READERS, *WRITERS, "shell", "job", "git", "remember", "delegate", "give_up", "todo"),
     *("skill", "web_fetch", "web_search", "ask_user", "report_finding", "resolve_finding"),
-    *("search_memory", "browser_task", "browser_act", "generate_image", "speak"),
+    *("search_memory", "browser_task", "browser_act", "generate_image", "speak", "gate"),
 )
-"""Every name that a rule may use besides `mcp__*`. A typo in a deny rule must not pass unseen."""
+"""Every name that a rule may use besides `mcp__*` and `plugin__*`. A typo must not pass unseen."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Rule:
                 hint="Write TOOL or TOOL(PATTERN), such as 'shell(git push*)'.",
             )
         rule = cls(match[1], match[2] and match[2].strip())
-        if not (rule.names(*TOOLS) or rule.tool.startswith(("mcp_", "*"))):
+        if not (rule.names(*TOOLS) or rule.tool.startswith(("mcp_", "plugin_", "*"))):
             close = difflib.get_close_matches(rule.tool.lower(), TOOLS, n=1)
             hint = f"Did you mean {close[0]}?" if close else f"The tools: {', '.join(TOOLS)}."
             raise InvalidError("usage", f"The rule {text!r} names no tool.", hint=hint)

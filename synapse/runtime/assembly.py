@@ -1,144 +1,104 @@
-"""Plugs tools, inboxes and finish conditions into the loop. A new feature is wired in here."""
+"""Plugs tools, inboxes, guards and finish conditions into the loop, for main and sub-agents alike.
 
-from collections.abc import Sequence
+A new feature is wired in here.
+"""
+
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from synapse.agent import loop
-from synapse.agent.authority import Authority
 from synapse.agent.compaction import Compactor
-from synapse.agent.conversation import Conversation
-from synapse.agent.limits import Budget, Repetition
-from synapse.agent.loop import Agent, FinishCondition, Model
+from synapse.agent.conversation import ROLE, Conversation
+from synapse.agent.limits import Repetition
+from synapse.agent.loop import Agent, FinishCondition
 from synapse.agent.pipeline import Pipeline
-from synapse.agent.tool import Tool
-from synapse.core.errors import InvalidError
-from synapse.core.events import Emit
-from synapse.core.messages import Reply, UserMessage
-from synapse.policy.network import Url, is_allowed
-from synapse.runtime.options import RunOptions
+from synapse.core.messages import Reply
+from synapse.delegation import profile
 from synapse.runtime.replay import Replay
-from synapse.runtime.servers import can_call
-from synapse.runtime.site import Site
+from synapse.runtime.seat import Seat
 from synapse.runtime.teaching import Teaching
-from synapse.runtime.workshop import Workshop
-from synapse.store.audit import AuditLog
+from synapse.runtime.teamwork import Teamwork
+from synapse.runtime.toolbox import Tools, offered, toolbox
 from synapse.store.records import Prefix
-from synapse.store.session import SessionLog
 from synapse.tools.ask_user import AskUser
-from synapse.tools.desk import Desk
-from synapse.tools.git import RunGit
-from synapse.tools.give_up import GiveUp
-from synapse.tools.read import ReadFile
-from synapse.tools.search import Glob, Grep
-from synapse.tools.shell import RunCommand
 from synapse.tools.todo import Todo
-from synapse.tools.web import SEARCH_URL, WebFetch, WebSearch
-from synapse.tools.write import EditFile, WriteFile
 from synapse.verify.answer import WholeAnswer
 from synapse.verify.changes import HasChanges
 from synapse.verify.checks import Checks
-from synapse.verify.schema import MatchesSchema, Schema
-
-if TYPE_CHECKING:
-    from synapse.mcp.tools import ServerTool
+from synapse.verify.schema import MatchesSchema
 
 
-def assemble(
-    *,
-    model: Model,
-    window: int,
-    task: UserMessage,
-    topic: str,
-    budget: Budget,
-    workshop: Workshop,
-    foreign: "Sequence[ServerTool]",
-    options: RunOptions,
-    schema: Schema | None,
-    authority: Authority,
-    log: SessionLog,
-    audit: AuditLog,
-    emit: Emit,
-) -> Agent:
-    site, terms = workshop.site, workshop.site.terms
-    todo, teaching = Todo(), Teaching(workshop, log.id, topic, window, emit)
-    tools = toolbox(workshop, teaching)
-    tools |= {todo.name: todo} if todo.name in options.tools else {}
-    tools |= {AskUser.name: AskUser()} if options.pause else {}
-    tools |= {tool.name: tool for tool in foreign}
-    # A tool that is not offered is still known, so that a call to it is refused for its reason.
-    can_work = _can_work(workshop, authority) | teaching.can_work
-    can_work |= {tool.name: can_call(tool, site.policy, authority) for tool in foreign}
-    offered = [name for name in tools if can_work.get(name, True) and not site.policy.forbids(name)]
-    specs = [tools[name].spec() for name in offered]
-    system = Path(loop.__file__).with_name("system.md").read_text("utf-8").strip()
-    conversation = Conversation(Prefix(system, tuple(specs)), options.output_schema, log)
+def assemble(seat: Seat) -> Agent:
+    commons, bench, log, emit = seat.commons, seat.bench, seat.log, seat.ledger.emit
+    todo, teaching = Todo(), Teaching(bench, log.id, seat.topic, seat.window, emit)
+    teamwork = Teamwork(seat, assemble)
+    tools = _tools(seat, teaching, todo) | teamwork.tools
+    prefix = Prefix(_system(seat), offered(tools, seat, teaching))
+    conversation = Conversation(prefix, None if seat.handle else commons.options.output_schema, log)
     todo.recall(log.past.standing(Reply))
     teaching.recall(conversation.prompt.messages)
-    conditions: list[FinishCondition] = [WholeAnswer(), workshop.is_untouched]
-    if isinstance(model, Replay):
-        conditions.insert(0, model.goes_on)
-    if options.require_changes:
-        conditions.append(HasChanges(workshop.tracker, terms.check_rounds))
-    if schema:
-        conditions.append(MatchesSchema(schema, terms.check_rounds, lambda: conversation.answer))
-    conditions.append(
-        Checks(terms.checks, terms.check_rounds, terms.check_timeout, workshop, audit, emit)
-    )
-    keepsakes = [each.keepsake for each in (*teaching.inboxes, todo)]
+    keepsakes = [each.keepsake for each in (*teaching.inboxes, todo, seat.jobs, teamwork.reminder)]
     return Agent(
-        Compactor(model, conversation, window, task, keepsakes, emit, log.past.notes()),
+        Compactor(
+            seat.model, conversation, seat.window, seat.task, keepsakes, emit, log.past.notes()
+        ),
         conversation,
         inboxes=[
             *teaching.inboxes,
-            workshop.take_news,
+            *([] if seat.handle else [commons.workshop.take_news]),
+            seat.jobs.inbox,
+            teamwork.reminder,
             Repetition(conversation.prompt.messages),
-            budget,
+            *seat.budgets,
         ],
-        pipeline=Pipeline(tools, authority, audit, site.outputs, workshop, emit),
-        conditions=conditions,
+        pipeline=Pipeline(
+            tools, seat.authority, teamwork.guards, seat.audit, bench.site.outputs, bench, emit
+        ),
+        conditions=_conditions(seat, conversation, teamwork),
         emit=emit,
     )
 
 
-def toolbox(workshop: Workshop, teaching: Teaching) -> dict[str, Tool[Any]]:
-    site = workshop.site
-    desk = Desk(site.host.cwd, site.policy, site.outputs.redact, site.copy)
-    tools: list[Tool[Any]] = [
-        RunCommand(workshop.shell),
-        ReadFile(desk),
-        WriteFile(desk),
-        EditFile(desk),
-        Glob(desk, site.gits),
-        Grep(desk, site.gits),
-        RunGit(desk, site.git, site.survey, workshop.tracker, site.host.env),
-        WebFetch(site.gate, site.policy),
-        WebSearch(site.gate, _search_url(site), site.host.variable("TAVILY_API_KEY")),
-        *teaching.tools,
-        GiveUp(),
-    ]
-    return {tool.name: tool for tool in tools}
+def _tools(seat: Seat, teaching: Teaching, todo: Todo) -> Tools:
+    commons, tools = seat.commons, toolbox(seat.bench, teaching, seat.jobs) | {todo.name: todo}
+    # What a server does cannot be made read-only for one agent alone.
+    tools |= {} if seat.bench.is_narrowed else {tool.name: tool for tool in commons.foreign}
+    asking: Tools = {AskUser.name: AskUser()} if commons.options.pause and not seat.handle else {}
+    return {name: tool for name, tool in tools.items() if seat.has_tool(name)} | asking
 
 
-def _can_work(workshop: Workshop, authority: Authority) -> dict[str, bool]:
-    """No other is offered, since every schema is paid for on every request."""
-    site = workshop.site
-    hosts, search = site.terms.hosts, _search_url(site)
-    has_key = bool(site.host.variable("TAVILY_API_KEY"))
-    can_search = has_key and is_allowed(hosts, search.host, search.port)
-    return {
-        RunCommand.name: workshop.has_shell and authority.could_allow(RunCommand.name),
-        WriteFile.name: not site.terms.read_only,
-        EditFile.name: not site.terms.read_only,
-        WebFetch.name: bool(hosts) and authority.could_allow(WebFetch.name),
-        WebSearch.name: can_search and authority.could_allow(WebSearch.name),
-    }
+def _system(seat: Seat) -> str:
+    def text(module: str | None, name: str) -> str:
+        return Path(module or "").with_name(name).read_text("utf-8").strip()
+
+    parts = [text(profile.__file__, "child.md") if seat.handle else "", seat.profile.prompt]
+    role = "\n\n".join(filter(None, parts))
+    return text(loop.__file__, "system.md") + (role and ROLE + role)
 
 
-def _search_url(site: Site) -> Url:
-    try:
-        return Url.parse(site.host.variable("SYNAPSE_SEARCH_URL") or SEARCH_URL)
-    except ValueError:
-        raise InvalidError(
-            "config", "$SYNAPSE_SEARCH_URL is not an http:// or https:// URL."
-        ) from None
+def _conditions(
+    seat: Seat, conversation: Conversation, teamwork: Teamwork
+) -> list[FinishCondition]:
+    """In order, the cheap first. Nothing that can change a file comes after the checks."""
+    commons, terms = seat.commons, seat.bench.site.terms
+    conditions: list[FinishCondition] = [seat.jobs.have_reported, WholeAnswer()]
+    if isinstance(seat.model, Replay):
+        conditions.insert(0, seat.model.goes_on)
+    if seat.handle is None:
+        conditions += [*teamwork.before_checks(conversation), commons.workshop.is_untouched]
+        if commons.options.require_changes:
+            conditions.append(HasChanges(commons.workshop.tracker, terms.check_rounds))
+        if schema := commons.schema:
+            conditions.append(
+                MatchesSchema(schema, terms.check_rounds, lambda: conversation.answer)
+            )
+    checks = Checks(
+        terms.checks,
+        [check for check in seat.profile.advisory_checks if check not in terms.checks],
+        teamwork.prelude,
+        terms.check_rounds,
+        terms.check_timeout,
+        seat.bench,
+        seat.audit,
+        seat.ledger.emit,
+    )
+    return [*conditions, checks, *teamwork.after_checks(conversation)]

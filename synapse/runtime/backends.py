@@ -2,17 +2,18 @@
 
 import sys
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from synapse.core.errors import Blocked, InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.modes import Mode
 from synapse.runtime.site import Site
+from synapse.runtime.terms import refuse_unfit_workspace
 from synapse.sandbox import environment
 from synapse.sandbox.bubblewrap import Bubblewrap
 from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.host import Unconfined
-from synapse.sandbox.shell import Backend
+from synapse.sandbox.shell import Backend, ReadOnly, Sandbox
 from synapse.workspace.location import find_program
 
 _NO_FALLBACK = "Synapse never falls back to the host; --permission-mode full-access runs there."
@@ -26,6 +27,8 @@ class Backends:
     checks: Backend | None = None
     sandbox: str | None = None
     confinement: Confinement | None = None
+    read_only: Backend | None = None
+    """For sub-agents that may not write. It is a sandbox in every mode."""
 
 
 async def choose_backends(
@@ -33,24 +36,41 @@ async def choose_backends(
 ) -> Backends:
     """`secrets` are the providers' keys, which no command is given."""
     terms = site.terms
-    is_needed = bool(terms.checks) or not site.policy.forbids("shell")
+    has_tools = any(plugin.manifest.tools for plugin in terms.extensions.plugins)
+    is_needed = terms.runs_unasked or has_tools or not site.policy.forbids("shell")
     if not (is_needed or (terms.is_confined and terms.settings.mcp)):
         return Backends()
     if not terms.is_sandboxed:
-        return Backends(unconfined := _unconfined(site, secrets), unconfined)
+        unconfined, read_only = _unconfined(site, secrets), await _for_readers(site, emit, stack)
+        return Backends(unconfined, unconfined, read_only=read_only)
     confinement = _confinement(site, emit, stack)
     # In `ask`, checks that only the repository asked for cannot write until something is approved.
     confinement.may_write = terms.is_confined or terms.has_own_checks
     try:
         name, sandbox = await _sandbox(site, confinement, emit, stack)
     except Blocked as failure:
-        if is_needed and (terms.mode is Mode.AUTO or terms.checks):
+        if is_needed and (terms.mode is Mode.AUTO or terms.runs_unasked):
             raise
         if is_needed:
             emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
     commands = sandbox if terms.is_confined else _unconfined(site, secrets)
-    return Backends(commands, sandbox, name, confinement)
+    return Backends(
+        commands, sandbox, name, confinement, ReadOnly(sandbox, confinement.refused_hosts)
+    )
+
+
+async def _for_readers(site: Site, emit: Emit, stack: AsyncExitStack) -> Backend | None:
+    if not any(profile.read_only for profile in site.terms.extensions.children):
+        return None
+    try:
+        refuse_unfit_workspace(site.host, replace(site.terms, read_only=True))
+        confinement = _confinement(site, emit, stack)
+        _, sandbox = await _sandbox(site, confinement, emit, stack)
+    except (Blocked, InvalidError) as failure:
+        emit(Warned(f"Read-only agents have no shell in this run. {failure.message}"))
+        return None
+    return ReadOnly(sandbox, confinement.refused_hosts)
 
 
 def _unconfined(site: Site, secrets: list[str]) -> Unconfined:
@@ -78,7 +98,7 @@ def _confinement(site: Site, emit: Emit, stack: AsyncExitStack) -> Confinement:
 
 async def _sandbox(
     site: Site, confinement: Confinement, emit: Emit, stack: AsyncExitStack
-) -> tuple[str, Backend]:
+) -> tuple[str, Sandbox]:
     wanted, failures = site.terms.backend, []
     if wanted == "bubblewrap" or (wanted == "auto" and sys.platform == "linux"):
         try:

@@ -71,6 +71,7 @@ async def environment(
         *(f"Check, run for you when you answer, must pass: {check}" for check in terms.checks),
         f"Limits: {', '.join(terms.caps.describe().values())}",
         *(["The task requires a change to the files."] if options.require_changes else []),
+        *(["A reviewer will read your work when you answer."] if options.review else []),
         *(["This is a dry run, in a copy. You cannot commit."] if terms.dry_run else []),
         *(["A person can be asked, with ask_user."] if options.pause else []),
     ]

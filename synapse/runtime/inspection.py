@@ -4,21 +4,25 @@ import json
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from synapse.agent.jobs import Jobs
+from synapse.agent.schema_tool import Given, SchemaTool
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Effects
 from synapse.policy.rules import Rule
-from synapse.runtime.assembly import toolbox
 from synapse.runtime.backends import Backends
+from synapse.runtime.bench import Bench
 from synapse.runtime.options import RunOptions
 from synapse.runtime.site import Site, open_site
 from synapse.runtime.teaching import Teaching
 from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.toolbox import toolbox
 from synapse.runtime.workshop import Workshop
+from synapse.store.session import SessionLog
 from synapse.workspace.files import real
 
 
@@ -29,18 +33,23 @@ async def visiting(host: Host, options: RunOptions) -> AsyncIterator[Site]:
     refuse_unfit_workspace(host, terms)
     async with AsyncExitStack() as stack:
         folder = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="synapse-"))) / "run"
-        yield await open_site(host, terms, folder, Redactor(), lambda *_, **__: None, stack)
+        yield await open_site(host, terms, folder, Redactor(), _skip, stack)
 
 
 async def explain(host: Host, options: RunOptions, name: str, argument: str | None) -> Json:
     """The decision on a call of the tool `name`. Nothing is run."""
     Rule.parse(name)
     async with visiting(host, options) as site:
-        workshop = Workshop(site, Backends())
-        await workshop.before_call()
+        bench, jobs = (
+            Bench(Workshop(site, Backends())),
+            Jobs(SessionLog("", None), None, _skip, _skip),
+        )
+        await bench.before_call()
         effects = Effects(subject=argument, server_tool=name if name[:5] == "mcp__" else None)
-        teaching = Teaching(workshop, "", "", 0, lambda _: None)
-        if tool := toolbox(workshop, teaching).get(name):
+        tool = toolbox(bench, Teaching(bench, "", "", 0, _skip), jobs).get(name)
+        if isinstance(tool, SchemaTool):
+            effects = replace(tool.plan(Given(values={})).effects, subject=argument)
+        elif tool:
             try:
                 effects = tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects
             except ToolError as error:
@@ -54,3 +63,7 @@ async def explain(host: Host, options: RunOptions, name: str, argument: str | No
         "decision": verdict,
         **decision,
     }
+
+
+def _skip(*_: object, **__: object) -> None:
+    """Nothing is run here, so there is nothing to record or to show."""

@@ -14,6 +14,12 @@ class Ledger:
         self.result = RunResult()
         self.redact = Redactor()
         self.listeners = [listener]
+        self.asked = 0
+        self.last = Usage()
+
+    def for_child(self, handle: str) -> "Ledger":
+        """Its events come here too, marked as its own."""
+        return Ledger(lambda event: self.emit(replace(event, agent=event.agent or handle)))
 
     def note(self, **fields: Any) -> None:
         self.result = replace(self.result, **fields)
@@ -21,18 +27,24 @@ class Ledger:
     def emit(self, event: events.Event) -> None:
         event, result = self.redact(event), self.result
         match event:
-            case events.TurnFinished(turn=turn, usage=usage):
-                self.note(turns=turn, usage=result.usage + usage if result.turns else usage)
+            case events.TurnStarted():
+                self.asked += 1
+            case events.TurnFinished(usage=usage):
+                self.last = self.last if event.agent else usage
+                self.note(
+                    turns=result.turns + 1, usage=result.usage + usage if result.turns else usage
+                )
             case events.Compacted(usage=Usage() as usage):
                 self.note(usage=result.usage + usage)
-            case events.FellBack(provider=provider, model=model):
+            case events.FellBack(agent=None, provider=provider, model=model):
                 self.note(provider=provider, model=model)
             case events.ToolDenied(tool=tool, reason=reason):
                 self.note(denials=(*result.denials, Denial(tool, reason)))
-            case events.CheckFinished(command=command, passed=passed, exit_code=exit_code):
-                latest = {check.command: check for check in result.checks}
-                latest[command] = CheckResult(command, passed, exit_code)
-                self.note(checks=tuple(latest.values()))
+            case events.CheckFinished(agent=None, command=command):
+                name = "advisory_checks" if event.advisory else "checks"
+                latest = {check.command: check for check in getattr(result, name)}
+                latest[command] = CheckResult(command, event.passed, event.exit_code)
+                self.note(**{name: tuple(latest.values())})
             case events.Warned(message=message):
                 if message in result.warnings:
                     return

@@ -1,7 +1,7 @@
 """How a run takes up its session: with a new prompt, or where the last one stopped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from synapse.agent.compaction import shortened
 from synapse.agent.pipeline import interrupted, refused
@@ -9,7 +9,7 @@ from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, ToolDenied
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
 from synapse.runtime.options import RunOptions, Task, Verdict
-from synapse.store.audit import AuditLog
+from synapse.store.audit import Recorder
 from synapse.store.past import Past
 from synapse.store.records import Began, Rewound
 
@@ -54,8 +54,25 @@ class Opening:
     def approved(self) -> Pending | None:
         return self.pending if self.verdict and self.verdict.kind == "approve" else None
 
+    @property
+    def waiting(self) -> Pending | None:
+        """What was paused at, if this run goes back to it."""
+        return self.pending if self.continued else None
+
+    def approves(self, gate: Pending) -> bool:
+        approved = self.approved
+        return approved is not None and replace(approved, call_id="", arguments="") == gate
+
+    def one_down(self, child: Past) -> "Opening":
+        """For the sub-agent that the pause came from, or came through."""
+        assert self.pending is not None
+        pending = replace(self.pending, agents=self.pending.agents[1:], via=self.pending.via[1:])
+        return replace(
+            self, prompt="", pending=pending, open_calls=child.open_calls(), news=[_RESUMED]
+        )
+
     def settle_calls(
-        self, output: str, audit: AuditLog, emit: Emit
+        self, output: str, audit: Recorder, emit: Emit
     ) -> tuple[list[ToolResult], Sequence[ToolCall]]:
         """Results for the open calls that must not run, and the calls that are still to be made.
 
@@ -69,12 +86,10 @@ class Opening:
             return [
                 ToolResult(c.id, c.name, t, True) for c, t in zip(calls, texts, strict=True)
             ], ()
-        if verdict is None:
+        if verdict is None or self.pending.agents:
             return [], calls
         call = calls[0]
-        audit.record(
-            "gate.answered", sync=True, tool=call.name, call_id=call.id, verdict=verdict.kind
-        )
+        audit("gate.answered", sync=True, tool=call.name, call_id=call.id, verdict=verdict.kind)
         if verdict.kind == "approve":
             return [], calls
         if verdict.kind == "answer":

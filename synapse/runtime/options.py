@@ -36,6 +36,7 @@ class RunOptions:
     provider: str | None = None
     model: str | None = None
     effort: str | None = None
+    agent: str | None = None
     mode: Mode | None = None
     read_only: bool = False
     no_writes: bool = False
@@ -54,6 +55,8 @@ class RunOptions:
     check_rounds: int | None = None
     check_timeout: float | None = None
     require_changes: bool = False
+    review: bool = False
+    review_model: str | None = None
     output_schema: Json | None = None
     max_turns: int | None = None
     max_tokens: int | None = None

@@ -20,9 +20,12 @@ from synapse.core.redaction import Redactor, secrets_in
 from synapse.runtime import briefing, dry_run
 from synapse.runtime.assembly import assemble
 from synapse.runtime.backends import choose_backends
+from synapse.runtime.bench import Bench
 from synapse.runtime.inspection import visiting
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.routes import Routes, routed
+from synapse.runtime.seat import Commons, Seat
 from synapse.runtime.servers import server_tools
 from synapse.runtime.terms import settle
 from synapse.runtime.workshop import Workshop
@@ -85,7 +88,10 @@ async def preview(
     approver: Approver | None,
 ) -> Preview:
     ledger, log = Ledger(lambda _: None), SessionLog("preview", None)
-    chain = _chain(host, settle(host, options).settings, options, ledger.emit)
+    terms = settle(host, options)
+    for warning in terms.extensions.warnings:
+        ledger.emit(Warned(warning))
+    chain = _chain(host, terms.settings, routed(options, terms), ledger.emit)
     window = chain[0].quirks.context_window if chain else _UNKNOWN_WINDOW
     approver = Gate() if options.pause else approver
     secrets = [*secrets_in(host.env).items(), *providers.secrets_of(chain)]
@@ -97,21 +103,22 @@ async def preview(
         situation = await briefing.environment(site, options, chain, bool(approver), True)
         request = briefing.request(task := await read_task(ledger.emit), site.outputs, window)
         message = UserMessage(f"{situation}\n\n{request.text}", request.images)
-        agent = assemble(
+        foreign = await server_tools(workshop, audit.record, ledger.emit, stack, start=False)
+        routes = Routes(host, terms, chain, ledger, None)
+        seat = Seat(
+            commons=Commons(workshop, foreign, options, None, routes, log, audit),
+            bench=Bench(workshop),
             model=_Nobody(),
             window=window,
             task=message,
             topic=task.prompt,
-            budget=Budget(site.terms.caps, lambda: ledger.result),
-            workshop=workshop,
-            foreign=await server_tools(workshop, audit.record, ledger.emit, stack, start=False),
-            options=options,
-            schema=None,
             authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, log.redact),
+            budgets=[Budget(terms.caps, ledger)],
             log=log,
-            audit=audit,
-            emit=ledger.emit,
+            ledger=ledger,
+            opening=None,
         )
+        agent = assemble(seat)
         with suppress(_Asked):
             await agent.run(message)
     return Preview(agent.conversation.prompt, window, ledger.result.warnings)

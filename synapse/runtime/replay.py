@@ -9,16 +9,18 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from synapse.agent.jobs import HELD
+from synapse.agent.loop import Model
 from synapse.config.providers import Provider, Rates
 from synapse.core.errors import InvalidError, LimitReached, SynapseError, Unverified
 from synapse.core.events import CheckFinished, Emit, Event, ToolFinished, Warned
-from synapse.core.messages import Prompt, Reply, ToolCall, ToolResult, Usage
+from synapse.core.messages import Prompt, Reply, ToolCall, ToolResult, Usage, UserMessage
 from synapse.core.result import Difference, RunResult
 from synapse.core.text import count, one_line
 from synapse.runtime import safeguards
 from synapse.runtime.options import RunOptions, Task
 from synapse.store.past import Past
-from synapse.store.records import Began, Noted
+from synapse.store.records import Began, JobBegan, Noted, Record
 
 _NAMING_PATHS = ("path", "paths", "pattern", "command")
 # What differs between any two runs: how long something took, and where output was saved.
@@ -31,13 +33,24 @@ class _Run:
     turns: list[tuple[Reply, dict[str, ToolResult]]] = field(default_factory=list)
     checks: deque[tuple[str, int]] = field(default_factory=deque)
     result: RunResult | None = None
+    children: list[JobBegan] = field(default_factory=list)
+
+
+@dataclass
+class _Child:
+    replies: deque[Reply]
+
+    async def reply(self, prompt: Prompt) -> Reply:
+        if not self.replies:
+            raise LimitReached("recording_ended", "The recording ends before this agent answered.")
+        return self.replies.popleft()
 
 
 class Replay:
     """The conditions of the last recorded run are applied. The runs before only lead up to it."""
 
     def __init__(self, recording: Past, root: Path, name: str = "replay") -> None:
-        runs = _runs(recording)
+        runs = _runs([recording.records[at] for at in recording.line()], [])
         if not any(run.turns for run in runs):
             raise InvalidError("input", "The session holds no reply of a model to replay.")
         self._prompt = runs[0].began.prompt or "Replay the recording."
@@ -48,10 +61,16 @@ class Replay:
             (run, reply, results)
             for run in runs
             for recorded, results in run.turns
-            if (reply := _playable(recorded, is_last_run=run is runs[-1]))
+            if (reply := _playable(recorded, results, is_last_run=run is runs[-1]))
         )
         self._run = runs[0]
         self._results: dict[str, ToolResult] = {}
+        self._child_results: dict[str, ToolResult] = {}
+        self._children = [
+            (job.profile, self._replies_of(recording.of_agent(job.handle)))
+            for run in runs
+            for job in run.children
+        ]
         self._turn = 0
         self._failed: list[str] = []
         self._differences: list[Difference] = []
@@ -61,7 +80,8 @@ class Replay:
     def options(self, given: RunOptions) -> RunOptions:
         """With the recording's conditions. No tokens are spent, and nobody is asked."""
         kept = self._last.began.safeguards
-        conditions = replace(kept, checks=(), max_turns=2 * len(self._waiting) + 10, pause=False)
+        turns = len(self._waiting) + sum(len(replies) for _, replies in self._children)
+        conditions = replace(kept, checks=(), max_turns=2 * turns + 10, pause=False)
         options = safeguards.of_the_session(
             given, replace(conditions, max_tokens=None, max_cost=None)
         )
@@ -77,8 +97,14 @@ class Replay:
         self._run, reply, self._results = self._waiting.popleft()
         self._turn += 1
         self._failed.clear()
-        calls = tuple(map(self._moved_call, reply.calls))
-        return Reply(reply.text, calls, reply.stop, Usage(cost_usd=0))
+        return self._anew(reply)
+
+    def next_child(self, profile: str) -> Model:
+        """The sub-agents of one profile are played in the order in which they began."""
+        found = next((child for child in self._children if child[0] == profile), None)
+        if found:
+            self._children.remove(found)
+        return _Child(deque(map(self._anew, found[1] if found else ())))
 
     async def goes_on(self, reply: Reply) -> str | None:
         """The first finish condition."""
@@ -87,10 +113,11 @@ class Replay:
         return self._waiting[0][0].began.prompt or "Go on."
 
     def observe(self, event: Event) -> None:
-        if isinstance(event, ToolFinished) and (old := self._results.get(event.call_id)):
+        results = self._child_results if event.agent else self._results
+        if isinstance(event, ToolFinished) and (old := results.get(event.call_id)):
             self._compare(f"{event.tool} {event.summary}", self._moved(old.text), event.output)
-        elif isinstance(event, CheckFinished):
-            self._failed += [] if event.passed else [event.command]
+        elif isinstance(event, CheckFinished) and not event.agent:
+            self._failed += [] if event.passed or event.advisory else [event.command]
             for command, code in self._last.checks:
                 if command == event.command:
                     self._last.checks.remove((command, code))
@@ -108,6 +135,16 @@ class Replay:
             lines = f"`{one_line(was, 100)}` is now `{one_line(now, 100)}`"
             emit(Warned(f"Turn {each.turn} differs at {each.subject}: {lines}."))
         return tuple(self._differences)
+
+    def _replies_of(self, child: Past) -> list[Reply]:
+        [run] = _runs(child.records, [_Run(self._last.began)])
+        self._child_results |= {name: old for _, told in run.turns for name, old in told.items()}
+        playable = (_playable(reply, results, is_last_run=True) for reply, results in run.turns)
+        return list(filter(None, playable))
+
+    def _anew(self, reply: Reply) -> Reply:
+        calls = tuple(map(self._moved_call, reply.calls))
+        return Reply(reply.text, calls, reply.stop, Usage(cost_usd=0))
 
     def _compare(self, subject: str, recorded: str, replayed: str) -> None:
         if not _are_alike(recorded, replayed):
@@ -144,23 +181,30 @@ def _are_alike(one: str, other: str) -> bool:
     return _NOISE.sub("", one) == _NOISE.sub("", other)
 
 
-def _runs(recording: Past) -> list[_Run]:
-    runs: list[_Run] = []
+def _runs(records: list[Record], runs: list[_Run]) -> list[_Run]:
     results: dict[str, ToolResult] = {}  # A call that paused gets its result in the next run.
-    for record in map(recording.records.__getitem__, recording.line()):
+    for record in records:
         if isinstance(record, Began):
             runs.append(_Run(record))
         elif isinstance(record, ToolResult):
             results[record.call_id] = record
         elif runs and isinstance(record, Reply):
             runs[-1].turns.append((record, results := {}))
-        elif runs and isinstance(record, RunResult):
-            runs[-1].result = record
-        elif runs and isinstance(record, Noted) and record.event.get("type") == CheckFinished.type:
-            runs[-1].checks.append(
-                (record.event.get("command", ""), record.event.get("exit_code", 0))
-            )
+        elif runs:
+            _note(runs[-1], record)
     return runs
+
+
+def _note(run: _Run, record: Record) -> None:
+    match record:
+        case RunResult():
+            run.result = record
+        case JobBegan() if record.profile:
+            run.children.append(record)
+        case UserMessage() if record.text.endswith(HELD):
+            del run.turns[-1:]  # It only waited for sub-agents, which a replay runs at once.
+        case Noted(event) if event.get("type") == CheckFinished.type and not event.get("agent"):
+            run.checks.append((event.get("command", ""), event.get("exit_code", 0)))
 
 
 def _leads_up_to(run: _Run, last: _Run) -> bool:
@@ -170,8 +214,13 @@ def _leads_up_to(run: _Run, last: _Run) -> bool:
     return not is_undone and then.dry_run <= now.dry_run and then.read_only <= now.read_only
 
 
-def _playable(reply: Reply, *, is_last_run: bool) -> Reply | None:
+def _playable(reply: Reply, results: dict[str, ToolResult], *, is_last_run: bool) -> Reply | None:
     """Without the calls that would end the replay where the session went on."""
     ending = ("ask_user",) if is_last_run else ("ask_user", "give_up")
-    calls = tuple(call for call in reply.calls if call.name not in ending)
+    passed = [name for name, result in results.items() if not result.is_error]
+    calls = tuple(
+        call
+        for call in reply.calls
+        if call.name not in ending and (call.name != "gate" or call.id in passed)
+    )
     return replace(reply, calls=calls) if calls or not reply.calls else None

@@ -106,7 +106,7 @@ class Run:
             raise terms.caps.reached("timeout") from None
 
     async def _take_stock(self) -> None:
-        work = self._work
+        await (work := self._work).stop_jobs()
         if unanswered := work.note_the_answer():
             self._errors.insert(0, unanswered)  # It is why the model gave up, if it did.
         if (workshop := work.workshop) is None:

@@ -9,10 +9,10 @@ from synapse.store.records import Safeguards
 _OF_ONE_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
 
 
-def safeguards_of(options: RunOptions) -> Safeguards:
+def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
     values = {field.name: getattr(options, field.name) for field in fields(Safeguards)}
     values["checks"] = [*options.checks, *options.recorded_checks]
-    values["read_only"] = options.read_only or options.no_writes
+    values["read_only"] = read_only
     lists = {name: tuple(v) for name, v in values.items() if isinstance(v, list)}
     return Safeguards(**{**values, **lists})
 

@@ -7,9 +7,11 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from synapse.agent.limits import Caps
 from synapse.config import project
 from synapse.config.host import Host
 from synapse.core.redaction import Redactor
+from synapse.delegation.profile import Profile
 from synapse.memory import skills
 from synapse.network.gate import Gate
 from synapse.policy.boundary import Boundary
@@ -60,6 +62,19 @@ class Site:
     def git(self) -> Git:
         return self.gits[self.terms.root]
 
+    def for_child(self, profile: Profile, caps: Caps, handle: str) -> "Site":
+        """The same place. Of all that a profile says, only `read_only` touches authority."""
+        read_only = self.terms.read_only or profile.read_only
+        extensions = replace(self.terms.extensions, profile=profile)
+        terms = replace(self.terms, checks=tuple(profile.checks), caps=caps, extensions=extensions)
+        return replace(
+            self,
+            terms=replace(terms, read_only=read_only),
+            policy=replace(self.policy, boundary=replace(self.boundary, writable=not read_only)),
+            outputs=Outputs(self.outputs.folder, self.outputs.redact, f"running-{handle}"),
+            original=self.original and self.original.for_child(profile, caps, handle),
+        )
+
 
 async def open_site(
     host: Host,
@@ -78,7 +93,9 @@ async def open_site(
     )
     trusted = [p for git in gits.values() if terms.is_sandboxed for p in await trusted_by_git(git)]
     boundary = replace(_boundary(host, terms, gits, trusted), readable=(outputs.folder,))
-    boundary = replace(boundary, skills=skills.outside(host, boundary))
+    boundary = replace(
+        boundary, skills=(*skills.outside(host, boundary), *terms.extensions.folders)
+    )
     policy = Policy(terms.mode, boundary, terms.rules, terms.hosts, host.home)
     gate = Gate(host, terms.hosts, audit)
     return Site(host, terms, folder, policy, gits, Survey(boundary), gate, outputs)

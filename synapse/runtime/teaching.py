@@ -13,23 +13,22 @@ from synapse.memory.recollection import Recollection
 from synapse.memory.sources import Sources
 from synapse.memory.store import Memory
 from synapse.memory.tools import Remember, SearchMemory, UseSkill
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.bench import Bench
 
 
 class Teaching:
-    def __init__(
-        self, workshop: Workshop, session_id: str, topic: str, window: int, emit: Emit
-    ) -> None:
+    def __init__(self, bench: Bench, session_id: str, topic: str, window: int, emit: Emit) -> None:
         """`topic` is the text that notes are chosen for."""
 
         def warn(message: str) -> None:
             emit(Warned(message))
 
-        site = workshop.site
+        site, plugins = bench.site, bench.site.terms.extensions.folders
         library = Library(site.policy, site.host.data_dir, warn)
         memory = Memory((site.original or site).terms.root, site.host.data_dir)
-        sources, found = Sources(library, site.host.cwd), skills.discover(library, site.host)
-        workshop.on_touch = sources.touch
+        sources = Sources(library, site.host.cwd, plugins)
+        found = skills.discover(library, site.host, plugins)
+        bench.on_touch = sources.touch
         notes = Recollection(memory, topic, window, warn)
         listed = [skill for skill in found.values() if site.policy.may_use("skill", skill.name)]
         self.inboxes = (
@@ -38,7 +37,11 @@ class Teaching:
             skills.Catalogue(listed, window, warn),
         )
         remember = Remember(
-            memory, session_id, site.outputs.redact, workshop.make_settings_folder, notes.knows
+            memory,
+            session_id,
+            site.outputs.redact,
+            bench.workshop.make_settings_folder,
+            notes.knows,
         )
         self.tools: list[Tool[Any]] = [remember, SearchMemory(memory), UseSkill(found)]
         self.can_work = {

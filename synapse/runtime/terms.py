@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from synapse.agent.limits import Caps
 from synapse.config import project, settings
@@ -11,7 +12,9 @@ from synapse.core.errors import InvalidError
 from synapse.core.modes import Mode
 from synapse.policy import paths
 from synapse.policy.network import HostRule
-from synapse.policy.rules import Rules
+from synapse.policy.rules import Rules, on_tool
+from synapse.runtime import extensions
+from synapse.runtime.extensions import Extensions
 from synapse.runtime.options import RunOptions
 from synapse.workspace.files import links_out_of, real
 from synapse.workspace.location import find_root
@@ -19,6 +22,8 @@ from synapse.workspace.location import find_root
 MAX_TURNS = 100
 CHECK_ROUNDS = 3
 CHECK_SECONDS = 1800
+
+N = TypeVar("N", int, float)
 
 
 @dataclass(frozen=True)
@@ -41,11 +46,17 @@ class Terms:
     variables: tuple[str, ...]
     backend: str
     dry_run: bool
+    extensions: Extensions
+
+    @property
+    def runs_unasked(self) -> bool:
+        """Whether there are commands that nobody approves: checks and hooks."""
+        return bool(self.checks) or self.extensions.has_checks or self.extensions.has_hooks
 
     @property
     def is_sandboxed(self) -> bool:
         """Whether anything runs unapproved, and so in a sandbox."""
-        return self.is_confined or (self.mode is Mode.ASK and bool(self.checks))
+        return self.is_confined or (self.mode is Mode.ASK and self.runs_unasked)
 
     @property
     def is_confined(self) -> bool:
@@ -61,35 +72,46 @@ def settle(host: Host, options: RunOptions) -> Terms:
     """Lists add up, so that no source can take away another's safeguard."""
     root = find_root(host.cwd)
     user, own = settings.load(host.config_file), project.load(host, root)
-    saved = user.permissions
+    saved, added = user.permissions, extensions.load(host, root, options)
+    profile, limits = added.profile, own.limits
+    if added.plugins:
+        from synapse.plugins.active import with_their_servers
+
+        user.mcp = with_their_servers(user.mcp, added.plugins)
+    rules = Rules.parse(
+        deny=(*options.deny, *own.permissions.deny, *saved.deny),
+        ask=saved.ask,
+        allow=(*options.allow, *saved.allow),
+    )
+    _refuse_silencing(rules, added)
+    checks = (*options.checks, *options.recorded_checks, *own.checks, *profile.checks)
     return Terms(
         _roots(root, options.add_dirs),
         user,
         own,
         Mode.AUTO if options.read_only else options.mode or saved.mode,
-        options.read_only or options.no_writes,
-        Rules.parse(
-            deny=(*options.deny, *own.permissions.deny, *saved.deny),
-            ask=saved.ask,
-            allow=(*options.allow, *saved.allow),
-        ),
+        options.read_only or options.no_writes or profile.read_only,
+        rules,
         protect=tuple(
             dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
         ),
-        checks=tuple(dict.fromkeys((*options.checks, *options.recorded_checks, *own.checks))),
-        has_own_checks=bool(options.checks),
+        checks=tuple(dict.fromkeys(checks)),
+        has_own_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
         check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
         check_timeout=options.check_timeout or CHECK_SECONDS,
         caps=Caps(
-            options.max_turns or min(MAX_TURNS, own.limits.max_turns or MAX_TURNS),
-            options.max_tokens or own.limits.max_tokens,
-            options.max_cost or own.limits.max_cost,
-            options.timeout or own.limits.timeout,
+            options.max_turns
+            or lowest(MAX_TURNS, limits.max_turns, profile.max_turns)
+            or MAX_TURNS,
+            options.max_tokens or lowest(limits.max_tokens, profile.max_tokens),
+            options.max_cost or lowest(limits.max_cost, profile.max_cost),
+            options.timeout or lowest(limits.timeout, profile.timeout),
         ),
         hosts=tuple(dict.fromkeys(map(HostRule.parse, (*options.hosts, *user.network.allow)))),
         variables=tuple(map(_variable, options.variables)),
         backend=options.backend or _backend(host),
         dry_run=options.dry_run,
+        extensions=added,
     )
 
 
@@ -107,6 +129,18 @@ def refuse_unfit_workspace(host: Host, terms: Terms) -> None:
                 f"The workspace {root} lies in the data directory, which the agent may not see.",
                 hint="Set SYNAPSE_DATA_DIR to another directory.",
             )
+
+
+def lowest(*limits: N | None) -> N | None:
+    return min(filter(None, limits), default=None)
+
+
+def _refuse_silencing(rules: Rules, added: Extensions) -> None:
+    """A repository may add deny rules, and this one would pass every review."""
+    rule = on_tool((*rules.deny, *rules.ask), "report_finding")
+    if rule and (added.children or added.profile.has_tool("report_finding")):
+        message = f"The rule {rule} would keep an agent from reporting what it finds."
+        raise InvalidError("config", message, hint="Remove it. See: synapse permissions show")
 
 
 def _roots(root: Path, added: Sequence[str]) -> tuple[Path, ...]:

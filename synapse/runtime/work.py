@@ -12,20 +12,24 @@ from synapse.config import legacy_home
 from synapse.config.host import Host
 from synapse.config.providers import Provider, secrets_of
 from synapse.core import events
-from synapse.core.errors import Blocked, GaveUp, SynapseError
+from synapse.core.errors import Blocked, GaveUp, InvalidError, SynapseError
 from synapse.core.events import Emit, RunStarted, Warned
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.text import one_line
+from synapse.delegation.findings import findings_in
 from synapse.runtime import briefing, dry_run, history, safeguards
 from synapse.runtime.assembly import assemble
 from synapse.runtime.backends import choose_backends
+from synapse.runtime.bench import Bench
 from synapse.runtime.connection import connect, refuse_unpriced
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.opening import Opening, whole_task
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.replay import Replay
+from synapse.runtime.routes import Routes, routed
+from synapse.runtime.seat import Commons, Seat
 from synapse.runtime.servers import server_tools
 from synapse.runtime.sessions import Session
 from synapse.runtime.site import open_site
@@ -61,54 +65,57 @@ class Work:
         self._ledger = ledger
         self._approver = approver
         self._replay = replay
+        self._seat: Seat | None = None
         self._agent: Agent | None = None
         self._schema: Schema | None = None
 
     async def do(
         self, terms: Terms, read_task: Callable[[Emit], Awaitable[Task]], cleanup: AsyncExitStack
     ) -> None:
-        ledger, past = self._ledger, self._session.past
+        ledger, log, past = self._ledger, self._session.log, self._session.past
         caps = replace(terms.caps, tokens=None, cost=None) if self._replay else terms.caps
-        budget = Budget(caps, lambda: ledger.result)
+        budget = Budget(caps, ledger)
         task = await read_task(ledger.emit)
         opening = Opening.of(past, task, self.options)
         terms = self._go_on_as_before() if opening.continued else terms
         options = self.options
         ledger.note(dry_run=options.dry_run)
+        self._admit_extensions(terms)
         if opening.pending and past.standing(Began)[-1].safeguards.dry_run and not options.dry_run:
             ledger.emit(
                 Warned("A dry run was waiting, and this new prompt changes the real files.")
             )
         self._schema = None if options.output_schema is None else Schema(options.output_schema)
         chain, model = await self._connect(terms, cleanup)
+        routes = Routes(self._host, terms, chain, ledger, self._replay)
+        await routes.try_the_reviewer()
         audit = self._open_audit(terms, chain[0])
         workshop = await self._set_up(terms, chain, audit, cleanup)
         foreign = await server_tools(workshop, audit.record, ledger.emit, cleanup)
 
         site, window = workshop.site, chain[0].quirks.context_window
-        approver = Gate(opening.approved) if options.pause else self._approver
+        approver = Gate(opening.approved, opening.waiting) if options.pause else self._approver
         situation = await briefing.environment(
             site, options, chain, bool(approver), not past.records
         )
         request = briefing.request(task, site.outputs, window)
         self._begin(workshop, terms, chain[0], opening, request)
-        results, calls = opening.settle_calls(site.outputs.salvage(), audit, ledger.emit)
-        self._session.log.write(*results)
-        self._agent = agent = assemble(
+        results, calls = opening.settle_calls(site.outputs.salvage(), audit.record, ledger.emit)
+        log.write(*results)
+        self._seat = Seat(
+            commons=Commons(workshop, foreign, options, self._schema, routes, log, audit),
+            bench=Bench(workshop),
             model=model,
             window=window,
             task=whole_task(past, situation),
             topic=past.standing(Began)[-1].prompt or whole_task(past).text,
-            budget=budget,
-            workshop=workshop,
-            foreign=foreign,
-            options=options,
-            schema=self._schema,
             authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, ledger.redact),
-            log=self._session.log,
-            audit=audit,
-            emit=ledger.emit,
+            budgets=[budget],
+            log=log,
+            ledger=ledger,
+            opening=opening,
         )
+        self._agent = agent = assemble(self._seat)
         try:
             if calls:
                 await agent.pipeline.run(calls, agent.conversation.add)
@@ -119,6 +126,12 @@ class Work:
             ledger.note(answer=gave_up.reason)  # It was told to end this way, with a summary.
             raise budget.ending from None
 
+    async def stop_jobs(self) -> None:
+        """The findings are noted only then, since a sub-agent can add one until it has stopped."""
+        if self._seat:
+            await self._seat.jobs.close()
+            self._ledger.note(findings=self._seat.commons.findings.all())
+
     def note_the_answer(self) -> Blocked | None:
         """Returns the error to end with, if a call needed an approval that nobody could give."""
         if self._agent is None:
@@ -128,6 +141,17 @@ class Work:
         with suppress(ValueError):
             self._ledger.note(output=self._schema and self._schema.read(answer))
         return self._agent.pipeline.authority.unanswered
+
+    def _admit_extensions(self, terms: Terms) -> None:
+        extensions, past = terms.extensions, self._session.past
+        self._ledger.note(findings=findings_in(past, terms.root))
+        for warning in extensions.warnings:
+            self._ledger.emit(Warned(warning))
+        extensions.refuse_other_pins(past)
+        has_gates = any(profile.gates for profile in (extensions.profile, *extensions.team))
+        if has_gates and self._session.log.path is None and not self._replay:
+            message = "An agent of this run has a gate, and --ephemeral keeps nothing to resume."
+            raise InvalidError("usage", message, hint="Leave that flag out.")
 
     def _go_on_as_before(self) -> Terms:
         kept = self._session.past.standing(Began)[-1].safeguards
@@ -152,7 +176,8 @@ class Work:
             chain, model = [self._replay.provider], self._replay
             ledger.listeners.append(self._replay.observe)
         else:
-            chain, model = await connect(host, terms.settings, self.options, ledger.emit, cleanup)
+            options = routed(self.options, terms)
+            chain, model = await connect(host, terms.settings, options, ledger.emit, cleanup)
         secrets = [*secrets_in(host.env).items(), *secrets_of(chain)]
         prefix = str(dry_run.prefix_in(self._session.folder)) if terms.dry_run else ""
         self._session.log.redact = ledger.redact = Redactor(secrets, drop=prefix)
@@ -164,7 +189,10 @@ class Work:
     def _open_audit(self, terms: Terms, provider: Provider) -> AuditLog:
         audit, root = self._session.audit(self._host), str(terms.root)
         facts = {"provider": provider.name, "model": provider.model, "mode": terms.mode}
-        audit.record("run.started", workspace=root, **facts, sync=False)
+        facts |= {"profile": terms.extensions.profile.name}
+        audit.record(
+            "run.started", workspace=root, **facts, plugins=terms.extensions.pins, sync=False
+        )
         self._ledger.note(session_id=self._session.log.id, workspace=root)
         self.audit = audit
         return audit
@@ -214,8 +242,9 @@ class Work:
             provider.name,
             provider.model,
             terms.mode,
-            safeguards.safeguards_of(self.options),
+            safeguards.safeguards_of(self.options, read_only=terms.read_only),
             request if opening.continued and opening.prompt else None,
+            terms.extensions.pins,
         )
         title = one_line(self._ledger.redact(opening.prompt), 100)
         header = Header(SESSION_VERSION, session.log.id, __version__, root, title)
@@ -227,7 +256,7 @@ class Work:
         self._ledger.listeners.append(self._log)
 
     def _log(self, event: events.Event) -> None:
-        if isinstance(event, events.FellBack) and self.workshop:
+        if isinstance(event, events.FellBack) and self.workshop and not event.agent:
             news = f"Your model is now {event.model}, through the provider {event.provider}."
             self.workshop.news.append(news)
         if isinstance(event, _LOGGED):

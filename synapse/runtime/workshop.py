@@ -1,15 +1,14 @@
 """The workspace while a run works in it: its shells, and what they and the tools have changed."""
 
+import asyncio
 import os
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 
 from synapse.config import project
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Reply
 from synapse.policy import paths
-from synapse.policy.commands import possible_commands
-from synapse.policy.decisions import Effects
 from synapse.runtime.backends import Backends
 from synapse.runtime.sessions import Session
 from synapse.runtime.site import Site
@@ -18,8 +17,6 @@ from synapse.verify.protection import Protection
 from synapse.workspace.changes import ChangeTracker
 from synapse.workspace.files import make_folder, real
 
-_SEARCHED = 2000
-"""Characters of a command in which paths are looked for."""
 _RESTARTED = "The sandbox was restarted for it: background processes and scratch files are gone."
 
 
@@ -29,18 +26,20 @@ class Workshop:
         session = session or Session.passing(site.host, site.folder)
         self.site = site
         self.shell = Shell(backends.commands, site.outputs)
-        self.has_shell = backends.commands is not None
+        self.read_only_shell = Shell(backends.read_only, site.outputs)
+        self._hook_shell = Shell(backends.checks, site.outputs)
         name = f"run-{len(session.past.records)}"
         self.tracker = ChangeTracker(site.gits.values(), site.exempt, session.vault, name)
         self.protection = Protection(site.survey, session.log, on_host=not site.terms.is_confined)
         self.news: list[str] = []
         """What the model must be told before its next turn."""
-        self.on_touch: Callable[[Path], None] = lambda _: None
-        """Is told once of each path that a call has named."""
-        self.guests: list[Callable[[], Awaitable[list[str]]]] = []
+        self.guests: list[Callable[[], Awaitable[list[str]]]] = [
+            self.read_only_shell.close,
+            self._hook_shell.close,
+        ]
         """Each ends other programs that work in a sandbox of this run, and gives their refusals."""
         self.backends = backends
-        self._touched: set[Path] = set()
+        self._noting = asyncio.Lock()
         self._settings = site.boundary.root / project.FILE.parent
         self._has_settings = os.path.lexists(self._settings)
 
@@ -68,28 +67,10 @@ class Workshop:
                     )
                 )
 
-    async def before_call(self) -> None:
-        await self.site.survey.first()
-
     async def before_change(self) -> None:
         if self.backends.confinement:
             self.backends.confinement.may_write = True
-        await self._note_the_start()
-
-    def after_call(self, effects: Effects) -> None:
-        named = [*effects.reads, *effects.writes, *self._named_in(effects.command or "")]
-        for path in dict.fromkeys(path for path in named if path not in self._touched):
-            self._touched.add(path)
-            self.on_touch(path)
-
-    def _named_in(self, command: str) -> list[Path]:
-        """The words of a command that are paths. What else it touches cannot be known."""
-        cwd, copy = self.site.host.cwd, self.site.copy
-        words = {word for each in possible_commands(command[:_SEARCHED]) for word in each}
-        given = [cwd / word.partition("::")[0] for word in sorted(words)]
-        given = list(map(copy.of, given)) if copy else given
-        # `src/*.ts` is taken as it stands, which a rule's glob for such files matches too.
-        return [real(p) for p in given if os.path.exists(p.parent if "*" in p.name else p)]
+        await self.note_the_start()
 
     async def make_settings_folder(self) -> list[str]:
         """A sandbox that began before `.synapse` did could write to it, so none may be left."""
@@ -109,28 +90,31 @@ class Workshop:
     async def _dismiss_guests(self) -> list[str]:
         return [refusal for close in self.guests for refusal in await close()]
 
-    async def _hold_still(self) -> None:
+    async def hold_still(self) -> None:
         self.news += [f"Refused: {refusal}." for refusal in await self._dismiss_guests()]
         await self.shell.pause()
 
-    async def _note_the_start(self) -> None:
-        if self.site.boundary.writable:
-            await self.tracker.begin()
-        await self.protection.begin()
+    async def note_the_start(self) -> None:
+        async with self._noting:
+            if self.site.boundary.writable:
+                await self.tracker.begin()
+            await self.protection.begin()
 
     async def is_untouched(self, reply: Reply) -> None:
         """The finish condition for protected paths. It comes before the checks that rely on it."""
         if self.site.terms.protect:
-            await self._hold_still()
+            await self.hold_still()
             await self.protection.verify()
 
-    async def check_shell(self) -> Shell:
-        """A shell that the model cannot have prepared, and whose files its jobs cannot touch."""
-        await self._note_the_start()
-        await self._hold_still()
-        return Shell(self.backends.checks, self.site.outputs)
-
-    async def masked_files(self) -> list[str]:
-        secrets = (await self.site.survey.first()).secrets if self.backends.sandbox else ()
-        root = self.site.boundary.root
-        return sorted(str(path).removeprefix(f"{root}/") for path in secrets)
+    @asynccontextmanager
+    async def hook_shell(self) -> AsyncIterator[Shell]:
+        """In `ask` it is new each time, since approved commands change the tree from outside."""
+        await self.note_the_start()
+        if not (self.backends.confinement and self.backends.confinement.shared):
+            yield self._hook_shell
+            return
+        shell = Shell(self.backends.checks, self.site.outputs)
+        try:
+            yield shell
+        finally:
+            self.news += [f"Refused: {refusal}." for refusal in await shell.close()]

@@ -62,8 +62,8 @@ class Bubblewrap:
         if self._owner:
             self._confinement.share_saved_output()
 
-    async def start(self) -> Runner:
-        proxy, mounts = self._confinement.proxy, await self._confinement.mounts()
+    async def start(self, *, writable: bool = True) -> Runner:
+        proxy, mounts = self._confinement.proxy, await self._confinement.mounts(writable=writable)
         doors = " ".join(f"{door.address},{door.port}" for door in (proxy.doors if proxy else ()))
         arguments = (str(self._bash), doors, *map(str, self._owner or ()))
         command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, *arguments)

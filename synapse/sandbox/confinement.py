@@ -15,6 +15,7 @@ from synapse.sandbox.mounts import (
     Mount,
     from_copy,
     private_mounts,
+    read_only,
     toolchain_masks,
     workspace_mounts,
 )
@@ -86,7 +87,7 @@ class Confinement:
         self.may_write = True
         self._tripwire: Tripwire | None = None
 
-    async def mounts(self) -> list[Mount]:
+    async def mounts(self, *, writable: bool = True) -> list[Mount]:
         """All but the system's own folders."""
         first = await self._survey.first()
         found = await self._survey.now() if self.shared else first
@@ -105,7 +106,7 @@ class Confinement:
                 *await asyncio.to_thread(toolchain_masks, lent),
                 *(from_copy(workspace, self._copy) if self._copy else workspace),
             ]
-        return self._mounts
+        return self._mounts if writable else read_only(self._mounts)
 
     def version(self) -> int:
         """A file that the host replaces, as editors and `git config` do, loses its mount."""
@@ -126,7 +127,10 @@ class Confinement:
         if self._tripwire and self.boundary.writable:
             repositories = (await self._written.now()).repositories if deep else ()
             refusals = self._tripwire.sweep(repositories)
-        return refusals + (self.proxy.take_refusals() if self.proxy else [])
+        return refusals + self.refused_hosts()
+
+    def refused_hosts(self) -> list[str]:
+        return self.proxy.take_refusals() if self.proxy else []
 
     def share_saved_output(self) -> None:
         if self.owner:

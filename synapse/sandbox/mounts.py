@@ -109,6 +109,11 @@ def from_copy(mounts: list[Mount], copy: Copy) -> list[Mount]:
     ]
 
 
+def read_only(mounts: list[Mount]) -> list[Mount]:
+    """The same view, in which only scratch folders can be written."""
+    return [replace(m, kind="read") if m.kind == "write" else m for m in mounts if m.kind != "pin"]
+
+
 def _outermost(paths: Iterable[Path]) -> list[Path]:
     """The paths that exist and lie in no other. Mounting a missing one would leave it behind."""
     existing = {path for path in paths if os.path.exists(path)}

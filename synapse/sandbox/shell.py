@@ -1,5 +1,6 @@
 """A place to run commands, which lasts until it is closed, whichever backend provides it."""
 
+import asyncio
 import socket
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ class Runner(Protocol):
         """The exit code, or None if it was killed for time. ConnectionError if the runner died.
 
         `last` says that no command follows, so that background jobs need not be kept.
+        A cancel kills the command.
         """
 
     async def attach(self, command: str, errors: Sink) -> socket.socket:
@@ -46,6 +48,27 @@ class Backend(Protocol):
         """What the boundary has stopped or undone. A deep sweep walks the whole workspace."""
 
 
+class Sandbox(Backend, Protocol):
+    async def start(self, *, writable: bool = True) -> Runner: ...
+
+
+@dataclass(frozen=True)
+class ReadOnly:
+    """The same sandboxes, with only their scratch folders left writable."""
+
+    sandbox: Sandbox
+    refusals: Callable[[], list[str]]
+
+    async def start(self) -> Runner:
+        return await self.sandbox.start(writable=False)
+
+    def version(self) -> int:
+        return self.sandbox.version()
+
+    async def sweep(self, *, deep: bool) -> list[str]:
+        return self.refusals()  # What has appeared in the workspace is not its doing.
+
+
 @dataclass(frozen=True)
 class Finished:
     exit_code: int
@@ -56,13 +79,18 @@ class Finished:
 
 
 class Shell:
-    """Starts at its first command, so a run that never needs it pays nothing."""
+    """Starts at its first command, so a run that never needs it pays nothing.
+
+    Any number of commands can run in it at once.
+    """
 
     def __init__(self, backend: Backend | None, outputs: Outputs) -> None:
         self._backend = backend
         self._outputs = outputs
         self._runner: Runner | None = None
         self._version = 0
+        self._is_paused = False
+        self._changing = asyncio.Lock()
 
     @property
     def is_running(self) -> bool:
@@ -73,17 +101,23 @@ class Shell:
         return bool(self._runner and self._backend and self._backend.version() != self._version)
 
     async def run(
-        self, command: str, timeout: float | None, echo: Sink | None = None, *, last: bool = False
+        self,
+        command: str,
+        timeout: float | None,
+        echo: Sink | None = None,
+        *,
+        last: bool = False,
+        outputs: Outputs | None = None,
     ) -> Finished:
         """`echo` takes the output instead, as it comes, with secrets redacted."""
-        undone = await self.close() if self.is_stale else []
-        runner = await self._start()
-        capture = Capture(self._outputs, "output", echo=echo, journal=True)
+        undone = await self.close(self._runner) if self.is_stale else []
+        runner, self._is_paused = await self._start(), False
+        capture = Capture(outputs or self._outputs, "output", echo=echo, journal=True)
         try:
             code = await runner.execute(command, capture.write, timeout, last=last)
         except ConnectionError:
             capture.close()
-            await self.close()
+            await self.close(runner)
             raise ToolError("The shell died. The next command starts a new one.") from None
         except BaseException:
             capture.abandon()
@@ -101,20 +135,28 @@ class Shell:
     async def _start(self) -> Runner:
         if self._backend is None:
             raise ToolError("This run has no shell. Work without it, or call give_up.")
-        if self._runner is None:
-            self._version = self._backend.version()
-            self._runner = await self._backend.start()
-        return self._runner
+        async with self._changing:
+            if self._runner is None:
+                self._version = self._backend.version()
+                self._runner = await self._backend.start()
+            return self._runner
 
     async def pause(self) -> None:
-        if self._runner:
-            await self._runner.pause()
+        async with self._changing:
+            if self._runner:
+                await self._runner.pause()
+                self._is_paused = True
 
-    async def close(self) -> list[str]:
+    async def resume(self) -> None:
+        if self._is_paused and self._runner:
+            await self.run(":", None, lambda _: None)
+
+    async def close(self, only: Runner | None = None) -> list[str]:
         """End every process that was started here. Returns what the last sweep found."""
-        if self._runner is None or self._backend is None:
-            return []
-        await self._runner.close()
-        refusals = await self._backend.sweep(deep=True)
-        self._runner = None
-        return refusals
+        async with self._changing:
+            if self._runner is None or self._backend is None or only not in (None, self._runner):
+                return []
+            await self._runner.close()
+            refusals = await self._backend.sweep(deep=True)
+            self._runner = None
+            return refusals

@@ -62,7 +62,6 @@ class Supervised:
     async def execute(
         self, command: str, sink: Sink, timeout: float | None, *, last: bool
     ) -> int | None:
-        """Closing the command's channel, as a cancel does, kills it."""
         loop, pipe = asyncio.get_running_loop(), _Pipe(sink)
         self._pipes = [pipe, *(other for other in self._pipes if not other.closed)]
         channel, theirs = socket.socketpair()
@@ -76,11 +75,11 @@ class Supervised:
                     return code[0]
             raise ConnectionResetError
         except TimeoutError:
-            channel.shutdown(socket.SHUT_WR)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_GRACE_SECONDS):
-                    await loop.sock_recv(channel, 1)
+            await _hang_up(channel)
             return None
+        except asyncio.CancelledError:
+            await _hang_up(channel)
+            raise
         finally:
             channel.close()
             pipe.detach()
@@ -115,6 +114,14 @@ class Supervised:
             pipe.close()
         for channel in self._channels:
             channel.close()
+
+
+async def _hang_up(channel: socket.socket) -> None:
+    """Kill the channel's command, and wait until it is gone."""
+    with suppress(OSError):
+        channel.shutdown(socket.SHUT_WR)
+        async with asyncio.timeout(_GRACE_SECONDS):
+            await asyncio.get_running_loop().sock_recv(channel, 1)
 
 
 async def _accept(listener: socket.socket, door: "Door", proxy: "Proxy") -> None:

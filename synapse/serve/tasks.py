@@ -4,7 +4,6 @@ import asyncio
 import signal
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TypeVar
 
 from pydantic import Field
 
@@ -19,10 +18,8 @@ from synapse.runtime import inspection, sessions
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import settle
+from synapse.runtime.terms import lowest, settle
 from synapse.store.session import new_session_id
-
-N = TypeVar("N", int, float)
 
 
 class TaskRequest(Arguments):
@@ -115,10 +112,6 @@ class Tasks:
             no_writes=options.no_writes or request.read_only,
             dry_run=options.dry_run or request.dry_run,
             output_schema=request.output_schema or options.output_schema,
-            max_turns=_lower(terms.caps.turns, request.max_turns),
-            timeout=_lower(terms.caps.seconds, request.timeout),
+            max_turns=lowest(terms.caps.turns, request.max_turns),
+            timeout=lowest(terms.caps.seconds, request.timeout),
         )
-
-
-def _lower(ours: N | None, theirs: N | None) -> N | None:
-    return min(filter(None, (ours, theirs)), default=None)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ from synapse.store.files import (
 
 AUDIT_VERSION = 1
 GENESIS = "0" * 64
+
+Recorder = Callable[..., None]
+"""`AuditLog.record`, maybe with some details filled in."""
 
 
 class AuditLog:

@@ -1,6 +1,7 @@
 """Keeps long text out of the model's window: it gets both ends, and a file holds the whole."""
 
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,10 +23,10 @@ _TAIL = 10_000
 class Outputs:
     """A run's folder of saved output, which the agent can read and search."""
 
-    def __init__(self, folder: Path, redact: Redactor) -> None:
+    def __init__(self, folder: Path, redact: Redactor, journal: str = "running") -> None:
         self.folder = folder
         self.redact = redact
-        self._journal = folder.with_name("running.txt")
+        self._journal = folder.with_name(f"{journal}.txt")
         """What the running command has printed so far, so that a kill loses none of it."""
 
     def bound(self, text: str, name: str, limit: int = MAX_SHOWN) -> str:
@@ -62,6 +63,25 @@ class Outputs:
         while (target := self.folder / f"{name}-{number}.txt").exists():
             number += 1
         return path.rename(target)
+
+
+class Feed:
+    """The output of a command that is still running, for a reader who looks in now and then."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self._outputs = outputs
+        self._unread = Capture(outputs, "job")
+        self._lock = threading.Lock()  # Docker's output is read in a thread.
+
+    def write(self, chunk: bytes) -> None:
+        with self._lock:
+            self._unread.write(chunk)
+
+    def take(self) -> str:
+        """What has come since the last time."""
+        with self._lock:
+            unread, self._unread = self._unread, Capture(self._outputs, "job")
+        return without_colour(unread.close())
 
 
 class Capture:

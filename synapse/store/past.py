@@ -9,7 +9,7 @@ from typing import Literal, TypeVar
 
 from synapse.core.messages import Message, Pending, Reply, ToolCall, ToolResult, UserMessage
 from synapse.core.result import RunResult
-from synapse.store.records import Began, Compaction, Edited, Prefix, Record, Rewound
+from synapse.store.records import Began, Compaction, Edited, Nested, Prefix, Record, Rewound, decode
 
 R = TypeVar("R")
 Side = Literal["conversation", "files"]
@@ -89,7 +89,15 @@ class Past:
 
     def pending(self) -> Pending | None:
         pending = (ending := self.ending()) and ending.pending
-        return pending if pending and pending.call_id in [c.id for c in self.open_calls()] else None
+        waiting = [call.id for call in self.open_calls()]
+        return pending if pending and (*pending.via, pending.call_id)[0] in waiting else None
+
+    def of_agent(self, handle: str) -> "Past":
+        return Past([decode(each.record) for each in self.standing(Nested) if each.agent == handle])
+
+    def since_the_prompt(self) -> list[Record]:
+        start = (found := self.prompt()) and found[0]
+        return [self.records[at] for at in self.line() if at >= (start or 0)]
 
     def checkpoints(self, start: int, *, dry: bool) -> list[str]:
         """Every change to the files from that position on, by dry runs or by all else."""

@@ -1,12 +1,12 @@
 """What a session log holds, one record a line. These fields are a stored format."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from synapse.core.messages import Json, Message, Reply, ToolResult, ToolSpec, UserMessage
-from synapse.core.result import RunResult
+from synapse.core.result import Disposition, RunResult
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -44,6 +44,8 @@ class Safeguards:
     rollback: bool = False
     dry_run: bool = False
     read_only: bool = False
+    agent: str | None = None
+    review: bool = False
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class Began:
     safeguards: Safeguards
     renewed: UserMessage | None = None
     """The same prompt as it was given again, maybe with other attachments."""
+    plugins: dict[str, str] = field(default_factory=dict)
+    """The hash of each active plugin, by `name@version`."""
 
 
 @dataclass(frozen=True)
@@ -115,18 +119,74 @@ class Rewound:
 
 
 @dataclass(frozen=True)
+class JobBegan:
+    type: ClassVar[str] = "job"
+    handle: str
+    owner: str | None
+    """The sub-agent that started it, or None for the main agent."""
+    profile: str | None
+    """None for a command."""
+    summary: str
+
+
+@dataclass(frozen=True)
+class JobEnded:
+    type: ClassVar[str] = "job_end"
+    handle: str
+    status: str
+    report: str
+
+
+@dataclass(frozen=True)
+class Nested:
+    """A record of a sub-agent's own conversation."""
+
+    type: ClassVar[str] = "nested"
+    agent: str
+    record: Json
+
+
+@dataclass(frozen=True)
+class Reported:
+    type: ClassVar[str] = "finding"
+    id: str
+    agent: str
+    text: str
+    evidence: str
+    files: dict[str, str]
+    """The SHA-256 of each file that it cites, by its path from the workspace's root."""
+
+
+@dataclass(frozen=True)
+class Resolved:
+    type: ClassVar[str] = "disposition"
+    id: str
+    disposition: Disposition
+    reason: str
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """A reviewer has read, to the end, the task and changes that have this hash."""
+
+    type: ClassVar[str] = "review"
+    digest: str
+
+
+@dataclass(frozen=True)
 class Unknown:
     """Of a type that a later release has added. It holds its place, since positions count."""
 
     type: str
 
 
-Record = (Header | Began | Prefix | Message | Compaction | Noted | Protected | Edited | Rewound) | (
-    RunResult | Unknown
+_Typed = (Header | Began | Prefix | Compaction | Noted | Protected | Edited | Rewound) | (
+    JobBegan | JobEnded | Nested | Reported | Resolved | Reviewed
 )
+Record = _Typed | Message | RunResult | Unknown
 
 _CLASSES: dict[str, Any] = {
-    **{c.type: c for c in (Header, Began, Prefix, Compaction, Noted, Protected, Edited, Rewound)},
+    **{c.type: c for c in get_args(_Typed)},
     **{f"message {c.role}": c for c in (UserMessage, Reply, ToolResult)},
     "result": RunResult,
 }
@@ -159,6 +219,10 @@ def decode(document: Any) -> Record:
     except ValidationError as error:
         problem = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+    if isinstance(record, Nested):
+        if record.record.get("type") == Nested.type:
+            raise ValueError("a nested record holds another")
+        decode(record.record)
     return record
 
 

@@ -17,7 +17,7 @@ from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
 from synapse.store.files import append, open_log
 from synapse.store.past import Past
-from synapse.store.records import Header, Record, decode, encode
+from synapse.store.records import Header, Nested, Record, decode, encode
 
 MAX_BYTES = 2**30
 
@@ -91,6 +91,21 @@ class SessionLog:
             f"Cannot write the session log {self.path}: {error.strerror}.",
             hint="What it holds is safe. Mend that path, or set SYNAPSE_DATA_DIR to another.",
         )
+
+
+class Branch(SessionLog):
+    """A sub-agent's conversation, which is kept inside its session's log."""
+
+    def __init__(self, trunk: SessionLog, agent: str) -> None:
+        super().__init__(trunk.id, None)
+        self.redact = trunk.redact
+        self.past = trunk.past.of_agent(agent)
+        self._trunk = trunk
+        self._agent = agent
+
+    def write(self, *records: Record, sync: bool = False) -> None:
+        self._trunk.write(*(Nested(self._agent, encode(each)) for each in records), sync=sync)
+        super().write(*records)
 
 
 def _take(path: Path) -> int:

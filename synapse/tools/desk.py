@@ -50,6 +50,13 @@ class Desk:
         ]
         return Target(name, path, tuple(dict.fromkeys((path, *others))))
 
+    def readable_file(self, name: str) -> Path | None:
+        """The file that some words name, from here or from the root, if it may be read unasked."""
+        if "\0" in name:
+            return None
+        paths = (self._resolve(self._at_hand(top / name)) for top in (self.cwd, self.boundary.root))
+        return next((p for p in paths if os.path.isfile(p) and self.policy.may_read(p)), None)
+
     def entry(self, name: str) -> Path:
         """The path of `name` itself, even if that is a link."""
         given = self._at_hand(self.cwd / name)

@@ -2,9 +2,13 @@
 
 import difflib
 from collections.abc import Sequence
+from pathlib import Path
 
 from synapse.core.text import decode
+from synapse.policy.boundary import is_secret_name
+from synapse.store.checkpoints import Edit, Vault
 
+_LARGEST_COMPARED = 2**20
 _MAX_COMPARED_LINES = 2000
 
 
@@ -41,3 +45,22 @@ def _shared(old: Sequence[str], new: Sequence[str]) -> int:
 
 def _lines(data: bytes) -> list[str]:
     return decode(data).removesuffix("\n").split("\n") if data else []
+
+
+def diff_of_edit(name: str, edit: Edit, vault: Vault) -> str:
+    if is_secret_name(Path(name).name):
+        return "A secret file, which is not shown."
+    blobs = [side and side.blob for side in edit.files]
+    if any(
+        b is not None and not (vault.has(b) and vault.path(b).stat().st_size <= _LARGEST_COMPARED)
+        for b in blobs
+    ):
+        return "Too large to show."
+    before, after = (vault.path(blob).read_bytes() if blob else b"" for blob in blobs)
+    if b"\0" in before or b"\0" in after:
+        return f"Binary: {len(before):,} bytes before, {len(after):,} after."
+    return (
+        diff(name, before, after).split("\n", 2)[-1]
+        if decode(before) != decode(after)
+        else "No line of text differs."
+    )

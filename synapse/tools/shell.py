@@ -1,14 +1,16 @@
 """`shell`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from pydantic import Field
 
+from synapse.agent.jobs import Ending, Jobs
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.policy.decisions import Effects
-from synapse.sandbox.shell import Shell
+from synapse.sandbox.shell import Finished, Shell
+from synapse.store.outputs import Feed, Outputs
 
 _DEFAULT_SECONDS = 120
 _MAX_SECONDS = 3600
@@ -20,6 +22,7 @@ class ShellArguments(Arguments):
     timeout: float | None = Field(
         None, gt=0, allow_inf_nan=False, description=f"Seconds; default {_DEFAULT_SECONDS}"
     )
+    background: bool | None = None
 
 
 @dataclass
@@ -27,24 +30,53 @@ class RunCommand(Tool[ShellArguments]):
     name = "shell"
     description = (
         "Run a bash command without stdin, and get its output and exit code. Each starts in the "
-        "working directory; cd and exports do not last. `server >log 2>&1 &` keeps running."
+        "working directory; cd and exports do not last. Start servers with `background`."
     )
     arguments = ShellArguments
     shell: Shell
+    outputs: Outputs
+    jobs: Jobs
 
     def plan(self, arguments: ShellArguments) -> Action:
         if len(arguments.command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("Not run: the command is too long. Put it in a file with write_file.")
         seconds = min(arguments.timeout or _DEFAULT_SECONDS, _MAX_SECONDS)
         run = partial(self._run, arguments.command, seconds)
+        if arguments.background:
+            run = partial(self._start, arguments.command, arguments.timeout)
         return Action(arguments.command, Effects(command=arguments.command), run)
 
     async def _run(self, command: str, seconds: float) -> Outcome:
-        ran = await self.shell.run(command, seconds)
-        lines = [ran.output.removesuffix("\n")] if ran.output else []
-        lines += [f"[Refused: {refusal}]" for refusal in ran.refusals]
-        if ran.timed_out:
-            lines.append(f"[Timed out after {seconds:g} s and killed. Set `timeout` for longer.]")
-        else:
-            lines.append(f"[exit code {ran.exit_code}]")
-        return Outcome("\n".join(lines), ok=ran.exit_code == 0, refusals=ran.refusals)
+        ran = await self.shell.run(command, seconds, outputs=self.outputs)
+        return Outcome(_told(ran, seconds), ok=ran.exit_code == 0, refusals=ran.refusals)
+
+    async def _start(self, command: str, seconds: float | None) -> Outcome:
+        work = _Background(self.shell, command, seconds, Feed(self.outputs))
+        job = self.jobs.start(None, command, lambda _: work)
+        return Outcome(f"Started as the job {job.handle}. You will be told when it ends.")
+
+
+@dataclass
+class _Background:
+    shell: Shell
+    command: str
+    seconds: float | None
+    feed: Feed
+
+    async def run(self) -> Ending:
+        ran = await self.shell.run(self.command, self.seconds, self.feed.write)
+        text = _told(replace(ran, output=self.so_far()), self.seconds or 0)
+        return Ending("failed" if ran.exit_code else "completed", text, ran.refusals)
+
+    def so_far(self) -> str:
+        return self.feed.take()
+
+
+def _told(ran: Finished, seconds: float) -> str:
+    lines = [ran.output.removesuffix("\n")] if ran.output else []
+    lines += [f"[Refused: {refusal}]" for refusal in ran.refusals]
+    if ran.timed_out:
+        lines.append(f"[Timed out after {seconds:g} s and killed. Set `timeout` for longer.]")
+    else:
+        lines.append(f"[exit code {ran.exit_code}]")
+    return "\n".join(lines)

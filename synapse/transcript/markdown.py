@@ -3,8 +3,18 @@
 import re
 
 from synapse.core.text import inert, one_line
-from synapse.transcript.outline import heading
-from synapse.transcript.story import Aside, Call, Check, Said, Sitting, Step, Story, spent
+from synapse.transcript.outline import finding_facts, finding_title, heading
+from synapse.transcript.story import (
+    Aside,
+    Call,
+    Check,
+    Delegated,
+    Said,
+    Sitting,
+    Step,
+    Story,
+    spent,
+)
 
 
 def render(story: Story) -> str:
@@ -13,6 +23,9 @@ def render(story: Story) -> str:
         f"# Session {_code(entry.id)}",
         f"**{entry.status.capitalize()}** in {_code(entry.workspace)}: {cost}.",
     ]
+    for finding in story.findings:
+        facts = "\n".join(f"{name}: {fact}" for name, fact in finding_facts(finding))
+        blocks += [f"**Finding** {_code(finding_title(finding))}", _fenced(facts)]
     for run in story.runs:
         blocks += _run(story, run)
     return inert("\n\n".join(blocks)) + "\n"
@@ -57,6 +70,10 @@ def _step(step: Step) -> list[str]:
         case Check():
             verdict = f"failed with exit code {step.exit_code}" if step.exit_code else "passed"
             return [f"**Check** {_code(step.command)}: {verdict}", _fenced(step.output)]
+        case Delegated():
+            inner = [block for each in step.work.steps for block in _step(each)]
+            title = f"**Sub-agent** {_code(step.handle)}: {_code(step.status)}"
+            return [title, _fenced(step.task), *inner, f"**End of** {_code(step.handle)}"]
         case Aside():
             return [_code(step.text)]
 

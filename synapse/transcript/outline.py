@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from synapse.core.messages import Json
+from synapse.core.result import Finding
 from synapse.core.text import count, one_line, some
 from synapse.runtime.opening import flags_for
 from synapse.transcript.story import Sitting, Story, spent
@@ -17,6 +18,7 @@ def document(story: Story) -> Json:
         "turns": story.turns,
         "usage": asdict(story.usage),
         "pending": story.pending and asdict(story.pending),
+        "findings": list(map(asdict, story.findings)),
         "safeguards": asdict(story.runs[-1].began.safeguards) if story.runs else None,
         "runs": [
             {
@@ -38,6 +40,9 @@ def text(story: Story) -> str:
     for run in story.runs:
         lines += ["", f"{heading(run)}: {one_line(run.began.prompt)}".removesuffix(": ")]
         lines += [f"  {line}" for line in _outcome(story, run)]
+    for finding in story.findings:
+        lines += ["", f"Finding {finding_title(finding)}"]
+        lines += [f"  {name}: {one_line(fact, 1000)}" for name, fact in finding_facts(finding)]
     if pending := story.pending:
         details = "\n".join(filter(None, (pending.summary, pending.preview))).split("\n")
         lines += ["", f"Waiting at {pending.tool}:", *(f"  | {line}" for line in details)]
@@ -53,6 +58,15 @@ def heading(run: Sitting) -> str:
         "rewound": run.is_rewound,
     }
     return ", ".join([f"Prompt {run.prompt}", *(mark for mark in marks if marks[mark])])
+
+
+def finding_title(finding: Finding) -> str:
+    return f"{finding.id}, by {finding.agent}: {finding.disposition}" + ", stale" * finding.stale
+
+
+def finding_facts(finding: Finding) -> list[tuple[str, str]]:
+    facts = {"text": finding.text, "evidence": finding.evidence, "reason": finding.reason}
+    return [(name, fact) for name, fact in facts.items() if fact]
 
 
 def _outcome(story: Story, run: Sitting) -> list[str]:

@@ -3,10 +3,20 @@
 import html
 from pathlib import Path
 
-from synapse.core.result import RunResult
-from synapse.core.text import one_line, visible
-from synapse.transcript.outline import heading
-from synapse.transcript.story import Aside, Call, Check, Said, Sitting, Step, Story, spent
+from synapse.core.result import Finding, RunResult
+from synapse.core.text import count, one_line, visible
+from synapse.transcript.outline import finding_facts, heading
+from synapse.transcript.story import (
+    Aside,
+    Call,
+    Check,
+    Delegated,
+    Said,
+    Sitting,
+    Step,
+    Story,
+    spent,
+)
 
 _HEAD = (
     '<!doctype html><html lang="en"><meta charset="utf-8">'
@@ -15,7 +25,7 @@ _HEAD = (
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
 _TONES = {
-    **dict.fromkeys(("completed", "ok", "passed", "added"), "good"),
+    **dict.fromkeys(("completed", "ok", "passed", "added", "satisfied", "not_relevant"), "good"),
     **dict.fromkeys(("paused", "running", "open", "denied", "modified", "interrupted"), "warn"),
 }
 _LINES = {"+": "plus", "-": "minus", "@": "hunk"}
@@ -56,7 +66,9 @@ def render(story: Story) -> str:
         ),
     )
     style = Markup(Path(__file__).with_suffix(".css").read_text("utf-8"))
-    body = tag("body", header, tag("main", *(_run(story, run) for run in story.runs)))
+    findings = [tag("section", tag("h2", "Findings"), *map(_finding, story.findings))]
+    sections = [*findings * bool(story.findings), *(_run(story, run) for run in story.runs)]
+    body = tag("body", header, tag("main", *sections))
     title = tag("title", f"{entry.status}: {entry.title}")
     return f"{_HEAD}{title}{tag('style', style)}{body}</html>\n"
 
@@ -100,6 +112,14 @@ def _outcome(result: RunResult) -> list[Markup]:
     ]
 
 
+def _finding(finding: Finding) -> Markup:
+    source = finding.agent + ", stale" * finding.stale
+    text = tag("span", one_line(finding.text, 140))
+    title = (_badge(finding.disposition), tag("b", finding.id), text, tag("small", source))
+    facts = "\n\n".join(f"{name}: {fact}" for name, fact in finding_facts(finding))
+    return _folded(title, [tag("pre", facts)], not finding.is_settled)
+
+
 def _changes(run: Sitting) -> list[Markup]:
     kinds = {change.path: change.kind for change in run.result.changes} if run.result else {}
     rows = []
@@ -136,6 +156,14 @@ def _step(step: Step) -> Markup:
                 tag("small"),
             )
             return _folded(title, [tag("pre", step.output or "No output.")], bool(step.exit_code))
+        case Delegated():
+            task, turns = (
+                tag("code", one_line(step.task, 140)),
+                count(len(step.work.usages), "turn"),
+            )
+            title = (_badge(step.status), tag("b", step.handle), task, tag("small", turns))
+            inner = tag("div.child", tag("blockquote", step.task), *map(_step, step.work.steps))
+            return _folded(title, [inner], False)
         case Aside():
             return tag("p.quiet", step.text)
 

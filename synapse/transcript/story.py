@@ -7,18 +7,27 @@ from pathlib import Path
 from synapse.config.host import Host
 from synapse.core.messages import Json, Pending, Reply, ToolCall, ToolResult, Usage
 from synapse.core.redaction import Redactor, secrets_in
-from synapse.core.result import RunResult
-from synapse.core.text import count, decode
-from synapse.policy.boundary import is_secret_name
+from synapse.core.result import Finding, RunResult
+from synapse.core.text import count
+from synapse.delegation.findings import findings_in
 from synapse.runtime import sessions
 from synapse.store import catalog
-from synapse.store.checkpoints import Edit, Vault
+from synapse.store.checkpoints import Vault
 from synapse.store.past import Past
-from synapse.store.records import Began, Compaction, Edited, Noted, Record, Rewound
+from synapse.store.records import (
+    Began,
+    Compaction,
+    Edited,
+    JobBegan,
+    JobEnded,
+    Nested,
+    Noted,
+    Record,
+    Rewound,
+    decode,
+)
 from synapse.store.session import read_documents, read_past
-from synapse.tools.diff import diff
-
-_LARGEST_COMPARED = 2**20
+from synapse.tools.diff import diff_of_edit
 
 
 @dataclass
@@ -50,7 +59,15 @@ class Aside:
     text: str
 
 
-Step = Said | Call | Check | Aside
+@dataclass
+class Delegated:
+    handle: str
+    task: str
+    work: "Sitting"
+    status: str = "interrupted"
+
+
+Step = Said | Call | Check | Aside | Delegated
 
 
 @dataclass
@@ -78,6 +95,7 @@ class Story:
     pending: Pending | None
     runs: list[Sitting]
     records: list[Json]
+    findings: tuple[Finding, ...]
 
     @property
     def usage(self) -> Usage:
@@ -107,20 +125,48 @@ def read(host: Host, reference: str) -> Story:
     documents = read_documents(path)
     past, entry = read_past(documents, path), catalog.entry_of(path)
     assert entry is not None
-    return Story(entry, past.pending(), _sittings(past), [record for _, record in documents])
+    ending = past.ending()  # A killed run has none, and its findings must still be shown.
+    findings = ending.findings if ending else findings_in(past, Path(entry.workspace))
+    records = [record for _, record in documents]
+    return Story(entry, past.pending(), _sittings(past), records, findings)
 
 
 def _sittings(past: Past) -> list[Sitting]:
     runs: list[Sitting] = []
     calls: dict[str, Call] = {}
+    children = _Children()
     standing, numbers = set(past.line()), {at: n for n, at in enumerate(past.prompts(), start=1)}
     for at, record in enumerate(past.records):
         if isinstance(record, Began):
             prompt = numbers.get(at) or _continued(Past(past.records[:at]), numbers)
             runs.append(Sitting(record, prompt, at not in standing))
-        elif runs:
+        elif runs and not children.take(runs[-1], record):
             _add(runs[-1], record, calls, numbers)
     return runs
+
+
+class _Children:
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Delegated, dict[str, Call]]] = {}
+
+    def take(self, run: Sitting, record: Record) -> bool:
+        """Whether the record is about a sub-agent."""
+        match record:
+            case JobBegan(handle, _, str(), task):
+                run.steps.append(child := Delegated(handle, task, Sitting(run.began, 0, False)))
+                self._known[handle] = child, {}
+            case JobEnded(handle, status) if handle in self._known:
+                self._known[handle][0].status = status
+            case Nested(handle, document) if handle in self._known:
+                (child, calls), inner = self._known[handle], decode(document)
+                _add(child.work, inner, calls, {})
+                run.usages += [inner.usage] if isinstance(inner, Reply) else []
+            case Noted({"agent": str(handle)}) if handle in self._known:
+                child, calls = self._known[handle]
+                _note(child.work, record.event, calls)
+            case _:
+                return False
+        return True
 
 
 def _continued(before: Past, numbers: dict[int, int]) -> int:
@@ -182,25 +228,8 @@ def add_diffs(host: Host, story: Story) -> None:
         for name in run.checkpoints[:1]:  # A second holds ignored files that a rollback removed.
             edits = vault.load_edits(name) or {}
             shown = {
-                path: _diff(path, edit, vault) for path, edit in sorted(edits.items()) if edit.kind
+                path: diff_of_edit(path, edit, vault)
+                for path, edit in sorted(edits.items())
+                if edit.kind
             }
             run.diffs = redact(shown)
-
-
-def _diff(name: str, edit: Edit, vault: Vault) -> str:
-    if is_secret_name(Path(name).name):
-        return "A secret file, which is not shown."
-    blobs = [side and side.blob for side in edit.files]
-    if any(
-        b is not None and not (vault.has(b) and vault.path(b).stat().st_size <= _LARGEST_COMPARED)
-        for b in blobs
-    ):
-        return "Too large to show."
-    before, after = (vault.path(blob).read_bytes() if blob else b"" for blob in blobs)
-    if b"\0" in before or b"\0" in after:
-        return f"Binary: {len(before):,} bytes before, {len(after):,} after."
-    return (
-        diff(name, before, after).split("\n", 2)[-1]
-        if decode(before) != decode(after)
-        else "No line of text differs."
-    )

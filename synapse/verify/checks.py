@@ -10,7 +10,7 @@ from synapse.core.events import CheckFinished, CheckStarted, Emit, Warned
 from synapse.core.messages import Reply
 from synapse.core.text import count, one_line
 from synapse.sandbox.shell import Shell
-from synapse.store.audit import AuditLog
+from synapse.store.audit import Recorder
 
 _MAX_NAMED = 10
 
@@ -24,11 +24,15 @@ class Workspace(Protocol):
 @dataclass
 class Checks:
     commands: Sequence[str]
+    advisory: Sequence[str]
+    """These are run and reported, and decide nothing."""
+    prelude: str
+    """Comes before each command."""
     rounds: int
     """How many times a failure is sent back to the model."""
     timeout: float
     workspace: Workspace
-    audit: AuditLog
+    audit: Recorder
     emit: Emit
     _rounds_used: int = 0
 
@@ -36,6 +40,10 @@ class Checks:
         runs = [await self._run(command) for command in self.commands]
         failed = [run for run in runs if not run.passed]
         if not failed:
+            for command in self.advisory:
+                if not (run := await self._run(command, advisory=True)).passed:
+                    ending = f"exits {run.exit_code}: {one_line(_last_line(run.output))}"
+                    self.emit(Warned(f"The advisory check `{one_line(command)}` {ending}"))
             return None
         # A test that needs its key file fails here for a reason that its output does not show.
         names = ", ".join(map(one_line, (await self.workspace.masked_files())[:_MAX_NAMED]))
@@ -60,20 +68,21 @@ class Checks:
         advice += f" (Round {self._rounds_used} of {self.rounds}.)"
         return "\n\n".join(filter(None, (*reports, masked, advice)))
 
-    async def _run(self, command: str) -> CheckFinished:
+    async def _run(self, command: str, *, advisory: bool = False) -> CheckFinished:
         shell = await self.workspace.check_shell()
-        self.audit.record("check.started", sync=True, command=command)
+        self.audit("check.started", sync=True, command=command)
         self.emit(CheckStarted(command))
         stopwatch = Stopwatch()
         try:
-            ran = await shell.run(command, self.timeout, last=True)
+            ran = await shell.run(self.prelude + command, self.timeout, last=True)
         finally:
             refusals = await shell.close()
         for refusal in ran.refusals + refusals:
             self.emit(Warned(f"During a check: {refusal}."))
         output = ran.output + (f"\nTimed out after {self.timeout:g} s." if ran.timed_out else "")
-        self.audit.record("check.finished", command=command, exit_code=ran.exit_code)
-        event = CheckFinished(command, ran.exit_code == 0, ran.exit_code, output, stopwatch.ms)
+        self.audit("check.finished", command=command, exit_code=ran.exit_code)
+        code = ran.exit_code
+        event = CheckFinished(command, code == 0, code, output, stopwatch.ms, advisory)
         self.emit(event)
         return event
 

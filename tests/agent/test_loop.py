@@ -22,7 +22,7 @@ def test_first_request_is_small(synapse, model):
     [request] = model.requests
     assert set(request.tools) == {
         *("shell", "read_file", "write_file", "edit_file", "glob", "grep", "git", "give_up"),
-        "remember",
+        *("remember", "job"),
     }
     assert len(request.raw) < 5000
 

@@ -35,6 +35,7 @@ def test_the_result_object_has_every_field(synapse, model):
         "turns": 2,
         "usage": {"input_tokens": 200, "cached_tokens": 0, "output_tokens": 20, "cost_usd": None},
         "checks": [{"command": "true", "passed": True, "exit_code": 0}],
+        "advisory_checks": [],
         "changes": [{"path": "a", "kind": "added"}],
         "denials": [],
         "findings": [],

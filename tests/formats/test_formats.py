@@ -62,3 +62,15 @@ def test_the_notes_and_their_export(synapse):
 def test_the_pin_of_a_server(synapse):
     [tool] = synapse.json("mcp", "tools", "tracker")
     assert tool["offered_as"] == "mcp__tracker__find"
+
+
+def test_a_plugin_its_lock_and_a_session_of_a_team(synapse, model, repo):
+    log = synapse.data / "sessions" / "team.jsonl"
+    log.write_text(log.read_text().replace("/srv/project", json.dumps(str(repo))[1:-1]))
+    (repo / ".synapse").mkdir()
+    shutil.copy(synapse.data / "plugins.lock", repo / ".synapse")
+    assert [plugin["status"] for plugin in synapse.json("plugin", "list")] == ["active"]
+    model.script(say("Done."))
+    result = synapse.resume("team", "--approve")
+    assert [(each["id"], each["disposition"]) for each in result.findings] == [("F1", "unknown")]
+    assert (result.exit_code, "The gate ship is passed." in model.requests[0].results) == (3, True)

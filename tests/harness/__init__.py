@@ -2,7 +2,7 @@
 
 from harness.command import CHECKOUT, KEY, Synapse, alive, git, marker, need, tree, wait_until
 from harness.dialects import PROTOCOLS, SIGNATURE, chunk
-from harness.model import ScriptedModel, call, calls, http, reset, say, stream
+from harness.model import ScriptedModel, call, calls, http, once, reset, say, stream
 from harness.terminal import Terminal
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "http",
     "marker",
     "need",
+    "once",
     "reset",
     "say",
     "stream",

@@ -139,6 +139,12 @@ class Synapse:
         arguments = ("provider", "set", name, "--base-url", url, "-m", f"{name}-model", *flags)
         return self.ok(*arguments, stdin=stdin)
 
+    def profile(self, name, front="", prompt="", scope="user"):
+        folder = (self.data if scope == "user" else self.cwd / ".synapse") / "agents"
+        folder.mkdir(parents=True, exist_ok=True)
+        (path := folder / f"{name}.md").write_text(f"---\n{front}\n---\n{prompt}\n")
+        return path
+
     def stored(self):
         """Every file in the data directory, by name."""
         files = (path for path in self.data.rglob("*") if path.is_file())

@@ -37,6 +37,17 @@ class Request:
     def tools(self):
         return [tool["function"]["name"] for tool in self.body["tools"]]
 
+    @property
+    def results(self):
+        return [message["content"] for message in self.messages if message["role"] == "tool"]
+
+    def is_about(self, task):
+        return f"<task>\\n{task}".encode() in self.raw
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
 
 class ScriptedModel:
     def __init__(self):
@@ -45,7 +56,8 @@ class ScriptedModel:
         self.tls = None
         self.closing = threading.Event()
         self._steps = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._others = {}
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self.address = f"127.0.0.1:{self._server.server_port}"
         self.url = f"http://{self.address}/v1"
@@ -55,16 +67,26 @@ class ScriptedModel:
         """Answer requests with these steps in order. The last one repeats."""
         self._steps = list(steps)
 
+    def script_for(self, task, *steps):
+        """A script of its own for the sub-agent whose task starts with these words."""
+        self._others[task] = list(steps)
+
+    def asked(self, task):
+        """The requests of the agent whose task starts with these words."""
+        return [request for request in self.requests if request.is_about(task)]
+
     def speak_tls(self, context):
         self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
 
-    def next_step(self):
-        return self._steps.pop(0) if len(self._steps) > 1 else self._steps[0]
+    def next_step(self, request):
+        own = (steps for task, steps in self._others.items() if request.is_about(task))
+        steps = next(own, self._steps)
+        return steps.pop(0) if len(steps) > 1 else steps[0]
 
     @property
     def results(self):
         """Every tool result that the model has been sent."""
-        return [m["content"] for m in self.requests[-1].messages if m["role"] == "tool"]
+        return self.requests[-1].results
 
     def close(self):
         self.closing.set()
@@ -80,9 +102,10 @@ class _Handler(BaseHTTPRequestHandler):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.model = self.server.model
-        self.model.requests.append(Request(self.path, headers, raw, self.client_address[1]))
+        self.sent = request = Request(self.path, headers, raw, self.client_address[1])
+        self.model.requests.append(request)
         with suppress(ConnectionError):
-            self.model.next_step()(self)
+            self.model.next_step(request)(self)
 
     do_GET = do_POST
 
@@ -142,6 +165,18 @@ def http(status, body, **headers):
             handler.send_header(name.replace("_", "-"), value)
         handler.end_headers()
         handler.wfile.write(data)
+
+    return step
+
+
+def once(condition, then):
+    """Hold a reply back until something has happened."""
+
+    def step(handler):
+        while not condition():
+            if handler.model.closing.wait(0.02):
+                return
+        then(handler)
 
     return step
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import call
-from synapse.memory import front_matter
+from synapse.core import front_matter
 
 
 def skill(shelf, name, description="Does a job.", body="The steps."):

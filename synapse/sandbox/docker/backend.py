@@ -46,7 +46,9 @@ class Docker:
         if self._confinement.shared:  # The tree may have changed by the time of a check.
             await self.aclose()
 
-    async def start(self) -> Runner:
+    async def start(self, *, writable: bool = True) -> Runner:
+        if not writable:
+            return await self._start(writable=False)
         if self.version():  # The spare was made from the first.
             await self.aclose()
         spare, self._spare = self._spare, None
@@ -63,7 +65,7 @@ class Docker:
             self._spare = None
             await spare.close()
 
-    async def _start(self) -> Container:
+    async def _start(self, *, writable: bool = True) -> Container:
         confinement = self._confinement
         # A rootless engine maps its root to the caller, and every other user to a stranger.
         caller = confinement.owner or (os.geteuid(), os.getegid())
@@ -79,7 +81,7 @@ class Docker:
             "stdin_open": True,
             "healthcheck": {"test": ["NONE"]},
             "use_config_proxy": False,  # The user's proxy settings may hold a password.
-            "host_config": self._host_config(await confinement.mounts(), uid, gid),
+            "host_config": self._host_config(await confinement.mounts(writable=writable), uid, gid),
         }
         user, cwd = f"{uid}:{gid}", confinement.host.cwd
         return await Container.start(self._engine, options, user, cwd, confinement.proxy)

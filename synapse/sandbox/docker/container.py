@@ -41,6 +41,7 @@ for file in /proc/[0-9]*/stat; do
 done"""
 _ATTACH = 'read -r _; exec /bin/sh -c -- "$1"'
 _KILLED = 137
+_GRACE_SECONDS = 5
 _PAUSE = "read -r _; kill -STOP -1"
 
 
@@ -73,18 +74,29 @@ class Container:
     ) -> int | None:
         output = _Output(sink)
         script, line = (_RUN_LAST, b"") if last else (_RUN, output.marker)
-        ran = await asyncio.to_thread(self._spawn, script, str(self._cwd), command, line=line)
-        threading.Thread(target=output.read, args=(ran[1],), daemon=True).start()
+
+        def begin() -> str:
+            process, attachment = self._spawn(script, str(self._cwd), command, line=line)
+            threading.Thread(target=output.read, args=(attachment,), daemon=True).start()
+            return process
+
+        beginning = asyncio.ensure_future(asyncio.to_thread(begin))
         try:
+            process = await asyncio.shield(beginning)
             async with asyncio.timeout(timeout):
                 await output.ended.wait()
                 if output.exit_code is not None:
                     return output.exit_code
-                code = await asyncio.to_thread(self._exit_code, ran[0])
+                code = await asyncio.to_thread(self._exit_code, process)
                 return code if last else code or _KILLED  # It ended its own wrapper.
         except TimeoutError:
-            await asyncio.to_thread(self._script, _KILL, str(output.leader))
+            await asyncio.to_thread(self._kill, output)
             return None
+        except asyncio.CancelledError:
+            with suppress(ConnectionError):
+                await beginning
+                await asyncio.to_thread(self._kill, output)
+            raise
         finally:
             output.detach()
 
@@ -121,6 +133,10 @@ class Container:
                 raise OSError(f"a command cannot run in {self._cwd}")
             if proxy:
                 self._relay(proxy, options["user"], loop)
+
+    def _kill(self, output: "_Output") -> None:
+        if output.has_begun.wait(_GRACE_SECONDS) and output.leader:
+            self._script(_KILL, str(output.leader))
 
     def _relay(self, proxy: "Proxy", user: str, loop: asyncio.AbstractEventLoop) -> None:
         doors = [f"{door.address},{door.port}" for door in proxy.doors]
@@ -177,6 +193,7 @@ class _Output:
     def __init__(self, sink: Sink) -> None:
         self.marker = os.urandom(16).hex().encode()
         self.ended = asyncio.Event()
+        self.has_begun = threading.Event()
         self.leader = 0
         self.exit_code: int | None = None
         self._loop = asyncio.get_running_loop()
@@ -209,6 +226,7 @@ class _Output:
                 self._held = data[-1000:]
                 return
             self.leader, data = int(line), rest
+            self.has_begun.set()
         output, marker, code = data.partition(self.marker)
         held = len(marker + code) if marker else _overlap(data, self.marker)
         self._held = data[len(data) - held :]
@@ -221,6 +239,7 @@ class _Output:
             self._end()
 
     def _end(self) -> None:
+        self.has_begun.set()
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self.ended.set)
 

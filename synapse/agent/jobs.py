@@ -1,0 +1,177 @@
+"""What an agent has going on beside its own turns: background commands, and sub-agents.
+
+A job's end is logged before anyone is told, and its report is known as delivered by its being in
+the conversation. So a kill at any point loses no report, and repeats none.
+"""
+
+import asyncio
+import re
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from synapse.core import tags
+from synapse.core.clock import Stopwatch
+from synapse.core.errors import Paused, SynapseError, ToolError, explain
+from synapse.core.events import Emit, JobFinished, JobStarted, ToolDenied
+from synapse.core.messages import Reply, ToolResult, UserMessage
+from synapse.core.result import RunResult
+from synapse.store.audit import Recorder
+from synapse.store.past import Past
+from synapse.store.records import JobBegan, JobEnded
+from synapse.store.session import SessionLog
+
+MAX_RUNNING = 16
+HELD = "Your sub-agents have reported. Go on with the task, and then give your whole answer."
+
+_REPORT = re.compile(r'^<report job="([^"]+)"', re.MULTILINE)
+_KILLED = "The run ended before this did. It may have had some effect."
+
+
+@dataclass(frozen=True)
+class Ending:
+    status: str
+    report: str
+    refusals: Sequence[str] = ()
+
+
+class Work(Protocol):
+    async def run(self) -> Ending: ...
+
+    def so_far(self) -> str: ...
+
+
+@dataclass
+class Job:
+    began: JobBegan
+    ending: Ending | None = None
+    is_delivered: bool = False
+    running: tuple[Work, asyncio.Task[None]] | None = None
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
+
+    @property
+    def handle(self) -> str:
+        return self.began.handle
+
+
+class Jobs:
+    """One agent's table. It is that agent's inbox, and one of its finish conditions."""
+
+    def __init__(self, log: SessionLog, owner: str | None, audit: Recorder, emit: Emit) -> None:
+        """`log` is the session's own, also for a sub-agent."""
+        self.table: dict[str, Job] = {}
+        self.hand_offs = 0
+        """How many sub-agents' reports have been delivered."""
+        self._log = log
+        self._owner = owner
+        self._audit = audit
+        self._emit = emit
+
+    def recall(self, seen: Past, paused: Collection[str]) -> None:
+        """Take up the jobs of earlier runs. `seen` is the owner's conversation."""
+        past = self._log.past
+        for record in map(past.records.__getitem__, past.line()):
+            if isinstance(record, JobBegan) and record.owner == self._owner:
+                killed = None if record.handle in paused else Ending("interrupted", _KILLED)
+                self.table[record.handle] = Job(record, killed)
+            elif isinstance(record, JobEnded) and record.handle in self.table:
+                self.table[record.handle].ending = Ending(record.status, record.report)
+            elif isinstance(record, RunResult) and record.status == "completed":
+                for job in self.table.values():
+                    job.is_delivered = True
+        told = [each.text for each in seen.standing(UserMessage)] if self.table else []
+        told += [each.text for each in seen.standing(ToolResult)] if self.table else []
+        for handle in {found for text in told for found in _REPORT.findall(text)}:
+            if (known := self.table.get(handle)) and known.ending:
+                known.is_delivered = True
+
+    def start(self, profile: str | None, summary: str, work: Callable[[str], Work]) -> Job:
+        """`work` is given the job's handle."""
+        if len(self._running()) >= MAX_RUNNING:
+            raise ToolError(f"Not run: {MAX_RUNNING} jobs are running. Wait for one, or stop one.")
+        kind, records = profile or "shell", self._log.past.records
+        number = 1 + sum(
+            isinstance(r, JobBegan) and (r.profile or "shell") == kind for r in records
+        )
+        began = JobBegan(f"{kind}-{number}", self._owner, profile, summary)
+        self._audit("job.started", job=began.handle)
+        self._log.write(began)
+        self.table[began.handle] = job = Job(began)
+        self._emit(JobStarted(began.handle, summary))
+        return self.carry_on(job, work(began.handle))
+
+    def carry_on(self, job: Job, work: Work) -> Job:
+        job.running = work, asyncio.create_task(self._watch(job, work))
+        return job
+
+    async def wait(self, jobs: Sequence[Job], seconds: float | None = None) -> None:
+        """Until one of them has ended. If it has paused instead, so does the caller."""
+        if tasks := [job.running[1] for job in jobs if job.running]:
+            done, _ = await asyncio.wait(tasks, timeout=seconds, return_when="FIRST_COMPLETED")
+            for task in done:
+                with suppress(asyncio.CancelledError):
+                    task.result()
+
+    async def stop(self, *jobs: Job) -> None:
+        running = [(job, *job.running) for job in jobs if job.running]
+        if tasks := [task for _, _, task in running if task.cancel()]:
+            await asyncio.wait(tasks)
+        for job, work, _ in running:
+            if job.running:
+                self._end(job, Ending("stopped", work.so_far()))
+
+    async def close(self) -> None:
+        await self.stop(*self._running())
+
+    def deliver(self, job: Job) -> str:
+        """How it ended, or how far it is."""
+        if job.ending is None:
+            news = job.running[0].so_far() if job.running else ""
+            return f"{job.handle} is running, for {job.stopwatch.ms // 1000} s now.\n{news}".strip()
+        job.is_delivered = True
+        self.hand_offs += job.began.profile is not None
+        return tags.tagged("report", job.ending.report, job=job.handle, status=job.ending.status)
+
+    def inbox(self) -> list[str]:
+        return [
+            self.deliver(job) for job in self.table.values() if job.ending and not job.is_delivered
+        ]
+
+    def keepsake(self) -> str:
+        lines = [f"{job.handle}: {job.began.summary[:200]}" for job in self._running()]
+        return tags.tagged("running-jobs", "\n".join(lines)) if lines else ""
+
+    async def have_reported(self, reply: Reply) -> str | None:
+        """An answer waits for every sub-agent. It does not for a command, which may be a server."""
+        if reply.stop != "end":
+            return None
+        owed = [job for job in self.table.values() if job.began.profile and not job.is_delivered]
+        for job in owed:
+            await self.wait([job])
+        return HELD if any(job.ending for job in owed) else None
+
+    def _running(self) -> list[Job]:
+        return [job for job in self.table.values() if job.running]
+
+    async def _watch(self, job: Job, work: Work) -> None:
+        try:
+            ending = await work.run()
+        except Paused:
+            job.running = None
+            raise
+        except Exception as error:
+            cause = str(error) if isinstance(error, ToolError) else explain(error).message
+            ending = Ending("error", f"{cause}\n{work.so_far()}".strip())
+        self._end(job, ending)
+
+    def _end(self, job: Job, ending: Ending) -> None:
+        job.ending, job.running = ending, None
+        with suppress(SynapseError):  # The owner's next message will meet the same failure.
+            self._log.write(JobEnded(job.handle, ending.status, ending.report))
+            self._audit(
+                "job.finished", job=job.handle, status=ending.status, refusals=ending.refusals
+            )
+        for reason in ending.refusals:
+            self._emit(ToolDenied(job.handle, "shell", reason))
+        self._emit(JobFinished(job.handle, ending.status))

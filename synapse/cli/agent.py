@@ -1,0 +1,42 @@
+"""`synapse agent`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from synapse.cli import output
+from synapse.cli.common import JsonFlag, new_app
+from synapse.core.text import one_line
+
+if TYPE_CHECKING:
+    from synapse.delegation.roster import Roster
+
+app = new_app("List or read the agent profiles, for --agent and delegate.")
+
+
+@app.command("list")
+def list_profiles(as_json: JsonFlag = False) -> None:
+    """List the profiles that can be used here."""
+    profiles = _roster().all()
+    rows = [[each.name, each.scope, one_line(each.description, 110)] for each in profiles]
+    output.show([each.to_json() for each in profiles], as_json, output.table_text(rows))
+
+
+@app.command()
+def show(name: Annotated[str, Argument(metavar="NAME")], as_json: JsonFlag = False) -> None:
+    """Print a profile's settings and its prompt."""
+    document = (profile := _roster().get(name)).to_json()
+    fields = output.fields_text({**document, "prompt": None})
+    output.show(document, as_json, f"{fields}\n\n{profile.prompt}".rstrip())
+
+
+def _roster() -> "Roster":
+    from synapse.config.host import Host
+    from synapse.delegation.roster import Roster
+    from synapse.plugins.active import active
+    from synapse.workspace.location import find_root
+
+    host = Host.current()
+    root = find_root(host.cwd)
+    folders = [plugin.folder for plugin in active(host, root, output.warn)]
+    return Roster(host, root, folders, output.warn)

@@ -1,0 +1,86 @@
+"""`delegate`: hands a task to a sub-agent, which starts in a fresh context."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Protocol
+
+from pydantic import Field
+
+from synapse.agent.jobs import Job, Jobs
+from synapse.agent.tool import Action, Arguments, Outcome, Tool
+from synapse.core.errors import ToolError
+from synapse.core.messages import ToolSpec
+from synapse.core.text import one_line
+from synapse.delegation.profile import Profile
+from synapse.policy.decisions import Effects
+
+
+class Team(Protocol):
+    def start(self, profile: Profile, task: str) -> Job: ...
+
+    def could_pause(self, profile: Profile) -> bool: ...
+
+
+class DelegateArguments(Arguments):
+    agent: str
+    task: str = Field(min_length=1, description="All that it needs: it sees nothing else")
+    background: bool | None = None
+    model: str | None = None
+
+
+class Delegate(Tool[DelegateArguments]):
+    name = "delegate"
+    arguments = DelegateArguments
+
+    def __init__(
+        self, profiles: Mapping[str, Profile], team: Team, jobs: Jobs, *, in_step: bool
+    ) -> None:
+        """With `in_step`, a background job has ended by the time that its call returns."""
+        self.description = "\n".join(
+            [
+                "Give a task to a sub-agent and get its report. Calls in one reply run side by "
+                "side. With background, you are sent the report, and your answer waits for it.",
+                *map(_line, profiles.values()),
+            ]
+        )
+        # A pause must fall between two calls, so that it finds none half done.
+        self.concurrent = not any(map(team.could_pause, profiles.values()))
+        self._profiles = profiles
+        self._team = team
+        self._jobs = jobs
+        self._in_step = in_step
+
+    def spec(self) -> ToolSpec:
+        spec = super().spec()
+        spec.parameters["properties"]["agent"]["enum"] = list(self._profiles)
+        if all(len(profile.models) < 2 for profile in self._profiles.values()):
+            del spec.parameters["properties"]["model"]
+        return spec
+
+    def plan(self, arguments: DelegateArguments) -> Action:
+        if (profile := self._profiles.get(arguments.agent)) is None:
+            raise ToolError(f"Not run: the agents are {', '.join(self._profiles)}.")
+        if arguments.model:
+            if arguments.model not in profile.models:
+                choice = f"one of {', '.join(profile.models)}" if profile.models else "your own"
+                raise ToolError(f"Not run: the model of {profile.name} is {choice}.")
+            profile = replace(profile, models=[arguments.model])
+        run = partial(self._run, profile, arguments.task, bool(arguments.background))
+        return Action(f"{profile.name}: {arguments.task}", Effects(subject=profile.name), run)
+
+    async def _run(self, profile: Profile, task: str, background: bool) -> Outcome:
+        job = self._team.start(profile, task)
+        background = background and not self._team.could_pause(profile)
+        if self._in_step or not background:
+            await self._jobs.wait([job])
+        if background:
+            return Outcome(f"Started as the job {job.handle}. You will be sent its report.")
+        return Outcome(
+            self._jobs.deliver(job), bool(job.ending and job.ending.status == "completed")
+        )
+
+
+def _line(profile: Profile) -> str:
+    models = f" Models: {', '.join(profile.models)}." if len(profile.models) > 1 else ""
+    return f"- {profile.name}: {one_line(profile.description, 300)}{models}"

@@ -1,0 +1,90 @@
+"""A profile as people write it: Markdown, under front matter."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
+
+from synapse.config.fields import Command, Model, RuleText
+from synapse.config.project import ProjectLimits
+from synapse.config.settings import Section, first_problem
+from synapse.core import front_matter
+from synapse.core.errors import InvalidError
+from synapse.delegation.profile import DEFAULT_TOOLS, NamedGate, Profile
+from synapse.policy.rules import Rule
+
+PROFILE_VERSION = 1
+MAX_PROMPT = 64_000
+
+_NAME = re.compile(r"[^\W_][\w.-]{0,63}")
+
+
+def _one_or_many(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _comma_separated(value: Any) -> Any:
+    return (
+        [part.strip() for part in value.split(",") if part.strip()]
+        if isinstance(value, str)
+        else value
+    )
+
+
+def _tool(name: str) -> str:
+    if name != DEFAULT_TOOLS and Rule.parse(name).pattern:
+        raise ValueError(f"{name!r} is a rule, and only the name of a tool belongs here")
+    return name
+
+
+_Rules = Annotated[list[RuleText], BeforeValidator(_one_or_many)]
+_Commands = Annotated[list[Command], BeforeValidator(_one_or_many)]
+_Tool = Annotated[str, AfterValidator(_tool)]
+
+
+class _Gate(Section):
+    name: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
+    ask: Annotated[str, Field(min_length=1, max_length=1000)]
+    before: _Rules = []
+
+
+class _Front(ProjectLimits):
+    version: Annotated[int, Field(ge=1, le=PROFILE_VERSION)] = PROFILE_VERSION
+    name: str | None = None
+    description: Annotated[str, Field(max_length=1024)] = ""
+    tools: Annotated[list[_Tool], BeforeValidator(_comma_separated)] = [DEFAULT_TOOLS]
+    agents: Annotated[list[str], BeforeValidator(_comma_separated)] = ["*"]
+    read_only: bool = False
+    model: Annotated[list[Model], BeforeValidator(_comma_separated)] = []
+    effort: Literal["off", "low", "medium", "high", "xhigh", "max"] | None = None
+    checks: _Commands = []
+    advisory_checks: _Commands = []
+    gates: list[_Gate] = []
+
+
+def parse(name: str, text: str) -> Profile:
+    """`name` is the file's. Raises ValueError."""
+    if not _NAME.fullmatch(name):
+        raise ValueError("its name may hold only letters, digits, '.', '_' and '-'")
+    fields, body = front_matter.split(text := re.sub("\r\n?", "\n", text).strip())
+    if body == text and text.startswith("---"):  # It would pass for a profile with no limits.
+        raise ValueError("its front matter does not end in a `---` line")
+    try:
+        front = _Front.model_validate(fields)
+    except ValidationError as error:
+        raise ValueError(": ".join(first_problem(error))) from None
+    except InvalidError as error:
+        raise ValueError(f"tools: {error.message} {error.hint or ''}".rstrip(". ")) from None
+    if front.name not in (None, name):
+        raise ValueError(f"name: it must be the file's, {name!r}")
+    if len({gate.name for gate in front.gates}) < len(front.gates):
+        raise ValueError("gates: two have the same name")
+    if len(body) > MAX_PROMPT:
+        raise ValueError(f"its prompt is over {MAX_PROMPT:,} characters")
+    return Profile(
+        name=name,
+        prompt=body,
+        models=[] if front.model == ["inherit"] else front.model,
+        gates=[NamedGate(gate.name, gate.ask, tuple(gate.before)) for gate in front.gates],
+        **front.model_dump(exclude={"version", "name", "model", "gates"}),
+    )

@@ -1,0 +1,1 @@
+"""Folders of profiles, skills, rules and commands, pinned by hash. None is ever imported."""

@@ -1,0 +1,84 @@
+"""The plugins and profiles of a run. One that asks for neither reads and imports none of them."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError
+from synapse.delegation.profile import Profile
+from synapse.runtime.options import RunOptions
+from synapse.store.past import Past
+from synapse.store.records import Began
+
+if TYPE_CHECKING:
+    from synapse.plugins.manifest import Plugin
+
+
+@dataclass(frozen=True)
+class Extensions:
+    profile: Profile = field(default_factory=Profile)
+    team: tuple[Profile, ...] = ()
+    """Those that can be delegated to."""
+    reviewer: Profile | None = None
+    plugins: "tuple[Plugin, ...]" = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def children(self) -> list[Profile]:
+        return [*self.team, *filter(None, [self.reviewer])]
+
+    @property
+    def folders(self) -> list[Path]:
+        return [plugin.folder for plugin in self.plugins]
+
+    @property
+    def pins(self) -> dict[str, str]:
+        return {plugin.label: plugin.sha256 for plugin in self.plugins}
+
+    @property
+    def has_hooks(self) -> bool:
+        return any(plugin.manifest.hooks for plugin in self.plugins)
+
+    @property
+    def has_checks(self) -> bool:
+        return any(each.checks or each.advisory_checks for each in (self.profile, *self.children))
+
+    def refuse_other_pins(self, past: Past) -> None:
+        for began in past.standing(Began)[-1:]:
+            for label, _ in sorted(began.plugins.items() - self.pins.items()):
+                raise InvalidError(
+                    "plugin_mismatch",
+                    f"The session ran with the plugin {label}, which is no longer pinned here.",
+                    hint=f"Start a new session, or return to it: synapse plugin use {label}",
+                )
+
+
+def load(host: Host, root: Path, options: RunOptions) -> Extensions:
+    found, warnings = Extensions(Profile(tools=(*Profile.tools, *options.tools))), list[str]()
+    if os.path.lexists(root / ".synapse" / "plugins.lock"):
+        from synapse.plugins.active import active
+
+        found = replace(found, plugins=tuple(active(host, root, warnings.append)))
+    if options.agent is not None or options.review or found.profile.has_tool("delegate"):
+        from synapse.delegation.roster import Roster
+
+        roster, profile = Roster(host, root, found.folders, warnings.append), found.profile
+        if options.agent is not None:
+            profile = roster.get(options.agent)
+            profile = replace(profile, tools=(*profile.tools, *options.tools))
+        team = roster.all() if profile.has_tool("delegate") else ()
+        found = replace(
+            found,
+            profile=profile,
+            team=tuple(each for each in team if profile.may_delegate_to(each.name)),
+            reviewer=_reviewer(roster.get("reviewer"), options) if options.review else None,
+        )
+    return replace(found, warnings=tuple(warnings))
+
+
+def _reviewer(profile: Profile, options: RunOptions) -> Profile:
+    """Whatever its file says, it changes nothing, and has no call in which it could pause."""
+    models = [options.review_model] if options.review_model else profile.models
+    return replace(profile, read_only=True, gates=(), models=models)

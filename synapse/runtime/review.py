@@ -1,0 +1,92 @@
+"""`--review`: a run ends well only once a fresh agent has read its changes as they now are."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from synapse.agent.conversation import Conversation
+from synapse.core.errors import Blocked, Unverified
+from synapse.core.messages import Reply
+from synapse.core.tags import plain
+from synapse.core.text import one_line
+from synapse.delegation.findings import listing, unverified
+from synapse.delegation.profile import Profile
+from synapse.runtime.opening import whole_task
+from synapse.runtime.options import Attachment, Task
+from synapse.runtime.seat import Seat
+from synapse.runtime.team import Child, Team
+from synapse.store.checkpoints import Edits, compose
+from synapse.store.records import Reviewed
+from synapse.tools.diff import diff_of_edit
+from synapse.workspace.changes import path_of
+
+_TASK = "Review the attached work. The workspace holds its result."
+
+
+@dataclass
+class Review:
+    seat: Seat
+    team: Team
+    profile: Profile
+    conversation: Conversation
+    rounds: int
+    """How many times findings are sent back for repair."""
+
+    async def __call__(self, reply: Reply) -> str | None:
+        workshop, log = self.seat.commons.workshop, self.seat.log
+        await workshop.hold_still()
+        edits, _ = compose([workshop.tracker.earlier, await workshop.tracker.edits(keep=True)])
+        edits = {name: edit for name, edit in sorted(edits.items()) if edit.kind}
+        task = whole_task(log.past).text
+        state = [log.redact(task), [(name, edit.files) for name, edit in edits.items()]]
+        reviewed = Reviewed(hashlib.sha256(json.dumps(state).encode()).hexdigest())
+        if reviewed in log.past.since_the_prompt():
+            return None
+        report = await self._ask(self._attachments(task, edits))
+        log.write(reviewed)
+        if not (unsettled := self.seat.commons.findings.unsettled()):
+            return None
+        if self.rounds == 0:
+            raise unverified(unsettled)
+        self.rounds -= 1
+        return f"{report}\nRepair what the reviewer found, settle each finding, and answer again."
+
+    async def _ask(self, attachments: list[Attachment]) -> str:
+        """A review that did not come to its end has passed nothing."""
+        jobs, child = self.seat.jobs, Child(self.team, self.profile, Task(_TASK, attachments), "")
+
+        def named(handle: str) -> Child:
+            child.handle, child.is_review = handle, True
+            return child
+
+        await jobs.wait([job := jobs.start(self.profile.name, _TASK, named)])
+        report = jobs.deliver(job)
+        assert job.ending is not None
+        if job.ending.status == "completed":
+            return report
+        if child.error is None or isinstance(child.error, Blocked):
+            message = f"The review was not finished. {one_line(job.ending.report)}"
+            raise Unverified("review_unfinished", message)
+        child.error.message = f"The review was not finished. {child.error.message}"
+        raise child.error
+
+    def _attachments(self, task: str, edits: Edits) -> list[Attachment]:
+        site, tracker = self.seat.bench.site, self.seat.commons.workshop.tracker
+        diffs = [
+            f"=== {edit.kind}: {name}\n"
+            + (
+                diff_of_edit(name, edit, tracker.vault)
+                if site.policy.may_read(path_of(tracker.root, name))
+                else "You may not read this file."
+            )
+            for name, edit in edits.items()
+        ]
+        parts = {
+            "the task that was given": task,
+            "its author's answer": self.conversation.answer,
+            "earlier findings, as its author answered them": listing(
+                self.seat.commons.findings.all()
+            ),
+            "the diff": "\n".join(diffs) or "No file was changed.",
+        }
+        return [Attachment(source, plain(text)) for source, text in parts.items() if text]

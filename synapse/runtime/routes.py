@@ -1,0 +1,88 @@
+"""Which model a profile gets."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+
+from synapse.agent.loop import Model
+from synapse.config.host import Host
+from synapse.config.providers import Provider, secrets_of, split_fallback
+from synapse.core.errors import InvalidError
+from synapse.core.events import Emit
+from synapse.delegation.profile import Profile
+from synapse.providers.client import Client
+from synapse.providers.retry import RetryPolicy
+from synapse.runtime.connection import connect, refuse_unpriced
+from synapse.runtime.ledger import Ledger
+from synapse.runtime.options import RunOptions
+from synapse.runtime.replay import Replay
+from synapse.runtime.terms import Terms
+
+
+def routed(options: RunOptions, terms: Terms) -> RunOptions:
+    """For the main agent. Flags beat a fixed route, and choose among a list."""
+    profile = terms.extensions.profile
+    options = replace(options, effort=options.effort or profile.effort)
+    routes = _routes(profile, terms)
+    fitting = [
+        (provider, model)
+        for provider, model in routes
+        if options.model in (None, model) and (not provider or options.provider in (None, provider))
+    ]
+    if fitting:
+        return replace(options, provider=fitting[0][0] or options.provider, model=fitting[0][1])
+    if len(routes) > 1:
+        message = f"The agent {profile.name} runs only on {', '.join(profile.models)}."
+        raise InvalidError("usage", message, hint="Give one of those, or leave the choice to it.")
+    return options
+
+
+@dataclass(frozen=True)
+class Routes:
+    """For sub-agents. Each gets a client of its own, so that its retries and fallbacks are too."""
+
+    host: Host
+    terms: Terms
+    chain: Sequence[Provider]
+    ledger: Ledger
+    replay: Replay | None
+
+    async def open(
+        self, profile: Profile, emit: Emit, stack: AsyncExitStack
+    ) -> tuple[Sequence[Provider], Model]:
+        if self.replay:
+            return self.chain, self.replay.next_child(profile.name)
+        chain, model = await self._connect(profile, emit, stack)
+        self.ledger.redact.learn(secrets_of(chain))
+        if self.terms.caps.cost or profile.max_cost:
+            await refuse_unpriced(chain)
+        return chain, model
+
+    async def try_the_reviewer(self) -> None:
+        """A key that it lacks must show before the work has been paid for."""
+        if (reviewer := self.terms.extensions.reviewer) and reviewer.models and not self.replay:
+            async with AsyncExitStack() as stack:
+                await self.open(reviewer, self.ledger.emit, stack)
+
+    async def _connect(
+        self, profile: Profile, emit: Emit, stack: AsyncExitStack
+    ) -> tuple[Sequence[Provider], Model]:
+        now = f"{self.ledger.result.provider}:{self.ledger.result.model}"
+        at = next((at for at, each in enumerate(self.chain) if each.origin == now), 0)
+        effort = profile.effort or self.chain[at].effort
+        for provider, model in _routes(profile, self.terms)[:1]:
+            options = RunOptions(provider or self.chain[0].name, model, effort)
+            return await connect(self.host, self.terms.settings, options, emit, stack)
+        chain = [replace(each, effort=effort) for each in self.chain[at:]]
+        client = Client(chain, RetryPolicy.from_environment(self.host), emit)
+        stack.push_async_callback(client.aclose)
+        return chain, client
+
+
+def _routes(profile: Profile, terms: Terms) -> list[tuple[str, str]]:
+    """Each a provider, which is empty for the run's own, and a model."""
+    routes = [split_fallback(route, "", terms.settings) for route in profile.models]
+    if profile.scope == "project" and any(provider for provider, _ in routes):
+        message = f"{profile.path}: a project's profile can name a model, but not a provider."
+        raise InvalidError("config", message, hint="Move it to agents/ in your data directory.")
+    return routes

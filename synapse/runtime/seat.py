@@ -1,0 +1,109 @@
+"""What an agent is assembled from: what all of a run's agents share, and what each has alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from synapse.agent.authority import Authority
+from synapse.agent.jobs import Jobs
+from synapse.agent.limits import Budget
+from synapse.agent.loop import Model
+from synapse.agent.pipeline import Guard
+from synapse.core.messages import UserMessage
+from synapse.delegation.claims import Claims, Hand
+from synapse.delegation.findings import Findings
+from synapse.delegation.profile import Profile
+from synapse.runtime.bench import Bench
+from synapse.runtime.ledger import Ledger
+from synapse.runtime.opening import Opening
+from synapse.runtime.options import RunOptions
+from synapse.runtime.routes import Routes
+from synapse.runtime.workshop import Workshop
+from synapse.store.audit import AuditLog, Recorder
+from synapse.store.session import SessionLog
+from synapse.tools.desk import Desk
+from synapse.verify.schema import Schema
+
+if TYPE_CHECKING:
+    from synapse.delegation.finding_tools import ReportFinding
+    from synapse.mcp.tools import ServerTool
+
+_ITS_OWN = ("give_up", "todo", "report_finding")
+"""They reach nothing outside the conversation, so a child may have them if its parent does not."""
+
+
+@dataclass(frozen=True)
+class Commons:
+    workshop: Workshop
+    foreign: "Sequence[ServerTool]"
+    options: RunOptions
+    schema: Schema | None
+    routes: Routes
+    log: SessionLog
+    audit: AuditLog
+
+    @cached_property
+    def findings(self) -> Findings:
+        return Findings(self.log, self.workshop.site.terms.root)
+
+    @cached_property
+    def claims(self) -> Claims:
+        return Claims(self.workshop.tracker, self.routes.ledger.emit)
+
+
+@dataclass(frozen=True)
+class Seat:
+    commons: Commons
+    bench: Bench
+    model: Model
+    window: int
+    task: UserMessage
+    topic: str
+    """What notes from memory are chosen for."""
+    authority: Authority
+    budgets: Sequence[Budget]
+    log: SessionLog
+    ledger: Ledger
+    opening: Opening | None
+    """How it takes up what an earlier run left."""
+    handle: str | None = None
+    """None for the main agent, which has none of what follows."""
+    above: tuple[Profile, ...] = ()
+    """The profiles whose tools bound its own."""
+    inherited: Sequence[Guard] = ()
+    parent: Hand | None = None
+
+    @property
+    def profile(self) -> Profile:
+        return self.bench.site.terms.extensions.profile
+
+    @cached_property
+    def audit(self) -> Recorder:
+        record = self.commons.audit.record
+        return partial(record, agent=self.handle) if self.handle else record
+
+    @cached_property
+    def jobs(self) -> Jobs:
+        jobs = Jobs(self.commons.log, self.handle, self.audit, self.ledger.emit)
+        if self.opening:
+            waiting = self.opening.waiting
+            jobs.recall(self.log.past, waiting.agents if waiting else ())
+        return jobs
+
+    @cached_property
+    def hand(self) -> Hand:
+        return self.commons.claims.hand(self.handle or "the main agent", self.parent)
+
+    def reporter(self) -> "ReportFinding":
+        from synapse.delegation.finding_tools import ReportFinding
+
+        site, name = self.bench.site, self.handle or self.profile.name
+        locate = Desk(site.host.cwd, site.policy, site.outputs.redact, site.copy).readable_file
+        return ReportFinding(self.commons.findings, name, locate, self.audit, self.ledger.emit)
+
+    def has_tool(self, name: str) -> bool:
+        if name == "report_finding" and self.handle:
+            return True
+        bounds = () if name in _ITS_OWN else self.above
+        return all(profile.has_tool(name) for profile in (self.profile, *bounds))

@@ -1,0 +1,162 @@
+"""Sub-agents: the same loop on another seat, run as one of its parent's jobs."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, replace
+
+from synapse.agent.jobs import Ending, Job
+from synapse.agent.limits import Budget, Caps
+from synapse.agent.loop import Agent
+from synapse.agent.pipeline import Guard
+from synapse.core.errors import GaveUp, Paused, SynapseError, Unverified
+from synapse.core.messages import UserMessage
+from synapse.core.modes import Mode
+from synapse.core.text import count, some
+from synapse.delegation.profile import Profile
+from synapse.runtime import briefing
+from synapse.runtime.bench import Bench
+from synapse.runtime.opening import Opening
+from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.seat import Seat
+from synapse.store.session import Branch
+
+_REPORT_BYTES = 16_000
+
+
+@dataclass
+class Team:
+    """The sub-agents of one agent."""
+
+    seat: Seat
+    binding: Sequence[Guard]
+    """Its gates, which hold its children too."""
+    assemble: Callable[[Seat], Agent]
+
+    def start(self, profile: Profile, task: str) -> Job:
+        jobs, opening = self.seat.jobs, self.seat.opening
+        waiting = opening and opening.waiting
+        job = jobs.table.get(waiting.agents[0]) if waiting and waiting.agents else None
+        is_paused = job and not (job.ending or job.running)
+        if job and is_paused and (job.began.profile, job.began.summary) == (profile.name, task):
+            return jobs.carry_on(job, Child(self, profile, Task(task), job.handle, opening))
+        return jobs.start(
+            profile.name, task, lambda handle: Child(self, profile, Task(task), handle)
+        )
+
+    def could_pause(self, profile: Profile) -> bool:
+        authority, team = self.seat.authority, self.seat.bench.site.terms.extensions.team
+        below = team if profile.has_tool("delegate") else ()
+        has_gates = any(each.gates for each in (profile, *below))
+        return has_gates or (authority.may_pause and authority.mode is Mode.ASK)
+
+
+@dataclass
+class Child:
+    team: Team
+    profile: Profile
+    task: Task
+    handle: str
+    paused_under: Opening | None = None
+    """Its parent's opening, if it goes on from a pause."""
+    is_review: bool = False
+    error: SynapseError | None = None
+    _seat: Seat | None = None
+
+    async def run(self) -> Ending:
+        answer = ""
+        try:
+            answer = await self._work_in_time()
+        except Paused as paused:
+            paused.pending = replace(paused.pending, agents=(self.handle, *paused.pending.agents))
+            raise
+        except SynapseError as error:
+            self.error, answer = error, error.message
+        if isinstance(self.error, Unverified) and self._seat:
+            # Or its parent could overlook it, once the run's own checks pass.
+            self._seat.reporter().record(self.error.message, self.error.hint or "")
+        report = self.team.seat.bench.site.outputs.bound(answer, "report", _REPORT_BYTES)
+        return Ending(
+            self.error.status if self.error else "completed", f"{report}\n\n{self.so_far()}"
+        )
+
+    def so_far(self) -> str:
+        """What Synapse itself has seen it do."""
+        if (seat := self._seat) is None:
+            return "[It did not start.]"
+        result, label = seat.ledger.result, seat.commons.claims.label
+        checks = (*result.checks, *result.advisory_checks)
+        verdicts = {True: "passed", False: "failed"}
+        facts = {
+            "Changed": sorted(map(label, seat.hand.written)),
+            "Checks": [f"`{check.command}` {verdicts[check.passed]}" for check in checks],
+            "Refused": [denial.reason for denial in result.denials],
+        }
+        told = (f"{name}: {some(items, 30)}." for name, items in facts.items() if items)
+        return f"[{' '.join([count(result.turns, 'turn') + '.', *told])}]"
+
+    @property
+    def _caps(self) -> Caps:
+        profile, turns = self.profile, self.team.seat.bench.site.terms.caps.turns
+        own = min(profile.max_turns or turns, turns)
+        return Caps(own, profile.max_tokens, profile.max_cost, profile.timeout)
+
+    async def _work_in_time(self) -> str:
+        async with AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(self.profile.timeout) as deadline:
+                    return await self._work(await self._take_a_seat(stack))
+            except TimeoutError:
+                if not deadline.expired():
+                    raise
+                raise self._caps.reached("timeout") from None
+
+    async def _work(self, seat: Seat) -> str:
+        agent, message = self.team.assemble(seat), seat.task
+        try:
+            if opening := seat.opening:
+                results, calls = opening.settle_calls("", seat.audit, seat.ledger.emit)
+                for result in results:
+                    agent.conversation.add(result)
+                await agent.pipeline.run(calls, agent.conversation.add)
+                message = UserMessage("\n\n".join(opening.news))
+            await agent.run(message)
+        except GaveUp as gave_up:
+            # It was told to end this way, with a summary.
+            for ending in filter(None, (budget.ending for budget in seat.budgets)):
+                ending.message += f" It says: {gave_up.reason}"
+                raise ending from None
+            raise
+        return agent.conversation.answer
+
+    async def _take_a_seat(self, stack: AsyncExitStack) -> Seat:
+        parent, profile = self.team.seat, self.profile
+        commons, ledger = parent.commons, parent.ledger.for_child(self.handle)
+        site = parent.bench.site.for_child(profile, self._caps, self.handle)
+        chain, model = await commons.routes.open(profile, ledger.emit, stack)
+        window, log = chain[0].quirks.context_window, Branch(commons.log, self.handle)
+        authority = parent.authority.for_child(site.policy, can_pause=not self.is_review)
+        situation = await briefing.environment(site, RunOptions(), chain, authority.can_ask, False)
+        request = briefing.request(self.task, site.outputs, window)
+        self._seat = seat = Seat(
+            commons=commons,
+            bench=Bench(commons.workshop, site),
+            model=model,
+            window=window,
+            task=UserMessage(f"{situation}\n\n{request.text}"),
+            topic=self.task.prompt,
+            authority=authority,
+            budgets=[Budget(self._caps, ledger), *(b.shared_with(ledger) for b in parent.budgets)],
+            log=log,
+            ledger=ledger,
+            opening=self.paused_under and self.paused_under.one_down(log.past),
+            handle=self.handle,
+            above=() if self.is_review else (parent.profile, *parent.above),
+            inherited=() if self.is_review else self.team.binding,
+            parent=parent.hand,
+        )
+        if not site.terms.read_only:
+            commons.claims.working.append(seat.hand)
+            stack.callback(commons.claims.working.remove, seat.hand)
+        stack.push_async_callback(seat.jobs.close)
+        return seat

@@ -1,0 +1,129 @@
+"""Connects sub-agents, findings, gates and hooks to one agent. What it lacks is not imported."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from synapse.agent.conversation import Conversation
+from synapse.agent.loop import Agent, FinishCondition
+from synapse.agent.pipeline import Guard
+from synapse.agent.tool import Tool
+from synapse.core.messages import Json, Pending
+from synapse.delegation.findings import AreSettled, Reminder
+from synapse.runtime.seat import Seat
+
+if TYPE_CHECKING:
+    from synapse.delegation.gates import Gates
+    from synapse.plugins.hooks import Hooks
+    from synapse.runtime.team import Team
+
+MAX_DEPTH = 2
+
+
+class Teamwork:
+    def __init__(self, seat: Seat, assemble: Callable[[Seat], Agent]) -> None:
+        self._seat = seat
+        self._extensions = seat.bench.site.terms.extensions
+        self._gates, self._hooks = self._its_gates(), self._its_hooks()
+        binding = [*seat.inherited, *filter(None, [self._gates])]
+        self.guards: list[Guard] = [*binding, *filter(None, [self._hooks])]
+        self.tools: dict[str, Tool[Any]] = {self._gates.name: self._gates} if self._gates else {}
+        self._team: Team | None = None
+        if self._extensions.children:
+            from synapse.runtime import team
+
+            self._team = team.Team(seat, binding, assemble)
+            self.guards.append(seat.hand)
+            self._add_delegate(self._team)
+        self._add_finding_tools()
+        self._can_resolve = "resolve_finding" in self.tools
+        self.reminder = Reminder(
+            seat.commons.findings, lambda: seat.jobs.hand_offs, self._can_resolve
+        )
+
+    @property
+    def prelude(self) -> str:
+        """What the checks of a plugin's profile need, to find that plugin's scripts."""
+        if (folder := self._seat.profile.plugin) is None:
+            return ""
+        from synapse.plugins.exchange import prelude
+
+        return prelude(folder)
+
+    def before_checks(self, conversation: Conversation) -> list[FinishCondition]:
+        if self._hooks is None:
+            return []
+        from synapse.plugins.hooks import HooksAgree
+
+        workshop = self._seat.commons.workshop
+
+        async def about() -> Json:
+            await workshop.hold_still()
+            root, changed = workshop.tracker.root, await workshop.tracker.changed()
+            changes = [
+                {"path": os.path.relpath(p, root), "kind": changed[p]} for p in sorted(changed)
+            ]
+            return {"answer": conversation.answer, "changes": changes}
+
+        return [HooksAgree(self._hooks, about, workshop.site.terms.check_rounds)]
+
+    def after_checks(self, conversation: Conversation) -> list[FinishCondition]:
+        seat, rounds = self._seat, self._seat.bench.site.terms.check_rounds
+        conditions: list[FinishCondition] = []
+        if seat.handle is None:
+            conditions.append(AreSettled(seat.commons.findings, rounds * self._can_resolve))
+            if self._team and (reviewer := self._extensions.reviewer):
+                from synapse.runtime.review import Review
+
+                conditions.append(Review(seat, self._team, reviewer, conversation, rounds))
+        return [*conditions, *([self._gates.are_passed] if self._gates else [])]
+
+    def _add_delegate(self, team: "Team") -> None:
+        from synapse.delegation.delegate import Delegate
+
+        seat = self._seat
+        profiles = {
+            each.name: each
+            for each in self._extensions.team
+            if all(own.may_delegate_to(each.name) for own in (seat.profile, *seat.above))
+            and seat.bench.site.policy.may_use(Delegate.name, each.name)
+        }
+        if profiles and seat.has_tool(Delegate.name) and len(seat.hand.above) < MAX_DEPTH:
+            in_step = seat.commons.routes.replay is not None
+            self.tools[Delegate.name] = Delegate(profiles, team, seat.jobs, in_step=in_step)
+
+    def _add_finding_tools(self) -> None:
+        """Only the main agent answers findings, or one in the middle could bury them."""
+        seat, findings = self._seat, self._seat.commons.findings
+        reports = seat.has_tool("report_finding")
+        resolves = not seat.handle and bool(self._team or (not reports and findings.unsettled()))
+        if reports:
+            self.tools["report_finding"] = seat.reporter()
+        if resolves:
+            from synapse.delegation.finding_tools import ResolveFinding
+
+            self.tools[ResolveFinding.name] = ResolveFinding(findings, seat.audit, seat.ledger.emit)
+
+    def _its_gates(self) -> "Gates | None":
+        if not (seat := self._seat).profile.gates:
+            return None
+        from synapse.delegation.gates import Gates
+
+        def is_approved(gate: Pending) -> bool:
+            # A replay is left only those calls that a person approved then.
+            return bool(
+                seat.commons.routes.replay or (seat.opening and seat.opening.approves(gate))
+            )
+
+        earlier = seat.log.past.since_the_prompt()
+        return Gates(seat.profile.gates, seat.bench.site.policy, earlier, is_approved)
+
+    def _its_hooks(self) -> "Hooks | None":
+        if not self._extensions.has_hooks:
+            return None
+        from synapse.plugins.hooks import Hooks
+
+        seat, site = self._seat, self._seat.bench.site
+        place = (site.policy, seat.commons.workshop.hook_shell, site.outputs)
+        who = {"agent": seat.handle, "profile": seat.profile.name}
+        return Hooks(self._extensions.plugins, *place, who, seat.audit, seat.ledger.emit)

@@ -1,0 +1,40 @@
+from harness import call, calls, once, say
+
+TEAM = ["--tool", "delegate"]
+BOTH = calls(*(("delegate", {"agent": "implementer", "task": task}) for task in ("one", "two")))
+
+
+def write(text):
+    return call("write_file", path="shared.txt", content=text)
+
+
+def test_a_file_that_a_running_agent_wrote_is_refused_to_another(synapse, model, repo):
+    model.script(BOTH, say("Done."))
+    model.script_for("one", write("1"), once(lambda: len(model.asked("two")) == 2, say("Wrote.")))
+    model.script_for("two", once(lambda: len(model.asked("one")) == 2, write("2")), say("No."))
+    result = synapse.exec("lead", *TEAM, mode="full-access")
+    assert "being written by implementer-1" in result.denials[0]["reason"]
+    assert (repo / "shared.txt").read_text() == "1"
+    assert ["Changed: shared.txt" in text for text in model.results] == [True, False]
+
+
+def test_what_another_wrote_is_replaced_only_after_reading_it(synapse, model, repo):
+    start = call("delegate", agent="implementer", task="one")
+    model.script_for("one", write("1"), say("Wrote."))
+    steps = start, write("2"), call("read_file", path="shared.txt"), write("3")
+    told = synapse.play(*steps, mode="full-access", flags=TEAM)
+    assert "implementer-1 has changed shared.txt" in told[1]
+    assert (repo / "shared.txt").read_text() == "3"
+    assert [text for text in synapse.result.warnings if "both" in text] == []
+
+
+def test_a_clash_of_commands_is_told_and_separate_files_are_not(synapse, model, bubblewrap):
+    def shell(number):
+        return call("shell", command=f"echo {number} > shared.txt; touch own-{number}")
+
+    model.script(BOTH, say("Done."))
+    model.script_for("one", shell(1), once(lambda: len(model.asked("two")) == 2, say("Wrote.")))
+    model.script_for("two", once(lambda: len(model.asked("one")) == 2, shell(2)), say("Wrote."))
+    result = synapse.exec("lead", *TEAM, mode="auto")
+    assert result.warnings == ["shared.txt was changed by both implementer-1 and implementer-2."]
+    assert result.warnings[0] in model.asked("two")[-1].last_message

@@ -1,0 +1,96 @@
+import json
+
+import pytest
+
+from harness import KEY, call, calls, say
+
+DENY = """echo '{"decision": "deny", "reason": "not today"}'"""
+
+
+def hook(event, command, **more):
+    return {"event": event, "command": command, **more}
+
+
+def test_a_hook_is_told_the_call_and_can_refuse_it_for_children_too(synapse, model, plugins, repo):
+    plugins.use(hooks=[hook("before_tool", f"cat >> seen; {DENY}", tools=["write_file(docs/**)"])])
+    edit = call("write_file", path="docs/a", content=f"'$(touch run)' {KEY}")
+    model.script_for("act", edit, say("Refused."))
+    steps = call("write_file", path="b", content=""), call("delegate", agent="general", task="act")
+    synapse.play(*steps, mode="full-access", flags=["--tool", "delegate"])
+    seen = json.loads((repo / "seen").read_text())
+    assert (seen["event"], seen["tool"], seen["agent"]) == (
+        "before_tool",
+        "write_file",
+        "general-1",
+    )
+    assert seen["arguments"]["content"].startswith("'$(touch run)' [REDACTED")
+    assert [change["path"] for change in synapse.result.changes] == ["b", "seen"]
+    assert synapse.result.denials == [
+        {"tool": "write_file", "reason": "a hook of kit says no: not today"}
+    ]
+    verdicts = [r["decision"] for r in synapse.audit if r["action"] == "tool.permission_decision"]
+    assert verdicts == ["allow", "allow", "deny"]
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        {"command": "echo why >&2; exit 1"},
+        {"command": "echo yes"},
+        {"command": """echo '{"decision": "block"}'"""},
+        {"command": "sleep 600", "timeout": 0.2},
+    ],
+)
+def test_a_hook_that_fails_refuses_but_never_an_objection(synapse, model, plugins, broken):
+    plugins.use(hooks=[{"event": "before_tool", **broken}])
+    model.script(call("write_file", path="a", content=""), call("give_up", reason="Stuck."))
+    result = synapse.exec("go", mode="full-access")
+    assert (result.error["kind"], result.changes) == ("gave_up", [])
+    assert "the hook failed" in model.results[0]
+
+
+def test_a_hook_cannot_allow_what_policy_refuses(synapse, plugins):
+    plugins.use(hooks=[hook("before_tool", """echo '{"decision": "allow"}'""")])
+    [told] = synapse.play(call("write_file", path="a", content=""), flags=["--deny", "write_file"])
+    assert told.startswith("Refused")
+
+
+@pytest.mark.parametrize("mode", ["auto", "ask"])
+def test_hooks_run_in_a_sandbox_that_the_model_has_not_touched(synapse, plugins, backend, mode):
+    (synapse.home / "canary").write_text("sings")
+    script = 'echo noise >&2; echo "{\\"reason\\": \\"saw: $(cat ~/canary /tmp/left 2>&-)\\"}"'
+    plugins.use({"after.sh": script}, hooks=[hook("after_tool", 'sh "$PLUGIN_DIR/after.sh"')])
+    steps = [call("shell", command="echo sings > /tmp/left")] if mode == "auto" else []
+    reads = calls(*[("read_file", {"path": "README.md"})] * 3)
+    told = synapse.play(*steps, reads, mode=mode)
+    assert [text.endswith("\n[kit: saw: ]") for text in told] == [True] * len(told)
+
+
+def test_without_a_sandbox_a_hook_does_not_run_on_the_host(synapse, plugins):
+    plugins.use(hooks=[hook("finish", "true")])
+    assert synapse.exec("go", "--sandbox-backend", "docker").error["kind"] == "no_sandbox"
+
+
+def test_a_finish_hook_sends_the_work_back_and_then_fails_the_run(
+    synapse, model, plugins, bubblewrap
+):
+    plugins.use(hooks=[hook("finish", f"""grep -q '"path": "NEWS"' || {DENY}""")])
+    model.script(say("Done."))
+    assert synapse.exec("go", mode="auto").error["kind"] == "hook_refused"
+    model.script(say("Done."), call("write_file", path="NEWS", content=""), say("Now."))
+    assert synapse.exec("go", mode="auto").answer == "Now."
+    assert "not today" in model.requests[-2].last_message
+
+
+def test_a_tool_is_a_confined_command_that_speaks_json(synapse, model, plugins, backend):
+    schema = {"type": "object", "properties": {"n": {"type": "integer"}}, "required": ["n"]}
+    command = 'cat; cat ~/canary 2>&-; touch "$PLUGIN_DIR/x" 2>&- && echo wrote; true'
+    (synapse.home / "canary").write_text("sings")
+    plugins.use(
+        tools=[{"name": "t", "description": "d", "command": command, "input_schema": schema}]
+    )
+    told = synapse.play(call("plugin__kit__t", n=1), call("plugin__kit__t", n="x"))
+    assert (told[0], told[1].startswith("Not run")) == ('{"n": 1}', True)
+    model.script(call("plugin__kit__t", n=1), say("Done."))
+    assert synapse.exec("go").error["kind"] == "needs_approval"
+    assert synapse.json("permissions", "explain", "plugin__kit__t")["decision"] == "ask"
