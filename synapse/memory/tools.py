@@ -30,9 +30,7 @@ class RememberArguments(Arguments):
 @dataclass
 class Remember(Tool[RememberArguments]):
     name = "remember"
-    description = (
-        "Save one lasting fact that later runs could not easily find out. No secrets, no progress."
-    )
+    description = "Save one lasting fact that is hard to find out. No secrets, no progress."
     arguments = RememberArguments
     memory: Memory
     session: str

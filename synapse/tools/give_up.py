@@ -13,7 +13,7 @@ class GiveUpArguments(Arguments):
 
 class GiveUp(Tool[GiveUpArguments]):
     name = "give_up"
-    description = "End the run as unfinished. Say what you tried and what stands in the way."
+    description = "End the run unfinished. Say what you tried and what blocks you."
     arguments = GiveUpArguments
 
     def plan(self, arguments: GiveUpArguments) -> Action:

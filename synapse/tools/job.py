@@ -25,7 +25,7 @@ class JobArguments(Arguments):
 @dataclass
 class ManageJob(Tool[JobArguments]):
     name = "job"
-    description = "Read a background job's new output, wait for its end, or stop it."
+    description = "Manage background jobs."
     arguments = JobArguments
     jobs: Jobs
     shell: Shell

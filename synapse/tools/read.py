@@ -23,15 +23,14 @@ _LINE_BYTES = 8000
 class ReadArguments(Arguments):
     path: SystemText
     offset: int | None = Field(None, ge=0, description="First line, from 1")
-    limit: int | None = Field(None, ge=1, description="Number of lines")
-    column: int | None = Field(None, ge=1, description="First byte of each line, for long lines")
+    limit: int | None = Field(None, ge=1, description="Lines")
+    column: int | None = Field(None, ge=1, description="First byte of each long line")
 
 
 @dataclass
 class ReadFile(Tool[ReadArguments]):
     name = "read_file"
-    description = "Read a text file or view an image. Each line comes after its number and a tab."
-    concurrent = True
+    description = "Read a text file (each line after its number and a tab) or an image."
     arguments = ReadArguments
     desk: Desk
 

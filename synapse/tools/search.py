@@ -43,10 +43,9 @@ class GrepArguments(Arguments):
 class Glob(Tool[GlobArguments]):
     name = "glob"
     description = (
-        "List files that match a pattern such as src/**/*.{js,ts}. One without a slash matches "
-        "at any depth. Git-ignored files are skipped unless path is among them."
+        "List files by a pattern such as src/**/*.{js,ts}. One without a slash matches at any "
+        "depth. Skips git-ignored files unless path is one."
     )
-    concurrent = True
     arguments = GlobArguments
     desk: Desk
     gits: Mapping[Path, Git]
@@ -75,10 +74,9 @@ class Glob(Tool[GlobArguments]):
 class Grep(Tool[GrepArguments]):
     name = "grep"
     description = (
-        "Search files for a Perl-style regular expression. Gives path:line:text. "
-        "Git-ignored files are skipped unless path is among them."
+        "Search files for a Perl regex. Gives path:line:text. Skips git-ignored files unless "
+        "path is one."
     )
-    concurrent = True
     arguments = GrepArguments
     desk: Desk
     gits: Mapping[Path, Git]

@@ -29,8 +29,8 @@ class ShellArguments(Arguments):
 class RunCommand(Tool[ShellArguments]):
     name = "shell"
     description = (
-        "Run a bash command without stdin, and get its output and exit code. Each starts in the "
-        "working directory; cd and exports do not last. Start servers with `background`."
+        "Run bash, without stdin. Each call starts in the working directory; cd and exports do "
+        "not last. Run servers with background."
     )
     arguments = ShellArguments
     shell: Shell

@@ -32,7 +32,7 @@ class EditArguments(Arguments):
 @dataclass
 class WriteFile(Tool[WriteArguments]):
     name = "write_file"
-    description = "Create a file, with its folders, or replace it whole."
+    description = "Create or replace a file, and make its folders."
     arguments = WriteArguments
     desk: Desk
 
@@ -54,8 +54,8 @@ class WriteFile(Tool[WriteArguments]):
 class EditFile(Tool[EditArguments]):
     name = "edit_file"
     description = (
-        "Replace old_string in a file. It must match exactly, whitespace included, "
-        "and only once unless replace_all is set."
+        "Replace old_string, which must match exactly, whitespace included, and only once "
+        "unless replace_all."
     )
     arguments = EditArguments
     desk: Desk
