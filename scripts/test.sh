@@ -6,8 +6,8 @@ cd "$(dirname "$0")/.."
 sh scripts/setup.sh
 PATH=$PWD/.venv/bin:$PATH
 
-ruff check synapse tests benchmarks examples
-ruff format --check synapse tests benchmarks examples
+ruff check synapse tests benchmarks examples action scripts
+ruff format --check synapse tests benchmarks examples action scripts
 mypy
 lint-imports
 # The Docker tests need an engine of their own, which only root can start.

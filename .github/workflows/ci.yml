@@ -18,4 +18,7 @@ jobs:
           persist-credentials: false
       - name: Let Bubblewrap make user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
       - run: sudo bash .ci/run

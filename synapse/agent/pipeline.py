@@ -82,7 +82,9 @@ class Pipeline:
     def _is_concurrent(self, call: ToolCall) -> bool:
         # A pause must fall between two calls, so that it finds none half done.
         tool = self.tools.get(call.name)
-        return tool is not None and tool.concurrent and not self.authority.may_pause
+        return (
+            tool is not None and tool.is_concurrent(call.arguments) and not self.authority.may_pause
+        )
 
     async def _call(self, call: ToolCall, results: dict[str, ToolResult]) -> None:
         stopwatch, summary = Stopwatch(), ""

@@ -62,6 +62,9 @@ class Tool(ABC, Generic[A]):
     def plan(self, arguments: A) -> Action:
         """Describe the call, without acting."""
 
+    def is_concurrent(self, arguments: str) -> bool:
+        return self.concurrent
+
     def spec(self) -> ToolSpec:
         schema = self.arguments.model_json_schema()
         properties = {name: _compact(field) for name, field in schema["properties"].items()}

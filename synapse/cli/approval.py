@@ -11,8 +11,8 @@ from synapse.config.host import Host
 from synapse.core.messages import Pending
 from synapse.core.text import visible
 
-_PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
-_ANSWERS: dict[str, Answer] = {
+PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
+ANSWERS: dict[str, Answer] = {
     "y": "once",
     "yes": "once",
     "n": "deny",
@@ -32,15 +32,20 @@ def terminal_approver(host: Host) -> Approver | None:
         return None
 
 
-async def _ask(terminal: int, question: Pending) -> Answer:
-    # Nothing is shortened: what a person approves must be what they saw.
+def describe(question: Pending) -> str:
+    """Nothing is shortened: what a person approves must be what they saw."""
     details = "\n".join(filter(None, (question.summary, question.preview)))
-    indented = "".join(f"  │ {line}\n" for line in visible(details).split("\n"))
+    reason = f" ({visible(question.reason)})" if question.reason else ""
+    indented = (f"  │ {line}" for line in visible(details).split("\n"))
+    return "\n".join([f"{question.tool}{reason}:", *indented])
+
+
+async def _ask(terminal: int, question: Pending) -> Answer:
     termios.tcflush(terminal, termios.TCIFLUSH)  # Keys typed earlier were not meant for this.
-    output.write(terminal, f"\n{question.tool} ({visible(question.reason or '')}):\n{indented}")
+    output.write(terminal, f"\n{describe(question)}\n")
     while True:
-        output.write(terminal, _PROMPT)
+        output.write(terminal, PROMPT)
         await readable(terminal)
         typed = os.read(terminal, 1024).decode(errors="replace").strip().lower()
-        if typed in _ANSWERS:
-            return _ANSWERS[typed]
+        if typed in ANSWERS:
+            return ANSWERS[typed]

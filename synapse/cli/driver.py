@@ -2,10 +2,9 @@
 
 import asyncio
 import gc
-import os
 import signal
 
-from synapse.cli import output, signals
+from synapse.cli import output, signals, step_summary
 from synapse.cli.approval import terminal_approver
 from synapse.cli.progress import PlainProgress
 from synapse.cli.report import Report
@@ -33,7 +32,7 @@ def drive(
 ) -> RunResult:
     """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
     shut_out(host, options.add_dirs)
-    progress = _progress(host, verbosity)
+    progress, summary = _progress(host, verbosity), step_summary.opened(host)
 
     def listen(event: Event) -> None:
         progress.show(event)
@@ -57,6 +56,7 @@ def drive(
     finally:
         progress.pause()
     result = report.finish(result)
+    step_summary.add(summary, result.status, step_summary.of_a_run(result))
     if result.exit_code != 128 + signal.SIGPIPE:
         progress.finish(result)
         if result.error:
@@ -94,8 +94,7 @@ def drive_command(host: Host, options: RunOptions, command: str, *, stream: bool
 
 
 def _progress(host: Host, verbosity: int) -> PlainProgress:
-    is_terminal = os.isatty(output.STDERR) and host.variable("TERM") != "dumb"
-    if verbosity < 0 or not is_terminal or host.variable("CI"):
+    if verbosity < 0 or not output.is_watched(host):
         return PlainProgress(verbosity)
     from synapse.cli.live import LiveProgress
 

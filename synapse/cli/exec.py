@@ -25,5 +25,8 @@ def execute(
     resume: Annotated[
         str | None, Option(metavar="ID", help="Go on in this session, or in this workspace's last.")
     ] = None,
+    bare: Annotated[bool, Option("--bare-command", hidden=True)] = False,
 ) -> int:
+    if bare and not prompt and invocation.could_chat:
+        return int(invocation.chat([], resume))
     return int(invocation.run(prompt or [], resume, use_stdin=True))

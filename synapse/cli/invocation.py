@@ -1,18 +1,22 @@
 """From the flags of `exec`, `resume` or `replay` to a run: which session, and where."""
 
 import asyncio
-from contextlib import AbstractContextManager
+import os
+import resource
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from synapse.cli import output
 from synapse.cli.approval import terminal_approver
 from synapse.cli.common import refuse_together
 from synapse.cli.driver import drive
 from synapse.cli.report import Report
 from synapse.cli.task_input import TaskInput
 from synapse.config.host import Host
-from synapse.core.errors import InvalidError
+from synapse.core.errors import InvalidError, needs_extra
 from synapse.runtime import sessions
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import Replay
@@ -43,7 +47,7 @@ class Invocation:
         refuse_together({"--no-stdin": self.no_stdin, "-": "-" in words})
         task = TaskInput(words, self.files, use_stdin=use_stdin and not self.no_stdin)
         host = self._host()
-        with self._session(host, resume) as session:
+        with self.session(host, resume) as session:
             host = host if self.cd else sessions.returned_to(host, session)
             return self._drive(host, session, task.read)
 
@@ -57,7 +61,7 @@ class Invocation:
         is_file = "/" in source or source.endswith((".jsonl", ".json")) or Path(source).is_file()
         path = Path(source) if is_file else host.session_file(sessions.find(host, source))
         replay = Replay(read_file(path), find_root(host.cwd))
-        with self._session(host, None) as session:
+        with self.session(host, None) as session:
             if session.past.records:
                 raise InvalidError(
                     "usage", f"A replay needs a new session, and {session.log.id} exists."
@@ -76,10 +80,50 @@ class Invocation:
         shut_out(host, self.options.add_dirs)
         return asyncio.run(preview(host, self.options, task.read, terminal_approver(host)))
 
+    def for_many(self, what: str, but: tuple[str, ...] = ()) -> Host:
+        """Ready this process for many runs. Of the flags for one run, only `but` are taken."""
+        options = self.options
+        for_one_run = {
+            "--file": self.files,
+            "--json": self.form == "json",
+            "--jsonl": self.form == "jsonl",
+            "--output": self.copy,
+            "--patch": options.patch,
+            "--session-id": self.session_id,
+            "--pause-for-approval": options.pause,
+        }
+        for flag in (flag for flag, value in for_one_run.items() if value and flag not in but):
+            raise InvalidError("usage", f"{flag} is for a single run, and not for {what}.")
+        shut_out(host := self._host(), options.add_dirs)
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):  # Each run holds a dozen descriptors.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))
+        return host
+
+    def chat(self, words: list[str], resume: str | None) -> int:
+        if not (os.isatty(0) and os.isatty(1)):
+            hint = "In a script, use `synapse exec`, or `synapse chat --pipe`."
+            raise InvalidError("usage", "A conversation needs a terminal.", hint=hint)
+        if find_spec("prompt_toolkit") is None:
+            raise needs_extra("chat", "A conversation")
+        host = self.for_many(
+            "a conversation", but=("--file", "--session-id", "--pause-for-approval")
+        )
+        from synapse.cli.chatting.loop import chat
+
+        return chat(host, self, " ".join(words), resume)
+
+    @property
+    def could_chat(self) -> bool:
+        """Whether a person is at the terminal, and no flag says that a script is."""
+        is_scripted = self.form or self.copy or self.no_stdin or self.options.patch
+        is_there = os.isatty(0) and os.isatty(1) and output.is_watched(Host.current())
+        return is_there and not (is_scripted or self.options.verdict)
+
     def _host(self) -> Host:
         return Host.current().moved_to(self.cd) if self.cd else Host.current()
 
-    def _session(self, host: Host, resume: str | None) -> AbstractContextManager[Session]:
+    def session(self, host: Host, resume: str | None) -> AbstractContextManager[Session]:
         is_named, is_resumed = self.session_id is not None, resume is not None
         refuse_together(
             {"--ephemeral": self.ephemeral, "--session-id": is_named, "resuming": is_resumed}

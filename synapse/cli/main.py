@@ -11,7 +11,8 @@ from typing import Any, NoReturn
 from synapse import __version__
 
 COMMANDS = (
-    *("exec", "resume", "replay", "session", "demo", "onboard", "init", "doctor"),
+    *("exec", "resume", "replay", "batch", "chat", "serve", "session"),
+    *("demo", "onboard", "init", "doctor"),
     *("provider", "permissions", "network", "sandbox", "memory", "skill", "mcp", "prompt"),
     *("agent", "plugin", "audit", "config", "completion"),
 )
@@ -51,11 +52,13 @@ def main() -> NoReturn:
 def route(arguments: list[str]) -> tuple[str | None, list[str]]:
     """The command that was meant (None for the overview), and its arguments."""
     first = arguments[0] if arguments else ""
-    if first in ("--help", "-h", "help") or (not arguments and os.isatty(0)):
+    if first in ("--help", "-h", "help"):
         return None, ["--help"]
+    if first == "chat" and "--pipe" in arguments:
+        return "exec", [word for word in arguments[1:] if word != "--pipe"]
     if re.fullmatch("[a-z][a-z-]*", first):
         return first, arguments[1:]
-    return "exec", arguments
+    return "exec", ["--bare-command", *arguments]
 
 
 def _run(command: str | None, arguments: list[str]) -> int:

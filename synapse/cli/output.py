@@ -5,9 +5,12 @@ import os
 import select
 import sys
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from synapse.core.text import inert, one_line
+
+if TYPE_CHECKING:
+    from synapse.config.host import Host
 
 STDOUT, STDERR = 1, 2
 
@@ -17,6 +20,11 @@ def prepare_streams() -> None:
     while (descriptor := os.open(os.devnull, os.O_RDWR)) <= STDERR:
         pass
     os.close(descriptor)
+
+
+def is_watched(host: "Host") -> bool:
+    """Whether a person sees stderr, on a terminal that can be drawn on."""
+    return os.isatty(STDERR) and host.variable("TERM") != "dumb" and not host.variable("CI")
 
 
 def write(descriptor: int, text: str | bytes) -> bool:

@@ -60,16 +60,7 @@ class PlainProgress:
     def finish(self, result: RunResult) -> None:
         if self.verbosity < 0 or not result.turns:
             return
-        usage = result.usage
-        facts = [
-            count(result.turns, "turn"),
-            f"{count(len(result.changes), 'file')} changed"
-            + " and rolled back" * result.rolled_back
-            + " in a dry run" * result.dry_run,
-            f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
-            *([] if usage.cost_usd is None else [f"${usage.cost_usd:.4f}"]),
-            f"{result.duration_ms / 1000:.1f} s",
-        ]
+        facts = facts_of(result)
         self.line(f"{result.status}: {', '.join(facts)}", "red" if result.error else "green")
 
     def line(self, text: str, style: str) -> None:
@@ -81,3 +72,16 @@ class PlainProgress:
 
 def _took(milliseconds: int) -> str:
     return f" ({milliseconds / 1000:.1f} s)" if milliseconds >= 1000 else ""
+
+
+def facts_of(result: RunResult) -> list[str]:
+    usage = result.usage
+    return [
+        count(result.turns, "turn"),
+        f"{count(len(result.changes), 'file')} changed"
+        + " and rolled back" * result.rolled_back
+        + " in a dry run" * result.dry_run,
+        f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
+        *([] if usage.cost_usd is None else [f"${usage.cost_usd:.4f}"]),
+        f"{result.duration_ms / 1000:.1f} s",
+    ]

@@ -48,4 +48,6 @@ def resume(
     verdict = Verdict("answer", decode(os.fsencode(answer))) if answer else verdict
     reference, *prompt = ["last", *(words or [])] if last or not words else words
     invocation = replace(invocation, options=replace(invocation.options, verdict=verdict))
+    if not prompt and invocation.could_chat:
+        return int(invocation.chat([], reference))
     return int(invocation.run(prompt, reference, use_stdin=False))

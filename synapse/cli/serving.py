@@ -1,31 +1,19 @@
-"""Connects `mcp serve` to this process's signals."""
+"""Connects `mcp serve` and `serve` to this process's signals."""
 
 import asyncio
+from dataclasses import replace
+from importlib.util import find_spec
 
-from synapse.cli import signals
+from synapse.cli import output, signals
+from synapse.cli.common import refuse_together
 from synapse.cli.invocation import Invocation
-from synapse.config.host import Host
-from synapse.core.errors import Interrupted, InvalidError
+from synapse.core.errors import Interrupted, InvalidError, needs_extra
 from synapse.runtime.terms import refuse_unfit_workspace, settle
-from synapse.workspace.location import shut_out
 
 
 def serve_mcp(invocation: Invocation) -> None:
-    options, host = invocation.options, Host.current()
-    for_one_run = {
-        "--file": invocation.files,
-        "--json": invocation.form == "json",
-        "--jsonl": invocation.form,
-        "--output": invocation.copy,
-        "--patch": options.patch,
-        "--session-id": invocation.session_id,
-        "--pause-for-approval": options.pause,
-    }
-    for flag in (flag for flag, value in for_one_run.items() if value):
-        raise InvalidError("usage", f"{flag} is for a single run, and not for a server.")
-    host = host.moved_to(invocation.cd) if invocation.cd else host
+    options, host = invocation.options, invocation.for_many("a server")
     refuse_unfit_workspace(host, settle(host, options))
-    shut_out(host, options.add_dirs)
     from synapse.serve.mcp import Service
     from synapse.serve.tasks import Tasks
 
@@ -43,3 +31,30 @@ def serve_mcp(invocation: Invocation) -> None:
     ]
     done, _ = loop.run_until_complete(asyncio.wait(either, return_when="FIRST_COMPLETED"))
     done.pop().result()
+
+
+def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: int) -> None:
+    if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
+        raise needs_extra("serve", "The gateway")
+    options, host = invocation.options, invocation.for_many("a server", but=("--json",))
+    refuse_together({"--ephemeral": invocation.ephemeral, "the gateway": True})
+    if options.rollback and jobs > 1:
+        message = "A rollback would also undo what other sessions did meanwhile."
+        raise InvalidError("usage", message, hint="Add --jobs 1.")
+    refuse_unfit_workspace(host, terms := settle(host, options))
+    from synapse.serve import web
+    from synapse.serve.gateway import Gateway
+    from synapse.serve.journal import Journal
+
+    loop, signalled = asyncio.new_event_loop(), asyncio.Queue[int]()
+    signals.handle(lambda number: loop.call_soon_threadsafe(signalled.put_nowait, number))
+    with Journal.opened(host, terms.root) as journal, web.listen(port) as listener:
+        token, token_file = web.token(host)
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
+        where = {"url": f"ws://{address}/rpc", "health": f"http://{address}/health"}
+        facts = where | {"token_file": token_file and str(token_file), "mode": terms.mode}
+        output.show(facts, invocation.form == "json", output.fields_text(facts))
+        # The mode is fixed now, so that a later change of the config cannot raise it.
+        gateway = Gateway(host, replace(options, mode=terms.mode), journal, jobs)
+        door = web.Door(gateway, token, origins)
+        loop.run_until_complete(door.serve(listener, signalled.get))

@@ -109,12 +109,17 @@ _PRECEDENCE: tuple[Status, ...] = (
     "limit",
     "blocked",
     "unverified",
+    "completed",
 )
+
+
+def precedence(status: Status) -> int:
+    return _PRECEDENCE.index(status)
 
 
 def gravest(errors: list[SynapseError]) -> SynapseError | None:
     """The error that decides the exit code when several apply."""
-    return min(errors, key=lambda error: _PRECEDENCE.index(error.status), default=None)
+    return min(errors, key=lambda error: precedence(error.status), default=None)
 
 
 def explain(error: Exception) -> SynapseError:
@@ -132,3 +137,8 @@ def explain(error: Exception) -> SynapseError:
         )
     explained.__cause__ = error
     return explained
+
+
+def needs_extra(extra: str, what: str) -> InvalidError:
+    hint = f"In a clone of Synapse, run: uv tool install --force '.[{extra}]' (or pipx, or pip)"
+    return InvalidError("no_extra", f"{what} needs Synapse's `{extra}` extra.", hint=hint)

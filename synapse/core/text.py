@@ -49,3 +49,17 @@ def some(items: Sequence[str], most: int = 5) -> str:
     """The first few, and how many more there are."""
     more = [f"and {len(items) - most:,} more"] if len(items) > most else []
     return ", ".join([*map(one_line, items[:most]), *more])
+
+
+def _backticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code_span(text: str) -> str:
+    line = one_line(text, 1000)
+    ticks, pad = _backticks(line, 1), " " * ("`" in line or not line)
+    return f"{ticks}{pad}{line}{pad}{ticks}"
+
+
+def fenced(text: str, language: str = "text") -> str:
+    return f"{_backticks(text, 3)}{language}\n{text.rstrip()}\n{_backticks(text, 3)}"

@@ -6,6 +6,7 @@ afterwards, so that clash is told: to the agent, and as a warning to the user.
 
 import asyncio
 import itertools
+import math
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,8 +24,8 @@ _Versions = dict[Path, object]
 class _Write:
     hand: "Hand"
     at: int
-    by_command: bool = False
-    version: object = None
+    by_command: bool
+    stamp: tuple[int, int] | None
 
 
 class Claims:
@@ -33,6 +34,8 @@ class Claims:
         self.writes: dict[Path, _Write] = {}
         self.working: list[Hand] = []
         """The sub-agents that can write, and have not ended."""
+        self.commands: dict[Hand, float] = {}
+        """When each agent's last command ended. While one runs, that is infinity."""
         self.emit = emit
         self._tracker = tracker
         self._one_look = asyncio.Lock()
@@ -58,6 +61,8 @@ class Hand:
     above: "tuple[Hand, ...]"
     began: int
     written: set[Path] = field(default_factory=set)
+    maybe_written: set[Path] = field(default_factory=set)
+    """Changed while a command of another agent ran too."""
     _read: dict[Path, int] = field(default_factory=dict)
     _before: tuple[int, _Versions] | None = None
 
@@ -72,26 +77,35 @@ class Hand:
                 return f"{other} has changed {name}, and you have not read it since"
         if effects.command and self.claims.working and self._may_write:
             self._before = next(self.claims.clock), await self.claims.versions()
+            self.claims.commands[self] = math.inf
         return None
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str | None:
         now = next(self.claims.clock)
         self._read |= dict.fromkeys(effects.reads if outcome.ok else (), now)
-        writes = dict.fromkeys(effects.writes if outcome.ok else (), _Write(self, now))
+        paths = list(effects.writes if outcome.ok else ())
+        self.written.update(paths)
         if effects.command and self._before:
-            (since, before), self._before = self._before, None
-            after = await self.claims.versions()
-            for path in {*before, *after}:
-                last, version = self.claims.writes.get(path), after.get(path, "as it was")
-                is_theirs = (
-                    last and last.at > since and (not last.by_command or last.version == version)
-                )
-                if before.get(path, "as it was") != version and not is_theirs:
-                    writes[path] = _Write(self, now, True, version)
-        clashes = list(filter(None, map(self._clash, writes)))
-        self.claims.writes |= writes
-        self.written |= writes.keys()
+            paths = await self._changed_since(*self._before)
+            self._before, self.claims.commands[self] = None, now
+        clashes = list(filter(None, map(self._clash, paths)))
+        self.claims.writes |= {
+            p: _Write(self, now, bool(effects.command), _stamp(p)) for p in paths
+        }
         return " ".join(clashes)
+
+    async def _changed_since(self, since: int, before: _Versions) -> list[Path]:
+        """But for the files that are still just as another agent was seen to leave them."""
+        after, claims = await self.claims.versions(), self.claims
+        changed = [
+            p for p in {*before, *after} if before.get(p, "as it was") != after.get(p, "as it was")
+        ]
+        known = {p: last for p in changed if (last := claims.writes.get(p)) and last.at > since}
+        theirs = {path for path, last in known.items() if last.stamp == _stamp(path)}
+        is_alone = all(end < since for hand, end in claims.commands.items() if hand is not self)
+        doubtful = (path for path in changed if path not in theirs or known[path].by_command)
+        (self.written if is_alone else self.maybe_written).update(doubtful)
+        return [path for path in changed if path not in theirs]
 
     @property
     def _may_write(self) -> bool:
@@ -109,3 +123,10 @@ class Hand:
         message = f"{self.claims.label(path)} was changed by both {last.hand.name} and {self.name}."
         self.claims.emit(Warned(message))
         return message
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        return (status := path.lstat()).st_size, status.st_ctime_ns
+    except OSError:
+        return None

@@ -1,6 +1,7 @@
 """`delegate`: hands a task to a sub-agent, which starts in a fresh context."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Protocol
@@ -44,12 +45,16 @@ class Delegate(Tool[DelegateArguments]):
                 *map(_line, profiles.values()),
             ]
         )
-        # A pause must fall between two calls, so that it finds none half done.
-        self.concurrent = not any(map(team.could_pause, profiles.values()))
         self._profiles = profiles
         self._team = team
         self._jobs = jobs
         self._in_step = in_step
+
+    def is_concurrent(self, arguments: str) -> bool:
+        """A pause must fall between two calls, so that it finds none half done."""
+        with suppress(ToolError, KeyError):
+            return not self._team.could_pause(self._profiles[self.parse(arguments).agent])
+        return True
 
     def spec(self) -> ToolSpec:
         spec = super().spec()

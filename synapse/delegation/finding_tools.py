@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
+from synapse.agent.compaction import shortened
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.events import Emit, FindingReported, FindingResolved
 from synapse.core.result import Disposition
@@ -18,14 +19,15 @@ _Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, ma
 
 
 def _as_lines(value: Any) -> Any:
-    """An objection is not turned away for coming as a list."""
-    return "\n".join(map(str, value)) if isinstance(value, list) else value or ""
+    """An objection is not turned away for its length, or for coming as a list."""
+    text = "\n".join(map(str, value)) if isinstance(value, list) else str(value or "")
+    return shortened(text.strip(), 8000)
 
 
 class ReportArguments(Arguments):
-    text: _Text
+    text: Annotated[str, BeforeValidator(_as_lines)] = Field(min_length=1)
     evidence: Annotated[str, BeforeValidator(_as_lines)] = Field(
-        "", max_length=8000, description="The path:line, or the command and its output"
+        "", description="The path:line, or the command and its output"
     )
 
 

@@ -15,7 +15,7 @@ from synapse.core.messages import Reply
 from synapse.core.result import Disposition, Finding
 from synapse.core.text import count, one_line
 from synapse.store.past import Past
-from synapse.store.records import Reported, Resolved
+from synapse.store.records import Began, Reported, Resolved
 from synapse.store.session import SessionLog
 from synapse.workspace.files import open_file
 
@@ -29,7 +29,7 @@ _PHRASE = re.compile(r"""[^\n`'"()<>,;:#]+""")
 
 
 def findings_in(past: Past, root: Path) -> tuple[Finding, ...]:
-    answers = {record.id: record for record in past.standing(Resolved)}
+    answers = {record.id: record for record in _answers(past)}
     return tuple(
         Finding(
             each.id,
@@ -43,6 +43,21 @@ def findings_in(past: Past, root: Path) -> tuple[Finding, ...]:
         )
         for each in past.standing(Reported)
     )
+
+
+def _answers(past: Past) -> list[Resolved]:
+    """A repair that was rolled back, or that only an earlier dry run made, satisfies nothing."""
+    kept, standing = set(past.line("files")), list[tuple[Resolved, bool]]()
+    is_dry = False
+    for at in past.line():
+        if isinstance(record := past.records[at], Began):
+            is_dry = record.safeguards.dry_run
+            standing = [
+                (r, in_a_copy) for r, in_a_copy in standing if not (in_a_copy and record.request)
+            ]
+        elif isinstance(record, Resolved) and (at in kept or record.disposition != "satisfied"):
+            standing.append((record, is_dry and record.disposition == "satisfied"))
+    return [record for record, _ in standing]
 
 
 def listing(findings: Sequence[Finding]) -> str:

@@ -9,11 +9,44 @@ from synapse.core.errors import Paused, ToolError, Unverified
 from synapse.core.messages import Pending, Reply, ToolCall, ToolResult
 from synapse.delegation.profile import NamedGate
 from synapse.policy.decisions import Effects, Policy
+from synapse.store.records import GateAnswered
+from synapse.store.session import SessionLog
 
 
 class GateArguments(Arguments):
     name: str
     summary: str = Field(min_length=1, description="All that they need in order to decide")
+
+
+class Vetoes:
+    """A gate that a person has rejected holds every agent, or another could do the same work."""
+
+    def __init__(self, log: SessionLog, policy: Policy) -> None:
+        self._log = log
+        self._policy = policy
+        self._latest = {
+            r.name: r for r in log.past.since_the_prompt() if isinstance(r, GateAnswered)
+        }
+
+    def note(self, gate: NamedGate, *, approved: bool) -> None:
+        self._latest[gate.name] = answer = GateAnswered(gate.name, gate.before, approved)
+        self._log.write(answer, sync=True)
+
+    async def before(self, call: ToolCall, effects: Effects) -> str | None:
+        for gate in self._standing():
+            if call.name != Gates.name and self._policy.covers(gate.before, call.name, effects):
+                return f"a person has rejected the gate {gate.name}"
+        return None
+
+    async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> None:
+        return None
+
+    async def are_lifted(self, reply: Reply) -> None:
+        for gate in self._standing():
+            raise Unverified("gate_not_passed", f"A person rejected the gate {gate.name}.")
+
+    def _standing(self) -> list[GateAnswered]:
+        return [gate for gate in self._latest.values() if not gate.approved]
 
 
 class Gates(Tool[GateArguments]):
@@ -26,6 +59,7 @@ class Gates(Tool[GateArguments]):
         policy: Policy,
         earlier: Iterable[object],
         is_approved: Callable[[Pending], bool],
+        vetoes: Vetoes,
     ) -> None:
         """`earlier` are the records of the work on this prompt. A new one meets each gate anew."""
         heading = "Pause for a person's approval. Each gate must be passed before you answer."
@@ -38,6 +72,7 @@ class Gates(Tool[GateArguments]):
         }
         self._policy = policy
         self._is_approved = is_approved
+        self._vetoes = vetoes
         self._has_reminded = False
 
     def plan(self, arguments: GateArguments) -> Action:
@@ -50,6 +85,7 @@ class Gates(Tool[GateArguments]):
         async def run() -> Outcome:
             if not self._is_approved(pending):
                 raise Paused(pending)
+            self._vetoes.note(gate, approved=True)
             del self._shut[gate.name]
             return Outcome(_passed(gate.name))
 

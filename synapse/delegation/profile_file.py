@@ -66,6 +66,8 @@ def parse(name: str, text: str) -> Profile:
     """`name` is the file's. Raises ValueError."""
     if not _NAME.fullmatch(name):
         raise ValueError("its name may hold only letters, digits, '.', '_' and '-'")
+    if "\0" in text or not text.strip():
+        raise ValueError("it is empty, binary or UTF-16")
     fields, body = front_matter.split(text := re.sub("\r\n?", "\n", text).strip())
     if body == text and text.startswith("---"):  # It would pass for a profile with no limits.
         raise ValueError("its front matter does not end in a `---` line")

@@ -49,7 +49,7 @@ class Shelf:
                 "plugin_mismatch",
                 f"The plugin {name}@{version} does not match its pin: {folder} has "
                 f"{found[:12]}, and the pin is {sha256[:12]}.",
-                hint=f"Install the pinned one again, or accept it anew: synapse plugin use {name}",
+                hint="`plugin install` mends a damaged copy, and `plugin use` a changed lock.",
             )
         return Plugin(manifest.read(folder), folder, sha256)
 

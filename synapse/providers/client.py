@@ -11,6 +11,7 @@ from synapse.providers import wire
 from synapse.providers.concessions import Concessions
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.failures import Failure
+from synapse.providers.pace import Pace
 from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
 
@@ -20,10 +21,13 @@ _SMALLEST_TRUNCATED = 16_000
 
 
 class Client:
-    def __init__(self, providers: Sequence[Provider], policy: RetryPolicy, emit: Emit) -> None:
+    def __init__(
+        self, providers: Sequence[Provider], policy: RetryPolicy, pace: Pace, emit: Emit
+    ) -> None:
         """The providers after the first are fallbacks. One that takes over stays for the run."""
         self._waiting = list(providers)
         self._policy = policy
+        self._pace = pace
         self._emit = emit
         self._take_next()
 
@@ -55,6 +59,7 @@ class Client:
         failures: list[Failure] = []
         self._prices.load_soon()
         while True:
+            await self._pace.wait(origin := self._endpoint.provider.origin)
             try:
                 return await self._attempt(prompt)
             except Failure as failure:
@@ -64,6 +69,8 @@ class Client:
                     if self._concessions.make(prompt, failure):
                         continue
                     raise
+                if failure.kind == "rate_limited":
+                    self._pace.hold(origin, delay)
                 self._emit(Retrying(len(failures), round(delay * 1000), failure.message))
             await asyncio.sleep(delay)
 
@@ -81,7 +88,9 @@ class Client:
                     "(Ollama: OLLAMA_CONTEXT_LENGTH)."
                 )
             )
-        return replace(reply, usage=await self._prices.added_to(reply.usage, cache_written))
+        usage = await self._prices.added_to(reply.usage, cache_written)
+        self._pace.cost += usage.cost_usd or 0
+        return replace(reply, usage=usage)
 
 
 def _was_truncated(prompt: Prompt, input_tokens: int) -> bool:

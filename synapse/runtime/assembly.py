@@ -11,6 +11,7 @@ from synapse.agent.conversation import ROLE, Conversation
 from synapse.agent.limits import Repetition
 from synapse.agent.loop import Agent, FinishCondition
 from synapse.agent.pipeline import Pipeline
+from synapse.agent.steering import Steering
 from synapse.core.messages import Reply
 from synapse.delegation import profile
 from synapse.runtime.replay import Replay
@@ -36,7 +37,9 @@ def assemble(seat: Seat) -> Agent:
     conversation = Conversation(prefix, None if seat.handle else commons.options.output_schema, log)
     todo.recall(log.past.standing(Reply))
     teaching.recall(conversation.prompt.messages)
-    keepsakes = [each.keepsake for each in (*teaching.inboxes, todo, seat.jobs, teamwork.reminder)]
+    steering = Steering() if seat.handle else commons.steering
+    kept = (*teaching.inboxes, todo, seat.jobs, teamwork.reminder, steering)
+    keepsakes = [each.keepsake for each in kept]
     return Agent(
         Compactor(
             seat.model, conversation, seat.window, seat.task, keepsakes, emit, log.past.notes()
@@ -47,13 +50,14 @@ def assemble(seat: Seat) -> Agent:
             *([] if seat.handle else [commons.workshop.take_news]),
             seat.jobs.inbox,
             teamwork.reminder,
+            steering,
             Repetition(conversation.prompt.messages),
             *seat.budgets,
         ],
         pipeline=Pipeline(
             tools, seat.authority, teamwork.guards, seat.audit, bench.site.outputs, bench, emit
         ),
-        conditions=_conditions(seat, conversation, teamwork),
+        conditions=[*_conditions(seat, conversation, teamwork), steering.is_heard],
         emit=emit,
     )
 

@@ -40,7 +40,7 @@ async def connect(
         emit(Warned(f"{others[0].origin} takes over from {first.name}. {error.message}"))
         first = others.pop(0)
     chain = [replace(provider, effort=options.effort) for provider in (first, *others)]
-    client = Client(chain, policy, emit)
+    client = Client(chain, policy, options.pace, emit)
     cleanup.push_async_callback(client.aclose)
     return chain, client
 

@@ -1,7 +1,7 @@
 """`--dry-run`: the same site, moved into a private copy of the workspace."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def prefix_in(folder: Path) -> Path:
     return folder / "private" / "copy"
 
 
-async def copied(site: Site) -> Site:
+async def copied(site: Site, left_out: Sequence[str] = ()) -> Site:
     """To its policy the real workspace lies outside, so no file tool can reach that."""
     copy, found = Copy(prefix_in(site.folder), site.terms.roots), await site.survey.first()
     ignored = {
@@ -28,7 +28,7 @@ async def copied(site: Site) -> Site:
         for name in (await scan(git, site.exempt)).ignored
     }
     guarded = (*found.secrets, *found.repositories)
-    await asyncio.to_thread(copy.make, ignored, site.boundary.hidden, guarded)
+    await asyncio.to_thread(copy.make, ignored, site.boundary.hidden, guarded, tuple(left_out))
     roots = tuple(map(copy.of, site.terms.roots))
     host = replace(site.host, cwd=copy.of(site.host.cwd))
     boundary, rules = _moved(site.boundary, copy), site.terms.rules

@@ -1,7 +1,10 @@
 """The plugins and profiles of a run. One that asks for neither reads and imports none of them."""
 
+import hashlib
+import json
 import os
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,6 +48,30 @@ class Extensions:
     def has_checks(self) -> bool:
         return any(each.checks or each.advisory_checks for each in (self.profile, *self.children))
 
+    @property
+    def demands(self) -> dict[str, str]:
+        return {
+            each.name: hashlib.sha256(
+                json.dumps([each.checks, list(map(vars, each.gates))]).encode()
+            ).hexdigest()
+            for each in (self.profile, *self.team)
+            if each.checks or each.gates
+        }
+
+    def refuse_other_demands(self, past: Past) -> None:
+        """While one prompt is worked on. Naming another agent is the user's own choice."""
+        began = past.standing(Began)[-1]
+        is_same_agent = began.safeguards.agent in (None, self.profile.name)
+        for name, _ in sorted(
+            began.profiles.items() - self.demands.items() if is_same_agent else ()
+        ):
+            message = (
+                f"The checks or gates of the agent {name} have changed since this prompt began."
+            )
+            raise InvalidError(
+                "profile_changed", message, hint="Put it back, or give a new prompt."
+            )
+
     def refuse_other_pins(self, past: Past) -> None:
         for began in past.standing(Began)[-1:]:
             for label, _ in sorted(began.plugins.items() - self.pins.items()):
@@ -69,6 +96,11 @@ def load(host: Host, root: Path, options: RunOptions) -> Extensions:
             profile = roster.get(options.agent)
             profile = replace(profile, tools=(*profile.tools, *options.tools))
         team = roster.all() if profile.has_tool("delegate") else ()
+        for name in profile.agents if team else ():
+            if not any(fnmatchcase(each.name, name) for each in team):
+                warnings.append(
+                    f"The agent {profile.name} may delegate to {name}, but there is none."
+                )
         found = replace(
             found,
             profile=profile,

@@ -63,6 +63,11 @@ class Opening:
         approved = self.approved
         return approved is not None and replace(approved, call_id="", arguments="") == gate
 
+    def rejects(self, gate: str) -> bool:
+        pending, is_no = self.pending, self.verdict and self.verdict.kind == "reject"
+        is_here = pending and pending.kind == "gate" and not pending.agents
+        return bool(is_no and is_here and pending and pending.summary.startswith(f"{gate}: "))
+
     def one_down(self, child: Past) -> "Opening":
         """For the sub-agent that the pause came from, or came through."""
         assert self.pending is not None

@@ -1,12 +1,13 @@
 """What a caller asks of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from synapse.core.images import Image
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
+from synapse.providers.pace import Pace
 
 
 @dataclass(frozen=True)
@@ -67,3 +68,6 @@ class RunOptions:
     dry_run: bool = False
     rollback: bool = False
     patch: str | None = None
+    left_out: Sequence[str] = ()
+    """What a dry run's copy goes without: every path that begins with one of these."""
+    pace: Pace = field(default_factory=Pace, compare=False)

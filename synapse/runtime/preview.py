@@ -104,7 +104,7 @@ async def preview(
         request = briefing.request(task := await read_task(ledger.emit), site.outputs, window)
         message = UserMessage(f"{situation}\n\n{request.text}", request.images)
         foreign = await server_tools(workshop, audit.record, ledger.emit, stack, start=False)
-        routes = Routes(host, terms, chain, ledger, None)
+        routes = Routes(host, terms, chain, ledger, None, options)
         seat = Seat(
             commons=Commons(workshop, foreign, options, None, routes, log, audit),
             bench=Bench(workshop),

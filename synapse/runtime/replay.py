@@ -86,7 +86,9 @@ class Replay:
             given, replace(conditions, max_tokens=None, max_cost=None)
         )
         options = safeguards.of_the_prompt(options, kept)
-        return replace(options, recorded_checks=kept.checks, no_writes=kept.read_only)
+        return replace(
+            options, recorded_checks=(*kept.checks, *kept.recorded_checks), no_writes=kept.read_only
+        )
 
     async def task(self, emit: Emit) -> Task:
         return Task(self._prompt)

@@ -6,17 +6,21 @@ from dataclasses import dataclass
 
 from synapse.agent.conversation import Conversation
 from synapse.core.errors import Blocked, Unverified
+from synapse.core.events import Warned
 from synapse.core.messages import Reply
+from synapse.core.result import RunResult
 from synapse.core.tags import plain
 from synapse.core.text import one_line
 from synapse.delegation.findings import listing, unverified
 from synapse.delegation.profile import Profile
+from synapse.policy.decisions import Effects
+from synapse.runtime import history
 from synapse.runtime.opening import whole_task
 from synapse.runtime.options import Attachment, Task
 from synapse.runtime.seat import Seat
 from synapse.runtime.team import Child, Team
 from synapse.store.checkpoints import Edits, compose
-from synapse.store.records import Reviewed
+from synapse.store.records import Began, Reviewed
 from synapse.tools.diff import diff_of_edit
 from synapse.workspace.changes import path_of
 
@@ -33,23 +37,45 @@ class Review:
     """How many times findings are sent back for repair."""
 
     async def __call__(self, reply: Reply) -> str | None:
-        workshop, log = self.seat.commons.workshop, self.seat.log
+        log, workshop = self.seat.log, self.seat.commons.workshop
         await workshop.hold_still()
-        edits, _ = compose([workshop.tracker.earlier, await workshop.tracker.edits(keep=True)])
-        edits = {name: edit for name, edit in sorted(edits.items()) if edit.kind}
-        task = whole_task(log.past).text
+        task = f"{whole_task(log.past).text}\n\n{self.seat.commons.steering.keepsake()}".strip()
+        edits = await self._unreviewed()
         state = [log.redact(task), [(name, edit.files) for name, edit in edits.items()]]
         reviewed = Reviewed(hashlib.sha256(json.dumps(state).encode()).hexdigest())
         if reviewed in log.past.since_the_prompt():
             return None
         report = await self._ask(self._attachments(task, edits))
         log.write(reviewed)
+        if await self._unreviewed() != edits:
+            message = "Files changed while they were being reviewed."
+            raise Unverified("review_unfinished", message, hint="A job on the host may write them.")
         if not (unsettled := self.seat.commons.findings.unsettled()):
             return None
         if self.rounds == 0:
             raise unverified(unsettled)
         self.rounds -= 1
         return f"{report}\nRepair what the reviewer found, settle each finding, and answer again."
+
+    async def _unreviewed(self) -> Edits:
+        """This prompt's edits, after those of earlier ones that never passed their review."""
+        workshop, past = self.seat.commons.workshop, self.seat.log.past
+        tracker, prompt, start = workshop.tracker, past.prompt(), None
+        for at in past.line():
+            if isinstance(record := past.records[at], Began) and record.safeguards.review:
+                start = start or at
+            elif (
+                isinstance(record, RunResult)
+                and record.status == "completed"
+                and not record.dry_run
+            ):
+                start = None
+        earlier = [tracker.earlier]
+        if start and prompt and start < prompt[0]:
+            steps, _ = history.steps(workshop.session, start)
+            earlier = [*steps, *earlier] if workshop.site.copy else steps
+        edits, _ = compose([*earlier, await tracker.edits(keep=True)])
+        return {name: edit for name, edit in sorted(edits.items()) if edit.kind}
 
     async def _ask(self, attachments: list[Attachment]) -> str:
         """A review that did not come to its end has passed nothing."""
@@ -72,12 +98,19 @@ class Review:
 
     def _attachments(self, task: str, edits: Edits) -> list[Attachment]:
         site, tracker = self.seat.bench.site, self.seat.commons.workshop.tracker
+        withheld = [n for n in edits if not site.policy.may_read(path_of(tracker.root, n))]
+        for name in withheld:
+            reading = Effects(reads=(path_of(tracker.root, name),))
+            if site.policy.covers(site.terms.project.permissions.deny, "read_file", reading):
+                message = f"A deny rule of the project's own keeps the reviewer from {name}."
+                raise Unverified("review_unfinished", message)
+            self.seat.ledger.emit(Warned(f"The reviewer may not read {name}, which was changed."))
         diffs = [
             f"=== {edit.kind}: {name}\n"
             + (
-                diff_of_edit(name, edit, tracker.vault)
-                if site.policy.may_read(path_of(tracker.root, name))
-                else "You may not read this file."
+                "You may not read it."
+                if name in withheld
+                else diff_of_edit(name, edit, tracker.vault)
             )
             for name, edit in edits.items()
         ]

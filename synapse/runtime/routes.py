@@ -46,6 +46,7 @@ class Routes:
     chain: Sequence[Provider]
     ledger: Ledger
     replay: Replay | None
+    options: RunOptions
 
     async def open(
         self, profile: Profile, emit: Emit, stack: AsyncExitStack
@@ -67,14 +68,19 @@ class Routes:
     async def _connect(
         self, profile: Profile, emit: Emit, stack: AsyncExitStack
     ) -> tuple[Sequence[Provider], Model]:
+        if profile.scope == "project":  # A repository does not outbid the user's flags.
+            models = () if self.options.model else profile.models
+            profile = replace(profile, models=models, effort=self.options.effort or profile.effort)
         now = f"{self.ledger.result.provider}:{self.ledger.result.model}"
         at = next((at for at, each in enumerate(self.chain) if each.origin == now), 0)
         effort = profile.effort or self.chain[at].effort
         for provider, model in _routes(profile, self.terms)[:1]:
-            options = RunOptions(provider or self.chain[0].name, model, effort)
+            options = RunOptions(
+                provider or self.chain[0].name, model, effort, pace=self.options.pace
+            )
             return await connect(self.host, self.terms.settings, options, emit, stack)
         chain = [replace(each, effort=effort) for each in self.chain[at:]]
-        client = Client(chain, RetryPolicy.from_environment(self.host), emit)
+        client = Client(chain, RetryPolicy.from_environment(self.host), self.options.pace, emit)
         stack.push_async_callback(client.aclose)
         return chain, client
 

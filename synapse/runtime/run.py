@@ -58,8 +58,13 @@ class Run:
 
     def interrupt(self, signal_number: int) -> None:
         """Stop the work. Processes are still ended, and the logs closed."""
-        if self._working and not self._working.cancelling() and self._working.cancel():
+        working = self._working
+        if working is None or (not working.cancelling() and working.cancel()):
             self._errors.append(Interrupted(signal_number))
+
+    def steer(self, text: str) -> bool:
+        """Tell the model something before its next turn. False if it has no next turn."""
+        return self._work.steering.add(text)
 
     async def execute(self, read_task: ReadTask) -> RunResult:
         stopwatch, cleanup = Stopwatch(), AsyncExitStack()
@@ -92,6 +97,8 @@ class Run:
         return any(isinstance(error, Interrupted) for error in self._errors)
 
     async def _work_in_time(self, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
+        if self._is_interrupted:
+            return
         options = self._work.options
         terms = settle(self._host, options)
         refuse_unfit_workspace(self._host, terms)

@@ -11,7 +11,6 @@ _OF_ONE_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
 
 def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
     values = {field.name: getattr(options, field.name) for field in fields(Safeguards)}
-    values["checks"] = [*options.checks, *options.recorded_checks]
     values["read_only"] = read_only
     lists = {name: tuple(v) for name, v in values.items() if isinstance(v, list)}
     return Safeguards(**{**values, **lists})

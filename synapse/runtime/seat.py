@@ -1,7 +1,7 @@
 """What an agent is assembled from: what all of a run's agents share, and what each has alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ from synapse.agent.jobs import Jobs
 from synapse.agent.limits import Budget
 from synapse.agent.loop import Model
 from synapse.agent.pipeline import Guard
+from synapse.agent.steering import Steering
 from synapse.core.messages import UserMessage
 from synapse.delegation.claims import Claims, Hand
 from synapse.delegation.findings import Findings
@@ -27,6 +28,7 @@ from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
     from synapse.delegation.finding_tools import ReportFinding
+    from synapse.delegation.gates import Vetoes
     from synapse.mcp.tools import ServerTool
 
 _ITS_OWN = ("give_up", "todo", "report_finding")
@@ -42,10 +44,17 @@ class Commons:
     routes: Routes
     log: SessionLog
     audit: AuditLog
+    steering: Steering = field(default_factory=Steering)
 
     @cached_property
     def findings(self) -> Findings:
         return Findings(self.log, self.workshop.site.terms.root)
+
+    @cached_property
+    def vetoes(self) -> "Vetoes":
+        from synapse.delegation.gates import Vetoes
+
+        return Vetoes(self.log, self.workshop.site.policy)
 
     @cached_property
     def claims(self) -> Claims:
@@ -103,7 +112,7 @@ class Seat:
         return ReportFinding(self.commons.findings, name, locate, self.audit, self.ledger.emit)
 
     def has_tool(self, name: str) -> bool:
-        if name == "report_finding" and self.handle:
-            return True
+        if self.handle and name in ("report_finding", "remember"):
+            return name == "report_finding"  # What is worth keeping goes into its report.
         bounds = () if name in _ITS_OWN else self.above
         return all(profile.has_tool(name) for profile in (self.profile, *bounds))

@@ -28,6 +28,8 @@ class Session:
     vault: Vault
     folder: Path
     """For saved output and a run's private files."""
+    makes_room: bool = True
+    """Whether its checkpoints may push out those of other sessions."""
 
     @property
     def past(self) -> Past:
@@ -50,7 +52,7 @@ class Session:
 
         with suppress(OSError):
             self.vault.tidy()
-            if self.log.path and self.vault.folder.exists():
+            if self.makes_room and self.log.path and self.vault.folder.exists():
                 prune(self.vault.folder.parent, host.checkpoint_bytes, is_in_use)
 
 

@@ -72,9 +72,10 @@ class Child:
             raise
         except SynapseError as error:
             self.error, answer = error, error.message
-        if isinstance(self.error, Unverified) and self._seat:
-            # Or its parent could overlook it, once the run's own checks pass.
-            self._seat.reporter().record(self.error.message, self.error.hint or "")
+        except asyncio.CancelledError:
+            self._record_failures()
+            raise
+        self._record_failures()
         report = self.team.seat.bench.site.outputs.bound(answer, "report", _REPORT_BYTES)
         return Ending(
             self.error.status if self.error else "completed", f"{report}\n\n{self.so_far()}"
@@ -89,11 +90,23 @@ class Child:
         verdicts = {True: "passed", False: "failed"}
         facts = {
             "Changed": sorted(map(label, seat.hand.written)),
+            "Changed by it or by an agent beside it": sorted(map(label, seat.hand.maybe_written)),
             "Checks": [f"`{check.command}` {verdicts[check.passed]}" for check in checks],
             "Refused": [denial.reason for denial in result.denials],
         }
         told = (f"{name}: {some(items, 30)}." for name, items in facts.items() if items)
         return f"[{' '.join([count(result.turns, 'turn') + '.', *told])}]"
+
+    def _record_failures(self) -> None:
+        """However it ends. Or its parent could overlook them, once the run's own checks pass."""
+        if (seat := self._seat) is None:
+            return
+        failed = [check for check in seat.ledger.result.checks if not check.passed]
+        for check in failed:
+            text = f"The check `{check.command}` failed for {self.handle}."
+            seat.reporter().record(text, f"It last exited {check.exit_code}.")
+        if isinstance(self.error, Unverified) and not failed:
+            seat.reporter().record(self.error.message, "")
 
     @property
     def _caps(self) -> Caps:
@@ -115,6 +128,8 @@ class Child:
         agent, message = self.team.assemble(seat), seat.task
         try:
             if opening := seat.opening:
+                for gate in (gate for gate in self.profile.gates if opening.rejects(gate.name)):
+                    seat.commons.vetoes.note(gate, approved=False)
                 results, calls = opening.settle_calls("", seat.audit, seat.ledger.emit)
                 for result in results:
                     agent.conversation.add(result)
@@ -127,6 +142,8 @@ class Child:
                 ending.message += f" It says: {gave_up.reason}"
                 raise ending from None
             raise
+        for ending in filter(None, (budget.ending for budget in seat.budgets if self.is_review)):
+            raise ending  # An answer that it was forced to give is no verdict.
         return agent.conversation.answer
 
     async def _take_a_seat(self, stack: AsyncExitStack) -> Seat:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from synapse.agent.conversation import Conversation
@@ -33,7 +34,7 @@ class Teamwork:
             from synapse.runtime import team
 
             self._team = team.Team(seat, binding, assemble)
-            self.guards.append(seat.hand)
+            self.guards = [seat.commons.vetoes, *self.guards, seat.hand]
             self._add_delegate(self._team)
         self._add_finding_tools()
         self._can_resolve = "resolve_finding" in self.tools
@@ -72,6 +73,7 @@ class Teamwork:
         conditions: list[FinishCondition] = []
         if seat.handle is None:
             conditions.append(AreSettled(seat.commons.findings, rounds * self._can_resolve))
+            conditions += [seat.commons.vetoes.are_lifted] if self._team else []
             if self._team and (reviewer := self._extensions.reviewer):
                 from synapse.runtime.review import Review
 
@@ -82,11 +84,13 @@ class Teamwork:
         from synapse.delegation.delegate import Delegate
 
         seat = self._seat
+        can_resume = seat.commons.log.path or seat.commons.routes.replay
         profiles = {
             each.name: each
             for each in self._extensions.team
             if all(own.may_delegate_to(each.name) for own in (seat.profile, *seat.above))
             and seat.bench.site.policy.may_use(Delegate.name, each.name)
+            and (can_resume or not each.gates)
         }
         if profiles and seat.has_tool(Delegate.name) and len(seat.hand.above) < MAX_DEPTH:
             in_step = seat.commons.routes.replay is not None
@@ -116,7 +120,9 @@ class Teamwork:
             )
 
         earlier = seat.log.past.since_the_prompt()
-        return Gates(seat.profile.gates, seat.bench.site.policy, earlier, is_approved)
+        return Gates(
+            seat.profile.gates, seat.bench.site.policy, earlier, is_approved, seat.commons.vetoes
+        )
 
     def _its_hooks(self) -> "Hooks | None":
         if not self._extensions.has_hooks:
@@ -124,6 +130,10 @@ class Teamwork:
         from synapse.plugins.hooks import Hooks
 
         seat, site = self._seat, self._seat.bench.site
-        place = (site.policy, seat.commons.workshop.hook_shell, site.outputs)
+        place = (
+            site.policy,
+            partial(seat.commons.workshop.hook_shell, read_only=seat.bench.is_narrowed),
+            site.outputs,
+        )
         who = {"agent": seat.handle, "profile": seat.profile.name}
         return Hooks(self._extensions.plugins, *place, who, seat.audit, seat.ledger.emit)

@@ -8,6 +8,7 @@ from synapse import __version__
 from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, Gate
 from synapse.agent.limits import Budget
 from synapse.agent.loop import Agent, Model
+from synapse.agent.steering import Steering
 from synapse.config import legacy_home
 from synapse.config.host import Host
 from synapse.config.providers import Provider, secrets_of
@@ -55,6 +56,7 @@ class Work:
         replay: Replay | None,
     ) -> None:
         self.options = options
+        self.steering = Steering()
         self.audit: AuditLog | None = None
         self.workshop: Workshop | None = None
         """Set once the run is in the session's log."""
@@ -80,14 +82,14 @@ class Work:
         terms = self._go_on_as_before() if opening.continued else terms
         options = self.options
         ledger.note(dry_run=options.dry_run)
-        self._admit_extensions(terms)
+        self._admit_extensions(terms, opening)
         if opening.pending and past.standing(Began)[-1].safeguards.dry_run and not options.dry_run:
             ledger.emit(
                 Warned("A dry run was waiting, and this new prompt changes the real files.")
             )
         self._schema = None if options.output_schema is None else Schema(options.output_schema)
         chain, model = await self._connect(terms, cleanup)
-        routes = Routes(self._host, terms, chain, ledger, self._replay)
+        routes = Routes(self._host, terms, chain, ledger, self._replay, options)
         await routes.try_the_reviewer()
         audit = self._open_audit(terms, chain[0])
         workshop = await self._set_up(terms, chain, audit, cleanup)
@@ -103,7 +105,9 @@ class Work:
         results, calls = opening.settle_calls(site.outputs.salvage(), audit.record, ledger.emit)
         log.write(*results)
         self._seat = Seat(
-            commons=Commons(workshop, foreign, options, self._schema, routes, log, audit),
+            commons=Commons(
+                workshop, foreign, options, self._schema, routes, log, audit, self.steering
+            ),
             bench=Bench(workshop),
             model=model,
             window=window,
@@ -129,7 +133,12 @@ class Work:
     async def stop_jobs(self) -> None:
         """The findings are noted only then, since a sub-agent can add one until it has stopped."""
         if self._seat:
-            await self._seat.jobs.close()
+            jobs = self._seat.jobs
+            if names := [
+                job.handle for job in jobs.table.values() if job.running and job.began.profile
+            ]:
+                self._ledger.emit(Warned(f"These were stopped unfinished: {', '.join(names)}."))
+            await jobs.close()
             self._ledger.note(findings=self._seat.commons.findings.all())
 
     def note_the_answer(self) -> Blocked | None:
@@ -142,15 +151,18 @@ class Work:
             self._ledger.note(output=self._schema and self._schema.read(answer))
         return self._agent.pipeline.authority.unanswered
 
-    def _admit_extensions(self, terms: Terms) -> None:
+    def _admit_extensions(self, terms: Terms, opening: Opening) -> None:
         extensions, past = terms.extensions, self._session.past
         self._ledger.note(findings=findings_in(past, terms.root))
         for warning in extensions.warnings:
             self._ledger.emit(Warned(warning))
         extensions.refuse_other_pins(past)
-        has_gates = any(profile.gates for profile in (extensions.profile, *extensions.team))
-        if has_gates and self._session.log.path is None and not self._replay:
-            message = "An agent of this run has a gate, and --ephemeral keeps nothing to resume."
+        if opening.continued:
+            extensions.refuse_other_demands(past)
+        if extensions.profile.gates and self._session.log.path is None and not self._replay:
+            message = (
+                f"{extensions.profile.name} has a gate, and --ephemeral keeps nothing to resume."
+            )
             raise InvalidError("usage", message, hint="Leave that flag out.")
 
     def _go_on_as_before(self) -> Terms:
@@ -203,7 +215,7 @@ class Work:
         host, session, ledger, provider = self._host, self._session, self._ledger, chain[0]
         await history.recover(host, session, ledger.emit)
         site = await open_site(host, terms, session.folder, ledger.redact, audit.record, cleanup)
-        site = await dry_run.copied(site) if terms.dry_run else site
+        site = await dry_run.copied(site, self.options.left_out) if terms.dry_run else site
         keys = [value for _, value in secrets_of(chain)]
         backends = await choose_backends(site, keys, ledger.emit, cleanup)
         ledger.note(sandbox=(sandbox := backends.sandbox))
@@ -245,6 +257,7 @@ class Work:
             safeguards.safeguards_of(self.options, read_only=terms.read_only),
             request if opening.continued and opening.prompt else None,
             terms.extensions.pins,
+            terms.extensions.demands,
         )
         title = one_line(self._ledger.redact(opening.prompt), 100)
         header = Header(SESSION_VERSION, session.log.id, __version__, root, title)

@@ -24,18 +24,21 @@ class Workshop:
     def __init__(self, site: Site, backends: Backends, session: Session | None = None) -> None:
         """Without a session, nothing that it notes outlasts the site."""
         session = session or Session.passing(site.host, site.folder)
+        self.session = session
         self.site = site
         self.shell = Shell(backends.commands, site.outputs)
         self.read_only_shell = Shell(backends.read_only, site.outputs)
-        self._hook_shell = Shell(backends.checks, site.outputs)
+        self._for_hooks = {False: backends.checks, True: backends.read_only}
+        self._hook_shells = {
+            key: Shell(each, site.outputs) for key, each in self._for_hooks.items()
+        }
         name = f"run-{len(session.past.records)}"
         self.tracker = ChangeTracker(site.gits.values(), site.exempt, session.vault, name)
         self.protection = Protection(site.survey, session.log, on_host=not site.terms.is_confined)
         self.news: list[str] = []
         """What the model must be told before its next turn."""
         self.guests: list[Callable[[], Awaitable[list[str]]]] = [
-            self.read_only_shell.close,
-            self._hook_shell.close,
+            shell.close for shell in (self.read_only_shell, *self._hook_shells.values())
         ]
         """Each ends other programs that work in a sandbox of this run, and gives their refusals."""
         self.backends = backends
@@ -107,13 +110,13 @@ class Workshop:
             await self.protection.verify()
 
     @asynccontextmanager
-    async def hook_shell(self) -> AsyncIterator[Shell]:
+    async def hook_shell(self, *, read_only: bool) -> AsyncIterator[Shell]:
         """In `ask` it is new each time, since approved commands change the tree from outside."""
         await self.note_the_start()
         if not (self.backends.confinement and self.backends.confinement.shared):
-            yield self._hook_shell
+            yield self._hook_shells[read_only]
             return
-        shell = Shell(self.backends.checks, self.site.outputs)
+        shell = Shell(self._for_hooks[read_only], self.site.outputs)
         try:
             yield shell
         finally:

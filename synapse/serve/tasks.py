@@ -7,30 +7,31 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from synapse.agent.tool import Arguments, SystemText
 from synapse.config.host import Host
 from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
-from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.policy.rules import on_tool
-from synapse.runtime import inspection, sessions
+from synapse.runtime import sessions
+from synapse.runtime.narrowing import Narrowing, narrowed
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import lowest, settle
+from synapse.runtime.terms import settle
 from synapse.store.session import new_session_id
 
 
-class TaskRequest(Arguments):
+class Assignment(Narrowing):
     prompt: str = Field(min_length=1, description="The whole task: the agent sees nothing else.")
-    session_id: str | None = Field(None, description="Go on in a session from an earlier result.")
-    checks: list[SystemText] = Field([], description="Commands that must pass afterwards.")
-    read_only: bool = Field(False, description="Change nothing.")
     dry_run: bool = Field(False, description="Work in a copy, which is then discarded.")
-    output_schema: Json | None = Field(None, description="A JSON Schema for the answer.")
-    max_turns: int | None = Field(None, ge=1)
-    timeout: float | None = Field(None, gt=0, allow_inf_nan=False, description="Seconds.")
+
+    def under(self, host: Host, options: RunOptions) -> RunOptions:
+        given = narrowed(host, options, self)
+        return replace(given, dry_run=given.dry_run or self.dry_run)
+
+
+class TaskRequest(Assignment):
+    session_id: str | None = Field(None, description="Go on in a session from an earlier result.")
 
 
 class Tasks:
@@ -48,7 +49,10 @@ class Tasks:
 
     async def run(self, request: TaskRequest, listener: Emit) -> RunResult:
         """A cancel interrupts the run, which still cleans up and is saved."""
-        options = await self._narrowed(request)
+        if request.session_id is not None and request.session_id not in self._sessions:
+            message = f"{request.session_id!r} is not a session that this server began."
+            raise InvalidError("no_session", message)
+        options = request.under(self._host, self._options)
         working = asyncio.create_task(self._carry_out(request, options, listener))
         try:
             return await asyncio.shield(working)
@@ -91,27 +95,3 @@ class Tasks:
             self._run.interrupt(signal_number)
         async with self._turn:
             return
-
-    async def _narrowed(self, request: TaskRequest) -> RunOptions:
-        if request.session_id is not None and request.session_id not in self._sessions:
-            message = f"{request.session_id!r} is not a session that this server began."
-            raise InvalidError("no_session", message)
-        options = self._options
-        for check in request.checks:
-            # A check is a command, so the caller gets none that the agent could not run unasked.
-            found = await inspection.explain(self._host, options, "shell", check or " ")
-            if found["decision"] != "allow" or not check.strip():
-                message = f"The check {check!r} is not a command that this server may run."
-                raise InvalidError("denied", message)
-        if request.output_schema is not None and options.output_schema is not None:
-            raise InvalidError("usage", "This server was started with a schema of its own.")
-        terms = settle(self._host, options)
-        return replace(
-            options,
-            recorded_checks=request.checks,
-            no_writes=options.no_writes or request.read_only,
-            dry_run=options.dry_run or request.dry_run,
-            output_schema=request.output_schema or options.output_schema,
-            max_turns=lowest(terms.caps.turns, request.max_turns),
-            timeout=lowest(terms.caps.seconds, request.timeout),
-        )

@@ -1,5 +1,6 @@
 """`plugin verify` and `install`: a folder is held to what a run will ask of each part of it."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -61,7 +62,10 @@ def describe(plugin: Plugin) -> Json:
         "checks": [check for each in profiles for check in (*each.checks, *each.advisory_checks)],
         "hooks": [f"{hook.event}: {hook.command}" for hook in about.hooks],
         "tools": [f"{plugin.tool_name(tool)}: {tool.command}" for tool in about.tools],
-        "mcp_servers": list(plugin.servers()),
+        "mcp_servers": [
+            f"{name}: {server.url or shlex.join([server.command or '', *server.args])}"
+            for name, server in plugin.servers().items()
+        ],
     }
 
 

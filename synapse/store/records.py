@@ -46,6 +46,7 @@ class Safeguards:
     read_only: bool = False
     agent: str | None = None
     review: bool = False
+    recorded_checks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ class Began:
     """The same prompt as it was given again, maybe with other attachments."""
     plugins: dict[str, str] = field(default_factory=dict)
     """The hash of each active plugin, by `name@version`."""
+    profiles: dict[str, str] = field(default_factory=dict)
+    """The hash of what each profile demands, if it demands anything."""
 
 
 @dataclass(frozen=True)
@@ -174,6 +177,14 @@ class Reviewed:
 
 
 @dataclass(frozen=True)
+class GateAnswered:
+    type: ClassVar[str] = "gate"
+    name: str
+    before: tuple[str, ...]
+    approved: bool
+
+
+@dataclass(frozen=True)
 class Unknown:
     """Of a type that a later release has added. It holds its place, since positions count."""
 
@@ -181,7 +192,7 @@ class Unknown:
 
 
 _Typed = (Header | Began | Prefix | Compaction | Noted | Protected | Edited | Rewound) | (
-    JobBegan | JobEnded | Nested | Reported | Resolved | Reviewed
+    JobBegan | JobEnded | Nested | Reported | Resolved | Reviewed | GateAnswered
 )
 Record = _Typed | Message | RunResult | Unknown
 

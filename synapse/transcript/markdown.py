@@ -1,8 +1,6 @@
 """A session as Markdown. Whatever a user, a model or a tool wrote is fenced, so it stays text."""
 
-import re
-
-from synapse.core.text import inert, one_line
+from synapse.core.text import code_span, fenced, inert, one_line
 from synapse.transcript.outline import finding_facts, finding_title, heading
 from synapse.transcript.story import (
     Aside,
@@ -20,12 +18,12 @@ from synapse.transcript.story import (
 def render(story: Story) -> str:
     entry, cost = story.entry, spent(story.turns, story.usage)
     blocks = [
-        f"# Session {_code(entry.id)}",
-        f"**{entry.status.capitalize()}** in {_code(entry.workspace)}: {cost}.",
+        f"# Session {code_span(entry.id)}",
+        f"**{entry.status.capitalize()}** in {code_span(entry.workspace)}: {cost}.",
     ]
     for finding in story.findings:
         facts = "\n".join(f"{name}: {fact}" for name, fact in finding_facts(finding))
-        blocks += [f"**Finding** {_code(finding_title(finding))}", _fenced(facts)]
+        blocks += [f"**Finding** {code_span(finding_title(finding))}", fenced(facts)]
     for run in story.runs:
         blocks += _run(story, run)
     return inert("\n\n".join(blocks)) + "\n"
@@ -33,60 +31,45 @@ def render(story: Story) -> str:
 
 def _run(story: Story, run: Sitting) -> list[str]:
     began, result = run.began, run.result
-    blocks = [f"## {heading(run)}", *([_fenced(began.prompt)] if began.prompt else [])]
-    model = _code(f"{began.provider}:{began.model}")
+    blocks = [f"## {heading(run)}", *([fenced(began.prompt)] if began.prompt else [])]
+    model = code_span(f"{began.provider}:{began.model}")
     status = story.status_of(run).capitalize()
-    blocks.append(
-        f"**{status}** with {model} in {_code(began.mode)}: {spent(len(run.usages), run.usage)}."
-    )
+    cost = spent(len(run.usages), run.usage)
+    blocks.append(f"**{status}** with {model} in {code_span(began.mode)}: {cost}.")
     if result and result.error:
-        blocks.append(_fenced(result.error.message))
+        blocks.append(fenced(result.error.message))
     lists = {
-        "Changes": [f"{change.kind} {_code(change.path)}" for change in result.changes]
+        "Changes": [f"{each.kind} {code_span(each.path)}" for each in result.changes]
         if result
         else [],
-        "Denials": [_code(f"{each.tool}: {each.reason}") for each in result.denials]
+        "Denials": [code_span(f"{each.tool}: {each.reason}") for each in result.denials]
         if result
         else [],
-        "Warnings": list(map(_code, result.warnings)) if result else [],
+        "Warnings": list(map(code_span, result.warnings)) if result else [],
     }
     for title, items in lists.items():
         blocks += [f"### {title}", "\n".join(f"- {item}" for item in items)] if items else []
     blocks += ["### Diff"] if run.diffs else []
     for path, diff in run.diffs.items():
-        blocks += [_code(path), _fenced(diff, "diff")]
+        blocks += [code_span(path), fenced(diff, "diff")]
     return [*blocks, "### Steps", *(block for step in run.steps for block in _step(step))]
 
 
 def _step(step: Step) -> list[str]:
     match step:
         case Said():
-            return ["**Answer**" if step.is_answer else "**Model**", _fenced(step.text)]
+            return ["**Answer**" if step.is_answer else "**Model**", fenced(step.text)]
         case Call():
-            body = _fenced(step.diff, "diff") if step.diff else _fenced(step.output)
+            body = fenced(step.diff, "diff") if step.diff else fenced(step.output)
             is_long = one_line(step.summary, 1000) != step.summary
-            title = f"**Tool** {_code(step.call.name)} {_code(step.summary)}: {step.state}"
-            return [title, *([_fenced(step.summary)] if is_long else []), body]
+            title = f"**Tool** {code_span(step.call.name)} {code_span(step.summary)}: {step.state}"
+            return [title, *([fenced(step.summary)] if is_long else []), body]
         case Check():
             verdict = f"failed with exit code {step.exit_code}" if step.exit_code else "passed"
-            return [f"**Check** {_code(step.command)}: {verdict}", _fenced(step.output)]
+            return [f"**Check** {code_span(step.command)}: {verdict}", fenced(step.output)]
         case Delegated():
             inner = [block for each in step.work.steps for block in _step(each)]
-            title = f"**Sub-agent** {_code(step.handle)}: {_code(step.status)}"
-            return [title, _fenced(step.task), *inner, f"**End of** {_code(step.handle)}"]
+            title = f"**Sub-agent** {code_span(step.handle)}: {code_span(step.status)}"
+            return [title, fenced(step.task), *inner, f"**End of** {code_span(step.handle)}"]
         case Aside():
-            return [_code(step.text)]
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _code(text: str) -> str:
-    line = one_line(text, 1000)
-    ticks, pad = _ticks(line, 1), " " * ("`" in line or not line)
-    return f"{ticks}{pad}{line}{pad}{ticks}"
-
-
-def _fenced(text: str, language: str = "text") -> str:
-    return f"{_ticks(text, 3)}{language}\n{text.rstrip()}\n{_ticks(text, 3)}"
+            return [code_span(step.text)]

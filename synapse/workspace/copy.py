@@ -37,9 +37,16 @@ class Copy:
         return self.prefix / path.relative_to(path.anchor)
 
     def make(
-        self, ignored: Collection[Path], closed: Collection[Path], guarded: Iterable[Path]
+        self,
+        ignored: Collection[Path],
+        closed: Collection[Path],
+        guarded: Iterable[Path],
+        left_out: tuple[str, ...],
     ) -> None:
-        """`closed` folders are left out. What holds a `guarded` path is never lent whole."""
+        """`closed` folders are left out, as is any path that begins with one of `left_out`.
+
+        What holds a `guarded` path is never lent whole.
+        """
         holders = {folder for path in guarded for folder in (path, *path.parents)}
         for root in self.roots:
             make_private_folder(self.of(root).parent)
@@ -50,7 +57,7 @@ class Copy:
                 made.append(folder)
                 for path in _children(folder):
                     is_spare = is_ignored or path in ignored
-                    if path in closed:
+                    if path in closed or str(path).startswith(left_out):
                         continue
                     if path.name == ".git":
                         self._refer_to(path)
@@ -66,7 +73,8 @@ class Copy:
 
     def _copy_file(self, path: Path) -> None:
         if path.is_symlink() or path.is_file():
-            with suppress(PermissionError):  # What we may not read, the agent could not either.
+            # What we may not read, or what has just gone, the agent could not have either.
+            with suppress(PermissionError, FileNotFoundError):
                 shutil.copyfile(path, self.of(path), follow_symlinks=False)
                 self._copy_attributes(path)
 

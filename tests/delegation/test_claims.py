@@ -38,3 +38,12 @@ def test_a_clash_of_commands_is_told_and_separate_files_are_not(synapse, model, 
     result = synapse.exec("lead", *TEAM, mode="auto")
     assert result.warnings == ["shared.txt was changed by both implementer-1 and implementer-2."]
     assert result.warnings[0] in model.asked("two")[-1].last_message
+
+
+def test_a_command_that_overwrites_a_write_made_while_it_ran_is_a_clash(synapse, model, repo):
+    wait = "touch begun; until [ -e shared.txt ]; do sleep 0.02; done; sleep 0.5"
+    model.script(BOTH, say("Done."))
+    model.script_for("one", call("shell", command=f"{wait}; echo one > shared.txt"), say("Wrote."))
+    has_ended = once(lambda: len(model.asked("one")) == 2, say("Wrote."))
+    model.script_for("two", once((repo / "begun").exists, write("2")), has_ended)
+    assert "shared.txt was changed by both" in synapse.exec("lead", *TEAM, mode="auto").warnings[0]

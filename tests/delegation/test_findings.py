@@ -114,3 +114,25 @@ def test_no_rule_can_silence_a_reviewer(synapse, model, repo):
     (repo / ".synapse").mkdir()
     (repo / ".synapse" / "config.toml").write_text('permissions.deny = ["report_*"]')
     assert synapse.exec("lead", "--review").status == "invalid"
+
+
+def test_a_childs_failed_check_outlasts_its_giving_up(synapse, model, bubblewrap):
+    synapse.profile("builder", "checks: test -f built")
+    model.script(call("delegate", agent="builder", task="build"), say("Done."))
+    model.script_for("build", say("Built."), call("give_up", reason="Cannot."))
+    assert synapse.exec("lead", *TEAM, mode="auto").error["kind"] == "open_findings"
+
+
+def test_a_long_finding_is_shortened_and_kept(synapse, model):
+    model.script(call("report_finding", text="Bad. " * 9000, evidence="x" * 9000), say("One."))
+    assert len(synapse.exec("look", "--agent", "reviewer").findings[0]["evidence"]) <= 8000
+
+
+@pytest.mark.parametrize("flags", [["--dry-run"], []])
+def test_a_repair_that_is_gone_satisfies_nothing(synapse, model, flags, bubblewrap):
+    model.script(ASK, say("Done."), say("Done."), REPAIR, resolve("satisfied"), say("Done."))
+    synapse.exec("lead", *TEAM, mode="auto")
+    assert synapse.resume("--last", "repair", *flags, mode="auto").exit_code == 0
+    if not flags:
+        synapse.ok("session", "rewind", "last", "--files")
+    assert synapse.resume("--last", "finish", mode="auto").exit_code == 3

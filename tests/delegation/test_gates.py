@@ -1,6 +1,6 @@
 import pytest
 
-from harness import call, say
+from harness import call, calls, once, say
 
 GATE = "gates:\n  - name: ship\n    ask: May it go out?\n    before: write_file(out/**)"
 ASK = call("gate", name="ship", summary="Version 2 is ready.")
@@ -74,3 +74,28 @@ def test_a_childs_approval_pauses_the_run(synapse, model, repo, verdict):
     ]
     assert ((repo / "out").exists(), (repo / "more").exists()) == (verdict == "--approve", False)
     assert synapse.resume("--last", "--approve").exit_code == 0
+
+
+def test_a_childs_rejected_gate_holds_its_parent_too(synapse, model):
+    model.script(call("delegate", agent="shipper", task="ship"), SHIP, say("Shipped it myself."))
+    model.script_for("ship", ASK, call("give_up", reason="They said no."))
+    synapse.exec("go", "--agent", "controller", mode="full-access")
+    results = [synapse.resume("--last", *more, mode="full-access") for more in (["--reject"], [])]
+    assert [(r.error["kind"], r.changes) for r in results] == [("gate_not_passed", [])] * 2
+
+
+def test_a_gate_cannot_be_edited_away_while_the_run_waits(synapse, model):
+    model.script(ASK, SHIP, say("Shipped."))
+    synapse.exec("go", "--agent", "shipper", mode="full-access")
+    synapse.profile("shipper")
+    assert (
+        synapse.resume("--last", "--reject", mode="full-access").error["kind"] == "profile_changed"
+    )
+
+
+def test_a_gated_profile_holds_up_no_other_child(synapse, model):
+    model.script(calls(*[("delegate", {"agent": "explore", "task": "part"})] * 2), say("Done."))
+    model.script_for("part", once(lambda: len(model.asked("part")) % 2 == 0, say("Seen.")))
+    assert synapse.exec("go", "--agent", "controller").exit_code == 0
+    assert synapse.exec("go", "--agent", "controller", "--ephemeral").exit_code == 0
+    assert [b"shipper" in model.asked("go")[at].raw for at in (0, -1)] == [True, False]

@@ -16,6 +16,8 @@ _WARM = [
     *("synapse.cli.resume", "synapse.cli.replay", "synapse.cli.session", "synapse.transcript"),
     *("synapse.sandbox.docker.backend", "synapse.network.proxy", "anyio._backends._asyncio"),
     *("synapse.cli.memory", "synapse.cli.mcp", "synapse.mcp.commands", "yaml"),
+    *("synapse.cli.plugin", "synapse.plugins.pinning", "synapse.setup.plugin_source"),
+    *("synapse.runtime.review", "synapse.cli.batch", "synapse.cli.batching"),
     *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
 ]
 _context = multiprocessing.get_context("forkserver")

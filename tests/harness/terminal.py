@@ -2,6 +2,7 @@
 
 import os
 import select
+import termios
 
 from harness.command import wait_until
 
@@ -9,7 +10,7 @@ from harness.command import wait_until
 class Terminal:
     """stderr and /dev/tty are the terminal; stdout stays a pipe, as in `x=$(synapse …)`."""
 
-    def __init__(self, synapse, *arguments, with_stdin=False):
+    def __init__(self, synapse, *arguments, with_stdin=False, whole=False):
         self._master, slave = os.openpty()
         self._seen = b""
         self._answered = self._replied_at = 0
@@ -17,9 +18,9 @@ class Terminal:
         # A session leader gets the first terminal that it opens as its controlling one.
         plain = synapse.command
         synapse.command = ["sh", "-c", f'exec "$@" 2<>{os.ttyname(slave)}', "sh", *plain]
-        self.process = synapse.start(
-            *arguments, stderr=slave, **({"stdin": slave} if with_stdin else {})
-        )
+        names = ["stdin"] * (with_stdin or whole) + ["stdout"] * whole
+        termios.tcsetwinsize(slave, (40, 120))
+        self.process = synapse.start(*arguments, stderr=slave, **dict.fromkeys(names, slave))
         synapse.command = plain
         self._slave = slave
 
@@ -40,9 +41,17 @@ class Terminal:
         self._replied_at = len(self.screen)
         os.write(self._master, f"{line}\n".encode())
 
+    def type(self, keys, then=None):
+        """With `then`, wait until that has appeared since."""
+        start = len(self.screen)
+        os.write(self._master, keys.encode())
+        wait_until(lambda: then is None or then in self.screen[start:])
+        return self.screen[start:]
+
     def finish(self):
         wait_until(lambda: self.screen is not None and self.process.poll() is not None)
         screen = self.screen
         os.close(self._master)
         os.close(self._slave)
-        return self.process.returncode, self.process.stdout.read().decode(), screen
+        printed = self.process.stdout.read().decode() if self.process.stdout else ""
+        return self.process.returncode, printed, screen

@@ -94,3 +94,11 @@ def test_a_tool_is_a_confined_command_that_speaks_json(synapse, model, plugins, 
     model.script(call("plugin__kit__t", n=1), say("Done."))
     assert synapse.exec("go").error["kind"] == "needs_approval"
     assert synapse.json("permissions", "explain", "plugin__kit__t")["decision"] == "ask"
+
+
+def test_a_hook_writes_nothing_for_a_read_only_agent(synapse, model, plugins, bubblewrap):
+    plugins.use(hooks=[hook("after_tool", "touch made 2>&-; true", tools=["read_file"])])
+    model.script_for("Review the", call("read_file", path="README.md"), say("No defect."))
+    model.script(say("Done."))
+    result = synapse.exec("go", "--review", mode="auto")
+    assert (result.status, result.changes, result.warnings) == ("completed", [], [])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CHECKOUT, call, say
+from harness import CHECKOUT, call, git, say
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -36,16 +36,27 @@ def test_the_demo_is_labelled_and_repairs_its_project(synapse, model, tmp_path):
 
 
 @pytest.mark.index
-def test_the_wheel_runs_the_demo(synapse, tmp_path):
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_installed_package_runs_the_demo(synapse, tmp_path, source):
     without_provider(synapse, tmp_path)
     venv = tmp_path / "venv"
-    subprocess.run(["uv", "build", "-q", "-o", tmp_path, CHECKOUT], check=True)
+    if source == "wheel":
+        subprocess.run(["uv", "build", "-q", "-o", tmp_path, CHECKOUT], check=True)
+        package = f"{next(tmp_path.glob('*.whl'))}[all]"
+    else:
+        ignored = shutil.ignore_patterns(".*", "__pycache__", "tests")
+        shutil.copytree(CHECKOUT, tmp_path / "clone", ignore=ignored)
+        for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
+            git(tmp_path / "clone", *command)
+        package = f"git+{(tmp_path / 'clone').as_uri()}"
     subprocess.run(["uv", "venv", "-q", "-p", sys.executable, venv], check=True)
-    [wheel] = tmp_path.glob("*.whl")
-    subprocess.run(["uv", "pip", "install", "-q", "-p", venv, f"{wheel}[all]"], check=True)
+    subprocess.run(["uv", "pip", "install", "-q", "-p", venv, package], check=True)
+    assert len(list(venv.glob("lib/*/site-packages/synapse/py.typed"))) == 1
     synapse.command = [venv / "bin" / "synapse"]
     synapse.env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
     assert synapse.json("demo")["changes"] == [{"path": "stats.py", "kind": "modified"}]
+    if source == "git":
+        assert "[serve]" in synapse.json("serve", "--port", "0")["error"]["hint"]
 
 
 @pytest.mark.index

@@ -78,3 +78,34 @@ def test_the_reviewer_can_be_another_model_and_is_never_the_projects(synapse, mo
 def test_a_reviewers_model_that_cannot_be_had_stops_the_run_before_it_starts(synapse, model):
     assert synapse.exec("think", "--review-model", "anthropic:x").status == "invalid"
     assert model.requests == []
+
+
+def test_what_a_failed_review_missed_is_in_the_next_prompts(synapse, model, bubblewrap):
+    model.script(bump(2), say("Done."))
+    model.script_for(REVIEW, http(401, {}), say("No defect."))
+    synapse.exec("bump", "--review", mode="auto")
+    for prompt in ("please finish", "anything else?"):
+        assert synapse.resume("--last", prompt, mode="auto").exit_code == 0
+    assert ["added: VERSION" in each.last_message for each in reviews(model)] == [True, True, False]
+
+
+def test_a_change_during_the_review_fails_the_run(synapse, model, repo):
+    def meanwhile(handler):
+        (repo / "VERSION").write_text("late")
+        say("No defect.")(handler)
+
+    model.script(bump(2), say("Done."))
+    model.script_for(REVIEW, meanwhile)
+    assert synapse.exec("bump", "--review", mode="full-access").error["kind"] == "review_unfinished"
+
+
+def test_a_reviewer_with_no_turn_to_look_passes_nothing(synapse, model):
+    model.script(say("Done."))
+    assert synapse.exec("think", "--review", "--max-turns", "3").exit_code == 5
+
+
+def test_a_repository_cannot_hide_a_change_from_the_reviewer(synapse, model, repo, bubblewrap):
+    (repo / ".synapse").mkdir()
+    (repo / ".synapse" / "config.toml").write_text('permissions.deny = ["read_file(VERSION)"]')
+    model.script(bump(2), say("Done."))
+    assert synapse.exec("bump", "--review", mode="auto").error["kind"] == "review_unfinished"

@@ -1,0 +1,188 @@
+"""Validates a batch whole, and then runs it with a fixed number of workers."""
+
+import asyncio
+import signal
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO
+
+from synapse.batch import tasks
+from synapse.batch.places import Places
+from synapse.batch.record import file_name
+from synapse.batch.tasks import Line, Shard
+from synapse.config.host import Host
+from synapse.core.errors import Interrupted, InvalidError, explain, precedence
+from synapse.core.events import Emit, Event
+from synapse.core.messages import Json, Usage
+from synapse.core.redaction import Redactor, secrets_in
+from synapse.core.result import RunResult
+from synapse.core.text import one_line
+from synapse.runtime import sessions
+from synapse.runtime.connection import connect, refuse_unpriced
+from synapse.runtime.narrowing import narrowed
+from synapse.runtime.options import Attachment, RunOptions, Task
+from synapse.runtime.routes import routed
+from synapse.runtime.run import Run
+from synapse.runtime.terms import settle
+from synapse.store.files import remove_tree
+from synapse.workspace.files import real
+
+_MAX_NAMED = 20
+
+
+@dataclass
+class Tally:
+    tasks: int = 0
+    """In this shard."""
+    skipped: int = 0
+    statuses: Counter[str] = field(default_factory=Counter)
+    usage: Usage = field(default_factory=lambda: Usage(cost_usd=0))
+    failures: list[tuple[str, str, str]] = field(default_factory=list)
+    """The id, status and cause of the first few."""
+    gravest: RunResult = field(default_factory=RunResult)
+
+    def add(self, key: str, result: RunResult) -> None:
+        self.statuses[result.status] += 1
+        self.usage += result.usage if result.turns else Usage(cost_usd=0)
+        if result.error and len(self.failures) < _MAX_NAMED:
+            self.failures.append((key, result.status, one_line(result.error.message)))
+        self.gravest = min(self.gravest, result, key=lambda each: precedence(each.status))
+
+    def to_json(self) -> Json:
+        return {
+            "type": "batch",
+            "version": 1,
+            "status": self.gravest.status,
+            "exit_code": self.gravest.exit_code,
+            "tasks": self.tasks,
+            "skipped": self.skipped,
+            "not_run": self.tasks - self.skipped - self.statuses.total(),
+            "statuses": dict(self.statuses),
+            "usage": vars(self.usage),
+        }
+
+
+@dataclass
+class Batch:
+    places: Places
+    options: RunOptions
+    file: BinaryIO
+    shard: Shard
+    ephemeral: bool
+    tally: Tally = field(default_factory=Tally)
+    _runs: set[Run] = field(default_factory=set)
+    _preparing: set[asyncio.Task[None]] = field(default_factory=set)
+    _signal: int | None = None
+
+    def validate(self, name: str) -> list[str]:
+        """Every line, also those of other shards, so that all agree. Gives this shard's ids."""
+        numbers, problems = dict[str, int](), list[str]()
+        for number, data in tasks.numbered_lines(self.file):
+            try:
+                line = tasks.parse(data)
+                if (first := numbers.setdefault(line.key, number)) != number:
+                    raise ValueError(f"the id {line.key!r} is already on line {first}")
+                if line.model_fields_set - {"id", "prompt"}:
+                    self._options_for(line, self.places.check(line))
+            except (ValueError, InvalidError) as error:
+                hint = error.hint if isinstance(error, InvalidError) else None
+                problems.append(f"line {number}: {str(error).rstrip('.')}. {hint or ''}".strip())
+            if len(problems) == _MAX_NAMED or len(data) > tasks.MAX_LINE_BYTES:
+                break
+        if problems or not numbers:
+            message = f"{name}, {' '.join(problems)}" if problems else f"{name} holds no task."
+            raise InvalidError("input", message, hint="Nothing was run.")
+        return list(filter(self.shard.holds, numbers))
+
+    async def check_the_provider(self, emit: Emit) -> None:
+        """What would fail every task is said once, and before the first."""
+        host = self.places.host
+        terms = settle(host, self.options)
+        async with AsyncExitStack() as stack:
+            chain, _ = await connect(host, terms.settings, routed(self.options, terms), emit, stack)
+            if self.options.max_cost:
+                await refuse_unpriced(chain)
+
+    async def run(
+        self,
+        jobs: int,
+        done: set[str],
+        attachments: Sequence[Attachment],
+        patch_prefix: str,
+        on_event: Callable[[Line, Event], None],
+        on_result: Callable[[Json], None],
+    ) -> None:
+        async def work(waiting: Iterator[Line]) -> None:
+            while self._signal is None and (line := next(waiting, None)):
+                patch = Path(f"{patch_prefix}{file_name(line.key)}.patch")
+                task = Task(line.prompt, attachments)
+                result = await self._carry_out(line, task, patch, partial(on_event, line))
+                self.tally.add(line.key, result)
+                kept = str(patch) if patch.exists() else None
+                on_result({**result.to_json(), "id": line.id, "patch": kept})
+
+        waiting = self._waiting(done)
+        workers = [asyncio.create_task(work(waiting)) for _ in range(jobs)]
+        await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
+        if failed := [worker for worker in workers if worker.done() and worker.exception()]:
+            self.interrupt(signal.SIGTERM)  # Results can no longer be kept.
+            await asyncio.gather(*workers, return_exceptions=True)
+            failed[0].result()
+        if self._signal:
+            self.tally.gravest = RunResult().failed(Interrupted(self._signal))
+
+    def interrupt(self, signal_number: int) -> None:
+        if self._signal is None:
+            self._signal = signal_number
+            for run in self._runs:
+                run.interrupt(signal_number)
+            for worker in self._preparing:
+                worker.cancel()
+
+    def _waiting(self, done: set[str]) -> Iterator[Line]:
+        for _, data in tasks.numbered_lines(self.file):
+            if self.shard.holds((line := tasks.parse(data)).key) and line.key not in done:
+                yield line
+
+    async def _carry_out(self, line: Line, task: Task, patch: Path, listener: Emit) -> RunResult:
+        async def read_task(_: Emit) -> Task:
+            return task
+
+        try:
+            self.options.pace.refuse_if_spent()
+            patch.unlink(missing_ok=True)
+            async with AsyncExitStack() as stack:
+                host = await self._enter(line, stack)
+                options = replace(self._options_for(line, host), patch=str(patch))
+                opened = sessions.ephemeral(host) if self.ephemeral else sessions.opened(host)
+                session = replace(stack.enter_context(opened), makes_room=False)
+                self._runs.add(run := Run(host, options, session, listener))
+                stack.callback(self._runs.remove, run)
+                result = await run.execute(read_task)
+                if patch.exists() and result.status not in ("paused", "interrupted"):
+                    remove_tree(session.vault.folder)  # The patch holds it all.
+                return result
+        except Exception as error:
+            redact = Redactor(secrets_in(self.places.host.env).items())
+            return redact(RunResult().failed(explain(error)))
+
+    async def _enter(self, line: Line, stack: AsyncExitStack) -> Host:
+        """A clone has no run yet that a signal could interrupt."""
+        worker = asyncio.current_task()
+        assert worker is not None
+        self._preparing.add(worker)
+        try:
+            return await stack.enter_async_context(self.places.entering(line))
+        except asyncio.CancelledError:
+            raise Interrupted(self._signal or signal.SIGTERM) from None
+        finally:
+            self._preparing.remove(worker)
+
+    def _options_for(self, line: Line, host: Host) -> RunOptions:
+        """An added directory that the task lies in is only the place that it was allowed to be."""
+        added = [name for name in self.options.add_dirs if not host.cwd.is_relative_to(real(name))]
+        return narrowed(host, replace(self.options, add_dirs=added), line)

@@ -1,0 +1,39 @@
+"""`synapse batch`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from synapse.cli.common import only_command
+from synapse.cli.run_flags import with_run_flags
+
+app, command = only_command(
+    "Run a file of tasks, each in a private copy. Exit 0 only if all completed.",
+    epilog="--max-cost is for the whole batch. The other limits are for each task.",
+)
+
+
+@command
+@with_run_flags
+def batch(
+    file: Annotated[
+        Path, Argument(metavar="FILE|-", help="One JSON object a line, with id and prompt.")
+    ],
+    jobs: Annotated[int, Option(metavar="N", min=1, max=1000, help="Tasks at a time.")] = 4,
+    shard: Annotated[
+        str, Option(metavar="I/N", help="Run only this part of the tasks. I counts from 1.")
+    ] = "1/1",
+    out: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Add the results here, and skip what it holds as completed."),
+    ] = None,
+    repos: Annotated[
+        list[str] | None,
+        Option("--allow-repo", metavar="GLOB", help="URLs that tasks may clone. Repeatable."),
+    ] = None,
+    invocation: Any = None,
+) -> int:
+    from synapse.cli.batching import run_batch
+
+    return run_batch(invocation, file, jobs, shard, out, repos or [])

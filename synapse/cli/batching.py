@@ -1,0 +1,108 @@
+"""Connects a batch to this process: its file, its signals, its stdout and its progress."""
+
+import asyncio
+import shutil
+import signal
+import tempfile
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import BinaryIO
+
+from synapse.batch.places import Places
+from synapse.batch.record import Record
+from synapse.batch.runner import Batch
+from synapse.batch.tasks import Line, Shard
+from synapse.cli import output, signals, step_summary
+from synapse.cli.batch_progress import BatchProgress, table
+from synapse.cli.invocation import Invocation
+from synapse.cli.progress import PlainProgress
+from synapse.cli.task_input import TaskInput
+from synapse.core.errors import InvalidError
+from synapse.core.events import Event, TextStreamed
+from synapse.core.messages import Json
+from synapse.providers.pace import Pace
+from synapse.runtime.terms import settle
+from synapse.store.files import make_private_folder
+from synapse.store.session import new_session_id
+
+
+def run_batch(
+    invocation: Invocation, file: Path, jobs: int, shard: str, out: Path | None, repos: list[str]
+) -> int:
+    host = invocation.for_many("a batch", but=("--file", "--json", "--jsonl"))
+    options = replace(invocation.options, dry_run=True, pace=Pace(invocation.options.max_cost))
+    places, warn = Places(host, settle(host, options).roots, repos), PlainProgress(-1).show
+    loop, summary = asyncio.new_event_loop(), step_summary.opened(host)
+    with ExitStack() as stack:
+        batch = Batch(
+            places, options, _spooled(file, stack), Shard.parse(shard), invocation.ephemeral
+        )
+        keys = batch.validate(str(file))
+        given = loop.run_until_complete(TaskInput([], invocation.files, False).read(warn))
+        loop.run_until_complete(batch.check_the_provider(warn))
+        record = Record(out.absolute(), places.roots[0], stack) if out else None
+        done = record.completed() if record else set()
+        batch.tally.tasks, batch.tally.skipped = len(keys), len(done.intersection(keys))
+        if record:
+            prefix = record.patch_prefix
+            batch.options = replace(options, left_out=[str(record.path), prefix])
+        else:
+            make_private_folder(folder := host.data_dir / "batches" / new_session_id())
+            prefix = f"{folder}/"
+        progress = stack.enter_context(BatchProgress(host, batch.tally, invocation.verbosity))
+        printer = _Printer(batch, record, invocation.form, progress)
+        signals.handle(lambda number: loop.call_soon_threadsafe(batch.interrupt, number))
+        loop.run_until_complete(
+            batch.run(jobs, done, given.attachments, prefix, printer.event, printer.result)
+        )
+    if invocation.form == "json":
+        results = {} if record else {"results": printer.kept}
+        output.write(output.STDOUT, output.json_line(batch.tally.to_json() | results))
+    if invocation.verbosity >= 0:
+        output.note(table(batch.tally))
+    step_summary.add(summary, f"batch {batch.tally.gravest.status}", {"": table(batch.tally)})
+    return batch.tally.gravest.exit_code
+
+
+class _Printer:
+    def __init__(
+        self, batch: Batch, record: Record | None, form: str | None, progress: BatchProgress
+    ) -> None:
+        self.kept: list[Json] = []
+        self._batch = batch
+        self._record = record
+        self._form = form
+        self._progress = progress
+        self._sequence = 0
+
+    def event(self, line: Line, event: Event) -> None:
+        self._progress.event(line.key, event)
+        if self._form == "jsonl" and not isinstance(event, TextStreamed):
+            self._print({**event.to_json(), "id": line.id})
+
+    def result(self, result: Json) -> None:
+        if self._record:
+            self._record.add(result)
+        if self._form == "jsonl" or not (self._record or self._form):
+            self._print(result)
+        elif not self._record:
+            self.kept.append(result)
+        self._progress.finished(str(result["id"]), result["status"])
+
+    def _print(self, document: Json) -> None:
+        self._sequence += 1
+        numbered = {**document, "seq": self._sequence} if self._form else document
+        if not output.write(output.STDOUT, output.json_line(numbered)):
+            self._batch.interrupt(signal.SIGPIPE)
+
+
+def _spooled(file: Path, stack: ExitStack) -> BinaryIO:
+    """A copy, since a pipe can be read only once and a file may be edited meanwhile."""
+    copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    try:
+        with open(0 if str(file) == "-" else file, "rb") as source:
+            shutil.copyfileobj(source, copy)
+    except OSError as error:
+        raise InvalidError("input", f"Cannot read {file}: {error.strerror}.") from None
+    return copy

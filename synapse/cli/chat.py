@@ -1,0 +1,24 @@
+"""`synapse chat`."""
+
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from synapse.cli.common import only_command
+from synapse.cli.run_flags import with_run_flags
+
+app, command = only_command("Talk to the agent on a terminal, to try a task before scripting it.")
+
+
+@command
+@with_run_flags
+def chat(
+    prompt: Annotated[list[str] | None, Argument(metavar="PROMPT", help="A first message.")] = None,
+    invocation: Any = None,
+    resume: Annotated[
+        str | None, Option(metavar="ID", help="Go on in this session, or in this workspace's last.")
+    ] = None,
+    pipe: Annotated[bool, Option("--pipe", help="Be `synapse exec` instead.")] = False,
+) -> int:
+    # `main.route` has sent `--pipe` to `exec`, whose result object it must print on every path.
+    return int(invocation.chat(prompt or [], resume))

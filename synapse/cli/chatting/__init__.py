@@ -1,0 +1,1 @@
+"""`synapse chat`: each message is one run, in one session."""

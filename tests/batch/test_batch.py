@@ -1,0 +1,242 @@
+import json
+import signal
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from harness import Terminal, call, git, http, once, say, tree, wait_until
+from synapse.batch.record import file_name
+from synapse.batch.tasks import Shard, parse
+
+AUTO = ["--permission-mode", "auto"]
+
+
+@pytest.fixture
+def batch(synapse, tmp_path, bubblewrap):
+    class Batch:
+        file, out = tmp_path / "my tasks.jsonl", tmp_path / "out" / "results.jsonl"
+
+        def write(self, *lines):
+            tasks = ({"id": x, "prompt": f"task {x}"} if isinstance(x, int) else x for x in lines)
+            self.file.write_text("".join(json.dumps(task) + "\n" for task in tasks))
+
+        def run(self, *flags):
+            return synapse.run("batch", self.file, "--out", self.out, *AUTO, *flags)
+
+        def start(self, *flags):
+            return synapse.start("batch", self.file, "--out", self.out, *AUTO, *flags)
+
+        @property
+        def results(self):
+            lines = self.out.read_text().split("\n")[:-1] if self.out.exists() else []
+            return list(map(json.loads, lines))
+
+    return Batch()
+
+
+def writes_its_task(handler):
+    task = handler.sent.messages[1]["content"].split("<task>\n")[1].split("\n")[0]
+    first = call("shell", command=f"ls; echo '{task}' >> README.md")
+    (say("Done.") if handler.sent.results else first)(handler)
+
+
+def test_each_task_works_in_its_own_copy_and_yields_a_line_and_a_patch(batch, model, repo):
+    batch.write(
+        1, {"id": "../Two", "prompt": "task 2", "checks": ["grep -c task README.md | grep -x 1"]}
+    )
+    model.script(writes_its_task)
+    before, ran = tree(repo), batch.run()
+    assert (ran.code, ran.stdout, tree(repo)) == (0, "", before)
+    assert "completed  2" in ran.stderr
+    results = {result["id"]: result for result in batch.results}
+    assert results[1]["changes"] == [{"path": "README.md", "kind": "modified"}]
+    assert len(list(batch.out.parent.glob("*.patch"))) == 2
+    git(repo, "apply", results["../Two"]["patch"])
+    assert (repo / "README.md").read_text() == "hello\ntask 2\n"
+
+
+def test_results_in_the_workspace_are_not_seen_by_later_tasks(batch, model, repo):
+    batch.out = repo / "results.jsonl"
+    batch.write(1, 2)
+    model.script(writes_its_task)
+    assert batch.run("--jobs", "1").code == 0
+    assert model.results[0].split() == ["README.md", "[exit", "code", "0]"]
+
+
+def test_without_out_the_lines_go_to_stdout(batch, synapse, model):
+    batch.write(1, 2)
+    model.script(say("Done."))
+    lines = synapse.ok("batch", "-", stdin=batch.file.read_text()).stdout.splitlines()
+    assert sorted(json.loads(line)["id"] for line in lines) == [1, 2]
+    summary = synapse.json("batch", batch.file)
+    assert (summary["statuses"], len(summary["results"])) == ({"completed": 2}, 2)
+    events = map(json.loads, synapse.ok("batch", batch.file, "--jsonl").stdout.splitlines())
+    assert {("run.started", 1), ("result", 2)} <= {(event["type"], event["id"]) for event in events}
+
+
+def test_a_second_run_does_only_what_did_not_complete(batch, model):
+    batch.write(1, 2, 3)
+    model.script(say("Done."))
+    model.script_for("task 2", call("give_up", reason="No."), say("Now."))
+    ran = batch.run()
+    assert (ran.code, "2  blocked  The agent gave up" in ran.stderr) == (4, True)
+    batch.out.write_text(batch.out.read_text() + '{"type": "result", "id": 2, "sta')
+    summary = json.loads(batch.run("--json").stdout)
+    assert (summary["exit_code"], summary["skipped"], summary["statuses"]) == (
+        0,
+        2,
+        {"completed": 1},
+    )
+    assert (batch.run().code, len(batch.results), len(model.requests)) == (0, 4, 4)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_stopped_half_way_none_is_lost_or_repeated(batch, model, number):
+    batch.write(*range(10, 22))
+    model.script(*[say("Done.")] * 6, once(lambda: False, None))
+    process = batch.start("--jobs", "3")
+    wait_until(lambda: len(batch.results) == 6 and len(model.requests) == 9)
+    process.send_signal(number)
+    assert (process.wait(), len(model.requests)) == (143 if number == signal.SIGTERM else -9, 9)
+    model.script(say("Done."))
+    assert (batch.run().code, len(model.requests)) == (0, 15)
+    assert sorted(r["id"] for r in batch.results if r["status"] == "completed") == list(
+        range(10, 22)
+    )
+
+
+def test_a_rate_limit_that_one_task_meets_holds_the_others(batch, model):
+    times = []
+
+    def stamped(step):
+        return lambda handler: (times.append(time.monotonic()), step(handler))
+
+    batch.write(1, 2)
+    limited = once(lambda: len(model.requests) == 2, stamped(http(429, {}, retry_after="2")))
+    model.script_for("task 1", limited, say("Done."))
+    slow = call("shell", command="sleep 0.5")
+    model.script_for("task 2", once(lambda: times, slow), stamped(say("Done.")))
+    assert batch.run().code == 0
+    assert times[1] - times[0] >= 2  # A floor that no slow machine can break.
+
+
+def test_the_cost_cap_is_for_the_whole_batch(batch, synapse, model):
+    batch.write(*range(6))
+    model.script(say("Done."))
+    assert json.loads(batch.run("--max-cost", "1", "--json").stdout)["error"]["kind"] == "no_price"
+    synapse.forget_provider()
+    synapse.save("paid", model.url, "--input-price", "10000", "--output-price", "0")
+    summary = json.loads(batch.run("--max-cost", "2.5", "--jobs", "1", "--json").stdout)
+    assert (summary["exit_code"], summary["statuses"]) == (5, {"completed": 3, "limit": 3})
+    assert (summary["usage"]["cost_usd"], len(model.requests)) == (3, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("{", "not one JSON value"),
+        ("[]", "one JSON object"),
+        ('{"id": "1", "prompt": "p"}', "already on line 1"),
+        ('{"id": true, "prompt": "p"}', "id:"),
+        ('{"id": 2, "prompt": " "}', "prompt:"),
+        ('{"id": 2, "prompt": "p", "mode": "yolo"}', "mode: unknown key"),
+        ('{"id": 2, "prompt": "p", "checks": "true"}', "checks:"),
+        ('{"id": 2, "prompt": "p", "checks": ["curl x"]}', "may be run"),
+        ('{"id": 2, "prompt": "p", "agent": "general"}', "started with the agent"),
+        ('{"id": 2, "prompt": "p", "dir": "../home"}', "outside the workspace"),
+        ('{"id": 2, "prompt": "p", "dir": "none"}', "not a directory"),
+        ('{"id": 2, "prompt": "p", "repo": "../home"}', "may not be cloned"),
+        ('{"id": 2, "prompt": "p", "repo": "ext::sh"}', "may not be cloned"),
+        ('{"id": 2, "prompt": "p", "repo": ".", "ref": "--upload-pack=x"}', "not a branch"),
+    ],
+)
+def test_a_bad_line_is_named_before_anything_runs(batch, model, line, cause):
+    batch.file.write_text(f'{{"id": 1, "prompt": "p"}}\n\n{line}\n')
+    ran = batch.run("--agent", "plan", "--deny", "shell(curl *)")
+    assert (ran.code, "line 3: " in ran.stderr, cause in ran.stderr) == (2, True, True)
+    assert (model.requests, batch.out.exists()) == ([], False)
+
+
+def test_a_line_can_lower_a_limit_and_not_raise_it(batch, model):
+    batch.write(*({"id": n, "prompt": "p", "max_turns": n} for n in (1, 9)))
+    model.script(call("glob", pattern="*"))
+    batch.run("--max-turns", "3")
+    assert {result["id"]: result["turns"] for result in batch.results} == {1: 1, 9: 3}
+
+
+def test_tasks_work_in_other_directories_and_in_clones(batch, model, repo, tmp_path):
+    git(tmp_path, "clone", "-q", repo, other := tmp_path / "other")
+    git(other, "tag", "v1")
+    (other / "later").write_text("")
+    git(other, "add", ".")
+    git(other, "commit", "-qm", "later")
+    url = f"file://{other}"
+    places = [
+        {"dir": str(other)},
+        {"repo": url},
+        {"repo": url, "ref": "v1"},
+        {"repo": url, "ref": "no"},
+    ]
+    batch.write(
+        *(
+            {"id": n, "prompt": "p", "checks": ["test -e later"], **each}
+            for n, each in enumerate(places)
+        )
+    )
+    model.script(say("Done."))
+    batch.run("--add-dir", other, "--check-rounds", "0")
+    kinds = {result["id"]: result["error"] and result["error"]["kind"] for result in batch.results}
+    assert kinds == {0: None, 1: None, 2: "check_failed", 3: "clone_failed"}
+    batch.write({"id": 9, "prompt": "p", "repo": url})
+    assert [batch.run(*more).code for more in ([], ["--allow-repo", f"file://{tmp_path}/*"])] == [
+        2,
+        0,
+    ]
+
+
+def test_a_file_that_is_no_record_is_left_alone(batch, synapse):
+    batch.write(1)
+    text, batch.out = batch.file.read_text(), batch.file
+    assert (batch.run().code, batch.file.read_text()) == (2, text)
+
+
+def test_a_file_reads_the_same_however_it_was_saved(batch, model):
+    line = '\ufeff{"id": "任务%d", "prompt": "é\u2028x"}\r\n\r\n'
+    batch.file.write_text(line % 1 + (line % 2).strip())
+    model.script(say("Done."))
+    assert batch.run().code == 0
+    assert sorted(result["id"] for result in batch.results) == ["任务1", "任务2"]
+
+
+def test_a_terminal_gets_a_bar(batch, synapse, model):
+    batch.write(1, 2)
+    model.script(say("Done."))
+    code, _, screen = Terminal(synapse, "batch", batch.file).finish()
+    assert (code, "2/2" in screen) == (0, True)
+
+
+def test_shards_are_the_same_in_every_release():
+    # The first eight bytes of the SHA-256 of "abc" end in 0xea, and of "" in 0x14.
+    assert (Shard(0xEA % 4 + 1, 4).holds("abc"), Shard(0x14 % 4 + 1, 4).holds("")) == (True, True)
+
+
+@given(st.text(), st.integers(1, 9))
+def test_each_id_is_in_exactly_one_shard(key, count):
+    assert sum(Shard(index + 1, count).holds(key) for index in range(count)) == 1
+
+
+@given(st.lists(st.text("aA/.%+é", min_size=1, max_size=200), min_size=2, unique=True))
+def test_each_id_has_a_file_name_of_its_own(keys):
+    names = {file_name(key).lower() for key in keys}
+    assert (len(names), any("/" in name or len(name) > 120 for name in names)) == (len(keys), False)
+
+
+@given(st.binary() | st.text('{}[]":, idpromt1\\u').map(str.encode))
+def test_any_line_gives_a_task_or_a_reason(data):
+    try:
+        outcome = parse(data).key
+    except ValueError as error:
+        outcome = str(error)
+    assert outcome
