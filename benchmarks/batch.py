@@ -67,7 +67,8 @@ def main() -> None:
         assert (process.wait(), sorted(bench.completed("whole.jsonl"))) == (0, everything)
         report = [
             f"{TASKS} tasks in {time.perf_counter() - start:.0f} s",
-            f"memory after 200 tasks {early / 1024:.0f} MiB, after 900 {late / 1024:.0f} MiB: {late / early:.2f}x",
+            f"memory after 200 tasks: {early / 1024:.0f} MiB",
+            f"after 900: {late / 1024:.0f} MiB, or {late / early:.2f}x",
         ]
 
         bench.wait_for(process := bench.start("killed.jsonl"), "killed.jsonl", TASKS // 2)

@@ -2,13 +2,16 @@
 release wrote it for the workspace /srv/project. Add folders and files; never change one.
 """
 
+import hashlib
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
 
 from harness import say
+from harness.gateway import Served
 
 
 @pytest.fixture(autouse=True)
@@ -74,3 +77,14 @@ def test_a_plugin_its_lock_and_a_session_of_a_team(synapse, model, repo):
     result = synapse.resume("team", "--approve")
     assert [(each["id"], each["disposition"]) for each in result.findings] == [("F1", "unknown")]
     assert (result.exit_code, "The gate ship is passed." in model.requests[0].results) == (3, True)
+
+
+def test_the_gateways_journal(synapse, model, repo):
+    folder = synapse.data / "gateway" / hashlib.sha256(bytes(repo)).hexdigest()[:16]
+    folder.mkdir(parents=True)
+    with sqlite3.connect(folder / "journal.db") as database:
+        database.executescript((synapse.data / "journal.sql").read_text())
+    model.script(say("Done."))
+    (client := Served(synapse).connect())("session.subscribe", session_id="served")
+    assert client.results(1)[0]["state"] == "completed"
+    assert b"In green." in model.requests[0].raw

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 
 import pytest
 
@@ -34,6 +35,14 @@ def test_the_examples_run(synapse, model, repo, bubblewrap, page):
     synapse.command = ["bash", "-euxo", "pipefail", "-c", script]
     ran = synapse.run()
     assert ran.code == 0, ran.stderr
+
+
+@pages_with("python")
+def test_the_python_examples_run(synapse, model, repo, bubblewrap, page):
+    (repo / "test_it.py").write_text("def test_it(): pass\n")
+    model.script(say("Done."))
+    synapse.command = [sys.executable, "-c", "".join(blocks(page, "python"))]
+    assert synapse.ok().stdout == "completed Done. []\nDone.\n"
 
 
 @pages_with("toml")
