@@ -26,7 +26,7 @@ outputs:
     description: That of `synapse exec`.
     value: ${{ steps.run.outputs.exit-code }}
   answer:
-    description: The model's answer, or with a schema its JSON. At most 20,000 characters.
+    description: The first 20,000 characters of the model's answer, or with a schema its whole JSON.
     value: ${{ steps.run.outputs.answer }}
   patch:
     description: The path of a patch with the changes, which may be empty.
@@ -49,4 +49,4 @@ runs:
         INPUT_MODE: ${{ inputs.permission-mode }}
         INPUT_FAIL: ${{ inputs.fail-on-error }}
       run: |
-        "$RUNNER_TEMP/synapse/venv/bin/python" -I "$GITHUB_ACTION_PATH/action/run.py"
+        exec "$RUNNER_TEMP/synapse/venv/bin/python" -I "$GITHUB_ACTION_PATH/action/run.py"

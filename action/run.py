@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
@@ -21,18 +22,20 @@ patch, result_file = folder / "changes.patch", folder / "result.json"
 patch.touch()
 flags = [f"--permission-mode={os.environ['INPUT_MODE']}", f"--patch={patch}", "--json"]
 flags += [*(f"--check={check}" for check in lines_of("INPUT_CHECKS")), *lines_of("INPUT_ARGS")]
-ran = subprocess.run(
-    [Path(sys.executable).with_name("synapse"), "exec", *flags],
-    input=os.fsencode(os.environ["INPUT_PROMPT"]),
-    stdout=subprocess.PIPE,
-)
-result_file.write_bytes(ran.stdout)
-result = json.loads(ran.stdout)
-answer = result["answer"] if result["output"] is None else json.dumps(result["output"])
+command = [Path(sys.executable).with_name("synapse"), "exec", *flags]
+ran = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+for number in (signal.SIGINT, signal.SIGTERM):  # A cancelled job still gets its patch.
+    signal.signal(number, lambda number, _: ran.send_signal(number))
+printed = ran.communicate(os.fsencode(os.environ["INPUT_PROMPT"]))[0]
+result_file.write_bytes(printed)
+result = json.loads(printed)
+answer = result["answer"][:LONGEST_ANSWER].replace("\0", "")
+if result["output"] is not None:  # Half of it would be no JSON.
+    answer = json.dumps(result["output"], ensure_ascii=False)
 outputs = {
     "status": result["status"],
     "exit-code": ran.returncode,
-    "answer": answer[:LONGEST_ANSWER].replace("\0", ""),
+    "answer": answer,
     "patch": patch,
     "result": result_file,
 }

@@ -18,6 +18,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
+import pydantic
 from pydantic import TypeAdapter
 
 from synapse.core import events
@@ -28,7 +29,7 @@ from synapse.core.result import RunResult as Result
 __all__ = ["Event", "Options", "Result", "events", "run", "stream"]
 
 _Path = str | os.PathLike[str]
-_MAIN = "import sys; sys.path.append({!r}); from synapse.cli.main import main; main()"
+_MAIN = "import sys; sys.path += {!r}; from synapse.cli.main import main; main()"
 _LONGEST_LINE = 2**31
 
 
@@ -140,9 +141,9 @@ def _invocation(
         flags = [flag for name, value in given.items() for flag in _flags(name, value)]
         words = ["exec", "-q", form, *flags]
         words = words if session is None else ["resume", *words[1:], "--", str(session), "-"]
-        main = _MAIN.format(str(Path(__file__).parents[1]))
+        main = _MAIN.format([str(Path(file).parents[1]) for file in (__file__, pydantic.__file__)])
         streams = {"stdin": task, "stdout": subprocess.PIPE, "stderr": complaints}
-        yield [sys.executable, "-P", "-c", main, *words], {"env": environ, **streams}
+        yield [sys.executable, "-E", "-P", "-c", main, *words], {"env": environ, **streams}
 
 
 def _flags(name: str, value: object) -> list[str]:

@@ -105,6 +105,7 @@ def test_the_host_program_is_left_alone_and_imports_nothing_planted(
     model.script(*steps, call("glob", pattern="*.py"), say("1"))
     synapse.command = [sys.executable, "host.py"]
     assert synapse.ok().stdout == "completed True\n"
+    library.run("again", cwd=repo, environ=synapse.env | {"PYTHONPATH": str(repo)})
     assert not (synapse.home / "ran").exists()
 
 

@@ -23,11 +23,15 @@ class Steering:
         news, self._told = self._said[self._told :], len(self._said)
         return news
 
+    @property
+    def unheard(self) -> int:
+        return len(self._said) - self._told
+
     def keepsake(self) -> str:
         return "\n\n".join(self._said[: self._told])
 
     async def is_heard(self, reply: Reply) -> str | None:
-        self._is_over = self._told == len(self._said)
+        self._is_over = not self.unheard
         return (
             None if self._is_over else "Take that into account, and give your whole answer again."
         )

@@ -67,14 +67,14 @@ class Places:
         if re.search(r"://[^/]*:[^/]*@", repo):
             hint = "Leave that to git's credential helper."
             raise InvalidError("input", "The repo's URL holds a password.", hint=hint)
-        is_local = repo.startswith("file://") or ":" not in repo
-        path = real(self.host.cwd / repo.removeprefix("file://"))
-        if is_local and any(map(path.is_relative_to, self.roots)):
-            return str(path)
-        if re.search(r"\.\.|%", repo) or not any(fnmatchcase(repo, glob) for glob in self.allowed):
+        if re.search(r"(^|/)\.\.(/|$)|%", repo) or not any(
+            fnmatchcase(repo, g) for g in self.allowed
+        ):
             hint = "Name it with --allow-repo, as in --allow-repo 'https://example.com/team/*'."
             raise InvalidError("denied", f"The repo {repo} may not be cloned.", hint=hint)
-        return str(path) if is_local else repo
+        if ":" not in repo and not (self.host.cwd / repo).is_dir():
+            raise InvalidError("input", f"There is no repository at {repo}.")
+        return repo if ":" in repo else str(self.host.cwd / repo)
 
     async def _git(self, folder: Path, *arguments: str) -> None:
         # Inside a git hook, these would lead to the hook's own repository.

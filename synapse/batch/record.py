@@ -1,5 +1,7 @@
 """`--out`: the result lines, which are also what a second run of the batch goes on from."""
 
+import fcntl
+import glob
 import hashlib
 import json
 import os
@@ -10,7 +12,7 @@ from urllib.parse import quote
 from synapse.batch.tasks import numbered_lines
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
-from synapse.store.files import append, locked
+from synapse.store.files import append
 from synapse.workspace.files import links_out_of, parent_of, real
 
 _START = b'{"type": "result"'
@@ -24,10 +26,22 @@ class Record:
         if self.path.exists() and not self.path.is_file():
             hint = "Without --out, the results go to stdout."
             raise InvalidError("usage", f"--out {given} is not a file.", hint=hint)
-        with parent_of(self.path, create=True) as folder:
-            flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
-            self._descriptor = os.open(self.path.name, flags, 0o666, dir_fd=folder)
-        stack.callback(os.close, self._descriptor)
+        try:
+            with parent_of(self.path, create=True) as folder:
+                flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
+                self._descriptor = os.open(self.path.name, flags, 0o666, dir_fd=folder)
+            stack.callback(os.close, self._descriptor)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            hint = "Wait for it, or give each batch its own --out."
+            raise InvalidError("busy", f"Another batch is writing {given}.", hint=hint) from None
+        except OSError as error:
+            raise InvalidError("usage", f"Cannot write --out {given}: {error.strerror}.") from None
+
+    @property
+    def globs(self) -> list[str]:
+        """Of itself, and of the patches beside it, whichever shard's they are."""
+        return [glob.escape(str(self.path)), f"{glob.escape(str(self.path.parent))}/*.task-*.patch"]
 
     @property
     def patch_prefix(self) -> str:
@@ -36,7 +50,7 @@ class Record:
     def completed(self) -> set[str]:
         """The ids. Half a last line, which a kill can leave, is taken off."""
         found = set()
-        with locked(self._descriptor), open(self._descriptor, "rb", closefd=False) as file:
+        with open(self._descriptor, "rb", closefd=False) as file:
             for number, line in numbered_lines(file):
                 try:
                     result = json.loads(line)
@@ -52,8 +66,7 @@ class Record:
         return found
 
     def add(self, result: Json) -> None:
-        with locked(self._descriptor):
-            append(self._descriptor, json.dumps(result).encode() + b"\n")
+        append(self._descriptor, json.dumps(result).encode() + b"\n")
         os.fsync(self._descriptor)
 
 

@@ -21,15 +21,18 @@ from synapse.core.messages import Json, Usage
 from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import RunResult
 from synapse.core.text import one_line
+from synapse.policy import paths
+from synapse.policy.rules import READERS, WRITERS
 from synapse.runtime import sessions
 from synapse.runtime.connection import connect, refuse_unpriced
 from synapse.runtime.narrowing import narrowed
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.routes import routed
 from synapse.runtime.run import Run
-from synapse.runtime.terms import settle
+from synapse.runtime.terms import lowest, settle
 from synapse.store.files import remove_tree
 from synapse.workspace.files import real
+from synapse.workspace.location import find_root
 
 _MAX_NAMED = 20
 
@@ -185,4 +188,28 @@ class Batch:
     def _options_for(self, line: Line, host: Host) -> RunOptions:
         """An added directory that the task lies in is only the place that it was allowed to be."""
         added = [name for name in self.options.add_dirs if not host.cwd.is_relative_to(real(name))]
-        return narrowed(host, replace(self.options, add_dirs=added), line)
+        options = replace(self.options, add_dirs=added, max_cost=None)
+        options = narrowed(host, self._bound_from_outside(options, host), line)
+        return replace(options, max_cost=lowest(options.max_cost, self.options.max_cost))
+
+    def _bound_from_outside(self, options: RunOptions, host: Host) -> RunOptions:
+        """A task with a root of its own inside the workspace is still held to the outer rules."""
+        outer, root = settle(self.places.host, self.options), find_root(host.cwd)
+        if root == outer.root or not any(map(root.is_relative_to, outer.roots)):
+            return options
+
+        def anchored(glob: str) -> list[str]:
+            return [each for top in outer.roots for each in paths.seen_from(top, glob, root)]
+
+        on_paths = [r for r in (*outer.rules.deny, *outer.rules.ask) if r.names(*READERS, *WRITERS)]
+        denied = [
+            f"{r.tool}({glob})" for r in on_paths if r.pattern for glob in anchored(r.pattern)
+        ]
+        return replace(
+            options,
+            deny=(*options.deny, *outer.project.permissions.deny, *denied),
+            protect=(
+                *options.protect,
+                *(each for glob in outer.protect for each in anchored(glob)),
+            ),
+        )

@@ -46,7 +46,7 @@ def run_batch(
         batch.tally.tasks, batch.tally.skipped = len(keys), len(done.intersection(keys))
         if record:
             prefix = record.patch_prefix
-            batch.options = replace(options, left_out=[str(record.path), prefix])
+            batch.options = replace(options, left_out=record.globs)
         else:
             make_private_folder(folder := host.data_dir / "batches" / new_session_id())
             prefix = f"{folder}/"
@@ -56,8 +56,8 @@ def run_batch(
         loop.run_until_complete(
             batch.run(jobs, done, given.attachments, prefix, printer.event, printer.result)
         )
-    if invocation.form == "json":
-        results = {} if record else {"results": printer.kept}
+    if invocation.form:
+        results = {} if record or invocation.form == "jsonl" else {"results": printer.kept}
         output.write(output.STDOUT, output.json_line(batch.tally.to_json() | results))
     if invocation.verbosity >= 0:
         output.note(table(batch.tally))

@@ -9,7 +9,7 @@ from synapse.cli.approval import terminal_approver
 from synapse.cli.progress import PlainProgress
 from synapse.cli.report import Report
 from synapse.config.host import Host
-from synapse.core.errors import Interrupted
+from synapse.core.errors import Interrupted, SynapseError
 from synapse.core.events import Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
@@ -31,12 +31,33 @@ def drive(
     replay: Replay | None = None,
 ) -> RunResult:
     """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
+    summary = step_summary.opened(host)
+    progress = _progress(host, verbosity)
+    result, error = carry_out(host, options, session, read_task, progress, report, replay)
+    result = report.finish(result)
+    step_summary.add(summary, result.status, step_summary.of_a_run(result))
+    if result.exit_code != 128 + signal.SIGPIPE:
+        progress.finish(result)
+        if result.error:
+            label = "paused" if result.pending else "error"
+            output.complain(result.error.message, result.error.hint, error, label)
+    return result
+
+
+def carry_out(
+    host: Host,
+    options: RunOptions,
+    session: Session,
+    read_task: ReadTask,
+    progress: PlainProgress,
+    report: Report | None = None,
+    replay: Replay | None = None,
+) -> tuple[RunResult, SynapseError | None]:
     shut_out(host, options.add_dirs)
-    progress, summary = _progress(host, verbosity), step_summary.opened(host)
 
     def listen(event: Event) -> None:
         progress.show(event)
-        if not report.event(event):
+        if report and not report.event(event):
             run.interrupt(signal.SIGPIPE)
 
     async def execute() -> RunResult:
@@ -52,17 +73,9 @@ def drive(
     gc.enable()
     try:
         # Not asyncio.run, which would wait for a thread that is reading some huge file.
-        result = asyncio.new_event_loop().run_until_complete(execute())
+        return asyncio.new_event_loop().run_until_complete(execute()), run.error
     finally:
         progress.pause()
-    result = report.finish(result)
-    step_summary.add(summary, result.status, step_summary.of_a_run(result))
-    if result.exit_code != 128 + signal.SIGPIPE:
-        progress.finish(result)
-        if result.error:
-            label = "paused" if result.pending else "error"
-            output.complain(result.error.message, result.error.hint, run.error, label)
-    return result
 
 
 def drive_command(host: Host, options: RunOptions, command: str, *, stream: bool) -> Json:

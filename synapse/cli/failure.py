@@ -17,7 +17,7 @@ def fail(error: SynapseError, arguments: list[str], *, is_run: bool) -> int:
     with suppress(OSError):
         if is_run:
             _report_run(result, flags)
-        elif "--json" in flags:
+        elif "--json" in flags or "--jsonl" in flags:
             output.write(output.STDOUT, output.json_line({"error": result.to_json()["error"]}))
     return error.exit_code
 

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from synapse import __version__
 
 COMMANDS = (
-    *("exec", "resume", "replay", "batch", "chat", "serve", "session"),
+    *("exec", "resume", "replay", "batch", "chat", "serve", "browse", "session"),
     *("demo", "onboard", "init", "doctor"),
     *("provider", "permissions", "network", "sandbox", "memory", "skill", "mcp", "prompt"),
     *("agent", "plugin", "audit", "config", "completion"),

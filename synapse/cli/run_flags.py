@@ -20,6 +20,7 @@ EXIT_CODES = (
     "Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, 6 paused, "
     "75 provider unavailable, 130 or 143 interrupted."
 )
+_ON_REQUEST = "Also offer todo, delegate, browser_task, edit_notebook, generate_image or speak."
 
 
 def _commands(values: list[str] | None) -> list[str] | None:
@@ -30,8 +31,10 @@ def _commands(values: list[str] | None) -> list[str] | None:
 
 
 def _tools(names: list[str] | None) -> list[str] | None:
-    if set(names or ()) - {"todo", "delegate"}:
-        raise BadParameter("The tools that are offered on request are todo and delegate.")
+    from synapse.delegation.profile import ON_REQUEST
+
+    if set(names or ()) - set(ON_REQUEST):
+        raise BadParameter(f"The tools that are offered on request: {', '.join(ON_REQUEST)}.")
     return names
 
 
@@ -62,7 +65,7 @@ def _invocation(
             "--tool",
             metavar="NAME",
             callback=_tools,
-            help="Also offer this tool: todo or delegate.",
+            help=_ON_REQUEST,
         ),
     ] = None,
     checks: Annotated[

@@ -4,7 +4,7 @@ import json
 import re
 
 _OURS = re.compile(
-    r"<(?=\s*/?\s*(?:instructions|memory|skills?|environment|task|attachment|report|findings)"
+    r"<(?=\s*/?\s*(?:instructions|memory|skills?|environment|task|attachment|report|findings|page-text)"
     r"[\s>])",
     re.IGNORECASE,
 )

@@ -9,7 +9,7 @@ from synapse.core.messages import Json
 
 DEFAULT_TOOLS = "default"
 """In a list of tools, all that a run without a profile would have."""
-ON_REQUEST = ("todo", "delegate", "report_finding")
+ON_REQUEST = ("todo", "delegate", "browser_task", "edit_notebook", "generate_image", "speak")
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Profile:
     def has_tool(self, name: str) -> bool:
         if name == "job":
             return self.has_tool("shell") or self.has_tool("delegate")
-        by_default = DEFAULT_TOOLS in self.tools and name not in ON_REQUEST
+        by_default = DEFAULT_TOOLS in self.tools and name not in (*ON_REQUEST, "report_finding")
         return by_default or name == "give_up" or any(fnmatchcase(name, g) for g in self.tools)
 
     def may_delegate_to(self, name: str) -> bool:

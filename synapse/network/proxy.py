@@ -14,6 +14,7 @@ from synapse.policy.network import Url, address_text, is_local
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 PROXY_PORT = 31288
+UNREACHABLE = "Cannot connect"
 _MAX_CONNECTIONS = 128
 _MAX_REFUSALS = 20
 _SECONDS = 30
@@ -34,7 +35,8 @@ class Door:
 class Proxy:
     """It listens on nothing itself: a backend hands it the connections made to its doors."""
 
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, via: str = "sandbox") -> None:
+        self._via = via
         forwards = {
             (address, rule.port): Door(address, rule.port, rule.host)
             for rule in gate.rules
@@ -55,6 +57,13 @@ class Proxy:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return None
+
+    async def accept(self, listener: socket.socket, door: Door) -> None:
+        with listener, suppress(OSError):
+            listener.setblocking(False)
+            while True:
+                self.serve(door, (await asyncio.get_running_loop().sock_accept(listener))[0])
+                await asyncio.sleep(0)  # A flood of connections must not starve the run.
 
     def take_refusals(self) -> list[str]:
         """Those since the last call. A connection that could not be audited ends the run here."""
@@ -99,7 +108,7 @@ class Proxy:
         except (ValueError, h11.ProtocolError):
             return _reply(client, 400, "This proxy takes CONNECT and http:// requests")
         except OSError as error:
-            return _reply(client, 502, f"Cannot connect: {str(error) or 'timed out'}")
+            return _reply(client, 502, f"{UNREACHABLE}: {str(error) or 'timed out'}")
         if path is None:
             client[1].write(b"HTTP/1.1 200 Connected\r\n\r\n")
             server[1].write(parser.trailing_data[0])
@@ -111,7 +120,7 @@ class Proxy:
 
     async def _route(self, host: str, port: int, *, secure: bool) -> Route:
         try:
-            return await self._gate.route(host, port, secure=secure, via="sandbox")
+            return await self._gate.route(host, port, secure=secure, via=self._via)
         except Refused as refusal:
             if len(self._refusals) < _MAX_REFUSALS:
                 self._refusals[str(refusal)] = None

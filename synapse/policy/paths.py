@@ -26,8 +26,18 @@ def names_the_file(glob: str, path: Path) -> bool:
 
 def under(prefix: Path, glob: str) -> list[str]:
     """`glob`, and if it may be absolute, the same for a tree that was copied under `prefix`."""
-    escaped = re.sub(r"[^\w/. -]", r"\\\g<0>", str(prefix))
-    return [glob, escaped + glob] if glob.startswith("/") else [glob]
+    return [glob, _escaped(prefix) + glob] if glob.startswith("/") else [glob]
+
+
+def seen_from(outer: Path, glob: str, inner: Path) -> list[str]:
+    """What `glob` names under the root `outer`, as globs for the root `inner` that lies in it."""
+    if matches(glob, inner, [outer], any_case=True):
+        return ["."]
+    return [glob, f"{_escaped(outer)}/{re.sub(r'^([.]?/)+', '', glob)}"]
+
+
+def _escaped(path: Path) -> str:
+    return re.sub(r"[^\w/. -]", r"\\\g<0>", str(path))
 
 
 def checked(glob: str) -> str:

@@ -18,7 +18,7 @@ from synapse.runtime.replay import Replay
 from synapse.runtime.seat import Seat
 from synapse.runtime.teaching import Teaching
 from synapse.runtime.teamwork import Teamwork
-from synapse.runtime.toolbox import Tools, offered, toolbox
+from synapse.runtime.toolbox import Tools, offered, on_request, toolbox
 from synapse.store.records import Prefix
 from synapse.tools.ask_user import AskUser
 from synapse.tools.todo import Todo
@@ -38,7 +38,8 @@ def assemble(seat: Seat) -> Agent:
     todo.recall(log.past.standing(Reply))
     teaching.recall(conversation.prompt.messages)
     steering = Steering() if seat.handle else commons.steering
-    kept = (*teaching.inboxes, todo, seat.jobs, teamwork.reminder, steering)
+    taught = () if seat.browser else (*teaching.inboxes, teamwork.reminder)
+    kept = (*taught, todo, seat.jobs, steering)
     keepsakes = [each.keepsake for each in kept]
     return Agent(
         Compactor(
@@ -46,10 +47,9 @@ def assemble(seat: Seat) -> Agent:
         ),
         conversation,
         inboxes=[
-            *teaching.inboxes,
-            *([] if seat.handle else [commons.workshop.take_news]),
             seat.jobs.inbox,
-            teamwork.reminder,
+            *taught,
+            *([] if seat.handle else [commons.workshop.take_news]),
             steering,
             Repetition(conversation.prompt.messages),
             *seat.budgets,
@@ -63,18 +63,24 @@ def assemble(seat: Seat) -> Agent:
 
 
 def _tools(seat: Seat, teaching: Teaching, todo: Todo) -> Tools:
-    commons, tools = seat.commons, toolbox(seat.bench, teaching, seat.jobs) | {todo.name: todo}
+    commons = seat.commons
+    tools = toolbox(seat.bench, teaching, seat.jobs) | {todo.name: todo}
     # What a server does cannot be made read-only for one agent alone.
     tools |= {} if seat.bench.is_narrowed else {tool.name: tool for tool in commons.foreign}
     asking: Tools = {AskUser.name: AskUser()} if commons.options.pause and not seat.handle else {}
-    return {name: tool for name, tool in tools.items() if seat.has_tool(name)} | asking
+    tools |= on_request(seat)
+    own = {seat.browser.name: seat.browser} if seat.browser else asking
+    return {name: tool for name, tool in tools.items() if seat.has_tool(name)} | own
 
 
 def _system(seat: Seat) -> str:
     def text(module: str | None, name: str) -> str:
         return Path(module or "").with_name(name).read_text("utf-8").strip()
 
-    parts = [text(profile.__file__, "child.md") if seat.handle else "", seat.profile.prompt]
+    parts = [
+        text(profile.__file__, "child.md") if seat.handle and not seat.browser else "",
+        seat.profile.prompt,
+    ]
     role = "\n\n".join(filter(None, parts))
     return text(loop.__file__, "system.md") + (role and ROLE + role)
 

@@ -37,6 +37,8 @@ async def choose_backends(
     """`secrets` are the providers' keys, which no command is given."""
     terms = site.terms
     has_tools = any(plugin.manifest.tools for plugin in terms.extensions.plugins)
+    profile = terms.extensions.profile
+    has_tools |= profile.has_tool("browser_task") or profile.name == "browser"
     is_needed = terms.runs_unasked or has_tools or not site.policy.forbids("shell")
     if not (is_needed or (terms.is_confined and terms.settings.mcp)):
         return Backends()

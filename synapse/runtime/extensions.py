@@ -5,11 +5,12 @@ import json
 import os
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from synapse.config.host import Host
-from synapse.core.errors import InvalidError
+from synapse.core.errors import InvalidError, needs_extra
 from synapse.delegation.profile import Profile
 from synapse.runtime.options import RunOptions
 from synapse.store.past import Past
@@ -88,7 +89,9 @@ def load(host: Host, root: Path, options: RunOptions) -> Extensions:
         from synapse.plugins.active import active
 
         found = replace(found, plugins=tuple(active(host, root, warnings.append)))
-    if options.agent is not None or options.review or found.profile.has_tool("delegate"):
+    if options.visit:
+        found = replace(found, profile=options.visit.profile)
+    elif options.agent is not None or options.review or found.profile.has_tool("delegate"):
         from synapse.delegation.roster import Roster
 
         roster, profile = Roster(host, root, found.folders, warnings.append), found.profile
@@ -107,7 +110,17 @@ def load(host: Host, root: Path, options: RunOptions) -> Extensions:
             team=tuple(each for each in team if profile.may_delegate_to(each.name)),
             reviewer=_reviewer(roster.get("reviewer"), options) if options.review else None,
         )
+    _refuse_missing_extras(found.profile, options)
     return replace(found, warnings=tuple(warnings))
+
+
+def _refuse_missing_extras(profile: Profile, options: RunOptions) -> None:
+    if options.visit or "browser_task" in profile.tools:
+        from synapse.browser.visit import refuse_without_the_extra
+
+        refuse_without_the_extra()
+    if "edit_notebook" in profile.tools and find_spec("nbformat") is None:
+        raise needs_extra("notebook", "edit_notebook")
 
 
 def _reviewer(profile: Profile, options: RunOptions) -> Profile:

@@ -52,7 +52,9 @@ def narrowed(host: Host, options: RunOptions, asked: Narrowing) -> RunOptions:
         recorded_checks=asked.checks,
         no_writes=options.no_writes or asked.read_only,
         output_schema=options.output_schema if asked.output_schema is None else asked.output_schema,
-        max_turns=lowest(terms.caps.turns, asked.max_turns),
+        max_turns=lowest(terms.caps.turns, asked.max_turns)
+        if asked.max_turns
+        else options.max_turns,
         max_tokens=lowest(terms.caps.tokens, asked.max_tokens),
         max_cost=lowest(terms.caps.cost, asked.max_cost),
         timeout=lowest(terms.caps.seconds, asked.timeout),

@@ -111,7 +111,7 @@ class Opening:
             if began.request and not any(isinstance(record, UserMessage) for record in since):
                 requests = [began.request]
         parts = [situation, *self.news, *(each.text for each in requests)]
-        return UserMessage("\n\n".join(parts), requests[0].images if requests else ())
+        return UserMessage("\n\n".join(filter(None, parts)), requests[0].images if requests else ())
 
 
 def whole_task(past: Past, situation: str = "") -> UserMessage:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from synapse.core.images import Image
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.providers.pace import Pace
+
+if TYPE_CHECKING:
+    from synapse.browser.visit import Visit
 
 
 @dataclass(frozen=True)
@@ -69,5 +72,7 @@ class RunOptions:
     rollback: bool = False
     patch: str | None = None
     left_out: Sequence[str] = ()
-    """What a dry run's copy goes without: every path that begins with one of these."""
+    """Globs of the absolute paths that a dry run's copy goes without."""
     pace: Pace = field(default_factory=Pace, compare=False)
+    visit: "Visit | None" = None
+    """Makes it a run of `browse`."""

@@ -24,7 +24,9 @@ from synapse.store.records import Began, JobBegan, Noted, Record
 
 _NAMING_PATHS = ("path", "paths", "pattern", "command")
 # What differs between any two runs: how long something took, and where output was saved.
-_NOISE = re.compile(r"\b\d+(\.\d+)? ?(ms|s|seconds)\b|(?<= in )/.*?/output/\w+-\d+\.txt")
+_NOISE = re.compile(
+    r"\b\d+(\.\d+)? ?(ms|s|seconds)\b|(?<= in )/.*?/output/\w+-\d+\.txt|(?<=_ms.: )\d+"
+)
 
 
 @dataclass

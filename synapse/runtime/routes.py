@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 
 from synapse.agent.loop import Model
+from synapse.config import providers
 from synapse.config.host import Host
 from synapse.config.providers import Provider, secrets_of, split_fallback
 from synapse.core.errors import InvalidError
@@ -58,6 +59,22 @@ class Routes:
         if self.terms.caps.cost or profile.max_cost:
             await refuse_unpriced(chain)
         return chain, model
+
+    def for_media(self) -> Provider | None:
+        """The provider of images and speech. None in a replay, and in a preview without one."""
+        if self.replay or not self.chain:
+            return None
+        if self.terms.caps.cost:
+            message = "The cost of images and speech is not known, so it cannot be capped."
+            raise InvalidError("no_price", message, hint="Limit the run with --max-turns instead.")
+        provider = self.chain[0]
+        if name := self.host.variable("SYNAPSE_MEDIA_PROVIDER"):
+            provider = providers.resolve(self.host, self.terms.settings, name, "any")[0][0]
+            self.ledger.redact.learn(secrets_of([provider]))
+        if provider.protocol not in ("openai", "responses"):
+            message = f"{provider.name} is not OpenAI-compatible, as images and speech need."
+            raise InvalidError("config", message, hint="Name one in SYNAPSE_MEDIA_PROVIDER.")
+        return provider
 
     async def try_the_reviewer(self) -> None:
         """A key that it lacks must show before the work has been paid for."""

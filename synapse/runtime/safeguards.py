@@ -35,5 +35,5 @@ def of_the_prompt(options: RunOptions, kept: Safeguards) -> RunOptions:
         require_changes=options.require_changes or kept.require_changes,
         rollback=options.rollback or kept.rollback,
         dry_run=options.dry_run or kept.dry_run,
-        no_writes=kept.read_only and options.mode is None,
+        no_writes=options.no_writes or (kept.read_only and options.mode is None),
     )

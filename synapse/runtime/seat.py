@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from synapse.agent.authority import Authority
 from synapse.agent.jobs import Jobs
@@ -11,6 +11,7 @@ from synapse.agent.limits import Budget
 from synapse.agent.loop import Model
 from synapse.agent.pipeline import Guard
 from synapse.agent.steering import Steering
+from synapse.agent.tool import Tool
 from synapse.core.messages import UserMessage
 from synapse.delegation.claims import Claims, Hand
 from synapse.delegation.findings import Findings
@@ -23,7 +24,6 @@ from synapse.runtime.routes import Routes
 from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog, Recorder
 from synapse.store.session import SessionLog
-from synapse.tools.desk import Desk
 from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
@@ -76,6 +76,8 @@ class Seat:
     ledger: Ledger
     opening: Opening | None
     """How it takes up what an earlier run left."""
+    browser: "Tool[Any] | None" = None
+    """An agent that has one has little else: nothing of the project's is shown to a web page."""
     handle: str | None = None
     """None for the main agent, which has none of what follows."""
     above: tuple[Profile, ...] = ()
@@ -107,11 +109,12 @@ class Seat:
     def reporter(self) -> "ReportFinding":
         from synapse.delegation.finding_tools import ReportFinding
 
-        site, name = self.bench.site, self.handle or self.profile.name
-        locate = Desk(site.host.cwd, site.policy, site.outputs.redact, site.copy).readable_file
+        name, locate = self.handle or self.profile.name, self.bench.desk.readable_file
         return ReportFinding(self.commons.findings, name, locate, self.audit, self.ledger.emit)
 
     def has_tool(self, name: str) -> bool:
+        if self.browser:
+            return name == "give_up"
         if self.handle and name in ("report_finding", "remember"):
             return name == "report_finding"  # What is worth keeping goes into its report.
         bounds = () if name in _ITS_OWN else self.above

@@ -4,11 +4,13 @@ import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from synapse.agent.jobs import Ending, Job
 from synapse.agent.limits import Budget, Caps
 from synapse.agent.loop import Agent
 from synapse.agent.pipeline import Guard
+from synapse.agent.tool import Outcome
 from synapse.core.errors import GaveUp, Paused, SynapseError, Unverified
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
@@ -20,6 +22,9 @@ from synapse.runtime.opening import Opening
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.seat import Seat
 from synapse.store.session import Branch
+
+if TYPE_CHECKING:
+    from synapse.browser.visit import Visit
 
 _REPORT_BYTES = 16_000
 
@@ -43,6 +48,14 @@ class Team:
         return jobs.start(
             profile.name, task, lambda handle: Child(self, profile, Task(task), handle)
         )
+
+    async def browse(self, visit: "Visit", goal: str) -> Outcome:
+        from synapse.runtime.visitor import Visitor
+
+        jobs, profile = self.seat.jobs, visit.profile
+        job = jobs.start(profile.name, goal, lambda name: Visitor(self, visit, Task(goal), name))
+        await jobs.wait([job])
+        return Outcome(jobs.deliver(job), bool(job.ending and job.ending.status == "done"))
 
     def could_pause(self, profile: Profile) -> bool:
         authority, team = self.seat.authority, self.seat.bench.site.terms.extensions.team
@@ -76,6 +89,9 @@ class Child:
             self._record_failures()
             raise
         self._record_failures()
+        return self._ending(answer)
+
+    def _ending(self, answer: str) -> Ending:
         report = self.team.seat.bench.site.outputs.bound(answer, "report", _REPORT_BYTES)
         return Ending(
             self.error.status if self.error else "completed", f"{report}\n\n{self.so_far()}"

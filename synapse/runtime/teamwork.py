@@ -30,12 +30,13 @@ class Teamwork:
         self.guards: list[Guard] = [*binding, *filter(None, [self._hooks])]
         self.tools: dict[str, Tool[Any]] = {self._gates.name: self._gates} if self._gates else {}
         self._team: Team | None = None
-        if self._extensions.children:
+        if self._extensions.children or seat.has_tool("browser_task"):
             from synapse.runtime import team
 
             self._team = team.Team(seat, binding, assemble)
             self.guards = [seat.commons.vetoes, *self.guards, seat.hand]
             self._add_delegate(self._team)
+            self._add_browser_task(self._team)
         self._add_finding_tools()
         self._can_resolve = "resolve_finding" in self.tools
         self.reminder = Reminder(
@@ -96,11 +97,20 @@ class Teamwork:
             in_step = seat.commons.routes.replay is not None
             self.tools[Delegate.name] = Delegate(profiles, team, seat.jobs, in_step=in_step)
 
+    def _add_browser_task(self, team: "Team") -> None:
+        if self._seat.has_tool("browser_task"):
+            from synapse.browser.task import BrowserTask
+
+            is_confined = self._seat.bench.site.terms.is_confined
+            self.tools[BrowserTask.name] = BrowserTask(team.browse, is_confined)
+
     def _add_finding_tools(self) -> None:
         """Only the main agent answers findings, or one in the middle could bury them."""
         seat, findings = self._seat, self._seat.commons.findings
         reports = seat.has_tool("report_finding")
-        resolves = not seat.handle and bool(self._team or (not reports and findings.unsettled()))
+        resolves = not seat.handle and bool(
+            self._extensions.children or (not reports and findings.unsettled())
+        )
         if reports:
             self.tools["report_finding"] = seat.reporter()
         if resolves:

@@ -95,7 +95,7 @@ def settle(host: Host, options: RunOptions) -> Terms:
         protect=tuple(
             dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
         ),
-        checks=tuple(dict.fromkeys(checks)),
+        checks=() if options.visit else tuple(dict.fromkeys(checks)),  # It changes no code.
         has_own_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
         check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
         check_timeout=options.check_timeout or CHECK_SECONDS,

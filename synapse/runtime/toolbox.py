@@ -7,12 +7,12 @@ from synapse.agent.tool import Tool
 from synapse.core.errors import InvalidError
 from synapse.core.messages import ToolSpec
 from synapse.policy.network import Url, is_allowed
+from synapse.policy.rules import WRITERS
 from synapse.runtime.bench import Bench
 from synapse.runtime.seat import Seat
 from synapse.runtime.servers import can_call
 from synapse.runtime.site import Site
 from synapse.runtime.teaching import Teaching
-from synapse.tools.desk import Desk
 from synapse.tools.git import RunGit
 from synapse.tools.give_up import GiveUp
 from synapse.tools.job import ManageJob
@@ -27,8 +27,7 @@ Tools = dict[str, Tool[Any]]
 
 def toolbox(bench: Bench, teaching: Teaching, jobs: Jobs) -> Tools:
     """Those that need nothing but a place to work."""
-    site = bench.site
-    desk = Desk(site.host.cwd, site.policy, site.outputs.redact, site.copy)
+    site, desk = bench.site, bench.desk
     tools: list[Tool[Any]] = [
         RunCommand(bench.shell, site.outputs, jobs),
         ManageJob(jobs, bench.shell),
@@ -50,6 +49,20 @@ def toolbox(bench: Bench, teaching: Teaching, jobs: Jobs) -> Tools:
     return {tool.name: tool for tool in tools}
 
 
+def on_request(seat: Seat) -> Tools:
+    tools, desk = list[Tool[Any]](), seat.bench.desk
+    if seat.has_tool("edit_notebook"):
+        from synapse.tools.notebook import EditNotebook
+
+        tools.append(EditNotebook(desk))
+    if seat.has_tool("generate_image") or seat.has_tool("speak"):
+        from synapse.tools.media import GenerateImage, Speak
+
+        place = (desk, seat.commons.routes.for_media(), seat.bench.site.host)
+        tools += [GenerateImage(*place), Speak(*place)]
+    return {tool.name: tool for tool in tools}
+
+
 def offered(tools: Tools, seat: Seat, teaching: Teaching) -> tuple[ToolSpec, ...]:
     """Only those that can work, since every schema is paid for on every request.
 
@@ -64,8 +77,7 @@ def offered(tools: Tools, seat: Seat, teaching: Teaching) -> tuple[ToolSpec, ...
         **{name: seat.bench.has_shell and authority.could_allow(name) for name in commands},
         **{tool.name: can_call(tool, site.policy, authority) for tool in seat.commons.foreign},
         **teaching.can_work,
-        WriteFile.name: not site.terms.read_only,
-        EditFile.name: not site.terms.read_only,
+        **dict.fromkeys((*WRITERS, "generate_image", "speak"), not site.terms.read_only),
         WebFetch.name: bool(hosts) and authority.could_allow(WebFetch.name),
         WebSearch.name: can_search and authority.could_allow(WebSearch.name),
     }

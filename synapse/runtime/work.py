@@ -3,12 +3,14 @@
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 from synapse import __version__
 from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, Gate
 from synapse.agent.limits import Budget
 from synapse.agent.loop import Agent, Model
 from synapse.agent.steering import Steering
+from synapse.agent.tool import Tool
 from synapse.config import legacy_home
 from synapse.config.host import Host
 from synapse.config.providers import Provider, secrets_of
@@ -39,6 +41,9 @@ from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
 from synapse.store.records import SESSION_VERSION, Began, Header, Noted
 from synapse.verify.schema import Schema
+
+if TYPE_CHECKING:
+    from synapse.browser.visit import Visit
 
 _LOGGED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
 
@@ -97,10 +102,17 @@ class Work:
 
         site, window = workshop.site, chain[0].quirks.context_window
         approver = Gate(opening.approved, opening.waiting) if options.pause else self._approver
-        situation = await briefing.environment(
-            site, options, chain, bool(approver), not past.records
+        bench, browser, request = (
+            Bench(workshop),
+            None,
+            briefing.request(task, site.outputs, window),
         )
-        request = briefing.request(task, site.outputs, window)
+        if options.visit:
+            browser, page = await self._open_browser(bench, options.visit, audit, cleanup)
+            situation, request = "", UserMessage(f"{request.text}\n\n{page}")
+        else:
+            can_ask, is_new = bool(approver), not past.records
+            situation = await briefing.environment(site, options, chain, can_ask, is_new)
         self._begin(workshop, terms, chain[0], opening, request)
         results, calls = opening.settle_calls(site.outputs.salvage(), audit.record, ledger.emit)
         log.write(*results)
@@ -108,7 +120,7 @@ class Work:
             commons=Commons(
                 workshop, foreign, options, self._schema, routes, log, audit, self.steering
             ),
-            bench=Bench(workshop),
+            bench=bench,
             model=model,
             window=window,
             task=whole_task(past, situation),
@@ -118,6 +130,7 @@ class Work:
             log=log,
             ledger=ledger,
             opening=opening,
+            browser=browser,
         )
         self._agent = agent = assemble(self._seat)
         try:
@@ -132,6 +145,8 @@ class Work:
 
     async def stop_jobs(self) -> None:
         """The findings are noted only then, since a sub-agent can add one until it has stopped."""
+        if self.steering.unheard:
+            self._ledger.emit(Warned("The run ended before the model was told what you last said."))
         if self._seat:
             jobs = self._seat.jobs
             if names := [
@@ -150,6 +165,14 @@ class Work:
         with suppress(ValueError):
             self._ledger.note(output=self._schema and self._schema.read(answer))
         return self._agent.pipeline.authority.unanswered
+
+    async def _open_browser(
+        self, bench: Bench, visit: "Visit", audit: AuditLog, cleanup: AsyncExitStack
+    ) -> tuple[Tool[Any], str]:
+        from synapse.runtime.browsing import open_browser
+
+        cleanup.push_async_callback(bench.shell.close)  # Also if the page cannot be opened.
+        return await open_browser(bench, visit, audit.record, self._ledger.emit, cleanup)
 
     def _admit_extensions(self, terms: Terms, opening: Opening) -> None:
         extensions, past = terms.extensions, self._session.past

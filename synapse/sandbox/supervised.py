@@ -16,7 +16,7 @@ from synapse.workspace.files import real
 from synapse.workspace.processes import kill
 
 if TYPE_CHECKING:
-    from synapse.network.proxy import Door, Proxy
+    from synapse.network.proxy import Proxy
 
 INTERPRETER = real(sys.executable)
 SUPERVISOR = Path(__file__).with_name("supervisor.py")
@@ -50,8 +50,9 @@ class Supervised:
                 control.settimeout(_GRACE_SECONDS)
                 listeners = socket.recv_fds(control, 1, len(proxy.doors))[1]
                 control.setblocking(False)
+                # They were made in the sandbox's own network, so no forwarder has to run there.
                 self._doors = [
-                    asyncio.create_task(_accept(socket.socket(fileno=listener), door, proxy))
+                    asyncio.create_task(proxy.accept(socket.socket(fileno=listener), door))
                     for listener, door in zip(listeners, proxy.doors, strict=True)
                 ]
         except BaseException:
@@ -122,15 +123,6 @@ async def _hang_up(channel: socket.socket) -> None:
         channel.shutdown(socket.SHUT_WR)
         async with asyncio.timeout(_GRACE_SECONDS):
             await asyncio.get_running_loop().sock_recv(channel, 1)
-
-
-async def _accept(listener: socket.socket, door: "Door", proxy: "Proxy") -> None:
-    """The socket was made in the sandbox's own network, so no forwarder has to run there."""
-    with listener, suppress(OSError):
-        listener.setblocking(False)
-        while True:
-            proxy.serve(door, (await asyncio.get_running_loop().sock_accept(listener))[0])
-            await asyncio.sleep(0)  # A flood of connections must not starve the run.
 
 
 class _Pipe:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import sqlite3
 from collections.abc import AsyncGenerator
 from dataclasses import replace
 from pathlib import Path
@@ -25,11 +26,14 @@ from synapse.runtime.sessions import Session
 from synapse.serve.journal import Entry, Journal
 from synapse.serve.tasks import Assignment
 from synapse.store.records import Began
+from synapse.store.session import is_running
 
 MAX_QUEUED = 1000
 """In one session."""
 MAX_STARTS = 5
 """A task that takes the gateway down with it must not do so for ever."""
+
+_BUSY_SECONDS = 0.5
 
 
 class Submission(Assignment):
@@ -68,7 +72,10 @@ class Gateway:
         journal, session = self.journal, asked.session_id
         request = json.dumps(self._redact(asked.model_dump()))
         if known := journal.submitted(session, asked.submission_id):
-            if json.loads(known.request)["prompt"] != self._redact(asked.prompt):
+            before, now = (
+                Submission.model_validate(json.loads(r)) for r in (known.request, request)
+            )
+            if before != now:
                 message = f"The submission id {asked.submission_id!r} is another task's."
                 raise InvalidError("conflict", message)
             return known, True
@@ -134,6 +141,9 @@ class Gateway:
     async def _work(self, session: str) -> None:
         try:
             while self.journal.next_in(session) and not self._is_closing:
+                if is_running(self.host.session_file(session)):  # As under `synapse resume`.
+                    await asyncio.sleep(_BUSY_SECONDS)
+                    continue
                 async with self._slots:
                     if not self._is_closing and (entry := self.journal.next_in(session)):
                         await self._carry_out(entry)
@@ -146,7 +156,9 @@ class Gateway:
         try:
             with sessions.opened(self.host, entry.session) as session:
                 result = self._outcome_before(entry, session) or await self._run(entry, session)
-        except (SynapseError, OSError) as error:
+        except sqlite3.Error:
+            raise
+        except Exception as error:  # Whatever one task meets must not stop the others.
             result = RunResult().failed(explain(error))
         if result.status != "interrupted" or self.task(entry.id).is_cancelled:
             self._finish(entry, result)
@@ -166,7 +178,7 @@ class Gateway:
         return None
 
     async def _run(self, entry: Entry, session: Session) -> RunResult:
-        asked, records = Submission.model_validate_json(entry.request), session.past.records
+        asked, records = Submission.model_validate(json.loads(entry.request)), session.past.records
         position = len(records) if entry.position is None else entry.position
         has_begun = any(isinstance(record, Began) for record in records[position:])
         options = asked.under(self.host, self._options)

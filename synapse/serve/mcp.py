@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import json
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from mcp.server import Server
@@ -12,6 +14,8 @@ from pydantic import Field, ValidationError
 from mcp import types
 from synapse import __version__
 from synapse.agent.tool import Arguments
+from synapse.browser.task import TaskArguments
+from synapse.browser.visit import has_the_extra
 from synapse.config.host import Host
 from synapse.config.settings import first_problem
 from synapse.core import events
@@ -44,6 +48,11 @@ _TOOLS = [
         annotations=types.ToolAnnotations(read_only_hint=True),
     ),
 ]
+_BROWSER = types.Tool(
+    name="browser_task",
+    description="Have an agent reach a goal in a fresh browser, on the hosts that are allowed.",
+    input_schema=TaskArguments.model_json_schema(),
+)
 
 
 class Service:
@@ -63,13 +72,17 @@ class Service:
                 await self._tasks.close()
 
     async def _list(self, context: Any, parameters: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=_TOOLS)
+        return types.ListToolsResult(tools=[*_TOOLS, *[_BROWSER] * has_the_extra()])
 
     async def _call(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         arguments = call.arguments or {}
         try:
             if call.name == "run_task":
-                document = await self._run(TaskRequest.model_validate(arguments), context.session)
+                work = partial(self._run, TaskRequest.model_validate(arguments))
+                document = await _with_progress(work, context.session)
+            elif call.name == _BROWSER.name:
+                work = partial(self._tasks.browse, TaskArguments.model_validate(arguments))
+                document = await _with_progress(work, context.session)
             elif call.name == "search_memory":
                 document = await asyncio.to_thread(self._search, Search.model_validate(arguments))
             else:
@@ -86,27 +99,8 @@ class Service:
             is_error=bool(document.get("error")),
         )
 
-    async def _run(self, request: TaskRequest, session: Any) -> Json:
-        steps: asyncio.Queue[str | None] = asyncio.Queue()
-
-        def listen(event: events.Event) -> None:
-            if step := _step(event):
-                steps.put_nowait(one_line(step))
-
-        async def report() -> None:
-            for number in itertools.count(1):
-                if (step := await steps.get()) is None:
-                    return
-                await session.report_progress(number, None, step)
-
-        reporting = asyncio.create_task(report())
-        try:
-            result = await self._tasks.run(request, listen)
-            steps.put_nowait(None)
-            await asyncio.wait([reporting])
-        finally:
-            reporting.cancel()
-        return result.to_json()
+    async def _run(self, request: TaskRequest, listener: events.Emit) -> Json:
+        return (await self._tasks.run(request, listener)).to_json()
 
     def _search(self, search: Search) -> Json:
         self._tasks.refuse_if_denied("search_memory")
@@ -114,6 +108,29 @@ class Service:
         notes = Memory(find_root(self._host.cwd), self._host.data_dir).notes(warnings.append)
         found = {"results": results(notes, search.query, search.limit), "warnings": warnings}
         return Redactor(secrets_in(self._host.env).items())(found)
+
+
+async def _with_progress(work: Callable[[events.Emit], Awaitable[Json]], session: Any) -> Json:
+    steps: asyncio.Queue[str | None] = asyncio.Queue()
+
+    def listen(event: events.Event) -> None:
+        if step := _step(event):
+            steps.put_nowait(one_line(step))
+
+    async def report() -> None:
+        for number in itertools.count(1):
+            if (step := await steps.get()) is None:
+                return
+            await session.report_progress(number, None, step)
+
+    reporting = asyncio.create_task(report())
+    try:
+        document = await work(listen)
+        steps.put_nowait(None)
+        await asyncio.wait([reporting])
+    finally:
+        reporting.cancel()
+    return document
 
 
 def _step(event: events.Event) -> str | None:

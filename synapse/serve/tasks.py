@@ -3,21 +3,28 @@
 import asyncio
 import signal
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from dataclasses import asdict, replace
+from typing import Any
 
 from pydantic import Field
 
+from synapse.browser.task import TaskArguments
+from synapse.browser.visit import Visit, Visited
 from synapse.config.host import Host
 from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
+from synapse.core.messages import Json
+from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import RunResult
+from synapse.policy.boundary import Boundary
+from synapse.policy.decisions import Effects, Policy
 from synapse.policy.rules import on_tool
 from synapse.runtime import sessions
 from synapse.runtime.narrowing import Narrowing, narrowed
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import settle
+from synapse.runtime.terms import lowest, settle
 from synapse.store.session import new_session_id
 
 
@@ -52,7 +59,31 @@ class Tasks:
         if request.session_id is not None and request.session_id not in self._sessions:
             message = f"{request.session_id!r} is not a session that this server began."
             raise InvalidError("no_session", message)
-        options = request.under(self._host, self._options)
+        return await self._shielded(request, request.under(self._host, self._options), listener)
+
+    async def browse(self, asked: TaskArguments, listener: Emit) -> Json:
+        """Unlike `browse`, it allows no host of its own accord."""
+        visit, terms = Visit(asked.url, asked.max_steps), settle(self._host, self._options)
+        policy = Policy(terms.mode, Boundary(terms.root), terms.rules, terms.hosts)
+        decision = policy.decide("browser_task", Effects(url=visit.target))
+        if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
+            raise InvalidError("denied", f"{decision.reason}.")
+        turns = lowest(terms.caps.turns, visit.max_turns)
+        conditions: dict[str, Any] = {
+            "output_schema": None,
+            "require_changes": False,
+            "review": False,
+        }
+        options = replace(self._options, visit=visit, max_turns=turns, **conditions)
+        result = await self._shielded(
+            TaskRequest.model_validate({"prompt": asked.goal}), options, listener
+        )
+        document = asdict(Visited.of(result, visit.progress)) | {"error": result.to_json()["error"]}
+        return Redactor(secrets_in(self._host.env).items())(document)
+
+    async def _shielded(
+        self, request: TaskRequest, options: RunOptions, listener: Emit
+    ) -> RunResult:
         working = asyncio.create_task(self._carry_out(request, options, listener))
         try:
             return await asyncio.shield(working)

@@ -32,7 +32,7 @@ class Desk:
         self.cwd = cwd
         self.policy = policy
         self.boundary = policy.boundary
-        self._redact = redact
+        self.redact = redact
         self._seen: dict[Path, bytes] = {}
 
     def locate(self, name: str) -> Target:
@@ -111,7 +111,7 @@ class Desk:
         return data
 
     def refuse_markers(self, text: str, existing: bytes | None) -> None:
-        for marker in self._redact.markers_in(text):
+        for marker in self.redact.markers_in(text):
             if marker.encode() not in (existing or b""):
                 raise ToolError(
                     f"Refused: {marker} is a redaction marker that stands for a secret, not the "

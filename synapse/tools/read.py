@@ -1,6 +1,7 @@
 """`read_file`: one page of a file of any size, in constant memory."""
 
 import asyncio
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +14,8 @@ from synapse.core.errors import ToolError
 from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
-from synapse.tools.desk import Desk, Target
+from synapse.tools import cells
+from synapse.tools.desk import MAX_EDITED, Desk, Target
 
 _PAGE_LINES = 2000
 _PAGE_BYTES = 30_000
@@ -48,6 +50,9 @@ class ReadFile(Tool[ReadArguments]):
                 return _image(file, target, media_type)
             if b"\0" in start and not is_saved_output:
                 raise ToolError(f"{target.name} is binary or UTF-16, not UTF-8 text.")
+            if target.path.suffix == ".ipynb" and len(data := file.read(MAX_EDITED)) < MAX_EDITED:
+                return Outcome(_page(io.BytesIO(cells.readable(data)), arguments))
+            file.seek(0)
             return Outcome(_page(file, arguments))
 
 

@@ -47,7 +47,7 @@ class WriteFile(Tool[WriteArguments]):
                 return arguments.content.encode(), f"Created {target.name}."
             return _in_the_style_of(before, arguments.content), f"Replaced {target.name}."
 
-        return _change(self.desk, target, rewrite)
+        return change(self.desk, target, rewrite)
 
 
 @dataclass
@@ -75,10 +75,10 @@ class EditFile(Tool[EditArguments]):
             after, replaced = replace(before, old, new, everywhere=bool(arguments.replace_all))
             return after, f"Edited {target.name}: {count(replaced, 'replacement')}."
 
-        return _change(self.desk, target, rewrite)
+        return change(self.desk, target, rewrite)
 
 
-def _change(
+def change(
     desk: Desk, target: Target, rewrite: Callable[[bytes | None], tuple[bytes, str]]
 ) -> Action:
     def preview() -> str:

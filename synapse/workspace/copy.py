@@ -9,6 +9,7 @@ import stat
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
 
@@ -43,7 +44,7 @@ class Copy:
         guarded: Iterable[Path],
         left_out: tuple[str, ...],
     ) -> None:
-        """`closed` folders are left out, as is any path that begins with one of `left_out`.
+        """`closed` folders are left out, as is any path that a glob of `left_out` names.
 
         What holds a `guarded` path is never lent whole.
         """
@@ -57,7 +58,7 @@ class Copy:
                 made.append(folder)
                 for path in _children(folder):
                     is_spare = is_ignored or path in ignored
-                    if path in closed or str(path).startswith(left_out):
+                    if path in closed or any(fnmatchcase(str(path), glob) for glob in left_out):
                         continue
                     if path.name == ".git":
                         self._refer_to(path)

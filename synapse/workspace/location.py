@@ -24,7 +24,8 @@ def find_program(name: str, host: Host, roots: Sequence[Path]) -> Path | None:
     """The real path of a program on PATH that the agent cannot have put there."""
     # A workspace of `/` holds every program. Only the modes that run on the host accept it.
     fences = [root for root in roots if root != root.parent]
-    for folder in host.env.get("PATH", os.defpath).split(os.pathsep):
+    given = os.path.dirname(name)
+    for folder in [given] if given else host.env.get("PATH", os.defpath).split(os.pathsep):
         found = os.path.isabs(folder) and shutil.which(name, path=folder)
         if found and not any(real(p).is_relative_to(f) for p in (folder, found) for f in fences):
             return real(found)

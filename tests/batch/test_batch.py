@@ -72,7 +72,8 @@ def test_without_out_the_lines_go_to_stdout(batch, synapse, model):
     assert sorted(json.loads(line)["id"] for line in lines) == [1, 2]
     summary = synapse.json("batch", batch.file)
     assert (summary["statuses"], len(summary["results"])) == ({"completed": 2}, 2)
-    events = map(json.loads, synapse.ok("batch", batch.file, "--jsonl").stdout.splitlines())
+    *events, last = map(json.loads, synapse.ok("batch", batch.file, "--jsonl").stdout.splitlines())
+    assert last["statuses"] == {"completed": 2}
     assert {("run.started", 1), ("result", 2)} <= {(event["type"], event["id"]) for event in events}
 
 
@@ -186,7 +187,7 @@ def test_tasks_work_in_other_directories_and_in_clones(batch, model, repo, tmp_p
         )
     )
     model.script(say("Done."))
-    batch.run("--add-dir", other, "--check-rounds", "0")
+    batch.run("--add-dir", other, "--allow-repo", url, "--check-rounds", "0")
     kinds = {result["id"]: result["error"] and result["error"]["kind"] for result in batch.results}
     assert kinds == {0: None, 1: None, 2: "check_failed", 3: "clone_failed"}
     batch.write({"id": 9, "prompt": "p", "repo": url})
@@ -240,3 +241,29 @@ def test_any_line_gives_a_task_or_a_reason(data):
     except ValueError as error:
         outcome = str(error)
     assert outcome
+
+
+@pytest.mark.parametrize(
+    "globs", [("vendor/secret", "vendor/kept"), ("vendor", "vendor"), ("*/s*", "*/k*")]
+)
+def test_a_nested_repository_is_held_to_the_commands_rules(batch, model, repo, globs):
+    git(repo, "init", "-q", "vendor")
+    for name in ("secret", "kept"):
+        (repo / "vendor" / name).write_text("sings")
+    batch.write({"id": 1, "prompt": "p", "dir": "vendor"})
+    steps = call("read_file", path="secret"), call("shell", command="echo x > kept"), say("Done.")
+    model.script(*steps)
+    batch.run("--deny", f"read_file({globs[0]})", "--protect", globs[1])
+    assert ("sings" in model.results[0], batch.results[0]["changes"]) == (False, [])
+
+
+def test_one_record_serves_one_batch_and_hides_nothing_else(batch, model, repo):
+    batch.out = repo / "READ"
+    batch.write(1)
+    model.script(call("shell", command="ls"), once(lambda: False, None))
+    batch.start()
+    wait_until(lambda: len(model.requests) == 2)
+    assert (model.results[0].split()[0], "Another batch" in batch.run().stderr) == (
+        "README.md",
+        True,
+    )

@@ -208,3 +208,30 @@ def test_a_session_of_exec_is_resumed_and_a_dry_run_gives_its_patch(
     client.results(1)
     assert b"+new" in base64.b64decode(client("task.patch", task_id=task)["data"])
     assert (b"Hello." in model.requests[1].raw, (repo / "made").exists()) == (True, False)
+
+
+def test_a_read_only_task_stays_so_across_a_restart(synapse, model, repo):
+    model.script(NEVER, call("write_file", path="made", content=""), say("Done."))
+    client = (served := Served(synapse, "--yolo", "--deny", "shell")).connect()
+    client.submit(session := client.session(), "go", read_only=True)
+    wait_until(lambda: model.requests)
+    served.process.terminate()
+    served.process.wait()
+    (client := Served(synapse, "--yolo").connect())("session.subscribe", session_id=session)
+    assert (len(client.results(1)[0]["denials"]), (repo / "made").exists()) == (1, False)
+
+
+def test_an_odd_task_or_a_busy_session_costs_no_other_task(synapse, model):
+    model.script(NEVER, say("1"))
+    holder = synapse.start("exec", "hold", "--session-id", "s")
+    wait_until(lambda: model.requests)
+    client = Served(synapse).connect()
+    for method in ("session.resume", "session.subscribe"):
+        client(method, session_id="s")
+    tasks = [
+        client.submit("s", "go", output_schema={"title": "\ud83d"}),
+        client.submit("s", "again"),
+    ]
+    assert client("task.get", task_id=tasks[0])["state"] == "queued"
+    holder.terminate()
+    assert [result["state"] for result in client.results(2)] == ["completed"] * 2

@@ -40,7 +40,7 @@ def test_a_task_runs_with_progress_and_goes_on_in_its_session(synapse, model, bu
 
     async def use(client, run):
         tools = [tool.name for tool in (await client.list_tools()).tools]
-        assert tools == ["run_task", "search_memory"]
+        assert tools == ["run_task", "search_memory", "browser_task"]
         arguments = {"prompt": "bump", "checks": ["grep -x 2 VERSION"]}
         first = await client.call_tool("run_task", arguments, progress_callback=progress)
         result = json.loads(first.content[0].text)

@@ -129,6 +129,8 @@ async def resume(state: State, word: str) -> str:
             [str(number), each.id, each.status, one_line(each.title, 60)] for number, each in here
         ]
         return output.table_text(rows) or "There are no sessions here."
+    if state.session.log.path is None:
+        raise InvalidError("usage", "An ephemeral conversation cannot go on in a kept session.")
     if (name := sessions.find(host, word)) != state.session.log.id:
         with ExitStack() as opening:
             session = opening.enter_context(sessions.opened(host, name))

@@ -105,8 +105,8 @@ class Talk:
         pending = self._state.session.past.pending()
         verdicts = {"/approve": Verdict("approve"), "/reject": Verdict("reject"), "/continue": None}
         try:
-            if line in verdicts:
-                await self._turn("", verdicts[line])
+            if (word := line.split()[0]) in verdicts:
+                await self._turn(line.removeprefix(word).strip(), verdicts[word])
             elif line == "-":  # To `exec` that means stdin.
                 return
             elif commands.is_one(line):

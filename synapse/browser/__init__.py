@@ -1,0 +1,1 @@
+"""A browser for the loop to drive. Only `tab` and `chromium` import Playwright."""

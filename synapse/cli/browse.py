@@ -1,0 +1,70 @@
+"""`synapse browse`."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from synapse.cli import output
+from synapse.cli.authority import with_authority
+from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, only_command, positive
+from synapse.core.text import inert
+
+_OF_THE_RUN = ("session_id", "usage", "denials", "warnings", "error")
+
+app, command = only_command(
+    "Have the model reach a goal in a browser. The URL's own host and port are allowed.",
+    epilog="Exit codes: 0 done, 4 blocked, 1 failed, 2 invalid.",
+)
+
+
+@command
+@with_authority
+def browse(
+    url: Annotated[str, Argument(metavar="URL")],
+    goal: Annotated[list[str], Argument(metavar="GOAL")],
+    max_steps: Annotated[int, Option(metavar="N", min=1, help="The most actions.")] = 30,
+    record_dir: Annotated[
+        Path | None, Option(metavar="DIR", help="Keep each step's screenshot and decision here.")
+    ] = None,
+    cdp_url: Annotated[
+        str | None, Option(metavar="URL", help="Use a Chrome that runs on this machine.")
+    ] = None,
+    provider: ProviderFlag = None,
+    model: ModelFlag = None,
+    granted: Any = None,
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", callback=positive, help="Seconds in all.")
+    ] = None,
+    quiet: Annotated[bool, Option("-q", "--quiet", help="Only warnings and errors.")] = False,
+    as_json: JsonFlag = False,
+) -> int:
+    from synapse.browser.visit import Visit, Visited
+    from synapse.cli.driver import carry_out
+    from synapse.cli.progress import PlainProgress
+    from synapse.cli.task_input import TaskInput
+    from synapse.config.host import Host
+    from synapse.policy.network import address_text
+    from synapse.runtime import sessions
+
+    host, visit = (
+        Host.current(),
+        Visit(url, max_steps, record_dir and record_dir.absolute(), cdp_url),
+    )
+    hosts = (*granted.hosts, address_text(visit.target.host, visit.target.port))
+    limits = {"max_turns": visit.max_turns, "timeout": timeout}
+    options = replace(granted, provider=provider, model=model, hosts=hosts, visit=visit, **limits)
+    with sessions.opened(host) as session:
+        task = TaskInput(goal, [], use_stdin=False)
+        result, error = carry_out(host, options, session, task.read, PlainProgress(-quiet))
+    if error and error.status == "invalid":
+        raise error
+    visited = Visited.of(result, visit.progress)
+    redact, run = session.log.redact, result.to_json()
+    document = redact(asdict(visited)) | {key: run[key] for key in _OF_THE_RUN}
+    if error:
+        output.complain(redact(error.message), error.hint, error, visited.status)
+    text = output.json_line(document) if as_json else f"{inert(document['reason'])}\n" * (not error)
+    output.write(output.STDOUT, text)
+    return result.exit_code if result.status == "interrupted" else visited.exit_code

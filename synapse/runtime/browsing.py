@@ -1,0 +1,131 @@
+"""Gives an agent a browser: where it runs, and how its requests come to the network's gate."""
+
+import asyncio
+import os
+import socket
+from contextlib import AsyncExitStack, suppress
+
+from playwright.async_api import Browser, BrowserContext, Error, ProxySettings
+
+from synapse.browser import chromium
+from synapse.browser.act import BrowserAct
+from synapse.browser.tab import Tab
+from synapse.browser.visit import Visit
+from synapse.config.host import Host
+from synapse.core.errors import SynapseError
+from synapse.core.events import Emit, ToolDenied
+from synapse.network.proxy import PROXY_PORT, Proxy
+from synapse.policy import network
+from synapse.runtime.bench import Bench
+from synapse.runtime.site import Site
+from synapse.sandbox import environment
+from synapse.sandbox.host import Unconfined
+from synapse.sandbox.shell import Shell
+from synapse.store.audit import Recorder
+from synapse.store.files import make_private_folder
+from synapse.workspace.location import find_program
+
+_MAX_REFUSALS = 20
+
+
+async def open_browser(
+    bench: Bench, visit: Visit, audit: Recorder, emit: Emit, stack: AsyncExitStack
+) -> tuple[BrowserAct, str]:
+    """Its tool, and the first page. Everything ends with the stack."""
+    site, refused, told = bench.site, dict[str, None](), set[str]()
+    is_inside = site.terms.is_confined and not visit.cdp_url
+    proxy = None if is_inside else Proxy(site.gate, via="browser")
+
+    def on_request(address: str) -> None:
+        """The proxy and the sandbox enforce. This only tells, also where there is no proxy."""
+        with suppress(ValueError):
+            url = network.Url.parse(address)
+            is_own = is_inside and network.is_local(url.host)
+            if not (is_own or network.is_allowed(site.terms.hosts, url.host, url.port)):
+                refused[network.refusal(url.host, url.port)] = None
+
+    async def refusals() -> list[str]:
+        refused.update(dict.fromkeys(proxy.take_refusals() if proxy else await bench.shell.sweep()))
+        told.update(new := [reason for reason in refused if reason not in told][:_MAX_REFUSALS])
+        return new
+
+    audit("browser.opened", sync=True, url=visit.url, where="sandbox" if is_inside else "host")
+    if proxy:
+        route: ProxySettings | None = {"server": _listening(proxy, stack), "bypass": "<-loopback>"}
+    else:
+        inner = f"http://127.0.0.1:{PROXY_PORT}"
+        route = (
+            {"server": inner, "bypass": "localhost,127.0.0.1,[::1]"} if site.terms.hosts else None
+        )
+    browser = await _browser(bench, visit, stack)
+    tab = Tab(await _context(browser, site, route, stack), on_request)
+    tool = BrowserAct(tab, visit, refusals, site.terms.roots, site.outputs.redact)
+    try:
+        await tab.open(visit.url)
+    except SynapseError as error:
+        error.message = " ".join([f"{error.message}.", *(f"{each}." for each in await refusals())])
+        raise
+    first = await tool.show({"action": "open"})
+    for reason in first.refusals:
+        emit(ToolDenied("", tool.name, reason))
+    return tool, first.text
+
+
+async def _browser(bench: Bench, visit: Visit, stack: AsyncExitStack) -> Browser:
+    site = bench.site
+    if visit.cdp_url:
+        return await chromium.connect(visit.cdp_url, stack)
+    if site.terms.is_confined:
+        if not bench.has_shell:
+            raise SynapseError("browser", "The browser needs a sandbox, and this run has none.")
+        await bench.shell.resume()
+        return await chromium.launch(
+            bench.shell, _names(site.host), "/tmp", stack, own_sandbox=False
+        )
+    host, roots = site.host, site.terms.roots
+    bash, *found = (find_program(name, host, roots) for name in ("bash", *_names(host)))
+    if not (bash and (programs := [str(path) for path in found if path])):
+        raise chromium.no_browser()
+    make_private_folder(scratch := site.folder / "private")
+    shell = Shell(Unconfined(bash, scratch, {"PATH": environment.PATH}), site.outputs)
+    stack.push_async_callback(shell.close)
+    # Chromium refuses to start its own sandbox as root.
+    return await chromium.launch(
+        shell, programs, str(scratch), stack, own_sandbox=os.geteuid() != 0
+    )
+
+
+def _names(host: Host) -> tuple[str, ...]:
+    return (given,) if (given := host.variable("SYNAPSE_BROWSER")) else chromium.PROGRAMS
+
+
+async def _context(
+    browser: Browser, site: Site, route: ProxySettings | None, stack: AsyncExitStack
+) -> BrowserContext:
+    """Only a context of our own can have its own proxy. It gets the allowed hosts' cookies."""
+    try:
+        context = await browser.new_context(
+            proxy=route, accept_downloads=False, service_workers="block"
+        )
+        stack.push_async_callback(chromium.closing, context.close)
+        cookies = [
+            cookie
+            for cookie in await browser.contexts[0].cookies()
+            if any(_is_for(cookie.get("domain", ""), rule) for rule in site.terms.hosts)
+        ]
+        await context.add_cookies(cookies)  # type: ignore[arg-type]
+    except Error as error:
+        raise SynapseError("browser", f"Cannot open a tab: {chromium.cause(error)}") from None
+    return context
+
+
+def _is_for(domain: str, rule: network.HostRule) -> bool:
+    return rule.host == domain or (domain.startswith(".") and f".{rule.host}".endswith(domain))
+
+
+def _listening(proxy: Proxy, stack: AsyncExitStack) -> str:
+    """A browser on the host cannot be handed a socket. This port leads only to allowed hosts."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    stack.push_async_callback(proxy.aclose)
+    stack.callback(asyncio.create_task(proxy.accept(listener, proxy.doors[0])).cancel)
+    return f"http://127.0.0.1:{listener.getsockname()[1]}"

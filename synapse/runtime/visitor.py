@@ -1,0 +1,44 @@
+"""The sub-agent behind `browser_task`."""
+
+import json
+from contextlib import AsyncExitStack
+from dataclasses import asdict, replace
+
+from synapse.agent.jobs import Ending
+from synapse.browser.visit import Visit, Visited, refuse_without_the_extra
+from synapse.core.clock import Stopwatch
+from synapse.core.messages import UserMessage
+from synapse.core.result import RunResult
+from synapse.runtime import briefing
+from synapse.runtime.options import Task
+from synapse.runtime.seat import Seat
+from synapse.runtime.team import Child, Team
+
+_FINAL_TEXT = 2000
+
+
+class Visitor(Child):
+    def __init__(self, team: Team, visit: Visit, task: Task, handle: str) -> None:
+        super().__init__(team, visit.profile, task, handle)
+        self._visit = visit
+        self._stopwatch = Stopwatch()
+
+    async def _take_a_seat(self, stack: AsyncExitStack) -> Seat:
+        refuse_without_the_extra()
+        from synapse.runtime.browsing import open_browser
+
+        seat = await super()._take_a_seat(stack)
+        emit, outputs = seat.ledger.emit, seat.bench.site.outputs
+        tool, page = await open_browser(seat.bench, self._visit, seat.audit, emit, stack)
+        goal = briefing.request(self.task, outputs, seat.window)
+        authority = seat.authority.for_child(seat.bench.site.policy, can_pause=False)
+        task = UserMessage(f"{goal.text}\n\n{page}")
+        return replace(seat, browser=tool, task=task, authority=authority)
+
+    def _ending(self, answer: str) -> Ending:
+        result = RunResult(answer=answer, duration_ms=self._stopwatch.ms)
+        visited = Visited.of(
+            result.failed(self.error) if self.error else result, self._visit.progress
+        )
+        told = asdict(visited) | {"final_text": visited.final_text[:_FINAL_TEXT]}
+        return Ending(visited.status, json.dumps(told, ensure_ascii=False))
