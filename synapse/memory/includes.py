@@ -11,7 +11,7 @@ from synapse.workspace.files import real
 MAX_DEPTH = 10
 
 _FENCE_OR_INCLUDE = re.compile(
-    r"^[ \t]*(```|~~~).*(?:\n(?![ \t]*\1).*)*+(?:\n.*)?"
+    r"^[ \t]*(```|~~~).*(?>(?:\n(?![ \t]*\1).*)*)(?:\n.*)?"
     r"|^[ \t]*@(?:include[ \t]+)?(?P<name>[^\s\0][^\n\0]{0,1000})$",
     re.MULTILINE,
 )

@@ -16,22 +16,23 @@ GENERAL = "Notes"
 
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t\xa0]"
 _HEADING = r"\#{1,6}[ \t]"
-_BLANKS = r"(?:[ \t]*\n)*+"
-_COMMENT = r"<!--(?:(?!-->|\n<!--)[\s\S])*+-->"
-_FENCE = "(?:" + "|".join(rf"{f}.*(?:\n(?!{f}).*)*+(?:\n.*)?" for f in ("```", "~~~")) + ")"
+# Atomic groups, since Python before 3.11.5 matches `(?:…)*+` wrongly.
+_BLANKS = r"(?>(?:[ \t]*\n)*)"
+_COMMENT = r"<!--(?>(?:(?!-->|\n<!--)[\s\S])*)-->"
+_FENCE = "(?:" + "|".join(rf"{f}.*(?>(?:\n(?!{f}).*)*)(?:\n.*)?" for f in ("```", "~~~")) + ")"
 _BLOCK = re.compile(
     rf"""^(?: (?P<heading>{_HEADING}).*
             | (?: <!--.*--> | {_COMMENT} | [-*_=]{{3,}} )[ \t]*$
             | (?: {_FENCE} | (?P<bullet>[ \t]*{_BULLET}).* | [ \t]*\S.* )
-              (?: \n{_BLANKS}[ \t]+\S.*
+           (?>(?: \n{_BLANKS}[ \t]+\S.*
                 | (?: \n | (?<=:)\n{_BLANKS} ){_FENCE}
                 | \n(?!{_BULLET}|{_HEADING}|<!--(?!.*-->))\S.*
-              )*+
+              )*)
          )""",
     re.MULTILINE | re.VERBOSE,
 )
 _ORIGIN = re.compile(r"<!-- (\d{4}-\d\d-\d\d)(?: session:(\S+))? -->")
-_NO_NOTE = re.compile(r"<!--(?:(?!-->).)*+-->|[-*_= ]{3,}", re.DOTALL)
+_NO_NOTE = re.compile(r"<!--(?>(?:(?!-->).)*)-->|[-*_= ]{3,}", re.DOTALL)
 _INDENT = re.compile(r"\n(?: {1,2}|\t)")
 _VERSION = re.compile(r"\s*<!-- synapse memory, version (\d{1,9}) -->")
 
