@@ -28,7 +28,7 @@ class ActArguments(Arguments):
     text: str | None = Field(
         None,
         description="type: the field's new value. select: the option. press: a key such as Enter. "
-        "scroll: down, up, top or bottom. wait: seconds. click: the answer to a prompt",
+        "scroll: down, up, top or bottom. wait: seconds. click: for a dialog, cancel or the answer",
     )
 
 
@@ -89,6 +89,10 @@ class BrowserAct(Tool[ActArguments]):
 
     async def _record(self, facts: Json) -> None:
         if folder := self.visit.record_dir:
+            if self.visit.progress.steps == 0:  # An earlier run's steps must not pass for these.
+                for old in (*folder.glob("step-[0-9]*.png"), *folder.glob("step-[0-9]*.json")):
+                    Destination(old, self.roots)  # It refuses a link out of the workspace.
+                    old.unlink()
             stem = folder / f"step-{self.visit.progress.steps:03}"
             document = json.dumps(
                 self.redact({"version": 1, "step": self.visit.progress.steps, **facts})

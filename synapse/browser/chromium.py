@@ -48,7 +48,7 @@ rm -rf "$HOME"
 """
 
 
-def no_browser(where: str = "on PATH") -> InvalidError:
+def no_browser(where: str) -> InvalidError:
     hint = "On Debian: sudo apt-get install chromium. Or name one in SYNAPSE_BROWSER."
     return InvalidError("no_browser", f"There is no Chromium or Chrome {where}.", hint=hint)
 

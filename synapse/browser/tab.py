@@ -7,16 +7,26 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Literal
 
-from playwright.async_api import BrowserContext, Dialog, ElementHandle, Error, Page, Request
+from playwright.async_api import (
+    BrowserContext,
+    Dialog,
+    ElementHandle,
+    Error,
+    Page,
+    Request,
+    Response,
+)
 
 from synapse.browser.chromium import cause
-from synapse.browser.view import Reader, View
+from synapse.browser.view import Reader, View, advance
 from synapse.core.errors import SynapseError, ToolError
 from synapse.core.text import one_line
 from synapse.network.proxy import UNREACHABLE
 
 Act = Literal["click", "type", "select", "press", "scroll", "wait", "back"]
 
+_WINDOW = {"width": 1280, "height": 720}
+"""Playwright's default."""
 _ACT_MS = 5000
 _LOAD_MS = 30_000
 _QUIET_SECONDS = 0.2
@@ -39,13 +49,13 @@ class Tab:
         """What a prompt dialog is answered with."""
         self._loading: dict[Request, float] = {}
         self._last_activity = 0.0
-        self._view: View | None = None
         context.set_default_timeout(_ACT_MS)
         context.set_default_navigation_timeout(_LOAD_MS)
         context.on("request", lambda request: on_request(request.url))
         context.on("request", self._begin)
         context.on("requestfinished", self._end)
         context.on("requestfailed", self._end)
+        context.on("response", self._judge)
         context.on("dialog", self._answer)
         context.on("page", self._adopt)
 
@@ -72,9 +82,9 @@ class Tab:
             await asyncio.sleep(0.02)
         with suppress(Error):
             await self.page.wait_for_load_state("domcontentloaded", timeout=_LOAD_MS)
-        self._view = await self.reader.read(self.page)
+        view = await self.reader.read(self.page)
         notes, self._notes = self._notes, []
-        return self._view, notes
+        return view, notes
 
     async def act(self, action: Act, number: str | None, text: str | None) -> None:
         """A ToolError says why it was not done."""
@@ -110,21 +120,24 @@ class Tab:
             await element.click(no_wait_after=True)
         elif action == "scroll":
             await element.hover()
-            await self._scroll(text, None)
+            await self._scroll(text)
         elif text is None:
             raise ToolError(f"Not done: {action} needs `text`.")
         elif action == "type":
             await element.fill(text)
+            await self.page.keyboard.press("Shift")  # For pages that listen only for keys.
         elif action == "press":
             await element.press(_key(text), no_wait_after=True)
         else:
-            await element.select_option(text)
+            await element.select_option(index=await _option(element, text))
 
     async def _on_page(self, action: Act, text: str | None) -> None:
         if action == "press":
             await self.page.keyboard.press(_key(text or ""))
         elif action == "scroll":
-            await self._scroll(text, self._view.next_top if self._view else None)
+            if text not in (None, "down") or not await advance(self.page):
+                await self.page.mouse.move(_WINDOW["width"] / 2, _WINDOW["height"] / 2)
+                await self._scroll(text)
         elif action == "wait":
             seconds = float(text) if text and re.fullmatch(r"\d{1,9}(\.\d+)?", text) else 1
             await asyncio.sleep(min(seconds, _MAX_WAIT_SECONDS))
@@ -137,15 +150,9 @@ class Tab:
                 await page.go_forward(wait_until="commit")
                 raise ToolError("Not done: this is the first page.")
 
-    async def _scroll(self, direction: str | None, next_top: float | None) -> None:
-        """Down goes to the first thing that was left out, if that is further than a window."""
-        height = (self.page.viewport_size or {"height": 720})["height"] * 0.9
-        distances = {
-            "down": max(height, (next_top or 0) - 50),
-            "up": -height,
-            "top": -1e7,
-            "bottom": 1e7,
-        }
+    async def _scroll(self, direction: str | None) -> None:
+        height = _WINDOW["height"] * 0.9
+        distances = {"down": height, "up": -height, "top": -1e7, "bottom": 1e7}
         if (distance := distances.get(direction or "down")) is None:
             raise ToolError(f"Not done: `text` must be one of {', '.join(distances)}.")
         await self.page.mouse.wheel(0, distance)
@@ -163,18 +170,44 @@ class Tab:
         self._loading.pop(request, None)
         self._last_activity = time.monotonic()
 
+    def _judge(self, response: Response) -> None:
+        if response.status >= 400 and response.request.resource_type in (
+            "document",
+            "xhr",
+            "fetch",
+        ):
+            address = one_line(response.url.partition("?")[0])
+            self._note(f"HTTP {response.status} from {address}")
+
     def _adopt(self, page: Page) -> None:
         page.on("download", lambda _: self._note("A download was refused."))
         if len(self._context.pages) > 1:
             self._note("A new tab opened, and you are in it. `back` leaves it.")
 
     async def _answer(self, dialog: Dialog) -> None:
-        self._note(f'A dialog ({dialog.type}) was accepted: "{one_line(dialog.message, 500)}"')
+        is_declined = dialog.type == "confirm" and self._reply.lower() in ("no", "cancel")
+        fate = "declined" if is_declined else "accepted"
+        self._note(f'A dialog ({dialog.type}) was {fate}: "{one_line(dialog.message, 500)}"')
         with suppress(Error):
-            await dialog.accept(self._reply or dialog.default_value)
+            await (
+                dialog.dismiss()
+                if is_declined
+                else dialog.accept(self._reply or dialog.default_value)
+            )
 
     def _note(self, text: str) -> None:
         self._notes = [*self._notes, text][-_MAX_NOTES:]
+
+
+async def _option(select: ElementHandle, text: str) -> int:
+    """By its label or value, or by the start of a label, since the table shortens those."""
+    options = await select.evaluate("e => [...e.options ?? []].map(o => [o.label, o.value])")
+    names = [(" ".join(str(label).split()), value) for label, value in options]
+    exact = [at for at, pair in enumerate(names) if text in pair]
+    found = exact[:1] or [at for at, (label, _) in enumerate(names) if label.startswith(text)]
+    if len(found) != 1:
+        raise ToolError(f"Not done: {len(found)} options of a select begin with that.")
+    return found[0]
 
 
 def _key(text: str) -> str:

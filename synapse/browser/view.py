@@ -2,10 +2,12 @@
 
 import asyncio
 import json
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote_plus
 
 from playwright.async_api import ElementHandle, Error, Frame, Page
 from pydantic import BaseModel
@@ -34,9 +36,11 @@ class _Reading(BaseModel):
     """A page can tamper with the script that reads it, so nothing here is taken on trust."""
 
     title: str = ""
-    text: str = "[A frame could not be read.]"
+    text: str = "[A frame is still loading, or does not respond. You can wait.]"
     hasAbove: bool = False
-    nextTop: float | None = None
+    hasBelow: bool = False
+    isForeign: bool = False
+    passwordNames: list[str] = []
     controls: list[_Control] = []
 
 
@@ -62,8 +66,6 @@ class View:
     rows: list[tuple[str, str]]
     """Each control's number, and the rest of its line."""
     more: str
-    next_top: float | None
-    """Where the first thing that was left out lies, from the top of the window."""
 
     @property
     def state(self) -> int:
@@ -84,6 +86,8 @@ class Reader:
 
     targets: dict[str, Target] = field(default_factory=dict)
     _numbers: dict[tuple[Frame, str], str] = field(default_factory=dict)
+    _passwords: set[str] = field(default_factory=set)
+    """The names of such fields, which a form may send in its URL."""
 
     async def read(self, page: Page) -> View:
         frames = page.frames[:MAX_FRAMES]
@@ -96,11 +100,18 @@ class Reader:
                 rows.append((self._number(frame, control), line))
         text = "\n[In a frame:]\n".join(filter(None, (each.text for each in readings)))
         top = readings[0]
-        is_cut = len(rows) < len(found) or any(each.nextTop is not None for each in readings)
+        self._passwords.update(name for each in readings for name in each.passwordNames)
+        is_cut = len(rows) < len(found) or any(each.hasBelow for each in readings)
         sides = ["above"] * top.hasAbove + ["below"] * (is_cut or len(text) > 2 * MAX_TEXT)
         more = f"[There is more {' and '.join(sides)}: scroll.]" if sides else ""
-        place = one_line(page.url, 2000), one_line(top.title)
-        return View(*place, text[: 2 * MAX_TEXT], rows, more, top.nextTop if room >= 0 else None)
+        place = one_line(self._masked(page.url), 2000), one_line(top.title)
+        return View(*place, text[: 2 * MAX_TEXT], rows, more)
+
+    def _masked(self, url: str) -> str:
+        def mask(pair: re.Match[str]) -> str:
+            return f"{pair[1]}=…" if unquote_plus(pair[1]) in self._passwords else pair[0]
+
+        return re.sub(r"(?<=[?&])([^=&#?]+)=[^&#]*", mask, url)
 
     def _number(self, frame: Frame, control: _Control) -> str:
         number = self._numbers.setdefault((frame, control.id), f"e{len(self._numbers) + 1}")
@@ -114,9 +125,21 @@ async def _read(frame: Frame) -> _Reading:
         async with asyncio.timeout(_FRAME_SECONDS if frame.parent_frame is None else 2):
             limits = {"maxControls": MAX_CONTROLS, "maxText": MAX_TEXT}
             # As one string, which is much faster to carry than as many values.
-            reading = await frame.evaluate(f"limits => JSON.stringify(({_SCRIPT})(limits))", limits)
-        return _Reading.model_validate(json.loads(str(reading)))
+            text = await frame.evaluate(f"limits => JSON.stringify(({_SCRIPT})(limits))", limits)
+            reading = _Reading.model_validate(json.loads(str(text)))
+            # A frame of another origin cannot tell whether it is shown, so that takes two more.
+            if reading.isForeign and not await (await frame.frame_element()).is_visible():
+                return _Reading(text="")
+        return reading
     return _Reading()
+
+
+async def advance(page: Page) -> bool:
+    """Scroll to the first thing that was left out, if anything was."""
+    moved = await asyncio.gather(
+        *(f.evaluate(_SCRIPT, {"advance": True}) for f in page.frames[:MAX_FRAMES])
+    )
+    return any(moved)
 
 
 def _line(control: _Control, *, is_ambiguous: bool) -> str:

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from synapse.cli import output
 from synapse.cli.authority import with_authority
@@ -52,6 +52,10 @@ def browse(
         Host.current(),
         Visit(url, max_steps, record_dir and record_dir.absolute(), cdp_url),
     )
+    if cdp_url and not cdp_url.startswith(("http://", "ws://")):
+        raise BadParameter("--cdp-url is an address such as http://127.0.0.1:9222.")
+    if not "".join(goal).strip():
+        raise BadParameter("The goal is empty.")
     hosts = (*granted.hosts, address_text(visit.target.host, visit.target.port))
     limits = {"max_turns": visit.max_turns, "timeout": timeout}
     options = replace(granted, provider=provider, model=model, hosts=hosts, visit=visit, **limits)

@@ -26,6 +26,8 @@ from synapse.store.files import make_private_folder
 from synapse.workspace.location import find_program
 
 _MAX_REFUSALS = 20
+_NO_WEBRTC = "delete window.RTCPeerConnection; delete window.webkitRTCPeerConnection"
+"""A Chrome that we did not start sends its UDP past any proxy."""
 
 
 async def open_browser(
@@ -85,7 +87,8 @@ async def _browser(bench: Bench, visit: Visit, stack: AsyncExitStack) -> Browser
     host, roots = site.host, site.terms.roots
     bash, *found = (find_program(name, host, roots) for name in ("bash", *_names(host)))
     if not (bash and (programs := [str(path) for path in found if path])):
-        raise chromium.no_browser()
+        given = host.variable("SYNAPSE_BROWSER")
+        raise chromium.no_browser(f"at {given}, outside the workspace" if given else "on PATH")
     make_private_folder(scratch := site.folder / "private")
     shell = Shell(Unconfined(bash, scratch, {"PATH": environment.PATH}), site.outputs)
     stack.push_async_callback(shell.close)
@@ -108,6 +111,7 @@ async def _context(
             proxy=route, accept_downloads=False, service_workers="block"
         )
         stack.push_async_callback(chromium.closing, context.close)
+        await context.add_init_script(_NO_WEBRTC)
         cookies = [
             cookie
             for cookie in await browser.contexts[0].cookies()

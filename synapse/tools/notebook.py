@@ -92,6 +92,8 @@ def _validate(data: bytes, failure: str) -> None:
 
     try:
         notebook = json.loads(data.decode("utf-8-sig"))
+        if not isinstance(notebook, dict):
+            raise ValueError("it is not a JSON object")
         with warnings.catch_warnings(action="ignore"):
             nbformat.validate(notebook, version=4)
     except (ValueError, AttributeError, LookupError, TypeError, RecursionError) as error:

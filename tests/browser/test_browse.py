@@ -265,3 +265,39 @@ def test_it_logs_in_to_the_django_admin_and_adds_a_record(browse, act, synapse, 
     assert "was added successfully" in result["final_text"]
     with sqlite3.connect(tmp_path / "db.sqlite3") as database:
         assert database.execute("SELECT name FROM auth_group").fetchall() == [("Editors",)]
+
+
+def test_scrolling_reaches_the_end_of_a_pane_under_a_pinned_header(browse, site, act, model):
+    log = "\n".join(f"test {n} passed" for n in range(700))
+    site.pages["/"] = f"""<header style="position:fixed;top:0"><a href=/>Home</a></header>
+        <main style="height:600px;overflow:auto"><pre>{log}\nBUILD FAILED</pre></main>"""
+    result = browse(site.url, act("scroll"), say("Done."))
+    assert (
+        "more below" in model.requests[0].last_message,
+        "test 699 passed\nBUILD" in result["final_text"],
+    ) == (True, True)
+
+
+def test_styled_and_hidden_controls_are_as_a_person_sees_them(browse, site, act, model):
+    site.pages["/"] = """<form action=/sent><input type=password name=pw aria-label=Key>
+        <label><input type=checkbox name=terms style="display:none">Accept</label>
+        <input value=SECRET style="opacity:0">
+        <input value=SECRET style="position:fixed;left:-9999px">
+        <div style="height:0;overflow:hidden"><input value=SECRET></div>
+        <input value=SECRET aria-label=Pin style="-webkit-text-security:disc">
+        <iframe sandbox=allow-scripts style="visibility:hidden"
+          srcdoc="<input value=SECRET>"></iframe>
+        <select name=plan><option>Free<option value=p>Professional, with support by day and by night
+        </select><button><svg width=9 height=9><title>Send</title></svg></button></form>"""
+    result = browse(
+        site.url,
+        act("type", 'password "Key"', "hunter22"),
+        act("click", 'checkbox "Accept"'),
+        act("select", "select", "Professional, with support by day and by"),
+        act("click", 'button "Send"'),
+        say("Done."),
+    )
+    assert (result["final_url"], b"SECRET" in model.requests[-1].raw) == (
+        f"{site.url}/sent?pw=…&terms=on&plan=p",
+        False,
+    )
