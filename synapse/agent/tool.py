@@ -1,8 +1,10 @@
 """What a tool is: arguments in, and out a plan that says what it would do before it does it."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
@@ -66,10 +68,7 @@ class Tool(ABC, Generic[A]):
         return self.concurrent
 
     def spec(self) -> ToolSpec:
-        schema = self.arguments.model_json_schema()
-        properties = {name: _compact(field) for name, field in schema["properties"].items()}
-        parameters = {"type": "object", "properties": properties, "required": schema["required"]}
-        return ToolSpec(self.name, self.description, parameters)
+        return ToolSpec(self.name, self.description, json.loads(_parameters(self.arguments)))
 
     def example(self, argument: str | None) -> dict[str, str]:
         """The least that a call about `argument`, a path or else its first field, must hold."""
@@ -88,6 +87,14 @@ class Tool(ABC, Generic[A]):
             raise ToolError(
                 f"Not run: {problems}. Call {self.name}({names}) again with one JSON object."
             ) from None
+
+
+@cache
+def _parameters(arguments: type[Arguments]) -> str:
+    """Worked out once for all the runs of a batch, and kept as text so that none can alter it."""
+    schema = arguments.model_json_schema()
+    properties = {name: _compact(field) for name, field in schema["properties"].items()}
+    return json.dumps({"type": "object", "properties": properties, "required": schema["required"]})
 
 
 def _compact(field: dict[str, Any]) -> dict[str, Any]:

@@ -6,8 +6,11 @@ terminals, stdin and start-up itself start the command afresh, as all do with SY
 """
 
 import multiprocessing
+import os
 import tempfile
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 MAIN = "\nfrom synapse.cli.main import main\nmain()\n"
 
@@ -19,6 +22,8 @@ _WARM = [
     *("synapse.cli.plugin", "synapse.plugins.pinning", "synapse.setup.plugin_source"),
     *("synapse.runtime.review", "synapse.cli.batch", "synapse.cli.batching"),
     *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
+    *("synapse.cli.audit", "synapse.cli.permissions", "synapse.cli.sandbox", "typer._adapters"),
+    "warm",
 ]
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(_WARM)
@@ -26,6 +31,8 @@ _context.set_forkserver_preload(_WARM)
 
 def run(prelude, arguments, cwd, env, started):
     """The exit code, stdout and stderr. The process is added to `started`."""
+    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).with_name("preload"))):
+        forkserver.ensure_running()
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdout", "stderr")]
         # The source is sent as text, so that the new process need not import the tests.

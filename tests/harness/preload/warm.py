@@ -1,0 +1,17 @@
+"""Imported once by the process that runs are forked from: what each would work out again."""
+
+from pydantic import TypeAdapter
+
+from synapse.agent import tool
+from synapse.config.project import Project
+from synapse.config.settings import ProviderSettings, Settings
+from synapse.store import records
+
+TypeAdapter(int)
+for form in (Settings, ProviderSettings, Project):
+    form.model_rebuild(force=True)
+for arguments in tool.Arguments.__subclasses__():
+    if any(field.is_required() for field in arguments.model_fields.values()):
+        tool._parameters(arguments)
+for kind in records._CLASSES:
+    records._adapter(kind)
