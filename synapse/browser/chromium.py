@@ -95,8 +95,19 @@ def cause(error: Error) -> str:
     return one_line(error.message.partition("\nCall log")[0].partition(": ")[2] or error.message)
 
 
+async def _greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Playwright would wait out its whole timeout for a browser that has already died."""
+    try:
+        writer.write(b'{"id": 0, "method": "Browser.getVersion"}\0')
+        await asyncio.wait_for(reader.readuntil(b"\0"), _START_SECONDS)
+    except (EOFError, OSError):
+        writer.close()
+        raise SynapseError("browser", "The browser gave no answer.") from None
+
+
 async def _bridge(line: socket.socket, stack: AsyncExitStack) -> str:
     reader, writer = await asyncio.open_connection(sock=line, limit=_LONGEST_MESSAGE)
+    await _greet(reader, writer)
     paths = [f"/{secrets.token_urlsafe(24)}"]
 
     async def to_playwright(client: ServerConnection) -> None:

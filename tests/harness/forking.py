@@ -23,6 +23,12 @@ _WARM = [
     *("synapse.runtime.review", "synapse.cli.batch", "synapse.cli.batching"),
     *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
     *("synapse.cli.audit", "synapse.cli.permissions", "synapse.cli.sandbox", "typer._adapters"),
+    *(
+        "synapse.mcp.link",
+        "synapse.mcp.transport",
+        "synapse.runtime.browsing",
+        "synapse.cli.browse",
+    ),
     "warm",
 ]
 _context = multiprocessing.get_context("forkserver")

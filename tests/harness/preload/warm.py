@@ -1,5 +1,7 @@
 """Imported once by the process that runs are forked from: what each would work out again."""
 
+import gc
+
 from pydantic import TypeAdapter
 
 from synapse.agent import tool
@@ -15,3 +17,4 @@ for arguments in tool.Arguments.__subclasses__():
         tool._parameters(arguments)
 for kind in records._CLASSES:
     records._adapter(kind)
+gc.freeze()  # So that a child does not copy every page by looking for garbage in it.
