@@ -1,8 +1,10 @@
 """Limits, as inboxes: they tell the model when the end is near, and then end the run."""
 
+import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -44,6 +46,17 @@ class Caps:
         return LimitReached(
             kind, message, hint=f"Raise --{kind.replace('_', '-')}, or split the task."
         )
+
+    @asynccontextmanager
+    async def on_the_clock(self) -> AsyncIterator[None]:
+        """Ends the block when the seconds are over. A timeout from within it stays what it is."""
+        try:
+            async with asyncio.timeout(self.seconds) as deadline:
+                yield
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            raise self.reached("timeout") from None
 
 
 class Meter(Protocol):

@@ -18,7 +18,6 @@ from synapse.config.host import Host
 from synapse.core.errors import Interrupted, InvalidError, explain, precedence
 from synapse.core.events import Emit, Event
 from synapse.core.messages import Json, Usage
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import RunResult
 from synapse.core.text import one_line
 from synapse.policy import paths
@@ -170,7 +169,7 @@ class Batch:
                     remove_tree(session.vault.folder)  # The patch holds it all.
                 return result
         except Exception as error:
-            redact = Redactor(secrets_in(self.places.host.env).items())
+            redact = self.places.host.redactor()
             return redact(RunResult().failed(explain(error)))
 
     async def _enter(self, line: Line, stack: AsyncExitStack) -> Host:

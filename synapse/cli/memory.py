@@ -33,12 +33,11 @@ def add(
 ) -> None:
     """Add a note to MEMORY.md, unless it is there."""
     from synapse.config.host import Host
-    from synapse.core.redaction import Redactor, secrets_in
     from synapse.memory.store import MAX_NOTE, refuse_unfit
 
     if text == "-":
         text = _read(Path(text), 4 * MAX_NOTE).decode("utf-8-sig", "surrogateescape")
-    refuse_unfit(text, Redactor(secrets_in(Host.current().env).items()))
+    refuse_unfit(text, Host.current().redactor())
     note, is_new = _memory().add(text, scope)
     message = f"{'Added' if is_new else 'Already there:'} {note.id} at {note.path}:{note.line}"
     output.show({**note.to_json(), "added": is_new}, as_json, message)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -15,6 +15,7 @@ from synapse.cli.common import (
     positive,
     refuse_together,
 )
+from synapse.core.modes import Effort
 
 EXIT_CODES = (
     "Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, 6 paused, "
@@ -49,7 +50,7 @@ def _invocation(
     provider: ProviderFlag = None,
     model: ModelFlag = None,
     effort: Annotated[
-        Literal["off", "low", "medium", "high", "xhigh", "max"] | None,
+        Effort | None,
         Option(help="How much the model reasons."),
     ] = None,
     agent: Annotated[

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from synapse.core.errors import InvalidError
+from synapse.core.redaction import Redactor, secrets_in
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Host:
     def variable(self, name: str) -> str | None:
         """A variable's value, trimmed. CI sets missing secrets to "", which counts as unset."""
         return self.env.get(name, "").strip() or None
+
+    def redactor(self) -> Redactor:
+        """For the secrets in the environment."""
+        return Redactor(secrets_in(self.env).items())
 
     def integer(self, name: str, default: int, *, minimum: int) -> int:
         value = self.variable(name) or str(default)

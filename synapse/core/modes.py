@@ -1,8 +1,11 @@
-"""The permission modes and the names that they go by."""
+"""The permission modes and the names that they go by, and the levels of effort."""
 
 from enum import StrEnum
+from typing import Literal
 
 from synapse.core.errors import InvalidError
+
+Effort = Literal["off", "low", "medium", "high", "xhigh", "max"]
 
 
 class Mode(StrEnum):

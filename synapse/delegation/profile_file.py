@@ -1,7 +1,7 @@
 """A profile as people write it: Markdown, under front matter."""
 
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
@@ -10,6 +10,7 @@ from synapse.config.project import ProjectLimits
 from synapse.config.settings import Section, first_problem
 from synapse.core import front_matter
 from synapse.core.errors import InvalidError
+from synapse.core.modes import Effort
 from synapse.delegation.profile import DEFAULT_TOOLS, NamedGate, Profile
 from synapse.policy.rules import Rule
 
@@ -56,7 +57,7 @@ class _Front(ProjectLimits):
     agents: Annotated[list[str], BeforeValidator(_comma_separated)] = ["*"]
     read_only: bool = False
     model: Annotated[list[Model], BeforeValidator(_comma_separated)] = []
-    effort: Literal["off", "low", "medium", "high", "xhigh", "max"] | None = None
+    effort: Effort | None = None
     checks: _Commands = []
     advisory_checks: _Commands = []
     gates: list[_Gate] = []

@@ -7,7 +7,6 @@ from synapse.config.host import Host
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.messages import Json
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.mcp import content, pins, saved, secrets
 from synapse.mcp.launch import Launcher
 from synapse.mcp.server import Server
@@ -99,7 +98,7 @@ async def _using(host: Host, name: str) -> AsyncIterator[tuple[Server, list[str]
 
 
 def _server(host: Host, name: str, warn: Callable[[str], None]) -> Server:
-    redact = Redactor(secrets_in(host.env).items())
+    redact = host.redactor()
     audit = AuditLog(host.audit_file, new_session_id(), redact, host.audit_file_bytes)
     return Server(name, saved.find(host, name), Launcher(host), warn, audit.record)
 

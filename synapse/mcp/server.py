@@ -12,6 +12,7 @@ from synapse.core.redaction import Redactor
 from synapse.mcp import pins, secrets
 from synapse.mcp.launch import Launcher
 from synapse.mcp.pins import Drift, Pin, PinnedTool
+from synapse.store.audit import Recorder
 
 if TYPE_CHECKING:
     from synapse.mcp.link import Link
@@ -23,7 +24,7 @@ class Server:
     config: McpServer
     launcher: Launcher
     warn: Callable[[str], None]
-    audit: Callable[..., None]
+    audit: Recorder
     _link: "Link | None" = None
     _failure: SynapseError | None = None
 

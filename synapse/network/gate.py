@@ -3,13 +3,14 @@
 import asyncio
 import base64
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from synapse.config.host import Host
 from synapse.policy import network
 from synapse.policy.network import HostRule
+from synapse.store.audit import Recorder
 
 
 class Refused(Exception):
@@ -32,7 +33,7 @@ class Route:
 
 
 class Gate:
-    def __init__(self, host: Host, rules: Sequence[HostRule], record: Callable[..., None]) -> None:
+    def __init__(self, host: Host, rules: Sequence[HostRule], record: Recorder) -> None:
         self.rules = rules
         self._host = host
         self._record = record

@@ -104,13 +104,8 @@ class Run:
         refuse_unfit_workspace(self._host, terms)
         if options.patch:
             self._patch_file = Destination(Path(options.patch), terms.roots)
-        try:
-            async with asyncio.timeout(terms.caps.seconds) as deadline:
-                await self._work.do(terms, read_task, cleanup)
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            raise terms.caps.reached("timeout") from None
+        async with terms.caps.on_the_clock():
+            await self._work.do(terms, read_task, cleanup)
 
     async def _take_stock(self) -> None:
         await (work := self._work).stop_jobs()

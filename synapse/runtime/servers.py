@@ -1,6 +1,5 @@
 """Connects the trusted MCP servers to a run. None starts before its first call, unless required."""
 
-from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from synapse.core.events import Emit, Warned
 from synapse.core.modes import Mode
 from synapse.policy.decisions import Effects, Policy
 from synapse.runtime.workshop import Workshop
+from synapse.store.audit import Recorder
 
 if TYPE_CHECKING:
     from synapse.mcp.tools import ServerTool
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 async def server_tools(
     workshop: Workshop,
-    audit: Callable[..., None],
+    audit: Recorder,
     emit: Emit,
     cleanup: AsyncExitStack,
     *,

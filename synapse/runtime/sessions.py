@@ -9,7 +9,7 @@ from pathlib import Path
 
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
-from synapse.core.redaction import Redactor, secrets_in
+from synapse.core.redaction import Redactor
 from synapse.store import catalog
 from synapse.store.audit import AuditLog
 from synapse.store.checkpoints import Vault, prune
@@ -65,7 +65,7 @@ def opened(host: Host, session_id: str | None = None) -> Iterator[Session]:
     """The session of that id, which is new if there is none."""
     name = catalog.checked_id(session_id) if session_id is not None else new_session_id()
     with SessionLog(name, host.session_file(name)) as log:
-        log.redact = Redactor(secrets_in(host.env).items())
+        log.redact = host.redactor()
         vault = Vault(host.checkpoint_folder(name), host.checkpoint_bytes)
         if not log.past.records:  # An earlier log of this name may have been deleted by hand.
             remove_tree(vault.folder)

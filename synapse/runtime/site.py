@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.rules import READERS
 from synapse.runtime.terms import Terms
+from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder, remove_tree
 from synapse.store.outputs import Outputs
 from synapse.workspace.copy import Copy
@@ -81,7 +82,7 @@ async def open_site(
     terms: Terms,
     folder: Path,
     redact: Redactor,
-    audit: Callable[..., None],
+    audit: Recorder,
     stack: AsyncExitStack,
 ) -> Site:
     outputs = Outputs(folder / "output", redact)

@@ -131,14 +131,8 @@ class Child:
         return Caps(own, profile.max_tokens, profile.max_cost, profile.timeout)
 
     async def _work_in_time(self) -> str:
-        async with AsyncExitStack() as stack:
-            try:
-                async with asyncio.timeout(self.profile.timeout) as deadline:
-                    return await self._work(await self._take_a_seat(stack))
-            except TimeoutError:
-                if not deadline.expired():
-                    raise
-                raise self._caps.reached("timeout") from None
+        async with AsyncExitStack() as stack, self._caps.on_the_clock():
+            return await self._work(await self._take_a_seat(stack))
 
     async def _work(self, seat: Seat) -> str:
         agent, message = self.team.assemble(seat), seat.task

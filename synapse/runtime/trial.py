@@ -11,7 +11,6 @@ from synapse.core.errors import Blocked, SynapseError, ToolError
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.policy.decisions import Effects
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.options import RunOptions
@@ -29,7 +28,7 @@ async def try_command(
     """It runs as in `auto` unless the options name a mode. Asking for it is approval enough."""
     terms = replace(settle(host, replace(options, mode=options.mode or Mode.AUTO)), checks=())
     refuse_unfit_workspace(host, terms)
-    name, redact = new_session_id(), Redactor(secrets_in(host.env).items())
+    name, redact = new_session_id(), host.redactor()
     audit = AuditLog(host.audit_file, name, redact, host.audit_file_bytes)
     variables = [
         KEY_VARIABLE,

@@ -88,10 +88,7 @@ class Work:
         options = self.options
         ledger.note(dry_run=options.dry_run)
         self._admit_extensions(terms, opening)
-        if opening.pending and past.standing(Began)[-1].safeguards.dry_run and not options.dry_run:
-            ledger.emit(
-                Warned("A dry run was waiting, and this new prompt changes the real files.")
-            )
+        self._warn_of_a_dropped_dry_run(opening)
         self._schema = None if options.output_schema is None else Schema(options.output_schema)
         chain, model = await self._connect(terms, cleanup)
         routes = Routes(self._host, terms, chain, ledger, self._replay, options)
@@ -102,11 +99,8 @@ class Work:
 
         site, window = workshop.site, chain[0].quirks.context_window
         approver = Gate(opening.approved, opening.waiting) if options.pause else self._approver
-        bench, browser, request = (
-            Bench(workshop),
-            None,
-            briefing.request(task, site.outputs, window),
-        )
+        bench, browser = Bench(workshop), None
+        request = briefing.request(task, site.outputs, window)
         if options.visit:
             browser, page = await self._open_browser(bench, options.visit, audit, cleanup)
             situation, request = "", UserMessage(f"{request.text}\n\n{page}")
@@ -187,6 +181,12 @@ class Work:
                 f"{extensions.profile.name} has a gate, and --ephemeral keeps nothing to resume."
             )
             raise InvalidError("usage", message, hint="Leave that flag out.")
+
+    def _warn_of_a_dropped_dry_run(self, opening: Opening) -> None:
+        was_dry = opening.pending and self._session.past.standing(Began)[-1].safeguards.dry_run
+        if was_dry and not self.options.dry_run:
+            message = "A dry run was waiting, and this new prompt changes the real files."
+            self._ledger.emit(Warned(message))
 
     def _go_on_as_before(self) -> Terms:
         kept = self._session.past.standing(Began)[-1].safeguards

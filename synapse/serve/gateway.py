@@ -17,7 +17,6 @@ from synapse.core.errors import Interrupted, InvalidError, SynapseError, explain
 from synapse.core.events import Emit, Event, TextStreamed
 from synapse.core.images import Image, image_type
 from synapse.core.messages import Json, UserMessage
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import RunResult
 from synapse.runtime import sessions
 from synapse.runtime.options import Attachment, RunOptions, Task
@@ -49,7 +48,7 @@ class Gateway:
         self.failure: asyncio.Queue[BaseException] = asyncio.Queue()
         """Gets what keeps it from going on, such as a full disk."""
         self._options = options
-        self._redact = Redactor(secrets_in(host.env).items())
+        self._redact = host.redactor()
         self._slots = asyncio.Semaphore(jobs)
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._runs: dict[str, Run] = {}

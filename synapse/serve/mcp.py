@@ -21,7 +21,6 @@ from synapse.config.settings import first_problem
 from synapse.core import events
 from synapse.core.errors import InvalidError, explain
 from synapse.core.messages import Json
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.text import one_line
 from synapse.memory.search import results
 from synapse.memory.store import Memory
@@ -107,7 +106,7 @@ class Service:
         warnings: list[str] = []
         notes = Memory(find_root(self._host.cwd), self._host.data_dir).notes(warnings.append)
         found = {"results": results(notes, search.query, search.limit), "warnings": warnings}
-        return Redactor(secrets_in(self._host.env).items())(found)
+        return self._host.redactor()(found)
 
 
 async def _with_progress(work: Callable[[events.Emit], Awaitable[Json]], session: Any) -> Json:

@@ -14,7 +14,6 @@ from synapse.config.host import Host
 from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Json
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import RunResult
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Effects, Policy
@@ -79,7 +78,7 @@ class Tasks:
             TaskRequest.model_validate({"prompt": asked.goal}), options, listener
         )
         document = asdict(Visited.of(result, visit.progress)) | {"error": result.to_json()["error"]}
-        return Redactor(secrets_in(self._host.env).items())(document)
+        return self._host.redactor()(document)
 
     async def _shielded(
         self, request: TaskRequest, options: RunOptions, listener: Emit

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from synapse.config.host import Host
 from synapse.core.messages import Json, Pending, Reply, ToolCall, ToolResult, Usage
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import count
 from synapse.delegation.findings import findings_in
@@ -223,7 +222,7 @@ def _note(run: Sitting, event: Json, calls: dict[str, Call]) -> None:
 def add_diffs(host: Host, story: Story) -> None:
     """From the checkpoints, so that what commands changed is shown too."""
     vault = Vault(host.checkpoint_folder(story.entry.id), 0)
-    redact = Redactor(secrets_in(host.env).items())
+    redact = host.redactor()
     for run in story.runs:
         for name in run.checkpoints[:1]:  # A second holds ignored files that a rollback removed.
             edits = vault.load_edits(name) or {}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from typing import get_args
 
 from synapse.agent.conversation import Conversation
 from synapse.cli import output
@@ -12,7 +13,7 @@ from synapse.config import providers
 from synapse.config.host import Host
 from synapse.config.providers import Provider, split_fallback
 from synapse.core.errors import InvalidError
-from synapse.core.modes import Mode
+from synapse.core.modes import Effort, Mode
 from synapse.core.text import count, one_line
 from synapse.runtime import rewind, safeguards, sessions
 from synapse.runtime.compact import compact
@@ -24,7 +25,7 @@ from synapse.store import catalog
 from synapse.store.records import Began, Prefix
 from synapse.workspace.location import find_root
 
-_EFFORTS = ("off", "low", "medium", "high", "xhigh", "max")
+_EFFORTS = get_args(Effort)
 _KEYS = "Alt-Enter, or \\ and Enter, starts a new line. What you type during a turn is queued."
 
 

@@ -18,7 +18,7 @@ from rich.text import Text
 from synapse.cli.progress import PlainProgress
 from synapse.config.host import Host
 from synapse.core.events import Event, ToolFinished
-from synapse.core.redaction import Redactor, secrets_in
+from synapse.core.redaction import Redactor
 from synapse.core.text import visible
 from synapse.store.files import make_private_folder
 
@@ -44,7 +44,7 @@ class Screen(PlainProgress):
         super().__init__(verbosity)
         self.label = "> "
         self._printing: Awaitable[None] | None = None
-        redact = Redactor(secrets_in(host.env).items())
+        redact = host.redactor()
         editor = Path(host.variable("VISUAL") or host.variable("EDITOR") or "").name
         self._console = Console(highlight=False, force_terminal=True)
         self._editor = PromptSession[str](
