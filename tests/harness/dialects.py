@@ -39,6 +39,8 @@ def _responses(pieces, calls, finish, thought):
         summary = [{"type": "summary_text", "text": thought}]
         items += [{"type": "reasoning", "summary": summary, "encrypted_content": SIGNATURE}]
     if text := "".join(pieces):
+        begun = {"type": "message", "role": "assistant", "content": [], "id": f"item_{len(items)}"}
+        yield {"type": "response.output_item.added", "output_index": len(items), "item": begun}
         yield from ({"type": "response.output_text.delta", "delta": piece} for piece in pieces)
         content = [{"type": "output_text", "text": text, "annotations": []}]
         items += [{"type": "message", "role": "assistant", "content": content}]
@@ -51,7 +53,8 @@ def _responses(pieces, calls, finish, thought):
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
     status = "completed" if finish == "stop" else "incomplete"
     reason = {"length": "max_output_tokens"}.get(finish, finish)
-    response = {"status": status, "usage": {"input_tokens": 100, "output_tokens": 10}}
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    response = {"id": "response_1", "status": status, "usage": usage}
     response["incomplete_details"] = None if finish == "stop" else {"reason": reason}
     yield {"type": f"response.{status}", "response": response}
 

@@ -1,0 +1,1 @@
+"""Synapse beside its peers, and at scale. Run them with `sh benchmarks/run.sh`."""

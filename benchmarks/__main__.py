@@ -1,0 +1,35 @@
+"""Runs the named benchmarks, or all, and prints each as the rows of a Markdown table."""
+
+import socket
+import sys
+import tempfile
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.lab import hardware
+
+NAMES = (
+    *("peers", "failures", "commands", "long_run", "large_repository", "large_io", "large_store"),
+    *("memory_search", "delegation", "page_reading", "batch"),
+)
+"""Each is a module here whose `measure(folder)` yields rows."""
+
+
+def main(names: list[str]) -> None:
+    if set(names) - set(NAMES):
+        sys.exit(f"The benchmarks: {', '.join(NAMES)}.")
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("The peers must not reach a network. Use: sh benchmarks/run.sh")
+    sys.stdout.write(f"{hardware()}\n")
+    for name in names or NAMES:
+        module = import_module(f"benchmarks.{name}")
+        sys.stdout.write(f"\n## {name}: {module.__doc__.splitlines()[0]}\n\n")
+        with tempfile.TemporaryDirectory() as folder:
+            for number, row in enumerate(module.measure(Path(folder))):
+                rule = "" if number else "|---" * len(row) + "|\n"
+                sys.stdout.write(f"| {' | '.join(row)} |\n{rule}")
+                sys.stdout.flush()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,68 @@
+"""Synapse beside its peers, on a model that replies at once."""
+
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from statistics import median
+
+from benchmarks.agents import AGENTS, Agent, Codex, Mini, Synapse
+from benchmarks.lab import Memory, Samples, interleaved, row, watch_memory
+
+COMMANDS = 30
+
+
+def one_turn(agent: Agent) -> float:
+    return agent.play().whole
+
+
+def tool_turn(agent: Agent) -> float:
+    return median(agent.echoes(COMMANDS).turns)
+
+
+def one_command(agent: Agent) -> float:
+    return agent.echoes(1).whole
+
+
+def memory(agent: Agent) -> Memory:
+    agent.model.script(agent.answer())
+    peak = watch_memory(process := agent.start())
+    agent.finish(process)
+    return peak
+
+
+def extends(earlier: dict, later: dict) -> bool:
+    """Whether all that a provider caches has only been added to."""
+    name = "messages" if "messages" in earlier else "input"
+    is_same = all(earlier.get(key) == later.get(key) for key in ("tools", "instructions"))
+    return is_same and later[name][: len(earlier[name])] == earlier[name]
+
+
+def measure(folder: Path):
+    agents = {kind: kind(folder / kind.name) for kind in AGENTS}
+
+    def of_each(rounds: int, trial) -> dict[type, Samples]:
+        return interleaved(rounds, {kind: partial(trial, each) for kind, each in agents.items()})
+
+    def compared(title: str, found: dict[type, Samples], form: str, peer: type, most=None):
+        *_, ratio, target = row(title, "", found[Synapse] / found[peer], most)
+        return title, *(f"{found[kind]:{form}}" for kind in AGENTS), f"{ratio} {peer.name}", target
+
+    yield "Measure", *(kind.name for kind in AGENTS), "Ratio", "Target"
+    yield compared("One-turn run, ms", of_each(21, one_turn), ",.0f", Codex, 1)
+    yield compared("Run with one command, ms", of_each(7, one_command), ",.0f", Codex)
+    yield compared("Tool turn, ms", of_each(7, tool_turn), ".1f", Mini, 0.75)
+    requests = [list(agent.model.requests) for agent in agents.values()]
+
+    peaks = of_each(5, memory)
+    largest = {kind: found.of(lambda peak: peak.largest) for kind, found in peaks.items()}
+    together = {kind: found.of(lambda peak: peak.together) for kind, found in peaks.items()}
+    yield compared("Peak memory, largest process, MiB", largest, ".0f", Codex, 0.5)
+    yield compared("Peak memory, all processes, MiB", together, ".0f", Codex, 0.5)
+
+    sizes = [len(sent[0].raw) for sent in requests]
+    target = f"at most 6,000: {'met' if sizes[0] <= 6000 else '**missed**'}"
+    ratio = f"{sizes[0] / sizes[1]:.2f}x {Codex.name}"
+    yield "First request, bytes", *(f"{size:,}" for size in sizes), ratio, target
+    counts = [sum(extends(a.body, b.body) for a, b in pairwise(sent)) for sent in requests]
+    target = f"all: {'met' if counts[0] == COMMANDS else '**missed**'}"
+    yield f"Requests that extend the last, of {COMMANDS}", *map(str, counts), "", target
