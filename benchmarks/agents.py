@@ -167,7 +167,9 @@ class Mini(Agent):
         choices = [{"index": 0, "message": message, "finish_reason": "tool_calls"}]
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         reply = {"id": "1", "object": "chat.completion", "model": "gpt-4o", "created": 0}
-        return http(200, reply | {"choices": choices, "usage": usage}, content_type="application/json")
+        return http(
+            200, reply | {"choices": choices, "usage": usage}, content_type="application/json"
+        )
 
     def answer(self):
         return self.shell(f"echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo {ANSWER}")

@@ -22,7 +22,9 @@ def used(folder: Path, records: int, sessions: int) -> Synapse:
     [log] = (synapse.data / "sessions").glob("*.jsonl")
     for number in range(1, sessions):
         log.with_stem(name := f"copy-{number}").write_text(log.read_text().replace(log.stem, name))
-        shutil.copytree(synapse.data / "checkpoints" / log.stem, synapse.data / "checkpoints" / name)
+        shutil.copytree(
+            synapse.data / "checkpoints" / log.stem, synapse.data / "checkpoints" / name
+        )
     path = synapse.data / "logs" / "audit.jsonl"
     real = [json.loads(line) for line in path.read_text().splitlines()]
     own = ("version", "timestamp", "session_id", "prev", "hash")

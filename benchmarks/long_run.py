@@ -13,6 +13,8 @@ def measure(folder: Path):
     [runs] = interleaved(7, {"run": lambda: synapse.echoes(503, ("--max-turns", "600"))}).values()
     # Without this, a compaction could pass for speed.
     assert all(b.raw.startswith(a.raw[:-2]) for a, b in pairwise(synapse.model.requests))
-    early, late = (runs.of(lambda run, at=at: median(run.turns[at - 4 : at + 3])) for at in (5, 500))
+    early, late = (
+        runs.of(lambda run, at=at: median(run.turns[at - 4 : at + 3])) for at in (5, 500)
+    )
     yield HEAD
     yield row("Turn 500 against turn 5", f"{late:.1f} ms against {early:.1f}", late / early, 2)

@@ -15,6 +15,7 @@ from synapse.core import tags
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import Paused, SynapseError, ToolError, explain
 from synapse.core.events import Emit, JobFinished, JobStarted, ToolDenied
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply, ToolResult, UserMessage
 from synapse.core.result import RunResult
 from synapse.store.audit import Recorder
@@ -29,8 +30,7 @@ _REPORT = re.compile(r'^<report job="([^"]+)"', re.MULTILINE)
 _KILLED = "The run ended before this did. It may have had some effect."
 
 
-@dataclass(frozen=True)
-class Ending:
+class Ending(Frozen):
     status: str
     report: str
     refusals: Sequence[str] = ()

@@ -5,10 +5,10 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Protocol
 
 from synapse.core.errors import LimitReached
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Message, Reply, ToolResult, Usage
 from synapse.core.result import RunResult
 from synapse.core.text import count
@@ -24,8 +24,7 @@ _REPEATS_TO_NUDGE = 3
 _REPEATS_TO_STOP = 6
 
 
-@dataclass(frozen=True)
-class Caps:
+class Caps(Frozen):
     turns: int
     tokens: int | None = None
     cost: float | None = None

@@ -1,12 +1,12 @@
 """The agent loop. Every feature attaches to one of its three seams; none is written here."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
 from synapse.agent.conversation import Conversation
 from synapse.agent.pipeline import Pipeline
 from synapse.core.events import Emit, TurnFinished, TurnStarted
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Prompt, Reply, UserMessage
 
 Inbox = Callable[[], list[str]]
@@ -20,8 +20,7 @@ class Model(Protocol):
     async def reply(self, prompt: Prompt) -> Reply: ...
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Frozen):
     model: Model
     conversation: Conversation
     inboxes: Sequence[Inbox]

@@ -4,7 +4,7 @@ import asyncio
 import difflib
 import itertools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 from synapse.agent.authority import Authority
@@ -12,6 +12,7 @@ from synapse.agent.tool import Action, Outcome, Tool
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import Paused, SynapseError, ToolError
 from synapse.core.events import Emit, ToolDenied, ToolFinished, ToolStarted
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult
 from synapse.policy.decisions import Decision, Effects
 from synapse.store.audit import Recorder
@@ -40,8 +41,7 @@ class Guard(Protocol):
         """What the model should know besides its outcome."""
 
 
-@dataclass(frozen=True)
-class Pipeline:
+class Pipeline(Frozen):
     tools: Mapping[str, Tool[Any]]
     authority: Authority
     guards: Sequence[Guard]

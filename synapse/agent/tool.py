@@ -3,13 +3,13 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, Generic, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.images import Image
 from synapse.core.messages import ToolSpec
 from synapse.policy.decisions import Effects
@@ -29,8 +29,7 @@ class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Frozen):
     text: str
     ok: bool = True
     diff: str | None = None
@@ -39,8 +38,7 @@ class Outcome:
     """What the boundary stopped while the call ran."""
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Frozen):
     """A call with its paths resolved. `run` does what `effects` declares and nothing more."""
 
     summary: str

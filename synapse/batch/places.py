@@ -6,13 +6,14 @@ import re
 import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from synapse.batch.tasks import Line
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError, SynapseError
+from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 from synapse.store.files import remove_tree
 from synapse.workspace.files import real
@@ -24,8 +25,7 @@ _OF_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DI
 _REF = re.compile(r"\w[\w./@+-]{0,255}")
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Frozen):
     host: Host
     roots: Sequence[Path]
     allowed: Sequence[str]

@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Annotated, BinaryIO
 
 from pydantic import ConfigDict, Field, StrictInt, StringConstraints, ValidationError
@@ -12,6 +11,7 @@ from synapse.config.fields import Word
 from synapse.config.settings import first_problem
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.runtime.narrowing import Narrowing
 
 MAX_LINE_BYTES = 64 * 2**20
@@ -30,8 +30,7 @@ class Line(Narrowing):
         return str(self.id)
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(Frozen):
     index: int = 1
     count: int = 1
 

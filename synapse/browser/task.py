@@ -1,7 +1,6 @@
 """`browser_task`: hands a goal to a sub-agent that has a browser and nothing else."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 
 from pydantic import Field
@@ -9,6 +8,7 @@ from pydantic import Field
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.browser.visit import MAX_STEPS, Visit
 from synapse.core.errors import InvalidError, ToolError
+from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
 from synapse.policy.network import is_local
 
@@ -19,8 +19,7 @@ class TaskArguments(Arguments):
     max_steps: int = Field(MAX_STEPS, ge=1, le=100)
 
 
-@dataclass
-class BrowserTask(Tool[TaskArguments]):
+class BrowserTask(Frozen, Tool[TaskArguments]):
     name = "browser_task"
     description = (
         "Open a URL in a fresh browser, where a sub-agent works towards a goal and reports."

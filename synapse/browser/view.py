@@ -13,6 +13,7 @@ from playwright.async_api import ElementHandle, Error, Frame, Page
 from pydantic import BaseModel
 
 from synapse.core import tags
+from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 
 MAX_CONTROLS = 150
@@ -44,8 +45,7 @@ class _Reading(BaseModel):
     controls: list[_Control] = []
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Frozen):
     frame: Frame
     id: str
     role: str
@@ -58,8 +58,7 @@ class Target:
         return None
 
 
-@dataclass(frozen=True)
-class View:
+class View(Frozen):
     url: str
     title: str
     text: str

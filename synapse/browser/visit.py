@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from synapse.core.errors import InvalidError, needs_extra
+from synapse.core.frozen import Frozen
 from synapse.core.result import RunResult
 from synapse.core.text import one_line
 from synapse.delegation.profile import Profile
@@ -26,8 +27,7 @@ class Progress:
     steps: int = 0
 
 
-@dataclass(frozen=True)
-class Visit:
+class Visit(Frozen):
     url: str
     max_steps: int = MAX_STEPS
     record_dir: Path | None = None
@@ -52,8 +52,7 @@ class Visit:
         return Profile("browser", prompt=prompt, tools=(), max_turns=self.max_turns)
 
 
-@dataclass(frozen=True)
-class Visited:
+class Visited(Frozen):
     status: Literal["done", "blocked", "failed"]
     reason: str
     final_url: str

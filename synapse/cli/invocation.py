@@ -4,7 +4,7 @@ import asyncio
 import os
 import resource
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -17,6 +17,7 @@ from synapse.cli.report import Report
 from synapse.cli.task_input import TaskInput
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError, needs_extra
+from synapse.core.frozen import Frozen
 from synapse.runtime import sessions
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import Replay
@@ -30,8 +31,7 @@ if TYPE_CHECKING:
     from synapse.runtime.preview import Preview
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(Frozen):
     options: RunOptions
     cd: Path | None
     files: list[Path]

@@ -2,12 +2,12 @@
 
 import asyncio
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.config.settings import read_json
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
+from synapse.core.frozen import Frozen
 from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.messages import Json
 from synapse.core.text import decode
@@ -19,8 +19,7 @@ FIRST_BYTE_SECONDS = 10
 _STDIN = 0
 
 
-@dataclass(frozen=True)
-class TaskInput:
+class TaskInput(Frozen):
     words: list[str]
     files: list[Path]
     use_stdin: bool

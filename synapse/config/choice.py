@@ -1,7 +1,7 @@
 """Which provider a run uses, and where each of its settings comes from. It reads no secret."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from synapse.config import legacy_home
 from synapse.config.host import Host
@@ -9,6 +9,7 @@ from synapse.config.keys import Keys
 from synapse.config.presets import Preset, all_presets, canonical
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 
 ENV_PROVIDER = "env"
@@ -25,8 +26,7 @@ _VARIABLES = {
 }
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Frozen):
     name: str
     values: ProviderSettings
     sources: Mapping[str, str]

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor, secrets_in
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(Frozen):
     """All three paths are real: they hold no links."""
 
     env: Mapping[str, str]

@@ -2,15 +2,14 @@
 
 import tomllib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from synapse.config.host import Host
+from synapse.core.frozen import Frozen
 
 
-@dataclass(frozen=True)
-class Preset:
+class Preset(Frozen):
     name: str
     aliases: Sequence[str] = ()
     base_url: str | None = None

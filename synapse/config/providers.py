@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from synapse.config import presets
@@ -14,6 +14,7 @@ from synapse.config.presets import all_presets, canonical
 from synapse.config.quirks import Quirks, quirks_of
 from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 
 OF_THE_MODEL = (
@@ -26,8 +27,7 @@ OF_THE_MODEL = (
 """The settings that describe one model, and no other of its provider."""
 
 
-@dataclass(frozen=True)
-class Rates:
+class Rates(Frozen):
     """Dollars for a million tokens."""
 
     input: float
@@ -35,8 +35,7 @@ class Rates:
     output: float
 
 
-@dataclass(frozen=True)
-class Provider:
+class Provider(Frozen):
     name: str
     protocol: str
     base_url: str

@@ -2,18 +2,18 @@
 
 import re
 import tomllib
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 
 from synapse.config.presets import Preset
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 
 _CONDITIONS = ("protocol", "presets", "model")
 
 
-@dataclass(frozen=True)
-class Quirks:
+class Quirks(Frozen):
     auth: str = "bearer"
     """`bearer`, or the name of the header that takes the bare key."""
     context_window: int = 128_000

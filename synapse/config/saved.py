@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from synapse.config import settings as config
 from synapse.config.choice import (
@@ -23,6 +23,7 @@ from synapse.config.presets import Preset, all_presets, canonical
 from synapse.config.providers import OF_THE_MODEL, check_secret, find_key, split_fallback
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
 
@@ -32,8 +33,7 @@ _FLAGS = {key: "--" + key.replace("_", "-") for key in ProviderSettings.model_fi
 }
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(Frozen):
     fields: Json = field(default_factory=dict)
     """Of `ProviderSettings`. None leaves one as it is."""
     headers: Mapping[str, str] = field(default_factory=dict)

@@ -1,14 +1,14 @@
 """What a run reports while it works. These fields are public: `--jsonl` prints them."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from typing import ClassVar
 
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Usage
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(Frozen):
     type: ClassVar[str]
     agent: str | None = field(default=None, kw_only=True)
     """The sub-agent that it happened in."""
@@ -20,7 +20,6 @@ class Event:
 Emit = Callable[[Event], None]
 
 
-@dataclass(frozen=True)
 class RunStarted(Event):
     type = "run.started"
     session_id: str
@@ -31,13 +30,11 @@ class RunStarted(Event):
     workspace: str
 
 
-@dataclass(frozen=True)
 class TurnStarted(Event):
     type = "turn.started"
     turn: int
 
 
-@dataclass(frozen=True)
 class TextStreamed(Event):
     """Part of a reply that may still be discarded. For display only: `--jsonl` leaves it out."""
 
@@ -45,7 +42,6 @@ class TextStreamed(Event):
     text: str
 
 
-@dataclass(frozen=True)
 class Retrying(Event):
     type = "retry"
     attempt: int
@@ -53,7 +49,6 @@ class Retrying(Event):
     reason: str
 
 
-@dataclass(frozen=True)
 class FellBack(Event):
     type = "fallback"
     provider: str
@@ -61,7 +56,6 @@ class FellBack(Event):
     reason: str
 
 
-@dataclass(frozen=True)
 class TurnFinished(Event):
     type = "turn.finished"
     turn: int
@@ -70,7 +64,6 @@ class TurnFinished(Event):
     usage: Usage
 
 
-@dataclass(frozen=True)
 class Compacted(Event):
     type = "compacted"
     tokens_before: int
@@ -79,7 +72,6 @@ class Compacted(Event):
     """Of the request for a summary, if that was answered."""
 
 
-@dataclass(frozen=True)
 class ToolStarted(Event):
     type = "tool.started"
     call_id: str
@@ -87,7 +79,6 @@ class ToolStarted(Event):
     summary: str
 
 
-@dataclass(frozen=True)
 class ToolDenied(Event):
     type = "tool.denied"
     call_id: str
@@ -95,7 +86,6 @@ class ToolDenied(Event):
     reason: str
 
 
-@dataclass(frozen=True)
 class ToolFinished(Event):
     type = "tool.finished"
     call_id: str
@@ -107,13 +97,11 @@ class ToolFinished(Event):
     duration_ms: int
 
 
-@dataclass(frozen=True)
 class CheckStarted(Event):
     type = "check.started"
     command: str
 
 
-@dataclass(frozen=True)
 class CheckFinished(Event):
     type = "check.finished"
     command: str
@@ -124,28 +112,24 @@ class CheckFinished(Event):
     advisory: bool = False
 
 
-@dataclass(frozen=True)
 class JobStarted(Event):
     type = "job.started"
     job: str
     summary: str
 
 
-@dataclass(frozen=True)
 class JobFinished(Event):
     type = "job.finished"
     job: str
     status: str
 
 
-@dataclass(frozen=True)
 class FindingReported(Event):
     type = "finding.reported"
     id: str
     text: str
 
 
-@dataclass(frozen=True)
 class FindingResolved(Event):
     type = "finding.resolved"
     id: str
@@ -153,7 +137,6 @@ class FindingResolved(Event):
     reason: str
 
 
-@dataclass(frozen=True)
 class Progressed(Event):
     """Something slow is under way, such as pulling an image."""
 
@@ -161,7 +144,6 @@ class Progressed(Event):
     message: str
 
 
-@dataclass(frozen=True)
 class Warned(Event):
     type = "warning"
     message: str

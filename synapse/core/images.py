@@ -2,7 +2,8 @@
 
 import base64
 import re
-from dataclasses import dataclass
+
+from synapse.core.frozen import Frozen
 
 MAX_IMAGE_BYTES = 20 * 2**20
 
@@ -14,8 +15,7 @@ _SIGNATURES = {
 }
 
 
-@dataclass(frozen=True)
-class Image:
+class Image(Frozen):
     media_type: str
     data: str
     """In base64."""

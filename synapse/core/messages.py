@@ -1,17 +1,17 @@
 """A conversation, in a form that belongs to no provider."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, ClassVar, Literal
 
+from synapse.core.frozen import Frozen
 from synapse.core.images import Image
 
 Json = dict[str, Any]
 Stop = Literal["end", "length", "refusal"]
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Frozen):
     """Tokens and cost. `input_tokens` includes `cached_tokens`; an unknown cost is None."""
 
     input_tokens: int = 0
@@ -29,16 +29,14 @@ class Usage:
         )
 
 
-@dataclass(frozen=True)
-class ToolCall:
+class ToolCall(Frozen):
     id: str
     name: str
     arguments: str
     """JSON text as the model wrote it, which may be malformed."""
 
 
-@dataclass(frozen=True)
-class Pending:
+class Pending(Frozen):
     """A call that waits for a person, with all that they need to judge it."""
 
     kind: Literal["approval", "question", "gate"]
@@ -56,23 +54,20 @@ class Pending:
     """The `delegate` call that each of those runs in."""
 
 
-@dataclass(frozen=True)
-class Reasoning:
+class Reasoning(Frozen):
     """A provider's opaque reasoning state. It goes back only to the `origin` that made it."""
 
     origin: str
     state: Json
 
 
-@dataclass(frozen=True)
-class UserMessage:
+class UserMessage(Frozen):
     role: ClassVar[str] = "user"
     text: str
     images: tuple[Image, ...] = ()
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Frozen):
     role: ClassVar[str] = "assistant"
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -83,8 +78,7 @@ class Reply:
     """Reasoning that a person can read, where the provider shows any."""
 
 
-@dataclass(frozen=True)
-class ToolResult:
+class ToolResult(Frozen):
     role: ClassVar[str] = "tool"
     call_id: str
     tool: str
@@ -96,15 +90,13 @@ class ToolResult:
 Message = UserMessage | Reply | ToolResult
 
 
-@dataclass(frozen=True)
-class ToolSpec:
+class ToolSpec(Frozen):
     name: str
     description: str
     parameters: Json
 
 
-@dataclass(frozen=True)
-class Prompt:
+class Prompt(Frozen):
     """Everything that the model is sent in one request."""
 
     system: str

@@ -1,9 +1,10 @@
 """The result object: the last thing that every run reports."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, field, replace
 from typing import Any, Literal
 
 from synapse.core.errors import Paused, Status, SynapseError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Pending, Usage
 
 RESULT_VERSION = 1
@@ -11,28 +12,24 @@ RESULT_VERSION = 1
 Kind = Literal["added", "modified", "deleted"]
 
 
-@dataclass(frozen=True)
-class Problem:
+class Problem(Frozen):
     kind: str
     message: str
     hint: str | None
 
 
-@dataclass(frozen=True)
-class CheckResult:
+class CheckResult(Frozen):
     command: str
     passed: bool
     exit_code: int
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Frozen):
     path: str
     kind: Kind
 
 
-@dataclass(frozen=True)
-class Denial:
+class Denial(Frozen):
     tool: str
     reason: str
 
@@ -40,8 +37,7 @@ class Denial:
 Disposition = Literal["satisfied", "needs_repair", "unknown", "not_relevant"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Frozen):
     id: str
     agent: str
     text: str
@@ -57,8 +53,7 @@ class Finding:
         return self.disposition in ("satisfied", "not_relevant")
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Frozen):
     """Something that a replay found otherwise than its recording says."""
 
     turn: int
@@ -67,8 +62,7 @@ class Difference:
     replayed: str
 
 
-@dataclass(frozen=True)
-class RunResult:
+class RunResult(Frozen):
     status: Status = "completed"
     exit_code: int = 0
     session_id: str | None = None

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from synapse.agent.tool import Outcome
 from synapse.core.events import Emit, Warned
+from synapse.core.frozen import Frozen
 from synapse.core.messages import ToolCall
 from synapse.policy.decisions import Effects
 from synapse.workspace.changes import ChangeTracker, path_of
@@ -20,8 +21,7 @@ from synapse.workspace.changes import ChangeTracker, path_of
 _Versions = dict[Path, object]
 
 
-@dataclass(frozen=True)
-class _Write:
+class _Write(Frozen):
     hand: "Hand"
     at: int
     by_command: bool

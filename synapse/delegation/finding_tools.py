@@ -1,7 +1,6 @@
 """`report_finding` and `resolve_finding`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +9,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 from synapse.agent.compaction import shortened
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.events import Emit, FindingReported, FindingResolved
+from synapse.core.frozen import Frozen
 from synapse.core.result import Disposition
 from synapse.delegation.findings import Findings
 from synapse.policy.decisions import Effects
@@ -37,8 +37,7 @@ class ResolveArguments(Arguments):
     reason: _Text
 
 
-@dataclass
-class ReportFinding(Tool[ReportArguments]):
+class ReportFinding(Frozen, Tool[ReportArguments]):
     name = "report_finding"
     description = (
         "Record one defect or piece of counter-evidence. The run fails until it is settled."
@@ -63,8 +62,7 @@ class ReportFinding(Tool[ReportArguments]):
         return name
 
 
-@dataclass
-class ResolveFinding(Tool[ResolveArguments]):
+class ResolveFinding(Frozen, Tool[ResolveArguments]):
     name = "resolve_finding"
     description = (
         "Answer a finding, and say what shows it. satisfied: it was repaired, or shown to be "

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.agent.compaction import shortened
 from synapse.core import tags
 from synapse.core.errors import ToolError, Unverified
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.result import Disposition, Finding
 from synapse.core.text import count, one_line
@@ -72,8 +72,7 @@ def listing(findings: Sequence[Finding]) -> str:
     return tags.tagged("findings", "\n".join(entries)) if entries else ""
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(Frozen):
     log: SessionLog
     root: Path
 

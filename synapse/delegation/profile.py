@@ -1,10 +1,11 @@
 """A profile describes an agent, main or sub. Nothing in it grants: it can only take away."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 
 DEFAULT_TOOLS = "default"
@@ -12,16 +13,14 @@ DEFAULT_TOOLS = "default"
 ON_REQUEST = ("todo", "delegate", "browser_task", "edit_notebook", "generate_image", "speak")
 
 
-@dataclass(frozen=True)
-class NamedGate:
+class NamedGate(Frozen):
     name: str
     ask: str
     before: tuple[str, ...] = ()
     """Rules for the calls that are refused until it has been passed."""
 
 
-@dataclass(frozen=True)
-class Profile:
+class Profile(Frozen):
     name: str = "general"
     description: str = ""
     scope: str = "built-in"

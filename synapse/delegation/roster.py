@@ -4,12 +4,13 @@ import difflib
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from synapse.config.host import Host
 from synapse.config.settings import read_text, unreadable
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.delegation import profile_file
 from synapse.delegation.profile import Profile
 from synapse.policy.boundary import is_secret_name
@@ -20,8 +21,7 @@ MAX_PROFILES = 100
 """In one folder."""
 
 
-@dataclass(frozen=True)
-class _Entry:
+class _Entry(Frozen):
     path: Path
     scope: str
     plugin: Path | None

@@ -4,12 +4,12 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.config.host import Host
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.mcp.provenance import as_a_shell_reads, tie_to
 from synapse.sandbox.host import Unconfined
@@ -22,16 +22,14 @@ BOOTSTRAP = "nl='\n'; IFS= read -r line && eval \"$line\""
 """The real command follows on stdin, where no list of processes shows its variables."""
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Frozen):
     shell: Shell
     line: str
     tie: str | None
     """Why it runs in a sandbox, if it does."""
 
 
-@dataclass(frozen=True)
-class Launcher:
+class Launcher(Frozen):
     host: Host
     roots: Sequence[Path] = ()
     """The workspace, if nothing that was written there may run on the host."""

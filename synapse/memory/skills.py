@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from synapse.config.host import Host
 from synapse.core import front_matter, tags
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.text import count, one_line, some
 from synapse.memory.library import Library, Warn
@@ -27,8 +28,7 @@ _SHARED = (Path(".agents", "skills"), Path(".claude", "skills"))
 _MAX_LISTED = 50
 
 
-@dataclass(frozen=True)
-class Skill:
+class Skill(Frozen):
     name: str
     description: str
     folder: Path

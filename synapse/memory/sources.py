@@ -3,13 +3,13 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
 from synapse.core import front_matter
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.memory.includes import Includes
 from synapse.memory.library import Library
 from synapse.policy import paths
@@ -25,8 +25,7 @@ _PROJECTS = ("AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md", ".s
 _RULES = Path(".synapse", "rules")
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Frozen):
     name: str
     text: str
     is_users: bool

@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from typing import Literal
 
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor, holds_a_credential
 from synapse.core.text import decode
 from synapse.memory import notes
@@ -34,8 +34,7 @@ MAX_FILE_BYTES = 64 * 2**20
 _DATED = re.compile(r"(\d{4}-\d\d-\d\d)\.md")
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Frozen):
     root: Path
     data_dir: Path
 

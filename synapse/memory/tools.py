@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from pydantic import Field
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core import tags
 from synapse.core.errors import InvalidError, ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.memory import notes
 from synapse.memory.notes import Note
@@ -27,8 +27,7 @@ class RememberArguments(Arguments):
     scope: Scope | None = None
 
 
-@dataclass
-class Remember(Tool[RememberArguments]):
+class Remember(Frozen, Tool[RememberArguments]):
     name = "remember"
     description = "Save one lasting fact that is hard to find out. No secrets, no progress."
     arguments = RememberArguments
@@ -67,8 +66,7 @@ class SearchArguments(Arguments):
     query: str = Field(min_length=1)
 
 
-@dataclass
-class SearchMemory(Tool[SearchArguments]):
+class SearchMemory(Frozen, Tool[SearchArguments]):
     name = "search_memory"
     description = "Search all notes in memory by their words. The best come first."
     concurrent = True
@@ -87,8 +85,7 @@ class SkillArguments(Arguments):
     name: str = Field(min_length=1)
 
 
-@dataclass
-class UseSkill(Tool[SkillArguments]):
+class UseSkill(Frozen, Tool[SkillArguments]):
     name = "skill"
     description = "Load a listed skill's instructions. Do so before a task that it describes."
     concurrent = True

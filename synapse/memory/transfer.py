@@ -5,11 +5,11 @@ import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.redaction import holds_a_credential
 from synapse.core.text import decode
@@ -30,8 +30,7 @@ _NOTES_PATH = re.compile(rf"{MAIN}|{FOLDER}/[^/\0\n]{{1,80}}\.md")
 _SESSIONS = "sessions"
 
 
-@dataclass(frozen=True)
-class File:
+class File(Frozen):
     scope: str
     path: str
     """From the scope's own folder."""

@@ -4,10 +4,10 @@ import asyncio
 import base64
 import socket
 from collections.abc import Sequence
-from dataclasses import dataclass
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from synapse.config.host import Host
+from synapse.core.frozen import Frozen
 from synapse.policy import network
 from synapse.policy.network import HostRule
 from synapse.store.audit import Recorder
@@ -17,8 +17,7 @@ class Refused(Exception):
     """The policy says no. The message names the host and the mend."""
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(Frozen):
     addresses: Sequence[str]
     """Those that were checked. Connecting to the name would resolve it again, maybe elsewhere."""
     upstream: SplitResult | None

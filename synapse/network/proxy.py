@@ -3,11 +3,11 @@
 import asyncio
 import socket
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
 
 import h11
 
 from synapse.core.errors import SynapseError
+from synapse.core.frozen import Frozen
 from synapse.network.gate import Gate, Refused, Route
 from synapse.policy.network import Url, address_text, is_local
 
@@ -22,8 +22,7 @@ _CHUNK = 2**16
 _HOP_BY_HOP = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 
 
-@dataclass(frozen=True)
-class Door:
+class Door(Frozen):
     """A port that is listened on inside the sandbox."""
 
     address: str

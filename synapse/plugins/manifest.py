@@ -1,7 +1,6 @@
 """`plugin.json`."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from synapse.config.fields import Command, RuleText, Seconds
 from synapse.config.settings import McpServer, Section, first_problem, read_json, unreadable
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 
 FILE = "plugin.json"
 FOLDER_VARIABLE = "PLUGIN_DIR"
@@ -66,8 +66,7 @@ class Manifest(Section):
     mcp_servers: dict[Name, McpServer] = {}
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(Frozen):
     manifest: Manifest
     folder: Path
     sha256: str

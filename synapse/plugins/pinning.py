@@ -1,13 +1,13 @@
 """`plugin use`, `rollback`, `remove`, `materialize` and `list`."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
 
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
 from synapse.plugins import contents, documents, manifest
@@ -24,8 +24,7 @@ _SEE = "See: synapse plugin list"
 _OVERRIDABLE = ("agents", "rules", "skills")
 
 
-@dataclass(frozen=True)
-class Pinning:
+class Pinning(Frozen):
     host: Host
     root: Path
 

@@ -6,10 +6,11 @@ cannot disagree. Every path given to it is absolute and already free of links.
 
 import fnmatch
 import re
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import Enum, auto
 from pathlib import Path
 
+from synapse.core.frozen import Frozen
 from synapse.policy.paths import matches, names_the_file
 
 
@@ -42,8 +43,7 @@ class Zone(Enum):
     OUTSIDE = auto()
 
 
-@dataclass(frozen=True)
-class Boundary:
+class Boundary(Frozen):
     root: Path
     writable: bool = True
     added: tuple[Path, ...] = ()

@@ -1,11 +1,12 @@
 """Decides on what a call would do, so that no tool can skip a check by its name."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
+from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.policy import network, rules
 from synapse.policy.boundary import Boundary, Zone
@@ -18,8 +19,7 @@ _STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
 _OBJECTIONS = ("give_up", "report_finding")
 
 
-@dataclass(frozen=True)
-class Effects:
+class Effects(Frozen):
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     command: str | None = None
@@ -37,15 +37,13 @@ class Effects:
         return bool(self.writes or self.command or self.remembers or self.server_tool)
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Frozen):
     verdict: Verdict
     reason: str
     rule: str | None = None
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Frozen):
     """The boundary comes first, then deny rules, ask rules, allow rules, and last the mode."""
 
     mode: Mode

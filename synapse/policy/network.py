@@ -3,10 +3,10 @@
 import ipaddress
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from urllib.parse import urljoin, urlsplit
 
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -39,8 +39,7 @@ def address_text(host: str, port: int | None) -> str:
     return name if port is None else f"{name}:{port}"
 
 
-@dataclass(frozen=True)
-class Url:
+class Url(Frozen):
     """Parsed once, so that the host that is decided on is the host that is asked."""
 
     scheme: str
@@ -70,8 +69,7 @@ class Url:
         return f"{self.scheme}://{self.authority}{self.path}"
 
 
-@dataclass(frozen=True)
-class HostRule:
+class HostRule(Frozen):
     """`example.com`, `*.example.com` or `*`, on one port or else on those of the web."""
 
     host: str

@@ -3,11 +3,11 @@
 import difflib
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.policy import paths
 from synapse.policy.commands import plain_commands, possible_commands
 
@@ -21,8 +21,7 @@ TOOLS = (
 """Every name that a rule may use besides `mcp__*` and `plugin__*`. A typo must not pass unseen."""
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Frozen):
     tool: str
     pattern: str | None = None
 
@@ -61,8 +60,7 @@ class Rule:
         return any(fnmatchcase(tool, glob) for tool in tools for glob in globs)
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Frozen):
     deny: tuple[Rule, ...] = ()
     ask: tuple[Rule, ...] = ()
     allow: tuple[Rule, ...] = ()

@@ -4,12 +4,13 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import httpx
 
 from synapse import __version__
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.policy.network import Url
 from synapse.providers.failures import Failure, from_response
 
@@ -72,8 +73,7 @@ class Connection:
             raise Failure("tls" if _is_untrusted(error) else "connection", message) from error
 
 
-@dataclass(frozen=True)
-class Page:
+class Page(Frozen):
     status: int
     location: str | None
     """Where a redirect leads."""

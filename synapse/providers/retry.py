@@ -1,9 +1,9 @@
 """The one retry policy."""
 
 import random
-from dataclasses import dataclass
 
 from synapse.config.host import Host
+from synapse.core.frozen import Frozen
 from synapse.providers.failures import Failure
 
 VARIABLES = {
@@ -15,8 +15,7 @@ LONGEST_WAIT = 120
 """A server that asks for more seconds than this is down, as far as a CI job is concerned."""
 
 
-@dataclass(frozen=True)
-class RetryPolicy:
+class RetryPolicy(Frozen):
     retries: int
     rate_limit_retries: int
     """-1 for no bound."""

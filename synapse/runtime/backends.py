@@ -2,10 +2,11 @@
 
 import sys
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from synapse.core.errors import Blocked, InvalidError
 from synapse.core.events import Emit, Warned
+from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.runtime.site import Site
 from synapse.runtime.terms import refuse_unfit_workspace
@@ -19,8 +20,7 @@ from synapse.workspace.location import find_program
 _NO_FALLBACK = "Synapse never falls back to the host; --permission-mode full-access runs there."
 
 
-@dataclass(frozen=True)
-class Backends:
+class Backends(Frozen):
     """None where nothing may run."""
 
     commands: Backend | None = None

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError, needs_extra
+from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
 from synapse.runtime.options import RunOptions
 from synapse.store.past import Past
@@ -20,8 +21,7 @@ if TYPE_CHECKING:
     from synapse.plugins.manifest import Plugin
 
 
-@dataclass(frozen=True)
-class Extensions:
+class Extensions(Frozen):
     profile: Profile = field(default_factory=Profile)
     team: tuple[Profile, ...] = ()
     """Those that can be delegated to."""

@@ -1,12 +1,13 @@
 """How a run takes up its session: with a new prompt, or where the last one stopped."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from synapse.agent.compaction import shortened
 from synapse.agent.pipeline import interrupted, refused
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, ToolDenied
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
 from synapse.runtime.options import RunOptions, Task, Verdict
 from synapse.store.audit import Recorder
@@ -22,8 +23,7 @@ _NOT_RUN = "Not run: it waited for a person, who has moved on."
 _SAID_NO = "the user said no"
 
 
-@dataclass(frozen=True)
-class Opening:
+class Opening(Frozen):
     """It is worked out before anything is written, so a resume that cannot start loses nothing."""
 
     prompt: str

@@ -1,9 +1,10 @@
 """What a caller asks of a run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Literal
 
+from synapse.core.frozen import Frozen
 from synapse.core.images import Image
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
@@ -13,28 +14,24 @@ if TYPE_CHECKING:
     from synapse.browser.visit import Visit
 
 
-@dataclass(frozen=True)
-class Attachment:
+class Attachment(Frozen):
     source: str
     content: str | Image
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Frozen):
     prompt: str
     attachments: Sequence[Attachment] = ()
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Frozen):
     """A person's response to what a paused session waits for."""
 
     kind: Literal["approve", "reject", "answer"]
     text: str = ""
 
 
-@dataclass(frozen=True)
-class RunOptions:
+class RunOptions(Frozen):
     """None leaves the choice to the environment and the config files."""
 
     provider: str | None = None

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
 from synapse.agent.authority import Approver, Authority, Gate
 from synapse.agent.conversation import CHARACTERS_A_TOKEN
@@ -15,6 +15,7 @@ from synapse.config.settings import Settings
 from synapse.core import tags
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Prompt, Reply, UserMessage
 from synapse.core.redaction import Redactor, secrets_in
 from synapse.runtime import briefing, dry_run
@@ -35,8 +36,7 @@ from synapse.store.session import SessionLog
 _UNKNOWN_WINDOW = 128_000
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(Frozen):
     prompt: Prompt
     window: int
     warnings: Sequence[str]

@@ -1,11 +1,11 @@
 """`session rewind`: the files, the conversation or both, back to before a prompt."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
+from synapse.core.frozen import Frozen
 from synapse.core.result import Change
 from synapse.runtime import history
 from synapse.runtime.aftermath import changes_of
@@ -16,8 +16,7 @@ from synapse.store.records import Began, Rewound
 from synapse.workspace.restore import CHANGED, carry_out, obstacles, reversed_edits
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Frozen):
     position: int
     sides: tuple[Side, ...]
     prompt: int | None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from synapse.agent.loop import Model
 from synapse.config import providers
@@ -10,6 +10,7 @@ from synapse.config.host import Host
 from synapse.config.providers import Provider, secrets_of, split_fallback
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
+from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
 from synapse.providers.client import Client
 from synapse.providers.retry import RetryPolicy
@@ -38,8 +39,7 @@ def routed(options: RunOptions, terms: Terms) -> RunOptions:
     return options
 
 
-@dataclass(frozen=True)
-class Routes:
+class Routes(Frozen):
     """For sub-agents. Each gets a client of its own, so that its retries and fallbacks are too."""
 
     host: Host

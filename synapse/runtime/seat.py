@@ -1,7 +1,7 @@
 """What an agent is assembled from: what all of a run's agents share, and what each has alone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +12,7 @@ from synapse.agent.loop import Model
 from synapse.agent.pipeline import Guard
 from synapse.agent.steering import Steering
 from synapse.agent.tool import Tool
+from synapse.core.frozen import Frozen
 from synapse.core.messages import UserMessage
 from synapse.delegation.claims import Claims, Hand
 from synapse.delegation.findings import Findings
@@ -35,8 +36,7 @@ _ITS_OWN = ("give_up", "todo", "report_finding")
 """They reach nothing outside the conversation, so a child may have them if its parent does not."""
 
 
-@dataclass(frozen=True)
-class Commons:
+class Commons(Frozen):
     workshop: Workshop
     foreign: "Sequence[ServerTool]"
     options: RunOptions
@@ -61,8 +61,7 @@ class Commons:
         return Claims(self.workshop.tracker, self.routes.ledger.emit)
 
 
-@dataclass(frozen=True)
-class Seat:
+class Seat(Frozen):
     commons: Commons
     bench: Bench
     model: Model

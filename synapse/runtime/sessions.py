@@ -4,11 +4,12 @@ import fcntl
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.store import catalog
 from synapse.store.audit import AuditLog
@@ -22,8 +23,7 @@ from synapse.workspace.location import find_root
 _ABANDONED_SECONDS = 60
 
 
-@dataclass(frozen=True)
-class Session:
+class Session(Frozen):
     log: SessionLog
     vault: Vault
     folder: Path

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from synapse.agent.limits import Caps
 from synapse.config import project
 from synapse.config.host import Host
+from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.delegation.profile import Profile
 from synapse.memory import skills
@@ -35,8 +36,7 @@ _GIT_PARTS = (
 )
 
 
-@dataclass(frozen=True)
-class Site:
+class Site(Frozen):
     host: Host
     terms: Terms
     folder: Path

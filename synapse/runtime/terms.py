@@ -1,7 +1,6 @@
 """The terms of a run: its flags, then the project's file, then the user's, then the defaults."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -9,6 +8,7 @@ from synapse.agent.limits import Caps
 from synapse.config import project, settings
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.policy import paths
 from synapse.policy.network import HostRule
@@ -26,8 +26,7 @@ CHECK_SECONDS = 1800
 N = TypeVar("N", int, float)
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Frozen):
     roots: tuple[Path, ...]
     """The workspace's root, and then the added directories."""
     settings: settings.Settings

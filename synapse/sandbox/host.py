@@ -3,16 +3,15 @@
 import asyncio
 import socket
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 
+from synapse.core.frozen import Frozen
 from synapse.sandbox.shell import Runner
 from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR, Supervised
 from synapse.workspace.processes import spawn
 
 
-@dataclass(frozen=True)
-class Unconfined:
+class Unconfined(Frozen):
     bash: Path
     cwd: Path
     env: Mapping[str, str]

@@ -4,10 +4,11 @@ import fnmatch
 import os
 import socket
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
+from synapse.core.frozen import Frozen
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, is_secret_name
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.copy import Copy
@@ -27,8 +28,7 @@ MASK = Path(__file__).with_name("mask.txt")
 """What a secret file reads as. A comment suits dotenv loaders, which an error would crash."""
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(Frozen):
     kind: Literal["read", "write", "scratch", "hidden", "mask", "link", "file", "pin"]
     """`scratch` and `hidden` are empty and private, and only the first can be written.
     A `pin` is a folder that cannot be renamed or removed."""

@@ -3,10 +3,10 @@
 import asyncio
 import socket
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Protocol
 
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.text import without_colour
 from synapse.store.outputs import Capture, Outputs
 
@@ -52,8 +52,7 @@ class Sandbox(Backend, Protocol):
     async def start(self, *, writable: bool = True) -> Runner: ...
 
 
-@dataclass(frozen=True)
-class ReadOnly:
+class ReadOnly(Frozen):
     """The same sandboxes, with only their scratch folders left writable."""
 
     sandbox: Sandbox
@@ -69,8 +68,7 @@ class ReadOnly:
         return self.refusals()  # What has appeared in the workspace is not its doing.
 
 
-@dataclass(frozen=True)
-class Finished:
+class Finished(Frozen):
     exit_code: int
     output: str
     """Standard output and error as they were interleaved, bounded and without colour."""

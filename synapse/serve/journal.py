@@ -7,12 +7,12 @@ import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.config.host import Host
 from synapse.core.clock import timestamp
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.store.files import make_private_folder, opened_folder
 
@@ -24,8 +24,7 @@ _PAGE_BYTES = 2**19
 _TASK = "id, session, submission, request, state, position, starts, is_cancelled, result"
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Frozen):
     """A task."""
 
     id: str

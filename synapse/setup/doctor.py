@@ -3,7 +3,7 @@
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from synapse.config import legacy_home, providers
@@ -12,6 +12,7 @@ from synapse.config.host import Host
 from synapse.config.keys import Keys
 from synapse.core.errors import InvalidError, SynapseError, explain
 from synapse.core.events import Emit
+from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.mcp import pins, secrets
 from synapse.providers import inquiry
@@ -23,8 +24,7 @@ from synapse.runtime.options import RunOptions
 from synapse.runtime.terms import refuse_unfit_workspace, settle
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Frozen):
     """`fail` means that `exec` would not get to work; `warn`, that it would."""
 
     name: str

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.version import Version
@@ -11,6 +10,7 @@ from synapse import __version__
 from synapse.config.host import Host
 from synapse.core import front_matter
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.schema import Validator
 from synapse.core.text import decode
@@ -25,8 +25,7 @@ from synapse.plugins.shelf import Shelf
 from synapse.workspace.files import real
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Frozen):
     plugin: Plugin
     files: dict[str, contents.File]
 

@@ -3,10 +3,10 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from synapse.core.errors import InvalidError
+from synapse.core.frozen import Frozen
 from synapse.store.files import lines_backwards
 from synapse.store.session import is_running
 
@@ -15,8 +15,7 @@ LAST = "last"
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Frozen):
     id: str
     title: str
     workspace: str

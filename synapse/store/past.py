@@ -4,9 +4,10 @@ The log only grows, so a rewind is a record too. It names a position, and the *l
 that count continues from just before there. A rewind is undone by rewinding to before it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal, TypeVar
 
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Message, Pending, Reply, ToolCall, ToolResult, UserMessage
 from synapse.core.result import RunResult
 from synapse.store.records import Began, Compaction, Edited, Nested, Prefix, Record, Rewound, decode
@@ -15,8 +16,7 @@ R = TypeVar("R")
 Side = Literal["conversation", "files"]
 
 
-@dataclass(frozen=True)
-class Past:
+class Past(Frozen):
     records: list[Record]
 
     def check(self, record: Record) -> None:

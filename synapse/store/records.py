@@ -1,10 +1,11 @@
 """What a session log holds, one record a line. These fields are a stored format."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Message, Reply, ToolResult, ToolSpec, UserMessage
 from synapse.core.result import Disposition, RunResult
 
@@ -14,8 +15,7 @@ if TYPE_CHECKING:
 SESSION_VERSION = 1
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(Frozen):
     type: ClassVar[str] = "session"
     version: int
     id: str
@@ -24,8 +24,7 @@ class Header:
     title: str
 
 
-@dataclass(frozen=True)
-class Safeguards:
+class Safeguards(Frozen):
     """The options that only restrict a run. Nothing that grants is ever read from a log."""
 
     checks: tuple[str, ...] = ()
@@ -49,8 +48,7 @@ class Safeguards:
     recorded_checks: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Began:
+class Began(Frozen):
     """One command's work starts: on a new prompt, or with no `request` on the one before."""
 
     type: ClassVar[str] = "run"
@@ -70,30 +68,26 @@ class Began:
     """The hash of what each profile demands, if it demands anything."""
 
 
-@dataclass(frozen=True)
-class Prefix:
+class Prefix(Frozen):
     type: ClassVar[str] = "prefix"
     system: str
     tools: tuple[ToolSpec, ...]
 
 
-@dataclass(frozen=True)
-class Compaction:
+class Compaction(Frozen):
     type: ClassVar[str] = "compaction"
     message: UserMessage
     notes: str
 
 
-@dataclass(frozen=True)
-class Noted:
+class Noted(Frozen):
     """An event that the messages do not show, for people who read the session later."""
 
     type: ClassVar[str] = "event"
     event: Json
 
 
-@dataclass(frozen=True)
-class Protected:
+class Protected(Frozen):
     """The state that protected paths must have. An absent path has None."""
 
     type: ClassVar[str] = "protected"
@@ -102,16 +96,14 @@ class Protected:
     """Any other path that these name was absent."""
 
 
-@dataclass(frozen=True)
-class Edited:
+class Edited(Frozen):
     """The run before this record changed files, as that checkpoint tells."""
 
     type: ClassVar[str] = "edits"
     checkpoint: str
 
 
-@dataclass(frozen=True)
-class Rewound:
+class Rewound(Frozen):
     """Everything from the record at position `to` on is undone."""
 
     type: ClassVar[str] = "rewind"
@@ -121,8 +113,7 @@ class Rewound:
     checkpoint: str | None = None
 
 
-@dataclass(frozen=True)
-class JobBegan:
+class JobBegan(Frozen):
     type: ClassVar[str] = "job"
     handle: str
     owner: str | None
@@ -132,16 +123,14 @@ class JobBegan:
     summary: str
 
 
-@dataclass(frozen=True)
-class JobEnded:
+class JobEnded(Frozen):
     type: ClassVar[str] = "job_end"
     handle: str
     status: str
     report: str
 
 
-@dataclass(frozen=True)
-class Nested:
+class Nested(Frozen):
     """A record of a sub-agent's own conversation."""
 
     type: ClassVar[str] = "nested"
@@ -149,8 +138,7 @@ class Nested:
     record: Json
 
 
-@dataclass(frozen=True)
-class Reported:
+class Reported(Frozen):
     type: ClassVar[str] = "finding"
     id: str
     agent: str
@@ -160,32 +148,28 @@ class Reported:
     """The SHA-256 of each file that it cites, by its path from the workspace's root."""
 
 
-@dataclass(frozen=True)
-class Resolved:
+class Resolved(Frozen):
     type: ClassVar[str] = "disposition"
     id: str
     disposition: Disposition
     reason: str
 
 
-@dataclass(frozen=True)
-class Reviewed:
+class Reviewed(Frozen):
     """A reviewer has read, to the end, the task and changes that have this hash."""
 
     type: ClassVar[str] = "review"
     digest: str
 
 
-@dataclass(frozen=True)
-class GateAnswered:
+class GateAnswered(Frozen):
     type: ClassVar[str] = "gate"
     name: str
     before: tuple[str, ...]
     approved: bool
 
 
-@dataclass(frozen=True)
-class Unknown:
+class Unknown(Frozen):
     """Of a type that a later release has added. It holds its place, since positions count."""
 
     type: str

@@ -3,11 +3,11 @@
 import difflib
 import hashlib
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Policy
 from synapse.workspace.copy import Copy
@@ -16,8 +16,7 @@ from synapse.workspace.files import open_file, real, write_file
 MAX_EDITED = 32 * 2**20
 
 
-@dataclass(frozen=True)
-class Target:
+class Target(Frozen):
     """A path that the model gave, resolved once so that what is decided on is what is opened."""
 
     name: str

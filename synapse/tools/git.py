@@ -4,7 +4,6 @@ import os
 import tempfile
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Literal
@@ -13,6 +12,7 @@ from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk
 from synapse.workspace.changes import ChangeTracker
@@ -27,8 +27,7 @@ class GitArguments(Arguments):
     paths: list[SystemText] | None = Field(None, description="commit defaults to your own changes")
 
 
-@dataclass
-class RunGit(Tool[GitArguments]):
+class RunGit(Frozen, Tool[GitArguments]):
     name = "git"
     description = "git status, diff against HEAD, recent log, or commit. Commit only if asked to."
     arguments = GitArguments

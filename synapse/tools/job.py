@@ -1,6 +1,5 @@
 """`job`: looks after background commands and sub-agents."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -9,6 +8,7 @@ from pydantic import Field
 from synapse.agent.jobs import Jobs
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 from synapse.policy.decisions import Effects
 from synapse.sandbox.shell import Shell
@@ -22,8 +22,7 @@ class JobArguments(Arguments):
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
 
 
-@dataclass
-class ManageJob(Tool[JobArguments]):
+class ManageJob(Frozen, Tool[JobArguments]):
     name = "job"
     description = "Manage background jobs."
     arguments = JobArguments

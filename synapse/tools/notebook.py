@@ -4,13 +4,13 @@ import json
 import os
 import re
 import warnings
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.text import count, one_line
 from synapse.tools import cells
 from synapse.tools.desk import Desk
@@ -25,8 +25,7 @@ class NotebookArguments(Arguments):
     cell_type: Literal["code", "markdown", "raw"] | None = None
 
 
-@dataclass
-class EditNotebook(Tool[NotebookArguments]):
+class EditNotebook(Frozen, Tool[NotebookArguments]):
     name = "edit_notebook"
     description = "Replace, insert or delete one cell of a Jupyter notebook."
     arguments = NotebookArguments

@@ -3,7 +3,6 @@
 import asyncio
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import BinaryIO
 
@@ -11,6 +10,7 @@ from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
@@ -29,8 +29,7 @@ class ReadArguments(Arguments):
     column: int | None = Field(None, ge=1, description="First byte of each long line")
 
 
-@dataclass
-class ReadFile(Tool[ReadArguments]):
+class ReadFile(Frozen, Tool[ReadArguments]):
     name = "read_file"
     description = "Read a text file (each line after its number and a tab) or an image."
     arguments = ReadArguments

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +13,7 @@ from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.text import decode
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk, Target
@@ -39,8 +39,7 @@ class GrepArguments(Arguments):
     ignore_case: bool | None = None
 
 
-@dataclass
-class Glob(Tool[GlobArguments]):
+class Glob(Frozen, Tool[GlobArguments]):
     name = "glob"
     description = (
         "List files by a pattern such as src/**/*.{js,ts}. One without a slash matches at any "
@@ -70,8 +69,7 @@ class Glob(Tool[GlobArguments]):
         return Outcome("\n".join(map(self.desk.label, shown)) or "No files match.")
 
 
-@dataclass
-class Grep(Tool[GrepArguments]):
+class Grep(Frozen, Tool[GrepArguments]):
     name = "grep"
     description = (
         "Search files for a Perl regex. Gives path:line:text. Skips git-ignored files unless "

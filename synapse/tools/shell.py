@@ -8,6 +8,7 @@ from pydantic import Field
 from synapse.agent.jobs import Ending, Jobs
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
 from synapse.sandbox.shell import Finished, Shell
 from synapse.store.outputs import Feed, Outputs
@@ -25,8 +26,7 @@ class ShellArguments(Arguments):
     background: bool | None = None
 
 
-@dataclass
-class RunCommand(Tool[ShellArguments]):
+class RunCommand(Frozen, Tool[ShellArguments]):
     name = "shell"
     description = (
         "Run bash, without stdin. Each call starts in the working directory; cd and exports do "

@@ -4,13 +4,13 @@ import asyncio
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 
 from pydantic import BaseModel, Field, ValidationError
 
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 from synapse.network.gate import Gate, Refused
 from synapse.policy.decisions import Effects, Policy
@@ -35,8 +35,7 @@ class SearchArguments(Arguments):
     query: str = Field(min_length=1, max_length=400)
 
 
-@dataclass
-class WebFetch(Tool[FetchArguments]):
+class WebFetch(Frozen, Tool[FetchArguments]):
     name = "web_fetch"
     description = "Get a page from an allowed host, as text."
     concurrent = True
@@ -74,8 +73,7 @@ class _Hits(BaseModel, defer_build=True):
     results: list[_Hit]
 
 
-@dataclass
-class WebSearch(Tool[SearchArguments]):
+class WebSearch(Frozen, Tool[SearchArguments]):
     name = "web_search"
     description = "Search the web. Gives titles, addresses and excerpts."
     concurrent = True

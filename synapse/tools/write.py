@@ -2,12 +2,12 @@
 
 import codecs
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk, Target
@@ -29,8 +29,7 @@ class EditArguments(Arguments):
     replace_all: bool | None = None
 
 
-@dataclass
-class WriteFile(Tool[WriteArguments]):
+class WriteFile(Frozen, Tool[WriteArguments]):
     name = "write_file"
     description = "Create or replace a file, and make its folders."
     arguments = WriteArguments
@@ -50,8 +49,7 @@ class WriteFile(Tool[WriteArguments]):
         return change(self.desk, target, rewrite)
 
 
-@dataclass
-class EditFile(Tool[EditArguments]):
+class EditFile(Frozen, Tool[EditArguments]):
     name = "edit_file"
     description = (
         "Replace old_string, which must match exactly, whitespace included, and only once "

@@ -3,9 +3,9 @@
 import asyncio
 import stat
 import time
-from dataclasses import dataclass
 from io import BytesIO
 
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.store.checkpoints import Edit, Edits, Vault, Version
 from synapse.workspace.git import Git, GitError
@@ -19,8 +19,7 @@ _CLOCK_STEP_NS = 10_000_000
 """File times come from a clock that lags by up to this."""
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(Frozen):
     git: Git
     exempt: Exempt
     start: Scan

@@ -8,11 +8,12 @@ import shutil
 import stat
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
 
+from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real
 from synapse.workspace.survey import walk
@@ -22,8 +23,7 @@ _MOST_BYTES = 64 * 2**20
 _MOST_FILES = 2000
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(Frozen):
     prefix: Path
     roots: tuple[Path, ...]
     """The originals."""

@@ -11,11 +11,11 @@ import re
 import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from synapse.config.host import Host
+from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real
 from synapse.workspace.processes import kill, spawn
@@ -28,8 +28,7 @@ class GitError(OSError):
     """git failed, and its complaint is the message."""
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(Frozen):
     git_dir: Path
     common_dir: Path
     """Differs from `git_dir` in a linked worktree."""

@@ -11,6 +11,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
+from synapse.core.frozen import Frozen
 from synapse.store.checkpoints import Vault, Version, blob_id
 from synapse.workspace.files import open_file, parent_of
 from synapse.workspace.git import Git
@@ -41,8 +42,7 @@ class Trace(NamedTuple):
         return cls(0, 0)
 
 
-@dataclass(frozen=True)
-class Exempt:
+class Exempt(Frozen):
     """What is never the run's change."""
 
     folders: tuple[Path, ...] = ()

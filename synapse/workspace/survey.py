@@ -3,15 +3,14 @@
 import asyncio
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from synapse.core.frozen import Frozen
 from synapse.policy.boundary import Boundary, Zone, is_secret_name
 from synapse.workspace.files import real
 
 
-@dataclass(frozen=True)
-class Findings:
+class Findings(Frozen):
     secrets: frozenset[Path]
     """Real paths, so the target of a link that is named like a secret too."""
     repositories: frozenset[Path]
