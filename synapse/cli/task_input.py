@@ -12,6 +12,7 @@ from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.messages import Json
 from synapse.core.text import decode
 from synapse.runtime.options import Attachment, Task
+from synapse.store.spool import CHUNK, Spool
 
 MAX_INPUT = 64 * 2**20
 FIRST_BYTE_SECONDS = 10
@@ -32,11 +33,14 @@ class TaskInput(Frozen):
         if not (is_asked_for or (self.use_stdin and not os.isatty(_STDIN))):
             return Task(prompt, attachments)
         if not words:
-            return Task(decode(await _read_all(_STDIN, "stdin")).strip(), attachments)
+            text = _as_text(await _read_all(_STDIN, "stdin"))
+            if isinstance(text, Spool):
+                return Task(text.ends().strip(), attachments, text)
+            return Task(text.strip(), attachments)
         if prompt and (is_asked_for or await _begins_in_time(emit)):
-            data = await _read_all(_STDIN, "stdin")
-            content = _as_image(data, "stdin") or decode(data)
-            if isinstance(content, Image) or content.strip():
+            spool = await _read_all(_STDIN, "stdin")
+            content = _as_image(spool, "stdin") or _as_text(spool)
+            if not isinstance(content, str) or content.strip():
                 attachments.append(Attachment("stdin", content))
         return Task(prompt, attachments)
 
@@ -76,43 +80,46 @@ async def _begins_in_time(emit: Emit) -> bool:
     return True
 
 
-async def _read_file(path: Path) -> str | Image:
+async def _read_file(path: Path) -> str | Spool | Image:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     except OSError as error:
         raise InvalidError("input", f"Cannot read {path}: {error.strerror}.") from None
     try:
-        data = await _read_all(descriptor, str(path))
+        spool = await _read_all(descriptor, str(path))
     finally:
         os.close(descriptor)
-    if image := _as_image(data, str(path)):
+    if image := _as_image(spool, str(path)):
         return image
-    if b"\0" in data:
+    if any(b"\0" in chunk for chunk in spool.raw()):
         hint = "Attach UTF-8 text, or a PNG, JPEG, GIF or WebP image."
         raise InvalidError("input", f"{path} is binary or UTF-16.", hint=hint)
-    return decode(data)
+    return _as_text(spool)
 
 
-def _as_image(data: bytes, name: str) -> Image | None:
-    media_type = image_type(data)
-    if media_type and len(data) > MAX_IMAGE_BYTES:
+def _as_text(spool: Spool) -> str | Spool:
+    return spool if spool.size > CHUNK else "".join(spool.text())
+
+
+def _as_image(spool: Spool, name: str) -> Image | None:
+    media_type = image_type(next(spool.raw(), b""))
+    if media_type and spool.size > MAX_IMAGE_BYTES:
         raise InvalidError(
             "input", f"{name} is an image of more than 20 MiB.", hint="Scale it down."
         )
-    return Image.of(media_type, data) if media_type else None
+    return Image.of(media_type, b"".join(spool.raw())) if media_type else None
 
 
-async def _read_all(descriptor: int, name: str) -> bytes:
-    data = bytearray()
-    while len(data) <= MAX_INPUT:
+async def _read_all(descriptor: int, name: str) -> Spool:
+    spool = Spool()
+    while spool.size <= MAX_INPUT:
         await readable(descriptor)
         try:
-            chunk = os.read(descriptor, 2**20)
+            if not (chunk := os.read(descriptor, CHUNK)):
+                return spool
+            spool.add(chunk)
         except OSError as error:
-            raise InvalidError("input", f"Cannot read {name}: {error.strerror}.") from None
-        if not chunk:
-            return bytes(data)
-        data += chunk
+            raise InvalidError("input", f"Cannot take in {name}: {error.strerror}.") from None
     raise InvalidError(
         "input",
         f"{name} is larger than 64 MiB.",

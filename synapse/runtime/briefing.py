@@ -84,7 +84,7 @@ async def environment(
 def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     """The task and its attachments. What would crowd the window is saved to a file, not cut."""
     room = 2 * context_window  # Bytes that fill about half of the window.
-    prompt = outputs.bound(task.prompt, "task", room // 2 if task.attachments else room)
+    prompt = outputs.bound(task.whole or task.prompt, "task", room // (1 + bool(task.attachments)))
     room -= len(prompt)
     parts, images = [], []
     for position, attachment in enumerate(task.attachments):

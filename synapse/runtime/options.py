@@ -1,14 +1,16 @@
 """What a caller asks of a run."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import field
 from typing import TYPE_CHECKING, Literal
 
+from synapse.core.events import Emit
 from synapse.core.frozen import Frozen
 from synapse.core.images import Image
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.providers.pace import Pace
+from synapse.store.spool import Spool
 
 if TYPE_CHECKING:
     from synapse.browser.visit import Visit
@@ -16,12 +18,18 @@ if TYPE_CHECKING:
 
 class Attachment(Frozen):
     source: str
-    content: str | Image
+    content: str | Spool | Image
 
 
 class Task(Frozen):
     prompt: str
     attachments: Sequence[Attachment] = ()
+    whole: Spool | None = None
+    """A prompt that is so long that `prompt` holds only its ends."""
+
+
+ReadTask = Callable[[Emit], Awaitable[Task]]
+"""Reading the task can take long and can warn, so it is part of the run."""
 
 
 class Verdict(Frozen):

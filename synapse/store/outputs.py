@@ -10,6 +10,7 @@ from typing import BinaryIO
 from synapse.core.redaction import Redactor
 from synapse.core.text import decode, without_colour
 from synapse.store.files import give_to_owner, temporary_name
+from synapse.store.spool import CHUNK, Spool
 
 MAX_SHOWN = 32_000
 """Bytes of one tool result that the model is given."""
@@ -29,14 +30,17 @@ class Outputs:
         self._journal = folder.with_name(f"{journal}.txt")
         """What the running command has printed so far, so that a kill loses none of it."""
 
-    def bound(self, text: str, name: str, limit: int = MAX_SHOWN) -> str:
+    def bound(self, text: str | Spool, name: str, limit: int = MAX_SHOWN) -> str:
         """`text` redacted and, if it is over `limit` bytes, saved and shortened."""
-        data = text.encode(errors="replace")
-        if len(data) <= limit:
+        if isinstance(text, Spool):
+            pieces = text.text()
+        elif len(text.encode(errors="replace")) > limit:
+            pieces = (text[start : start + CHUNK] for start in range(0, len(text), CHUNK))
+        else:
             return self.redact(text)
         capture = Capture(self, name, limit)
-        for start in range(0, len(data), 2**20):
-            capture.write(data[start : start + 2**20])
+        for piece in pieces:
+            capture.write(piece.encode(errors="replace"))
         return capture.close()
 
     def salvage(self) -> str:
@@ -45,7 +49,7 @@ class Outputs:
             with self._journal.open("rb") as file:
                 self._journal.unlink()
                 capture = Capture(self, "output")
-                while chunk := file.read(2**20):
+                while chunk := file.read(CHUNK):
                     capture.write(chunk)
         except OSError:
             return ""

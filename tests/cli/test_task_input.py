@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -80,6 +81,14 @@ def test_input_too_large_for_the_model_is_saved_where_it_can_search(synapse, mod
     assert synapse.exec("find it", stdin=f"{hay}needle\n{hay}").status == "completed"
     assert len(model.requests[0].raw) < 40_000
     assert model.results[0].endswith(":500001:needle")
+
+
+def test_a_huge_prompt_on_stdin_is_saved_whole(synapse, model):
+    prompt = "First.\n" + "数据\n" * 400_000 + "Last.\n"
+    assert synapse.exec(stdin=prompt.replace("\n", "\r\n").encode()).status == "completed"
+    told = model.requests[0].last_message
+    assert re.search(r"<task>\nFirst\..*Last\.\s+</task>", told, re.DOTALL)
+    assert Path(re.search(r"is in (\S+\.txt)", told)[1]).read_bytes() == prompt.encode()
 
 
 def test_input_above_the_limit_is_refused(synapse, model):
