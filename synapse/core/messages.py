@@ -1,7 +1,9 @@
 """A conversation, in a form that belongs to no provider."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import field
+from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 from synapse.core.frozen import Frozen
@@ -29,11 +31,24 @@ class Usage(Frozen):
         )
 
 
+def is_object(text: str) -> bool:
+    """Whether `text` is a JSON object that can be sent on. Python alone would let NaN through."""
+    try:
+        json.dumps(value := json.loads(text), allow_nan=False)
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(value, dict)
+
+
 class ToolCall(Frozen):
     id: str
     name: str
     arguments: str
     """JSON text as the model wrote it, which may be malformed."""
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return is_object(self.arguments)
 
 
 class Pending(Frozen):

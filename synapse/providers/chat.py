@@ -5,11 +5,21 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from synapse.config.providers import Provider
-from synapse.core.messages import Json, Message, Prompt, Reply, Stop, ToolResult, Usage, UserMessage
+from synapse.core.messages import (
+    Json,
+    Message,
+    Prompt,
+    Reply,
+    Stop,
+    ToolResult,
+    Usage,
+    UserMessage,
+    is_object,
+)
 from synapse.providers import decoder, schemas
 from synapse.providers.decoder import join, json_text, number, stated_cost
 from synapse.providers.failures import Kind
-from synapse.providers.history import NO_REPLY, is_object
+from synapse.providers.history import NO_REPLY
 
 HEADERS: Mapping[str, str] = {}
 

@@ -4,10 +4,10 @@ Each message is changed by what came before it alone, so each request still exte
 """
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from synapse.config.providers import Provider
 from synapse.core.images import Image
@@ -20,16 +20,6 @@ NO_REPLY = "(no reply)"
 def fit(messages: Sequence[Message], provider: Provider) -> list[Message]:
     fitted = list(_with_valid_calls(_with_users_joined(messages), provider))
     return fitted if provider.quirks.images_in_results else list(_with_images_moved(fitted))
-
-
-def is_object(text: str) -> bool:
-    """Whether `text` is a JSON object that can be sent on. Python alone would let NaN through."""
-    try:
-        return isinstance(value := json.loads(text), dict) and bool(
-            json.dumps(value, allow_nan=False)
-        )
-    except (ValueError, RecursionError):
-        return False
 
 
 def _with_users_joined(messages: Sequence[Message]) -> list[Message]:
@@ -47,24 +37,33 @@ def _with_users_joined(messages: Sequence[Message]) -> list[Message]:
 
 
 def _with_valid_calls(messages: Sequence[Message], provider: Provider) -> Iterator[Message]:
-    """Servers check the whole history, so one bad call would spoil every later request."""
-    form = provider.quirks.call_id
+    """Servers check the whole history, so one bad call would spoil every later request.
+
+    This runs over all messages on every turn, so one that is fit already is not copied.
+    """
+    form, reasoner = provider.quirks.call_id, provider.reasoner
     ids: dict[str, str] = {}
     for position, message in enumerate(messages):
         if isinstance(message, Reply):
             for call in message.calls:
                 fits = not form or (call.id not in ids and re.fullmatch(form, call.id))
                 ids[call.id] = call.id if fits else _hashed(f"{position}:{call.id}")
-            calls = tuple(
-                ToolCall(ids[c.id], _name(c.name), c.arguments if is_object(c.arguments) else "{}")
-                for c in message.calls
-            )
-            is_own = message.reasoning and message.reasoning.origin == provider.reasoner
-            yield replace(message, calls=calls, reasoning=message.reasoning if is_own else None)
+            calls = tuple(_valid(call, ids[call.id]) for call in message.calls)
+            if calls != message.calls:
+                message = replace(message, calls=calls)
+            if message.reasoning and message.reasoning.origin != reasoner:
+                message = replace(message, reasoning=None)
         elif isinstance(message, ToolResult):
-            yield replace(message, call_id=ids[message.call_id], tool=_name(message.tool))
-        else:
-            yield message
+            call_id, tool = ids[message.call_id], _name(message.tool)
+            if (call_id, tool) != (message.call_id, message.tool):
+                message = replace(message, call_id=call_id, tool=tool)
+        yield message
+
+
+def _valid(call: ToolCall, call_id: str) -> ToolCall:
+    if call.is_whole and (call_id, _name(call.name)) == (call.id, call.name):
+        return call
+    return ToolCall(call_id, _name(call.name), call.arguments if call.is_whole else "{}")
 
 
 def _hashed(text: str) -> str:
@@ -72,6 +71,7 @@ def _hashed(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]
 
 
+@lru_cache
 def _name(name: str) -> str:
     return re.sub(r"^[^a-zA-Z_]|[^a-zA-Z0-9_-]", "_", name)[:64]
 
@@ -80,7 +80,7 @@ def _with_images_moved(messages: Sequence[Message]) -> Iterator[Message]:
     """Where a result holds text only, its images follow the last result as the user's."""
     images: tuple[Image, ...] = ()
     for message, following in zip(messages, [*messages[1:], None], strict=True):
-        if isinstance(message, ToolResult):
+        if isinstance(message, ToolResult) and message.images:
             images += message.images
             message = replace(message, images=())
         yield message
