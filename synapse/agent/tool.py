@@ -1,18 +1,19 @@
 """What a tool is: arguments in, and out a plan that says what it would do before it does it."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
-from functools import cache
-from typing import Annotated, Any, Generic, TypeVar
+from types import UnionType
+from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.images import Image
-from synapse.core.messages import ToolSpec
+from synapse.core.messages import Json, ToolSpec
 from synapse.policy.decisions import Effects
+
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
 
 
 def _without_nul(text: str) -> str:
@@ -66,7 +67,7 @@ class Tool(ABC, Generic[A]):
         return self.concurrent
 
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, json.loads(_parameters(self.arguments)))
+        return ToolSpec(self.name, self.description, _parameters(self.arguments))
 
     def example(self, argument: str | None) -> dict[str, str]:
         """The least that a call about `argument`, a path or else its first field, must hold."""
@@ -87,18 +88,30 @@ class Tool(ABC, Generic[A]):
             ) from None
 
 
-@cache
-def _parameters(arguments: type[Arguments]) -> str:
-    """Worked out once for all the runs of a batch, and kept as text so that none can alter it."""
-    schema = arguments.model_json_schema()
-    properties = {name: _compact(field) for name, field in schema["properties"].items()}
-    return json.dumps({"type": "object", "properties": properties, "required": schema["required"]})
+def _parameters(arguments: type[Arguments]) -> Json:
+    """Only shapes and descriptions: every byte of a schema is paid for on every request.
+
+    pydantic's own schema says more, and it would build a validator for every tool to say it.
+    """
+    fields = arguments.model_fields
+    properties = {
+        name: _shape(each.annotation)
+        | ({"description": each.description} if each.description else {})
+        for name, each in fields.items()
+    }
+    required = [name for name, each in fields.items() if each.is_required()]
+    return {"type": "object", "properties": properties, "required": required}
 
 
-def _compact(field: dict[str, Any]) -> dict[str, Any]:
-    """Only the shape and the description: every byte of a schema is paid for on every request."""
-    merged = field.get("anyOf", [field])[0] | field
-    return {key: merged[key] for key in ("type", "enum", "items", "description") if key in merged}
+def _shape(annotation: Any) -> Json:
+    origin, parts = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return {"type": "string", "enum": list(parts)}
+    if origin is list:
+        return {"type": "array", "items": _shape(parts[0])}
+    if origin in (Annotated, Union, UnionType):  # The only union is `X | None`.
+        return _shape(parts[0])
+    return {"type": _TYPES[origin or annotation]}
 
 
 def _describe(problem: Any) -> str:

@@ -13,9 +13,9 @@ from synapse.core.errors import Interrupted, SynapseError
 from synapse.core.events import Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
-from synapse.runtime.options import RunOptions
+from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import Replay
-from synapse.runtime.run import ReadTask, Run
+from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
 from synapse.workspace.location import shut_out
 

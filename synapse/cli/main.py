@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from synapse import __version__
@@ -26,9 +27,7 @@ def main() -> NoReturn:
     if arguments == ["--version"]:
         os.write(1, f"synapse {__version__}\n".encode())
         os._exit(0)
-    # Imports make many objects and no garbage, and httpx would load a command line of its own.
-    gc.disable()
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    _import_less()
 
     from synapse.cli import output, signals
 
@@ -47,6 +46,15 @@ def main() -> NoReturn:
         exit_code = _fail(error, command, arguments)
     output.flush()
     os._exit(exit_code)  # Tearing the interpreter down takes longer than a short run's work.
+
+
+def _import_less() -> None:
+    """Most of a short run is imports."""
+    gc.disable()  # They make many objects and no garbage.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own command line.
+    # pydantic would search every installed package for plugins. Its variable to stop that would
+    # reach the user's commands too.
+    sys.modules["pydantic.plugin._loader"] = SimpleNamespace(get_plugins=tuple)  # type: ignore[assignment]
 
 
 def route(arguments: list[str]) -> tuple[str | None, list[str]]:
@@ -69,12 +77,12 @@ def _run(command: str | None, arguments: list[str]) -> int:
     if instruction := os.environ.get("_SYNAPSE_COMPLETE"):
         from synapse.cli import completion
 
-        return completion.answer(_load(None), instruction)
+        return completion.answer(load(None), instruction)
     if command not in (None, *COMMANDS):
         raise InvalidError(
             "usage", f"There is no command {command!r}.", hint=_suggest(command or "")
         )
-    name, loaded = f"synapse {command}" if command else "synapse", _load(command)
+    name, loaded = f"synapse {command}" if command else "synapse", load(command)
     if command not in RUNS:  # Those have more to import, and do this themselves.
         gc.enable()
     try:
@@ -85,7 +93,7 @@ def _run(command: str | None, arguments: list[str]) -> int:
         raise BrokenPipeError from None
 
 
-def _load(command: str | None) -> Any:
+def load(command: str | None) -> Any:
     """One command, or for None the group of them all."""
     import typer
 
@@ -94,8 +102,9 @@ def _load(command: str | None) -> Any:
         loaded.name = command
         return loaded
     return typer.core.TyperGroup(
-        commands={name: _load(name) for name in COMMANDS},
+        commands={name: load(name) for name in COMMANDS},
         help='A headless coding agent. `synapse "a task"` is short for `synapse exec`.',
+        epilog="Each command has its own --help. `synapse --version` prints the version.",
         rich_markup_mode=None,
     )
 

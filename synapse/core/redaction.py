@@ -13,7 +13,7 @@ _PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SECRET_NAME = re.compile(r"(?:(?:^|_|API)KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
 _PLAIN_WORD = re.compile(r"[a-zA-Z][a-z_-]{0,14}")
 _PATH = re.compile(r"(?:/[\w.@ -]+)+/?")
-_CREDENTIAL = re.compile(
+_CREDENTIAL = (
     r"\b(?:sk-|[sr]k_live_|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|AIza|npm_|hf_|pypi-)"
     r"(?=[\w-]{0,80}[0-9A-Z])[\w-]{16,}|\bAKIA[0-9A-Z]{16}|\beyJ[\w-]{10,}\.[\w-]{10,}\."
     r"|(?i:secret[ _-]?access[ _-]?key)\W{1,9}[\w/+]{40}"
@@ -25,7 +25,7 @@ _CREDENTIAL = re.compile(
 
 def holds_a_credential(text: str) -> bool:
     """By its form alone, so it is a best effort."""
-    return bool(_CREDENTIAL.search(text))
+    return bool(re.search(_CREDENTIAL, text))
 
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:

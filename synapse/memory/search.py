@@ -18,7 +18,8 @@ _UNSPACED = (
     "\uac00-\ud7af\U00020000-\U000323af"
 )
 _VOWEL_SIGNS = "\u0900-\u0963\u0966-\u0dff"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])+)")
+_WORD = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])+)"
+"""It is slow to compile, and most runs search nothing."""
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _ENDING = re.compile(r"(?<=[a-z]{4})(?:ing|ies|e[sd]?|y)$|(?<=[a-z]{2}[^s])s$")
 _LENGTH_WEIGHT = 0.4
@@ -68,7 +69,7 @@ def _folded(text: str) -> str:
 
 def _terms(query: str, texts: Sequence[str]) -> Iterator[tuple[str, bool]]:
     """Each term, and whether it must start a word."""
-    for run, word in list(dict.fromkeys(_WORD.findall(query)))[:MAX_TERMS]:
+    for run, word in list(dict.fromkeys(re.findall(_WORD, query)))[:MAX_TERMS]:
         if word:
             yield _ENDING.sub("", word), True
         elif len(run) <= 2 or any(run in text for text in texts):

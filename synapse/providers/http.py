@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager, suppress
 from dataclasses import replace
 
+import anyio.lowlevel
 import httpx
 
 from synapse import __version__
@@ -16,6 +17,12 @@ from synapse.providers.failures import Failure, from_response
 
 _MAX_ERROR_BYTES = 2**16
 _MAX_DOCUMENT_BYTES = 32 * 2**20
+
+
+async def warm_up() -> None:
+    """Load what the first request would stop to import. Run it beside something that waits."""
+    await asyncio.sleep(0)  # So that the other has started its process.
+    await anyio.lowlevel.checkpoint()
 
 
 class Connection:

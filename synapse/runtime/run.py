@@ -1,7 +1,7 @@
 """One run, from its options to its result. However it ends, it cleans up and reports."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from synapse.runtime import safeguards
 from synapse.runtime.aftermath import Aftermath
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.opening import flags_for
-from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import Replay
 from synapse.runtime.sessions import Session
 from synapse.runtime.terms import refuse_unfit_workspace, settle
@@ -26,9 +26,6 @@ from synapse.workspace.destination import Destination
 _GRACE_SECONDS = 5
 _FAILURES = ("error", "unverified", "blocked", "limit")
 """The statuses that `--rollback-on-failure` acts on. After the others, a resume is expected."""
-
-ReadTask = Callable[[Emit], Awaitable[Task]]
-"""Reading the task can take long and can warn, so it is part of the run."""
 
 
 class Run:

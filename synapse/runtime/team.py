@@ -11,6 +11,7 @@ from synapse.agent.limits import Budget, Caps
 from synapse.agent.loop import Agent
 from synapse.agent.pipeline import Guard
 from synapse.agent.tool import Outcome
+from synapse.config.providers import Provider
 from synapse.core.errors import GaveUp, Paused, SynapseError, Unverified
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
@@ -162,17 +163,14 @@ class Child:
         site = parent.bench.site.for_child(profile, self._caps, self.handle)
         chain, model = await commons.routes.open(profile, ledger.emit, stack)
         window, log = chain[0].quirks.context_window, Branch(commons.log, self.handle)
-        authority = parent.authority.for_child(site.policy, can_pause=not self.is_review)
-        situation = await briefing.environment(site, RunOptions(), chain, authority.can_ask, False)
-        request = briefing.request(self.task, site.outputs, window)
-        self._seat = seat = Seat(
+        seat = Seat(
             commons=commons,
             bench=Bench(commons.workshop, site),
             model=model,
             window=window,
-            task=UserMessage(f"{situation}\n\n{request.text}"),
+            task=briefing.request(self.task, site.outputs, window),
             topic=self.task.prompt,
-            authority=authority,
+            authority=parent.authority.for_child(site.policy, can_pause=not self.is_review),
             budgets=[Budget(self._caps, ledger), *(b.shared_with(ledger) for b in parent.budgets)],
             log=log,
             ledger=ledger,
@@ -182,8 +180,14 @@ class Child:
             inherited=() if self.is_review else self.team.binding,
             parent=parent.hand,
         )
+        self._seat = seat = await self._briefed(seat, chain, stack)
         if not site.terms.read_only:
             commons.claims.working.append(seat.hand)
             stack.callback(commons.claims.working.remove, seat.hand)
         stack.push_async_callback(seat.jobs.close)
         return seat
+
+    async def _briefed(self, seat: Seat, chain: Sequence[Provider], stack: AsyncExitStack) -> Seat:
+        site, can_ask = seat.bench.site, seat.authority.can_ask
+        situation = await briefing.environment(site, RunOptions(), chain, can_ask, is_new=False)
+        return replace(seat, task=UserMessage(f"{situation}\n\n{seat.task.text}"))

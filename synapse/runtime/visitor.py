@@ -1,15 +1,16 @@
 """The sub-agent behind `browser_task`."""
 
 import json
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict, replace
 
 from synapse.agent.jobs import Ending
 from synapse.browser.visit import Visit, Visited, refuse_without_the_extra
+from synapse.config.providers import Provider
 from synapse.core.clock import Stopwatch
 from synapse.core.messages import UserMessage
 from synapse.core.result import RunResult
-from synapse.runtime import briefing
 from synapse.runtime.options import Task
 from synapse.runtime.seat import Seat
 from synapse.runtime.team import Child, Team
@@ -23,16 +24,15 @@ class Visitor(Child):
         self._visit = visit
         self._stopwatch = Stopwatch()
 
-    async def _take_a_seat(self, stack: AsyncExitStack) -> Seat:
+    async def _briefed(self, seat: Seat, chain: Sequence[Provider], stack: AsyncExitStack) -> Seat:
         refuse_without_the_extra()
         from synapse.runtime.browsing import open_browser
 
-        seat = await super()._take_a_seat(stack)
-        emit, outputs = seat.ledger.emit, seat.bench.site.outputs
-        tool, page = await open_browser(seat.bench, self._visit, seat.audit, emit, stack)
-        goal = briefing.request(self.task, outputs, seat.window)
+        tool, page = await open_browser(
+            seat.bench, self._visit, seat.audit, seat.ledger.emit, stack
+        )
         authority = seat.authority.for_child(seat.bench.site.policy, can_pause=False)
-        task = UserMessage(f"{goal.text}\n\n{page}")
+        task = UserMessage(f"{seat.task.text}\n\n{page}")
         return replace(seat, browser=tool, task=task, authority=authority)
 
     def _ending(self, answer: str) -> Ending:

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from synapse.config import project
-from synapse.core.events import Emit, Warned
+from synapse.core.events import Emit, Event, FellBack, Warned
 from synapse.core.messages import Reply
 from synapse.policy import paths
 from synapse.runtime.backends import Backends
@@ -45,6 +45,12 @@ class Workshop:
         self._noting = asyncio.Lock()
         self._settings = site.boundary.root / project.FILE.parent
         self._has_settings = os.path.lexists(self._settings)
+
+    def hear(self, event: Event) -> None:
+        if isinstance(event, FellBack) and not event.agent:
+            self.news += [
+                f"Your model is now {event.model}, through the provider {event.provider}."
+            ]
 
     def take_news(self) -> list[str]:
         news, self.news = self.news, []

@@ -1,6 +1,5 @@
 """The file system that a sandbox sees, derived from the boundary. It belongs to no backend."""
 
-import fnmatch
 import os
 import socket
 from collections.abc import Collection, Iterable
@@ -16,10 +15,11 @@ from synapse.workspace.survey import walk
 
 # An allowlist, because root can read /etc/shadow and SSH host keys without any capability.
 _ETC = (
-    *("alternatives", "ld.so.*", "passwd", "group", "nsswitch.conf", "localtime", "timezone"),
+    *("alternatives", "passwd", "group", "nsswitch.conf", "localtime", "timezone"),
     *("os-release", "debian_version", "mime.types", "protocols", "services", "terminfo", "fonts"),
-    *("ca-certificates", "crypto-policies", "python3*", "java*", "perl", "php", "R", "chromium*"),
+    *("ca-certificates", "crypto-policies", "perl", "php", "R"),
 )
+_ETC_STARTS = ("ld.so.", "python3", "java", "chromium")
 _ETC_NESTED = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs"),
     *("maven/m2.conf", "maven/logging"),
@@ -42,8 +42,7 @@ class Mount(Frozen):
 def system_mounts() -> list[Mount]:
     """The host's programs and libraries, for a backend that has no image."""
     etc = Path("/etc")
-    names = os.listdir(etc)
-    shown = [etc / name for pattern in _ETC for name in fnmatch.filter(names, pattern)]
+    shown = [etc / name for name in os.listdir(etc) if name in _ETC or name.startswith(_ETC_STARTS)]
     shown += [etc / name for name in _ETC_NESTED]
     mounts = []
     for folder in SYSTEM_FOLDERS:

@@ -98,14 +98,17 @@ class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 
+    def handle(self):
+        with suppress(ConnectionError):
+            super().handle()
+
     def do_POST(self):
         raw = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         self.model = self.server.model
         self.sent = request = Request(self.path, headers, raw, self.client_address[1])
         self.model.requests.append(request)
-        with suppress(ConnectionError):
-            self.model.next_step(request)(self)
+        self.model.next_step(request)(self)
 
     do_GET = do_POST
 

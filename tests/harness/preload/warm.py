@@ -13,8 +13,7 @@ TypeAdapter(int)
 for form in (Settings, ProviderSettings, Project):
     form.model_rebuild(force=True)
 for arguments in tool.Arguments.__subclasses__():
-    if any(field.is_required() for field in arguments.model_fields.values()):
-        tool._parameters(arguments)
+    arguments.model_rebuild(force=True)
 for kind in records._CLASSES:
     records._adapter(kind)
 gc.freeze()  # So that a child does not copy every page by looking for garbage in it.

@@ -1,0 +1,35 @@
+"""Whether a run may take up its session as it was asked to, and on which terms."""
+
+from synapse.config.host import Host
+from synapse.core.errors import InvalidError
+from synapse.core.events import Emit, Warned
+from synapse.runtime import safeguards
+from synapse.runtime.opening import Opening
+from synapse.runtime.options import RunOptions
+from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
+from synapse.store.past import Past
+from synapse.store.records import Began
+
+
+def as_before(host: Host, options: RunOptions, past: Past, emit: Emit) -> tuple[RunOptions, Terms]:
+    """A prompt that is gone on with keeps the safeguards that it began with."""
+    kept = past.standing(Began)[-1].safeguards
+    if kept.dry_run and not options.dry_run:
+        emit(Warned("This goes on as a dry run. A new prompt would be a real one."))
+    options = safeguards.of_the_prompt(options, kept)
+    refuse_unfit_workspace(host, terms := settle(host, options))
+    return options, terms
+
+
+def admit(terms: Terms, opening: Opening, past: Past, emit: Emit, *, can_resume: bool) -> None:
+    extensions = terms.extensions
+    for warning in extensions.warnings:
+        emit(Warned(warning))
+    extensions.refuse_other_pins(past)
+    if opening.continued:
+        extensions.refuse_other_demands(past)
+    if extensions.profile.gates and not can_resume:
+        message = f"{extensions.profile.name} has a gate, and --ephemeral keeps nothing to resume."
+        raise InvalidError("usage", message, hint="Leave that flag out.")
+    if opening.pending and past.standing(Began)[-1].safeguards.dry_run and not terms.dry_run:
+        emit(Warned("A dry run was waiting, and this new prompt changes the real files."))

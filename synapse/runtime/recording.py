@@ -1,0 +1,58 @@
+"""What a run writes to its session's log, besides the conversation."""
+
+from contextlib import suppress
+
+from synapse import __version__
+from synapse.config.providers import Provider
+from synapse.core import events
+from synapse.core.errors import SynapseError
+from synapse.core.messages import UserMessage
+from synapse.core.text import one_line
+from synapse.runtime.opening import Opening
+from synapse.runtime.options import RunOptions
+from synapse.runtime.safeguards import safeguards_of
+from synapse.runtime.site import Site
+from synapse.store.records import SESSION_VERSION, Began, Header, Noted
+from synapse.store.session import SessionLog
+
+_NOTED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
+
+
+def begin(
+    log: SessionLog,
+    site: Site,
+    options: RunOptions,
+    provider: Provider,
+    opening: Opening,
+    request: UserMessage,
+) -> int:
+    """Returns the position of the prompt that is worked on."""
+    site = site.original or site
+    terms, root = site.terms, str(site.terms.root)
+    began = Began(
+        opening.prompt,
+        None if opening.continued else request,
+        root,
+        str(site.host.cwd),
+        provider.name,
+        provider.model,
+        terms.mode,
+        safeguards_of(options, read_only=terms.read_only),
+        request if opening.continued and opening.prompt else None,
+        terms.extensions.pins,
+        terms.extensions.demands,
+    )
+    title = one_line(log.redact(opening.prompt), 100)
+    header = [] if log.past.records else [Header(SESSION_VERSION, log.id, __version__, root, title)]
+    # On disk before anything runs, so that an approval cannot be used a second time.
+    log.write(*header, began, sync=bool(opening.pending))
+    return opening.continued[0] if opening.continued else len(log.past.records) - 1
+
+
+def note(log: SessionLog, event: events.Event) -> None:
+    if isinstance(event, _NOTED):
+        record = event.to_json()
+        if isinstance(event, events.ToolFinished):
+            del record["output"]  # The message that follows holds it.
+        with suppress(SynapseError):  # The next message will meet the same failure.
+            log.write(Noted(record))
