@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from synapse.cli.main import load
 from synapse.core.events import Event, TextStreamed
 from synapse.core.result import RESULT_VERSION, RunResult
 
@@ -40,7 +41,51 @@ def schemas() -> dict[str, dict[str, Any]]:
     }
 
 
+def leaves(command: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if not hasattr(command, "commands"):
+        yield name, command
+    for word, inner in getattr(command, "commands", {}).items():
+        yield from leaves(inner, f"{name} {word}")
+
+
+def options_of(command: Any) -> dict[str, str]:
+    options = command.explained(command.context_class(command))
+    return {flag: text for flag, text in options.items() if flag != "--help"}
+
+
+def section(name: str, command: Any, groups: dict[str, dict[str, str]]) -> Iterator[str]:
+    """A group of flags that `exec` has too is named, and not listed again."""
+    options, about = options_of(command), " ".join(command.help.split())
+    for title, group in groups.items():
+        lacking = [flag.split(", ")[-1].split()[0] for flag in group if flag not in options]
+        if name != "synapse exec" and len(lacking) < len(group) / 4:
+            options = {flag: text for flag, text in options.items() if flag not in group}
+            about += (
+                f" It takes {title}{' but ' * bool(lacking)}{', '.join(f'`{f}`' for f in lacking)}."
+            )
+    has_json = options.pop("--json", None) if name != "synapse exec" else None
+    words = command.collect_usage_pieces(None)[1:]
+    yield f"## `{' '.join([name, *words, *['[--json]'] * bool(has_json)])}`"
+    yield about
+    yield from ["\n".join(f"- `{flag}`: {text}" for flag, text in options.items())] * bool(options)
+
+
+def reference() -> Iterator[str]:
+    commands = dict(leaves(load(None), "synapse"))
+    run, sandbox = (options_of(commands[f"synapse {name}"]) for name in ("exec", "sandbox run"))
+    groups = {
+        "the flags of `exec`": {f: t for f, t in run.items() if f not in ("PROMPT", "--resume ID")},
+        "the flags from `--add-dir` to `--sandbox-backend`": {
+            f: t for f, t in run.items() if sandbox.get(f) == t and "--cd" not in f
+        },
+    }
+    yield "# Commands\n\n`scripts/generate_docs.py` writes this page from the code."
+    for name, command in commands.items():
+        yield from section(name, command, groups)
+
+
 def generated() -> Iterator[tuple[Path, str]]:
+    yield DOCS / "commands.md", "\n\n".join(reference()) + "\n"
     for name, schema in schemas().items():
         yield DOCS / "schemas" / f"{name}.json", json.dumps(DIALECT | schema, indent=1) + "\n"
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from synapse.cli.common import only_command
-from synapse.cli.run_flags import with_run_flags
+from synapse.cli.run_flags import with_flags_for_many
 
 app, command = only_command(
     "Run a file of tasks, each in a private copy. Exit 0 only if all completed.",
@@ -15,7 +15,7 @@ app, command = only_command(
 
 
 @command
-@with_run_flags
+@with_flags_for_many("a batch", but=("--file", "--json", "--jsonl"))
 def batch(
     file: Annotated[
         Path, Argument(metavar="FILE|-", help="One JSON object a line, with id and prompt.")

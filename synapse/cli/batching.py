@@ -30,7 +30,7 @@ from synapse.store.session import new_session_id
 def run_batch(
     invocation: Invocation, file: Path, jobs: int, shard: str, out: Path | None, repos: list[str]
 ) -> int:
-    host = invocation.for_many("a batch", but=("--file", "--json", "--jsonl"))
+    host = invocation.for_many()
     options = replace(invocation.options, dry_run=True, pace=Pace(invocation.options.max_cost))
     places, warn = Places(host, settle(host, options).roots, repos), PlainProgress(-1).show
     loop, summary = asyncio.new_event_loop(), step_summary.opened(host)

@@ -5,13 +5,15 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from synapse.cli.common import only_command
-from synapse.cli.run_flags import with_run_flags
+from synapse.cli.run_flags import with_flags_for_many
 
-app, command = only_command("Talk to the agent on a terminal, to try a task before scripting it.")
+app, command = only_command(
+    "Talk to the agent on a terminal. It is for trying a task before scripting it."
+)
 
 
 @command
-@with_run_flags
+@with_flags_for_many("a conversation", but=("--file", "--session-id", "--pause-for-approval"))
 def chat(
     prompt: Annotated[list[str] | None, Argument(metavar="PROMPT", help="A first message.")] = None,
     invocation: Any = None,

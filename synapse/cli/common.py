@@ -1,13 +1,16 @@
 """What every command module needs from Typer."""
 
+import copy
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
+
+from synapse.cli.help import App
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ProviderFlag = Annotated[
@@ -28,7 +31,7 @@ def positive(value: float | None) -> float | None:
 
 
 def new_app(description: str) -> typer.Typer:
-    return typer.Typer(
+    return App(
         help=description,
         add_completion=False,
         rich_markup_mode=None,
@@ -38,19 +41,25 @@ def new_app(description: str) -> typer.Typer:
 
 def only_command(
     description: str, epilog: str | None = None
-) -> tuple[typer.Typer, Callable[[Any], None]]:
+) -> tuple[typer.Typer, Callable[[Any], Any]]:
     """An app without subcommands, and the decorator for its one function."""
     app = new_app(description)
     settings = app.info.context_settings
     return app, app.command(help=description, epilog=epilog, context_settings=settings)
 
 
-def flag_group(name: str, gather: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+def flag_group(
+    name: str, gather: Callable[..., Any], hidden: Collection[str] = ()
+) -> Callable[[Callable[..., Any]], Any]:
     """A decorator that declares the flags of `gather` in the place of the parameter `name`.
 
     That parameter then gets what `gather` makes of them.
     """
-    flags = inspect.signature(gather).parameters
+    flags = dict(inspect.signature(gather).parameters)
+    for flag in hidden:
+        kind, option = get_args(flags[flag].annotation)
+        (option := copy.copy(option)).hidden = True
+        flags[flag] = flags[flag].replace(annotation=Annotated[kind, option])
 
     def decorate(function: Callable[..., Any]) -> Any:
         @functools.wraps(function)

@@ -14,7 +14,9 @@ app, command = only_command(
 
 
 @command
-def completion(shell: Annotated[Literal["bash", "zsh", "fish"], Argument()]) -> int:
+def completion(
+    shell: Annotated[Literal["bash", "zsh", "fish"], Argument(metavar="bash|zsh|fish")],
+) -> int:
     import typer
 
     return answer(typer.main.get_command(app), f"source_{shell}")

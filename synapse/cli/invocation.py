@@ -19,9 +19,8 @@ from synapse.config.host import Host
 from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.runtime import sessions
-from synapse.runtime.options import RunOptions
+from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import Replay
-from synapse.runtime.run import ReadTask
 from synapse.runtime.sessions import Session
 from synapse.store.records import Began
 from synapse.store.session import read_file
@@ -80,21 +79,9 @@ class Invocation(Frozen):
         shut_out(host, self.options.add_dirs)
         return asyncio.run(preview(host, self.options, task.read, terminal_approver(host)))
 
-    def for_many(self, what: str, but: tuple[str, ...] = ()) -> Host:
-        """Ready this process for many runs. Of the flags for one run, only `but` are taken."""
-        options = self.options
-        for_one_run = {
-            "--file": self.files,
-            "--json": self.form == "json",
-            "--jsonl": self.form == "jsonl",
-            "--output": self.copy,
-            "--patch": options.patch,
-            "--session-id": self.session_id,
-            "--pause-for-approval": options.pause,
-        }
-        for flag in (flag for flag, value in for_one_run.items() if value and flag not in but):
-            raise InvalidError("usage", f"{flag} is for a single run, and not for {what}.")
-        shut_out(host := self._host(), options.add_dirs)
+    def for_many(self) -> Host:
+        """Ready this process for many runs."""
+        shut_out(host := self._host(), self.options.add_dirs)
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):  # Each run holds a dozen descriptors.
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))
@@ -106,9 +93,7 @@ class Invocation(Frozen):
             raise InvalidError("usage", "A conversation needs a terminal.", hint=hint)
         if find_spec("prompt_toolkit") is None:
             raise needs_extra("chat", "A conversation")
-        host = self.for_many(
-            "a conversation", but=("--file", "--session-id", "--pause-for-approval")
-        )
+        host = self.for_many()
         from synapse.cli.chatting.loop import chat
 
         return chat(host, self, " ".join(words), resume)

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
-from typer.core import TyperCommand
 
 from synapse.cli import output
 from synapse.cli.common import JsonFlag, new_app, positive
-from synapse.cli.run_flags import with_run_flags
+from synapse.cli.help import Command
+from synapse.cli.run_flags import with_flags_for_many
 from synapse.core.text import count, one_line, spelled_out
 
 app = new_app("Add, trust and call MCP servers, or be one.")
@@ -18,7 +18,7 @@ app = new_app("Add, trust and call MCP servers, or be one.")
 Name = Annotated[str, Argument(metavar="NAME")]
 
 
-class _EndsWithACommand(TyperCommand):
+class _EndsWithACommand(Command):
     """From COMMAND on, every word is the server's own. Only a last `--json` is still ours."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -46,8 +46,10 @@ def _seconds(meaning: str) -> Any:
 @app.command(cls=_EndsWithACommand)
 def add(
     name: Name,
-    command: Annotated[list[str] | None, Argument(metavar="COMMAND ARG")] = None,
-    url: Annotated[str | None, Option(help="A Streamable HTTP server, instead.")] = None,
+    command: Annotated[list[str] | None, Argument(metavar="[COMMAND [ARG...]]")] = None,
+    url: Annotated[
+        str | None, Option("--url", metavar="URL", help="A Streamable HTTP server, instead.")
+    ] = None,
     headers: Annotated[
         list[str] | None, _repeated("--header", "K=V", "V may hold ${VARIABLE}.")
     ] = None,
@@ -173,7 +175,7 @@ def remove(name: Name, as_json: JsonFlag = False) -> None:
 def call(
     name: Name,
     tool: Annotated[str, Argument(metavar="TOOL")],
-    arguments: Annotated[str, Argument(metavar="[JSON]")] = "{}",
+    arguments: Annotated[str, Argument(metavar="JSON", help="The arguments.")] = "{}",
     as_json: JsonFlag = False,
 ) -> int:
     """Call a trusted server's tool. Exit 1 if it reports an error."""
@@ -188,7 +190,7 @@ def call(
 
 
 @app.command()
-@with_run_flags
+@with_flags_for_many("a server")
 def serve(invocation: Any = None) -> None:
     """Be a stdio MCP server that runs tasks. Callers can only narrow what these flags grant."""
     from synapse.cli.serving import serve_mcp

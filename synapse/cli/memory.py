@@ -75,7 +75,9 @@ def inspect(as_json: JsonFlag = False) -> None:
 @app.command(context_settings=_FREE_TEXT)
 def search(
     query: Annotated[str, Argument(metavar="QUERY", help="Plain text.")],
-    limit: Annotated[int, Option("-n", "--limit", min=1, metavar="LIMIT")] = 10,
+    limit: Annotated[
+        int, Option("-n", "--limit", min=1, metavar="LIMIT", help="The most results.")
+    ] = 10,
     scope: Only = None,
     include_sessions: SessionsFlag = False,
     as_json: JsonFlag = False,
@@ -97,7 +99,7 @@ def search(
 
 @app.command()
 def prune(
-    days: Annotated[int, Option("--older-than", metavar="DAYS", min=0)],
+    days: Annotated[int, Option("--older-than", metavar="DAYS", min=0, help="Required.")],
     scope: Only = None,
     yes: Annotated[bool, Option("--yes", help="Delete. Without it, only list.")] = False,
     as_json: JsonFlag = False,

@@ -7,7 +7,7 @@ from typer import Argument
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
 
-app = new_app("Choose the hosts that the sandbox and the web tools may reach.")
+app = new_app("Choose the hosts that a run may reach.")
 
 HostText = Annotated[
     str,

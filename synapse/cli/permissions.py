@@ -45,7 +45,8 @@ def show_permissions(as_json: JsonFlag = False) -> None:
 
 @app.command("set")
 def set_mode(
-    mode: Annotated[str, Argument(help="ask, auto or full-access.")], as_json: JsonFlag = False
+    mode: Annotated[str, Argument(metavar="MODE", help="ask, auto or full-access.")],
+    as_json: JsonFlag = False,
 ) -> None:
     """Set the mode that runs use unless a flag says otherwise."""
     from synapse.config import settings

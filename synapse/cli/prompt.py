@@ -8,9 +8,9 @@ from synapse.cli import output
 from synapse.cli.common import new_app
 from synapse.cli.run_flags import with_run_flags
 
-app = new_app("Show the first request that `exec` would send with the same flags. None is sent.")
+app = new_app("Show the first request of a run. It takes the flags of `exec`, and sends nothing.")
 
-Words = Annotated[list[str] | None, Argument(metavar="[PROMPT]", help="The task. `-` reads stdin.")]
+Words = Annotated[list[str] | None, Argument(metavar="PROMPT", help="The task. `-` reads stdin.")]
 
 
 @app.command()

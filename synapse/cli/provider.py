@@ -151,7 +151,9 @@ def models(name: NameOrActive = None, as_json: JsonFlag = False) -> None:
 def try_provider(
     name: NameOrActive = None,
     model: Annotated[str | None, Option("-m", "--model", metavar="ID")] = None,
-    timeout: Annotated[int, Option(metavar="MS", min=1, max=3_600_000)] = 30_000,
+    timeout: Annotated[
+        int, Option(metavar="MS", min=1, max=3_600_000, help="How long to wait.")
+    ] = 30_000,
     as_json: JsonFlag = False,
 ) -> None:
     """Make one small request. It tells a bad key from a bad URL from an unknown model."""

@@ -8,7 +8,7 @@ from synapse.cli.common import only_command
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 
 app, command = only_command(
-    "Run a session's recorded replies through the real tools and checks, here. It needs no key.",
+    "Play a session again, here. Its recorded replies meet the real tools and checks, with no key.",
     epilog=EXIT_CODES,
 )
 

@@ -26,7 +26,7 @@ def resume(
     words: Annotated[
         list[str] | None,
         Argument(
-            metavar="[ID|NUMBER] [PROMPT]",
+            metavar="[ID|NUMBER] [PROMPT...]",
             help="The session, or its row in `session list`. With no prompt, its task goes on.",
         ),
     ] = None,

@@ -1,5 +1,7 @@
 """The flags that `exec`, `resume` and `replay` share."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,12 +17,22 @@ from synapse.cli.common import (
     positive,
     refuse_together,
 )
+from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort
 
 EXIT_CODES = (
     "Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, 6 paused, "
     "75 provider unavailable, 130 or 143 interrupted."
 )
+_FOR_ONE_RUN = {
+    "files": "--file",
+    "as_json": "--json",
+    "jsonl": "--jsonl",
+    "copy": "--output",
+    "patch": "--patch",
+    "session_id": "--session-id",
+    "pause": "--pause-for-approval",
+}
 _ON_REQUEST = "Also offer todo, delegate, browser_task, edit_notebook, generate_image or speak."
 
 
@@ -171,3 +183,16 @@ def _invocation(
 
 with_run_flags = flag_group("invocation", _invocation)
 """Puts these flags in the place of the parameter `invocation`, which gets an Invocation."""
+
+
+def with_flags_for_many(what: str, but: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """The same, for a command that makes many runs. Of the flags for one, only `but` are taken."""
+    refused = {name: flag for name, flag in _FOR_ONE_RUN.items() if flag not in but}
+
+    @functools.wraps(_invocation)
+    def gather(**values: Any) -> Any:
+        for flag in (flag for name, flag in refused.items() if values[name]):
+            raise InvalidError("usage", f"{flag} is for a single run, and not for {what}.")
+        return _invocation(**values)
+
+    return flag_group("invocation", gather, hidden=refused)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from synapse.cli.common import only_command
-from synapse.cli.run_flags import with_run_flags
+from synapse.cli.run_flags import with_flags_for_many
 
 app, command = only_command(
     "Be a gateway on loopback that queues and runs tasks. Clients can only narrow these flags."
@@ -13,7 +13,7 @@ app, command = only_command(
 
 
 @command
-@with_run_flags
+@with_flags_for_many("a server", but=("--json",))
 def serve(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8765,
     origins: Annotated[

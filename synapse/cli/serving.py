@@ -12,7 +12,7 @@ from synapse.runtime.terms import refuse_unfit_workspace, settle
 
 
 def serve_mcp(invocation: Invocation) -> None:
-    options, host = invocation.options, invocation.for_many("a server")
+    options, host = invocation.options, invocation.for_many()
     refuse_unfit_workspace(host, settle(host, options))
     from synapse.serve.mcp import Service
     from synapse.serve.tasks import Tasks
@@ -36,7 +36,7 @@ def serve_mcp(invocation: Invocation) -> None:
 def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: int) -> None:
     if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
         raise needs_extra("serve", "The gateway")
-    options, host = invocation.options, invocation.for_many("a server", but=("--json",))
+    options, host = invocation.options, invocation.for_many()
     refuse_together({"--ephemeral": invocation.ephemeral, "the gateway": True})
     if options.rollback and jobs > 1:
         message = "A rollback would also undo what other sessions did meanwhile."

@@ -13,6 +13,14 @@ def test_version_and_help(synapse):
     assert "--check" in synapse.run("exec", "-h").stdout
 
 
+def test_help_leaves_out_python_and_the_flags_that_a_command_refuses(synapse):
+    text = synapse.run("serve", "--help").stdout + synapse.run("mcp", "add", "--help").stdout
+    assert "Usage: synapse mcp add [OPTIONS] NAME [COMMAND [ARG...]]" in text
+    assert "--check COMMAND" in text
+    assert not re.search(r"--patch|<str>|x>=|\[required", text)
+    assert "is for a single run" in synapse.run("serve", "--patch", "x").stderr
+
+
 def test_a_mistyped_command_exits_2_and_is_never_sent(synapse, model):
     ran = synapse.run("provder", "list")
     assert (ran.code, ran.stdout, model.requests) == (2, "", [])
