@@ -19,6 +19,7 @@ typer.run(main)
 def measure(folder: Path):
     synapse = Synapse(folder)
     (folder / "one_command.py").write_text(TYPER)
+    del synapse.env["SYNAPSE_BASE_URL"]
     synapse.manage("provider", "set", "local", "--base-url", synapse.model.url, "-m", "scripted")
     for number in range(20):
         synapse.manage("memory", "add", f"Deploy step {number} needs the staging database.")

@@ -1,27 +1,16 @@
-"""Four background sub-agents against one, on a model that takes a second to reply.
+"""Four background sub-agents against one, on a model that takes a second to reply."""
 
-Run it with the venv's Python.
-"""
-
-import json
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
-from harness.model import ScriptedModel, call, calls, say
-
-LATENCY = 1.0
-ROUNDS = 7
+from benchmarks.agents import Synapse
+from benchmarks.lab import HEAD, interleaved, milliseconds, row
+from harness import call, calls, say
 
 
 def slowly(step):
-    return lambda handler: (time.sleep(LATENCY), step(handler))
+    return lambda handler: (time.sleep(1), step(handler))
 
 
 def explorer(handler):
@@ -30,35 +19,18 @@ def explorer(handler):
     (say("It greets.") if has_read else call("read_file", path="README.md"))(handler)
 
 
-def seconds(folder: Path, model: ScriptedModel, children: int) -> float:
+def lead(synapse: Synapse, children: int) -> None:
     part = ("delegate", {"agent": "explore", "task": "part", "background": True})
-    model.script(*map(slowly, (calls(*[part] * children), say("Waiting."), say("Done."))))
-    model.script_for("part", slowly(explorer))
-    env = {"PATH": os.environ["PATH"], "SYNAPSE_DATA_DIR": str(folder / "data")}
-    env |= {
-        "SYNAPSE_BASE_URL": model.url,
-        "SYNAPSE_MODEL": "m",
-        "DOCKER_HOST": f"unix://{folder}/no",
-    }
-    flags = ["--tool", "delegate", "--permission-mode", "auto", "--no-stdin", "--json", "-q"]
-    start = time.perf_counter()
-    printed = subprocess.check_output(
-        [sys.executable, "-m", "synapse", "exec", "lead", *flags], cwd=folder / "work", env=env
-    )
-    took = time.perf_counter() - start
-    assert json.loads(printed)["turns"] == 3 + 2 * children
-    return took
+    synapse.model.script(*map(slowly, (calls(*[part] * children), say("Waiting."), say("Done."))))
+    synapse.finish(synapse.start("--tool", "delegate"))
+    assert len(synapse.model.requests) == 3 + 2 * children
 
 
-def main() -> None:
-    model = ScriptedModel()
-    with tempfile.TemporaryDirectory() as name:
-        (Path(name) / "work").mkdir()
-        (Path(name) / "work" / "README.md").write_text("hello\n")
-        rounds = [[seconds(Path(name), model, n) for n in (1, 4)] for _ in range(ROUNDS)]
-    one, four = map(statistics.median, zip(*rounds, strict=True))
-    sys.stdout.write(f"one child {one:.2f} s; four children {four:.2f} s; {four / one:.2f}x\n")
-
-
-if __name__ == "__main__":
-    main()
+def measure(folder: Path):
+    synapse = Synapse(folder)
+    (synapse.repo / "README.md").write_text("hello\n")
+    synapse.model.script_for("part", slowly(explorer))
+    trials = {count: partial(milliseconds, partial(lead, synapse, count)) for count in (4, 1)}
+    four, one = interleaved(5, trials).values()
+    yield HEAD
+    yield row("Four sub-agents against one", f"{four:,.0f} ms against {one:,.0f}", four / one)

@@ -1,5 +1,6 @@
 """1,000,000 audit records and 10,000 sessions. Linear is at most 12x, and no slower 1.2x."""
 
+import itertools
 import json
 import shutil
 from functools import partial
@@ -9,10 +10,11 @@ from statistics import median
 from benchmarks.agents import Synapse
 from benchmarks.lab import HEAD, interleaved, milliseconds, row
 from synapse.config.host import Host
-from synapse.core.redaction import Redactor
-from synapse.store.audit import AuditLog
+from synapse.store.audit import GENESIS, digest_of
 
 RECORDS, SESSIONS = 1_000_000, 10_000
+KEPT_CHECKPOINTS = 256
+ROTATED_AT = Host.current().audit_file_bytes
 
 
 def used(folder: Path, records: int, sessions: int) -> Synapse:
@@ -20,19 +22,28 @@ def used(folder: Path, records: int, sessions: int) -> Synapse:
     synapse = Synapse(folder)
     synapse.play(synapse.shell("date > changed.txt"))
     [log] = (synapse.data / "sessions").glob("*.jsonl")
-    for number in range(1, sessions):
-        log.with_stem(name := f"copy-{number}").write_text(log.read_text().replace(log.stem, name))
-        shutil.copytree(
-            synapse.data / "checkpoints" / log.stem, synapse.data / "checkpoints" / name
-        )
-    path = synapse.data / "logs" / "audit.jsonl"
-    real = [json.loads(line) for line in path.read_text().splitlines()]
-    own = ("version", "timestamp", "session_id", "prev", "hash")
-    details = [{key: value for key, value in each.items() if key not in own} for each in real]
-    audit = AuditLog(path, log.stem, Redactor(), Host.current().audit_file_bytes)
-    for number in range(len(real), records):
-        audit.record(**details[number % len(real)])
+    for name in (f"copy-{number}" for number in range(1, sessions)):
+        log.with_stem(name).write_text(log.read_text().replace(log.stem, name))
+    checkpoints = synapse.data / "checkpoints"
+    for number in range(1, min(sessions, KEPT_CHECKPOINTS)):
+        shutil.copytree(checkpoints / log.stem, checkpoints / f"copy-{number}")
+    lengthen(synapse.data / "logs" / "audit.jsonl", records)
     return synapse
+
+
+def lengthen(path: Path, count: int) -> None:
+    """Repeat its records in one chain, rotated as Synapse would have."""
+    real = [json.loads(line) for line in path.read_text().splitlines()]
+    lines, size, previous, rotations = [], 0, GENESIS, itertools.count(1)
+    for record in itertools.islice(itertools.cycle(real), count or len(real)):
+        if size >= ROTATED_AT:
+            path.with_suffix(f".{next(rotations):06}.jsonl").write_text("".join(lines))
+            lines, size = [], 0
+        record["prev"] = previous
+        record["hash"] = previous = digest_of(record)
+        lines.append(json.dumps(record) + "\n")
+        size += len(lines[-1])
+    path.write_text("".join(lines))
 
 
 def measure(folder: Path):

@@ -1,11 +1,9 @@
-"""Reading a page with 1,000 controls, in Chromium. Run it with the venv's Python."""
+"""Reading a page with 1,000 controls, in Chromium."""
 
 import asyncio
 import os
 import shutil
 import statistics
-import sys
-import tempfile
 import time
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -32,7 +30,7 @@ async def timed(work) -> tuple[float, object]:
     return 1000 * (time.perf_counter() - start), result
 
 
-async def main(folder: Path) -> None:
+async def readings(folder: Path):
     trips, evaluate = [], Frame.evaluate
     Frame.evaluate = lambda *given: trips.append(1) or evaluate(*given)
     backend = Unconfined(Path(shutil.which("bash")), folder, {"PATH": os.environ["PATH"]})
@@ -54,13 +52,17 @@ async def main(folder: Path) -> None:
                 for _ in range(ROUNDS)
             ]
             read, empty = (statistics.median(each[n][0] for each in rounds) for n in (0, 1))
-            sys.stdout.write(
-                f"{4 * rows:,} controls: {read:.0f} ms, {read / empty:.0f}x an empty round trip; "
-                f"{len(trips) / ROUNDS:g} round trips for {len(page.frames)} frames; "
-                f"{len(str(rounds[0][0][1]).encode()):,} bytes for the model\n"
+            yield (
+                f"{4 * rows:,}",
+                f"{read:.0f} ms, {read / empty:.0f}x an empty round trip",
+                f"{len(trips) / ROUNDS:g} for {len(page.frames)} frames",
+                f"{len(str(rounds[0][0][1]).encode()):,}",
             )
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as name:
-        asyncio.run(main(Path(name)))
+def measure(folder: Path):
+    async def rows():
+        return [each async for each in readings(folder)]
+
+    yield "Controls", "Time", "Round trips", "Bytes for the model"
+    yield from asyncio.run(rows())

@@ -48,12 +48,12 @@ def measure(folder: Path):
         return title, *(f"{found[kind]:{form}}" for kind in AGENTS), f"{ratio} {peer.name}", target
 
     yield "Measure", *(kind.name for kind in AGENTS), "Ratio", "Target"
-    yield compared("One-turn run, ms", of_each(21, one_turn), ",.0f", Codex, 1)
-    yield compared("Run with one command, ms", of_each(7, one_command), ",.0f", Codex)
-    yield compared("Tool turn, ms", of_each(7, tool_turn), ".1f", Mini, 0.75)
+    yield compared("One-turn run, ms", of_each(15, one_turn), ",.0f", Codex, 1)
+    yield compared("Run with one command, ms", of_each(5, one_command), ",.0f", Codex)
+    yield compared("Tool turn, ms", of_each(5, tool_turn), ".1f", Mini, 0.75)
     requests = [list(agent.model.requests) for agent in agents.values()]
 
-    peaks = of_each(5, memory)
+    peaks = of_each(3, memory)
     largest = {kind: found.of(lambda peak: peak.largest) for kind, found in peaks.items()}
     together = {kind: found.of(lambda peak: peak.together) for kind, found in peaks.items()}
     yield compared("Peak memory, largest process, MiB", largest, ".0f", Codex, 0.5)
