@@ -98,8 +98,10 @@ class Grep(Frozen, Tool[GrepArguments]):
         rows: list[str] = []
         try:
             async with asyncio.timeout(_SECONDS):
-                await self._gather([*command, *rules, "--", *pathspecs], top, target, rows)
-                missed = await git.tracked_but_ignored(top, pathspecs) if rules else []
+                _, missed = await asyncio.gather(
+                    self._gather([*command, *rules, "--", *pathspecs], top, target, rows),
+                    git.tracked_but_ignored(top, pathspecs if rules else []),
+                )
                 for start in range(0, len(missed), _PATHS_AT_ONCE):
                     names = [f":(literal){n}" for n in missed[start : start + _PATHS_AT_ONCE]]
                     await self._gather([*command, "--", *names], top, target, rows)

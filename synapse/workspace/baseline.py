@@ -67,9 +67,7 @@ class Baseline(Frozen):
     def _compare(self, now: Scan, vault: Vault | None) -> Edits:
         edits, old, new = {}, self.start.entries, now.entries
         moved = set(self.moves(now).values())
-        for name in old.keys() | new.keys():
-            if old.get(name) == new.get(name):
-                continue
+        for name in {name for name, _ in old.items() ^ new.items()}:
             # A file that was ignored is the user's, whatever has become of the rules or of it.
             is_users = self.start.ignores(name) or not moved.isdisjoint((name, *parents(name)))
             if is_users and name not in old:

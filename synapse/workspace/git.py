@@ -130,7 +130,7 @@ class Git:
 
     async def tracked_but_ignored(self, top: Path, pathspecs: Sequence[str]) -> list[str]:
         """Files that were committed in spite of an ignore rule, which then does not apply."""
-        if self.repository is None or top != self.root:
+        if self.repository is None or top != self.root or not pathspecs:
             return []
         flags = ("-z", "--cached", "--ignored", "--exclude-standard", "--", *pathspecs)
         try:
@@ -189,7 +189,7 @@ class Git:
                 data = await out.read()
         except TimeoutError:
             raise GitError(f"git did not finish in {_SECONDS} s") from None
-        return [os.fsdecode(record) for record in data.split(b"\0") if record]
+        return list(filter(None, os.fsdecode(data).split("\0")))
 
     @asynccontextmanager
     async def stream(

@@ -84,7 +84,7 @@ async def scan(git: Git, exempt: Exempt, known: Collection[str] = ()) -> Scan:
 async def _unignored(git: Git, known: Collection[str]) -> set[str]:
     """An ignore file can hide itself with what it hides. Only in a cache is that no news."""
     names = set(await git.files(git.root, f"--exclude=!{IGNORE_FILE}"))
-    rules = {name for name in names if posixpath.basename(name) == IGNORE_FILE}
+    rules = {name for name in names if name.rpartition("/")[2] == IGNORE_FILE}
     inhabited = {"", *_folders_of({*names, *known} - rules)}
     return names - await git.ignored([n for n in rules if posixpath.dirname(n) not in inhabited])
 
@@ -101,8 +101,9 @@ def _walk(
     unsure, closed, folders = {}, set(map(str, exempt.folders)), list(folders)
     while folders:
         folder = folders.pop()
+        prefix = folder and f"{folder}/"
         for entry, status in _listing(root / folder):
-            name, mode = posixpath.join(folder, entry.name), status.st_mode
+            name, mode = prefix + entry.name, status.st_mode
             stamp = Stamp(mode, status.st_size, status.st_ino, status.st_ctime_ns)
             is_own = entry.path in closed or (status.st_dev, status.st_ino) in exempt.files
             if entry.name == ".git" or is_own or not _is_ordinary(mode):
@@ -120,8 +121,10 @@ def _walk(
 def _listing(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
     with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as it:
         for entry in it:
-            with suppress(FileNotFoundError):
+            try:
                 yield entry, entry.stat(follow_symlinks=False)
+            except FileNotFoundError:
+                continue
 
 
 def _is_ordinary(mode: int) -> bool:
