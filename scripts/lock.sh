@@ -4,7 +4,9 @@ set -eu
 cd "$(dirname "$0")/.."
 compile() {
     uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-annotate \
-        --custom-compile-command "sh scripts/lock.sh" --all-extras pyproject.toml "$@"
+        --custom-compile-command "sh scripts/lock.sh" pyproject.toml "$@"
 }
-compile --output-file requirements.lock "$@"
-compile --output-file requirements-dev.lock --group dev --constraints requirements.lock "$@"
+# What the installers take. Playwright is larger than all the rest, and few jobs need it.
+compile --output-file requirements.lock --extra chat --extra notebook --extra serve "$@"
+compile --output-file requirements-dev.lock --all-extras --group dev \
+    --constraints requirements.lock "$@"
