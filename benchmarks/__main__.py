@@ -6,11 +6,12 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
+from benchmarks.agents import Synapse
 from benchmarks.lab import hardware
 
 NAMES = (
-    *("peers", "failures", "commands", "long_run", "large_repository", "large_io", "large_store"),
-    *("memory_search", "delegation", "page_reading", "batch"),
+    *("peers", "start_up", "failures", "commands", "long_run", "large_repository", "large_io"),
+    *("large_store", "memory_search", "delegation", "page_reading", "batch"),
 )
 """Each is a module here whose `measure(folder)` yields rows."""
 
@@ -20,7 +21,7 @@ def main(names: list[str]) -> None:
         sys.exit(f"The benchmarks: {', '.join(NAMES)}.")
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("The peers must not reach a network. Use: sh benchmarks/run.sh")
-    sys.stdout.write(f"{hardware()}\n")
+    sys.stdout.write(f"{hardware(Synapse.python)}\n")
     for name in names or NAMES:
         module = import_module(f"benchmarks.{name}")
         sys.stdout.write(f"\n## {name}: {module.__doc__.splitlines()[0]}\n\n")

@@ -87,14 +87,14 @@ def _family(pid: int | str) -> Iterator[tuple[bytes, tuple[int, ...]]]:
                 yield from _family(child)
 
 
-def hardware() -> str:
-    def version(program: str) -> str:
+def hardware(python: Path) -> str:
+    def version(program: str | Path) -> str:
         return subprocess.check_output([program, "--version"], text=True).strip()
 
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
     return (
         f"{os.cpu_count()} cores ({cpu[1] if cpu else platform.machine()}), {memory:.0f} GiB, "
-        f"Linux {platform.release()}, Python {platform.python_version()}, "
+        f"Linux {platform.release()}, {version(python)}, "
         f"Node {version('node')}, {version('git')}, {version('bwrap')}"
     )

@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.."
 . scripts/system.sh
 sh scripts/setup.sh
 tools=$PWD/.venv/benchmarks
+python=$(find_python)
 PATH=$tools/conda/bin:$PWD/.venv/bin:$PATH
 
 if [ ! -d "$tools/conda" ] && command -v micromamba >/dev/null; then
@@ -17,12 +18,15 @@ node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' ||
 [ -d "$tools/node" ] ||
     npm install --silent --ignore-scripts --no-audit --no-fund --prefix "$tools/node" \
         @openai/codex@0.177.3 @earendil-works/pi-coding-agent@1.10.0
+# Synapse and mini-swe-agent get the same Python. PYTHON can name it.
 install() {
-    [ -d "$tools/$1" ] || .venv/bin/python -m venv --without-pip "$tools/$1"
-    uv pip install --quiet --compile-bytecode --python "$tools/$1" "$2" "$3" "$4"
+    venv=$tools/$1
+    shift
+    "$python" -m venv --clear --without-pip "$venv"
+    uv pip install --quiet --compile-bytecode --python "$venv" "$@"
 }
-install mini --exact -- mini-swe-agent==2.4.6
-install synapse --constraints=requirements.lock --reinstall-package=synapse-exec .
+install mini mini-swe-agent==2.4.6
+install synapse --constraints requirements.lock --reinstall-package synapse-exec .
 
 # The peers call home by default. This namespace has loopback alone.
 PYTHONPATH=tests exec bwrap --dev-bind / / --unshare-net --die-with-parent \

@@ -15,8 +15,9 @@ python -m compileall -q synapse
 [ -x .venv/node/node_modules/.bin/mcp-server-everything ] ||
     npm install --silent --ignore-scripts --no-audit --no-fund --prefix .venv/node \
         @modelcontextprotocol/server-everything@2026.8.31
-# conda-forge has actionlint, and shellcheck for it to call. Without them, one test skips.
-if [ ! -x .venv/conda/bin/actionlint ] && command -v micromamba >/dev/null; then
+# conda-forge has actionlint, shellcheck for it to call, and the newest Python. Without them,
+# two tests skip.
+if [ ! -x .venv/conda/bin/python ] && command -v micromamba >/dev/null; then
     micromamba create --quiet --yes --prefix "$PWD/.venv/conda" --channel conda-forge \
-        actionlint shellcheck >/dev/null
+        actionlint shellcheck python=3.15 >/dev/null
 fi

@@ -126,8 +126,8 @@ def _invocation(
     form: str, prompt: str, options: Options
 ) -> Iterator[tuple[list[str], dict[str, Any]]]:
     given = {name: value for name, value in options.items() if value is not None}
-    for name in sorted(given.keys() - Options.__annotations__.keys()):
-        raise TypeError(f"There is no option {name!r}.")
+    if unknown := given.keys() - Options.__annotations__.keys():
+        raise TypeError(f"There is no option {min(unknown)!r}.")
     with ExitStack() as stack:
         task, complaints = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
         task.write(prompt.encode(errors="replace"))
@@ -149,7 +149,7 @@ def _invocation(
 def _flags(name: str, value: object) -> list[str]:
     flag = "--" + _FLAGS.get(name, name).replace("_", "-")
     if isinstance(value, bool):
-        return [flag] * value
+        return [flag] if value else []
     values = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
     return [
         f"{flag}={os.fspath(each) if isinstance(each, os.PathLike) else each}" for each in values

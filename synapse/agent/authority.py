@@ -25,7 +25,7 @@ Approver = Callable[[Pending], Awaitable[Answer]]
 
 
 @dataclass
-class Gate:
+class Pauser:
     """The approver that ends the run, for a person to answer later."""
 
     approved: Pending | None = None
@@ -74,7 +74,7 @@ class Authority:
 
     @property
     def may_pause(self) -> bool:
-        return isinstance(self._approver, Gate)
+        return isinstance(self._approver, Pauser)
 
     @property
     def unanswered(self) -> Blocked | None:

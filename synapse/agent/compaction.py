@@ -11,6 +11,8 @@ from synapse.agent.loop import Model
 from synapse.core.errors import LimitReached
 from synapse.core.events import Compacted, Emit
 from synapse.core.messages import Message, Prompt, Reply, ToolResult, Usage, UserMessage
+from synapse.core.tags import tagged
+from synapse.core.text import shortened
 
 Keepsake = Callable[[], str]
 """Gives what the model must still have word for word afterwards."""
@@ -78,8 +80,8 @@ class Compactor:
             *(keepsake() for keepsake in self._keepsakes),
             self._task.text,
             "You have been working on this task, and the conversation was cut to fit. Go on.",
-            f"<your-notes>\n{self._summary or 'None.'}\n</your-notes>",
-            f"<last-turn>\n{transcript(work[last_turn:], self._room(_RECENT))}\n</last-turn>",
+            tagged("your-notes", self._summary or "None."),
+            tagged("last-turn", transcript(work[last_turn:], self._room(_RECENT))),
         ]
         message = UserMessage("\n\n".join(filter(None, parts)), self._task.images)
         self._conversation.restart(message, self._summary)
@@ -91,8 +93,8 @@ class Compactor:
         room = self._room(_SUMMARY)
         parts = [
             shortened(self._task.text, room),
-            f"<earlier-notes>\n{self._summary}\n</earlier-notes>",
-            f"<transcript>\n{transcript(work, self._room(_TRANSCRIPT))}\n</transcript>",
+            tagged("earlier-notes", self._summary),
+            tagged("transcript", transcript(work, self._room(_TRANSCRIPT))),
             f"Write the notes now, in at most {room // 8:,} words. They replace the earlier ones.",
         ]
         system = Path(__file__).with_suffix(".md").read_text("utf-8").strip()
@@ -117,10 +119,6 @@ def transcript(messages: Sequence[Message], room: int) -> str:
     while longest > _LEAST_SHOWN and sum(min(len(entry), longest) for entry in entries) > room:
         longest = int(longest * 0.8)
     return "\n".join(shortened(entry, longest) for entry in entries)[-room:]
-
-
-def shortened(text: str, room: int) -> str:
-    return text if len(text) <= room else f"{text[: room // 2]}[…]{text[-(room // 2 - 3) :]}"
 
 
 def _entry(message: Message) -> str:

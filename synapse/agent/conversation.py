@@ -77,10 +77,8 @@ def _serves_for(known: Prefix, wanted: Prefix) -> bool:
 
 def _tokens(message: Message) -> int:
     if isinstance(message, Reply):
-        text, images = (
-            message.text + "".join(call.name + call.arguments for call in message.calls),
-            0,
-        )
+        text = message.text + "".join(call.name + call.arguments for call in message.calls)
+        images = 0
     else:
         text, images = message.text, len(message.images)
     return len(text.encode(errors="replace")) // CHARACTERS_A_TOKEN + images * _TOKENS_AN_IMAGE + 10

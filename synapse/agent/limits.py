@@ -90,7 +90,8 @@ class Budget:
         # Time has its own clock that ends the run, so a wrong guess about it costs no turn.
         if self.ending and self.ending.kind != "timeout":
             raise self.ending
-        gauges, notes = self._gauges(), []
+        self._refuse_unmetered()
+        gauges, notes = self._gauges(self._lap()), []
         for kind, (used, _, cap) in gauges.items():
             if used >= cap:
                 raise self._caps.reached(kind)
@@ -104,9 +105,13 @@ class Budget:
                 notes.append(f"You have used {used / cap:.0%} of the {limit} allowed. Wrap up.")
         return notes
 
-    def _gauges(self) -> dict[str, tuple[float, float, float]]:
-        """What has been used of each cap, what a turn takes, and the cap."""
-        caps, run, last = self._caps, self._meter.result, self._own.last
+    def _lap(self) -> float:
+        """Seconds since this was last called."""
+        before, self._last_asked = self._last_asked, time.monotonic()
+        return 0 if before is None else self._last_asked - before
+
+    def _refuse_unmetered(self) -> None:
+        caps, run = self._caps, self._meter.result
         tokens, cost = run.usage.input_tokens + run.usage.output_tokens, run.usage.cost_usd
         for kind, is_unknown in (
             ("max_tokens", caps.tokens and not tokens),
@@ -117,12 +122,15 @@ class Budget:
                     f"The provider reports no usage, so {caps.describe()[kind]} cannot be kept to."
                 )
                 raise LimitReached(kind, message, hint="Limit the run with --max-turns instead.")
-        now = time.monotonic()
-        took, self._last_asked = 0 if self._last_asked is None else now - self._last_asked, now
+
+    def _gauges(self, took: float) -> dict[str, tuple[float, float, float]]:
+        """What has been used of each cap, what a turn takes, and the cap."""
+        caps, usage, last = self._caps, self._meter.result.usage, self._own.last
+        tokens, cost = usage.input_tokens + usage.output_tokens, usage.cost_usd
         gauges = {
             "max_tokens": (tokens, last.input_tokens + last.output_tokens, caps.tokens),
             "max_cost": (cost or 0, last.cost_usd or 0, caps.cost),
-            "timeout": (now - self._started, took, caps.seconds),
+            "timeout": (time.monotonic() - self._started, took, caps.seconds),
         }
         share = 1 - _RESERVE * self._depth
         return {"max_turns": (self._meter.asked, 1, caps.turns - self._depth)} | {

@@ -3,7 +3,8 @@
 import asyncio
 import difflib
 import itertools
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -75,7 +76,8 @@ class Pipeline(Frozen):
         """Neighbours that only read run together; any other call runs alone."""
         batches: list[list[ToolCall]] = []
         for concurrent, neighbours in itertools.groupby(calls, self._is_concurrent):
-            group, size = list(neighbours), _MAX_CONCURRENT if concurrent else 1
+            group = list(neighbours)
+            size = _MAX_CONCURRENT if concurrent else 1
             batches += [group[start : start + size] for start in range(0, len(group), size)]
         return batches
 
@@ -90,14 +92,14 @@ class Pipeline(Frozen):
         stopwatch, summary = Stopwatch(), ""
         outcome: Outcome | None = Outcome(interrupted(), ok=False)
         try:
-            action = self._plan(call)
-            summary = action.summary
-            await self._authorize(call, action)
+            with self._auditing_faults(call):
+                action = self._plan(call)
+                summary = action.summary
+                decision = await self.authority.decide(call, action)
+            await self._authorize(call, action, decision)
             outcome = await self._execute(call, action)
-        except ToolError as error:
-            outcome = Outcome(str(error), ok=False)
-        except OSError as error:
-            outcome = Outcome(f"{call.name} failed: {error.strerror or error}", ok=False)
+        except (ToolError, OSError) as error:
+            outcome = _failure(call, error)
         except asyncio.CancelledError:
             outcome = Outcome(interrupted(self.outputs.salvage()), ok=False)
             raise
@@ -117,22 +119,26 @@ class Pipeline(Frozen):
                     ToolFinished(call.id, call.name, summary, ok, text, outcome.diff, stopwatch.ms)
                 )
 
-    def _plan(self, call: ToolCall) -> Action:
+    @contextmanager
+    def _auditing_faults(self, call: ToolCall) -> Iterator[None]:
+        """A call can fail before there is a decision: in its arguments, or in its preview."""
         try:
-            if (tool := self.tools.get(call.name)) is None:
-                guess = difflib.get_close_matches(call.name.lower(), self.tools, n=1)
-                raise ToolError(
-                    f"There is no tool named {call.name!r}. "
-                    + (f"Did you mean {guess[0]}? " if guess else "")
-                    + f"The tools are: {', '.join(self.tools)}."
-                )
-            return tool.plan(tool.parse(call.arguments))
-        except ToolError as error:
+            yield
+        except (ToolError, OSError) as error:
             self._audit("tool.invalid_call", call, reason=str(error)[:1000])
             raise
 
-    async def _authorize(self, call: ToolCall, action: Action) -> None:
-        decision = await self.authority.decide(call, action)
+    def _plan(self, call: ToolCall) -> Action:
+        if (tool := self.tools.get(call.name)) is None:
+            guess = difflib.get_close_matches(call.name.lower(), self.tools, n=1)
+            raise ToolError(
+                f"There is no tool named {call.name!r}. "
+                + (f"Did you mean {guess[0]}? " if guess else "")
+                + f"The tools are: {', '.join(self.tools)}."
+            )
+        return tool.plan(tool.parse(call.arguments))
+
+    async def _authorize(self, call: ToolCall, action: Action, decision: Decision) -> None:
         effects = action.effects
         for guard in self.guards:
             if decision.verdict == "allow" and (reason := await guard.before(call, effects)):
@@ -161,6 +167,8 @@ class Pipeline(Frozen):
         outcome = Outcome("", ok=False)
         try:
             outcome = await action.run()
+        except (ToolError, OSError) as error:  # The guards must hear of its end all the same.
+            outcome = _failure(call, error)
         finally:
             self._audit("tool.execution_finished", call, ok=outcome.ok, refusals=outcome.refusals)
             self.workspace.after_call(action.effects)
@@ -171,6 +179,12 @@ class Pipeline(Frozen):
 
     def _audit(self, action: str, call: ToolCall, **details: Any) -> None:
         self.audit(action, tool=call.name, call_id=call.id, **details)
+
+
+def _failure(call: ToolCall, error: ToolError | OSError) -> Outcome:
+    if isinstance(error, OSError):
+        return Outcome(f"{call.name} failed: {error.strerror or error}", ok=False)
+    return Outcome(str(error), ok=False)
 
 
 def _held_at(call: ToolCall, pending: Pending) -> Pending:

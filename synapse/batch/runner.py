@@ -151,9 +151,6 @@ class Batch:
                 yield line
 
     async def _carry_out(self, line: Line, task: Task, patch: Path, listener: Emit) -> RunResult:
-        async def read_task(_: Emit) -> Task:
-            return task
-
         try:
             self.options.pace.refuse_if_spent()
             patch.unlink(missing_ok=True)
@@ -164,7 +161,7 @@ class Batch:
                 session = replace(stack.enter_context(opened), makes_room=False)
                 self._runs.add(run := Run(host, options, session, listener))
                 stack.callback(self._runs.remove, run)
-                result = await run.execute(read_task)
+                result = await run.execute(task.read)
                 if patch.exists() and result.status not in ("paused", "interrupted"):
                     remove_tree(session.vault.folder)  # The patch holds it all.
                 return result

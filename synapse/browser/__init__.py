@@ -1,1 +1,1 @@
-"""A browser for the loop to drive. Only `tab` and `chromium` import Playwright."""
+"""A browser for the loop to drive. `visit` and `task` can be imported without Playwright."""

@@ -101,7 +101,8 @@ class Reader:
         top = readings[0]
         self._passwords.update(name for each in readings for name in each.passwordNames)
         is_cut = len(rows) < len(found) or any(each.hasBelow for each in readings)
-        sides = ["above"] * top.hasAbove + ["below"] * (is_cut or len(text) > 2 * MAX_TEXT)
+        has_more = {"above": top.hasAbove, "below": is_cut or len(text) > 2 * MAX_TEXT}
+        sides = [side for side in has_more if has_more[side]]
         more = f"[There is more {' and '.join(sides)}: scroll.]" if sides else ""
         place = one_line(self._masked(page.url), 2000), one_line(top.title)
         return View(*place, text[: 2 * MAX_TEXT], rows, more)
@@ -147,4 +148,4 @@ def _line(control: _Control, *, is_ambiguous: bool) -> str:
 
     has_row = is_ambiguous and control.row not in ("", control.name)
     parts = [one_line(control.role, 20), quoted(control.name), one_line(control.detail, 1200)]
-    return " ".join(filter(None, [*parts, f"in {quoted(control.row)}" * has_row]))
+    return " ".join(filter(None, [*parts, f"in {quoted(control.row)}" if has_row else ""]))

@@ -5,16 +5,12 @@ from typing import Annotated, Any, Literal
 
 from typer import Option
 
-from synapse.cli.common import flag_group
-
-
-def _repeated(flag: str, metavar: str, meaning: str) -> Any:
-    return Option(flag, metavar=metavar, help=f"{meaning} Repeatable.")
+from synapse.cli.common import flag_group, repeated
 
 
 def _options(
     add_dirs: Annotated[
-        list[Path] | None, _repeated("--add-dir", "DIR", "Count a directory as workspace too.")
+        list[Path] | None, repeated("--add-dir", "DIR", "Count a directory as workspace too.")
     ] = None,
     permission_mode: Annotated[
         str | None, Option(metavar="MODE", help="ask, auto (sandboxed) or full-access.")
@@ -24,19 +20,19 @@ def _options(
         bool, Option("--read-only", help="auto, with nothing writable but scratch space.")
     ] = False,
     allow: Annotated[
-        list[str] | None, _repeated("--allow", "RULE", "Allow TOOL or TOOL(PATTERN).")
+        list[str] | None, repeated("--allow", "RULE", "Allow TOOL or TOOL(PATTERN).")
     ] = None,
     deny: Annotated[
-        list[str] | None, _repeated("--deny", "RULE", "Deny TOOL or TOOL(PATTERN).")
+        list[str] | None, repeated("--deny", "RULE", "Deny TOOL or TOOL(PATTERN).")
     ] = None,
     protect: Annotated[
-        list[str] | None, _repeated("--protect", "GLOB", "Paths that the run may not change.")
+        list[str] | None, repeated("--protect", "GLOB", "Paths that the run may not change.")
     ] = None,
     hosts: Annotated[
-        list[str] | None, _repeated("--allow-host", "HOST[:PORT]", "A host that may be reached.")
+        list[str] | None, repeated("--allow-host", "HOST[:PORT]", "A host that may be reached.")
     ] = None,
     variables: Annotated[
-        list[str] | None, _repeated("--env", "NAME", "Pass a variable into the sandbox.")
+        list[str] | None, repeated("--env", "NAME", "Pass a variable into the sandbox.")
     ] = None,
     sandbox_backend: Annotated[
         Literal["auto", "bubblewrap", "docker"] | None, Option(help="auto prefers Bubblewrap.")

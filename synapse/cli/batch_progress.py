@@ -7,7 +7,7 @@ from synapse.cli import output
 from synapse.cli.progress import PlainProgress
 from synapse.config.host import Host
 from synapse.core.events import Event, Warned
-from synapse.core.text import inert, one_line
+from synapse.core.text import dollars, inert, one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -72,6 +72,6 @@ def table(tally: Tally) -> str:
     counts = {**tally.statuses, "skipped": tally.skipped, "not run": document["not_run"]}
     rows = [[name, f"{number:,}"] for name, number in counts.items() if number]
     rows.append(["tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"])
-    rows.append(["cost", "unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"])
+    rows.append(["cost", dollars(usage.cost_usd)])
     failures = [[one_line(key, 60), status, cause] for key, status, cause in tally.failures]
     return "\n\n".join(filter(None, map(output.table_text, (failures, rows))))

@@ -15,10 +15,10 @@ from synapse.batch.runner import Batch
 from synapse.batch.tasks import Line, Shard
 from synapse.cli import output, signals, step_summary
 from synapse.cli.batch_progress import BatchProgress, table
+from synapse.cli.common import reading
 from synapse.cli.invocation import Invocation
 from synapse.cli.progress import PlainProgress
 from synapse.cli.task_input import TaskInput
-from synapse.core.errors import InvalidError
 from synapse.core.events import Event, TextStreamed
 from synapse.core.messages import Json
 from synapse.providers.pace import Pace
@@ -100,9 +100,6 @@ class _Printer:
 def _spooled(file: Path, stack: ExitStack) -> BinaryIO:
     """A copy, since a pipe can be read only once and a file may be edited meanwhile."""
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    try:
-        with open(0 if str(file) == "-" else file, "rb") as source:
-            shutil.copyfileobj(source, copy)
-    except OSError as error:
-        raise InvalidError("input", f"Cannot read {file}: {error.strerror}.") from None
+    with reading(file) as source:
+        shutil.copyfileobj(source, copy)
     return copy

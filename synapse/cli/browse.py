@@ -48,10 +48,8 @@ def browse(
     from synapse.policy.network import address_text
     from synapse.runtime import sessions
 
-    host, visit = (
-        Host.current(),
-        Visit(url, max_steps, record_dir and record_dir.absolute(), cdp_url),
-    )
+    host = Host.current()
+    visit = Visit(url, max_steps, record_dir and record_dir.absolute(), cdp_url)
     if cdp_url and not cdp_url.startswith(("http://", "ws://")):
         raise BadParameter("--cdp-url is an address such as http://127.0.0.1:9222.")
     if not "".join(goal).strip():
@@ -69,6 +67,9 @@ def browse(
     document = redact(asdict(visited)) | {key: run[key] for key in _OF_THE_RUN}
     if error:
         output.complain(redact(error.message), error.hint, error, visited.status)
-    text = output.json_line(document) if as_json else f"{inert(document['reason'])}\n" * (not error)
-    output.write(output.STDOUT, text)
+    if as_json or not error:
+        output.write(
+            output.STDOUT,
+            output.json_line(document) if as_json else f"{inert(document['reason'])}\n",
+        )
     return result.exit_code if result.status == "interrupted" else visited.exit_code

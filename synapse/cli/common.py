@@ -4,13 +4,15 @@ import copy
 import functools
 import inspect
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, BinaryIO, get_args
 
 import typer
 
 from synapse.cli.help import App
+from synapse.core.errors import InvalidError
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 ProviderFlag = Annotated[
@@ -81,8 +83,21 @@ def flag_group(
 
 def refuse_together(given: dict[str, object]) -> None:
     """`given` has flags of which at most one may be set."""
-    from synapse.core.errors import InvalidError
-
     if len(flags := [flag for flag, value in given.items() if value]) > 1:
         message = f"{flags[0]} and {flags[1]} contradict each other."
         raise InvalidError("usage", message, hint="Give only one.")
+
+
+def repeated(flag: str, metavar: str, meaning: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{meaning} Repeatable.")
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[BinaryIO]:
+    """`-` is stdin, which stays open."""
+    is_stdin = str(file) == "-"
+    try:
+        with open(0 if is_stdin else file, "rb", closefd=not is_stdin) as stream:
+            yield stream
+    except OSError as error:
+        raise InvalidError("input", f"Cannot read {file}: {error.strerror}.") from None

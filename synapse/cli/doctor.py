@@ -33,6 +33,8 @@ def doctor(
     for finding in findings:
         lines.append(f"{finding.status:6}{finding.name:11}{finding.detail}")
         lines += [f"{'':17}{finding.hint}"] if finding.hint else []
-    is_well = all(finding.status != "fail" for finding in findings)
-    show({"ok": is_well, "checks": list(map(asdict, findings))}, as_json, "\n".join(lines))
-    return 0 if is_well else 1
+    failed = next((finding for finding in findings if finding.status == "fail"), None)
+    error = failed and {"kind": "doctor", "message": failed.detail, "hint": failed.hint}
+    document = {"ok": not failed, "checks": list(map(asdict, findings)), "error": error}
+    show(document, as_json, "\n".join(lines))
+    return 1 if failed else 0

@@ -5,7 +5,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from synapse.cli.common import only_command
+from synapse.cli.main import COMMANDS
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
+from synapse.core.errors import InvalidError
 
 app, command = only_command(
     "Carry out a task. The exit code says whether it was verified.", epilog=EXIT_CODES
@@ -27,6 +29,9 @@ def execute(
     ] = None,
     bare: Annotated[bool, Option("--bare-command", hidden=True)] = False,
 ) -> int:
+    if bare and prompt and prompt[0] in COMMANDS:
+        hint = f"Put flags after it. To send it as a task: synapse exec {prompt[0]} …"
+        raise InvalidError("usage", f"{prompt[0]!r} is a command, and must come first.", hint=hint)
     if bare and not prompt and invocation.could_chat:
         return int(invocation.chat([], resume))
     return int(invocation.run(prompt or [], resume, use_stdin=True))

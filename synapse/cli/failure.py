@@ -10,25 +10,25 @@ from synapse.core.errors import SynapseError
 from synapse.core.result import RunResult
 
 
-def fail(error: SynapseError, arguments: list[str], *, is_run: bool) -> int:
+def fail(error: SynapseError, arguments: list[str], *, is_run: bool, has_output: bool) -> int:
     output.complain(error.message, error.hint, error)
     flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
     result = RunResult().failed(error)
     with suppress(OSError):
         if is_run:
-            _report_run(result, flags)
+            _report_run(result, flags, has_output)
         elif "--json" in flags or "--jsonl" in flags:
             output.write(output.STDOUT, output.json_line({"error": result.to_json()["error"]}))
     return error.exit_code
 
 
-def _report_run(result: RunResult, flags: list[str]) -> None:
+def _report_run(result: RunResult, flags: list[str], has_output: bool) -> None:
     from synapse.cli.report import Report
     from synapse.config.host import Host
 
     report = Report("jsonl" if "--jsonl" in flags else "json" if "--json" in flags else "text")
     # A file left from an earlier run would be read as this one's result.
-    if copy := _value_of(flags, "-o", "--output"):
+    if has_output and (copy := _value_of(flags, "-o", "--output")):
         with suppress(SynapseError):
             caller = host = Host.current()
             with suppress(SynapseError):
@@ -38,7 +38,7 @@ def _report_run(result: RunResult, flags: list[str]) -> None:
 
 
 def _value_of(flags: list[str], short: str, long: str) -> str | None:
-    words = [word for flag in flags for word in re.split(f"(?<=^{long})=", flag)]
+    words = [word for flag in flags for word in re.split(f"(?<=^{long})=|(?<=^{short})(?=.)", flag)]
     pairs = itertools.pairwise(words)
     values = [value for flag, value in pairs if flag in (short, long) and value[:1] != "-"]
     return values[-1] if values else None

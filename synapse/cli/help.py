@@ -42,7 +42,7 @@ def _in_usage(argument: Any) -> str:
     text: str = argument.metavar
     if text.startswith("[") or "..." in text:
         return text
-    text += "..." * (argument.nargs == -1)
+    text += "..." if argument.nargs == -1 else ""
     return text if argument.required else f"[{text}]"
 
 

@@ -55,7 +55,9 @@ class Invocation(Frozen):
         host, options = self._host(), self.options
         if self.files or options.provider or options.model or options.effort:
             raise InvalidError(
-                "usage", "A replay asks no model, so it takes no model and no input."
+                "usage",
+                "A replay asks no model, so it takes no model and no input.",
+                hint="Leave out --provider, --model, --effort and --file.",
             )
         is_file = "/" in source or source.endswith((".jsonl", ".json")) or Path(source).is_file()
         path = Path(source) if is_file else host.session_file(sessions.find(host, source))

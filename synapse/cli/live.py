@@ -9,8 +9,6 @@ from synapse.cli.progress import PlainProgress
 from synapse.core import events
 from synapse.core.text import inert, one_line
 
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-_DIFF_ROWS = 40
 _FAILURE_ROWS = 6
 _STREAMED_ROWS = 8
 
@@ -47,7 +45,7 @@ class LiveProgress(PlainProgress):
             case events.ToolFinished(diff=str(diff)):
                 super().step(event)
                 if self.verbosity == 0:
-                    self._diff(diff)
+                    self.diff(diff)
             case _:
                 self.pause()
                 super().step(event)
@@ -66,13 +64,6 @@ class LiveProgress(PlainProgress):
         if self._live:
             self._live.stop()
         self._live, self._streamed = None, ""
-
-    def _diff(self, diff: str) -> None:
-        rows = diff.split("\n")[2:]
-        for row in rows[:_DIFF_ROWS]:
-            self.line(f"  {row[:200]}", _DIFF_STYLES.get(row[:1], "dim"))
-        if len(rows) > _DIFF_ROWS:
-            self.line(f"  … {len(rows) - _DIFF_ROWS:,} more lines", "dim")
 
     def _wait(self, label: str) -> None:
         self.pause()

@@ -24,8 +24,9 @@ RUNS = ("exec", "resume", "replay", "demo")
 
 def main() -> NoReturn:
     arguments = sys.argv[1:]
-    if arguments == ["--version"]:
-        os.write(1, f"synapse {__version__}\n".encode())
+    if sorted(arguments) in (["--version"], ["--json", "--version"]):
+        text = f'{{"version": "{__version__}"}}' if arguments[1:] else f"synapse {__version__}"
+        os.write(1, f"{text}\n".encode())
         os._exit(0)
     _import_less()
 
@@ -61,7 +62,7 @@ def route(arguments: list[str]) -> tuple[str | None, list[str]]:
     """The command that was meant (None for the overview), and its arguments."""
     first = arguments[0] if arguments else ""
     if first in ("--help", "-h", "help"):
-        return None, ["--help"]
+        return (arguments[1], [*arguments[2:], "--help"]) if arguments[1:] else (None, ["--help"])
     if first == "chat" and "--pipe" in arguments:
         return "exec", [word for word in arguments[1:] if word != "--pipe"]
     if re.fullmatch("[a-z][a-z-]*", first):
@@ -80,15 +81,19 @@ def _run(command: str | None, arguments: list[str]) -> int:
         return completion.answer(load(None), instruction)
     if command not in (None, *COMMANDS):
         raise InvalidError(
-            "usage", f"There is no command {command!r}.", hint=_suggest(command or "")
+            "usage", f"There is no command {command!r}.", hint=_suggest(command or "", arguments)
         )
-    name, loaded = f"synapse {command}" if command else "synapse", load(command)
+    name = f"synapse {command}" if command else "synapse"
+    loaded = load(command)
     if command not in RUNS:  # Those have more to import, and do this themselves.
         gc.enable()
     try:
         return int(loaded.main(arguments, name, standalone_mode=False) or 0)
     except typer.TyperException as error:
-        raise InvalidError("usage", error.format_message(), hint=f"See: {name} --help") from None
+        if arguments and arguments[0] in getattr(loaded, "commands", ()):
+            name += f" {arguments[0]}"
+        message = error.format_message().replace("Value error, ", "")
+        raise InvalidError("usage", message, hint=f"See: {name} --help") from None
     except SystemExit:  # Typer's answer to a closed stdout.
         raise BrokenPipeError from None
 
@@ -105,6 +110,7 @@ def load(command: str | None) -> Any:
         commands={name: load(name) for name in COMMANDS},
         help='A headless coding agent. `synapse "a task"` is short for `synapse exec`.',
         epilog="Each command has its own --help. `synapse --version` prints the version.",
+        options_metavar="",
         rich_markup_mode=None,
     )
 
@@ -113,12 +119,13 @@ def _fail(error: Exception, command: str | None, arguments: list[str]) -> int:
     from synapse.cli.failure import fail
     from synapse.core.errors import explain
 
-    return fail(explain(error), arguments, is_run=command in RUNS)
+    is_run = command in RUNS
+    return fail(explain(error), arguments, is_run=is_run, has_output=is_run and command != "demo")
 
 
-def _suggest(command: str) -> str:
+def _suggest(command: str, arguments: list[str]) -> str:
     import difflib
 
-    close = difflib.get_close_matches(command, COMMANDS, n=1)
-    guess = f"Did you mean {close[0]!r}?" if close else f"The commands: {', '.join(COMMANDS)}."
-    return f"{guess} To send it as a task: synapse exec {command}"
+    close = difflib.get_close_matches(command, (*COMMANDS, "--version"), n=1)
+    guess = f"Did you mean {close[0]!r}?" if close else "For the commands: synapse --help."
+    return f"{guess} To send it as a task: synapse exec {command}{' ...' if arguments else ''}"

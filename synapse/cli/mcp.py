@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from synapse.cli import output
-from synapse.cli.common import JsonFlag, new_app, positive
+from synapse.cli.common import JsonFlag, new_app, positive, repeated
 from synapse.cli.help import Command
 from synapse.cli.run_flags import with_flags_for_many
 from synapse.core.text import count, one_line, spelled_out
@@ -35,10 +35,6 @@ class _EndsWithACommand(Command):
         return super().parse_args(ctx, args)
 
 
-def _repeated(flag: str, metavar: str, meaning: str) -> Any:
-    return Option(flag, metavar=metavar, help=f"{meaning} Repeatable.")
-
-
 def _seconds(meaning: str) -> Any:
     return Option(metavar="SECONDS", callback=positive, help=meaning)
 
@@ -51,16 +47,16 @@ def add(
         str | None, Option("--url", metavar="URL", help="A Streamable HTTP server, instead.")
     ] = None,
     headers: Annotated[
-        list[str] | None, _repeated("--header", "K=V", "V may hold ${VARIABLE}.")
+        list[str] | None, repeated("--header", "K=V", "V may hold ${VARIABLE}.")
     ] = None,
     env: Annotated[
-        list[str] | None, _repeated("--env", "K[=V]", "V may hold ${VARIABLE}; K alone is ${K}.")
+        list[str] | None, repeated("--env", "K[=V]", "V may hold ${VARIABLE}; K alone is ${K}.")
     ] = None,
     enabled: Annotated[
-        list[str] | None, _repeated("--enable-tool", "GLOB", "Offer only such tools.")
+        list[str] | None, repeated("--enable-tool", "GLOB", "Offer only such tools.")
     ] = None,
     disabled: Annotated[
-        list[str] | None, _repeated("--disable-tool", "GLOB", "Never offer such tools.")
+        list[str] | None, repeated("--disable-tool", "GLOB", "Never offer such tools.")
     ] = None,
     timeout: Annotated[float | None, _seconds("For a call (120).")] = None,
     startup_timeout: Annotated[float | None, _seconds("To start (60).")] = None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from synapse.cli import output
-from synapse.cli.common import JsonFlag, new_app
+from synapse.cli.common import JsonFlag, new_app, reading
 from synapse.core.text import count, one_line
 
 if TYPE_CHECKING:
@@ -175,13 +175,8 @@ def _memory() -> "Memory":
 
 
 def _read(file: Path, most: int) -> bytes:
-    from synapse.core.errors import InvalidError
-
-    try:
-        with open(0 if str(file) == "-" else file, "rb") as stream:
-            return stream.read(most + 1)
-    except OSError as error:
-        raise InvalidError("input", f"Cannot read {file}: {error.strerror}.") from None
+    with reading(file) as stream:
+        return stream.read(most + 1)
 
 
 def _table(notes: "list[Note]") -> str:

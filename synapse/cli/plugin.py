@@ -75,7 +75,7 @@ def remove(
 ) -> None:
     """Unpin a plugin in this project, and uninstall it."""
     done = _pinning().remove(reference, keep=keep)
-    lines = [f"Unpinned {done['name']}."] * done["unpinned"]
+    lines = [f"Unpinned {done['name']}."] if done["unpinned"] else []
     lines += [f"Removed {done['name']}@{version}." for version in done["removed"]]
     output.show(done, as_json, "\n".join(lines))
 
@@ -85,7 +85,7 @@ def _show(plugin: "Plugin", as_json: bool, closing: str) -> None:
 
     about = describe(plugin)
     rows = [
-        [key * (not number), one_line(each, 1000)]
+        ["" if number else key, one_line(each, 1000)]
         for key, value in about.items()
         for number, each in enumerate(value if isinstance(value, list) else [value])
         if each

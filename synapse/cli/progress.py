@@ -3,7 +3,10 @@
 from synapse.cli import output
 from synapse.core import events
 from synapse.core.result import RunResult
-from synapse.core.text import count, one_line
+from synapse.core.text import count, dollars, one_line
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+_DIFF_ROWS = 40
 
 
 class PlainProgress:
@@ -57,6 +60,13 @@ class PlainProgress:
             for row in text.rstrip("\n").split("\n"):
                 self.line(f"  | {row}", "dim")
 
+    def diff(self, diff: str) -> None:
+        rows = diff.split("\n")[2:]
+        for row in rows[:_DIFF_ROWS]:
+            self.line(f"  {row[:200]}", _DIFF_STYLES.get(row[:1], "dim"))
+        if len(rows) > _DIFF_ROWS:
+            self.line(f"  … {len(rows) - _DIFF_ROWS:,} more lines", "dim")
+
     def finish(self, result: RunResult) -> None:
         if self.verbosity < 0 or not result.turns:
             return
@@ -79,9 +89,9 @@ def facts_of(result: RunResult) -> list[str]:
     return [
         count(result.turns, "turn"),
         f"{count(len(result.changes), 'file')} changed"
-        + " and rolled back" * result.rolled_back
-        + " in a dry run" * result.dry_run,
+        + (" and rolled back" if result.rolled_back else "")
+        + (" in a dry run" if result.dry_run else ""),
         f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
-        *([] if usage.cost_usd is None else [f"${usage.cost_usd:.4f}"]),
+        *([] if usage.cost_usd is None else [dollars(usage.cost_usd)]),
         f"{result.duration_ms / 1000:.1f} s",
     ]

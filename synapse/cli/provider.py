@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Context, Option
 
 from synapse.cli.common import JsonFlag, new_app
-from synapse.cli.output import fields_text, show, table_text
+from synapse.cli.output import fields_text, show, table_text, warn
 
 app = new_app("Save, choose and test model providers.")
 
@@ -111,10 +111,10 @@ def list_providers(
     as_json: JsonFlag = False,
 ) -> None:
     """List the providers. A star marks the one that `exec` would use."""
-    from synapse.config import saved
+    from synapse.config import listing
     from synapse.config.host import Host
 
-    found = saved.describe_all(Host.current(), every_preset=every)
+    found = listing.describe_all(Host.current(), every_preset=every)
     rows = [
         [
             f"{'*' if row['active'] else ' '} {row['name']}",
@@ -129,10 +129,10 @@ def list_providers(
 @app.command("show")
 def show_provider(name: NameOrActive = None, as_json: JsonFlag = False) -> None:
     """Show a provider's settings, and where its key is."""
-    from synapse.config import saved
+    from synapse.config import listing
     from synapse.config.host import Host
 
-    provider = saved.describe_one(Host.current(), name)
+    provider = listing.describe_one(Host.current(), name)
     show(provider, as_json, fields_text(provider))
 
 
@@ -177,7 +177,6 @@ def now_using(provider: dict[str, Any]) -> str:
 
 
 def _ready(name: str | None, model: str | None, *, needs_model: bool = True) -> Any:
-    from synapse.cli.output import note
     from synapse.config import providers, settings
     from synapse.config.choice import choose
     from synapse.config.host import Host
@@ -187,7 +186,7 @@ def _ready(name: str | None, model: str | None, *, needs_model: bool = True) -> 
     keys = Keys(host)
     choice = choose(host, settings.load(host.config_file), keys, name, model)
     if choice.note:
-        note(f"warning: {choice.note}")
+        warn(choice.note)
     return providers.ready(choice, keys, needs_model=needs_model)
 
 

@@ -47,7 +47,10 @@ def _tools(names: list[str] | None) -> list[str] | None:
     from synapse.delegation.profile import ON_REQUEST
 
     if set(names or ()) - set(ON_REQUEST):
-        raise BadParameter(f"The tools that are offered on request: {', '.join(ON_REQUEST)}.")
+        raise BadParameter(
+            f"The tools that are offered on request: {', '.join(ON_REQUEST)}. The web tools come "
+            "with --allow-host, and ask_user with --pause-for-approval."
+        )
     return names
 
 
@@ -177,7 +180,15 @@ def _invocation(
     )
     form: Any = "jsonl" if jsonl else "json" if as_json else None
     return Invocation(
-        options, cd, files or [], no_stdin, form, copy, verbose - quiet, session_id, ephemeral
+        options,
+        cd=cd,
+        files=files or [],
+        no_stdin=no_stdin,
+        form=form,
+        copy=copy,
+        verbosity=verbose - quiet,
+        session_id=session_id,
+        ephemeral=ephemeral,
     )
 
 
@@ -191,8 +202,9 @@ def with_flags_for_many(what: str, but: tuple[str, ...] = ()) -> Callable[..., A
 
     @functools.wraps(_invocation)
     def gather(**values: Any) -> Any:
-        for flag in (flag for name, flag in refused.items() if values[name]):
-            raise InvalidError("usage", f"{flag} is for a single run, and not for {what}.")
+        if given := [flag for name, flag in refused.items() if values[name]]:
+            message = f"{given[0]} is for a single run, and not for {what}."
+            raise InvalidError("usage", message, hint="Leave it out; --help lists what is taken.")
         return _invocation(**values)
 
     return flag_group("invocation", gather, hidden=refused)

@@ -67,7 +67,8 @@ def export(
     from synapse.workspace.destination import Destination
     from synapse.workspace.location import find_root
 
-    host, ending = Host.current(), file.suffix.lower() if file else ".json" * as_json
+    host = Host.current()
+    ending = file.suffix.lower() if file else ".json" if as_json else ""
     chosen = form or {".html": "html", ".htm": "html", ".json": "json"}.get(ending, "markdown")
     text = transcript.export(host, reference, chosen)
     if file:

@@ -79,17 +79,16 @@ def validate(
 
 def _skills() -> "dict[str, Skill]":
     from synapse.config.host import Host
-    from synapse.core.modes import Mode
     from synapse.memory import skills
     from synapse.memory.library import Library
-    from synapse.plugins.active import active
-    from synapse.policy.boundary import Boundary
-    from synapse.policy.decisions import Policy
-    from synapse.policy.rules import Rules
-    from synapse.workspace.location import find_root
+    from synapse.runtime.options import RunOptions
+    from synapse.runtime.terms import settle
 
     host = Host.current()
-    root = find_root(host.cwd)
-    policy = Policy(Mode.ASK, Boundary(root, hidden=(host.data_dir,)), Rules())
-    folders = [plugin.folder for plugin in active(host, root, output.warn)]
-    return skills.discover(Library(policy, host.data_dir, output.warn), host, folders)
+    terms = settle(host, RunOptions())
+    for warning in terms.extensions.warnings:
+        output.warn(warning)
+    policy = terms.policy(host)
+    library = Library(policy, host.data_dir, output.warn)
+    found = skills.discover(library, host, terms.extensions.folders)
+    return {name: skill for name, skill in found.items() if policy.may_use("skill", name)}

@@ -3,12 +3,11 @@
 import os
 from contextlib import suppress
 
-from synapse.agent.compaction import shortened
 from synapse.cli import output
 from synapse.cli.progress import facts_of
 from synapse.config.host import Host
 from synapse.core.result import RunResult
-from synapse.core.text import fenced, one_line, visible
+from synapse.core.text import fenced, one_line, shortened, visible
 
 _SECTION = 20_000
 """Characters. GitHub drops a summary of over 1 MiB."""
@@ -31,9 +30,8 @@ def add(summary: int | None, title: str, sections: dict[str, str]) -> None:
         blocks = [f"### Synapse: {title}"]
         for name, text in sections.items():
             if text:
-                blocks += [f"**{name}**"] * bool(name) + [
-                    fenced(visible(shortened(text, _SECTION)))
-                ]
+                blocks += [f"**{name}**"] if name else []
+                blocks.append(fenced(visible(shortened(text, _SECTION))))
         with suppress(OSError):
             output.write(summary, "\n\n".join(blocks) + "\n\n")
 

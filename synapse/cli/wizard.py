@@ -57,7 +57,7 @@ def _provider(host: Host, current: settings.Settings) -> tuple[str, saved.Change
     key = getpass.getpass(f"API key (not shown; Enter for {fallback}): ").strip()
     if key:
         for variable in filter(host.variable, choice.key_variables):
-            output.note(f"warning: ${variable} is set, and is used before a stored key. Unset it.")
+            output.warn(f"${variable} is set, and is used before a stored key. Unset it.")
         keys = Keys(replace(host, env={**host.env, _TYPED_KEY: key}))
         choice = replace(choice, key_variables=(_TYPED_KEY,))
     provider = providers.ready(choice, keys)

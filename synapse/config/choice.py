@@ -133,9 +133,11 @@ def _by_key(host: Host, settings: Settings, keys: Keys) -> tuple[str, str, str |
     advice = legacy_home.advice(host, settings)
     # The old settings may keep a gateway's key under a vendor's name.
     if not found or (advice and (host.data_dir / legacy_home.FILES[0]).exists()):
+        is_half_done = host.variable("SYNAPSE_MODEL") or host.variable(KEY_VARIABLE)
         raise InvalidError(
             "no_provider",
-            "No model provider is set up.",
+            "No model provider is set up"
+            + (": $SYNAPSE_BASE_URL is not set." if is_half_done else "."),
             hint=advice
             or "Run `synapse onboard`, or export a key such as ANTHROPIC_API_KEY, or "
             "SYNAPSE_BASE_URL, SYNAPSE_MODEL and SYNAPSE_API_KEY. `synapse demo` needs none.",

@@ -16,7 +16,7 @@ from synapse.policy.rules import Rule
 VARIABLE_IN_HEADER = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
 
 
-def is_secret_name(name: str) -> bool:
+def names_a_credential(name: str) -> bool:
     """Whether a header or a query parameter looks as if it carried a credential."""
     return bool(re.search("auth|key|token|secret|passw|cookie|credential", name, re.IGNORECASE))
 
@@ -28,7 +28,7 @@ def _exact_url(url: str) -> str:
     if (
         parts.username
         or parts.password
-        or any(is_secret_name(k) for k, _ in parse_qsl(parts.query))
+        or any(names_a_credential(k) for k, _ in parse_qsl(parts.query))
     ):
         raise ValueError("it must not hold a user name, password or key")
     if not url.isprintable() or " " in url:

@@ -1,13 +1,14 @@
 """The process's surroundings, read once and then passed to whatever needs them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor, secrets_in
+from synapse.store.audit import AuditLog
 
 
 class Host(Frozen):
@@ -38,9 +39,12 @@ class Host(Frozen):
         """A variable's value, trimmed. CI sets missing secrets to "", which counts as unset."""
         return self.env.get(name, "").strip() or None
 
-    def redactor(self) -> Redactor:
-        """For the secrets in the environment."""
-        return Redactor(secrets_in(self.env).items())
+    def redactor(self, more: Iterable[tuple[str, str]] = (), *, drop: str = "") -> Redactor:
+        """For the secrets in the environment, and `more`."""
+        return Redactor([*secrets_in(self.env).items(), *more], drop=drop)
+
+    def audit_log(self, session_id: str, redact: Redactor) -> AuditLog:
+        return AuditLog(self.audit_file, session_id, redact, self.audit_file_bytes)
 
     def integer(self, name: str, default: int, *, minimum: int) -> int:
         value = self.variable(name) or str(default)

@@ -1,15 +1,11 @@
 """Changing the saved rules and hosts: what the `permissions` and `network` commands do."""
 
-from typing import Literal
-
 from synapse.config import settings
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
+from synapse.policy.decisions import VERDICTS, Verdict
 from synapse.policy.network import HostRule
 from synapse.policy.rules import Rule
-
-Verdict = Literal["deny", "ask", "allow"]
-VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
 
 
 def add_rule(host: Host, verdict: Verdict, text: str) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from synapse.config.fields import Command, PathGlob, RuleText
+from synapse.config.fields import Command, PathGlob, RuleText, Seconds
 from synapse.config.host import Host
 from synapse.config.settings import CONFIG_VERSION, Section, read_toml, unreadable
 
@@ -22,7 +22,7 @@ class ProjectLimits(Section):
     max_turns: Annotated[int, Field(ge=1)] | None = None
     max_tokens: Annotated[int, Field(ge=1)] | None = None
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    timeout: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+    timeout: Seconds | None = None
 
 
 class Project(Section):

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from synapse.config import presets
 from synapse.config.choice import ENV_PROVIDER, KEY_VARIABLE, Choice, choose, layered
-from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
+from synapse.config.fields import VARIABLE_IN_HEADER, names_a_credential
 from synapse.config.host import Host
 from synapse.config.keys import Keys, Source, slot
 from synapse.config.presets import all_presets, canonical
@@ -76,7 +76,8 @@ def resolve(
     """The provider for a run, then its fallbacks; and what the user should be warned of."""
     keys = Keys(host)
     choice = choose(host, settings, keys, name, model)
-    providers, warnings = [ready(choice, keys)], [choice.note] if choice.note else []
+    providers = [ready(choice, keys)]
+    warnings = [choice.note] if choice.note else []
     for fallback in choice.values.fallback_models:
         other, model = split_fallback(fallback, choice.name, settings)
         if other == choice.name:
@@ -168,7 +169,7 @@ def _headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[str, str]
         name: re.sub(VARIABLE_IN_HEADER, lambda match: look_up(f"${match[1]}", [match[1]], None), v)
         for name, v in values.headers.items()
     }
-    secrets |= {name: value for name, value in headers.items() if is_secret_name(name)}
+    secrets |= {name: value for name, value in headers.items() if names_a_credential(name)}
     for name in values.secret_headers:
         headers[name] = look_up(name, [], slot(choice.name, values.base_url or "", name))
     return headers, secrets

@@ -1,9 +1,8 @@
-"""Saving, listing and removing providers: what the `provider` commands do."""
+"""Saving, choosing and removing providers."""
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import field
 
 from synapse.config import settings as config
 from synapse.config.choice import (
@@ -11,22 +10,23 @@ from synapse.config.choice import (
     ENV_PROVIDER,
     KEY_VARIABLE,
     Choice,
-    choose,
     layered,
-    presets_with_keys,
     unknown_provider,
 )
-from synapse.config.fields import VARIABLE_IN_HEADER, is_secret_name
 from synapse.config.host import Host
 from synapse.config.keys import Keys, slot
+from synapse.config.listing import as_saved, is_literal_secret
 from synapse.config.presets import Preset, all_presets, canonical
-from synapse.config.providers import OF_THE_MODEL, check_secret, find_key, split_fallback
+from synapse.config.providers import OF_THE_MODEL, check_secret
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
 
+_NEVER_FOLLOWS = (
+    "A key never follows to another URL. Give one with --api-key-env or --api-key-stdin."
+)
 _FLAGS = {key: "--" + key.replace("_", "-") for key in ProviderSettings.model_fields} | {
     "headers": "--header",
     "fallback_models": "--fallback-model",
@@ -47,7 +47,7 @@ def save(host: Host, name: str, changes: Changes, mode: Mode | None = None) -> J
     with config.editing(host.config_file) as settings:
         notes = apply(host, settings, keys, name, changes)
         settings.permissions.mode = mode or settings.permissions.mode
-    return _as_saved(host, settings, keys, canonical(name), notes)
+    return as_saved(host, settings, keys, canonical(name), notes)
 
 
 def activate(host: Host, name: str) -> Json:
@@ -57,7 +57,7 @@ def activate(host: Host, name: str) -> Json:
         if name not in (*settings.providers, *all_presets()):
             raise unknown_provider(name, settings)
         notes = apply(host, settings, keys, name, Changes())
-    return _as_saved(host, settings, keys, name, notes)
+    return as_saved(host, settings, keys, name, notes)
 
 
 def remove(host: Host, name: str) -> Json:
@@ -120,29 +120,36 @@ def apply(
     _refuse_incomplete(after, secrets)
     if not touch_secrets:
         return []
+    stored, has_variable = settings.providers[name], "api_key_env" in given
+    _move_secrets(keys, before, after, stored, secrets, has_variable=has_variable)
+    is_elsewhere = preset and preset.key_variables and not preset.local and not after.key_variables
+    has_key = changes.key or stored.api_key_env
+    if (has_moved or is_elsewhere) and "base_url" in given and not has_key:
+        notes.append(_NEVER_FOLLOWS)
+        if host.variable(KEY_VARIABLE):
+            notes.append(f"Until then, ${KEY_VARIABLE} is sent there.")
+    return notes
 
-    url, stored = after.values.base_url or "", settings.providers[name]
+
+def _move_secrets(
+    keys: Keys,
+    before: ProviderSettings | None,
+    after: Choice,
+    stored: ProviderSettings,
+    secrets: Mapping[str, str],
+    *,
+    has_variable: bool,
+) -> None:
+    """Store the new ones and forget the stale ones. A variable replaces a stored key."""
+    name, url = after.name, after.values.base_url or ""
     if secrets:
         source = keys.store({slot(name, url, header): value for header, value in secrets.items()})
         stored.in_keyring |= source == "keyring"
     if before:
         stale = set(_slots(name, before)) - set(_slots(name, after.values))
-        stale |= {slot(name, url)} if "api_key_env" in given else set()
+        stale |= {slot(name, url)} if has_variable else set()
         keys.forget(stale, in_keyring=before.in_keyring)
-    stored.in_keyring &= "api_key_env" not in given or bool(stored.secret_headers)
-    is_elsewhere = preset and preset.key_variables and not preset.local and not after.key_variables
-    if (
-        (has_moved or is_elsewhere)
-        and "base_url" in given
-        and not (changes.key or stored.api_key_env)
-    ):
-        notes.append(
-            "A key never follows to another URL. Give one with --api-key-env or --api-key-stdin."
-        )
-        notes += (
-            [f"Until then, ${KEY_VARIABLE} is sent there."] if host.variable(KEY_VARIABLE) else []
-        )
-    return notes
+    stored.in_keyring &= not has_variable or bool(stored.secret_headers)
 
 
 def _seeded(host: Host, preset: Preset | None, given: Json) -> Json:
@@ -173,62 +180,6 @@ def _kept(saved: ProviderSettings, before: ProviderSettings, given: Json) -> tup
     return {key: values[key] for key in values if key not in stale}, [note] if stale else []
 
 
-def describe_all(host: Host, *, every_preset: bool = False) -> list[Json]:
-    """The providers that are at hand. The active one is what `exec` would use."""
-    settings, keys = config.load(host.config_file), Keys(host)
-    presets = all_presets() if every_preset else presets_with_keys(host, keys)
-    choices = {name: layered(host, settings, name, []) for name in (*settings.providers, *presets)}
-    active = _active(host, settings, keys)
-    choices |= {active.name: active} if active else {}
-    return [describe(choice, settings, keys, choice is active) for choice in choices.values()]
-
-
-def describe_one(host: Host, name: str | None) -> Json:
-    settings, keys = config.load(host.config_file), Keys(host)
-    choice, active = choose(host, settings, keys, name), _active(host, settings, keys)
-    shown = describe(choice, settings, keys, bool(active and active.name == choice.name))
-    return {**shown, "warnings": [choice.note] if choice.note else []}
-
-
-def describe(choice: Choice, settings: Settings, keys: Keys, active: bool) -> Json:
-    """A provider as it is shown, with no secret in it."""
-    values = choice.values
-    hidden = [name for name, value in values.headers.items() if _is_literal_secret(name, value)]
-    fallbacks = [split_fallback(model, choice.name, settings) for model in values.fallback_models]
-    return {
-        "name": choice.name,
-        "active": active,
-        **values.model_dump(exclude={"secret_headers", "in_keyring"}),
-        "headers": values.headers | dict.fromkeys([*hidden, *values.secret_headers], "[hidden]"),
-        "fallbacks": [{"provider": name, "model": model} for name, model in fallbacks],
-        "key_source": find_key(choice, keys)[1],
-        "key_variables": list(choice.key_variables),
-    }
-
-
-def _active(host: Host, settings: Settings, keys: Keys) -> Choice | None:
-    with suppress(InvalidError):  # A list is where one looks for the mend.
-        return choose(host, settings, keys, None)
-    return None
-
-
-def _as_saved(host: Host, settings: Settings, keys: Keys, name: str, notes: list[str]) -> Json:
-    active = _active(host, settings, keys)
-    is_active = bool(active and active.name == name)
-    if active and not is_active:
-        notes = [*notes, f"{active.sources['provider']} is set, and overrides this choice here."]
-    choice = replace(
-        layered(host, settings, name, []), spare_key=bool(is_active and active and active.spare_key)
-    )
-    described = describe(choice, settings, keys, is_active)
-    if choice.needs_key and described["key_source"] == "none":
-        notes = [
-            *notes,
-            f"It has no key yet: export {choice.key_variables[0]}, or use --api-key-stdin.",
-        ]
-    return {**described, "warnings": notes}
-
-
 def _checked_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*", name) or name == ENV_PROVIDER:
         raise InvalidError(
@@ -243,16 +194,12 @@ def _set_headers(values: Json, changes: Mapping[str, str]) -> dict[str, str]:
     """Put `changes` in `values`, but for the secret ones, which are returned."""
     provider_settings({"headers": changes}, _FLAGS)
     changed = set(map(str.lower, changes))
-    secrets = {name: v for name, v in changes.items() if v and _is_literal_secret(name, v)}
+    secrets = {name: v for name, v in changes.items() if v and is_literal_secret(name, v)}
     kept = {name: v for name, v in values.get("headers", {}).items() if name.lower() not in changed}
     values["headers"] = kept | {name: v for name, v in changes.items() if v and name not in secrets}
     names = [name for name in values.get("secret_headers", []) if name.lower() not in changed]
     values["secret_headers"] = [*names, *secrets]
     return secrets
-
-
-def _is_literal_secret(name: str, value: str) -> bool:
-    return is_secret_name(name) and not re.search(VARIABLE_IN_HEADER, value)
 
 
 def _refuse_incomplete(choice: Choice, secrets: Mapping[str, str]) -> None:

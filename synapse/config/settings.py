@@ -1,5 +1,6 @@
 """The user's `config.toml`: its format, and reading and changing it without loss."""
 
+import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -122,6 +123,12 @@ def first_problem(error: ValidationError, unknown: str = "unknown key") -> tuple
     return ".".join(map(str, problem["loc"])), reason
 
 
+def problem_of(error: Exception, unknown: str = "unknown key") -> str:
+    if isinstance(error, ValidationError):
+        return ": ".join(filter(None, first_problem(error, unknown)))
+    return str(error)
+
+
 def provider_settings(values: Json, labels: Mapping[str, str]) -> ProviderSettings:
     """`labels` say how the user spells each field. A value of None counts as not given."""
     try:
@@ -179,7 +186,22 @@ def read_toml(path: Path, form: type[S], *, unknown: str = "unknown key") -> S:
     except tomllib.TOMLDecodeError as error:
         raise unreadable(path, str(error)) from None
     except ValidationError as error:
-        raise unreadable(path, ": ".join(first_problem(error, unknown))) from None
+        raise unreadable(path, problem_of(error, unknown) + _advice(error, form)) from None
+
+
+def _advice(error: ValidationError, form: type[Section]) -> str:
+    """For a key that is unknown."""
+    problem = error.errors()[0]
+    if problem["type"] != "extra_forbidden":
+        return ""
+    if (key := str(problem["loc"][-1])) == "api_key":
+        return "; keys are not kept here, so use `synapse provider set NAME --api-key-stdin`"
+    schema = form.model_json_schema()
+    known = {
+        name for part in (schema, *schema["$defs"].values()) for name in part.get("properties", ())
+    }
+    close = difflib.get_close_matches(key, known - {key}, n=1)
+    return f"; `{close[0]}` may be meant" if close else ""
 
 
 @contextmanager
@@ -225,7 +247,9 @@ def _carry_over(table: Any, before: Json, after: Json) -> None:
     for key, value in after.items():
         if isinstance(value, dict) and key in table:
             _carry_over(table[key], before.get(key, {}), value)
-        elif isinstance(value, list) and key in table and value[:-1] == before.get(key, []):
+        elif (
+            isinstance(value, list) and value and key in table and value[:-1] == before.get(key, [])
+        ):
             table[key].append(value[-1])
         elif value != before.get(key):
             table[key] = value

@@ -72,15 +72,7 @@ class Redactor:
 
     def unfinished(self, data: bytes) -> int:
         """How many of the last bytes could be the start of a secret."""
-        sizes = [0]
-        for value in self._encoded:
-            start = max(0, len(data) - len(value) + 1)
-            while (start := data.find(value[:1], start) + 1) and not value.startswith(
-                data[start - 1 :]
-            ):
-                pass
-            sizes += [len(data) - start + 1] if start else []
-        return max(sizes)
+        return max((overlap(data, value) for value in self._encoded), default=0)
 
     def in_bytes(self, data: bytes) -> bytes:
         for value, marker in self._encoded.items():
@@ -107,3 +99,11 @@ class Redactor:
             parts = {part.name: self._redact(getattr(value, part.name)) for part in fields(value)}
             value = replace(value, **parts)
         return value
+
+
+def overlap(data: bytes, value: bytes) -> int:
+    """The length of the longest end of `data` that is the start, but not the whole, of `value`."""
+    start = data.find(value[:1], max(0, len(data) - len(value) + 1))
+    while start >= 0 and not value.startswith(data[start:]):
+        start = data.find(value[:1], start + 1)
+    return len(data) - start if start >= 0 else 0

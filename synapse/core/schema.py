@@ -28,7 +28,8 @@ class Validator:
         # An empty registry fetches nothing, so a schema cannot make us open a URL or a file.
         registry: Registry[Any] = Registry()
         resource = Resource.from_contents(document, DRAFT202012)
-        for reference in _dangling(resource, registry.resolver_with_root(resource)):
+        reference = next(_dangling(resource, registry.resolver_with_root(resource)), None)
+        if reference is not None:
             raise ValueError(
                 f"$ref {reference!r} is not in this file as a schema, and nothing is fetched"
             )

@@ -4,8 +4,8 @@ import json
 import re
 
 _OURS = re.compile(
-    r"<(?=\s*/?\s*(?:instructions|memory|skills?|environment|task|attachment|report|findings|page-text)"
-    r"[\s>])",
+    r"<(?=\s*/?\s*(?:instructions|memory|skills?|environment|task|attachment|report|findings"
+    r"|page-text|the-user-also-said|running-jobs|your-notes|earlier-notes|last-turn)[\s>])",
     re.IGNORECASE,
 )
 _SECTION = re.compile(r'^<([a-z-]+)(?: [a-z]+=(".*"))?>\n((?s:.*?))\n</\1>$', re.MULTILINE)

@@ -57,9 +57,18 @@ def _backticks(text: str, least: int) -> str:
 
 def code_span(text: str) -> str:
     line = one_line(text, 1000)
-    ticks, pad = _backticks(line, 1), " " * ("`" in line or not line)
+    ticks = _backticks(line, 1)
+    pad = " " if "`" in line or not line else ""
     return f"{ticks}{pad}{line}{pad}{ticks}"
 
 
 def fenced(text: str, language: str = "text") -> str:
     return f"{_backticks(text, 3)}{language}\n{text.rstrip()}\n{_backticks(text, 3)}"
+
+
+def shortened(text: str, room: int) -> str:
+    return text if len(text) <= room else f"{text[: room // 2]}[…]{text[-(room // 2 - 3) :]}"
+
+
+def dollars(cost: float | None) -> str:
+    return "unknown" if cost is None else f"${cost:.4f}"

@@ -16,7 +16,8 @@ from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import ToolCall
 from synapse.policy.decisions import Effects
-from synapse.workspace.changes import ChangeTracker, path_of
+from synapse.workspace.changes import ChangeTracker
+from synapse.workspace.files import path_of
 
 _Versions = dict[Path, object]
 

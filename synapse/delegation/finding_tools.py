@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, StringConstraints
 
-from synapse.agent.compaction import shortened
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.events import Emit, FindingReported, FindingResolved
 from synapse.core.frozen import Frozen
 from synapse.core.result import Disposition
+from synapse.core.text import shortened
 from synapse.delegation.findings import Findings
 from synapse.policy.decisions import Effects
 from synapse.store.audit import Recorder

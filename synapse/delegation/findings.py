@@ -7,13 +7,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from synapse.agent.compaction import shortened
 from synapse.core import tags
 from synapse.core.errors import ToolError, Unverified
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.result import Disposition, Finding
-from synapse.core.text import count, one_line
+from synapse.core.text import count, one_line, shortened
 from synapse.store.past import Past
 from synapse.store.records import Began, Reported, Resolved
 from synapse.store.session import SessionLog
@@ -64,7 +63,7 @@ def listing(findings: Sequence[Finding]) -> str:
     entries = []
     for finding in findings:
         state = ", ".join([finding.agent, finding.disposition])
-        state += "; stale: a file that it cites has changed since" * finding.stale
+        state += "; stale: a file that it cites has changed since" if finding.stale else ""
         lines = [finding.text, finding.evidence and f"Evidence: {finding.evidence}"]
         lines.append(f"Answered: {finding.reason}" if finding.reason else "")
         text = shortened("\n  ".join(filter(None, lines)), _LISTING // len(findings))

@@ -42,8 +42,8 @@ class Vetoes:
         return None
 
     async def are_lifted(self, reply: Reply) -> None:
-        for gate in self._standing():
-            raise Unverified("gate_not_passed", f"A person rejected the gate {gate.name}.")
+        if rejected := self._standing():
+            raise Unverified("gate_not_passed", f"A person rejected the gate {rejected[0].name}.")
 
     def _standing(self) -> list[GateAnswered]:
         return [gate for gate in self._latest.values() if not gate.approved]

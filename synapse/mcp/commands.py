@@ -11,7 +11,6 @@ from synapse.mcp import content, pins, saved, secrets
 from synapse.mcp.launch import Launcher
 from synapse.mcp.server import Server
 from synapse.mcp.tools import ServerTool, tools_of
-from synapse.store.audit import AuditLog
 from synapse.store.session import new_session_id
 
 _STATES = {"mcp_untrusted": "untrusted", "mcp_drift": "changed"}
@@ -99,7 +98,7 @@ async def _using(host: Host, name: str) -> AsyncIterator[tuple[Server, list[str]
 
 def _server(host: Host, name: str, warn: Callable[[str], None]) -> Server:
     redact = host.redactor()
-    audit = AuditLog(host.audit_file, new_session_id(), redact, host.audit_file_bytes)
+    audit = host.audit_log(new_session_id(), redact)
     return Server(name, saved.find(host, name), Launcher(host), warn, audit.record)
 
 

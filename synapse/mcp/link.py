@@ -154,7 +154,8 @@ class Link:
             error = error.exceptions[0]
         is_answer = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
         self._is_broken = not is_answer or bool(self._status)
-        await asyncio.sleep(0.05 * self._is_broken)  # Its last words come by another pipe.
+        if self._is_broken:
+            await asyncio.sleep(0.05)  # Its last words come by another pipe.
         raise self._failure(f"failed to {verb}: {one_line(self._redact(str(error)), 500)}")
 
     def _failure(self, what: str) -> ServerFailed:
@@ -207,7 +208,7 @@ class Link:
 async def _all(list_page: Callable[..., Awaitable[Any]], key: str) -> list[Json]:
     found: list[Json] = []
     cursors: list[str | None] = [None]
-    while len(found) <= MAX_LISTED >= len(cursors):
+    while max(len(found), len(cursors)) <= MAX_LISTED:
         page = await list_page(cursor=cursors[-1])
         found += _json(page)[key]
         if not page.next_cursor or page.next_cursor in cursors:

@@ -49,7 +49,9 @@ class Pin(Section):
 class Drift(InvalidError):
     def __init__(self, name: str, differences: Sequence[str]) -> None:
         more = len(differences) - _MAX_DIFFERENCES
-        shown = "; ".join([*differences[:_MAX_DIFFERENCES], *[f"and {more} more"] * (more > 0)])
+        shown = "; ".join(
+            [*differences[:_MAX_DIFFERENCES], *([f"and {more} more"] if more > 0 else [])]
+        )
         super().__init__(
             "mcp_drift",
             f"The MCP server {name!r} has changed since it was trusted: {shown}.",
@@ -107,7 +109,9 @@ def program_of(host: Host, name: str, server: McpServer) -> str:
     ):
         return found
     message = f"The MCP server {name!r} needs {command}, which is not on PATH or not executable."
-    raise InvalidError("mcp", message, hint="Give the program alone, and its arguments after it.")
+    has_arguments = " " in command
+    hint = "Give its arguments apart from it." if has_arguments else "Install it, or give its path."
+    raise InvalidError("mcp", message, hint=hint)
 
 
 def files_of(host: Host, program: str, server: McpServer) -> dict[str, str]:
@@ -160,7 +164,8 @@ def _excerpt(value: Any, same: int) -> str:
     """From just before where two values part, so that padding cannot hide the change."""
     text = _text(value)
     start = max(0, same - 30) if len(text) > _SHOWN else 0
-    return "…" * bool(start) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)
+    end = start + _SHOWN
+    return ("…" if start else "") + text[start:end] + ("…" if text[end:] else "")
 
 
 def _text(value: Any) -> str:

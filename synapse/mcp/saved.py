@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from synapse.config import settings
 from synapse.config.host import Host
 from synapse.config.keys import Keys
-from synapse.config.settings import McpServer, first_problem, read_json
+from synapse.config.settings import McpServer, problem_of, read_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.mcp import pins, secrets
@@ -58,7 +58,7 @@ def add(host: Host, name: str, values: Json) -> McpServer:
     try:
         server = McpServer.model_validate(values)
     except ValidationError as error:
-        problem = ": ".join(filter(None, first_problem(error)))
+        problem = problem_of(error)
         raise InvalidError("usage", f"Cannot add the MCP server {name!r}: {problem}.") from None
     with settings.editing(host.config_file) as config:
         if name in config.mcp:
@@ -89,13 +89,9 @@ def bring_over(host: Host, file: Path) -> Json:
             try:
                 if (name := fit_name(given)) in (*config.mcp, *found):
                     raise ValueError(f"the name {name!r} is taken")
-                found[name], ignored = _foreign(entry, host.cwd)
+                found[name], ignored = from_foreign(entry, host.cwd)
             except ValueError as error:
-                problem = (
-                    first_problem(error) if isinstance(error, ValidationError) else [str(error)]
-                )
-                reason = ": ".join(filter(None, problem))
-                warnings.append(f"The MCP server {given!r} was not imported: {reason}.")
+                warnings.append(f"The MCP server {given!r} was not imported: {problem_of(error)}.")
                 continue
             warnings += [f"The MCP server {given!r}: `{key}` was left out." for key in ignored]
             if used := secrets.variables(found[name]):
@@ -104,7 +100,7 @@ def bring_over(host: Host, file: Path) -> Json:
     return {"imported": list(found), "warnings": warnings}
 
 
-def _foreign(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
+def from_foreign(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
     """With the keys that mean nothing here. `autoApprove` is one: a file grants nothing."""
     if not isinstance(entry, dict):
         raise ValueError("it is not a JSON object")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 
-from synapse.config.fields import is_secret_name
+from synapse.config.fields import names_a_credential
 from synapse.config.host import Host
 from synapse.config.keys import Keys, slot
 from synapse.config.settings import McpServer
@@ -85,7 +85,7 @@ def filled(host: Host, name: str, server: McpServer) -> tuple[McpServer, Redacto
 
 def _names_a_secret(label: str) -> bool:
     return bool(_A_PASSWORD.search(label)) or (
-        is_secret_name(label) and not _A_SETTING.search(label)
+        names_a_credential(label) and not _A_SETTING.search(label)
     )
 
 

@@ -73,7 +73,7 @@ def tools_of(server: Server, pin: Pin) -> list[ServerTool]:
     if pin.has_resources:
         is_taken = any(tool.name == READ_RESOURCE for tool in pin.tools)
         schema = {"type": "object", "properties": {"uri": {"type": "string"}}}
-        name = "synapse_" * is_taken + READ_RESOURCE
+        name = f"synapse_{READ_RESOURCE}" if is_taken else READ_RESOURCE
         kinds.append(
             (ReadResource, PinnedTool(name=name, description=_READING, input_schema=schema))
         )

@@ -76,7 +76,7 @@ async def over_http(server: McpServer, note: Report) -> AsyncIterator[Streams]:
 
     async def inspect(response: httpx2.Response) -> None:
         if response.request.method == "POST":
-            note(f"HTTP {response.status_code}" * (response.status_code >= 300))
+            note(f"HTTP {response.status_code}" if response.status_code >= 300 else "")
         if response.is_redirect:
             raise httpx2.ConnectError("it redirects; give the final URL")
 

@@ -16,8 +16,7 @@ from synapse.core.messages import Json
 from synapse.core.text import count, one_line, some
 from synapse.memory.library import Library, Warn
 from synapse.policy.boundary import Boundary, is_secret_name
-from synapse.workspace.files import passes_through, real
-from synapse.workspace.survey import walk
+from synapse.workspace.files import passes_through, real, walk
 
 FILE = "SKILL.md"
 BUDGET = 16_000
@@ -114,8 +113,12 @@ class Catalogue:
         for skill in sorted(skills, key=lambda skill: skill.scope):
             line = f"- {skill.name}: {skill.description}"
             room -= len(line.encode()) + 1
-            lines += [line] if room >= 0 else [f"- {skill.name}"] if room > -4 * budget else []
-            bare += room < 0
+            if room >= 0:
+                lines.append(line)
+                continue
+            bare += 1
+            if room > -4 * budget:  # Names alone are short, but they too must end somewhere.
+                lines.append(f"- {skill.name}")
         if bare:
             warn(f"The list of skills was cut at {budget:,} bytes, for {count(bare, 'skill')}.")
         self._text = tags.tagged("skills", "\n".join(lines)) if lines else ""

@@ -14,8 +14,7 @@ from synapse.memory.includes import Includes
 from synapse.memory.library import Library
 from synapse.policy import paths
 from synapse.policy.boundary import DEPENDENCY_FOLDERS
-from synapse.workspace.files import real
-from synapse.workspace.survey import walk
+from synapse.workspace.files import real, walk
 
 MAX_RULES = 500
 """Files and folders in one `rules` folder."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
@@ -127,7 +128,7 @@ class Memory(Frozen):
         with self.locking(scope for scope, _ in files):
             for scope, path in files:
                 data, found = self._named(note_id, scope, path)
-                mark = b"\xef\xbb\xbf" * data.startswith(b"\xef\xbb\xbf")
+                mark = BOM_UTF8 if data.startswith(BOM_UTF8) else b""
                 lines = re.findall(rb".*\n|.+", data.removeprefix(mark))
                 for note in reversed(found):
                     del lines[note.line - 1 : note.line - 1 + note.lines]
@@ -195,12 +196,14 @@ def appended(data: bytes, new: Sequence[Note]) -> tuple[bytes, list[Note]]:
     probe = parse(f"{text}\n\n- probe", scope, path)[-1]
     if probe.text != "probe":
         raise _unreadable(path, "it ends inside a code fence, which would swallow a new note")
-    tail, section = "\n" * (bool(text) and not text.endswith("\n")), probe.section
+    section = probe.section
+    tail = "\n" if text and not text.endswith("\n") else ""
     tail += "" if text.strip() else notes.HEADER + "\n"
     top = notes.top_level(text)
     for note in new:
         if note.section != section:
-            tail += f"\n{'#' * top} {(section := note.section) or notes.GENERAL}\n\n"
+            section = note.section
+            tail += f"\n{'#' * top} {section or notes.GENERAL}\n\n"
         tail += notes.written(note) + "\n"
     data += (tail.replace("\n", "\r\n") if b"\r\n" in data else tail).encode()
     if len(data) > MAX_FILE_BYTES:

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from synapse.config.settings import Section, first_problem, read_json, unreadable
+from synapse.config.settings import Section, problem_of, read_json, unreadable
 from synapse.plugins.manifest import Digest, Name, Version
 
 LOCK = Path(".synapse", "plugins.lock")
@@ -45,7 +45,7 @@ def load(path: Path, form: type[D]) -> D:
     try:
         return form.model_validate(read_json(path) or {})
     except ValidationError as error:
-        raise unreadable(path, ": ".join(first_problem(error))) from None
+        raise unreadable(path, problem_of(error)) from None
 
 
 def encoded(document: Index | Lock) -> bytes:

@@ -6,10 +6,8 @@ from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import ValidationError
-
 from synapse.agent.tool import Outcome
-from synapse.config.settings import Section, first_problem
+from synapse.config.settings import Section, problem_of
 from synapse.core import strict_json
 from synapse.core.errors import ToolError, Unverified
 from synapse.core.events import Emit, Warned
@@ -88,7 +86,7 @@ class Hooks:
                 raise ValueError(f"it {ending}: {one_line(ran.output[-500:], 500) or 'no output'}")
             answer = Answer.model_validate(strict_json.parse(ran.output or "{}"))
         except (ValueError, ToolError) as error:
-            cause = ": ".join(first_problem(error)) if isinstance(error, ValidationError) else error
+            cause = problem_of(error)
             answer = Answer(decision="deny", reason=f"the hook failed ({cause})")
             self.emit(Warned(f"The {hook.event} hook of {plugin.label} failed: {cause}."))
         self.audit("hook.finished", decision=answer.decision, reason=answer.reason[:1000], **facts)

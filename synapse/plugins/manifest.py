@@ -7,7 +7,13 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field, ValidationError
 
 from synapse.config.fields import Command, RuleText, Seconds
-from synapse.config.settings import McpServer, Section, first_problem, read_json, unreadable
+from synapse.config.settings import (
+    McpServer,
+    Section,
+    problem_of,
+    read_json,
+    unreadable,
+)
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 
@@ -105,4 +111,4 @@ def read(folder: Path) -> Manifest:
     try:
         return Manifest.model_validate(document)
     except ValidationError as error:
-        raise unreadable(folder / FILE, ": ".join(first_problem(error))) from None
+        raise unreadable(folder / FILE, problem_of(error)) from None

@@ -15,7 +15,6 @@ from synapse.plugins.active import active, lock_of, refuse_unmet
 from synapse.plugins.documents import LOCK, EarlierPin, Index, Installed, Lock, Pin
 from synapse.plugins.manifest import Plugin
 from synapse.plugins.shelf import Shelf
-from synapse.store.audit import AuditLog
 from synapse.store.session import new_session_id
 from synapse.workspace.files import real, write_file
 
@@ -146,7 +145,7 @@ class Pinning(Frozen):
             ]
         )
         host = self.host
-        audit = AuditLog(host.audit_file, new_session_id(), Redactor(), host.audit_file_bytes)
+        audit = host.audit_log(new_session_id(), Redactor())
         audit.record(action, sync=True, plugin=label, workspace=str(self.root))
         write_file(self.root / LOCK, documents.encoded(lock))
 

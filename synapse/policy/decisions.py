@@ -15,7 +15,8 @@ from synapse.policy.network import HostRule, Url
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 
 Verdict = Literal["deny", "ask", "allow"]
-_STRICTEST_FIRST: tuple[Verdict, ...] = ("deny", "ask", "allow")
+VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
+"""The strictest first."""
 _OBJECTIONS = ("give_up", "report_finding")
 
 
@@ -77,7 +78,7 @@ class Policy(Frozen):
             decisions.append(self._on_subject(tool, self._on_history(effects), effects.subject))
         return min(
             decisions or [self._by_rules(tool, Decision("allow", "touches nothing"))],
-            key=lambda decision: _STRICTEST_FIRST.index(decision.verdict),
+            key=lambda decision: VERDICTS.index(decision.verdict),
         )
 
     def may_read(self, path: Path) -> bool:

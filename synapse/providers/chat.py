@@ -127,7 +127,8 @@ class Decoder(decoder.Decoder):
                 number(usage, "completion_tokens"),
                 stated_cost(usage),
             )
-        for choice in (event.get("choices") or [])[:1]:
+        if event.get("choices"):
+            choice = event["choices"][0]
             self.stop_reason = choice.get("finish_reason") or self.stop_reason
             return self._take_delta(choice.get("delta") or choice.get("message") or {})
         return ""

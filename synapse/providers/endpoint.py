@@ -98,9 +98,12 @@ class Endpoint:
             raise Failure("connection", message) from None
         except Failure as failure:
             # Servers echo keys. They are taken out first, or the cut could leave half of one.
-            failure.message = one_line(
-                Redactor(self.provider.secrets.items())(failure.message), 600
-            )
+            provider = self.provider
+            failure.message = one_line(Redactor(provider.secrets.items())(failure.message), 600)
+            if failure.kind == "bad_url":
+                failure.message += f" (The base URL is {provider.base_url}.)"
+            elif failure.kind == "auth" and not provider.secrets:
+                failure.message += f" (The provider {provider.name!r} was given no key.)"
             raise
 
 

@@ -86,7 +86,7 @@ def _encode_reply(reply: Reply) -> list[Json]:
     else:
         parts = [{"text": reply.text}] if reply.text else []
         parts += [{"functionCall": call} for call in calls]
-    for first_call in [part for part in parts if "functionCall" in part][:1]:
+    if first_call := next((part for part in parts if "functionCall" in part), None):
         first_call.setdefault("thoughtSignature", _UNSIGNED)
     return parts if reply.calls or reply.text else [*parts, {"text": NO_REPLY}]
 
@@ -133,7 +133,8 @@ class Decoder(decoder.Decoder):
             )
         if reason := (event.get("promptFeedback") or {}).get("blockReason"):
             self.stop_reason = f"blocked: {reason}"
-        for candidate in (event.get("candidates") or [])[:1]:
+        if event.get("candidates"):
+            candidate = event["candidates"][0]
             self.stop_reason = candidate.get("finishReason") or self.stop_reason
             self._token = candidate.get("continuationToken") or self._token
             parts = (candidate.get("content") or {}).get("parts") or []

@@ -9,6 +9,7 @@ from synapse.config.providers import Provider
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import InvalidError, Unavailable
 from synapse.core.messages import Json, Prompt, UserMessage
+from synapse.core.text import some
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.failures import Failure
 
@@ -19,8 +20,8 @@ _FEWEST_TOKENS = 16
 """The least that the Responses protocol allows. A reply that is cut there is proof enough."""
 
 
-async def models(provider: Provider, seconds: float = SECONDS) -> list[str]:
-    async with _reaching(provider, seconds) as endpoint:
+async def models(provider: Provider) -> list[str]:
+    async with _reaching(provider, SECONDS) as endpoint:
         return await endpoint.models()
 
 
@@ -30,10 +31,9 @@ async def with_model(provider: Provider) -> Provider:
         return provider
     served = await models(provider)
     if len(served) != 1:
-        some = ", ".join(served[:20]) or "none"
         raise InvalidError(
             "config",
-            f"Provider {provider.name!r} needs a model. It has: {some}.",
+            f"Provider {provider.name!r} needs a model. It has: {some(served, 20) or 'none'}.",
             hint=f"Use -m or SYNAPSE_MODEL, or run: synapse provider set {provider.name} -m MODEL",
         )
     return replace(provider, model=served[0])

@@ -6,7 +6,7 @@ from synapse.core.events import Emit, Warned
 from synapse.runtime import safeguards
 from synapse.runtime.opening import Opening
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
+from synapse.runtime.terms import Terms, for_a_run
 from synapse.store.past import Past
 from synapse.store.records import Began
 
@@ -17,7 +17,7 @@ def as_before(host: Host, options: RunOptions, past: Past, emit: Emit) -> tuple[
     if kept.dry_run and not options.dry_run:
         emit(Warned("This goes on as a dry run. A new prompt would be a real one."))
     options = safeguards.of_the_prompt(options, kept)
-    refuse_unfit_workspace(host, terms := settle(host, options))
+    terms = for_a_run(host, options)
     return options, terms
 
 

@@ -12,7 +12,7 @@ from synapse.runtime.ledger import Ledger
 from synapse.runtime.sessions import Session
 from synapse.runtime.workshop import Workshop
 from synapse.store.checkpoints import Edits, compose
-from synapse.workspace.changes import path_of
+from synapse.workspace.files import path_of
 from synapse.workspace.patch import patch_of
 from synapse.workspace.restore import carry_out, move_back, obstacles, reversed_edits
 from synapse.workspace.scan import IGNORE_FILE
@@ -34,7 +34,7 @@ class Aftermath:
         finally:
             tracker.stop()
         edits, _ = compose([tracker.earlier, own])
-        self._ledger.note(changes=changes_of(edits, (self._site.original or self._site).terms.root))
+        self._ledger.note(changes=changes_of(edits, self._site.users_own.terms.root))
         history.add(self._session, tracker.name, own)
         self.edits = edits
         if moved := [

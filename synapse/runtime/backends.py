@@ -93,7 +93,7 @@ def _confinement(site: Site, emit: Emit, stack: AsyncExitStack) -> Confinement:
         if name not in env:
             emit(Warned(f"--env {name}: that variable is not set."))
     passed = {name: env[name] for name in site.terms.variables if name in env}
-    real, shared = site.original or site, not site.terms.is_confined
+    real, shared = site.users_own, not site.terms.is_confined
     copy = (site.copy, site.survey) if site.copy else None
     return Confinement(real.host, real.survey, real.gits, proxy, passed, shared=shared, copy=copy)
 

@@ -15,6 +15,7 @@ from synapse.core.modes import Mode
 from synapse.core.text import some
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.site import Site
+from synapse.runtime.terms import Terms
 from synapse.store.outputs import Outputs
 from synapse.workspace.git import Git, GitError
 
@@ -35,18 +36,10 @@ _BY_RULE = "Nobody can approve a write or a command, so keep to those that are a
 async def environment(
     site: Site, options: RunOptions, chain: Sequence[Provider], can_ask: bool, is_new: bool
 ) -> str:
-    lent, site = site.copy.lent if site.copy else (), site.original or site
+    lent = site.copy.lent if site.copy else ()
+    site = site.users_own
     terms = site.terms
-    is_auto = terms.is_confined and terms.mode is not Mode.ASK
-    root, authority = terms.root, _MODES[Mode.AUTO if is_auto else terms.mode]
-    if terms.read_only:
-        authority = _READ_ONLY
-    elif terms.mode is Mode.ASK and not can_ask:
-        authority = _BY_RULE if terms.rules.allow else _UNATTENDED
-    if terms.is_confined:
-        authority += (
-            " Only the allowed hosts can be reached." if terms.hosts else " There is no network."
-        )
+    root = terms.root
     lists = {
         "Also workspace": terms.roots[1:],
         "Allowed hosts": terms.hosts,
@@ -62,7 +55,7 @@ async def environment(
         *([f"Working directory: {site.host.cwd}"] if site.host.cwd != root else []),
         f"Git: {await _git_state(site.git, is_new)}",
         f"Top-level files: {_top_level(root, site.boundary.hidden)}",
-        f"Mode: {'read-only' if terms.read_only else terms.mode}. {authority}",
+        f"Mode: {'read-only' if terms.read_only else terms.mode}. {_authority(terms, can_ask)}",
         *(
             f"{name}: {some([*map(str, items)], _MAX_NAMES)}"
             for name, items in lists.items()
@@ -84,7 +77,9 @@ async def environment(
 def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     """The task and its attachments. What would crowd the window is saved to a file, not cut."""
     room = 2 * context_window  # Bytes that fill about half of the window.
-    prompt = outputs.bound(task.whole or task.prompt, "task", room // (1 + bool(task.attachments)))
+    prompt = outputs.bound(
+        task.whole or task.prompt, "task", room // 2 if task.attachments else room
+    )
     room -= len(prompt)
     parts, images = [], []
     for position, attachment in enumerate(task.attachments):
@@ -100,6 +95,18 @@ def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     return UserMessage("\n\n".join([*parts, f"<task>\n{prompt}\n</task>"]), tuple(images))
 
 
+def _authority(terms: Terms, can_ask: bool) -> str:
+    if terms.read_only:
+        text = _READ_ONLY
+    elif terms.mode is Mode.ASK:
+        unattended = _BY_RULE if terms.rules.allow else _UNATTENDED
+        text = _MODES[Mode.ASK] if can_ask else unattended
+    else:
+        text = _MODES[Mode.AUTO if terms.is_confined else terms.mode]
+    network = "Only the allowed hosts can be reached." if terms.hosts else "There is no network."
+    return f"{text} {network}" if terms.is_confined else text
+
+
 async def _git_state(git: Git, is_new: bool) -> str:
     repository = git.repository
     if repository is None:
@@ -113,13 +120,15 @@ async def _git_state(git: Git, is_new: bool) -> str:
         return head
     if not status:
         return f"{head}, clean"
-    return f"{head}; uncommitted{' before you began' * is_new}: {some(status, _MAX_CHANGES)}"
+    return (
+        f"{head}; uncommitted{' before you began' if is_new else ''}: {some(status, _MAX_CHANGES)}"
+    )
 
 
 def _top_level(root: Path, hidden: tuple[Path, ...]) -> str:
     with os.scandir(root) as entries:
         names = [
-            entry.name + "/" * entry.is_dir(follow_symlinks=False)
+            f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
             for entry in entries
             if entry.name != ".git" and Path(entry.path) not in hidden
         ]

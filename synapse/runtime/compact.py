@@ -4,17 +4,18 @@ from contextlib import AsyncExitStack
 
 from synapse.agent.compaction import Compactor
 from synapse.agent.conversation import Conversation
-from synapse.config import settings
 from synapse.config.host import Host
 from synapse.config.providers import secrets_of
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Reply
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.runtime.connection import connect
 from synapse.runtime.opening import flags_for, whole_task
 from synapse.runtime.options import RunOptions
+from synapse.runtime.routes import routed
+from synapse.runtime.safeguards import of_the_session
 from synapse.runtime.sessions import Session
+from synapse.runtime.terms import settle
 from synapse.store.records import Prefix
 from synapse.tools.todo import Todo
 
@@ -27,11 +28,14 @@ async def compact(host: Host, session: Session, options: RunOptions, emit: Emit)
         raise InvalidError("usage", "The session is waiting at a gate.", hint=hint)
     if not any(isinstance(message, Reply) for message in past.messages()):
         raise InvalidError("usage", "There is nothing to compact: no reply since the last time.")
+    options = of_the_session(options, past)  # Its agent may have a provider of its own.
+    terms = settle(host, options)
     async with AsyncExitStack() as stack:
-        chain, model = await connect(host, settings.load(host.config_file), options, emit, stack)
-        log.redact = Redactor([*secrets_in(host.env).items(), *secrets_of(chain)])
+        chain, model = await connect(host, terms.settings, routed(options, terms), emit, stack)
+        log.redact = host.redactor(secrets_of(chain))
         conversation = Conversation(Prefix("", ()), None, log)
-        (todo := Todo()).recall(past.standing(Reply))
+        todo = Todo()
+        todo.recall(past.standing(Reply))
         window, task = chain[0].quirks.context_window, whole_task(past)
         await Compactor(
             model, conversation, window, task, [todo.keepsake], emit, past.notes()

@@ -63,24 +63,23 @@ class Extensions(Frozen):
         """While one prompt is worked on. Naming another agent is the user's own choice."""
         began = past.standing(Began)[-1]
         is_same_agent = began.safeguards.agent in (None, self.profile.name)
-        for name, _ in sorted(
-            began.profiles.items() - self.demands.items() if is_same_agent else ()
-        ):
-            message = (
-                f"The checks or gates of the agent {name} have changed since this prompt began."
-            )
+        if is_same_agent and (changed := began.profiles.items() - self.demands.items()):
+            name, _ = min(changed)
             raise InvalidError(
-                "profile_changed", message, hint="Put it back, or give a new prompt."
+                "profile_changed",
+                f"The checks or gates of the agent {name} have changed since this prompt began.",
+                hint="Put it back, or give a new prompt.",
             )
 
     def refuse_other_pins(self, past: Past) -> None:
-        for began in past.standing(Began)[-1:]:
-            for label, _ in sorted(began.plugins.items() - self.pins.items()):
-                raise InvalidError(
-                    "plugin_mismatch",
-                    f"The session ran with the plugin {label}, which is no longer pinned here.",
-                    hint=f"Start a new session, or return to it: synapse plugin use {label}",
-                )
+        runs = past.standing(Began)
+        if runs and (missing := runs[-1].plugins.items() - self.pins.items()):
+            label, _ = min(missing)
+            raise InvalidError(
+                "plugin_mismatch",
+                f"The session ran with the plugin {label}, which is no longer pinned here.",
+                hint=f"Start a new session, or return to it: synapse plugin use {label}",
+            )
 
 
 def load(host: Host, root: Path, options: RunOptions) -> Extensions:

@@ -11,7 +11,8 @@ from synapse.runtime.sessions import Session
 from synapse.store.checkpoints import Edits, compose
 from synapse.store.records import Began, Edited, Rewound
 from synapse.workspace import changes
-from synapse.workspace.changes import BASELINE, path_of
+from synapse.workspace.changes import BASELINE
+from synapse.workspace.files import path_of
 from synapse.workspace.git import Git
 from synapse.workspace.location import find_git, find_root
 from synapse.workspace.restore import carry_out, is_at, obstacles

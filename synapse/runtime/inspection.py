@@ -19,7 +19,7 @@ from synapse.runtime.bench import Bench
 from synapse.runtime.options import RunOptions
 from synapse.runtime.site import Site, open_site
 from synapse.runtime.teaching import Teaching
-from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.terms import for_a_run
 from synapse.runtime.toolbox import toolbox
 from synapse.runtime.workshop import Workshop
 from synapse.store.session import SessionLog
@@ -29,8 +29,7 @@ from synapse.workspace.files import real
 @asynccontextmanager
 async def visiting(host: Host, options: RunOptions) -> AsyncIterator[Site]:
     """The site that a run with these options would have. Nothing is left in the data directory."""
-    terms = settle(host, options)
-    refuse_unfit_workspace(host, terms)
+    terms = for_a_run(host, options)
     async with AsyncExitStack() as stack:
         folder = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="synapse-"))) / "run"
         yield await open_site(host, terms, folder, Redactor(), _skip, stack)
@@ -40,10 +39,8 @@ async def explain(host: Host, options: RunOptions, name: str, argument: str | No
     """The decision on a call of the tool `name`. Nothing is run."""
     Rule.parse(name)
     async with visiting(host, options) as site:
-        bench, jobs = (
-            Bench(Workshop(site, Backends())),
-            Jobs(SessionLog("", None), None, _skip, _skip),
-        )
+        bench = Bench(Workshop(site, Backends()))
+        jobs = Jobs(SessionLog("", None), None, _skip, _skip)
         await bench.before_call()
         effects = Effects(subject=argument, server_tool=name if name[:5] == "mcp__" else None)
         tool = toolbox(bench, Teaching(bench, "", "", 0, _skip), jobs).get(name)

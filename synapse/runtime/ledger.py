@@ -16,6 +16,7 @@ class Ledger:
         self.listeners = [listener]
         self.asked = 0
         self.last = Usage()
+        self._spent = Usage(cost_usd=0)
 
     def for_child(self, handle: str) -> "Ledger":
         """Its events come here too, marked as its own."""
@@ -31,11 +32,10 @@ class Ledger:
                 self.asked += 1
             case events.TurnFinished(usage=usage):
                 self.last = self.last if event.agent else usage
-                self.note(
-                    turns=result.turns + 1, usage=result.usage + usage if result.turns else usage
-                )
+                self.note(turns=result.turns + 1)
+                self._spend(usage)
             case events.Compacted(usage=Usage() as usage):
-                self.note(usage=result.usage + usage)
+                self._spend(usage)
             case events.FellBack(agent=None, provider=provider, model=model):
                 self.note(provider=provider, model=model)
             case events.ToolDenied(tool=tool, reason=reason):
@@ -51,3 +51,7 @@ class Ledger:
                 self.note(warnings=(*result.warnings, message))
         for listener in self.listeners:
             listener(event)
+
+    def _spend(self, usage: Usage) -> None:
+        self._spent += usage
+        self.note(usage=self._spent)

@@ -10,8 +10,7 @@ from synapse.config.fields import Command, Seconds
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
-from synapse.policy.boundary import Boundary
-from synapse.policy.decisions import Effects, Policy
+from synapse.policy.decisions import Effects
 from synapse.runtime.options import RunOptions
 from synapse.runtime.terms import lowest, settle
 from synapse.verify.schema import Schema
@@ -37,9 +36,7 @@ def narrowed(host: Host, options: RunOptions, asked: Narrowing) -> RunOptions:
             raise InvalidError("denied", "Synapse was started with a schema of its own.")
     options = replace(options, agent=options.agent if asked.agent is None else asked.agent)
     terms = settle(host, options)
-    policy = Policy(
-        terms.mode, Boundary(terms.root), terms.rules, (), host.home, dry_run=terms.dry_run
-    )
+    policy = replace(terms.policy(host), dry_run=terms.dry_run)
     for check in asked.checks:
         # A check is a command. One that nobody would approve can only run in a private copy.
         verdict = policy.decide("shell", Effects(command=check)).verdict

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from synapse.agent.compaction import shortened
 from synapse.agent.pipeline import interrupted, refused
+from synapse.agent.steering import quoted
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, ToolDenied
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
+from synapse.core.text import shortened
 from synapse.runtime.options import RunOptions, Task, Verdict
 from synapse.store.audit import Recorder
 from synapse.store.past import Past
@@ -86,7 +87,8 @@ class Opening(Frozen):
         calls, verdict = self.open_calls, self.verdict
         if not (self.pending and self.continued):
             texts = [
-                _NOT_RUN if self.pending else interrupted(output * (c is calls[0])) for c in calls
+                _NOT_RUN if self.pending else interrupted(output if c is calls[0] else "")
+                for c in calls
             ]
             return [
                 ToolResult(c.id, c.name, t, True) for c, t in zip(calls, texts, strict=True)
@@ -127,11 +129,10 @@ def whole_task(past: Past, situation: str = "") -> UserMessage:
         else:
             later.append(began.prompt)
 
-    def quoted(prompts: list[str]) -> list[str]:
-        others = (text for text in prompts if text not in ("", prompt))
-        return [f"<the-user-also-said>\n{text}\n</the-user-also-said>" for text in others]
+    def others(prompts: list[str]) -> list[str]:
+        return [quoted(text) for text in prompts if text not in ("", prompt)]
 
-    parts = [situation, *quoted(earlier), request.text, *quoted(later)]
+    parts = [situation, *others(earlier), request.text, *others(later)]
     return UserMessage("\n\n".join(filter(None, parts)), request.images)
 
 

@@ -27,6 +27,10 @@ class Task(Frozen):
     whole: Spool | None = None
     """A prompt that is so long that `prompt` holds only its ends."""
 
+    async def read(self, emit: Emit) -> "Task":
+        """As a `ReadTask`, for one that is at hand already."""
+        return self
+
 
 ReadTask = Callable[[Emit], Awaitable[Task]]
 """Reading the task can take long and can warn, so it is part of the run."""

@@ -1,11 +1,11 @@
 """`prompt dump` and `prompt shape`: a run's own set-up, stopped at its first request."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 
-from synapse.agent.authority import Approver, Authority, Gate
+from synapse.agent.authority import Approver, Authority, Pauser
 from synapse.agent.conversation import CHARACTERS_A_TOKEN
 from synapse.agent.limits import Budget
 from synapse.config import providers
@@ -17,14 +17,13 @@ from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Prompt, Reply, UserMessage
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.runtime import briefing, dry_run
 from synapse.runtime.assembly import assemble
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.bench import Bench
 from synapse.runtime.inspection import visiting
 from synapse.runtime.ledger import Ledger
-from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.routes import Routes, routed
 from synapse.runtime.seat import Commons, Seat
 from synapse.runtime.servers import server_tools
@@ -84,7 +83,7 @@ class _Nobody:
 async def preview(
     host: Host,
     options: RunOptions,
-    read_task: Callable[[Emit], Awaitable[Task]],
+    read_task: ReadTask,
     approver: Approver | None,
 ) -> Preview:
     ledger, log = Ledger(lambda _: None), SessionLog("preview", None)
@@ -93,20 +92,22 @@ async def preview(
         ledger.emit(Warned(warning))
     chain = _chain(host, terms.settings, routed(options, terms), ledger.emit)
     window = chain[0].quirks.context_window if chain else _UNKNOWN_WINDOW
-    approver = Gate() if options.pause else approver
-    secrets = [*secrets_in(host.env).items(), *providers.secrets_of(chain)]
+    approver = Pauser() if options.pause else approver
     async with visiting(host, options) as site, AsyncExitStack() as stack:
-        log.redact = Redactor(secrets, drop=str(dry_run.prefix_in(site.folder)))
+        log.redact = host.redactor(
+            providers.secrets_of(chain), drop=str(dry_run.prefix_in(site.folder))
+        )
         site = await dry_run.copied(site) if options.dry_run else site
         workshop = Workshop(site, await choose_backends(site, [], ledger.emit, stack))
         audit = AuditLog(site.folder / "audit", log.id, log.redact, host.audit_file_bytes)
         situation = await briefing.environment(site, options, chain, bool(approver), True)
-        request = briefing.request(task := await read_task(ledger.emit), site.outputs, window)
+        task = await read_task(ledger.emit)
+        request = briefing.request(task, site.outputs, window)
         message = UserMessage(f"{situation}\n\n{request.text}", request.images)
         foreign = await server_tools(workshop, audit.record, ledger.emit, stack, start=False)
         routes = Routes(host, terms, chain, ledger, None, options)
         seat = Seat(
-            commons=Commons(workshop, foreign, options, None, routes, log, audit),
+            commons=Commons(workshop, foreign, options, None, routes, log, audit, can_resume=True),
             bench=Bench(workshop),
             model=_Nobody(),
             window=window,

@@ -27,20 +27,20 @@ def begin(
     request: UserMessage,
 ) -> int:
     """Returns the position of the prompt that is worked on."""
-    site = site.original or site
+    site = site.users_own
     terms, root = site.terms, str(site.terms.root)
     began = Began(
-        opening.prompt,
-        None if opening.continued else request,
-        root,
-        str(site.host.cwd),
-        provider.name,
-        provider.model,
-        terms.mode,
-        safeguards_of(options, read_only=terms.read_only),
-        request if opening.continued and opening.prompt else None,
-        terms.extensions.pins,
-        terms.extensions.demands,
+        prompt=opening.prompt,
+        request=None if opening.continued else request,
+        workspace=root,
+        cwd=str(site.host.cwd),
+        provider=provider.name,
+        model=provider.model,
+        mode=terms.mode,
+        safeguards=safeguards_of(options, read_only=terms.read_only),
+        renewed=request if opening.continued and opening.prompt else None,
+        plugins=terms.extensions.pins,
+        profiles=terms.extensions.demands,
     )
     title = one_line(log.redact(opening.prompt), 100)
     header = [] if log.past.records else [Header(SESSION_VERSION, log.id, __version__, root, title)]

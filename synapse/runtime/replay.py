@@ -84,9 +84,7 @@ class Replay:
         kept = self._last.began.safeguards
         turns = len(self._waiting) + sum(len(replies) for _, replies in self._children)
         conditions = replace(kept, checks=(), max_turns=2 * turns + 10, pause=False)
-        options = safeguards.of_the_session(
-            given, replace(conditions, max_tokens=None, max_cost=None)
-        )
+        options = safeguards.joined(given, replace(conditions, max_tokens=None, max_cost=None))
         options = safeguards.of_the_prompt(options, kept)
         return replace(
             options, recorded_checks=(*kept.checks, *kept.recorded_checks), no_writes=kept.read_only
@@ -215,7 +213,8 @@ def _leads_up_to(run: _Run, last: _Run) -> bool:
     """What was discarded or prevented then must not happen now, under the last run's terms."""
     then, now = run.began.safeguards, last.began.safeguards
     is_undone = run is not last and run.result is not None and run.result.rolled_back
-    return not is_undone and then.dry_run <= now.dry_run and then.read_only <= now.read_only
+    was_held_back = (then.dry_run and not now.dry_run) or (then.read_only and not now.read_only)
+    return not (is_undone or was_held_back)
 
 
 def _playable(reply: Reply, results: dict[str, ToolResult], *, is_last_run: bool) -> Reply | None:

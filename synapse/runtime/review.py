@@ -21,8 +21,8 @@ from synapse.runtime.seat import Seat
 from synapse.runtime.team import Child, Team
 from synapse.store.checkpoints import Edits, compose
 from synapse.store.records import Began, Reviewed
-from synapse.tools.diff import diff_of_edit
-from synapse.workspace.changes import path_of
+from synapse.workspace.diff import diff_of_edit
+from synapse.workspace.files import path_of
 
 _TASK = "Review the attached work. The workspace holds its result."
 

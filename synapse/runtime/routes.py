@@ -91,7 +91,8 @@ class Routes(Frozen):
         now = f"{self.ledger.result.provider}:{self.ledger.result.model}"
         at = next((at for at, each in enumerate(self.chain) if each.origin == now), 0)
         effort = profile.effort or self.chain[at].effort
-        for provider, model in _routes(profile, self.terms)[:1]:
+        if routes := _routes(profile, self.terms):
+            provider, model = routes[0]
             options = RunOptions(
                 provider or self.chain[0].name, model, effort, pace=self.options.pace
             )

@@ -18,7 +18,7 @@ from synapse.runtime.opening import flags_for
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import Replay
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.terms import for_a_run
 from synapse.runtime.work import Work
 from synapse.store.records import Began
 from synapse.workspace.destination import Destination
@@ -39,8 +39,7 @@ class Run:
         replay: Replay | None = None,
     ) -> None:
         """`replay` takes the place of the configured provider."""
-        if began := session.past.latest(Began):
-            options = safeguards.of_the_session(options, began.safeguards)
+        options = safeguards.of_the_session(options, session.past)
         self.error: SynapseError | None = None
         self._host = host
         self._session = session
@@ -48,7 +47,7 @@ class Run:
         self._ledger = Ledger(listener)
         self._work = Work(host, options, session, self._ledger, approver, replay)
         self._patch_file: Destination | None = None
-        self._patch = None if began else b""
+        self._patch = None if session.past.latest(Began) else b""
         """An earlier run's patch must not pass for a new session's, nor be lost to a resume."""
         self._errors: list[SynapseError] = []
         self._working: asyncio.Task[None] | None = None
@@ -97,22 +96,23 @@ class Run:
         if self._is_interrupted:
             return
         options = self._work.options
-        terms = settle(self._host, options)
-        refuse_unfit_workspace(self._host, terms)
+        terms = for_a_run(self._host, options)
         if options.patch:
             self._patch_file = Destination(Path(options.patch), terms.roots)
         async with terms.caps.on_the_clock():
             await self._work.do(terms, read_task, cleanup)
 
     async def _take_stock(self) -> None:
-        await (work := self._work).stop_jobs()
+        work = self._work
+        await work.stop_jobs()
         if unanswered := work.note_the_answer():
             self._errors.insert(0, unanswered)  # It is why the model gave up, if it did.
         if (workshop := work.workshop) is None:
             return
         for refusal in await workshop.close():
             self._ledger.emit(Warned(f"At the end of the run: {refusal}."))
-        aftermath, self._patch = Aftermath(workshop, self._session, self._ledger), None
+        aftermath = Aftermath(workshop, self._session, self._ledger)
+        self._patch = None
         await self._step(self._in_time(aftermath.keep(), "changes could not be listed"))
         protection = workshop.protection.verify(last=True)
         await self._step(self._in_time(protection, "protected paths could not be compared"))

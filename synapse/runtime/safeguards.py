@@ -4,7 +4,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from synapse.runtime.options import RunOptions
-from synapse.store.records import Safeguards
+from synapse.store.past import Past
+from synapse.store.records import Began, Safeguards
 
 _OF_ONE_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
 
@@ -16,7 +17,12 @@ def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
     return Safeguards(**{**values, **lists})
 
 
-def of_the_session(options: RunOptions, kept: Safeguards) -> RunOptions:
+def of_the_session(options: RunOptions, past: Past) -> RunOptions:
+    began = past.latest(Began)
+    return joined(options, began.safeguards) if began else options
+
+
+def joined(options: RunOptions, kept: Safeguards) -> RunOptions:
     """Lists add up, and a value that is given again replaces the one that was kept."""
     merged: dict[str, Any] = {}
     for field in fields(Safeguards):

@@ -12,6 +12,7 @@ from synapse.agent.loop import Model
 from synapse.agent.pipeline import Guard
 from synapse.agent.steering import Steering
 from synapse.agent.tool import Tool
+from synapse.core.errors import LimitReached
 from synapse.core.frozen import Frozen
 from synapse.core.messages import UserMessage
 from synapse.delegation.claims import Claims, Hand
@@ -44,6 +45,8 @@ class Commons(Frozen):
     routes: Routes
     log: SessionLog
     audit: AuditLog
+    can_resume: bool
+    """Whether a gate could be passed."""
     steering: Steering = field(default_factory=Steering)
 
     @cached_property
@@ -87,6 +90,11 @@ class Seat(Frozen):
     @property
     def profile(self) -> Profile:
         return self.bench.site.terms.extensions.profile
+
+    @property
+    def ending(self) -> LimitReached | None:
+        """The limit that it has been told is ending its work."""
+        return next(filter(None, (budget.ending for budget in self.budgets)), None)
 
     @cached_property
     def audit(self) -> Recorder:

@@ -23,7 +23,7 @@ async def server_tools(
     *,
     start: bool = True,
 ) -> "list[ServerTool]":
-    site = workshop.site.original or workshop.site
+    site = workshop.site.users_own
     if not (configs := site.terms.settings.mcp):
         return []
     from synapse.mcp.launch import Launcher

@@ -42,7 +42,7 @@ class Session(Frozen):
         return cls(SessionLog(folder.name, None), vault, folder)
 
     def audit(self, host: Host) -> AuditLog:
-        return AuditLog(host.audit_file, self.log.id, self.log.redact, host.audit_file_bytes)
+        return host.audit_log(self.log.id, self.log.redact)
 
     def tidy(self, host: Host) -> None:
         """Keep all sessions' checkpoints within their bound."""
@@ -95,7 +95,7 @@ def remove(host: Host, reference: str) -> str:
     name = find(host, reference)
     path = host.session_file(name)
     with SessionLog(name, path, read=False):
-        AuditLog(host.audit_file, name, Redactor(), host.audit_file_bytes).record("session.removed")
+        host.audit_log(name, Redactor()).record("session.removed")
         remove_tree(host.checkpoint_folder(name))
         remove_tree(host.run_folder(name))
         path.unlink()

@@ -52,6 +52,11 @@ class Site(Frozen):
     """In a dry run, every path above lies in `copy`, and this is the site that was copied."""
 
     @property
+    def users_own(self) -> "Site":
+        """Itself, or in a dry run the site that was copied."""
+        return self.original or self
+
+    @property
     def boundary(self) -> Boundary:
         return self.policy.boundary
 
@@ -97,7 +102,7 @@ async def open_site(
     boundary = replace(
         boundary, skills=(*skills.outside(host, boundary), *terms.extensions.folders)
     )
-    policy = Policy(terms.mode, boundary, terms.rules, terms.hosts, host.home)
+    policy = terms.policy(host, boundary)
     gate = Gate(host, terms.hosts, audit)
     return Site(host, terms, folder, policy, gits, Survey(boundary), gate, outputs)
 

@@ -25,7 +25,7 @@ class Teaching:
 
         site, plugins = bench.site, bench.site.terms.extensions.folders
         library = Library(site.policy, site.host.data_dir, warn)
-        memory = Memory((site.original or site).terms.root, site.host.data_dir)
+        memory = Memory(site.users_own.terms.root, site.host.data_dir)
         sources = Sources(library, site.host.cwd, plugins)
         found = skills.discover(library, site.host, plugins)
         bench.on_touch = sources.touch

@@ -149,12 +149,12 @@ class Child:
             await agent.run(message)
         except GaveUp as gave_up:
             # It was told to end this way, with a summary.
-            for ending in filter(None, (budget.ending for budget in seat.budgets)):
+            if ending := seat.ending:
                 ending.message += f" It says: {gave_up.reason}"
                 raise ending from None
             raise
-        for ending in filter(None, (budget.ending for budget in seat.budgets if self.is_review)):
-            raise ending  # An answer that it was forced to give is no verdict.
+        if self.is_review and seat.ending:
+            raise seat.ending  # An answer that it was forced to give is no verdict.
         return agent.conversation.answer
 
     async def _take_a_seat(self, stack: AsyncExitStack) -> Seat:

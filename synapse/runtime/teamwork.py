@@ -73,7 +73,7 @@ class Teamwork:
         seat, rounds = self._seat, self._seat.bench.site.terms.check_rounds
         conditions: list[FinishCondition] = []
         if seat.handle is None:
-            conditions.append(AreSettled(seat.commons.findings, rounds * self._can_resolve))
+            conditions.append(AreSettled(seat.commons.findings, rounds if self._can_resolve else 0))
             conditions += [seat.commons.vetoes.are_lifted] if self._team else []
             if self._team and (reviewer := self._extensions.reviewer):
                 from synapse.runtime.review import Review
@@ -85,13 +85,12 @@ class Teamwork:
         from synapse.delegation.delegate import Delegate
 
         seat = self._seat
-        can_resume = seat.commons.log.path or seat.commons.routes.replay
         profiles = {
             each.name: each
             for each in self._extensions.team
             if all(own.may_delegate_to(each.name) for own in (seat.profile, *seat.above))
             and seat.bench.site.policy.may_use(Delegate.name, each.name)
-            and (can_resume or not each.gates)
+            and (seat.commons.can_resume or not each.gates)
         }
         if profiles and seat.has_tool(Delegate.name) and len(seat.hand.above) < MAX_DEPTH:
             in_step = seat.commons.routes.replay is not None
@@ -140,10 +139,12 @@ class Teamwork:
         from synapse.plugins.hooks import Hooks
 
         seat, site = self._seat, self._seat.bench.site
-        place = (
-            site.policy,
-            partial(seat.commons.workshop.hook_shell, read_only=seat.bench.is_narrowed),
-            site.outputs,
+        return Hooks(
+            plugins=self._extensions.plugins,
+            policy=site.policy,
+            shell=partial(seat.commons.workshop.hook_shell, read_only=seat.bench.is_narrowed),
+            outputs=site.outputs,
+            who={"agent": seat.handle, "profile": seat.profile.name},
+            audit=seat.audit,
+            emit=seat.ledger.emit,
         )
-        who = {"agent": seat.handle, "profile": seat.profile.name}
-        return Hooks(self._extensions.plugins, *place, who, seat.audit, seat.ledger.emit)

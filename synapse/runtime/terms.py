@@ -10,7 +10,10 @@ from synapse.config.host import Host
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
+from synapse.delegation.profile import Profile
 from synapse.policy import paths
+from synapse.policy.boundary import Boundary
+from synapse.policy.decisions import Policy
 from synapse.policy.network import HostRule
 from synapse.policy.rules import Rules, on_tool
 from synapse.runtime import extensions
@@ -62,6 +65,11 @@ class Terms(Frozen):
         """Whether the model's commands run in a sandbox."""
         return self.mode is Mode.AUTO or self.dry_run or self.read_only
 
+    def policy(self, host: Host, boundary: Boundary | None = None) -> Policy:
+        """Without a boundary it serves for questions that are asked before there is a site."""
+        boundary = boundary or Boundary(self.root, hidden=(host.data_dir,))
+        return Policy(self.mode, boundary, self.rules, self.hosts, host.home)
+
     @property
     def root(self) -> Path:
         return self.roots[0]
@@ -72,7 +80,7 @@ def settle(host: Host, options: RunOptions) -> Terms:
     root = find_root(host.cwd)
     user, own = settings.load(host.config_file), project.load(host, root)
     saved, added = user.permissions, extensions.load(host, root, options)
-    profile, limits = added.profile, own.limits
+    profile = added.profile
     if added.plugins:
         from synapse.plugins.active import with_their_servers
 
@@ -85,12 +93,12 @@ def settle(host: Host, options: RunOptions) -> Terms:
     _refuse_silencing(rules, added)
     checks = (*options.checks, *options.recorded_checks, *own.checks, *profile.checks)
     return Terms(
-        _roots(root, options.add_dirs),
-        user,
-        own,
-        Mode.AUTO if options.read_only else options.mode or saved.mode,
-        options.read_only or options.no_writes or profile.read_only,
-        rules,
+        roots=_roots(root, options.add_dirs),
+        settings=user,
+        project=own,
+        mode=Mode.AUTO if options.read_only else options.mode or saved.mode,
+        read_only=options.read_only or options.no_writes or profile.read_only,
+        rules=rules,
         protect=tuple(
             dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
         ),
@@ -98,20 +106,20 @@ def settle(host: Host, options: RunOptions) -> Terms:
         has_own_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
         check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
         check_timeout=options.check_timeout or CHECK_SECONDS,
-        caps=Caps(
-            options.max_turns
-            or lowest(MAX_TURNS, limits.max_turns, profile.max_turns)
-            or MAX_TURNS,
-            options.max_tokens or lowest(limits.max_tokens, profile.max_tokens),
-            options.max_cost or lowest(limits.max_cost, profile.max_cost),
-            options.timeout or lowest(limits.timeout, profile.timeout),
-        ),
+        caps=_caps(options, own.limits, profile),
         hosts=tuple(dict.fromkeys(map(HostRule.parse, (*options.hosts, *user.network.allow)))),
         variables=tuple(map(_variable, options.variables)),
         backend=options.backend or _backend(host),
         dry_run=options.dry_run,
         extensions=added,
     )
+
+
+def for_a_run(host: Host, options: RunOptions) -> Terms:
+    """The same, if a run could start on them."""
+    terms = settle(host, options)
+    refuse_unfit_workspace(host, terms)
+    return terms
 
 
 def refuse_unfit_workspace(host: Host, terms: Terms) -> None:
@@ -132,6 +140,15 @@ def refuse_unfit_workspace(host: Host, terms: Terms) -> None:
 
 def lowest(*limits: N | None) -> N | None:
     return min(filter(None, limits), default=None)
+
+
+def _caps(options: RunOptions, limits: project.ProjectLimits, profile: Profile) -> Caps:
+    return Caps(
+        options.max_turns or lowest(MAX_TURNS, limits.max_turns, profile.max_turns) or MAX_TURNS,
+        options.max_tokens or lowest(limits.max_tokens, profile.max_tokens),
+        options.max_cost or lowest(limits.max_cost, profile.max_cost),
+        options.timeout or lowest(limits.timeout, profile.timeout),
+    )
 
 
 def _refuse_silencing(rules: Rules, added: Extensions) -> None:

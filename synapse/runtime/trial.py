@@ -7,6 +7,7 @@ from synapse.agent.authority import FULL_ACCESS_WARNING
 from synapse.config.choice import KEY_VARIABLE
 from synapse.config.host import Host
 from synapse.config.presets import all_presets
+from synapse.config.settings import Settings
 from synapse.core.errors import Blocked, SynapseError, ToolError
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Json
@@ -18,8 +19,9 @@ from synapse.runtime.site import open_site
 from synapse.runtime.terms import refuse_unfit_workspace, settle
 from synapse.runtime.workshop import Workshop
 from synapse.sandbox.shell import Sink
-from synapse.store.audit import AuditLog
 from synapse.store.session import new_session_id
+
+_AS_IF_APPROVED = "This runs on the host with no sandbox, as an approved command does."
 
 
 async def try_command(
@@ -28,13 +30,9 @@ async def try_command(
     """It runs as in `auto` unless the options name a mode. Asking for it is approval enough."""
     terms = replace(settle(host, replace(options, mode=options.mode or Mode.AUTO)), checks=())
     refuse_unfit_workspace(host, terms)
-    name, redact = new_session_id(), host.redactor()
-    audit = AuditLog(host.audit_file, name, redact, host.audit_file_bytes)
-    variables = [
-        KEY_VARIABLE,
-        *(v for preset in all_presets().values() for v in preset.key_variables),
-    ]
-    keys = list(filter(None, map(host.variable, variables)))
+    keys = _keys(host, terms.settings)
+    name, redact = new_session_id(), host.redactor(keys.items())
+    audit = host.audit_log(name, redact)
     async with AsyncExitStack() as stack:
         site = await open_site(host, terms, host.run_folder(name), redact, audit.record, stack)
         decision = site.policy.decide("shell", Effects(command=command))
@@ -43,9 +41,10 @@ async def try_command(
         audit.record("sandbox.run", sync=True, command=command, mode=terms.mode, decision=verdict)
         if is_denied:
             raise Blocked("denied", f"The command was refused: {decision.reason}.")
-        backends = await choose_backends(site, keys, emit, stack)
+        backends = await choose_backends(site, list(keys.values()), emit, stack)
         if backends.sandbox is None:
-            emit(Warned(FULL_ACCESS_WARNING))
+            is_asked = terms.mode is Mode.ASK
+            emit(Warned(_AS_IF_APPROVED if is_asked else FULL_ACCESS_WARNING))
         workshop = Workshop(site, backends)
         await workshop.protection.begin()
         try:
@@ -61,3 +60,10 @@ async def try_command(
         "sandbox": backends.sandbox,
         "denials": [{"tool": "shell", "reason": reason} for reason in ran.refusals + refusals],
     }
+
+
+def _keys(host: Host, settings: Settings) -> dict[str, str]:
+    """Those in the environment that any provider could be given."""
+    presets = (name for preset in all_presets().values() for name in preset.key_variables)
+    saved = filter(None, (provider.api_key_env for provider in settings.providers.values()))
+    return {name: key for name in (KEY_VARIABLE, *presets, *saved) if (key := host.variable(name))}

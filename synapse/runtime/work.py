@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, Gate
+from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, Pauser
 from synapse.agent.limits import Budget
 from synapse.agent.loop import Agent, Model
 from synapse.agent.steering import Steering
@@ -19,7 +19,6 @@ from synapse.core.errors import Blocked, GaveUp
 from synapse.core.events import RunStarted, Warned
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
-from synapse.core.redaction import Redactor, secrets_in
 from synapse.delegation.findings import findings_in
 from synapse.providers.http import warm_up
 from synapse.runtime import admission, briefing, dry_run, history, recording
@@ -67,6 +66,7 @@ class Work:
         self._ledger = ledger
         self._approver = approver
         self._replay = replay
+        self._can_resume = bool(session.log.path or replay)
         self._seat: Seat | None = None
         self._agent: Agent | None = None
         self._schema: Schema | None = None
@@ -84,7 +84,9 @@ class Work:
         commons = await self._set_up(routes, cleanup)
 
         log, site, window = commons.log, commons.workshop.site, chain[0].quirks.context_window
-        approver = Gate(opening.approved, opening.waiting) if self.options.pause else self._approver
+        approver = (
+            Pauser(opening.approved, opening.waiting) if self.options.pause else self._approver
+        )
         bench = Bench(commons.workshop)
         situation, request, browser = await self._brief(commons, bench, task, approver, cleanup)
         self._begin(commons.workshop, chain[0], opening, request)
@@ -140,8 +142,7 @@ class Work:
         if opening.continued:
             self.options, terms = admission.as_before(self._host, self.options, past, ledger.emit)
         ledger.note(dry_run=terms.dry_run, findings=findings_in(past, terms.root))
-        can_resume = bool(self._session.log.path or self._replay)
-        admission.admit(terms, opening, past, ledger.emit, can_resume=can_resume)
+        admission.admit(terms, opening, past, ledger.emit, can_resume=self._can_resume)
         if self.options.output_schema is not None:
             self._schema = Schema(self.options.output_schema)
         return terms
@@ -160,9 +161,8 @@ class Work:
         else:
             options = routed(self.options, terms)
             chain, model = await connect(host, terms.settings, options, ledger.emit, cleanup)
-        secrets = [*secrets_in(host.env).items(), *secrets_of(chain)]
         prefix = str(dry_run.prefix_in(self._session.folder)) if terms.dry_run else ""
-        self._session.log.redact = ledger.redact = Redactor(secrets, drop=prefix)
+        self._session.log.redact = ledger.redact = host.redactor(secrets_of(chain), drop=prefix)
         ledger.note(provider=chain[0].name, model=chain[0].model)
         if terms.caps.cost:
             await refuse_unpriced(chain)
@@ -190,15 +190,25 @@ class Work:
         choosing = choose_backends(site, keys, ledger.emit, cleanup)
         backends, _ = await asyncio.gather(choosing, warm_up())
         ledger.note(sandbox=(sandbox := backends.sandbox))
-        facts = (provider.name, provider.model, terms.mode, sandbox, str(terms.root))
-        ledger.emit(RunStarted(session.log.id, *facts))
+        root = str(terms.root)
+        ledger.emit(
+            RunStarted(session.log.id, provider.name, provider.model, terms.mode, sandbox, root)
+        )
         if terms.mode is Mode.FULL_ACCESS and not terms.is_confined:
             ledger.emit(Warned(FULL_ACCESS_WARNING))
         workshop = Workshop(site, backends, session)
         await workshop.warn_of_idle_globs(ledger.emit)
         foreign = await server_tools(workshop, audit.record, ledger.emit, cleanup)
         return Commons(
-            workshop, foreign, self.options, self._schema, routes, session.log, audit, self.steering
+            workshop,
+            foreign,
+            self.options,
+            self._schema,
+            routes,
+            session.log,
+            audit,
+            self._can_resume,
+            self.steering,
         )
 
     async def _brief(

@@ -58,7 +58,7 @@ class Workshop:
 
     async def warn_of_idle_globs(self, emit: Emit) -> None:
         """A mistyped glob would leave the tests open, and the user none the wiser."""
-        site = self.site.original or self.site
+        site = self.site.users_own
         for glob in site.terms.protect:
             found, roots = (await site.survey.first()).protected, site.boundary.roots
             is_linked = real(roots[0] / glob) != roots[0] / glob
@@ -90,7 +90,9 @@ class Workshop:
         make_folder(self._settings)
         self.backends.confinement.admit(self._settings)
         self._has_settings = True
-        return [f"[Refused: {refusal}]" for refusal in refusals] + [_RESTARTED] * is_ended
+        return [f"[Refused: {refusal}]" for refusal in refusals] + (
+            [_RESTARTED] if is_ended else []
+        )
 
     async def close(self) -> list[str]:
         """End every process that could change the files. Returns what the last sweeps found."""

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -165,7 +166,8 @@ class _MemoryFiles(ExitStack):
         self.descriptors: list[int] = []
 
     def add(self, data: bytes) -> str:
-        file = self.enter_context(open(os.memfd_create("synapse"), "w+b"))  # noqa: SIM115
+        # Not os.memfd_create, which conda's Pythons lack.
+        file = self.enter_context(tempfile.TemporaryFile(dir="/dev/shm"))  # noqa: SIM115
         file.write(data)
         file.seek(0)
         self.descriptors.append(file.fileno())

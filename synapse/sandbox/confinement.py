@@ -25,7 +25,7 @@ from synapse.sandbox.tripwire import Tripwire
 from synapse.workspace.copy import Copy
 from synapse.workspace.files import real
 from synapse.workspace.git import Git
-from synapse.workspace.survey import Findings, Survey
+from synapse.workspace.survey import Survey, Surveyed
 
 if TYPE_CHECKING:
     from synapse.network.proxy import Proxy
@@ -67,17 +67,8 @@ class Confinement:
         """The variables that hold whatever an image says."""
         self._certificates: list[Mount] = []
         if proxy:
-            # Each is shown under a name of ours, since its own may be a link or look like a key's.
-            files = environment.certificates(host.env)
-            certificates = {name: f"/.certificates/{name}.crt" for name in files}
-            self._certificates = [
-                Mount("file", Path(certificates[name]), environment.only_certificates(Path(file)))
-                for name, file in files.items()
-            ]
-            self.given = environment.for_proxy(proxy.doors[0].port) | certificates | self.given
-        # Without capabilities, root cannot write another user's tree, so commands run as that user.
-        status = boundary.root.stat()
-        self.owner = (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid else None
+            self._reach_through(proxy)
+        self.owner = _other_owner(boundary.root)
         self._survey = survey
         self._gits = gits
         self.shared = shared
@@ -137,7 +128,17 @@ class Confinement:
             for folder in self.boundary.readable:
                 os.chown(folder, *self.owner)
 
-    async def _workspace(self, found: Findings, secrets: frozenset[Path]) -> list[Mount]:
+    def _reach_through(self, proxy: "Proxy") -> None:
+        # Each is shown under a name of ours, since its own may be a link or look like a key's.
+        files = environment.certificates(self.host.env)
+        certificates = {name: f"/.certificates/{name}.crt" for name in files}
+        self._certificates = [
+            Mount("file", Path(certificates[name]), environment.only_certificates(Path(file)))
+            for name, file in files.items()
+        ]
+        self.given = environment.for_proxy(proxy.doors[0].port) | certificates | self.given
+
+    async def _workspace(self, found: Surveyed, secrets: frozenset[Path]) -> list[Mount]:
         nested = {path for path in found.repositories if not path.is_symlink()}
         # git on the host enters a submodule's folder as soon as a `.git` appears in it.
         submodules = [path for git in self._gits.values() for path in await git.submodules()]
@@ -149,6 +150,12 @@ class Confinement:
         boundary = self.boundary if self.may_write else replace(self.boundary, writable=False)
         configs = await git_config.masks(git, {*self.boundary.git_dirs, *nested})
         return workspace_mounts(boundary, locked, masked) + configs
+
+
+def _other_owner(root: Path) -> tuple[int, int] | None:
+    """Without capabilities, root cannot write another user's tree, so commands run as that user."""
+    status = root.stat()
+    return (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid else None
 
 
 def _inode(path: Path) -> int | None:

@@ -11,7 +11,7 @@ from synapse.core.frozen import Frozen
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, is_secret_name
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.copy import Copy
-from synapse.workspace.survey import walk
+from synapse.workspace.files import walk
 
 # An allowlist, because root can read /etc/shadow and SSH host keys without any capability.
 _ETC = (

@@ -22,6 +22,7 @@ import sys
 from contextlib import suppress
 
 _PR_SET_CHILD_SUBREAPER = 36
+_CANNOT_START = 126
 
 
 def main(bash: str, doors: str, *owner: str) -> None:
@@ -98,26 +99,42 @@ def start(bash: str, running: dict[int, int], channel: int, output: int, *line: 
             if not (chunk := os.read(channel, 65536)):
                 raise ConnectionAbortedError
             command += chunk
-        pid = os.posix_spawn(
-            bash,
-            [b"bash", b"--norc", b"-c", b"--", command[:-1]],  # On a socket it would read one.
-            os.environb,
-            file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_DUP2, output, 1),
-                (os.POSIX_SPAWN_DUP2, output, 2),
-                *((os.POSIX_SPAWN_DUP2, each, number) for each in line for number in (0, 1)),
-            ],
-            setsid=True,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these; `yes | head` not.
-        )
-        running[pid] = channel
+        running[launch(bash, command[:-1], output, *line)] = channel
     except OSError as error:
-        with suppress(OSError):
-            os.write(output, f"The command could not be started: {error}\n".encode())
-        report(channel, 126)
+        complain(output, error)
+        report(channel, _CANNOT_START)
     for descriptor in (output, *line):
         os.close(descriptor)
+
+
+def launch(bash: str, command: bytes, output: int, line: int | None = None) -> int:
+    """Not `os.posix_spawn`, which cannot start a session in conda's Pythons."""
+    started, until_exec = os.pipe()
+    if (pid := os.fork()) == 0:
+        try:
+            os.setsid()
+            os.dup2(line or os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(line or output, 1)
+            os.dup2(output, 2)
+            for number in (
+                signal.SIGPIPE,
+                signal.SIGXFSZ,
+            ):  # Python ignores these; `yes | head` not.
+                signal.signal(number, signal.SIG_DFL)
+            os.execv(bash, [b"bash", b"--norc", b"-c", b"--", command])  # On a socket it reads one.
+        except OSError as error:
+            complain(output, error)
+        finally:
+            os._exit(_CANNOT_START)
+    os.close(until_exec)
+    os.read(started, 1)  # Until then it has no session to be killed by.
+    os.close(started)
+    return pid
+
+
+def complain(output: int, error: OSError) -> None:
+    with suppress(OSError):
+        os.write(output, f"The command could not be started: {error}\n".encode())
 
 
 def reap(running: dict[int, int]) -> None:

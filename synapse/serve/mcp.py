@@ -17,7 +17,7 @@ from synapse.agent.tool import Arguments
 from synapse.browser.task import TaskArguments
 from synapse.browser.visit import has_the_extra
 from synapse.config.host import Host
-from synapse.config.settings import first_problem
+from synapse.config.settings import problem_of
 from synapse.core import events
 from synapse.core.errors import InvalidError, explain
 from synapse.core.messages import Json
@@ -71,7 +71,7 @@ class Service:
                 await self._tasks.close()
 
     async def _list(self, context: Any, parameters: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[*_TOOLS, *[_BROWSER] * has_the_extra()])
+        return types.ListToolsResult(tools=[*_TOOLS, _BROWSER] if has_the_extra() else [*_TOOLS])
 
     async def _call(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         arguments = call.arguments or {}
@@ -89,7 +89,7 @@ class Service:
         except Exception as raised:
             error = explain(raised)
             if isinstance(raised, ValidationError):
-                error = InvalidError("usage", ": ".join(first_problem(raised, "no such argument")))
+                error = InvalidError("usage", problem_of(raised, "no such argument"))
             document = {"error": {"kind": error.kind, "message": error.message, "hint": error.hint}}
         text = json.dumps(document, ensure_ascii=False).encode(errors="replace").decode()
         return types.CallToolResult(

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from synapse.agent.tool import Arguments
-from synapse.config.settings import first_problem
+from synapse.config.settings import problem_of
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError, explain
 from synapse.core.images import MAX_IMAGE_BYTES, image_type
@@ -116,7 +116,7 @@ class Peer:
         try:
             return {"jsonrpc": "2.0", "id": name, "result": act(form.model_validate(parameters))}
         except ValidationError as error:
-            problem = ": ".join(filter(None, first_problem(error, "no such parameter")))
+            problem = problem_of(error, "no such parameter")
             return _error(name, _INVALID_PARAMS, one_line(problem))
         except Exception as raised:
             cause = explain(raised)
@@ -146,6 +146,8 @@ class Peer:
         }
 
     def _subscribe(self, asked: Subscription) -> Json:
+        name = asked.session_id
+
         async def forward() -> None:
             async with aclosing(self._gateway.follow(name, asked.after)) as events:
                 async for event in events:
@@ -154,7 +156,7 @@ class Peer:
                     )
 
         self._unsubscribe(asked)
-        self._following[name := asked.session_id] = asyncio.create_task(forward())
+        self._following[name] = asyncio.create_task(forward())
         return self._describe(name)
 
     def _unsubscribe(self, asked: OfSession) -> Json:

@@ -15,8 +15,7 @@ from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
-from synapse.policy.boundary import Boundary
-from synapse.policy.decisions import Effects, Policy
+from synapse.policy.decisions import Effects
 from synapse.policy.rules import on_tool
 from synapse.runtime import sessions
 from synapse.runtime.narrowing import Narrowing, narrowed
@@ -63,8 +62,7 @@ class Tasks:
     async def browse(self, asked: TaskArguments, listener: Emit) -> Json:
         """Unlike `browse`, it allows no host of its own accord."""
         visit, terms = Visit(asked.url, asked.max_steps), settle(self._host, self._options)
-        policy = Policy(terms.mode, Boundary(terms.root), terms.rules, terms.hosts)
-        decision = policy.decide("browser_task", Effects(url=visit.target))
+        decision = terms.policy(self._host).decide("browser_task", Effects(url=visit.target))
         if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
             raise InvalidError("denied", f"{decision.reason}.")
         turns = lowest(terms.caps.turns, visit.max_turns)
@@ -93,13 +91,10 @@ class Tasks:
     async def _carry_out(
         self, request: TaskRequest, options: RunOptions, listener: Emit
     ) -> RunResult:
-        async def read_task(_: Emit) -> Task:
-            return Task(request.prompt.strip())
-
         async with self._turn:
             with self._session(request.session_id) as session:
                 self._run = run = Run(self._host, options, session, listener)
-                executing = asyncio.create_task(run.execute(read_task))
+                executing = asyncio.create_task(run.execute(Task(request.prompt.strip()).read))
                 try:
                     return await asyncio.shield(executing)
                 except asyncio.CancelledError:

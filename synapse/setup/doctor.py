@@ -21,7 +21,7 @@ from synapse.providers.retry import RetryPolicy
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.inspection import visiting
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.terms import for_a_run, settle
 
 
 class Finding(Frozen):
@@ -118,8 +118,7 @@ class _Doctor:
         raise _Caution(f"The keyring {keys.keyring_fault}.", hint)
 
     async def workspace(self) -> str:
-        terms = settle(self._host, self._options)
-        refuse_unfit_workspace(self._host, terms)
+        terms = for_a_run(self._host, self._options)
         return str(terms.root)
 
     async def git(self) -> str:

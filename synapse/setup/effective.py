@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
-from synapse.config import project, providers, saved
+from synapse.config import listing, project, providers
 from synapse.config.choice import KEY_VARIABLE, Choice, choose
 from synapse.config.host import Host
 from synapse.config.keys import Keys
@@ -39,7 +39,7 @@ def describe(host: Host) -> Json:
 
 
 def _provider(host: Host, terms: Terms, choice: Choice, keys: Keys) -> Iterator[Row]:
-    shown = saved.describe(choice, terms.settings, keys, active=True)
+    shown = listing.describe(choice, terms.settings, keys, active=True)
     values = choice.values
     bare = providers.Provider(
         choice.name, shown["protocol"], values.base_url or "", values.model or ""

@@ -17,11 +17,16 @@ from synapse.config.host import Host
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets, canonical
 from synapse.config.providers import split_fallback
-from synapse.config.settings import McpServer, Settings, first_problem, read_json, unreadable
+from synapse.config.settings import (
+    Settings,
+    problem_of,
+    read_json,
+    unreadable,
+)
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
-from synapse.mcp.saved import fit_name
+from synapse.mcp.saved import fit_name, from_foreign
 from synapse.mcp.secrets import hide_secrets
 from synapse.policy.network import HostRule
 from synapse.setup.legacy_rules import translate
@@ -57,8 +62,6 @@ class _Mcp(_File):
 
 
 F = TypeVar("F", bound=_File)
-
-_SERVER_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 
 
 def bring_over(host: Host, folder: Path, *, dry_run: bool) -> Json:
@@ -98,7 +101,7 @@ class _Import:
         try:
             old = form.model_validate(read_json(self.folder / name) or {})
         except ValidationError as error:
-            raise unreadable(self.folder / name, ": ".join(first_problem(error))) from None
+            raise unreadable(self.folder / name, problem_of(error)) from None
         if old.model_extra:
             self.notes.append(f"{name}: not imported: {', '.join(old.model_extra)}.")
         for step in steps:
@@ -180,18 +183,15 @@ class _Import:
     def servers(self, old: _Mcp) -> None:
         for given, entry in (old.mcp_servers or {}).items():
             name = fit_name(given)
-            if name in self.settings.mcp or entry.get("disabled"):
-                why = "is disabled" if entry.get("disabled") else "is already saved"
-                self.notes.append(f"The MCP server {name!r} {why}, and was not imported.")
-                continue
             try:
-                known = {key: entry[key] for key in _SERVER_KEYS if entry.get(key)}
-                server = McpServer.model_validate(known)
-                self.settings.mcp[name] = hide_secrets(server, partial(self._variable_for, name))
-                self._did("mcp_server", name)
-            except ValidationError as error:
-                problem = ": ".join(filter(None, first_problem(error)))
-                self.notes.append(f"The MCP server {name!r} was not imported: {problem}.")
+                if name in self.settings.mcp:
+                    raise ValueError("it is already saved")
+                server, _ = from_foreign(entry, self.host.cwd)
+            except ValueError as error:
+                self.notes.append(f"The MCP server {name!r} was not imported: {problem_of(error)}.")
+                continue
+            self.settings.mcp[name] = hide_secrets(server, partial(self._variable_for, name))
+            self._did("mcp_server", name)
 
     def _variable_for(self, name: str, place: str, label: str, _: str) -> str:
         variable = re.sub("[^A-Z0-9]", "_", f"MCP_{name}_{place}".upper())

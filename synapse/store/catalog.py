@@ -12,6 +12,7 @@ from synapse.store.session import is_running
 
 LAST = "last"
 
+_SEE = "See: synapse session list"
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 
 
@@ -30,7 +31,7 @@ def checked_id(text: str) -> str:
         raise InvalidError(
             "usage",
             f"{text!r} cannot be a session's id.",
-            hint="Use up to 128 letters, digits, dots, hyphens and underscores.",
+            hint="Use up to 128 letters, digits, dots, hyphens and underscores, but not `last`.",
         )
     return text
 
@@ -55,7 +56,8 @@ def find(folder: Path, reference: str, workspace: Path) -> str:
         if rows and int(reference) <= len(rows):
             return rows[int(reference) - 1].id
         message = f"There is no session {reference!r}."
-    raise InvalidError("no_session", message, hint="See: synapse session list")
+    hint = "Before a prompt, name the session or give --last." if " " in reference else _SEE
+    raise InvalidError("no_session", message, hint=hint)
 
 
 def entry_of(path: Path) -> Entry | None:

@@ -1,5 +1,6 @@
 """Writes that either happen whole or not at all."""
 
+import errno
 import fcntl
 import os
 import re
@@ -17,7 +18,10 @@ def make_private_folder(path: Path) -> None:
     """Create `path` and any missing parents, all with mode 0700."""
     if not path.is_dir():
         make_private_folder(path.parent)
-        path.mkdir(mode=0o700, exist_ok=True)
+        try:
+            path.mkdir(mode=0o700, exist_ok=True)
+        except FileExistsError:
+            raise NotADirectoryError(errno.ENOTDIR, f"{path} is not a directory") from None
 
 
 def open_log(path: Path) -> int:

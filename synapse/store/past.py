@@ -106,8 +106,9 @@ class Past(Frozen):
             if isinstance(record, Began):
                 is_dry = record.safeguards.dry_run
             elif isinstance(record, Edited | Rewound) and record.checkpoint:
-                is_wanted = dry == (is_dry and isinstance(record, Edited))
-                names += [record.checkpoint] if is_wanted else []
+                is_by_a_dry_run = is_dry and isinstance(record, Edited)
+                if is_by_a_dry_run == dry:
+                    names.append(record.checkpoint)
         return names
 
 

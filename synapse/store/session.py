@@ -168,7 +168,8 @@ def read_past(documents: Iterable[tuple[int, Any]], path: Path) -> Past:
     for number, document in documents:
         try:
             record = decode(document)
-            if isinstance(record, Header) == bool(past.records):
+            is_first = not past.records
+            if isinstance(record, Header) != is_first:
                 raise ValueError("a session log has one `session` record, which comes first")
             past.check(record)
         except ValueError as error:

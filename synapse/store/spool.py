@@ -33,7 +33,7 @@ class Spool:
         held = ""
         for piece in codecs.iterdecode(self.raw(), "utf-8-sig", "replace"):
             text = held + piece
-            held = "\r" * text.endswith("\r")
+            held = "\r" if text.endswith("\r") else ""
             yield text.removesuffix(held).replace("\r\n", "\n")
         yield held
 

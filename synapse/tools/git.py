@@ -13,6 +13,7 @@ from pydantic import Field
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
+from synapse.core.text import count
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk
 from synapse.workspace.changes import ChangeTracker
@@ -61,26 +62,25 @@ class RunGit(Frozen, Tool[GitArguments]):
                 return Outcome(await history.log(names) or "No commits.")
             own = [] if paths else list(await self.tracker.changed())
             scope = set(paths or (own if arguments.action == "commit" else [root]))
-            listed = [
+            differing = [
                 (state, name)
                 for state, name in await history.status()
                 if not scope.isdisjoint((root / name, *(root / name).parents))
-                if self.desk.policy.may_list(root / name)
             ]
+            listed = [each for each in differing if self.desk.policy.may_list(root / each[1])]
             for path in paths:
                 if not (
                     os.path.lexists(path) or any((root / n).is_relative_to(path) for _, n in listed)
                 ):
                     raise ToolError(f"{self.desk.label(path)} does not exist.")
-            if (
-                arguments.action == "commit"
-                and not listed
-                and list(paths) == [root] != [self.git.root]
-            ):
+            names_a_submodule = list(paths) == [root] and root != self.git.root
+            if arguments.action == "commit" and names_a_submodule and not listed:
                 return Outcome(await self._record_submodule(root, history, arguments.message or ""))
             others = {await self._repository_of([path]) for path in own} - {root}
             note = ", ".join(sorted(map(self.desk.label, others)))
             note = note and f"\n[You also changed the repositories {note}. Name each in `paths`.]"
+            if hidden := len(differing) - len(listed):
+                note += f"\n[Also changed, and not for you to see: {count(hidden, 'file')}.]"
             return Outcome(await self._act(history, arguments, root, listed, note))
 
     async def _act(
@@ -123,7 +123,6 @@ class RunGit(Frozen, Tool[GitArguments]):
         async with self._opened(parent or self.git.root) as history:
             if root not in await history.submodules() or not inner.repository.commit:
                 raise ToolError("There is nothing to commit there.")
-            await history.status()
             name = str(root.relative_to(parent or self.git.root))
             return await history.commit([name], message, {name: inner.repository.commit})
 
@@ -139,7 +138,7 @@ class RunGit(Frozen, Tool[GitArguments]):
                     not is_mounted or (root / ".git").is_symlink()
                 ):
                     raise ToolError(f"{root} was not this repository when the run began.")
-            yield History(git, Path(name), self.env)
+            yield await History.open(git, Path(name), self.env)
 
     async def _repository_of(self, paths: Sequence[Path]) -> Path:
         """The innermost that holds them. One that a command made could point anywhere."""

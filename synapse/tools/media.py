@@ -59,10 +59,8 @@ class _Maker:
     async def _ask(self, path: str, body: Json) -> bytes:
         if self.provider is None:
             raise ToolError("A replay asks no provider.")
-        connection, data = (
-            Connection(self.provider.base_url, wire.headers(self.provider)),
-            bytearray(),
-        )
+        connection = Connection(self.provider.base_url, wire.headers(self.provider))
+        data = bytearray()
         try:
             async with (
                 asyncio.timeout(_SECONDS),

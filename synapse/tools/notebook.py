@@ -68,7 +68,7 @@ def edited(text: str, edit: NotebookArguments) -> str:
     if at < len(spans):
         return f"{text[: spans[at][0]]}{new},{margin}{text[spans[at][0] :]}"
     end = spans[-1][1] if spans else opening
-    return f"{text[:end]}{',' * bool(spans)}{margin}{new}{text[end:]}"
+    return f"{text[:end]}{',' if spans else ''}{margin}{new}{text[end:]}"
 
 
 def _blank(notebook: str) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class ReadArguments(Arguments):
 class ReadFile(Frozen, Tool[ReadArguments]):
     name = "read_file"
     description = "Read a text file (each line after its number and a tab) or an image."
+    concurrent = True
     arguments = ReadArguments
     desk: Desk
 

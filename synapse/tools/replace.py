@@ -4,7 +4,7 @@ import difflib
 import re
 
 from synapse.core.errors import ToolError
-from synapse.tools.diff import shared_ends
+from synapse.workspace.diff import shared_ends
 
 _UNIT = re.compile(r"\r\n|.", re.DOTALL)
 _MAX_COMPARED_LINES = 20_000

@@ -45,6 +45,7 @@ class Glob(Frozen, Tool[GlobArguments]):
         "List files by a pattern such as src/**/*.{js,ts}. One without a slash matches at any "
         "depth. Skips git-ignored files unless path is one."
     )
+    concurrent = True
     arguments = GlobArguments
     desk: Desk
     gits: Mapping[Path, Git]
@@ -75,6 +76,7 @@ class Grep(Frozen, Tool[GrepArguments]):
         "Search files for a Perl regex. Gives path:line:text. Skips git-ignored files unless "
         "path is one."
     )
+    concurrent = True
     arguments = GrepArguments
     desk: Desk
     gits: Mapping[Path, Git]

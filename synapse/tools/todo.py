@@ -9,6 +9,7 @@ from pydantic import Field
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import ToolError
 from synapse.core.messages import Message, Reply
+from synapse.core.tags import tagged
 from synapse.policy.decisions import Effects
 
 
@@ -39,4 +40,4 @@ class Todo(Tool[TodoArguments]):
                         self.text = self.parse(call.arguments).text.strip()
 
     def keepsake(self) -> str:
-        return self.text and f"<todo>\n{self.text}\n</todo>"
+        return self.text and tagged("todo", self.text)

@@ -11,8 +11,8 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import Desk, Target
-from synapse.tools.diff import diff
 from synapse.tools.replace import replace
+from synapse.workspace.diff import diff
 
 _MAX_DIFF = 32_000
 

@@ -61,7 +61,9 @@ def heading(run: Sitting) -> str:
 
 
 def finding_title(finding: Finding) -> str:
-    return f"{finding.id}, by {finding.agent}: {finding.disposition}" + ", stale" * finding.stale
+    return f"{finding.id}, by {finding.agent}: {finding.disposition}" + (
+        ", stale" if finding.stale else ""
+    )
 
 
 def finding_facts(finding: Finding) -> list[tuple[str, str]]:

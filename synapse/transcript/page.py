@@ -4,7 +4,7 @@ import html
 from pathlib import Path
 
 from synapse.core.result import Finding, RunResult
-from synapse.core.text import count, one_line, visible
+from synapse.core.text import count, dollars, one_line, visible
 from synapse.transcript.outline import finding_facts, heading
 from synapse.transcript.story import (
     Aside,
@@ -54,7 +54,7 @@ def render(story: Story) -> str:
         "files changed": f"{len({c.path for result in results for c in result.changes}):,}",
         "denials": f"{sum(len(result.denials) for result in results):,}",
         "tokens": f"{usage.input_tokens + usage.output_tokens:,}",
-        "cost": "unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}",
+        "cost": dollars(usage.cost_usd),
         "time": f"{sum(result.duration_ms for result in results) / 1000:,.1f} s",
     }
     header = tag(
@@ -67,7 +67,7 @@ def render(story: Story) -> str:
     )
     style = Markup(Path(__file__).with_suffix(".css").read_text("utf-8"))
     findings = [tag("section", tag("h2", "Findings"), *map(_finding, story.findings))]
-    sections = [*findings * bool(story.findings), *(_run(story, run) for run in story.runs)]
+    sections = [*(findings if story.findings else []), *(_run(story, run) for run in story.runs)]
     body = tag("body", header, tag("main", *sections))
     title = tag("title", f"{entry.status}: {entry.title}")
     return f"{_HEAD}{title}{tag('style', style)}{body}</html>\n"
@@ -113,7 +113,7 @@ def _outcome(result: RunResult) -> list[Markup]:
 
 
 def _finding(finding: Finding) -> Markup:
-    source = finding.agent + ", stale" * finding.stale
+    source = finding.agent + (", stale" if finding.stale else "")
     text = tag("span", one_line(finding.text, 140))
     title = (_badge(finding.disposition), tag("b", finding.id), text, tag("small", source))
     facts = "\n\n".join(f"{name}: {fact}" for name, fact in finding_facts(finding))
@@ -157,10 +157,8 @@ def _step(step: Step) -> Markup:
             )
             return _folded(title, [tag("pre", step.output or "No output.")], bool(step.exit_code))
         case Delegated():
-            task, turns = (
-                tag("code", one_line(step.task, 140)),
-                count(len(step.work.usages), "turn"),
-            )
+            task = tag("code", one_line(step.task, 140))
+            turns = count(len(step.work.usages), "turn")
             title = (_badge(step.status), tag("b", step.handle), task, tag("small", turns))
             inner = tag("div.child", tag("blockquote", step.task), *map(_step, step.work.steps))
             return _folded(title, [inner], False)

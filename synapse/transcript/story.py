@@ -7,7 +7,7 @@ from pathlib import Path
 from synapse.config.host import Host
 from synapse.core.messages import Json, Pending, Reply, ToolCall, ToolResult, Usage
 from synapse.core.result import Finding, RunResult
-from synapse.core.text import count
+from synapse.core.text import count, dollars
 from synapse.delegation.findings import findings_in
 from synapse.runtime import sessions
 from synapse.store import catalog
@@ -26,7 +26,7 @@ from synapse.store.records import (
     decode,
 )
 from synapse.store.session import read_documents, read_past
-from synapse.tools.diff import diff_of_edit
+from synapse.workspace.diff import diff_of_edit
 
 
 @dataclass
@@ -114,7 +114,7 @@ def total(usages: list[Usage]) -> Usage:
 
 
 def spent(turns: int, usage: Usage) -> str:
-    cost = "cost unknown" if usage.cost_usd is None else f"${usage.cost_usd:.4f}"
+    cost = "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
     return f"{count(turns, 'turn')}, {tokens}, {cost}"
 
@@ -201,11 +201,8 @@ def _note(run: Sitting, event: Json, calls: dict[str, Call]) -> None:
     call = calls.get(event.get("call_id", ""))
     match event:
         case {"type": "tool.finished", "summary": str(summary), "duration_ms": int(took)} if call:
-            call.summary, call.diff, call.duration_ms = (
-                summary or call.summary,
-                event.get("diff"),
-                took,
-            )
+            call.summary = summary or call.summary
+            call.diff, call.duration_ms = event.get("diff"), took
         case {"type": "tool.denied"} if call:
             call.state = "denied"
         case {
@@ -224,8 +221,8 @@ def add_diffs(host: Host, story: Story) -> None:
     vault = Vault(host.checkpoint_folder(story.entry.id), 0)
     redact = host.redactor()
     for run in story.runs:
-        for name in run.checkpoints[:1]:  # A second holds ignored files that a rollback removed.
-            edits = vault.load_edits(name) or {}
+        if run.checkpoints:  # A second holds ignored files that a rollback removed.
+            edits = vault.load_edits(run.checkpoints[0]) or {}
             shown = {
                 path: diff_of_edit(path, edit, vault)
                 for path, edit in sorted(edits.items())

@@ -8,7 +8,8 @@ from synapse.core.clock import Stopwatch
 from synapse.core.errors import Unverified
 from synapse.core.events import CheckFinished, CheckStarted, Emit, Warned
 from synapse.core.messages import Reply
-from synapse.core.text import count, one_line
+from synapse.core.tags import tagged
+from synapse.core.text import count, one_line, some
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 
@@ -46,7 +47,7 @@ class Checks:
                     self.emit(Warned(f"The advisory check `{one_line(command)}` {ending}"))
             return None
         # A test that needs its key file fails here for a reason that its output does not show.
-        names = ", ".join(map(one_line, (await self.workspace.masked_files())[:_MAX_NAMED]))
+        names = some([*map(one_line, await self.workspace.masked_files())], _MAX_NAMED)
         masked = f"In the sandbox these secret files read as a comment: {names}." if names else ""
         if self._rounds_used == self.rounds:
             if masked:
@@ -61,7 +62,7 @@ class Checks:
         self._rounds_used += 1
         reports = [
             f"The check `{run.command}` failed with exit code {run.exit_code}:\n"
-            f"<output>\n{run.output.rstrip()}\n</output>"
+            + tagged("output", run.output.rstrip())
             for run in failed
         ]
         advice = "The task is not done. Fix the cause and answer again, or call give_up."

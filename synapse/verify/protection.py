@@ -13,9 +13,9 @@ from synapse.core.errors import Unverified
 from synapse.core.text import some
 from synapse.store.records import Protected
 from synapse.store.session import SessionLog
-from synapse.workspace.changes import path_of
+from synapse.workspace.files import path_of, walk
 from synapse.workspace.scan import version_of
-from synapse.workspace.survey import Findings, Survey, walk
+from synapse.workspace.survey import Survey, Surveyed
 
 _CACHES = frozenset({"__pycache__", ".pytest_cache"})
 
@@ -60,7 +60,7 @@ class Protection:
         after = await asyncio.to_thread(self._states, await self._survey.now())
         return {n: before.get(n) for n in {*before, *after} if before.get(n) != after.get(n)}
 
-    def _states(self, found: Findings) -> dict[str, str | None]:
+    def _states(self, found: Surveyed) -> dict[str, str | None]:
         boundary = self._survey.boundary
         folders = [path for path in found.protected if not path.is_symlink()]
         below = (Path(entry.path) for entry in walk(folders, closed=boundary.hidden))

@@ -8,9 +8,9 @@ from io import BytesIO
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.store.checkpoints import Edit, Edits, Vault, Version
+from synapse.workspace.files import walk
 from synapse.workspace.git import Git, GitError
 from synapse.workspace.scan import Exempt, Scan, Stamp, Trace, parents, scan, version_of
-from synapse.workspace.survey import walk
 
 MAX_COPIED = 64 * 2**20
 """A larger file that git does not have is not copied ahead of every run."""

@@ -10,7 +10,7 @@ from synapse.core.result import Kind
 from synapse.store.checkpoints import Edit, Edits, Vault, compose
 from synapse.store.files import TEMPORARY
 from synapse.workspace.baseline import Baseline
-from synapse.workspace.files import parent_of
+from synapse.workspace.files import parent_of, path_of
 from synapse.workspace.git import Git
 from synapse.workspace.scan import Exempt, parents
 
@@ -63,10 +63,8 @@ class ChangeTracker:
         found: dict[str, Edit] = {}
         self.moves = {}
         for baseline in self._baselines:
-            (edits, now), tree = (
-                await baseline.edits(self.vault if keep else None),
-                baseline.git.root,
-            )
+            tree = baseline.git.root
+            edits, now = await baseline.edits(self.vault if keep else None)
             found |= _from_root(edits, tree, self.root)
             self.moves |= {tree / old: tree / new for old, new in baseline.moves(now).items()}
         return found
@@ -75,11 +73,6 @@ class ChangeTracker:
         """For the prompt as a whole."""
         edits, _ = compose([self.earlier, await self.edits()])
         return {path_of(self.root, name): e.kind for name, e in edits.items() if e.kind}
-
-
-def path_of(root: Path, name: str) -> Path:
-    """A name in an added directory starts with `..`."""
-    return Path(os.path.normpath(root / name))
 
 
 async def recover(

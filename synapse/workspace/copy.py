@@ -15,8 +15,7 @@ from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
-from synapse.workspace.files import real
-from synapse.workspace.survey import walk
+from synapse.workspace.files import real, walk
 
 # Something ignored that is within these is copied, so that builds can write to it.
 _MOST_BYTES = 64 * 2**20

@@ -7,7 +7,7 @@ link, opening it fails here instead of reaching somewhere that was never decided
 import errno
 import os
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
@@ -94,3 +94,23 @@ def _make_folder(parent: int, name: str) -> int:
     if os.geteuid() == 0:
         give_to_owner(folder, os.fstat(parent))
     return folder
+
+
+def walk(tops: Iterable[Path], closed: Iterable[Path] = ()) -> Iterator[os.DirEntry[str]]:
+    """Every entry below `tops`, parents first. Links, `.git` and `closed` are not entered."""
+    folders, skipped = list(map(str, tops)), set(map(str, closed))
+    while folders:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    yield entry
+                    is_folder = entry.is_dir(follow_symlinks=False)
+                    if is_folder and entry.name != ".git" and entry.path not in skipped:
+                        folders.append(entry.path)
+        except OSError:
+            continue
+
+
+def path_of(root: Path, name: str) -> Path:
+    """A name in an added directory starts with `..`."""
+    return Path(os.path.normpath(root / name))

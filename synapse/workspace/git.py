@@ -171,17 +171,19 @@ class Git:
 
     async def config(self, file: Path) -> list[tuple[str, str]]:
         """The keys and values in one config file, without what it includes."""
-        records = await self.records("config", "-z", "--list", "--no-includes", f"--file={file}")
-        pairs = (record.partition("\n") for record in records)
-        return [(key, value if separator else "true") for key, separator, value in pairs]
+        return await self._settings("--list", "--no-includes", f"--file={file}")
 
     async def own_settings(self, pattern: str) -> list[tuple[str, str]]:
         """The matching settings as the user's git sees them. Reading them runs nothing."""
         assert self.repository is not None
         env = {name: self._host.env.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")}
         env["GIT_DIR"] = str(self.repository.git_dir)
-        records = await self.records("config", "-z", "--get-regexp", pattern, env=env)
-        return [(key, value or "true") for key, _, value in (r.partition("\n") for r in records)]
+        return await self._settings("--get-regexp", pattern, env=env)
+
+    async def _settings(self, *arguments: str, **options: Any) -> list[tuple[str, str]]:
+        records = await self.records("config", "-z", *arguments, **options)
+        pairs = (record.partition("\n") for record in records)
+        return [(key, value if separator else "true") for key, separator, value in pairs]
 
     async def records(self, *arguments: str, **options: Any) -> list[str]:
         try:
@@ -221,12 +223,13 @@ class Git:
         try:
             yield process.stdout
         finally:
-            if not process.stdout.at_eof():
+            if is_left_early := not process.stdout.at_eof():
                 kill(process)
                 await process.stdout.read()
             await asyncio.gather(process.wait(), complaint)
-        if (process.returncode or 0) > 1:  # 1 means that nothing matched.
-            raise GitError(complaint.result().decode(errors="replace").strip())
+        if not is_left_early and process.returncode not in (0, 1):  # 1: nothing matched.
+            reason = complaint.result().decode(errors="replace").strip()
+            raise GitError(reason or f"git ended with status {process.returncode}")
 
     async def _find_repository(self) -> Repository | None:
         if not os.path.exists(self.root / ".git"):

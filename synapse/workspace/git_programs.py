@@ -22,6 +22,8 @@ async def trusted_by_git(git: Git) -> set[Path]:
     paths = {hooks, *(hooks.iterdir() if hooks.is_dir() else ())}  # They may be links.
     with suppress(GitError):
         for key, value in await git.own_settings(_NAMING):
+            if not value:
+                continue
             if key == "core.hookspath":
                 # husky names `.husky/_`, whose hooks run the scripts beside it.
                 paths.add(git.root / value.rstrip("/").removesuffix("/_"))

@@ -37,9 +37,14 @@ class History:
         self._settings: dict[str, str] = {}
         self._env = {**git.borrowed(), "GIT_INDEX_FILE": str(folder / "index")}
 
+    @classmethod
+    async def open(cls, git: Git, folder: Path, env: Mapping[str, str]) -> "History":
+        history = cls(git, folder, env)
+        history._settings = _NOBODY | dict(await git.own_settings(_SETTINGS))
+        return history
+
     async def status(self) -> list[tuple[str, str]]:
         """The two-letter state and the name of each file that differs from HEAD or the index."""
-        self._settings = _NOBODY | dict(await self._git.own_settings(_SETTINGS))
         lines = await self._git.status(*self._flags(), each_file=True)
         return [(line[:2], line[3:]) for line in lines]
 

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from synapse.store.checkpoints import Edit, Edits, Vault, Version, algorithm_of
 from synapse.store.files import replace_file, temporary_name
-from synapse.workspace.changes import path_of
-from synapse.workspace.files import parent_of
+from synapse.workspace.files import make_folder, parent_of, path_of
 from synapse.workspace.scan import version_of
 
 CHANGED = "changed since"
@@ -105,8 +104,8 @@ def _clear(path: Path, target: Version | None) -> None:
 
 def _place(path: Path, target: Version, vault: Vault) -> None:
     if target.is_folder:
-        with parent_of(path / "any", create=True):
-            return
+        make_folder(path)
+        return
     data = vault.path(target.blob).read_bytes()
     with parent_of(path, create=True) as folder:
         if not stat.S_ISLNK(target.mode):

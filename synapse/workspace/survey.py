@@ -2,15 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.policy.boundary import Boundary, Zone, is_secret_name
-from synapse.workspace.files import real
+from synapse.workspace.files import real, walk
 
 
-class Findings(Frozen):
+class Surveyed(Frozen):
     secrets: frozenset[Path]
     """Real paths, so the target of a link that is named like a secret too."""
     repositories: frozenset[Path]
@@ -24,22 +23,22 @@ class Survey:
 
     def __init__(self, boundary: Boundary) -> None:
         self.boundary = boundary
-        self._first: asyncio.Task[Findings] | None = None
+        self._first: asyncio.Task[Surveyed] | None = None
 
-    async def first(self) -> Findings:
+    async def first(self) -> Surveyed:
         self._first = self._first or asyncio.create_task(self._settle())
         return await asyncio.shield(self._first)
 
-    async def now(self) -> Findings:
+    async def now(self) -> Surveyed:
         return await asyncio.to_thread(self._take)
 
-    async def _settle(self) -> Findings:
+    async def _settle(self) -> Surveyed:
         findings = await self.now()
         self.boundary.linked_secrets.update(findings.secrets)
         self.boundary.linked_protected.update(findings.protected)
         return findings
 
-    def _take(self) -> Findings:
+    def _take(self) -> Surveyed:
         boundary = self.boundary
         secrets, repositories, protected = set[Path](), set[Path](), set[Path]()
         for entry in walk(boundary.roots, closed=boundary.hidden):
@@ -54,19 +53,4 @@ class Survey:
                     {real(path)} if entry.is_symlink() and boundary.is_open(real(path)) else set()
                 )
         inside = {path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)}
-        return Findings(frozenset(inside), frozenset(repositories), frozenset(protected))
-
-
-def walk(tops: Iterable[Path], closed: Iterable[Path] = ()) -> Iterator[os.DirEntry[str]]:
-    """Every entry below `tops`, parents first. Links, `.git` and `closed` are not entered."""
-    folders, skipped = list(map(str, tops)), set(map(str, closed))
-    while folders:
-        try:
-            with os.scandir(folders.pop()) as entries:
-                for entry in entries:
-                    yield entry
-                    is_folder = entry.is_dir(follow_symlinks=False)
-                    if is_folder and entry.name != ".git" and entry.path not in skipped:
-                        folders.append(entry.path)
-        except OSError:
-            continue
+        return Surveyed(frozenset(inside), frozenset(repositories), frozenset(protected))

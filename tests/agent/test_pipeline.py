@@ -59,3 +59,19 @@ def test_secret_values_reach_neither_the_model_nor_any_log(synapse, model, repo)
     for text in (ran.stdout, ran.stderr, stored, model.requests[-1].raw.decode()):
         assert KEY not in text
         assert token not in text
+
+
+def test_calls_that_only_read_run_side_by_side(synapse, model):
+    reads = ("read_file", {"path": "README.md"}), ("glob", {"pattern": "*"})
+    model.script(calls(*reads, ("grep", {"pattern": "h"})), say("Done."))
+    types = [
+        json.loads(line)["type"] for line in synapse.ok("exec", "go", "--jsonl").stdout.splitlines()
+    ]
+    steps = [kind for kind in types if kind.startswith("tool.")]
+    assert steps == 3 * ["tool.started"] + 3 * ["tool.finished"]
+
+
+def test_a_call_that_fails_in_its_preview_is_audited(synapse):
+    edit = call("edit_file", path="README.md", old_string="absent", new_string="x")
+    synapse.play(edit, mode="ask", flags=["--pause-for-approval"])
+    assert [each["action"] for each in synapse.audit if "tool" in each] == ["tool.invalid_call"]

@@ -11,6 +11,8 @@ def test_version_and_help(synapse):
     assert re.fullmatch(r"synapse \d+\.\d+\.\d+\n", synapse.run("--version").stdout)
     assert "permissions" in synapse.run("--help").stdout
     assert "--check" in synapse.run("exec", "-h").stdout
+    assert "--base-url" in synapse.run("help", "provider", "set").stdout
+    assert synapse.json("--version")["version"] in synapse.run("--version").stdout
 
 
 def test_help_leaves_out_python_and_the_flags_that_a_command_refuses(synapse):
@@ -25,6 +27,18 @@ def test_a_mistyped_command_exits_2_and_is_never_sent(synapse, model):
     ran = synapse.run("provder", "list")
     assert (ran.code, ran.stdout, model.requests) == (2, "", [])
     assert "Did you mean 'provider'?" in ran.stderr
+
+
+def test_a_command_after_a_flag_is_never_sent(synapse, model):
+    ran = synapse.run("--yolo", "session", "list")
+    assert (ran.code, "must come first" in ran.stderr, model.requests) == (2, True, [])
+
+
+def test_bad_usage_replaces_an_old_result_but_only_where_there_is_such_a_flag(synapse, repo):
+    synapse.run("demo", "-o", "README.md")
+    assert (repo / "README.md").read_text() == "hello\n"
+    synapse.run("exec", "go", "--nonsense", "--json", "-oREADME.md")
+    assert json.loads((repo / "README.md").read_text())["status"] == "invalid"
 
 
 @pytest.mark.parametrize("arguments", [["fix the build"], ["Fix"], ["--yolo", "fix"]])

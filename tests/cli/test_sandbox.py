@@ -28,3 +28,9 @@ def test_a_signal_ends_the_command(synapse, repo, bubblewrap):
     wait_until((repo / "busy").exists)
     process.terminate()
     assert (process.wait(), alive(duration)) == (143, False)
+
+
+def test_a_saved_providers_key_is_kept_from_a_command_on_the_host(synapse, model):
+    synapse.env["PLAIN_NAME"] = "a-key-0123456789"
+    synapse.save("mine", model.url, "--api-key-env", "PLAIN_NAME")
+    assert synapse.ok("sandbox", "run", "--yolo", "--", 'echo "<$PLAIN_NAME>"').stdout == "<>\n"

@@ -75,3 +75,21 @@ def test_a_command_keeps_the_comments_that_a_person_wrote(synapse):
     synapse.ok("network", "allow", "example.com")
     assert synapse.json("permissions")["deny"] == ["glob", "grep"]
     assert all(f"# {words}" in synapse.stored()["config.toml"] for words in ("mine", "why", "too"))
+
+
+def test_an_empty_list_in_a_file_with_comments_is_kept(synapse):
+    write_config(synapse, b"# Mine.\n[providers.x.body]\nstop = []\n")
+    synapse.ok("permissions", "deny", "shell")
+    assert "stop = []" in (synapse.data / "config.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        (b"[permissions]\nmod = 'auto'", "`mode`"),
+        (b"[providers.x]\napi_key = 'k'", "--api-key-stdin"),
+    ],
+)
+def test_an_unknown_key_comes_with_advice(synapse, text, advice):
+    write_config(synapse, text)
+    assert advice in synapse.json("permissions", "show")["error"]["message"]

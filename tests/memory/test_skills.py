@@ -124,3 +124,10 @@ def test_any_front_matter_is_fields_and_the_body_or_a_value_error(text):
         fields, body = front_matter.split(f"---\nx{text}\n---\nbody")
         assert isinstance(fields, dict)
         assert body.endswith("body")
+
+
+def test_a_denied_skill_is_not_listed(synapse):
+    for name in ("kept", "denied"):
+        skill(synapse.data / "skills", name)
+    synapse.ok("permissions", "deny", "skill(denied)")
+    assert [each["name"] for each in synapse.json("skill", "list")] == ["kept"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import CHECKOUT, call, git, say
+from harness import CHECKOUT, call, git, need, say
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -39,8 +39,10 @@ def test_the_demo_is_labelled_and_repairs_its_project(synapse, model, tmp_path):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_the_demo(synapse, tmp_path, source):
     without_provider(synapse, tmp_path)
-    venv = tmp_path / "venv"
+    venv, python = tmp_path / "venv", Path(sys.executable)
     if source == "wheel":
+        # The newest, and built for an old C library, so `os` has less in it.
+        need((python := CHECKOUT / ".venv/conda/bin/python").exists(), "conda's Python is missing")
         subprocess.run(["uv", "build", "-q", "-o", tmp_path, CHECKOUT], check=True)
         package = f"{next(tmp_path.glob('*.whl'))}[all]"
     else:
@@ -49,7 +51,7 @@ def test_the_installed_package_runs_the_demo(synapse, tmp_path, source):
         for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "all"]):
             git(tmp_path / "clone", *command)
         package = f"git+{(tmp_path / 'clone').as_uri()}"
-    subprocess.run(["uv", "venv", "-q", "-p", sys.executable, venv], check=True)
+    subprocess.run(["uv", "venv", "-q", "-p", python, venv], check=True)
     subprocess.run(["uv", "pip", "install", "-q", "-p", venv, package], check=True)
     assert len(list(venv.glob("lib/*/site-packages/synapse/py.typed"))) == 1
     synapse.command = [venv / "bin" / "synapse"]

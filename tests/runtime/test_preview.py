@@ -39,3 +39,8 @@ def test_it_works_before_there_is_a_provider(synapse):
     synapse.forget_provider()
     ran = synapse.ok("prompt", "dump")
     assert ("A note." in ran.stdout, "names no model" in ran.stderr) == (True, True)
+
+
+def test_a_sub_agent_with_a_gate_is_shown_as_it_is_offered(synapse):
+    synapse.profile("shipper", "gates: [{name: ship, ask: May I}]")
+    assert "shipper" in str(synapse.json("prompt", "dump", "go", "--tool", "delegate")["tools"])

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from harness import SIGNATURE, call, calls, git, say, stream, wait_until
+from harness import SIGNATURE, call, calls, git, http, say, stream, wait_until
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
@@ -193,3 +193,23 @@ def test_read_only_outlasts_a_gate_whatever_is_saved(synapse, model, repo):
     synapse.exec("task", "--read-only", "--pause-for-approval")
     assert synapse.resume("--last", "--answer", "yes").status == "completed"
     assert not (repo / "a").exists()
+
+
+def test_compacting_uses_the_provider_of_the_sessions_agent(synapse, model, other):
+    synapse.save("private", other.url)
+    synapse.profile("discreet", "model: private:small")
+    synapse.exec("task", "--agent", "discreet")
+    synapse.ok("session", "compact", "last")
+    assert (len(other.requests), model.requests) == (2, [])
+
+
+def test_a_compaction_before_the_first_turn_is_paid_for(synapse, model):
+    model.script(
+        calls(READ),
+        say("Done."),
+        http(400, {"error": {"code": "context_length_exceeded"}}),
+        say("Notes."),
+    )
+    synapse.exec("task")
+    result = synapse.resume("--last", "more")
+    assert (result.turns, result.usage["input_tokens"]) == (1, 200)

@@ -133,3 +133,15 @@ def test_a_filter_counts_wherever_it_is_assigned(synapse, repo):
     (synapse.home / "attributes").write_text("* filter=crypt\n")
     git(repo, "config", "core.attributesFile", str(synapse.home / "attributes"))
     assert "needs the filter" in synapse.play(write("a"), COMMIT)[1]
+
+
+def test_a_change_to_a_denied_file_is_counted_but_not_named(synapse, repo):
+    (repo / "README.md").write_text("changed\n")
+    [told] = synapse.play(call("git", action="diff"), flags=["--deny", "read_file(README.md)"])
+    assert ("1 file" in told, "README" in told) == (True, False)
+
+
+def test_an_empty_setting_is_not_taken_for_true(synapse, repo):
+    git(repo, "config", "core.autocrlf", "")
+    synapse.play(call("shell", command=r"printf 'a\r\n' > dos"), COMMIT)
+    assert git(repo, "cat-file", "-s", "HEAD:dos") == "3\n"

@@ -1,3 +1,5 @@
+import shutil
+
 from harness import call, git
 
 
@@ -50,3 +52,13 @@ def test_a_repository_with_no_commits_is_described(synapse, model, tmp_path):
     git(synapse.cwd, "init", "-q")
     synapse.play()
     assert "Git: no commits yet, clean" in model.requests[0].last_message
+
+
+def test_a_git_that_is_killed_has_not_found_nothing(synapse, tmp_path):
+    (tmp_path / "bin").mkdir()
+    script = f'#!/bin/sh\n[ "$1" = grep ] && kill -9 $$\nexec {shutil.which("git")} "$@"\n'
+    (tmp_path / "bin" / "git").write_text(script)
+    (tmp_path / "bin" / "git").chmod(0o755)
+    synapse.env["PATH"] = f"{tmp_path / 'bin'}:{synapse.env['PATH']}"
+    [told] = synapse.play(call("grep", pattern="hello"), mode="ask")
+    assert "git ended with status -9" in told

@@ -20,9 +20,9 @@ from synapse.runtime.compact import compact
 from synapse.runtime.options import RunOptions
 from synapse.runtime.routes import routed
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import Terms, refuse_unfit_workspace, settle
+from synapse.runtime.terms import Terms, for_a_run, settle
 from synapse.store import catalog
-from synapse.store.records import Began, Prefix
+from synapse.store.records import Prefix
 from synapse.workspace.location import find_root
 
 _EFFORTS = get_args(Effort)
@@ -40,7 +40,7 @@ class State:
 
     def change(self, options: RunOptions) -> Terms:
         """Only if a run could start with them."""
-        refuse_unfit_workspace(self.host, terms := settle(self.host, self._in_session(options)))
+        terms = for_a_run(self.host, self._in_session(options))
         self.options = options
         return terms
 
@@ -50,8 +50,7 @@ class State:
         return providers.resolve(self.host, terms.settings, chosen.provider, chosen.model)[0][0]
 
     def _in_session(self, options: RunOptions) -> RunOptions:
-        began = self.session.past.latest(Began)
-        return safeguards.of_the_session(options, began.safeguards) if began else options
+        return safeguards.of_the_session(options, self.session.past)
 
 
 async def model(state: State, word: str) -> str:
@@ -86,7 +85,7 @@ async def permissions(state: State, word: str) -> str:
         replace(options, mode=Mode.parse(word), read_only=False) if word else options
     )
     rules = {name: list(map(str, each)) for name, each in vars(terms.rules).items()}
-    facts = {"mode": f"{terms.mode}{', read-only' * terms.read_only}", **rules}
+    facts = {"mode": f"{terms.mode}{', read-only' if terms.read_only else ''}", **rules}
     return output.fields_text(facts | {"hosts": list(map(str, terms.hosts))})
 
 

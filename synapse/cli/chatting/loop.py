@@ -19,14 +19,14 @@ from synapse.core.messages import Pending
 from synapse.runtime import sessions
 from synapse.runtime.options import Verdict
 from synapse.runtime.run import Run
-from synapse.runtime.terms import refuse_unfit_workspace, settle
+from synapse.runtime.terms import for_a_run
 
 
 def chat(host: Host, invocation: Invocation, first: str, resume: str | None) -> int:
     with ExitStack() as stack:
         session = stack.enter_context(invocation.session(host, resume))
         host = host if invocation.cd else sessions.returned_to(host, session)
-        refuse_unfit_workspace(host, settle(host, invocation.options))
+        for_a_run(host, invocation.options)
         screen = Screen(
             host, commands.COMMANDS, invocation.verbosity, keep=not invocation.ephemeral
         )
@@ -53,10 +53,8 @@ class Talk:
         self._show_what_waits()
         if first:
             self._queue.put_nowait(first)
-        working, self._reading = (
-            asyncio.create_task(self._work()),
-            asyncio.create_task(self._read()),
-        )
+        working = asyncio.create_task(self._work())
+        self._reading = asyncio.create_task(self._read())
         with suppress(EOFError, asyncio.CancelledError):
             await self._reading
         self._stop()

@@ -23,7 +23,6 @@ from synapse.core.text import visible
 from synapse.store.files import make_private_folder
 
 _HEADER = "# synapse chat history, version 1\n"
-_DIFF_ROWS = 40
 
 
 class _History(FileHistory):
@@ -77,8 +76,7 @@ class Screen(PlainProgress):
     def step(self, event: Event) -> None:
         super().step(event)
         if isinstance(event, ToolFinished) and event.diff and self.verbosity == 0:
-            for row in event.diff.split("\n")[2:_DIFF_ROWS]:
-                self.line(f"  {row[:200]}", {"+": "green", "-": "red"}.get(row[:1], "dim"))
+            self.diff(event.diff)
 
     def line(self, text: str, style: str = "") -> None:
         self._print(Text(visible(text), style), soft_wrap=True)

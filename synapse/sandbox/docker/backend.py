@@ -74,7 +74,7 @@ class Docker:
             "image": self._image["Id"],
             "entrypoint": KEEPER,
             # As another user than the commands, process 1 is out of their reach.
-            "user": "{0}:{0}".format(_NOBODY - (uid == _NOBODY)),
+            "user": "{0}:{0}".format(_NOBODY - 1 if uid == _NOBODY else _NOBODY),
             "environment": self._environment(),
             "labels": {"synapse.workspace": ascii(str(confinement.boundary.root))[1:-1]},
             "working_dir": "/",

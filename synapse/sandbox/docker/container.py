@@ -13,6 +13,7 @@ from docker.errors import DockerException
 
 from synapse.core.errors import Blocked
 from synapse.core.messages import Json
+from synapse.core.redaction import overlap
 from synapse.sandbox.docker import relay
 from synapse.sandbox.docker.engine import STDOUT, Attachment, Engine, failing_as
 from synapse.sandbox.shell import Sink
@@ -228,22 +229,18 @@ class _Output:
             self.leader, data = int(line), rest
             self.has_begun.set()
         output, marker, code = data.partition(self.marker)
-        held = len(marker + code) if marker else _overlap(data, self.marker)
+        held = len(marker + code) if marker else overlap(data, self.marker)
         self._held = data[len(data) - held :]
         try:
             sink(output if marker else data[: len(data) - held])
         except OSError as error:  # The disk is full.
             self._failure, code = error, b"001"
         if len(code) >= 3:
-            self.exit_code, self._sink = int(code[:3]) if code[:3].isdigit() else None, None
+            self.exit_code = int(code[:3]) if code[:3].isdigit() else None
+            self._sink = None
             self._end()
 
     def _end(self) -> None:
         self.has_begun.set()
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self.ended.set)
-
-
-def _overlap(data: bytes, marker: bytes) -> int:
-    """How many of the last bytes could be the start of `marker`."""
-    return next((size for size in range(len(marker), 0, -1) if data.endswith(marker[:size])), 0)
