@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tarfile
 from contextlib import suppress
 from pathlib import Path
@@ -53,8 +54,9 @@ def root_of(programs):
         files["lib/libgcc_s.so.1"] = next(Path("/lib").glob("*/libgcc_s.so.1"))
         files |= {str(path)[1:]: path for path in library.rglob("*") if path.is_file()}
     binaries = [path for name, path in files.items() if re.search(r"bin/|\.so$", name)]
+    binaries.append(sys.executable)  # The tests' own Python is lent to containers.
     linked = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
-    files |= {path[1:]: path for path in re.findall(r"(/\S+) \(0x", linked)}
+    files |= {path[1:]: path for path in re.findall(r"\s(/(?:usr/)?lib\S+) \(0x", linked)}
     archive = io.BytesIO()
     with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
         for name, path in files.items():

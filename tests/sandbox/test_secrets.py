@@ -17,7 +17,7 @@ def test_a_secrets_folder_cannot_be_moved_but_can_be_worked_in(synapse, repo):
     told = synapse.play(
         call("shell", command="mv a/config node_modules || mv a node_modules"),
         call("grep", pattern="can.ry"),
-        call("shell", command='python3 -c \'import os; os.rename("README.md", "a/config/b")\''),
+        call("shell", command='python3 -Sc \'import os; os.rename("README.md", "a/config/b")\''),
         flags=["--check", "! grep -r canary ."],
     )
     assert told[0].endswith("[exit code 1]")

@@ -94,7 +94,7 @@ def test_process_pools_and_threads_work(synapse):
         "    print(asyncio.run(asyncio.to_thread(abs, -2)))\n"
     )
     write = call("write_file", path="pool.py", content=script)
-    told = synapse.play(write, call("shell", command="python3 pool.py"))
+    told = synapse.play(write, call("shell", command="python3 -S pool.py"))
     assert told[1] == "1\n2\n[exit code 0]"
 
 

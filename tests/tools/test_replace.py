@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from synapse.core.errors import ToolError
-from synapse.tools.diff import diff
 from synapse.tools.replace import replace
+from synapse.workspace.diff import diff
 
 TEXT = st.text("ab \n\\.é", max_size=12)
 AROUND = st.binary(max_size=30).filter(lambda data: b"<" not in data)
