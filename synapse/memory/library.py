@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 
+from synapse.core.frozen import Frozen
 from synapse.core.text import decode
 from synapse.policy.boundary import is_secret_name
 from synapse.policy.decisions import Policy
@@ -15,8 +16,7 @@ Warn = Callable[[str], None]
 MAX_FILE_BYTES = 2**20
 
 
-@dataclass
-class Library:
+class Library(Frozen):
     policy: Policy
     data_dir: Path
     warn: Warn

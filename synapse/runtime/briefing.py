@@ -17,7 +17,7 @@ from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.site import Site
 from synapse.runtime.terms import Terms
 from synapse.store.outputs import Outputs
-from synapse.workspace.git import Git, GitError
+from synapse.workspace.git import GitError
 
 _MAX_NAMES = 60
 _MAX_CHANGES = 20
@@ -33,9 +33,10 @@ _UNATTENDED = "You can only read: writes and commands need an approval that nobo
 _BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 
 
-async def environment(
-    site: Site, options: RunOptions, chain: Sequence[Provider], can_ask: bool, is_new: bool
+def environment(
+    site: Site, options: RunOptions, chain: Sequence[Provider], can_ask: bool, git: str
 ) -> str:
+    """`git` is what `git_state` has said."""
     lent = site.copy.lent if site.copy else ()
     site = site.users_own
     terms = site.terms
@@ -53,7 +54,7 @@ async def environment(
         *(f"Your model: {each.model}, through the provider {each.name}" for each in chain[:1]),
         f"Workspace: {root}",
         *([f"Working directory: {site.host.cwd}"] if site.host.cwd != root else []),
-        f"Git: {await _git_state(site.git, is_new)}",
+        f"Git: {git}",
         f"Top-level files: {_top_level(root, site.boundary.hidden)}",
         f"Mode: {'read-only' if terms.read_only else terms.mode}. {_authority(terms, can_ask)}",
         *(
@@ -107,7 +108,8 @@ def _authority(terms: Terms, can_ask: bool) -> str:
     return f"{text} {network}" if terms.is_confined else text
 
 
-async def _git_state(git: Git, is_new: bool) -> str:
+async def git_state(site: Site, *, is_new: bool) -> str:
+    git = site.users_own.git
     repository = git.repository
     if repository is None:
         return "not a repository"

@@ -100,7 +100,8 @@ async def preview(
         site = await dry_run.copied(site) if options.dry_run else site
         workshop = Workshop(site, await choose_backends(site, [], ledger.emit, stack))
         audit = AuditLog(site.folder / "audit", log.id, log.redact, host.audit_file_bytes)
-        situation = await briefing.environment(site, options, chain, bool(approver), True)
+        git = await briefing.git_state(site, is_new=True)
+        situation = briefing.environment(site, options, chain, bool(approver), git)
         task = await read_task(ledger.emit)
         request = briefing.request(task, site.outputs, window)
         message = UserMessage(f"{situation}\n\n{request.text}", request.images)

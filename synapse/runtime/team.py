@@ -189,5 +189,6 @@ class Child:
 
     async def _briefed(self, seat: Seat, chain: Sequence[Provider], stack: AsyncExitStack) -> Seat:
         site, can_ask = seat.bench.site, seat.authority.can_ask
-        situation = await briefing.environment(site, RunOptions(), chain, can_ask, is_new=False)
+        git = await briefing.git_state(site, is_new=False)
+        situation = briefing.environment(site, RunOptions(), chain, can_ask, git)
         return replace(seat, task=UserMessage(f"{situation}\n\n{seat.task.text}"))

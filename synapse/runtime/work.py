@@ -1,11 +1,11 @@
 """A run's work: set everything up in order, and start the agent."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, Pauser
 from synapse.agent.limits import Budget
@@ -17,7 +17,7 @@ from synapse.config.host import Host
 from synapse.config.providers import Provider, secrets_of
 from synapse.core.errors import Blocked, GaveUp
 from synapse.core.events import RunStarted, Warned
-from synapse.core.messages import UserMessage
+from synapse.core.messages import ToolCall, UserMessage
 from synapse.core.modes import Mode
 from synapse.delegation.findings import findings_in
 from synapse.providers.http import warm_up
@@ -28,7 +28,7 @@ from synapse.runtime.bench import Bench
 from synapse.runtime.connection import connect, refuse_unpriced
 from synapse.runtime.ledger import Ledger
 from synapse.runtime.opening import Opening, whole_task
-from synapse.runtime.options import ReadTask, RunOptions, Task
+from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import Replay
 from synapse.runtime.routes import Routes, routed
 from synapse.runtime.seat import Commons, Seat
@@ -40,6 +40,9 @@ from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
 from synapse.store.records import Began
 from synapse.verify.schema import Schema
+
+if TYPE_CHECKING:
+    from synapse.browser.visit import Visit
 
 
 class Work:
@@ -81,19 +84,19 @@ class Work:
         chain, model = await self._connect(terms, cleanup)
         routes = Routes(self._host, terms, chain, ledger, self._replay, self.options)
         await routes.try_the_reviewer()
-        commons = await self._set_up(routes, cleanup)
+        commons, git = await self._set_up(routes, cleanup)
 
-        log, site, window = commons.log, commons.workshop.site, chain[0].quirks.context_window
+        site, log, window = commons.workshop.site, commons.log, chain[0].quirks.context_window
         approver = (
             Pauser(opening.approved, opening.waiting) if self.options.pause else self._approver
         )
-        bench = Bench(commons.workshop)
-        situation, request, browser = await self._brief(commons, bench, task, approver, cleanup)
-        self._begin(commons.workshop, chain[0], opening, request)
-        results, calls = opening.settle_calls(
-            site.outputs.salvage(), commons.audit.record, ledger.emit
-        )
-        log.write(*results)
+        situation = briefing.environment(site, self.options, chain, bool(approver), git)
+        request = briefing.request(task, site.outputs, window)
+        bench, browser = Bench(commons.workshop), None
+        if visit := self.options.visit:  # `browse` is shown a page, and nothing of the project.
+            browser, page = await self._open_browser(bench, visit, commons.audit, cleanup)
+            situation, request = "", UserMessage(f"{request.text}\n\n{page}")
+        calls = self._begin(commons, opening, request)
         self._seat = Seat(
             commons=commons,
             bench=bench,
@@ -108,11 +111,7 @@ class Work:
             opening=opening,
             browser=browser,
         )
-        self._agent = agent = assemble(self._seat)
-        with self._ending_as_told(budget):
-            if calls:
-                await agent.pipeline.run(calls, agent.conversation.add)
-            await agent.run(opening.message(past, situation, request))
+        await self._start(self._seat, calls, opening.message(past, situation, request))
 
     async def stop_jobs(self) -> None:
         """The findings are noted only then, since a sub-agent can add one until it has stopped."""
@@ -179,7 +178,8 @@ class Work:
         self.audit = audit
         return audit
 
-    async def _set_up(self, routes: Routes, cleanup: AsyncExitStack) -> Commons:
+    async def _set_up(self, routes: Routes, cleanup: AsyncExitStack) -> tuple[Commons, str]:
+        """Also gives the state of git, which is read while the sandbox is probed."""
         host, session, ledger = self._host, self._session, self._ledger
         terms, provider = routes.terms, routes.chain[0]
         audit = self._open_audit(terms, provider)
@@ -187,8 +187,11 @@ class Work:
         site = await open_site(host, terms, session.folder, ledger.redact, audit.record, cleanup)
         site = await dry_run.copied(site, self.options.left_out) if terms.dry_run else site
         keys = [value for _, value in secrets_of(routes.chain)]
-        choosing = choose_backends(site, keys, ledger.emit, cleanup)
-        backends, _ = await asyncio.gather(choosing, warm_up())
+        backends, git, _ = await asyncio.gather(
+            choose_backends(site, keys, ledger.emit, cleanup),
+            briefing.git_state(site, is_new=not session.past.records),
+            warm_up(),
+        )
         ledger.note(sandbox=(sandbox := backends.sandbox))
         root = str(terms.root)
         ledger.emit(
@@ -199,7 +202,7 @@ class Work:
         workshop = Workshop(site, backends, session)
         await workshop.warn_of_idle_globs(ledger.emit)
         foreign = await server_tools(workshop, audit.record, ledger.emit, cleanup)
-        return Commons(
+        commons = Commons(
             workshop,
             foreign,
             self.options,
@@ -210,52 +213,43 @@ class Work:
             self._can_resume,
             self.steering,
         )
+        return commons, git
 
-    async def _brief(
-        self,
-        commons: Commons,
-        bench: Bench,
-        task: Task,
-        approver: Approver | None,
-        cleanup: AsyncExitStack,
-    ) -> tuple[str, UserMessage, Tool[Any] | None]:
-        """The situation and the request. `browse` starts with a page instead, and a tool for it."""
-        chain, options, is_new = commons.routes.chain, self.options, not self._session.past.records
-        request = briefing.request(task, bench.site.outputs, chain[0].quirks.context_window)
-        if options.visit is None:
-            situation = await briefing.environment(
-                bench.site, options, chain, bool(approver), is_new
-            )
-            return situation, request, None
+    async def _open_browser(
+        self, bench: Bench, visit: "Visit", audit: AuditLog, cleanup: AsyncExitStack
+    ) -> tuple[Tool[Any], str]:
         from synapse.runtime.browsing import open_browser
 
         cleanup.push_async_callback(bench.shell.close)  # Also if the page cannot be opened.
-        audit, emit = commons.audit.record, self._ledger.emit
-        browser, page = await open_browser(bench, options.visit, audit, emit, cleanup)
-        return "", UserMessage(f"{request.text}\n\n{page}"), browser
+        return await open_browser(bench, visit, audit.record, self._ledger.emit, cleanup)
 
     def _begin(
-        self, workshop: Workshop, provider: Provider, opening: Opening, request: UserMessage
-    ) -> None:
-        log, tracker = self._session.log, workshop.tracker
+        self, commons: Commons, opening: Opening, request: UserMessage
+    ) -> Sequence[ToolCall]:
+        """Enter the run in the session's log. Returns the open calls that are still to be made."""
+        workshop, log, emit = commons.workshop, commons.log, self._ledger.emit
+        site, tracker, provider = workshop.site, workshop.tracker, commons.routes.chain[0]
         if opening.continued:
+            position = opening.continued[0]
             tracker.earlier, news = history.carried_over(
-                self._session, opening.continued[0], tracker.root, self._ledger.emit
+                self._session, position, tracker.root, emit
             )
             workshop.news += news
-        self.position = recording.begin(
-            log, workshop.site, self.options, provider, opening, request
-        )
+        self.position = recording.begin(log, site, self.options, provider, opening, request)
         self.workshop = workshop
         self._ledger.listeners += [workshop.hear, partial(recording.note, log)]
+        results, calls = opening.settle_calls(site.outputs.salvage(), commons.audit.record, emit)
+        log.write(*results)
+        return calls
 
-    @contextmanager
-    def _ending_as_told(self, budget: Budget) -> Iterator[None]:
-        """At a limit, the model is told to give up with a summary. That is no failure of its."""
+    async def _start(self, seat: Seat, calls: Sequence[ToolCall], message: UserMessage) -> None:
+        self._agent = agent = assemble(seat)
         try:
-            yield
+            if calls:
+                await agent.pipeline.run(calls, agent.conversation.add)
+            await agent.run(message)
         except GaveUp as gave_up:
-            if budget.ending is None:
+            if seat.ending is None:
                 raise
-            self._ledger.note(answer=gave_up.reason)
-            raise budget.ending from None
+            self._ledger.note(answer=gave_up.reason)  # It was told to end so, with a summary.
+            raise seat.ending from None
