@@ -51,6 +51,13 @@ def row(measure: str, figures: str, ratio: float, most: float | None = None) -> 
     return measure, figures, f"{ratio:.2f}x", target
 
 
+def growth(title: str, times: Sequence[Samples], factor: int) -> tuple[str, ...]:
+    """`times` are for no work, some, and `factor` times that. Linear is 1, and quadratic `factor`."""
+    nothing, small, large = times
+    some, more = (median((each - nothing).values) for each in (small, large))
+    return row(title, f"adds {more:,.0f} ms against {some:,.0f}", more / factor / some, 1.5)
+
+
 def milliseconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()

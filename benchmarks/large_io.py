@@ -1,23 +1,27 @@
-"""Ten times the output or input. Flat is taken to mean at most 1.2x, and linear at most 12x."""
+"""Much output from a tool, and much input on stdin."""
 
+import shutil
 import subprocess
 from functools import partial
+from operator import itemgetter
 from pathlib import Path
 from time import perf_counter
 
 from benchmarks.agents import Synapse
-from benchmarks.lab import HEAD, interleaved, row, watch_memory
+from benchmarks.lab import HEAD, growth, interleaved, row, watch_memory
 
 LINE = "a line of a build log, much like the one before it"
 MB = 10**6
 
 
 def watched(synapse: Synapse, **options) -> tuple[float, float]:
-    """Seconds, and MiB."""
+    """Milliseconds, and MiB."""
     start = perf_counter()
-    peak = watch_memory(process := synapse.start("--ephemeral", **options), 0.005)
+    peak = watch_memory(process := synapse.start(**options), 0.005)
     synapse.finish(process)
-    return perf_counter() - start, peak.largest
+    took = 1000 * (perf_counter() - start)
+    shutil.rmtree(synapse.data / "runs")  # The saved text, which would fill the disk.
+    return took, peak.largest
 
 
 def output(synapse: Synapse, size: int) -> tuple[float, float]:
@@ -39,12 +43,12 @@ def stdin(synapse: Synapse, size: int) -> tuple[float, float]:
 def measure(folder: Path):
     synapse = Synapse(folder)
     yield HEAD
-    for title, trial, size in (
-        ("1 GB of tool output against 100 MB", output, 1000 * MB),
-        ("50 MB of stdin against 5 MB", stdin, 50 * MB),
+    for title, trial, size, rounds in (
+        ("1 GB of tool output against 200 MB", output, 1000 * MB, 5),
+        ("50 MB of stdin against 10 MB", stdin, 50 * MB, 21),
     ):
-        found = interleaved(3, {n: partial(trial, synapse, n) for n in (size, size // 10)})
-        large, small = (each.of(lambda pair: pair[0]) for each in found.values())
-        yield row(f"{title}: time", f"{large:.2f} s against {small:.2f}", large / small, 12)
-        large, small = (each.of(lambda pair: pair[1]) for each in found.values())
+        trials = {n: partial(trial, synapse, n) for n in (0, size // 5, size)}
+        found = interleaved(rounds, trials).values()
+        yield growth(f"{title}: time for a byte", [each.of(itemgetter(0)) for each in found], 5)
+        _, small, large = (each.of(itemgetter(1)) for each in found)
         yield row(f"{title}: memory", f"{large:.0f} MiB against {small:.0f}", large / small, 1.2)

@@ -40,7 +40,7 @@ def measure(folder: Path):
 
     yield HEAD
     yield compared("First request", lambda run: run.first_request, 1.5)
-    yield compared("Tool turn", lambda run: median(run.turns), 1.5)
+    yield compared("Median tool turn", lambda run: median(run.turns), 1.5)
     yield compared("The first command, which waits for the checkpoint", lambda run: run.turns[0])
     yield compared("A whole run of 30 commands", lambda run: run.whole)
 

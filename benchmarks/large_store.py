@@ -1,4 +1,4 @@
-"""1,000,000 audit records and 10,000 sessions. Linear is at most 12x, and no slower 1.2x."""
+"""1,000,000 audit records and 10,000 sessions."""
 
 import itertools
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.agents import Synapse
-from benchmarks.lab import HEAD, interleaved, milliseconds, row
+from benchmarks.lab import HEAD, growth, interleaved, milliseconds, row
 from synapse.config.host import Host
 from synapse.store.audit import GENESIS, digest_of
 
@@ -52,16 +52,19 @@ def measure(folder: Path):
     assert json.loads(large.manage("audit", "verify", "--json"))["records"] == RECORDS
 
     yield HEAD
-    for command in ("audit verify", "session list"):
-        trials = {each: partial(each.manage, *command.split(), "--json") for each in (large, month)}
-        found = interleaved(3, {each: partial(milliseconds, run) for each, run in trials.items()})
-        figures = f"{found[large]:,.0f} ms against {found[month]:,.0f}"
-        yield row(f"`{command}`, against a tenth", figures, found[large] / found[month], 12)
+    for command, unit, rounds in (("audit verify", "record", 3), ("session list", "session", 15)):
+        words = (*command.split(), "--json")
+        trials = {
+            each: partial(milliseconds, partial(each.manage, *words))
+            for each in (new, month, large)
+        }
+        times = list(interleaved(rounds, trials).values())
+        yield growth(f"`{command}`, against a tenth: time for a {unit}", times, 10)
 
     runs = interleaved(15, {each: partial(each.echoes, 30) for each in (large, new)})
     for title, pick in {
         "First request": lambda run: run.first_request,
-        "Tool turn, which appends three records": lambda run: median(run.turns),
+        "Median tool turn, which appends three records": lambda run: median(run.turns),
         "A whole run of 30 commands": lambda run: run.whole,
     }.items():
         big, small = runs[large].of(pick), runs[new].of(pick)

@@ -11,6 +11,15 @@ from benchmarks.lab import Memory, Samples, interleaved, row, watch_memory
 COMMANDS = 30
 
 
+class Priced(Synapse):
+    """Its model is on the price list, which must then be loaded."""
+
+    def set_up(self):
+        command = super().set_up()
+        self.env["SYNAPSE_MODEL"] = "gpt-4o"
+        return command
+
+
 def one_turn(agent: Agent) -> float:
     return agent.play().whole
 
@@ -40,24 +49,30 @@ def extends(earlier: dict, later: dict) -> bool:
 def measure(folder: Path):
     agents = {kind: kind(folder / kind.name) for kind in AGENTS}
 
-    def of_each(rounds: int, trial) -> dict[type, Samples]:
-        return interleaved(rounds, {kind: partial(trial, each) for kind, each in agents.items()})
+    priced = Priced(folder / "priced")
+
+    def of_each(rounds: int, trial, *more: Agent) -> dict[type, Samples]:
+        everyone = (*agents.values(), *more)
+        return interleaved(rounds, {type(each): partial(trial, each) for each in everyone})
 
     def compared(title: str, found: dict[type, Samples], form: str, peer: type, most=None):
-        *_, ratio, target = row(title, "", found[Synapse] / found[peer], most)
-        return title, *(f"{found[kind]:{form}}" for kind in AGENTS), f"{ratio} {peer.name}", target
+        for ours in (kind for kind in (Synapse, Priced) if kind in found):
+            *_, ratio, target = row(title, "", found[ours] / found[peer], most)
+            others = (f"{found[kind]:{form}}" if ours is Synapse else "" for kind in AGENTS[1:])
+            name = title if ours is Synapse else "The same, with a model on the price list"
+            yield name, f"{found[ours]:{form}}", *others, f"{ratio} {peer.name}", target
 
     yield "Measure", *(kind.name for kind in AGENTS), "Ratio", "Target"
-    yield compared("One-turn run, ms", of_each(15, one_turn), ",.0f", Codex, 1)
-    yield compared("Run with one command, ms", of_each(5, one_command), ",.0f", Codex)
-    yield compared("Tool turn, ms", of_each(5, tool_turn), ".1f", Mini, 0.75)
+    yield from compared("One-turn run, ms", of_each(15, one_turn, priced), ",.0f", Codex, 1)
+    yield from compared("Run with one command, ms", of_each(5, one_command), ",.0f", Codex)
+    yield from compared("Median tool turn, ms", of_each(5, tool_turn), ".1f", Mini, 0.75)
     requests = [list(agent.model.requests) for agent in agents.values()]
 
-    peaks = of_each(3, memory)
+    peaks = of_each(3, memory, priced)
     largest = {kind: found.of(lambda peak: peak.largest) for kind, found in peaks.items()}
     together = {kind: found.of(lambda peak: peak.together) for kind, found in peaks.items()}
-    yield compared("Peak memory, largest process, MiB", largest, ".0f", Codex, 0.5)
-    yield compared("Peak memory, all processes, MiB", together, ".0f", Codex, 0.5)
+    yield from compared("Peak memory, largest process, MiB", largest, ".0f", Codex, 0.5)
+    yield from compared("Peak memory, all processes, MiB", together, ".0f", Codex, 0.5)
 
     sizes = [len(sent[0].raw) for sent in requests]
     target = f"at most 6,000: {'met' if sizes[0] <= 6000 else '**missed**'}"

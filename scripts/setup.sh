@@ -4,7 +4,8 @@ set -eu
 cd "$(dirname "$0")/.."
 . scripts/system.sh
 
-install_system_packages bwrap git jq zsh fish python dbus-daemon gnome-keyring-daemon npm chromium
+install_system_packages bwrap git jq zsh fish python dbus-daemon gnome-keyring-daemon npm \
+    chromium libatomic
 [ -x .venv/bin/python ] || "$(find_python)" -m venv .venv
 PATH=$PWD/.venv/bin:$PATH
 [ -x .venv/bin/uv ] || python -m pip install --quiet "$(grep -o '^uv==[^ ]*' requirements-dev.lock)"

@@ -14,6 +14,7 @@ find_python() {
 is_installed() {
     case $1 in
         python) find_python ;;
+        libatomic) [ "$(uname)" != Linux ] || find /usr/lib* -maxdepth 2 -name libatomic.so.1 | grep -q . ;;
         bwrap | dbus-* | gnome-*) [ "$(uname)" != Linux ] || command -v "$1" ;;
         *) command -v "$1" ;;
     esac >/dev/null
@@ -28,6 +29,7 @@ package_of() {
         dbus-daemon:*) echo dbus ;;
         gnome-keyring-daemon:*) echo gnome-keyring ;;
         dockerd:apt-get) echo docker.io ;;
+        libatomic:apt-get) echo libatomic1 ;;
         ip:*) echo iproute2 ;;
         setpriv:*) echo util-linux ;;
         *) echo "$1" ;;

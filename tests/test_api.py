@@ -114,7 +114,9 @@ def test_ctrl_c_in_the_host_stops_the_run(synapse, model):
     synapse.command = [
         sys.executable,
         "-c",
-        "import synapse; synapse.run('go', permission_mode='full-access')",
+        # A shell's background job, which this suite may be, starts with SIGINT ignored.
+        "import signal, synapse; signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "synapse.run('go', permission_mode='full-access')",
     ]
     process = synapse.start()
     wait_until(lambda: alive(nap))

@@ -77,7 +77,11 @@ async def launch(
 
 
 async def connect(url: str, stack: AsyncExitStack) -> Browser:
-    playwright = await async_playwright().start()
+    try:
+        playwright = await async_playwright().start()
+    except Exception as error:  # It raises no class of its own, and prints the cause itself.
+        hint = "Its Node needs libatomic. On Debian: sudo apt-get install libatomic1"
+        raise SynapseError("browser", f"Playwright did not start: {error}", hint=hint) from None
     stack.push_async_callback(closing, playwright.stop)
     try:
         return await playwright.chromium.connect_over_cdp(url, timeout=_START_SECONDS * 1000)

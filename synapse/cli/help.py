@@ -18,14 +18,17 @@ class Command(TyperCommand):
         return ["[OPTIONS]", *map(_in_usage, arguments)]
 
     def explained(self, ctx: Any) -> dict[str, str]:
-        """Each argument and option that there is something to say about."""
+        """Each option, and each argument that there is something to say about."""
         found = {}
         for each in self.get_params(ctx):
-            if record := each.get_help_record(ctx):
-                is_argument = each.param_type_name == "argument"
-                name = str(each.metavar) if is_argument else re.sub("[<>]", "", record[0])
-                found[name] = _REMARKS.sub(_default_alone, record[1])
-        return {name: text for name, text in found.items() if text}
+            if (record := each.get_help_record(ctx)) is None:
+                continue
+            text = _REMARKS.sub(_default_alone, record[1])
+            if each.param_type_name == "option":
+                found[re.sub("[<>]", "", record[0])] = text
+            elif text:
+                found[str(each.metavar)] = text
+        return found
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         with formatter.section("Options"):

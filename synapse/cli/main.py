@@ -62,7 +62,8 @@ def route(arguments: list[str]) -> tuple[str | None, list[str]]:
     """The command that was meant (None for the overview), and its arguments."""
     first = arguments[0] if arguments else ""
     if first in ("--help", "-h", "help"):
-        return (arguments[1], [*arguments[2:], "--help"]) if arguments[1:] else (None, ["--help"])
+        topic = [word for word in arguments[1:] if not word.startswith("-")]
+        return (topic[0] if topic else None), [*topic[1:], "--help"]
     if first == "chat" and "--pipe" in arguments:
         return "exec", [word for word in arguments[1:] if word != "--pipe"]
     if re.fullmatch("[a-z][a-z-]*", first):

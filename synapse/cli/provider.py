@@ -4,12 +4,12 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Context, Option
 
-from synapse.cli.common import JsonFlag, new_app
+from synapse.cli.common import JsonFlag, ModelFlag, new_app
 from synapse.cli.output import fields_text, show, table_text, warn
 
 app = new_app("Save, choose and test model providers.")
 
-Name = Annotated[str, Argument(metavar="NAME", help="A preset, or a name of your choice.")]
+Name = Annotated[str, Argument(metavar="NAME")]
 NameOrActive = Annotated[str | None, Argument(metavar="[NAME]", help="Default: the active one.")]
 Price = Annotated[float | None, Option(metavar="USD", help="For a million tokens.")]
 Tokens = Annotated[int | None, Option(metavar="N", help="In tokens.")]
@@ -18,8 +18,8 @@ Tokens = Annotated[int | None, Option(metavar="N", help="In tokens.")]
 @app.command("set", context_settings={"allow_extra_args": True})
 def set_provider(
     context: Context,
-    name: Name,
-    model: Annotated[str | None, Option("-m", "--model", metavar="ID")] = None,
+    name: Annotated[str, Argument(metavar="NAME", help="A preset, or a name of your choice.")],
+    model: ModelFlag = None,
     base_url: Annotated[
         str | None, Option(metavar="URL", help="Such as https://host.example/v1.")
     ] = None,
@@ -150,7 +150,7 @@ def models(name: NameOrActive = None, as_json: JsonFlag = False) -> None:
 @app.command("test")
 def try_provider(
     name: NameOrActive = None,
-    model: Annotated[str | None, Option("-m", "--model", metavar="ID")] = None,
+    model: ModelFlag = None,
     timeout: Annotated[
         int, Option(metavar="MS", min=1, max=3_600_000, help="How long to wait.")
     ] = 30_000,

@@ -27,7 +27,10 @@ def run(
     ],
     cd: CdFlag = None,
     granted: Any = None,
-    timeout: Annotated[float | None, Option(metavar="SECONDS", callback=positive)] = None,
+    timeout: Annotated[
+        float | None,
+        Option(metavar="SECONDS", callback=positive, help="Then kill it, and exit 124."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> int:
     """Run a command as the agent's shell would in auto mode, and exit with its code."""

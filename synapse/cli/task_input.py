@@ -35,12 +35,12 @@ class TaskInput(Frozen):
         if not words:
             text = _as_text(await _read_all(_STDIN, "stdin"))
             if isinstance(text, Spool):
-                return Task(text.ends().strip(), attachments, text)
+                return Task(text.ends(), attachments, text)
             return Task(text.strip(), attachments)
         if prompt and (is_asked_for or await _begins_in_time(emit)):
             spool = await _read_all(_STDIN, "stdin")
             content = _as_image(spool, "stdin") or _as_text(spool)
-            if not isinstance(content, str) or content.strip():
+            if isinstance(content, Image) or spool.ends():
                 attachments.append(Attachment("stdin", content))
         return Task(prompt, attachments)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from synapse.core.errors import Blocked
 from synapse.core.text import one_line
@@ -166,12 +167,17 @@ class _MemoryFiles(ExitStack):
         self.descriptors: list[int] = []
 
     def add(self, data: bytes) -> str:
-        # Not os.memfd_create, which conda's Pythons lack.
-        file = self.enter_context(tempfile.TemporaryFile(dir="/dev/shm"))  # noqa: SIM115
+        file = self.enter_context(_in_memory())
         file.write(data)
         file.seek(0)
         self.descriptors.append(file.fileno())
         return str(file.fileno())
+
+
+def _in_memory() -> IO[bytes]:
+    if hasattr(os, "memfd_create"):  # conda's Pythons lack it.
+        return open(os.memfd_create("synapse"), "w+b")
+    return tempfile.TemporaryFile(dir="/dev/shm")
 
 
 def _apparmor_restricts() -> bool:
@@ -181,6 +187,8 @@ def _apparmor_restricts() -> bool:
 
 def mend_for(complaint: str, apparmor_restricts: bool) -> str:
     """What to do about an error that bwrap printed."""
+    if "/dev/shm/" in complaint:
+        return "This Python cannot make files in memory, so /dev/shm must be writable."
     if "Unknown option" in complaint:
         return "Upgrade Bubblewrap to 0.5 or later."
     if apparmor_restricts and ("uid map" in complaint or "RTM_NEW" in complaint):

@@ -1,13 +1,10 @@
 """Holds input of any length in constant memory."""
 
 import codecs
-import os
 import tempfile
 import weakref
 from collections.abc import Iterator
 from functools import partial
-
-from synapse.core.text import decode
 
 CHUNK = 2**20
 _END = 2**15
@@ -38,8 +35,8 @@ class Spool:
         yield held
 
     def ends(self) -> str:
-        """Its start and its end, for where a summary will do."""
-        self._file.seek(0)
-        start = self._file.read(_END)
-        self._file.seek(-_END, os.SEEK_END)
-        return decode(start + self._file.read())
+        """Its start and its end, for where a summary will do. Empty if all of it is blank."""
+        start = end = ""
+        for piece in filter(None, map(str.strip, self.text())):
+            start, end = start or piece[:_END], piece[-_END:]
+        return f"{start}\n{end}".strip()

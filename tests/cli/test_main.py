@@ -9,7 +9,7 @@ from harness import call, say
 
 def test_version_and_help(synapse):
     assert re.fullmatch(r"synapse \d+\.\d+\.\d+\n", synapse.run("--version").stdout)
-    assert "permissions" in synapse.run("--help").stdout
+    assert "permissions" in synapse.run("--help", "--json").stdout
     assert "--check" in synapse.run("exec", "-h").stdout
     assert "--base-url" in synapse.run("help", "provider", "set").stdout
     assert synapse.json("--version")["version"] in synapse.run("--version").stdout

@@ -91,6 +91,13 @@ def test_a_huge_prompt_on_stdin_is_saved_whole(synapse, model):
     assert Path(re.search(r"is in (\S+\.txt)", told)[1]).read_bytes() == prompt.encode()
 
 
+def test_blank_is_judged_by_the_whole_of_a_huge_input(synapse, model):
+    blank = "\n" * 2**21
+    assert synapse.exec(stdin=f"{blank}go{blank}").status == "completed"
+    synapse.exec("go", stdin=blank)
+    assert "<attachment" not in model.requests[1].last_message
+
+
 def test_input_above_the_limit_is_refused(synapse, model):
     result = synapse.exec("go", stdin=b"x" * (64 * 2**20 + 1))
     assert (result.exit_code, model.requests) == (2, [])

@@ -16,6 +16,7 @@ SDK_SERVER = Path(__file__).with_name("sdk_server.py")
 # Left to itself, it would listen on every interface.
 ON_OUR_SOCKET = (
     "data:text/javascript,import net from 'net'; const listen = net.Server.prototype.listen;"
+    "import {webcrypto} from 'crypto'; globalThis.crypto ||= webcrypto;"  # For Debian's Node 18.
     "net.Server.prototype.listen = function (_, done) {"
     "return listen.call(this, {fd: +process.env.SOCKET}, done) }"
 )

@@ -39,3 +39,10 @@ def test_each_benchmark_loads_and_is_in_the_manual():
     for name in NAMES:
         assert __import__(f"benchmarks.{name}", fromlist=["measure"]).measure
         assert f"`{name}`" in manual
+
+
+def test_growth_tells_linear_from_quadratic_behind_a_slow_start():
+    def verdict(*times):
+        return lab.growth("", [lab.Samples([each]) for each in times], 5)[2]
+
+    assert (verdict(500, 510, 550), verdict(500, 502, 550)) == ("1.00x", "5.00x")

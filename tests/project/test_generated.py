@@ -41,3 +41,12 @@ def test_real_output_matches_the_schemas_and_altered_output_does_not(synapse, mo
         results.validate(result)
     with pytest.raises(jsonschema.ValidationError):
         results.validate(lines[-1] | {"status": "fine"})
+
+
+def test_every_flag_is_explained():
+    script = runpy.run_path(str(SCRIPT))
+    for name, command in script["leaves"](script["load"](None), "synapse"):
+        explained = script["options_of"](command)
+        for each in command.params:
+            if each.param_type_name == "option" and not each.hidden:
+                assert any(each.opts[0] in flag and explained[flag] for flag in explained), name
