@@ -52,7 +52,7 @@ def row(measure: str, figures: str, ratio: float, most: float | None = None) -> 
 
 
 def growth(title: str, times: Sequence[Samples], factor: int) -> tuple[str, ...]:
-    """`times` are for no work, some, and `factor` times that. Linear is 1, and quadratic `factor`."""
+    """From times for no work, some, and `factor` times that. Linear is 1; quadratic, `factor`."""
     nothing, small, large = times
     some, more = (median((each - nothing).values) for each in (small, large))
     return row(title, f"adds {more:,.0f} ms against {some:,.0f}", more / factor / some, 1.5)

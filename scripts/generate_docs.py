@@ -60,7 +60,8 @@ def section(name: str, command: Any, groups: dict[str, dict[str, str]]) -> Itera
         lacking = [flag.split(", ")[-1].split()[0] for flag in group if flag not in options]
         if name != "synapse exec" and len(lacking) < len(group) / 4:
             options = {flag: text for flag, text in options.items() if flag not in group}
-            about += f" It takes {title}{' except ' if lacking else ''}{', '.join(f'`{f}`' for f in lacking)}."
+            but = f" except `{'`, `'.join(lacking)}`" if lacking else ""
+            about += f" It takes {title}{but}."
     has_json = options.pop("--json", None) if name != "synapse exec" else None
     words = command.collect_usage_pieces(None)[1:]
     yield f"## `{' '.join([name, *words, *['[--json]'] * bool(has_json)])}`"

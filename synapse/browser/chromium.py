@@ -32,7 +32,8 @@ _FLAGS = (
     *("--disable-default-apps", "--disable-extensions", "--disable-breakpad", "--no-pings"),
     *("--disable-domain-reliability", "--password-store=basic", "--use-mock-keychain"),
     "--disable-features=AutofillServerCommunication,OptimizationHints,MediaRouter,Translate,"
-    "HttpsUpgrades,NetworkTimeServiceQuerying,PreconnectToSearch,BackForwardCache",
+    "HttpsUpgrades,NetworkTimeServiceQuerying,PreconnectToSearch,BackForwardCache,"
+    "AimEnabled,AimServerEligibilityEnabled,AimServerRequestOnStartupEnabled",
     # Whatever is not sent through the tab's own proxy has nowhere to go.
     *("--disable-quic", "--webrtc-ip-handling-policy=disable_non_proxied_udp"),
     "--proxy-server=http://nowhere.invalid",
