@@ -60,7 +60,7 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [heading.replace(" ", "-") for heading in headings]
+            assert anchor in [each.replace(",", "").replace(" ", "-") for each in headings]
 
 
 def test_every_flag_field_and_event_of_exec_is_in_the_manual(synapse):
