@@ -42,10 +42,11 @@ def schemas() -> dict[str, dict[str, Any]]:
 
 
 def leaves(command: Any, name: str) -> Iterator[tuple[str, Any]]:
-    if not hasattr(command, "commands"):
+    if hasattr(command, "commands"):
+        for word, inner in command.commands.items():
+            yield from leaves(inner, f"{name} {word}")
+    else:
         yield name, command
-    for word, inner in getattr(command, "commands", {}).items():
-        yield from leaves(inner, f"{name} {word}")
 
 
 def options_of(command: Any) -> dict[str, str]:
@@ -62,11 +63,13 @@ def section(name: str, command: Any, groups: dict[str, dict[str, str]]) -> Itera
             options = {flag: text for flag, text in options.items() if flag not in group}
             but = f" except `{'`, `'.join(lacking)}`" if lacking else ""
             about += f" It takes {title}{but}."
-    has_json = options.pop("--json", None) if name != "synapse exec" else None
     words = command.collect_usage_pieces(None)[1:]
-    yield f"## `{' '.join([name, *words, *['[--json]'] * bool(has_json)])}`"
+    if name != "synapse exec" and options.pop("--json", None):
+        words.append("[--json]")
+    yield f"## `{' '.join([name, *words])}`"
     yield about
-    yield from ["\n".join(f"- `{flag}`: {text}" for flag, text in options.items())] * bool(options)
+    if options:
+        yield "\n".join(f"- `{flag}`: {text}" for flag, text in options.items())
 
 
 def reference() -> Iterator[str]:

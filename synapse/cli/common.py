@@ -60,7 +60,8 @@ def flag_group(
     flags = dict(inspect.signature(gather).parameters)
     for flag in hidden:
         kind, option = get_args(flags[flag].annotation)
-        (option := copy.copy(option)).hidden = True
+        option = copy.copy(option)
+        option.hidden = True
         flags[flag] = flags[flag].replace(annotation=Annotated[kind, option])
 
     def decorate(function: Callable[..., Any]) -> Any:

@@ -40,7 +40,7 @@ class TaskInput(Frozen):
         if prompt and (is_asked_for or await _begins_in_time(emit)):
             spool = await _read_all(_STDIN, "stdin")
             content = _as_image(spool, "stdin") or _as_text(spool)
-            if isinstance(content, Image) or spool.ends():
+            if isinstance(content, Image) or any(map(str.strip, spool.text())):
                 attachments.append(Attachment("stdin", content))
         return Task(prompt, attachments)
 

@@ -90,12 +90,13 @@ class Work:
         approver = (
             Pauser(opening.approved, opening.waiting) if self.options.pause else self._approver
         )
-        situation = briefing.environment(site, self.options, chain, bool(approver), git)
         request = briefing.request(task, site.outputs, window)
         bench, browser = Bench(commons.workshop), None
         if visit := self.options.visit:  # `browse` is shown a page, and nothing of the project.
             browser, page = await self._open_browser(bench, visit, commons.audit, cleanup)
             situation, request = "", UserMessage(f"{request.text}\n\n{page}")
+        else:
+            situation = briefing.environment(site, self.options, chain, bool(approver), git)
         calls = self._begin(commons, opening, request)
         self._seat = Seat(
             commons=commons,

@@ -116,10 +116,8 @@ def launch(bash: str, command: bytes, output: int, line: int | None = None) -> i
             os.dup2(line or os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(line or output, 1)
             os.dup2(output, 2)
-            for number in (
-                signal.SIGPIPE,
-                signal.SIGXFSZ,
-            ):  # Python ignores these; `yes | head` not.
+            # Python ignores these; `yes | head` must not.
+            for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
             os.execv(bash, [b"bash", b"--norc", b"-c", b"--", command])  # On a socket it reads one.
         except OSError as error:
