@@ -25,7 +25,7 @@ Approver = Callable[[Pending], Awaitable[Answer]]
 
 
 @dataclass
-class Pauser:
+class PausingApprover:
     """The approver that ends the run, for a person to answer later."""
 
     approved: Pending | None = None
@@ -43,7 +43,7 @@ class Pauser:
 
 
 @dataclass
-class _Standing:
+class _SharedApprovals:
     """What all the agents of a run have in common."""
 
     one_at_a_time: asyncio.Lock
@@ -60,7 +60,7 @@ class Authority:
         self._policy = policy
         self._approver = approver
         self._emit = emit
-        self._standing = _Standing(asyncio.Lock())
+        self._standing = _SharedApprovals(asyncio.Lock())
 
     def for_child(self, policy: Policy, *, can_pause: bool) -> "Authority":
         child = copy(self)
@@ -74,7 +74,7 @@ class Authority:
 
     @property
     def may_pause(self) -> bool:
-        return isinstance(self._approver, Pauser)
+        return isinstance(self._approver, PausingApprover)
 
     @property
     def unanswered(self) -> Blocked | None:

@@ -6,7 +6,7 @@ It stands between the loop and the model, so the loop knows nothing of it.
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from synapse.agent.conversation import CHARACTERS_A_TOKEN, Conversation
+from synapse.agent.conversation import CHARACTERS_PER_TOKEN, Conversation
 from synapse.agent.loop import Model
 from synapse.core.errors import LimitReached
 from synapse.core.events import Compacted, Emit
@@ -14,7 +14,7 @@ from synapse.core.messages import Message, Prompt, Reply, ToolResult, Usage, Use
 from synapse.core.tags import tagged
 from synapse.core.text import shortened
 
-Keepsake = Callable[[], str]
+PinnedText = Callable[[], str]
 """Gives what the model must still have word for word afterwards."""
 
 # Shares of the window.
@@ -34,7 +34,7 @@ class Compactor:
         conversation: Conversation,
         window: int,
         task: UserMessage,
-        keepsakes: Sequence[Keepsake],
+        keepsakes: Sequence[PinnedText],
         emit: Emit,
         notes: str = "",
     ) -> None:
@@ -109,7 +109,7 @@ class Compactor:
         return reply.usage if reply else None
 
     def _room(self, share: float) -> int:
-        return max(4 * _LEAST_SHOWN, int(share * self._window * CHARACTERS_A_TOKEN))
+        return max(4 * _LEAST_SHOWN, int(share * self._window * CHARACTERS_PER_TOKEN))
 
 
 def transcript(messages: Sequence[Message], room: int) -> str:

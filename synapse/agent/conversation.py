@@ -4,9 +4,9 @@ from synapse.core.messages import Json, Message, Prompt, Reply, UserMessage
 from synapse.store.records import Compaction, Prefix
 from synapse.store.session import SessionLog
 
-CHARACTERS_A_TOKEN = 3
+CHARACTERS_PER_TOKEN = 3
 """Fewer than most text has, so that an estimate errs towards full."""
-ROLE = "\n\n# Your role\n\n"
+ROLE_HEADING = "\n\n# Your role\n\n"
 """Comes before a profile's part of the system prompt."""
 _TOKENS_AN_IMAGE = 1600
 
@@ -25,7 +25,7 @@ class Conversation:
         self._log = log
         self.prompt = Prompt(prefix.system, prefix.tools, self._messages, schema)
         self.turns = 0
-        self._prefix_tokens = len(prefix.system + repr(prefix.tools)) // CHARACTERS_A_TOKEN
+        self._prefix_tokens = len(prefix.system + repr(prefix.tools)) // CHARACTERS_PER_TOKEN
         self.tokens = self._prefix_tokens
         """About how large the next request will be."""
         for message in log.past.messages():
@@ -71,7 +71,7 @@ class Conversation:
 
 def _serves_for(known: Prefix, wanted: Prefix) -> bool:
     """Another profile needs another prefix. A new wording of our own prompt does not."""
-    has_role = known.system.partition(ROLE)[2] == wanted.system.partition(ROLE)[2]
+    has_role = known.system.partition(ROLE_HEADING)[2] == wanted.system.partition(ROLE_HEADING)[2]
     return (has_role or not wanted.system) and all(tool in known.tools for tool in wanted.tools)
 
 
@@ -81,7 +81,9 @@ def _tokens(message: Message) -> int:
         images = 0
     else:
         text, images = message.text, len(message.images)
-    return len(text.encode(errors="replace")) // CHARACTERS_A_TOKEN + images * _TOKENS_AN_IMAGE + 10
+    return (
+        len(text.encode(errors="replace")) // CHARACTERS_PER_TOKEN + images * _TOKENS_AN_IMAGE + 10
+    )
 
 
 def _is_whole(reply: Reply) -> bool:

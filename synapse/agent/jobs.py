@@ -24,20 +24,22 @@ from synapse.store.records import JobBegan, JobEnded
 from synapse.store.session import SessionLog
 
 MAX_RUNNING = 16
-HELD = "Your sub-agents have reported. Go on with the task, and then give your whole answer."
+SUBAGENTS_REPORTED = (
+    "Your sub-agents have reported. Go on with the task, and then give your whole answer."
+)
 
 _REPORT = re.compile(r'^<report job="([^"]+)"', re.MULTILINE)
 _KILLED = "The run ended before this did. It may have had some effect."
 
 
-class Ending(Frozen):
+class JobResult(Frozen):
     status: str
     report: str
     refusals: Sequence[str] = ()
 
 
-class Work(Protocol):
-    async def run(self) -> Ending: ...
+class JobBody(Protocol):
+    async def run(self) -> JobResult: ...
 
     def so_far(self) -> str: ...
 
@@ -45,9 +47,9 @@ class Work(Protocol):
 @dataclass
 class Job:
     began: JobBegan
-    ending: Ending | None = None
+    ending: JobResult | None = None
     is_delivered: bool = False
-    running: tuple[Work, asyncio.Task[None]] | None = None
+    running: tuple[JobBody, asyncio.Task[None]] | None = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @property
@@ -73,10 +75,10 @@ class Jobs:
         past = self._log.past
         for record in map(past.records.__getitem__, past.line()):
             if isinstance(record, JobBegan) and record.owner == self._owner:
-                killed = None if record.handle in paused else Ending("interrupted", _KILLED)
+                killed = None if record.handle in paused else JobResult("interrupted", _KILLED)
                 self.table[record.handle] = Job(record, killed)
             elif isinstance(record, JobEnded) and record.handle in self.table:
-                self.table[record.handle].ending = Ending(record.status, record.report)
+                self.table[record.handle].ending = JobResult(record.status, record.report)
             elif isinstance(record, RunResult) and record.status == "completed":
                 for job in self.table.values():
                     job.is_delivered = True
@@ -86,7 +88,7 @@ class Jobs:
             if (known := self.table.get(handle)) and known.ending:
                 known.is_delivered = True
 
-    def start(self, profile: str | None, summary: str, work: Callable[[str], Work]) -> Job:
+    def start(self, profile: str | None, summary: str, work: Callable[[str], JobBody]) -> Job:
         """`work` is given the job's handle."""
         if len(self._running()) >= MAX_RUNNING:
             raise ToolError(f"Not run: {MAX_RUNNING} jobs are running. Wait for one, or stop one.")
@@ -101,7 +103,7 @@ class Jobs:
         self._emit(JobStarted(began.handle, summary))
         return self.carry_on(job, work(began.handle))
 
-    def carry_on(self, job: Job, work: Work) -> Job:
+    def carry_on(self, job: Job, work: JobBody) -> Job:
         job.running = work, asyncio.create_task(self._watch(job, work))
         return job
 
@@ -119,7 +121,7 @@ class Jobs:
             await asyncio.wait(tasks)
         for job, work, _ in running:
             if job.running:
-                self._end(job, Ending("stopped", work.so_far()))
+                self._end(job, JobResult("stopped", work.so_far()))
 
     async def close(self) -> None:
         await self.stop(*self._running())
@@ -149,12 +151,12 @@ class Jobs:
         owed = [job for job in self.table.values() if job.began.profile and not job.is_delivered]
         for job in owed:
             await self.wait([job])
-        return HELD if any(job.ending for job in owed) else None
+        return SUBAGENTS_REPORTED if any(job.ending for job in owed) else None
 
     def _running(self) -> list[Job]:
         return [job for job in self.table.values() if job.running]
 
-    async def _watch(self, job: Job, work: Work) -> None:
+    async def _watch(self, job: Job, work: JobBody) -> None:
         try:
             ending = await work.run()
         except Paused:
@@ -162,10 +164,10 @@ class Jobs:
             raise
         except Exception as error:
             cause = str(error) if isinstance(error, ToolError) else explain(error).message
-            ending = Ending("error", f"{cause}\n{work.so_far()}".strip())
+            ending = JobResult("error", f"{cause}\n{work.so_far()}".strip())
         self._end(job, ending)
 
-    def _end(self, job: Job, ending: Ending) -> None:
+    def _end(self, job: Job, ending: JobResult) -> None:
         job.ending, job.running = ending, None
         with suppress(SynapseError):  # The owner's next message will meet the same failure.
             self._log.write(JobEnded(job.handle, ending.status, ending.report))

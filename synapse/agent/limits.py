@@ -24,7 +24,7 @@ _REPEATS_TO_NUDGE = 3
 _REPEATS_TO_STOP = 6
 
 
-class Caps(Frozen):
+class Limits(Frozen):
     turns: int
     tokens: int | None = None
     cost: float | None = None
@@ -70,7 +70,7 @@ class Meter(Protocol):
 class Budget:
     """A turn's price is known only afterwards, so each is expected to take what the last did."""
 
-    def __init__(self, caps: Caps, meter: Meter) -> None:
+    def __init__(self, caps: Limits, meter: Meter) -> None:
         self.ending: LimitReached | None = None
         """Set once the model has been told that its turn is the last."""
         self._caps = caps

@@ -22,7 +22,7 @@ from synapse.store.outputs import Outputs
 _MAX_CONCURRENT = 8
 
 
-class Workspace(Protocol):
+class CallObserver(Protocol):
     """Takes stock only when a call needs it, so that a run that makes none pays nothing."""
 
     async def before_call(self) -> None: ...
@@ -48,7 +48,7 @@ class Pipeline(Frozen):
     guards: Sequence[Guard]
     audit: Recorder
     outputs: Outputs
-    workspace: Workspace
+    workspace: CallObserver
     emit: Emit
 
     async def run(self, calls: Sequence[ToolCall], record: Callable[[ToolResult], None]) -> None:

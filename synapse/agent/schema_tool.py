@@ -15,13 +15,13 @@ from synapse.core.schema import Validator
 _NOT_AT_THE_TOP = ("$schema", "$id", "anyOf", "oneOf", "allOf", "not", "enum")
 
 
-class Given(Arguments):
+class RawArguments(Arguments):
     model_config = ConfigDict(frozen=True, defer_build=True)
     values: Json
 
 
-class SchemaTool(Tool[Given]):
-    arguments = Given
+class SchemaTool(Tool[RawArguments]):
+    arguments = RawArguments
     schema: Json
 
     def spec(self) -> ToolSpec:
@@ -36,12 +36,12 @@ class SchemaTool(Tool[Given]):
         }
         return ToolSpec(self.name, self.description, _with_items(kept | {"properties": properties}))
 
-    def parse(self, text: str) -> Given:
+    def parse(self, text: str) -> RawArguments:
         try:
             self._validator.check(values := strict_json.parse(text.strip() or "{}"))
         except ValueError as error:
             raise ToolError(f"Not run: the arguments do not fit the schema: {error}.") from None
-        return Given.model_construct(values=values)
+        return RawArguments.model_construct(values=values)
 
     @cached_property
     def _validator(self) -> Validator:

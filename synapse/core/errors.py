@@ -117,7 +117,7 @@ def precedence(status: Status) -> int:
     return _PRECEDENCE.index(status)
 
 
-def gravest(errors: list[SynapseError]) -> SynapseError | None:
+def most_severe(errors: list[SynapseError]) -> SynapseError | None:
     """The error that decides the exit code when several apply."""
     return min(errors, key=lambda error: precedence(error.status), default=None)
 

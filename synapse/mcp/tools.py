@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from synapse.agent.schema_tool import Given, SchemaTool
+from synapse.agent.schema_tool import RawArguments, SchemaTool
 from synapse.agent.tool import Action, Outcome
 from synapse.core.errors import SynapseError, ToolError
 from synapse.core.messages import Json
@@ -35,7 +35,7 @@ class ServerTool(SchemaTool):
         self.own_name = f"mcp__{server.name}__{pinned.name}"
         self._server = server
 
-    def plan(self, arguments: Given) -> Action:
+    def plan(self, arguments: RawArguments) -> Action:
         subject = json.dumps(arguments.values, ensure_ascii=False, sort_keys=True)
         effects = Effects(subject=subject, server_tool=self.own_name)
         return Action(subject, effects, partial(self._run, arguments.values))

@@ -3,7 +3,7 @@
 import json
 from functools import partial
 
-from synapse.agent.schema_tool import Given, SchemaTool
+from synapse.agent.schema_tool import RawArguments, SchemaTool
 from synapse.agent.tool import Action, Outcome
 from synapse.core.messages import Json
 from synapse.plugins.exchange import exchange
@@ -21,7 +21,7 @@ class CommandTool(SchemaTool):
         self._spec = spec
         self._ask = partial(exchange, shell, outputs, plugin.folder, spec.command)
 
-    def plan(self, arguments: Given) -> Action:
+    def plan(self, arguments: RawArguments) -> Action:
         subject = json.dumps(arguments.values, ensure_ascii=False, sort_keys=True)
         effects = Effects(command=self._spec.command, subject=subject)
         return Action(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from synapse.agent import loop
 from synapse.agent.compaction import Compactor
-from synapse.agent.conversation import ROLE, Conversation
+from synapse.agent.conversation import ROLE_HEADING, Conversation
 from synapse.agent.limits import Repetition
 from synapse.agent.loop import Agent, FinishCondition
 from synapse.agent.pipeline import Pipeline
@@ -82,7 +82,7 @@ def _system(seat: Seat) -> str:
         seat.profile.prompt,
     ]
     role = "\n\n".join(filter(None, parts))
-    return text(loop.__file__, "system.md") + (role and ROLE + role)
+    return text(loop.__file__, "system.md") + (role and ROLE_HEADING + role)
 
 
 def _conditions(

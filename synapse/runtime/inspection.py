@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, replace
 
 from synapse.agent.jobs import Jobs
-from synapse.agent.schema_tool import Given, SchemaTool
+from synapse.agent.schema_tool import RawArguments, SchemaTool
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.messages import Json
@@ -45,7 +45,7 @@ async def explain(host: Host, options: RunOptions, name: str, argument: str | No
         effects = Effects(subject=argument, server_tool=name if name[:5] == "mcp__" else None)
         tool = toolbox(bench, Teaching(bench, "", "", 0, _skip), jobs).get(name)
         if isinstance(tool, SchemaTool):
-            effects = replace(tool.plan(Given(values={})).effects, subject=argument)
+            effects = replace(tool.plan(RawArguments(values={})).effects, subject=argument)
         elif tool:
             try:
                 effects = tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects

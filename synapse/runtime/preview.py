@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 
-from synapse.agent.authority import Approver, Authority, Pauser
-from synapse.agent.conversation import CHARACTERS_A_TOKEN
+from synapse.agent.authority import Approver, Authority, PausingApprover
+from synapse.agent.conversation import CHARACTERS_PER_TOKEN
 from synapse.agent.limits import Budget
 from synapse.config import providers
 from synapse.config.host import Host
@@ -92,7 +92,7 @@ async def preview(
         ledger.emit(Warned(warning))
     chain = _chain(host, terms.settings, routed(options, terms), ledger.emit)
     window = chain[0].quirks.context_window if chain else _UNKNOWN_WINDOW
-    approver = Pauser() if options.pause else approver
+    approver = PausingApprover() if options.pause else approver
     async with visiting(host, options) as site, AsyncExitStack() as stack:
         log.redact = host.redactor(
             providers.secrets_of(chain), drop=str(dry_run.prefix_in(site.folder))
@@ -136,7 +136,7 @@ def _chain(host: Host, settings: Settings, options: RunOptions, emit: Emit) -> l
 
 def _part(kind: str, name: str, text: str) -> Json:
     size = len(text.encode(errors="replace"))
-    return {"kind": kind, "name": name, "bytes": size, "tokens": size // CHARACTERS_A_TOKEN}
+    return {"kind": kind, "name": name, "bytes": size, "tokens": size // CHARACTERS_PER_TOKEN}
 
 
 def _compact(document: Json) -> str:

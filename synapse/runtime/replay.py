@@ -9,7 +9,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from synapse.agent.jobs import HELD
+from synapse.agent.jobs import SUBAGENTS_REPORTED
 from synapse.agent.loop import Model
 from synapse.config.providers import Provider, Rates
 from synapse.core.errors import InvalidError, LimitReached, SynapseError, Unverified
@@ -203,7 +203,7 @@ def _note(run: _Run, record: Record) -> None:
             run.result = record
         case JobBegan() if record.profile:
             run.children.append(record)
-        case UserMessage() if record.text.endswith(HELD):
+        case UserMessage() if record.text.endswith(SUBAGENTS_REPORTED):
             del run.turns[-1:]  # It only waited for sub-agents, which a replay runs at once.
         case Noted(event) if event.get("type") == CheckFinished.type and not event.get("agent"):
             run.checks.append((event.get("command", ""), event.get("exit_code", 0)))

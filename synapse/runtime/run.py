@@ -8,7 +8,7 @@ from pathlib import Path
 from synapse.agent.authority import Approver
 from synapse.config.host import Host
 from synapse.core.clock import Stopwatch
-from synapse.core.errors import Interrupted, Paused, SynapseError, explain, gravest
+from synapse.core.errors import Interrupted, Paused, SynapseError, explain, most_severe
 from synapse.core.events import Emit, Warned
 from synapse.core.result import RunResult
 from synapse.runtime import safeguards
@@ -118,7 +118,7 @@ class Run:
         await self._step(self._in_time(protection, "protected paths could not be compared"))
         if aftermath.edits is None:
             return
-        error = gravest(self._errors)
+        error = most_severe(self._errors)
         if self._patch_file:
             await self._step(self._make_patch(aftermath))
         if (
@@ -176,7 +176,7 @@ class Run:
             self._errors.append(error)
 
     def _result(self) -> RunResult:
-        self.error, result = gravest(self._errors), self._ledger.result
+        self.error, result = most_severe(self._errors), self._ledger.result
         if isinstance(self.error, Paused):
             flags = flags_for(self.error.pending)
             self.error.hint = f"Go on with: synapse resume {self._session.log.id} {flags}"

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from synapse.agent.limits import Caps
+from synapse.agent.limits import Limits
 from synapse.config import project
 from synapse.config.host import Host
 from synapse.core.frozen import Frozen
@@ -68,7 +68,7 @@ class Site(Frozen):
     def git(self) -> Git:
         return self.gits[self.terms.root]
 
-    def for_child(self, profile: Profile, caps: Caps, handle: str) -> "Site":
+    def for_child(self, profile: Profile, caps: Limits, handle: str) -> "Site":
         """The same place. Of all that a profile says, only `read_only` touches authority."""
         read_only = self.terms.read_only or profile.read_only
         extensions = replace(self.terms.extensions, profile=profile)

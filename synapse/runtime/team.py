@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from synapse.agent.jobs import Ending, Job
-from synapse.agent.limits import Budget, Caps
+from synapse.agent.jobs import Job, JobResult
+from synapse.agent.limits import Budget, Limits
 from synapse.agent.loop import Agent
 from synapse.agent.pipeline import Guard
 from synapse.agent.tool import Outcome
@@ -77,7 +77,7 @@ class Child:
     error: SynapseError | None = None
     _seat: Seat | None = None
 
-    async def run(self) -> Ending:
+    async def run(self) -> JobResult:
         answer = ""
         try:
             answer = await self._work_in_time()
@@ -92,9 +92,9 @@ class Child:
         self._record_failures()
         return self._ending(answer)
 
-    def _ending(self, answer: str) -> Ending:
+    def _ending(self, answer: str) -> JobResult:
         report = self.team.seat.bench.site.outputs.bound(answer, "report", _REPORT_BYTES)
-        return Ending(
+        return JobResult(
             self.error.status if self.error else "completed", f"{report}\n\n{self.so_far()}"
         )
 
@@ -126,10 +126,10 @@ class Child:
             seat.reporter().record(self.error.message, "")
 
     @property
-    def _caps(self) -> Caps:
+    def _caps(self) -> Limits:
         profile, turns = self.profile, self.team.seat.bench.site.terms.caps.turns
         own = min(profile.max_turns or turns, turns)
-        return Caps(own, profile.max_tokens, profile.max_cost, profile.timeout)
+        return Limits(own, profile.max_tokens, profile.max_cost, profile.timeout)
 
     async def _work_in_time(self) -> str:
         async with AsyncExitStack() as stack, self._caps.on_the_clock():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from synapse.agent.limits import Caps
+from synapse.agent.limits import Limits
 from synapse.config import project, settings
 from synapse.config.host import Host
 from synapse.core.errors import InvalidError
@@ -43,7 +43,7 @@ class Terms(Frozen):
     """Whether the user asked for any, and not only a repository or a recording."""
     check_rounds: int
     check_timeout: float
-    caps: Caps
+    caps: Limits
     hosts: tuple[HostRule, ...]
     variables: tuple[str, ...]
     backend: str
@@ -142,8 +142,8 @@ def lowest(*limits: N | None) -> N | None:
     return min(filter(None, limits), default=None)
 
 
-def _caps(options: RunOptions, limits: project.ProjectLimits, profile: Profile) -> Caps:
-    return Caps(
+def _caps(options: RunOptions, limits: project.ProjectLimits, profile: Profile) -> Limits:
+    return Limits(
         options.max_turns or lowest(MAX_TURNS, limits.max_turns, profile.max_turns) or MAX_TURNS,
         options.max_tokens or lowest(limits.max_tokens, profile.max_tokens),
         options.max_cost or lowest(limits.max_cost, profile.max_cost),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import asdict, replace
 
-from synapse.agent.jobs import Ending
+from synapse.agent.jobs import JobResult
 from synapse.browser.visit import Visit, Visited, refuse_without_the_extra
 from synapse.config.providers import Provider
 from synapse.core.clock import Stopwatch
@@ -35,10 +35,10 @@ class Visitor(Child):
         task = UserMessage(f"{seat.task.text}\n\n{page}")
         return replace(seat, browser=tool, task=task, authority=authority)
 
-    def _ending(self, answer: str) -> Ending:
+    def _ending(self, answer: str) -> JobResult:
         result = RunResult(answer=answer, duration_ms=self._stopwatch.ms)
         visited = Visited.of(
             result.failed(self.error) if self.error else result, self._visit.progress
         )
         told = asdict(visited) | {"final_text": visited.final_text[:_FINAL_TEXT]}
-        return Ending(visited.status, json.dumps(told, ensure_ascii=False))
+        return JobResult(visited.status, json.dumps(told, ensure_ascii=False))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, Pauser
+from synapse.agent.authority import FULL_ACCESS_WARNING, Approver, Authority, PausingApprover
 from synapse.agent.limits import Budget
 from synapse.agent.loop import Agent, Model
 from synapse.agent.steering import Steering
@@ -88,7 +88,9 @@ class Work:
 
         site, log, window = commons.workshop.site, commons.log, chain[0].quirks.context_window
         approver = (
-            Pauser(opening.approved, opening.waiting) if self.options.pause else self._approver
+            PausingApprover(opening.approved, opening.waiting)
+            if self.options.pause
+            else self._approver
         )
         request = briefing.request(task, site.outputs, window)
         bench, browser = Bench(commons.workshop), None

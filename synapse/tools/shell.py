@@ -5,7 +5,7 @@ from functools import partial
 
 from pydantic import Field
 
-from synapse.agent.jobs import Ending, Jobs
+from synapse.agent.jobs import JobResult, Jobs
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
@@ -63,10 +63,10 @@ class _Background:
     seconds: float | None
     feed: Feed
 
-    async def run(self) -> Ending:
+    async def run(self) -> JobResult:
         ran = await self.shell.run(self.command, self.seconds, self.feed.write)
         text = _told(replace(ran, output=self.so_far()), self.seconds or 0)
-        return Ending("failed" if ran.exit_code else "completed", text, ran.refusals)
+        return JobResult("failed" if ran.exit_code else "completed", text, ran.refusals)
 
     def so_far(self) -> str:
         return self.feed.take()
