@@ -10,7 +10,7 @@ from synapse.policy.decisions import Effects
 from synapse.runtime.site import Site
 from synapse.runtime.workshop import Workshop
 from synapse.sandbox.shell import Shell
-from synapse.tools.desk import Desk
+from synapse.tools.desk import FileAccess
 from synapse.workspace.files import real
 
 _SEARCHED = 2000
@@ -27,7 +27,7 @@ class Bench:
         backends = workshop.backends
         self.shell = workshop.read_only_shell if self.is_narrowed else workshop.shell
         self.has_shell = bool(backends.read_only if self.is_narrowed else backends.commands)
-        self.desk = Desk(
+        self.desk = FileAccess(
             self.site.host.cwd, self.site.policy, self.site.outputs.redact, self.site.copy
         )
         self.on_touch: Callable[[Path], None] = lambda _: None

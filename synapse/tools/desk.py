@@ -25,7 +25,7 @@ class Target(Frozen):
     """`path`, and the links that led to it: a `.env` is secret whatever it points at."""
 
 
-class Desk:
+class FileAccess:
     def __init__(self, cwd: Path, policy: Policy, redact: Redactor, copy: Copy | None) -> None:
         self._copy = copy
         self.cwd = cwd

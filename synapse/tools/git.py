@@ -15,7 +15,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import count
 from synapse.policy.decisions import Effects
-from synapse.tools.desk import Desk
+from synapse.tools.desk import FileAccess
 from synapse.workspace.changes import ChangeTracker
 from synapse.workspace.git import Git
 from synapse.workspace.history import History
@@ -32,7 +32,7 @@ class RunGit(Frozen, Tool[GitArguments]):
     name = "git"
     description = "git status, diff against HEAD, recent log, or commit. Commit only if asked to."
     arguments = GitArguments
-    desk: Desk
+    desk: FileAccess
     git: Git
     survey: Survey
     tracker: ChangeTracker

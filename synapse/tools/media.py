@@ -20,7 +20,7 @@ from synapse.policy.decisions import Effects
 from synapse.providers import wire
 from synapse.providers.failures import Failure
 from synapse.providers.http import Connection
-from synapse.tools.desk import Desk
+from synapse.tools.desk import FileAccess
 
 _SECONDS = 300
 _MAX_BYTES = 48 * 2**20
@@ -41,8 +41,8 @@ class SpeechArguments(Arguments):
 
 
 @dataclass
-class _Maker:
-    desk: Desk
+class _MediaTool:
+    desk: FileAccess
     provider: Provider | None
     host: Host
 
@@ -80,7 +80,7 @@ class _Maker:
 
 
 @dataclass
-class GenerateImage(_Maker, Tool[ImageArguments]):
+class GenerateImage(_MediaTool, Tool[ImageArguments]):
     name = "generate_image"
     description = "Have a picture made, and save it."
     arguments = ImageArguments
@@ -107,7 +107,7 @@ class GenerateImage(_Maker, Tool[ImageArguments]):
 
 
 @dataclass
-class Speak(_Maker, Tool[SpeechArguments]):
+class Speak(_MediaTool, Tool[SpeechArguments]):
     name = "speak"
     description = "Have a text read aloud, and save the sound."
     arguments = SpeechArguments

@@ -13,7 +13,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import count, one_line
 from synapse.tools import cells
-from synapse.tools.desk import Desk
+from synapse.tools.desk import FileAccess
 from synapse.tools.write import change
 
 
@@ -29,7 +29,7 @@ class EditNotebook(Frozen, Tool[NotebookArguments]):
     name = "edit_notebook"
     description = "Replace, insert or delete one cell of a Jupyter notebook."
     arguments = NotebookArguments
-    desk: Desk
+    desk: FileAccess
 
     def plan(self, arguments: NotebookArguments) -> Action:
         if arguments.source is None and arguments.action != "delete":

@@ -15,7 +15,7 @@ from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
 from synapse.tools import cells
-from synapse.tools.desk import MAX_EDITED, Desk, Target
+from synapse.tools.desk import MAX_EDITED, FileAccess, Target
 
 _PAGE_LINES = 2000
 _PAGE_BYTES = 30_000
@@ -34,7 +34,7 @@ class ReadFile(Frozen, Tool[ReadArguments]):
     description = "Read a text file (each line after its number and a tab) or an image."
     concurrent = True
     arguments = ReadArguments
-    desk: Desk
+    desk: FileAccess
 
     def plan(self, arguments: ReadArguments) -> Action:
         target = self.desk.locate(arguments.path)

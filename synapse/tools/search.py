@@ -16,7 +16,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import decode
 from synapse.policy.decisions import Effects
-from synapse.tools.desk import Desk, Target
+from synapse.tools.desk import FileAccess, Target
 from synapse.workspace.files import open_file
 from synapse.workspace.git import Git, GitError
 
@@ -47,7 +47,7 @@ class Glob(Frozen, Tool[GlobArguments]):
     )
     concurrent = True
     arguments = GlobArguments
-    desk: Desk
+    desk: FileAccess
     gits: Mapping[Path, Git]
 
     def plan(self, arguments: GlobArguments) -> Action:
@@ -78,7 +78,7 @@ class Grep(Frozen, Tool[GrepArguments]):
     )
     concurrent = True
     arguments = GrepArguments
-    desk: Desk
+    desk: FileAccess
     gits: Mapping[Path, Git]
 
     def plan(self, arguments: GrepArguments) -> Action:
@@ -121,7 +121,7 @@ class Grep(Frozen, Tool[GrepArguments]):
     async def _gather(self, command: list[str], top: Path, target: Target, rows: list[str]) -> None:
         """Add a command's matches to `rows`, until those are one more than can be shown."""
         async with _git_for(target, self.gits).stream(*command, top=top) as output:
-            with closing(_Witness()) as witness:
+            with closing(_MatchVerifier()) as witness:
                 while len(rows) <= _MAX_MATCHES and (match := await _next_match(output)):
                     name, number, shown, text = match
                     path = top / name
@@ -130,7 +130,7 @@ class Grep(Frozen, Tool[GrepArguments]):
                         rows.append(f"{self.desk.label(path)}:{number}:{text}")
 
 
-class _Witness:
+class _MatchVerifier:
     """Confirms matches, in order, in the file as opened without following a link.
 
     git follows links, so a background job that swapped one in could have it read outside.

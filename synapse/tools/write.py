@@ -10,7 +10,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
-from synapse.tools.desk import Desk, Target
+from synapse.tools.desk import FileAccess, Target
 from synapse.tools.replace import replace
 from synapse.workspace.diff import diff
 
@@ -33,7 +33,7 @@ class WriteFile(Frozen, Tool[WriteArguments]):
     name = "write_file"
     description = "Create or replace a file, and make its folders."
     arguments = WriteArguments
-    desk: Desk
+    desk: FileAccess
 
     def plan(self, arguments: WriteArguments) -> Action:
         if arguments.path.endswith("/"):
@@ -56,7 +56,7 @@ class EditFile(Frozen, Tool[EditArguments]):
         "unless replace_all."
     )
     arguments = EditArguments
-    desk: Desk
+    desk: FileAccess
 
     def plan(self, arguments: EditArguments) -> Action:
         target = self.desk.locate(arguments.path)
@@ -77,7 +77,7 @@ class EditFile(Frozen, Tool[EditArguments]):
 
 
 def change(
-    desk: Desk, target: Target, rewrite: Callable[[bytes | None], tuple[bytes, str]]
+    desk: FileAccess, target: Target, rewrite: Callable[[bytes | None], tuple[bytes, str]]
 ) -> Action:
     def preview() -> str:
         before = desk.load(target)

@@ -16,7 +16,7 @@ from synapse.store.audit import Recorder
 _MAX_NAMED = 10
 
 
-class Workspace(Protocol):
+class CheckEnvironment(Protocol):
     async def check_shell(self) -> Shell: ...
 
     async def masked_files(self) -> list[str]: ...
@@ -32,7 +32,7 @@ class Checks:
     rounds: int
     """How many times a failure is sent back to the model."""
     timeout: float
-    workspace: Workspace
+    workspace: CheckEnvironment
     audit: Recorder
     emit: Emit
     _rounds_used: int = 0

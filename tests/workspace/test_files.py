@@ -11,7 +11,7 @@ from synapse.core.redaction import Redactor
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Effects, Policy
 from synapse.policy.rules import Rules
-from synapse.tools.desk import Desk
+from synapse.tools.desk import FileAccess
 from synapse.workspace.files import open_file, write_file
 
 
@@ -72,7 +72,7 @@ def test_no_path_that_policy_allows_writes_outside(tmp_path_factory, parts):
         (root / name).symlink_to(target)
     boundary = Boundary(root)
     policy = Policy(Mode.AUTO, boundary, Rules())
-    target = Desk(root, policy, Redactor(), None).locate("./" + "/".join(parts))
+    target = FileAccess(root, policy, Redactor(), None).locate("./" + "/".join(parts))
     if policy.decide("write_file", Effects(writes=target.aliases)).verdict == "allow":
         with suppress(OSError):
             write_file(target.path, b"x")
