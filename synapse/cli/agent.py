@@ -9,7 +9,7 @@ from synapse.cli.common import JsonFlag, new_app
 from synapse.core.text import one_line
 
 if TYPE_CHECKING:
-    from synapse.delegation.roster import Roster
+    from synapse.delegation.roster import ProfileRegistry
 
 app = new_app("List or read the agent profiles, for --agent and delegate.")
 
@@ -30,13 +30,13 @@ def show(name: Annotated[str, Argument(metavar="NAME")], as_json: JsonFlag = Fal
     output.show(document, as_json, f"{fields}\n\n{profile.prompt}".rstrip())
 
 
-def _roster() -> "Roster":
+def _roster() -> "ProfileRegistry":
     from synapse.config.host import Host
-    from synapse.delegation.roster import Roster
+    from synapse.delegation.roster import ProfileRegistry
     from synapse.plugins.active import active
     from synapse.workspace.location import find_root
 
     host = Host.current()
     root = find_root(host.cwd)
     folders = [plugin.folder for plugin in active(host, root, output.warn)]
-    return Roster(host, root, folders, output.warn)
+    return ProfileRegistry(host, root, folders, output.warn)

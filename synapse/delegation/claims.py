@@ -23,7 +23,7 @@ _Versions = dict[Path, object]
 
 
 class _Write(Frozen):
-    hand: "Hand"
+    hand: "ClaimGuard"
     at: int
     by_command: bool
     stamp: tuple[int, int] | None
@@ -33,16 +33,16 @@ class Claims:
     def __init__(self, tracker: ChangeTracker, emit: Emit) -> None:
         self.clock = itertools.count()
         self.writes: dict[Path, _Write] = {}
-        self.working: list[Hand] = []
+        self.working: list[ClaimGuard] = []
         """The sub-agents that can write, and have not ended."""
-        self.commands: dict[Hand, float] = {}
+        self.commands: dict[ClaimGuard, float] = {}
         """When each agent's last command ended. While one runs, that is infinity."""
         self.emit = emit
         self._tracker = tracker
         self._one_look = asyncio.Lock()
 
-    def hand(self, name: str, parent: "Hand | None") -> "Hand":
-        return Hand(self, name, (parent, *parent.above) if parent else (), next(self.clock))
+    def hand(self, name: str, parent: "ClaimGuard | None") -> "ClaimGuard":
+        return ClaimGuard(self, name, (parent, *parent.above) if parent else (), next(self.clock))
 
     def label(self, path: Path) -> str:
         return os.path.relpath(path, self._tracker.root)
@@ -54,12 +54,12 @@ class Claims:
 
 
 @dataclass(eq=False)
-class Hand:
+class ClaimGuard:
     """One agent's guard."""
 
     claims: Claims
     name: str
-    above: "tuple[Hand, ...]"
+    above: "tuple[ClaimGuard, ...]"
     began: int
     written: set[Path] = field(default_factory=set)
     maybe_written: set[Path] = field(default_factory=set)
@@ -112,7 +112,7 @@ class Hand:
     def _may_write(self) -> bool:
         return not self.above or self in self.claims.working
 
-    def _is_beside(self, other: "Hand") -> bool:
+    def _is_beside(self, other: "ClaimGuard") -> bool:
         return other in self.claims.working and other not in self.above
 
     def _clash(self, path: Path) -> str | None:

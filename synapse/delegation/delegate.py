@@ -17,7 +17,7 @@ from synapse.delegation.profile import Profile
 from synapse.policy.decisions import Effects
 
 
-class Team(Protocol):
+class SubagentLauncher(Protocol):
     def start(self, profile: Profile, task: str) -> Job: ...
 
     def could_pause(self, profile: Profile) -> bool: ...
@@ -35,7 +35,7 @@ class Delegate(Tool[DelegateArguments]):
     arguments = DelegateArguments
 
     def __init__(
-        self, profiles: Mapping[str, Profile], team: Team, jobs: Jobs, *, in_step: bool
+        self, profiles: Mapping[str, Profile], team: SubagentLauncher, jobs: Jobs, *, in_step: bool
     ) -> None:
         """With `in_step`, a background job has ended by the time that its call returns."""
         self.description = "\n".join(

@@ -110,7 +110,7 @@ class Findings(Frozen):
         self.log.write(Resolved(name, disposition, reason))
 
 
-class Reminder:
+class FindingsInbox:
     """The inbox that shows what is unsettled: at an agent's start, and with each hand-off."""
 
     def __init__(self, findings: Findings, hand_offs: Callable[[], int], can_resolve: bool) -> None:
@@ -129,7 +129,7 @@ class Reminder:
         return text and f"{text}\n{duty if self._can_resolve else 'These are already on record.'}"
 
 
-class AreSettled:
+class FindingsResolved:
     """The finish condition. An honest `unknown` is not pressed, lest it be turned into a lie."""
 
     def __init__(self, findings: Findings, rounds: int) -> None:

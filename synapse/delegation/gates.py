@@ -18,7 +18,7 @@ class GateArguments(Arguments):
     summary: str = Field(min_length=1, description="All that they need in order to decide")
 
 
-class Vetoes:
+class RejectedGates:
     """A gate that a person has rejected holds every agent, or another could do the same work."""
 
     def __init__(self, log: SessionLog, policy: Policy) -> None:
@@ -59,7 +59,7 @@ class Gates(Tool[GateArguments]):
         policy: Policy,
         earlier: Iterable[object],
         is_approved: Callable[[Pending], bool],
-        vetoes: Vetoes,
+        vetoes: RejectedGates,
     ) -> None:
         """`earlier` are the records of the work on this prompt. A new one meets each gate anew."""
         heading = "Pause for a person's approval. Each gate must be passed before you answer."

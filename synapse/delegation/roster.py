@@ -27,7 +27,7 @@ class _Entry(Frozen):
     plugin: Path | None
 
 
-class Roster:
+class ProfileRegistry:
     """A later one replaces an earlier, but a pull request must not bring its own reviewer."""
 
     def __init__(

@@ -91,9 +91,9 @@ def load(host: Host, root: Path, options: RunOptions) -> Extensions:
     if options.visit:
         found = replace(found, profile=options.visit.profile)
     elif options.agent is not None or options.review or found.profile.has_tool("delegate"):
-        from synapse.delegation.roster import Roster
+        from synapse.delegation.roster import ProfileRegistry
 
-        roster, profile = Roster(host, root, found.folders, warnings.append), found.profile
+        roster, profile = ProfileRegistry(host, root, found.folders, warnings.append), found.profile
         if options.agent is not None:
             profile = roster.get(options.agent)
             profile = replace(profile, tools=(*profile.tools, *options.tools))

@@ -15,7 +15,7 @@ from synapse.agent.tool import Tool
 from synapse.core.errors import LimitReached
 from synapse.core.frozen import Frozen
 from synapse.core.messages import UserMessage
-from synapse.delegation.claims import Claims, Hand
+from synapse.delegation.claims import ClaimGuard, Claims
 from synapse.delegation.findings import Findings
 from synapse.delegation.profile import Profile
 from synapse.runtime.bench import Bench
@@ -30,7 +30,7 @@ from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
     from synapse.delegation.finding_tools import ReportFinding
-    from synapse.delegation.gates import Vetoes
+    from synapse.delegation.gates import RejectedGates
     from synapse.mcp.tools import ServerTool
 
 _ITS_OWN = ("give_up", "todo", "report_finding")
@@ -54,10 +54,10 @@ class Commons(Frozen):
         return Findings(self.log, self.workshop.site.terms.root)
 
     @cached_property
-    def vetoes(self) -> "Vetoes":
-        from synapse.delegation.gates import Vetoes
+    def vetoes(self) -> "RejectedGates":
+        from synapse.delegation.gates import RejectedGates
 
-        return Vetoes(self.log, self.workshop.site.policy)
+        return RejectedGates(self.log, self.workshop.site.policy)
 
     @cached_property
     def claims(self) -> Claims:
@@ -85,7 +85,7 @@ class Seat(Frozen):
     above: tuple[Profile, ...] = ()
     """The profiles whose tools bound its own."""
     inherited: Sequence[Guard] = ()
-    parent: Hand | None = None
+    parent: ClaimGuard | None = None
 
     @property
     def profile(self) -> Profile:
@@ -110,7 +110,7 @@ class Seat(Frozen):
         return jobs
 
     @cached_property
-    def hand(self) -> Hand:
+    def hand(self) -> ClaimGuard:
         return self.commons.claims.hand(self.handle or "the main agent", self.parent)
 
     def reporter(self) -> "ReportFinding":

@@ -10,7 +10,7 @@ from synapse.agent.loop import Agent, FinishCondition
 from synapse.agent.pipeline import Guard
 from synapse.agent.tool import Tool
 from synapse.core.messages import Json, Pending
-from synapse.delegation.findings import AreSettled, Reminder
+from synapse.delegation.findings import FindingsInbox, FindingsResolved
 from synapse.runtime.seat import Seat
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Teamwork:
             self._add_browser_task(self._team)
         self._add_finding_tools()
         self._can_resolve = "resolve_finding" in self.tools
-        self.reminder = Reminder(
+        self.reminder = FindingsInbox(
             seat.commons.findings, lambda: seat.jobs.hand_offs, self._can_resolve
         )
 
@@ -73,7 +73,9 @@ class Teamwork:
         seat, rounds = self._seat, self._seat.bench.site.terms.check_rounds
         conditions: list[FinishCondition] = []
         if seat.handle is None:
-            conditions.append(AreSettled(seat.commons.findings, rounds if self._can_resolve else 0))
+            conditions.append(
+                FindingsResolved(seat.commons.findings, rounds if self._can_resolve else 0)
+            )
             conditions += [seat.commons.vetoes.are_lifted] if self._team else []
             if self._team and (reviewer := self._extensions.reviewer):
                 from synapse.runtime.review import Review
