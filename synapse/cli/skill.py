@@ -69,7 +69,10 @@ def validate(
     from synapse.workspace.location import find_root
 
     host = Host.current()
-    folders = (Path(target), *(s / target for s in skills.shelves(host, [find_root(host.cwd)])))
+    folders = (
+        Path(target),
+        *(s / target for s in skills.skill_folders(host, [find_root(host.cwd)])),
+    )
     path = next((folder for folder in folders if (folder / skills.FILE).exists()), Path(target))
     problems = authoring.validate(path)
     text = "\n".join(f"{path}: {problem}." for problem in problems) or f"{path} is valid."
@@ -80,7 +83,7 @@ def validate(
 def _skills() -> "dict[str, Skill]":
     from synapse.config.host import Host
     from synapse.memory import skills
-    from synapse.memory.library import Library
+    from synapse.memory.library import InstructionReader
     from synapse.runtime.options import RunOptions
     from synapse.runtime.terms import settle
 
@@ -89,6 +92,6 @@ def _skills() -> "dict[str, Skill]":
     for warning in terms.extensions.warnings:
         output.warn(warning)
     policy = terms.policy(host)
-    library = Library(policy, host.data_dir, output.warn)
+    library = InstructionReader(policy, host.data_dir, output.warn)
     found = skills.discover(library, host, terms.extensions.folders)
     return {name: skill for name, skill in found.items() if policy.may_use("skill", name)}

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from synapse.memory.library import MAX_FILE_BYTES, Library
+from synapse.memory.library import MAX_FILE_BYTES, InstructionReader
 from synapse.policy.boundary import is_secret_name
 from synapse.workspace.files import real
 
@@ -20,7 +20,7 @@ _FENCE_OR_INCLUDE = re.compile(
 class Includes:
     """One pass over the instructions. A file is given once in it, which also ends any cycle."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: InstructionReader) -> None:
         self._library = library
         self._given: set[Path] = set()
 

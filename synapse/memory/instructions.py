@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from synapse.core import tags
 from synapse.memory.library import Warn
-from synapse.memory.sources import Source, Sources
+from synapse.memory.sources import InstructionFile, InstructionFiles
 
 BUDGET = 64_000
 """Bytes for the project's files together. The user's have a quarter as much, of their own."""
@@ -19,8 +19,8 @@ _LATER = "These instructions apply from now on, and replace any earlier version 
 _CUT = "\n[The rest was cut. Read the file for it.]"
 
 
-class Instructions:
-    def __init__(self, sources: Sources, window: int, warn: Warn) -> None:
+class InstructionsInbox:
+    def __init__(self, sources: InstructionFiles, window: int, warn: Warn) -> None:
         self._sources = sources
         self._budget = min(BUDGET, window)  # A byte a token, so at most a third of the window.
         self._warn = warn
@@ -62,13 +62,13 @@ class Instructions:
         self._told = {}
         return "\n\n".join(self())
 
-    def _warn_of_cut(self, source: Source) -> None:
+    def _warn_of_cut(self, source: InstructionFile) -> None:
         whose, share = ("your own", 4) if source.is_users else ("the project's", 1)
         limit = f"{self._budget // share:,} bytes"
         self._warn(f"{source.name} was cut: {whose} instructions are limited to {limit}.")
 
 
-def _rooms(sources: Sequence[Source], budget: int) -> dict[str, int]:
+def _rooms(sources: Sequence[InstructionFile], budget: int) -> dict[str, int]:
     """The nearest file is served first."""
     rooms = {}
     for source in sorted(sources, key=lambda source: source.nearness, reverse=True):

@@ -16,7 +16,7 @@ Warn = Callable[[str], None]
 MAX_FILE_BYTES = 2**20
 
 
-class Library(Frozen):
+class InstructionReader(Frozen):
     policy: Policy
     data_dir: Path
     warn: Warn

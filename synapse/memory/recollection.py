@@ -22,7 +22,7 @@ _LATER = "These notes have been added to memory."
 _GONE = "This note has been removed from memory: "
 
 
-class Recollection:
+class NotesInbox:
     def __init__(self, memory: Memory, task: str, window: int, warn: Callable[[str], None]) -> None:
         self._memory = memory
         self._task = task

@@ -14,7 +14,7 @@ from synapse.core import front_matter, tags
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.text import count, one_line, some
-from synapse.memory.library import Library, Warn
+from synapse.memory.library import InstructionReader, Warn
 from synapse.policy.boundary import Boundary, is_secret_name
 from synapse.workspace.files import passes_through, real, walk
 
@@ -44,17 +44,20 @@ class Skill(Frozen):
         return facts | {"path": str(self.folder / FILE)}
 
 
-def shelves(host: Host, roots: Sequence[Path]) -> list[Path]:
+def skill_folders(host: Host, roots: Sequence[Path]) -> list[Path]:
     """The folders that hold skills, the strongest first."""
     own = [root / name for root in roots for name in (Path(".synapse", "skills"), *_SHARED)]
     return [*own, host.data_dir / "skills", *(host.home / name for name in _SHARED)]
 
 
-def discover(library: Library, host: Host, plugins: Sequence[Path]) -> dict[str, Skill]:
+def discover(library: InstructionReader, host: Host, plugins: Sequence[Path]) -> dict[str, Skill]:
     """The project's win, then the user's. Only one without a description or YAML is left out."""
     found: dict[str, Skill] = {}
     seen: set[Path] = set()
-    own, brought = shelves(host, library.policy.boundary.roots), [p / "skills" for p in plugins]
+    own, brought = (
+        skill_folders(host, library.policy.boundary.roots),
+        [p / "skills" for p in plugins],
+    )
     for folder in _folders([*own, *brought]):
         if real(folder) in seen:
             continue
@@ -69,11 +72,11 @@ def discover(library: Library, host: Host, plugins: Sequence[Path]) -> dict[str,
     return dict(sorted(found.items()))
 
 
-def outside(host: Host, boundary: Boundary) -> tuple[Path, ...]:
+def user_skill_folders(host: Host, boundary: Boundary) -> tuple[Path, ...]:
     """The user's skills, for the boundary to show. A link to home must not open all of that."""
     folders = [
         real(folder)
-        for folder in _folders(shelves(host, ()))
+        for folder in _folders(skill_folders(host, ()))
         if not passes_through(folder, boundary.roots, but=boundary.hidden)
     ]
     private = (host.home, host.data_dir, *boundary.roots)
@@ -104,7 +107,7 @@ def is_name(name: object) -> bool:
     return bool(is_words) and len(str(name)) <= 64 and name == str(name).lower()
 
 
-class Catalogue:
+class SkillsInbox:
     """The inbox that names the skills, once in a conversation."""
 
     def __init__(self, skills: Iterable[Skill], window: int, warn: Warn) -> None:
@@ -142,7 +145,7 @@ def _folders(tops: Sequence[Path]) -> Iterator[Path]:
             yield from (shelf / name for name in names if os.path.lexists(shelf / name / FILE))
 
 
-def _load(library: Library, folder: Path) -> Skill | None:
+def _load(library: InstructionReader, folder: Path) -> Skill | None:
     if (text := library.read(path := folder / FILE)) is None:
         return None
     try:

@@ -11,7 +11,7 @@ from synapse.core import front_matter
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.memory.includes import Includes
-from synapse.memory.library import Library
+from synapse.memory.library import InstructionReader
 from synapse.policy import paths
 from synapse.policy.boundary import DEPENDENCY_FOLDERS
 from synapse.workspace.files import real, walk
@@ -24,7 +24,7 @@ _PROJECTS = ("AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md", ".s
 _RULES = Path(".synapse", "rules")
 
 
-class Source(Frozen):
+class InstructionFile(Frozen):
     name: str
     text: str
     is_users: bool
@@ -32,8 +32,8 @@ class Source(Frozen):
     """Whether it is of the main root, and how deep its folder lies."""
 
 
-class Sources:
-    def __init__(self, library: Library, cwd: Path, plugins: Sequence[Path]) -> None:
+class InstructionFiles:
+    def __init__(self, library: InstructionReader, cwd: Path, plugins: Sequence[Path]) -> None:
         self._plugins = plugins
         self._library = library
         self._boundary = boundary = library.policy.boundary
@@ -61,9 +61,9 @@ class Sources:
         if not name.startswith(("user:", "plugin:")) and self._boundary.is_open(path):
             self._enter(path)
 
-    def read(self) -> list[Source]:
+    def read(self) -> list[InstructionFile]:
         library, includes = self._library, Includes(self._library)
-        found: dict[str, Source] = {}
+        found: dict[str, InstructionFile] = {}
         for path, folder, root in self._candidates():
             text = library.read(path)
             if text and path.parent != folder:
@@ -72,7 +72,8 @@ class Sources:
                 nearness = (root == self._boundary.root, len(folder.parts))
                 # One file is often a copy of the other.
                 found.setdefault(
-                    text, Source(library.name(path), text, root == library.data_dir, nearness)
+                    text,
+                    InstructionFile(library.name(path), text, root == library.data_dir, nearness),
                 )
         return list(found.values())
 

@@ -10,7 +10,7 @@ from synapse.core.errors import InvalidError
 from synapse.plugins import documents
 from synapse.plugins.documents import LOCK, Lock
 from synapse.plugins.manifest import Manifest, Plugin
-from synapse.plugins.shelf import Shelf
+from synapse.plugins.shelf import PluginStore
 from synapse.workspace.files import real
 
 
@@ -23,7 +23,7 @@ def lock_of(root: Path) -> Lock:
 
 def active(host: Host, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
     """The lock is the repository's, so by itself it activates nothing."""
-    shelf, found = Shelf(host), []
+    shelf, found = PluginStore(host), []
     index = shelf.index()
     for name, pin in lock_of(root).plugins.items():
         label = f"{name}@{pin.version}"

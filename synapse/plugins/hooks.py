@@ -94,7 +94,7 @@ class Hooks:
 
 
 @dataclass
-class HooksAgree:
+class FinishHooks:
     hooks: Hooks
     about: Callable[[], Awaitable[Json]]
     rounds: int

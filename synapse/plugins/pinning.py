@@ -14,7 +14,7 @@ from synapse.plugins import contents, documents, manifest
 from synapse.plugins.active import active, lock_of, refuse_unmet
 from synapse.plugins.documents import LOCK, EarlierPin, Index, Installed, Lock, Pin
 from synapse.plugins.manifest import Plugin
-from synapse.plugins.shelf import Shelf
+from synapse.plugins.shelf import PluginStore
 from synapse.store.session import new_session_id
 from synapse.workspace.files import real, write_file
 
@@ -28,8 +28,8 @@ class Pinning(Frozen):
     root: Path
 
     @property
-    def _shelf(self) -> Shelf:
-        return Shelf(self.host)
+    def _shelf(self) -> PluginStore:
+        return PluginStore(self.host)
 
     def use(self, reference: str) -> Plugin:
         """A bare name means the newest version."""

@@ -23,7 +23,7 @@ from synapse.workspace.files import real
 _INDEX = "index.json"
 
 
-class Shelf:
+class PluginStore:
     def __init__(self, host: Host) -> None:
         self._top = real(host.data_dir / "plugins")
 

@@ -100,7 +100,7 @@ async def open_site(
     trusted = [p for git in gits.values() if terms.is_sandboxed for p in await trusted_by_git(git)]
     boundary = replace(_boundary(host, terms, gits, trusted), readable=(outputs.folder,))
     boundary = replace(
-        boundary, skills=(*skills.outside(host, boundary), *terms.extensions.folders)
+        boundary, skills=(*skills.user_skill_folders(host, boundary), *terms.extensions.folders)
     )
     policy = terms.policy(host, boundary)
     gate = Gate(host, terms.hosts, audit)

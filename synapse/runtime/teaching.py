@@ -7,10 +7,10 @@ from synapse.agent.tool import Tool
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Message, UserMessage
 from synapse.memory import skills
-from synapse.memory.instructions import Instructions
-from synapse.memory.library import Library
-from synapse.memory.recollection import Recollection
-from synapse.memory.sources import Sources
+from synapse.memory.instructions import InstructionsInbox
+from synapse.memory.library import InstructionReader
+from synapse.memory.recollection import NotesInbox
+from synapse.memory.sources import InstructionFiles
 from synapse.memory.store import Memory
 from synapse.memory.tools import Remember, SearchMemory, UseSkill
 from synapse.runtime.bench import Bench
@@ -24,17 +24,17 @@ class Teaching:
             emit(Warned(message))
 
         site, plugins = bench.site, bench.site.terms.extensions.folders
-        library = Library(site.policy, site.host.data_dir, warn)
+        library = InstructionReader(site.policy, site.host.data_dir, warn)
         memory = Memory(site.users_own.terms.root, site.host.data_dir)
-        sources = Sources(library, site.host.cwd, plugins)
+        sources = InstructionFiles(library, site.host.cwd, plugins)
         found = skills.discover(library, site.host, plugins)
         bench.on_touch = sources.touch
-        notes = Recollection(memory, topic, window, warn)
+        notes = NotesInbox(memory, topic, window, warn)
         listed = [skill for skill in found.values() if site.policy.may_use("skill", skill.name)]
         self.inboxes = (
-            Instructions(sources, window, warn),
+            InstructionsInbox(sources, window, warn),
             notes,
-            skills.Catalogue(listed, window, warn),
+            skills.SkillsInbox(listed, window, warn),
         )
         remember = Remember(
             memory,

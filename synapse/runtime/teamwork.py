@@ -55,7 +55,7 @@ class Teamwork:
     def before_checks(self, conversation: Conversation) -> list[FinishCondition]:
         if self._hooks is None:
             return []
-        from synapse.plugins.hooks import HooksAgree
+        from synapse.plugins.hooks import FinishHooks
 
         workshop = self._seat.commons.workshop
 
@@ -67,7 +67,7 @@ class Teamwork:
             ]
             return {"answer": conversation.answer, "changes": changes}
 
-        return [HooksAgree(self._hooks, about, workshop.site.terms.check_rounds)]
+        return [FinishHooks(self._hooks, about, workshop.site.terms.check_rounds)]
 
     def after_checks(self, conversation: Conversation) -> list[FinishCondition]:
         seat, rounds = self._seat, self._seat.bench.site.terms.check_rounds

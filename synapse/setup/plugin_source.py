@@ -21,7 +21,7 @@ from synapse.memory import authoring
 from synapse.plugins import contents, manifest
 from synapse.plugins.active import fits
 from synapse.plugins.manifest import Plugin
-from synapse.plugins.shelf import Shelf
+from synapse.plugins.shelf import PluginStore
 from synapse.workspace.files import real
 
 
@@ -44,7 +44,7 @@ def verify(given: Path) -> Source:
 
 def install(host: Host, given: Path) -> Plugin:
     source = verify(given)
-    return Shelf(host).install(source.plugin.manifest, source.files)
+    return PluginStore(host).install(source.plugin.manifest, source.files)
 
 
 def describe(plugin: Plugin) -> Json:
