@@ -1,7 +1,7 @@
 """What the model has seen. Between compactions it only grows, so each request extends the last."""
 
 from synapse.core.messages import Json, Message, Prompt, Reply, UserMessage
-from synapse.store.records import Compaction, Prefix
+from synapse.store.records import CompactionRecord, Prefix
 from synapse.store.session import SessionLog
 
 CHARACTERS_PER_TOKEN = 3
@@ -47,7 +47,7 @@ class Conversation:
     def restart(self, message: UserMessage, notes: str) -> None:
         """Put one message in the place of all. Reasoning state goes with the replies."""
         message = self._log.redact(message)
-        self._log.write(Compaction(message, notes))
+        self._log.write(CompactionRecord(message, notes))
         self._messages[:] = [message]
         self.tokens = self._prefix_tokens + _tokens(message)
 

@@ -19,8 +19,8 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply, ToolResult, UserMessage
 from synapse.core.result import RunResult
 from synapse.store.audit import Recorder
-from synapse.store.past import Past
-from synapse.store.records import JobBegan, JobEnded
+from synapse.store.past import SessionState
+from synapse.store.records import JobEndRecord, JobStartRecord
 from synapse.store.session import SessionLog
 
 MAX_RUNNING = 16
@@ -46,7 +46,7 @@ class JobBody(Protocol):
 
 @dataclass
 class Job:
-    began: JobBegan
+    began: JobStartRecord
     ending: JobResult | None = None
     is_delivered: bool = False
     running: tuple[JobBody, asyncio.Task[None]] | None = None
@@ -70,14 +70,14 @@ class Jobs:
         self._audit = audit
         self._emit = emit
 
-    def recall(self, seen: Past, paused: Collection[str]) -> None:
+    def recall(self, seen: SessionState, paused: Collection[str]) -> None:
         """Take up the jobs of earlier runs. `seen` is the owner's conversation."""
         past = self._log.past
         for record in map(past.records.__getitem__, past.line()):
-            if isinstance(record, JobBegan) and record.owner == self._owner:
+            if isinstance(record, JobStartRecord) and record.owner == self._owner:
                 killed = None if record.handle in paused else JobResult("interrupted", _KILLED)
                 self.table[record.handle] = Job(record, killed)
-            elif isinstance(record, JobEnded) and record.handle in self.table:
+            elif isinstance(record, JobEndRecord) and record.handle in self.table:
                 self.table[record.handle].ending = JobResult(record.status, record.report)
             elif isinstance(record, RunResult) and record.status == "completed":
                 for job in self.table.values():
@@ -94,9 +94,9 @@ class Jobs:
             raise ToolError(f"Not run: {MAX_RUNNING} jobs are running. Wait for one, or stop one.")
         kind, records = profile or "shell", self._log.past.records
         number = 1 + sum(
-            isinstance(r, JobBegan) and (r.profile or "shell") == kind for r in records
+            isinstance(r, JobStartRecord) and (r.profile or "shell") == kind for r in records
         )
-        began = JobBegan(f"{kind}-{number}", self._owner, profile, summary)
+        began = JobStartRecord(f"{kind}-{number}", self._owner, profile, summary)
         self._audit("job.started", job=began.handle)
         self._log.write(began)
         self.table[began.handle] = job = Job(began)
@@ -170,7 +170,7 @@ class Jobs:
     def _end(self, job: Job, ending: JobResult) -> None:
         job.ending, job.running = ending, None
         with suppress(SynapseError):  # The owner's next message will meet the same failure.
-            self._log.write(JobEnded(job.handle, ending.status, ending.report))
+            self._log.write(JobEndRecord(job.handle, ending.status, ending.report))
             self._audit(
                 "job.finished", job=job.handle, status=ending.status, refusals=ending.refusals
             )

@@ -22,7 +22,7 @@ from synapse.runtime import sessions
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import Replay
 from synapse.runtime.sessions import Session
-from synapse.store.records import Began
+from synapse.store.records import RunRecord
 from synapse.store.session import read_file
 from synapse.workspace.location import find_root, shut_out
 
@@ -124,7 +124,7 @@ class Invocation(Frozen):
     def _drive(
         self, host: Host, session: Session, task: ReadTask, replay: Replay | None = None
     ) -> int:
-        began, options = session.past.latest(Began), self.options
+        began, options = session.past.latest(RunRecord), self.options
         schemas = (options.output_schema, began.safeguards.output_schema if began else None)
         report = Report(self.form or ("text" if schemas == (None, None) else "value"))
         if self.copy:

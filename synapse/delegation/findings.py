@@ -13,8 +13,8 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.result import Disposition, Finding
 from synapse.core.text import count, one_line, shortened
-from synapse.store.past import Past
-from synapse.store.records import Began, Reported, Resolved
+from synapse.store.past import SessionState
+from synapse.store.records import DispositionRecord, FindingRecord, RunRecord
 from synapse.store.session import SessionLog
 from synapse.workspace.files import open_file
 
@@ -27,7 +27,7 @@ _WORD = re.compile(r"""[^\s`'"()<>,;:#]+""")
 _PHRASE = re.compile(r"""[^\n`'"()<>,;:#]+""")
 
 
-def findings_in(past: Past, root: Path) -> tuple[Finding, ...]:
+def findings_in(past: SessionState, root: Path) -> tuple[Finding, ...]:
     answers = {record.id: record for record in _answers(past)}
     return tuple(
         Finding(
@@ -40,21 +40,23 @@ def findings_in(past: Past, root: Path) -> tuple[Finding, ...]:
             answers[each.id].disposition if each.id in answers else "open",
             answers[each.id].reason if each.id in answers else None,
         )
-        for each in past.standing(Reported)
+        for each in past.standing(FindingRecord)
     )
 
 
-def _answers(past: Past) -> list[Resolved]:
+def _answers(past: SessionState) -> list[DispositionRecord]:
     """A repair that was rolled back, or that only an earlier dry run made, satisfies nothing."""
-    kept, standing = set(past.line("files")), list[tuple[Resolved, bool]]()
+    kept, standing = set(past.line("files")), list[tuple[DispositionRecord, bool]]()
     is_dry = False
     for at in past.line():
-        if isinstance(record := past.records[at], Began):
+        if isinstance(record := past.records[at], RunRecord):
             is_dry = record.safeguards.dry_run
             standing = [
                 (r, in_a_copy) for r, in_a_copy in standing if not (in_a_copy and record.request)
             ]
-        elif isinstance(record, Resolved) and (at in kept or record.disposition != "satisfied"):
+        elif isinstance(record, DispositionRecord) and (
+            at in kept or record.disposition != "satisfied"
+        ):
             standing.append((record, is_dry and record.disposition == "satisfied"))
     return [record for record, _ in standing]
 
@@ -97,17 +99,17 @@ class Findings(Frozen):
         )
         cited = list(dict.fromkeys(filter(None, map(locate, dict.fromkeys(names)))))[:_MAX_CITED]
         files = {os.path.relpath(path, self.root): _hash(path) for path in cited}
-        name = f"F{1 + sum(isinstance(record, Reported) for record in self.log.past.records)}"
-        self.log.write(Reported(name, agent, text, evidence, files), sync=True)
+        name = f"F{1 + sum(isinstance(record, FindingRecord) for record in self.log.past.records)}"
+        self.log.write(FindingRecord(name, agent, text, evidence, files), sync=True)
         return name
 
     def resolve(self, name: str, disposition: Disposition, reason: str) -> None:
-        known = [record.id for record in self.log.past.standing(Reported)]
+        known = [record.id for record in self.log.past.standing(FindingRecord)]
         if name not in known:
             raise ToolError(
                 f"There is no finding {name!r}. There are: {', '.join(known) or 'none'}."
             )
-        self.log.write(Resolved(name, disposition, reason))
+        self.log.write(DispositionRecord(name, disposition, reason))
 
 
 class FindingsInbox:

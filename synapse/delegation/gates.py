@@ -9,7 +9,7 @@ from synapse.core.errors import Paused, ToolError, Unverified
 from synapse.core.messages import Pending, Reply, ToolCall, ToolResult
 from synapse.delegation.profile import NamedGate
 from synapse.policy.decisions import Effects, Policy
-from synapse.store.records import GateAnswered
+from synapse.store.records import GateRecord
 from synapse.store.session import SessionLog
 
 
@@ -24,12 +24,10 @@ class RejectedGates:
     def __init__(self, log: SessionLog, policy: Policy) -> None:
         self._log = log
         self._policy = policy
-        self._latest = {
-            r.name: r for r in log.past.since_the_prompt() if isinstance(r, GateAnswered)
-        }
+        self._latest = {r.name: r for r in log.past.since_the_prompt() if isinstance(r, GateRecord)}
 
     def note(self, gate: NamedGate, *, approved: bool) -> None:
-        self._latest[gate.name] = answer = GateAnswered(gate.name, gate.before, approved)
+        self._latest[gate.name] = answer = GateRecord(gate.name, gate.before, approved)
         self._log.write(answer, sync=True)
 
     async def before(self, call: ToolCall, effects: Effects) -> str | None:
@@ -45,7 +43,7 @@ class RejectedGates:
         if rejected := self._standing():
             raise Unverified("gate_not_passed", f"A person rejected the gate {rejected[0].name}.")
 
-    def _standing(self) -> list[GateAnswered]:
+    def _standing(self) -> list[GateRecord]:
         return [gate for gate in self._latest.values() if not gate.approved]
 
 

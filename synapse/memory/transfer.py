@@ -17,7 +17,7 @@ from synapse.memory import notes
 from synapse.memory.notes import Note
 from synapse.memory.store import FOLDER, MAIN, Memory, Scope, appended, parse
 from synapse.store import catalog
-from synapse.store.session import documents_in, read_past
+from synapse.store.session import documents_in, read_state
 
 EXPORT_VERSION = 1
 MAX_IMPORT_BYTES = 2**30
@@ -94,7 +94,7 @@ def merge(memory: Memory, files: Sequence[File]) -> Json:
     logs = {memory.data_dir / _SESSIONS / f.path: f.text for f in files if f.scope == "session"}
     logs = {path: text for path, text in logs.items() if not os.path.lexists(path)}
     for path, text in logs.items():
-        read_past(documents_in(io.BytesIO(text.encode()), Path(path.name)), Path(path.name))
+        read_state(documents_in(io.BytesIO(text.encode()), Path(path.name)), Path(path.name))
     _plan(memory, kept)  # Locking makes folders, which an import that fails must not leave.
     with memory.locking(scope for scope, _ in kept):
         writes, added, skipped = _plan(memory, kept)

@@ -7,13 +7,15 @@ from synapse.runtime import safeguards
 from synapse.runtime.opening import Opening
 from synapse.runtime.options import RunOptions
 from synapse.runtime.terms import Terms, for_a_run
-from synapse.store.past import Past
-from synapse.store.records import Began
+from synapse.store.past import SessionState
+from synapse.store.records import RunRecord
 
 
-def as_before(host: Host, options: RunOptions, past: Past, emit: Emit) -> tuple[RunOptions, Terms]:
+def as_before(
+    host: Host, options: RunOptions, past: SessionState, emit: Emit
+) -> tuple[RunOptions, Terms]:
     """A prompt that is gone on with keeps the safeguards that it began with."""
-    kept = past.standing(Began)[-1].safeguards
+    kept = past.standing(RunRecord)[-1].safeguards
     if kept.dry_run and not options.dry_run:
         emit(Warned("This goes on as a dry run. A new prompt would be a real one."))
     options = safeguards.of_the_prompt(options, kept)
@@ -21,7 +23,9 @@ def as_before(host: Host, options: RunOptions, past: Past, emit: Emit) -> tuple[
     return options, terms
 
 
-def admit(terms: Terms, opening: Opening, past: Past, emit: Emit, *, can_resume: bool) -> None:
+def admit(
+    terms: Terms, opening: Opening, past: SessionState, emit: Emit, *, can_resume: bool
+) -> None:
     extensions = terms.extensions
     for warning in extensions.warnings:
         emit(Warned(warning))
@@ -31,5 +35,5 @@ def admit(terms: Terms, opening: Opening, past: Past, emit: Emit, *, can_resume:
     if extensions.profile.gates and not can_resume:
         message = f"{extensions.profile.name} has a gate, and --ephemeral keeps nothing to resume."
         raise InvalidError("usage", message, hint="Leave that flag out.")
-    if opening.pending and past.standing(Began)[-1].safeguards.dry_run and not terms.dry_run:
+    if opening.pending and past.standing(RunRecord)[-1].safeguards.dry_run and not terms.dry_run:
         emit(Warned("A dry run was waiting, and this new prompt changes the real files."))

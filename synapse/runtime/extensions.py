@@ -14,8 +14,8 @@ from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
 from synapse.runtime.options import RunOptions
-from synapse.store.past import Past
-from synapse.store.records import Began
+from synapse.store.past import SessionState
+from synapse.store.records import RunRecord
 
 if TYPE_CHECKING:
     from synapse.plugins.manifest import Plugin
@@ -59,9 +59,9 @@ class Extensions(Frozen):
             if each.checks or each.gates
         }
 
-    def refuse_other_demands(self, past: Past) -> None:
+    def refuse_other_demands(self, past: SessionState) -> None:
         """While one prompt is worked on. Naming another agent is the user's own choice."""
-        began = past.standing(Began)[-1]
+        began = past.standing(RunRecord)[-1]
         is_same_agent = began.safeguards.agent in (None, self.profile.name)
         if is_same_agent and (changed := began.profiles.items() - self.demands.items()):
             name, _ = min(changed)
@@ -71,8 +71,8 @@ class Extensions(Frozen):
                 hint="Put it back, or give a new prompt.",
             )
 
-    def refuse_other_pins(self, past: Past) -> None:
-        runs = past.standing(Began)
+    def refuse_other_pins(self, past: SessionState) -> None:
+        runs = past.standing(RunRecord)
         if runs and (missing := runs[-1].plugins.items() - self.pins.items()):
             label, _ = min(missing)
             raise InvalidError(

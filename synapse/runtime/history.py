@@ -9,7 +9,7 @@ from synapse.core.events import Emit, Warned
 from synapse.core.text import some
 from synapse.runtime.sessions import Session
 from synapse.store.checkpoints import Edits, compose
-from synapse.store.records import Began, Edited, Rewound
+from synapse.store.records import EditsRecord, RewindRecord, RunRecord
 from synapse.workspace import changes
 from synapse.workspace.changes import BASELINE
 from synapse.workspace.files import path_of
@@ -21,15 +21,15 @@ from synapse.workspace.scan import Exempt
 
 def add(session: Session, name: str, edits: Edits) -> None:
     """The baseline goes last, so that a kill at any point leaves one record or the other."""
-    if edits and Edited(name) not in session.past.records:
+    if edits and EditsRecord(name) not in session.past.records:
         session.vault.save_edits(name, edits)
-        session.log.write(Edited(name), sync=True)
+        session.log.write(EditsRecord(name), sync=True)
     session.vault.file(BASELINE).unlink(missing_ok=True)
 
 
 async def recover(host: Host, session: Session, emit: Emit) -> None:
     """Add what a killed run changed, which it could not do itself."""
-    began = session.past.latest(Began)
+    began = session.past.latest(RunRecord)
     if began is None or not session.vault.file(BASELINE).exists():
         return
     program = find_git(host, (find_root(host.cwd), Path(began.workspace)))
@@ -77,7 +77,7 @@ def log_rewind(session: Session, to: int, done: Edits | None, *, conversation: b
     name = f"rewind-{len(session.past.records)}" if done else None
     if name and done:
         session.vault.save_edits(name, done)
-    session.log.write(Rewound(to, conversation, done is not None, name), sync=True)
+    session.log.write(RewindRecord(to, conversation, done is not None, name), sync=True)
 
 
 def without(edits: Edits, names: Iterable[str]) -> Edits:

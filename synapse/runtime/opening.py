@@ -12,8 +12,8 @@ from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
 from synapse.core.text import shortened
 from synapse.runtime.options import RunOptions, Task, Verdict
 from synapse.store.audit import Recorder
-from synapse.store.past import Past
-from synapse.store.records import Began, Rewound
+from synapse.store.past import SessionState
+from synapse.store.records import RewindRecord, RunRecord
 
 _LONGEST_PROMPT = 4000
 _RESUMED = "The session was resumed. Background processes and scratch files are gone."
@@ -28,7 +28,7 @@ class Opening(Frozen):
     """It is worked out before anything is written, so a resume that cannot start loses nothing."""
 
     prompt: str
-    continued: tuple[int, Began] | None
+    continued: tuple[int, RunRecord] | None
     """The prompt that is gone on with, and its position."""
     pending: Pending | None
     verdict: Verdict | None
@@ -36,7 +36,7 @@ class Opening(Frozen):
     news: Sequence[str]
 
     @classmethod
-    def of(cls, past: Past, task: Task, options: RunOptions) -> "Opening":
+    def of(cls, past: SessionState, task: Task, options: RunOptions) -> "Opening":
         prompt, verdict = shortened(task.prompt.strip(), _LONGEST_PROMPT), options.verdict
         last, pending = past.prompt(), past.pending()
         _refuse_unfit(verdict, pending)
@@ -69,7 +69,7 @@ class Opening(Frozen):
         is_here = pending and pending.kind == "gate" and not pending.agents
         return bool(is_no and is_here and pending and pending.summary.startswith(f"{gate}: "))
 
-    def one_down(self, child: Past) -> "Opening":
+    def one_down(self, child: SessionState) -> "Opening":
         """For the sub-agent that the pause came from, or came through."""
         assert self.pending is not None
         pending = replace(self.pending, agents=self.pending.agents[1:], via=self.pending.via[1:])
@@ -104,7 +104,7 @@ class Opening(Frozen):
         emit(ToolDenied(call.id, call.name, _SAID_NO))
         return [ToolResult(call.id, call.name, refused(_SAID_NO), True)], calls[1:]
 
-    def message(self, past: Past, situation: str, request: UserMessage) -> UserMessage:
+    def message(self, past: SessionState, situation: str, request: UserMessage) -> UserMessage:
         """The run's first. A prompt that was logged and never sent, because of a kill, is in it."""
         requests = [request] if self.prompt else []
         if self.continued and not self.prompt:
@@ -116,11 +116,11 @@ class Opening(Frozen):
         return UserMessage("\n\n".join(filter(None, parts)), requests[0].images if requests else ())
 
 
-def whole_task(past: Past, situation: str = "") -> UserMessage:
+def whole_task(past: SessionState, situation: str = "") -> UserMessage:
     """What a compaction must keep: the prompt at hand, among the others of the session."""
     earlier: list[str] = []
     prompt, request, later = "", UserMessage(""), list[str]()
-    for began in past.standing(Began):
+    for began in past.standing(RunRecord):
         if began.request:
             earlier += [prompt, *later]
             prompt, request, later = began.prompt, began.request, []
@@ -136,10 +136,10 @@ def whole_task(past: Past, situation: str = "") -> UserMessage:
     return UserMessage("\n\n".join(filter(None, parts)), request.images)
 
 
-def _news(past: Past, *, goes_on: bool) -> list[str]:
-    began = past.standing(Began)[-1]
+def _news(past: SessionState, *, goes_on: bool) -> list[str]:
+    began = past.standing(RunRecord)[-1]
     since = past.records[max(at for at in past.line() if past.records[at] is began) :]
-    was_rewound = any(isinstance(r, Rewound) and r.files and not r.conversation for r in since)
+    was_rewound = any(isinstance(r, RewindRecord) and r.files and not r.conversation for r in since)
     return [
         _RESUMED,
         *([_REWOUND] if was_rewound else []),

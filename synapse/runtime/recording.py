@@ -12,7 +12,7 @@ from synapse.runtime.opening import Opening
 from synapse.runtime.options import RunOptions
 from synapse.runtime.safeguards import safeguards_of
 from synapse.runtime.site import Site
-from synapse.store.records import SESSION_VERSION, Began, Header, Noted
+from synapse.store.records import SESSION_VERSION, EventRecord, HeaderRecord, RunRecord
 from synapse.store.session import SessionLog
 
 _NOTED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
@@ -29,7 +29,7 @@ def begin(
     """Returns the position of the prompt that is worked on."""
     site = site.users_own
     terms, root = site.terms, str(site.terms.root)
-    began = Began(
+    began = RunRecord(
         prompt=opening.prompt,
         request=None if opening.continued else request,
         workspace=root,
@@ -43,7 +43,11 @@ def begin(
         profiles=terms.extensions.demands,
     )
     title = one_line(log.redact(opening.prompt), 100)
-    header = [] if log.past.records else [Header(SESSION_VERSION, log.id, __version__, root, title)]
+    header = (
+        []
+        if log.past.records
+        else [HeaderRecord(SESSION_VERSION, log.id, __version__, root, title)]
+    )
     # On disk before anything runs, so that an approval cannot be used a second time.
     log.write(*header, began, sync=bool(opening.pending))
     return opening.continued[0] if opening.continued else len(log.past.records) - 1
@@ -55,4 +59,4 @@ def note(log: SessionLog, event: events.Event) -> None:
         if isinstance(event, events.ToolFinished):
             del record["output"]  # The message that follows holds it.
         with suppress(SynapseError):  # The next message will meet the same failure.
-            log.write(Noted(record))
+            log.write(EventRecord(record))

@@ -19,8 +19,8 @@ from synapse.core.result import Difference, RunResult
 from synapse.core.text import count, one_line
 from synapse.runtime import safeguards
 from synapse.runtime.options import RunOptions, Task
-from synapse.store.past import Past
-from synapse.store.records import Began, JobBegan, Noted, Record
+from synapse.store.past import SessionState
+from synapse.store.records import EventRecord, JobStartRecord, Record, RunRecord
 
 _NAMING_PATHS = ("path", "paths", "pattern", "command")
 # What differs between any two runs: how long something took, and where output was saved.
@@ -31,11 +31,11 @@ _NOISE = re.compile(
 
 @dataclass
 class _Run:
-    began: Began
+    began: RunRecord
     turns: list[tuple[Reply, dict[str, ToolResult]]] = field(default_factory=list)
     checks: deque[tuple[str, int]] = field(default_factory=deque)
     result: RunResult | None = None
-    children: list[JobBegan] = field(default_factory=list)
+    children: list[JobStartRecord] = field(default_factory=list)
 
 
 @dataclass
@@ -51,7 +51,7 @@ class _Child:
 class Replay:
     """The conditions of the last recorded run are applied. The runs before only lead up to it."""
 
-    def __init__(self, recording: Past, root: Path, name: str = "replay") -> None:
+    def __init__(self, recording: SessionState, root: Path, name: str = "replay") -> None:
         runs = _runs([recording.records[at] for at in recording.line()], [])
         if not any(run.turns for run in runs):
             raise InvalidError("input", "The session holds no reply of a model to replay.")
@@ -138,7 +138,7 @@ class Replay:
             emit(Warned(f"Turn {each.turn} differs at {each.subject}: {lines}."))
         return tuple(self._differences)
 
-    def _replies_of(self, child: Past) -> list[Reply]:
+    def _replies_of(self, child: SessionState) -> list[Reply]:
         [run] = _runs(child.records, [_Run(self._last.began)])
         self._child_results |= {name: old for _, told in run.turns for name, old in told.items()}
         playable = (_playable(reply, results, is_last_run=True) for reply, results in run.turns)
@@ -186,7 +186,7 @@ def _are_alike(one: str, other: str) -> bool:
 def _runs(records: list[Record], runs: list[_Run]) -> list[_Run]:
     results: dict[str, ToolResult] = {}  # A call that paused gets its result in the next run.
     for record in records:
-        if isinstance(record, Began):
+        if isinstance(record, RunRecord):
             runs.append(_Run(record))
         elif isinstance(record, ToolResult):
             results[record.call_id] = record
@@ -201,11 +201,13 @@ def _note(run: _Run, record: Record) -> None:
     match record:
         case RunResult():
             run.result = record
-        case JobBegan() if record.profile:
+        case JobStartRecord() if record.profile:
             run.children.append(record)
         case UserMessage() if record.text.endswith(SUBAGENTS_REPORTED):
             del run.turns[-1:]  # It only waited for sub-agents, which a replay runs at once.
-        case Noted(event) if event.get("type") == CheckFinished.type and not event.get("agent"):
+        case EventRecord(event) if event.get("type") == CheckFinished.type and not event.get(
+            "agent"
+        ):
             run.checks.append((event.get("command", ""), event.get("exit_code", 0)))
 
 

@@ -20,7 +20,7 @@ from synapse.runtime.options import Attachment, Task
 from synapse.runtime.seat import Seat
 from synapse.runtime.team import Child, Team
 from synapse.store.checkpoints import Edits, compose
-from synapse.store.records import Began, Reviewed
+from synapse.store.records import ReviewRecord, RunRecord
 from synapse.workspace.diff import diff_of_edit
 from synapse.workspace.files import path_of
 
@@ -42,7 +42,7 @@ class Review:
         task = f"{whole_task(log.past).text}\n\n{self.seat.commons.steering.keepsake()}".strip()
         edits = await self._unreviewed()
         state = [log.redact(task), [(name, edit.files) for name, edit in edits.items()]]
-        reviewed = Reviewed(hashlib.sha256(json.dumps(state).encode()).hexdigest())
+        reviewed = ReviewRecord(hashlib.sha256(json.dumps(state).encode()).hexdigest())
         if reviewed in log.past.since_the_prompt():
             return None
         report = await self._ask(self._attachments(task, edits))
@@ -62,7 +62,7 @@ class Review:
         workshop, past = self.seat.commons.workshop, self.seat.log.past
         tracker, prompt, start = workshop.tracker, past.prompt(), None
         for at in past.line():
-            if isinstance(record := past.records[at], Began) and record.safeguards.review:
+            if isinstance(record := past.records[at], RunRecord) and record.safeguards.review:
                 start = start or at
             elif (
                 isinstance(record, RunResult)

@@ -11,8 +11,8 @@ from synapse.runtime import history
 from synapse.runtime.aftermath import changes_of
 from synapse.runtime.sessions import Session
 from synapse.store.checkpoints import Edits, compose
-from synapse.store.past import Past, Side
-from synapse.store.records import Began, Rewound
+from synapse.store.past import SessionState, Side
+from synapse.store.records import RewindRecord, RunRecord
 from synapse.workspace.restore import CHANGED, carry_out, obstacles, reversed_edits
 
 
@@ -23,7 +23,7 @@ class Target(Frozen):
     """Its number, or None to undo a rewind."""
 
 
-def before_prompt(past: Past, number: int | None, sides: tuple[Side, ...]) -> Target:
+def before_prompt(past: SessionState, number: int | None, sides: tuple[Side, ...]) -> Target:
     """By default the newest that is not rewound yet."""
     prompts = past.prompts()
     if number is None:
@@ -39,11 +39,11 @@ def before_prompt(past: Past, number: int | None, sides: tuple[Side, ...]) -> Ta
     return Target(prompts[number - 1], sides, number)
 
 
-def before_last_rewind(past: Past) -> Target:
+def before_last_rewind(past: SessionState) -> Target:
     for at, record in reversed(list(enumerate(past.records))):
-        if isinstance(record, Began):
+        if isinstance(record, RunRecord):
             break
-        if isinstance(record, Rewound):
+        if isinstance(record, RewindRecord):
             sides: tuple[Side, ...] = ("files", "conversation")
             return Target(at, tuple(side for side in sides if getattr(record, side)), None)
     raise InvalidError("usage", "Nothing has been rewound or rolled back since the last run.")
@@ -54,7 +54,7 @@ async def rewind(
 ) -> tuple[Change, ...]:
     """Returns what it did to the files. If any cannot be put back, none is touched."""
     await history.recover(host, session, emit)
-    began = session.past.latest(Began)
+    began = session.past.latest(RunRecord)
     root = Path(began.workspace if began else host.cwd)
     edits = (
         _plan(session, root, target.position, skip_changed, emit)
@@ -83,7 +83,7 @@ def _plan(session: Session, root: Path, start: int, skip_changed: bool, emit: Em
             "This session's checkpoints are gone: they made room for newer ones, or were deleted.",
             hint="--conversation still works. SYNAPSE_CHECKPOINT_MAX_MB sets the room.",
         )
-    places = {r.workspace for r in session.past.records[start:] if isinstance(r, Began)}
+    places = {r.workspace for r in session.past.records[start:] if isinstance(r, RunRecord)}
     if steps and len(places) > 1:
         raise SynapseError(
             "workspace",

@@ -20,7 +20,7 @@ from synapse.runtime.replay import Replay
 from synapse.runtime.sessions import Session
 from synapse.runtime.terms import for_a_run
 from synapse.runtime.work import Work
-from synapse.store.records import Began
+from synapse.store.records import RunRecord
 from synapse.workspace.destination import Destination
 
 _GRACE_SECONDS = 5
@@ -47,7 +47,7 @@ class Run:
         self._ledger = Ledger(listener)
         self._work = Work(host, options, session, self._ledger, approver, replay)
         self._patch_file: Destination | None = None
-        self._patch = None if session.past.latest(Began) else b""
+        self._patch = None if session.past.latest(RunRecord) else b""
         """An earlier run's patch must not pass for a new session's, nor be lost to a resume."""
         self._errors: list[SynapseError] = []
         self._working: asyncio.Task[None] | None = None

@@ -4,8 +4,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from synapse.runtime.options import RunOptions
-from synapse.store.past import Past
-from synapse.store.records import Began, Safeguards
+from synapse.store.past import SessionState
+from synapse.store.records import RunRecord, Safeguards
 
 _OF_ONE_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
 
@@ -17,8 +17,8 @@ def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
     return Safeguards(**{**values, **lists})
 
 
-def of_the_session(options: RunOptions, past: Past) -> RunOptions:
-    began = past.latest(Began)
+def of_the_session(options: RunOptions, past: SessionState) -> RunOptions:
+    began = past.latest(RunRecord)
     return joined(options, began.safeguards) if began else options
 
 

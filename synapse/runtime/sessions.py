@@ -13,10 +13,10 @@ from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.store import catalog
 from synapse.store.audit import AuditLog
-from synapse.store.checkpoints import Vault, prune
+from synapse.store.checkpoints import CheckpointStore, prune
 from synapse.store.files import make_private_folder, opened_folder, remove_tree
-from synapse.store.past import Past
-from synapse.store.records import Began
+from synapse.store.past import SessionState
+from synapse.store.records import RunRecord
 from synapse.store.session import SessionLog, is_running, new_session_id
 from synapse.workspace.location import find_root
 
@@ -25,20 +25,20 @@ _ABANDONED_SECONDS = 60
 
 class Session(Frozen):
     log: SessionLog
-    vault: Vault
+    vault: CheckpointStore
     folder: Path
     """For saved output and a run's private files."""
     makes_room: bool = True
     """Whether its checkpoints may push out those of other sessions."""
 
     @property
-    def past(self) -> Past:
+    def past(self) -> SessionState:
         return self.log.past
 
     @classmethod
     def passing(cls, host: Host, folder: Path) -> "Session":
         """One that lies wholly in `folder`, and has no log."""
-        vault = Vault(folder / "private" / "checkpoints", host.checkpoint_bytes)
+        vault = CheckpointStore(folder / "private" / "checkpoints", host.checkpoint_bytes)
         return cls(SessionLog(folder.name, None), vault, folder)
 
     def audit(self, host: Host) -> AuditLog:
@@ -66,7 +66,7 @@ def opened(host: Host, session_id: str | None = None) -> Iterator[Session]:
     name = catalog.checked_id(session_id) if session_id is not None else new_session_id()
     with SessionLog(name, host.session_file(name)) as log:
         log.redact = host.redactor()
-        vault = Vault(host.checkpoint_folder(name), host.checkpoint_bytes)
+        vault = CheckpointStore(host.checkpoint_folder(name), host.checkpoint_bytes)
         if not log.past.records:  # An earlier log of this name may have been deleted by hand.
             remove_tree(vault.folder)
         yield Session(log, vault, host.run_folder(name))
@@ -104,7 +104,7 @@ def remove(host: Host, reference: str) -> str:
 
 def returned_to(host: Host, session: Session) -> Host:
     """In the directory where the session left off. A log does not get to choose the workspace."""
-    if (began := session.past.latest(Began)) is None:
+    if (began := session.past.latest(RunRecord)) is None:
         return host
     root, cwd = find_root(host.cwd), Path(began.cwd)
     if str(root) != began.workspace:

@@ -22,7 +22,7 @@ from synapse.runtime.bench import Bench
 from synapse.runtime.opening import Opening
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.seat import Seat
-from synapse.store.session import Branch
+from synapse.store.session import SubagentLog
 
 if TYPE_CHECKING:
     from synapse.browser.visit import Visit
@@ -162,7 +162,7 @@ class Child:
         commons, ledger = parent.commons, parent.ledger.for_child(self.handle)
         site = parent.bench.site.for_child(profile, self._caps, self.handle)
         chain, model = await commons.routes.open(profile, ledger.emit, stack)
-        window, log = chain[0].quirks.context_window, Branch(commons.log, self.handle)
+        window, log = chain[0].quirks.context_window, SubagentLog(commons.log, self.handle)
         seat = Seat(
             commons=commons,
             bench=Bench(commons.workshop, site),

@@ -38,7 +38,7 @@ from synapse.runtime.site import open_site
 from synapse.runtime.terms import Terms
 from synapse.runtime.workshop import Workshop
 from synapse.store.audit import AuditLog
-from synapse.store.records import Began
+from synapse.store.records import RunRecord
 from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
@@ -106,7 +106,7 @@ class Work:
             model=model,
             window=window,
             task=whole_task(past, situation),
-            topic=past.standing(Began)[-1].prompt or whole_task(past).text,
+            topic=past.standing(RunRecord)[-1].prompt or whole_task(past).text,
             authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, ledger.redact),
             budgets=[budget],
             log=log,

@@ -24,7 +24,7 @@ from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
 from synapse.serve.journal import Entry, Journal
 from synapse.serve.tasks import Assignment
-from synapse.store.records import Began
+from synapse.store.records import RunRecord
 from synapse.store.session import is_running
 
 MAX_QUEUED = 1000
@@ -179,7 +179,7 @@ class Gateway:
     async def _run(self, entry: Entry, session: Session) -> RunResult:
         asked, records = Submission.model_validate(json.loads(entry.request)), session.past.records
         position = len(records) if entry.position is None else entry.position
-        has_begun = any(isinstance(record, Began) for record in records[position:])
+        has_begun = any(isinstance(record, RunRecord) for record in records[position:])
         options = asked.under(self.host, self._options)
         if options.dry_run:
             options = replace(options, patch=str(self.patch_file(entry.id)))

@@ -101,7 +101,7 @@ def algorithm_of(blob: str) -> str:
     return "sha256" if len(blob) == 64 else "sha1"
 
 
-class Vault:
+class CheckpointStore:
     """One session's. Whoever writes to it holds that session's lock."""
 
     def __init__(self, folder: Path, limit: int) -> None:

@@ -10,18 +10,27 @@ from typing import Literal, TypeVar
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Message, Pending, Reply, ToolCall, ToolResult, UserMessage
 from synapse.core.result import RunResult
-from synapse.store.records import Began, Compaction, Edited, Nested, Prefix, Record, Rewound, decode
+from synapse.store.records import (
+    CompactionRecord,
+    EditsRecord,
+    Prefix,
+    Record,
+    RewindRecord,
+    RunRecord,
+    SubagentRecord,
+    decode,
+)
 
 R = TypeVar("R")
 Side = Literal["conversation", "files"]
 
 
-class Past(Frozen):
+class SessionState(Frozen):
     records: list[Record]
 
     def check(self, record: Record) -> None:
         """Raises ValueError unless `record` can come next."""
-        if isinstance(record, Rewound) and not 0 < record.to <= len(self.records):
+        if isinstance(record, RewindRecord) and not 0 < record.to <= len(self.records):
             raise ValueError("it rewinds to no earlier record")
 
     def line(self, side: Side = "conversation") -> list[int]:
@@ -29,7 +38,7 @@ class Past(Frozen):
         positions, at = [], len(self.records) - 1
         while at >= 0:
             record = self.records[at]
-            if isinstance(record, Rewound) and getattr(record, side):
+            if isinstance(record, RewindRecord) and getattr(record, side):
                 at = record.to
             else:
                 positions.append(at)
@@ -45,12 +54,12 @@ class Past(Frozen):
 
     def prompts(self) -> list[int]:
         """Where each prompt starts. Its number is its place here, from 1, and never changes."""
-        return [at for at, r in enumerate(self.records) if isinstance(r, Began) and r.request]
+        return [at for at, r in enumerate(self.records) if isinstance(r, RunRecord) and r.request]
 
-    def prompt(self) -> tuple[int, Began] | None:
+    def prompt(self) -> tuple[int, RunRecord] | None:
         """The one that the conversation is at."""
         for at in reversed(self.line()):
-            if isinstance(record := self.records[at], Began) and record.request:
+            if isinstance(record := self.records[at], RunRecord) and record.request:
                 return at, record
         return None
 
@@ -60,7 +69,7 @@ class Past(Frozen):
         for record in map(self.records.__getitem__, self.line()):
             if isinstance(record, Prefix):
                 messages = without_reasoning(messages)
-            elif isinstance(record, Compaction):
+            elif isinstance(record, CompactionRecord):
                 messages = [record.message]
             elif isinstance(record, UserMessage | Reply | ToolResult):
                 messages.append(record)
@@ -68,7 +77,7 @@ class Past(Frozen):
 
     def notes(self) -> str:
         """Those of the conversation's last compaction."""
-        return "".join(compaction.notes for compaction in self.standing(Compaction)[-1:])
+        return "".join(compaction.notes for compaction in self.standing(CompactionRecord)[-1:])
 
     def open_calls(self) -> list[ToolCall]:
         """Those of the last reply that have no result."""
@@ -83,7 +92,7 @@ class Past(Frozen):
     def ending(self) -> RunResult | None:
         """How the conversation's last run ended, or None if it was killed."""
         for record in map(self.records.__getitem__, reversed(self.line())):
-            if isinstance(record, RunResult | Began):
+            if isinstance(record, RunResult | RunRecord):
                 return record if isinstance(record, RunResult) else None
         return None
 
@@ -92,8 +101,10 @@ class Past(Frozen):
         waiting = [call.id for call in self.open_calls()]
         return pending if pending and (*pending.via, pending.call_id)[0] in waiting else None
 
-    def of_agent(self, handle: str) -> "Past":
-        return Past([decode(each.record) for each in self.standing(Nested) if each.agent == handle])
+    def of_agent(self, handle: str) -> "SessionState":
+        return SessionState(
+            [decode(each.record) for each in self.standing(SubagentRecord) if each.agent == handle]
+        )
 
     def since_the_prompt(self) -> list[Record]:
         start = (found := self.prompt()) and found[0]
@@ -103,10 +114,10 @@ class Past(Frozen):
         """Every change to the files from that position on, by dry runs or by all else."""
         names, is_dry = [], False
         for record in self.records[start:]:
-            if isinstance(record, Began):
+            if isinstance(record, RunRecord):
                 is_dry = record.safeguards.dry_run
-            elif isinstance(record, Edited | Rewound) and record.checkpoint:
-                is_by_a_dry_run = is_dry and isinstance(record, Edited)
+            elif isinstance(record, EditsRecord | RewindRecord) and record.checkpoint:
+                is_by_a_dry_run = is_dry and isinstance(record, EditsRecord)
                 if is_by_a_dry_run == dry:
                     names.append(record.checkpoint)
         return names

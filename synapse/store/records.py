@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 SESSION_VERSION = 1
 
 
-class Header(Frozen):
+class HeaderRecord(Frozen):
     type: ClassVar[str] = "session"
     version: int
     id: str
@@ -48,7 +48,7 @@ class Safeguards(Frozen):
     recorded_checks: tuple[str, ...] = ()
 
 
-class Began(Frozen):
+class RunRecord(Frozen):
     """One command's work starts: on a new prompt, or with no `request` on the one before."""
 
     type: ClassVar[str] = "run"
@@ -74,20 +74,20 @@ class Prefix(Frozen):
     tools: tuple[ToolSpec, ...]
 
 
-class Compaction(Frozen):
+class CompactionRecord(Frozen):
     type: ClassVar[str] = "compaction"
     message: UserMessage
     notes: str
 
 
-class Noted(Frozen):
+class EventRecord(Frozen):
     """An event that the messages do not show, for people who read the session later."""
 
     type: ClassVar[str] = "event"
     event: Json
 
 
-class Protected(Frozen):
+class ProtectedRecord(Frozen):
     """The state that protected paths must have. An absent path has None."""
 
     type: ClassVar[str] = "protected"
@@ -96,14 +96,14 @@ class Protected(Frozen):
     """Any other path that these name was absent."""
 
 
-class Edited(Frozen):
+class EditsRecord(Frozen):
     """The run before this record changed files, as that checkpoint tells."""
 
     type: ClassVar[str] = "edits"
     checkpoint: str
 
 
-class Rewound(Frozen):
+class RewindRecord(Frozen):
     """Everything from the record at position `to` on is undone."""
 
     type: ClassVar[str] = "rewind"
@@ -113,7 +113,7 @@ class Rewound(Frozen):
     checkpoint: str | None = None
 
 
-class JobBegan(Frozen):
+class JobStartRecord(Frozen):
     type: ClassVar[str] = "job"
     handle: str
     owner: str | None
@@ -123,14 +123,14 @@ class JobBegan(Frozen):
     summary: str
 
 
-class JobEnded(Frozen):
+class JobEndRecord(Frozen):
     type: ClassVar[str] = "job_end"
     handle: str
     status: str
     report: str
 
 
-class Nested(Frozen):
+class SubagentRecord(Frozen):
     """A record of a sub-agent's own conversation."""
 
     type: ClassVar[str] = "nested"
@@ -138,7 +138,7 @@ class Nested(Frozen):
     record: Json
 
 
-class Reported(Frozen):
+class FindingRecord(Frozen):
     type: ClassVar[str] = "finding"
     id: str
     agent: str
@@ -148,37 +148,52 @@ class Reported(Frozen):
     """The SHA-256 of each file that it cites, by its path from the workspace's root."""
 
 
-class Resolved(Frozen):
+class DispositionRecord(Frozen):
     type: ClassVar[str] = "disposition"
     id: str
     disposition: Disposition
     reason: str
 
 
-class Reviewed(Frozen):
+class ReviewRecord(Frozen):
     """A reviewer has read, to the end, the task and changes that have this hash."""
 
     type: ClassVar[str] = "review"
     digest: str
 
 
-class GateAnswered(Frozen):
+class GateRecord(Frozen):
     type: ClassVar[str] = "gate"
     name: str
     before: tuple[str, ...]
     approved: bool
 
 
-class Unknown(Frozen):
+class UnknownRecord(Frozen):
     """Of a type that a later release has added. It holds its place, since positions count."""
 
     type: str
 
 
-_Typed = (Header | Began | Prefix | Compaction | Noted | Protected | Edited | Rewound) | (
-    JobBegan | JobEnded | Nested | Reported | Resolved | Reviewed | GateAnswered
+_Typed = (
+    HeaderRecord
+    | RunRecord
+    | Prefix
+    | CompactionRecord
+    | EventRecord
+    | ProtectedRecord
+    | EditsRecord
+    | RewindRecord
+) | (
+    JobStartRecord
+    | JobEndRecord
+    | SubagentRecord
+    | FindingRecord
+    | DispositionRecord
+    | ReviewRecord
+    | GateRecord
 )
-Record = _Typed | Message | RunResult | Unknown
+Record = _Typed | Message | RunResult | UnknownRecord
 
 _CLASSES: dict[str, Any] = {
     **{c.type: c for c in get_args(_Typed)},
@@ -206,7 +221,7 @@ def decode(document: Any) -> Record:
             f"it has version {json.dumps(version)}, and this Synapse reads {SESSION_VERSION}"
         )
     if kind not in _CLASSES:
-        return Unknown(kind)
+        return UnknownRecord(kind)
     from pydantic import ValidationError
 
     try:
@@ -214,8 +229,8 @@ def decode(document: Any) -> Record:
     except ValidationError as error:
         problem = error.errors()[0]
         raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
-    if isinstance(record, Nested):
-        if record.record.get("type") == Nested.type:
+    if isinstance(record, SubagentRecord):
+        if record.record.get("type") == SubagentRecord.type:
             raise ValueError("a nested record holds another")
         decode(record.record)
     return record

@@ -16,8 +16,8 @@ from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
 from synapse.store.files import append, open_log
-from synapse.store.past import Past
-from synapse.store.records import Header, Nested, Record, decode, encode
+from synapse.store.past import SessionState
+from synapse.store.records import HeaderRecord, Record, SubagentRecord, decode, encode
 
 MAX_BYTES = 2**30
 
@@ -38,7 +38,7 @@ class SessionLog:
         self.id = session_id
         self.path = path
         self.redact = Redactor()
-        self.past = Past([])
+        self.past = SessionState([])
         """All that the log holds, with what is written meanwhile."""
         self._descriptor: int | None = None
 
@@ -78,7 +78,7 @@ class SessionLog:
     def _load(self, descriptor: int, path: Path) -> None:
         with open(descriptor, "rb", closefd=False) as file:
             lines = file.readlines()
-        self.past = read_past(documents_in(lines, path), path)
+        self.past = read_state(documents_in(lines, path), path)
         if lines and not lines[-1].endswith(b"\n"):
             if _is_torn(lines[-1]):
                 os.ftruncate(descriptor, sum(map(len, lines[:-1])))
@@ -93,7 +93,7 @@ class SessionLog:
         )
 
 
-class Branch(SessionLog):
+class SubagentLog(SessionLog):
     """A sub-agent's conversation, which is kept inside its session's log."""
 
     def __init__(self, trunk: SessionLog, agent: str) -> None:
@@ -104,7 +104,9 @@ class Branch(SessionLog):
         self._agent = agent
 
     def write(self, *records: Record, sync: bool = False) -> None:
-        self._trunk.write(*(Nested(self._agent, encode(each)) for each in records), sync=sync)
+        self._trunk.write(
+            *(SubagentRecord(self._agent, encode(each)) for each in records), sync=sync
+        )
         super().write(*records)
 
 
@@ -145,9 +147,9 @@ def documents_in(lines: Iterable[bytes], path: Path) -> Iterator[tuple[int, Json
                     raise unreadable(path, number, "it is not JSON") from None
 
 
-def read_file(path: Path) -> Past:
+def read_file(path: Path) -> SessionState:
     """A session log, or its JSON export. It is not locked, and a run may still be adding to it."""
-    return read_past(read_documents(path), path)
+    return read_state(read_documents(path), path)
 
 
 def read_documents(path: Path) -> list[tuple[int, Any]]:
@@ -163,13 +165,13 @@ def read_documents(path: Path) -> list[tuple[int, Any]]:
     return list(documents_in(io.BytesIO(data), path))
 
 
-def read_past(documents: Iterable[tuple[int, Any]], path: Path) -> Past:
-    past = Past([])
+def read_state(documents: Iterable[tuple[int, Any]], path: Path) -> SessionState:
+    past = SessionState([])
     for number, document in documents:
         try:
             record = decode(document)
             is_first = not past.records
-            if isinstance(record, Header) != is_first:
+            if isinstance(record, HeaderRecord) != is_first:
                 raise ValueError("a session log has one `session` record, which comes first")
             past.check(record)
         except ValueError as error:

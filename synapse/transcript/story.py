@@ -11,21 +11,21 @@ from synapse.core.text import count, dollars
 from synapse.delegation.findings import findings_in
 from synapse.runtime import sessions
 from synapse.store import catalog
-from synapse.store.checkpoints import Vault
-from synapse.store.past import Past
+from synapse.store.checkpoints import CheckpointStore
+from synapse.store.past import SessionState
 from synapse.store.records import (
-    Began,
-    Compaction,
-    Edited,
-    JobBegan,
-    JobEnded,
-    Nested,
-    Noted,
+    CompactionRecord,
+    EditsRecord,
+    EventRecord,
+    JobEndRecord,
+    JobStartRecord,
     Record,
-    Rewound,
+    RewindRecord,
+    RunRecord,
+    SubagentRecord,
     decode,
 )
-from synapse.store.session import read_documents, read_past
+from synapse.store.session import read_documents, read_state
 from synapse.workspace.diff import diff_of_edit
 
 
@@ -73,7 +73,7 @@ Step = Said | Call | Check | Aside | Delegated
 class Sitting:
     """One run."""
 
-    began: Began
+    began: RunRecord
     prompt: int
     is_rewound: bool
     steps: list[Step] = field(default_factory=list)
@@ -122,7 +122,7 @@ def spent(turns: int, usage: Usage) -> str:
 def read(host: Host, reference: str) -> Story:
     path = host.session_file(sessions.find(host, reference))
     documents = read_documents(path)
-    past, entry = read_past(documents, path), catalog.entry_of(path)
+    past, entry = read_state(documents, path), catalog.entry_of(path)
     assert entry is not None
     ending = past.ending()  # A killed run has none, and its findings must still be shown.
     findings = ending.findings if ending else findings_in(past, Path(entry.workspace))
@@ -130,14 +130,14 @@ def read(host: Host, reference: str) -> Story:
     return Story(entry, past.pending(), _sittings(past), records, findings)
 
 
-def _sittings(past: Past) -> list[Sitting]:
+def _sittings(past: SessionState) -> list[Sitting]:
     runs: list[Sitting] = []
     calls: dict[str, Call] = {}
     children = _Children()
     standing, numbers = set(past.line()), {at: n for n, at in enumerate(past.prompts(), start=1)}
     for at, record in enumerate(past.records):
-        if isinstance(record, Began):
-            prompt = numbers.get(at) or _continued(Past(past.records[:at]), numbers)
+        if isinstance(record, RunRecord):
+            prompt = numbers.get(at) or _continued(SessionState(past.records[:at]), numbers)
             runs.append(Sitting(record, prompt, at not in standing))
         elif runs and not children.take(runs[-1], record):
             _add(runs[-1], record, calls, numbers)
@@ -151,16 +151,16 @@ class _Children:
     def take(self, run: Sitting, record: Record) -> bool:
         """Whether the record is about a sub-agent."""
         match record:
-            case JobBegan(handle, _, str(), task):
+            case JobStartRecord(handle, _, str(), task):
                 run.steps.append(child := Delegated(handle, task, Sitting(run.began, 0, False)))
                 self._known[handle] = child, {}
-            case JobEnded(handle, status) if handle in self._known:
+            case JobEndRecord(handle, status) if handle in self._known:
                 self._known[handle][0].status = status
-            case Nested(handle, document) if handle in self._known:
+            case SubagentRecord(handle, document) if handle in self._known:
                 (child, calls), inner = self._known[handle], decode(document)
                 _add(child.work, inner, calls, {})
                 run.usages += [inner.usage] if isinstance(inner, Reply) else []
-            case Noted({"agent": str(handle)}) if handle in self._known:
+            case EventRecord({"agent": str(handle)}) if handle in self._known:
                 child, calls = self._known[handle]
                 _note(child.work, record.event, calls)
             case _:
@@ -168,7 +168,7 @@ class _Children:
         return True
 
 
-def _continued(before: Past, numbers: dict[int, int]) -> int:
+def _continued(before: SessionState, numbers: dict[int, int]) -> int:
     return numbers[found[0]] if (found := before.prompt()) else 0
 
 
@@ -183,15 +183,15 @@ def _add(run: Sitting, record: Record, calls: dict[str, Call], numbers: dict[int
             call.output = record.text
             if call.state == "open":
                 call.state = "failed" if record.is_error else "ok"
-        case Noted():
+        case EventRecord():
             _note(run, record.event, calls)
-        case Compaction():
+        case CompactionRecord():
             run.steps.append(Aside("The conversation was compacted."))
-        case Rewound():
+        case RewindRecord():
             sides = " and ".join(s for s in ("files", "conversation") if getattr(record, s))
             point = f"prompt {numbers[record.to]}" if record.to in numbers else "the last rewind"
             run.steps.append(Aside(f"Put back to before {point}: {sides}."))
-        case Edited():
+        case EditsRecord():
             run.checkpoints.append(record.checkpoint)
         case RunResult():
             run.result = record
@@ -218,7 +218,7 @@ def _note(run: Sitting, event: Json, calls: dict[str, Call]) -> None:
 
 def add_diffs(host: Host, story: Story) -> None:
     """From the checkpoints, so that what commands changed is shown too."""
-    vault = Vault(host.checkpoint_folder(story.entry.id), 0)
+    vault = CheckpointStore(host.checkpoint_folder(story.entry.id), 0)
     redact = host.redactor()
     for run in story.runs:
         if run.checkpoints:  # A second holds ignored files that a rollback removed.

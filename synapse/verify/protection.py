@@ -11,7 +11,7 @@ from pathlib import Path
 
 from synapse.core.errors import Unverified
 from synapse.core.text import some
-from synapse.store.records import Protected
+from synapse.store.records import ProtectedRecord
 from synapse.store.session import SessionLog
 from synapse.workspace.files import path_of, walk
 from synapse.workspace.scan import version_of
@@ -27,7 +27,7 @@ class Protection:
         self._log = log
         self._ignored = _CACHES if on_host else frozenset()
         self._before: dict[str, str | None] | None = None
-        self._owed = log.past.latest(Protected) or Protected({})
+        self._owed = log.past.latest(ProtectedRecord) or ProtectedRecord({})
         """What an earlier run changed, or may have. Resuming must not make that the norm."""
 
     async def begin(self) -> None:
@@ -37,13 +37,13 @@ class Protection:
             earlier = replace(boundary, protected_globs=owed.globs, linked_protected=set())
             absent = [name for name in states if earlier.protects(path_of(boundary.root, name))]
             self._before = states | dict.fromkeys(absent) | owed.states
-            self._log.write(Protected(self._before, boundary.protected_globs))
+            self._log.write(ProtectedRecord(self._before, boundary.protected_globs))
 
     async def verify(self, *, last: bool = False) -> None:
         """The `last` logs what is still owed, so that the user may change the rest meanwhile."""
         changed = await self._changed()
         if last and self._before is not None:
-            self._log.write(Protected(changed))
+            self._log.write(ProtectedRecord(changed))
         if changed:
             raise Unverified(
                 "protected_changed",

@@ -7,7 +7,7 @@ from io import BytesIO
 
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
-from synapse.store.checkpoints import Edit, Edits, Vault, Version
+from synapse.store.checkpoints import CheckpointStore, Edit, Edits, Version
 from synapse.workspace.files import walk
 from synapse.workspace.git import Git, GitError
 from synapse.workspace.scan import Exempt, Scan, Stamp, Trace, parents, scan, version_of
@@ -27,7 +27,7 @@ class Baseline(Frozen):
     taken_ns: int
 
     @classmethod
-    async def take(cls, git: Git, exempt: Exempt, vault: Vault) -> "Baseline":
+    async def take(cls, git: Git, exempt: Exempt, vault: CheckpointStore) -> "Baseline":
         """What git has already is borrowed from it, so a clean repository is never read."""
         try:
             tracked = await git.tracked()
@@ -44,7 +44,7 @@ class Baseline(Frozen):
         await asyncio.to_thread(baseline._copy_the_rest, vault)
         return baseline
 
-    def _copy_the_rest(self, vault: Vault) -> None:
+    def _copy_the_rest(self, vault: CheckpointStore) -> None:
         """The smallest first, and into half of the room: the run's own files need some too."""
         entries, reserve = self.start.entries, vault.room // 2
         names = [n for n in entries if n not in self.blobs and not stat.S_ISDIR(entries[n].mode)]
@@ -54,7 +54,7 @@ class Baseline(Frozen):
             if version := version_of(self.git.root / name, self.git.algorithm, vault):
                 self.blobs[name] = version.blob
 
-    async def edits(self, vault: Vault | None = None) -> tuple[Edits, Scan]:
+    async def edits(self, vault: CheckpointStore | None = None) -> tuple[Edits, Scan]:
         """With a vault, both sides of each edit are kept in it."""
         now = await scan(self.git, self.exempt, self.start.entries)
         edits = await asyncio.to_thread(self._compare, now, vault)
@@ -64,7 +64,7 @@ class Baseline(Frozen):
                 await self._fetch(missing, vault)
         return edits, now
 
-    def _compare(self, now: Scan, vault: Vault | None) -> Edits:
+    def _compare(self, now: Scan, vault: CheckpointStore | None) -> Edits:
         edits, old, new = {}, self.start.entries, now.entries
         moved = set(self.moves(now).values())
         for name in {name for name, _ in old.items() ^ new.items()}:
@@ -100,7 +100,7 @@ class Baseline(Frozen):
                     found[origin] = name
         return found
 
-    async def _fetch(self, blobs: list[str], vault: Vault) -> None:
+    async def _fetch(self, blobs: list[str], vault: CheckpointStore) -> None:
         def keep(data: bytes) -> None:
             vault.keep(BytesIO(data), len(data), self.git.algorithm)
 

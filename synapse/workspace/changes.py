@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from synapse.core.result import Kind
-from synapse.store.checkpoints import Edit, Edits, Vault, compose
+from synapse.store.checkpoints import CheckpointStore, Edit, Edits, compose
 from synapse.store.files import TEMPORARY
 from synapse.workspace.baseline import Baseline
 from synapse.workspace.files import parent_of, path_of
@@ -22,7 +22,9 @@ _SLACK_NS = 400_000_000
 
 
 class ChangeTracker:
-    def __init__(self, gits: Iterable[Git], exempt: Exempt, vault: Vault, name: str) -> None:
+    def __init__(
+        self, gits: Iterable[Git], exempt: Exempt, vault: CheckpointStore, name: str
+    ) -> None:
         """The first of `gits` is the workspace's root. `name` is for this run's checkpoint."""
         self.name = name
         self.vault = vault
@@ -76,7 +78,7 @@ class ChangeTracker:
 
 
 async def recover(
-    vault: Vault, exempt: Exempt, git_at: Callable[[Path], Git]
+    vault: CheckpointStore, exempt: Exempt, git_at: Callable[[Path], Git]
 ) -> tuple[str, Edits, Sequence[str]]:
     """A killed run's name and edits, and the files that changed too late to be among them."""
     document = vault.load(BASELINE)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synapse.core.text import decode
 from synapse.policy.boundary import is_secret_name
-from synapse.store.checkpoints import Edit, Vault
+from synapse.store.checkpoints import CheckpointStore, Edit
 
 _LARGEST_COMPARED = 2**20
 _MAX_COMPARED_LINES = 2000
@@ -47,7 +47,7 @@ def _lines(data: bytes) -> list[str]:
     return decode(data).removesuffix("\n").split("\n") if data else []
 
 
-def diff_of_edit(name: str, edit: Edit, vault: Vault) -> str:
+def diff_of_edit(name: str, edit: Edit, vault: CheckpointStore) -> str:
     if is_secret_name(Path(name).name):
         return "A secret file, which is not shown."
     blobs = [side and side.blob for side in edit.files]

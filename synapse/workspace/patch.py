@@ -5,11 +5,11 @@ from pathlib import Path
 
 from synapse.core.errors import SynapseError
 from synapse.core.text import some
-from synapse.store.checkpoints import Edits, Vault
+from synapse.store.checkpoints import CheckpointStore, Edits
 from synapse.workspace.git import Git
 
 
-async def patch_of(edits: Edits, git: Git, vault: Vault) -> bytes:
+async def patch_of(edits: Edits, git: Git, vault: CheckpointStore) -> bytes:
     """Every path must lie in the root of `git`."""
     files = {name: edit.files for name, edit in edits.items() if edit.kind}
     if not files:

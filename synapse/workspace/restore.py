@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from synapse.store.checkpoints import Edit, Edits, Vault, Version, algorithm_of
+from synapse.store.checkpoints import CheckpointStore, Edit, Edits, Version, algorithm_of
 from synapse.store.files import replace_file, temporary_name
 from synapse.workspace.files import make_folder, parent_of, path_of
 from synapse.workspace.scan import version_of
@@ -25,7 +25,7 @@ def is_at(path: Path, version: Version | None) -> bool:
     return now == version
 
 
-def obstacles(root: Path, edits: Edits, vault: Vault) -> dict[str, str]:
+def obstacles(root: Path, edits: Edits, vault: CheckpointStore) -> dict[str, str]:
     """Why each edit that cannot be carried out cannot. One that is done already is no obstacle."""
     found = {}
     for name, (before, after) in edits.items():
@@ -42,7 +42,7 @@ def obstacles(root: Path, edits: Edits, vault: Vault) -> dict[str, str]:
     return found
 
 
-def carry_out(root: Path, edits: Edits, vault: Vault) -> dict[str, str]:
+def carry_out(root: Path, edits: Edits, vault: CheckpointStore) -> dict[str, str]:
     """Each file changes at once, so doing it again after a kill finishes the job.
 
     Returns what failed, and why.
@@ -102,7 +102,7 @@ def _clear(path: Path, target: Version | None) -> None:
             raise
 
 
-def _place(path: Path, target: Version, vault: Vault) -> None:
+def _place(path: Path, target: Version, vault: CheckpointStore) -> None:
     if target.is_folder:
         make_folder(path)
         return

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from synapse.core.frozen import Frozen
-from synapse.store.checkpoints import Vault, Version, blob_id
+from synapse.store.checkpoints import CheckpointStore, Version, blob_id
 from synapse.workspace.files import open_file, parent_of
 from synapse.workspace.git import Git
 
@@ -131,7 +131,7 @@ def _is_ordinary(mode: int) -> bool:
     return stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)
 
 
-def version_of(path: Path, algorithm: str, vault: Vault | None = None) -> Version | None:
+def version_of(path: Path, algorithm: str, vault: CheckpointStore | None = None) -> Version | None:
     """What is at `path` now, reached through no link. With a vault, its contents are kept."""
     read = vault.keep if vault else blob_id
     try:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from harness import git, tree
 from synapse.config.host import Host
-from synapse.store.checkpoints import Vault
+from synapse.store.checkpoints import CheckpointStore
 from synapse.workspace.baseline import Baseline
 from synapse.workspace.git import Git
 from synapse.workspace.patch import patch_of
@@ -58,7 +58,7 @@ def as_git_sees(root):
 async def run(base, root, moves):
     host = Host({"HOME": str(base)}, root, base, base / "data")
     private = await Git(Path(shutil.which("git")), host, root, base / "git").prepare()
-    vault = Vault(base / "vault", 2**30)
+    vault = CheckpointStore(base / "vault", 2**30)
     baseline = await Baseline.take(private, Exempt(), vault)
     take(root, moves)
     edits, _ = await baseline.edits(vault)
