@@ -9,12 +9,12 @@ from statistics import median
 
 from benchmarks.agents import Synapse
 from benchmarks.lab import HEAD, growth, interleaved, milliseconds, row
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.store.audit import GENESIS, digest_of
 
 RECORDS, SESSIONS = 1_000_000, 10_000
 KEPT_CHECKPOINTS = 256
-ROTATED_AT = Host.current().audit_file_bytes
+ROTATED_AT = ProcessEnv.current().audit_file_bytes
 
 
 def used(folder: Path, records: int, sessions: int) -> Synapse:

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from synapse.batch.tasks import Line
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
@@ -26,12 +26,12 @@ _REF = re.compile(r"\w[\w./@+-]{0,255}")
 
 
 class Places(Frozen):
-    host: Host
+    host: ProcessEnv
     roots: Sequence[Path]
     allowed: Sequence[str]
     """Globs of the repositories that may be cloned."""
 
-    def check(self, line: Line) -> Host:
+    def check(self, line: Line) -> ProcessEnv:
         """Where it works; for a clone, which is not there yet, the command's own directory."""
         if line.repo is None:
             return self._inside(self.host, line.dir, self.roots)
@@ -41,7 +41,7 @@ class Places(Frozen):
         return self.host
 
     @asynccontextmanager
-    async def entering(self, line: Line) -> AsyncIterator[Host]:
+    async def entering(self, line: Line) -> AsyncIterator[ProcessEnv]:
         if line.repo is None:
             yield self.check(line)
             return
@@ -55,7 +55,7 @@ class Places(Frozen):
         finally:
             await asyncio.to_thread(remove_tree, clone)
 
-    def _inside(self, host: Host, folder: str | None, roots: Sequence[Path]) -> Host:
+    def _inside(self, host: ProcessEnv, folder: str | None, roots: Sequence[Path]) -> ProcessEnv:
         moved = host.moved_to(Path(folder)) if folder else host
         if ".git" in moved.cwd.parts or not any(map(find_root(moved.cwd).is_relative_to, roots)):
             hint = "Run the batch above it, or add it with --add-dir."

@@ -14,7 +14,7 @@ from synapse.batch import tasks
 from synapse.batch.places import Places
 from synapse.batch.record import file_name
 from synapse.batch.tasks import Line, Shard
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import Interrupted, InvalidError, explain, precedence
 from synapse.core.events import Emit, Event
 from synapse.core.messages import Json, Usage
@@ -169,7 +169,7 @@ class Batch:
             redact = self.places.host.redactor()
             return redact(RunResult().failed(explain(error)))
 
-    async def _enter(self, line: Line, stack: AsyncExitStack) -> Host:
+    async def _enter(self, line: Line, stack: AsyncExitStack) -> ProcessEnv:
         """A clone has no run yet that a signal could interrupt."""
         worker = asyncio.current_task()
         assert worker is not None
@@ -181,14 +181,14 @@ class Batch:
         finally:
             self._preparing.remove(worker)
 
-    def _options_for(self, line: Line, host: Host) -> RunOptions:
+    def _options_for(self, line: Line, host: ProcessEnv) -> RunOptions:
         """An added directory that the task lies in is only the place that it was allowed to be."""
         added = [name for name in self.options.add_dirs if not host.cwd.is_relative_to(real(name))]
         options = replace(self.options, add_dirs=added, max_cost=None)
         options = narrowed(host, self._bound_from_outside(options, host), line)
         return replace(options, max_cost=lowest(options.max_cost, self.options.max_cost))
 
-    def _bound_from_outside(self, options: RunOptions, host: Host) -> RunOptions:
+    def _bound_from_outside(self, options: RunOptions, host: ProcessEnv) -> RunOptions:
         """A task with a root of its own inside the workspace is still held to the outer rules."""
         outer, root = settle(self.places.host, self.options), find_root(host.cwd)
         if root == outer.root or not any(map(root.is_relative_to, outer.roots)):

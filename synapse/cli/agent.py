@@ -31,12 +31,12 @@ def show(name: Annotated[str, Argument(metavar="NAME")], as_json: JsonFlag = Fal
 
 
 def _roster() -> "ProfileRegistry":
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.delegation.roster import ProfileRegistry
     from synapse.plugins.active import active
     from synapse.workspace.location import find_root
 
-    host = Host.current()
+    host = ProcessEnv.current()
     root = find_root(host.cwd)
     folders = [plugin.folder for plugin in active(host, root, output.warn)]
     return ProfileRegistry(host, root, folders, output.warn)

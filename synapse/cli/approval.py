@@ -7,7 +7,7 @@ from functools import partial
 from synapse.agent.authority import Answer, Approver
 from synapse.cli import output
 from synapse.cli.task_input import readable
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.messages import Pending
 from synapse.core.text import visible
 
@@ -22,7 +22,7 @@ ANSWERS: dict[str, Answer] = {
 }
 
 
-def terminal_approver(host: Host) -> Approver | None:
+def terminal_approver(host: ProcessEnv) -> Approver | None:
     """None if nobody is there. It reads /dev/tty, since stdin may be the task."""
     if host.variable("CI") or not os.isatty(output.STDERR):
         return None

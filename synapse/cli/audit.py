@@ -31,12 +31,12 @@ def show(
     """Print the records, oldest first."""
     import json
 
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.core.errors import InvalidError
     from synapse.store.audit_reader import records
 
     shown = 0
-    for shown, record in enumerate(records(Host.current().audit_file, session), start=1):
+    for shown, record in enumerate(records(ProcessEnv.current().audit_file, session), start=1):
         if as_json:
             text = ("[" if shown == 1 else ",\n") + json.dumps(record)
         else:
@@ -69,9 +69,9 @@ def verify(
     """Check the chain. Exits 1 if it is broken."""
     from dataclasses import asdict
 
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.store import audit_reader
 
-    found = audit_reader.verify(Host.current().audit_file, head, start)
+    found = audit_reader.verify(ProcessEnv.current().audit_file, head, start)
     text = f"The chain holds: {count(found.records, 'record')}, ending in {found.head}."
     output.show(asdict(found), as_json, text if found.records else "The log is empty.")

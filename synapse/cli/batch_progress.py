@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from synapse.batch.runner import Tally
 from synapse.cli import output
 from synapse.cli.progress import PlainProgress
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.events import Event, Warned
 from synapse.core.text import dollars, inert, one_line
 
@@ -16,7 +16,7 @@ _MAX_WARNINGS = 100
 
 
 class BatchProgress(PlainProgress):
-    def __init__(self, host: Host, tally: Tally, verbosity: int) -> None:
+    def __init__(self, host: ProcessEnv, tally: Tally, verbosity: int) -> None:
         super().__init__(0 if verbosity > 0 else -1)
         self._tally = tally
         self._is_quiet = verbosity < 0

@@ -21,7 +21,7 @@ from synapse.cli.progress import PlainProgress
 from synapse.cli.task_input import TaskInput
 from synapse.core.events import Event, TextStreamed
 from synapse.core.messages import Json
-from synapse.providers.pace import Pace
+from synapse.providers.pace import SharedLimits
 from synapse.runtime.terms import settle
 from synapse.store.files import make_private_folder
 from synapse.store.session import new_session_id
@@ -31,7 +31,9 @@ def run_batch(
     invocation: Invocation, file: Path, jobs: int, shard: str, out: Path | None, repos: list[str]
 ) -> int:
     host = invocation.for_many()
-    options = replace(invocation.options, dry_run=True, pace=Pace(invocation.options.max_cost))
+    options = replace(
+        invocation.options, dry_run=True, pace=SharedLimits(invocation.options.max_cost)
+    )
     places, warn = Places(host, settle(host, options).roots, repos), PlainProgress(-1).show
     loop, summary = asyncio.new_event_loop(), step_summary.opened(host)
     with ExitStack() as stack:

@@ -44,11 +44,11 @@ def browse(
     from synapse.cli.driver import carry_out
     from synapse.cli.progress import PlainProgress
     from synapse.cli.task_input import TaskInput
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.policy.network import address_text
     from synapse.runtime import sessions
 
-    host = Host.current()
+    host = ProcessEnv.current()
     visit = Visit(url, max_steps, record_dir and record_dir.absolute(), cdp_url)
     if cdp_url and not cdp_url.startswith(("http://", "ws://")):
         raise BadParameter("--cdp-url is an address such as http://127.0.0.1:9222.")

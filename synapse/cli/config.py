@@ -14,10 +14,10 @@ app = new_app("Show the settings in effect, or import older ones.")
 @app.command("show")
 def show_settings(as_json: JsonFlag = False) -> None:
     """Show each setting that a run here would have, and where it comes from."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.setup import effective
 
-    found = effective.describe(Host.current())
+    found = effective.describe(ProcessEnv.current())
     rows = [[row["key"], row["source"], value_text(row["value"])] for row in found["settings"]]
     show(found, as_json, table_text([["SETTING", "FROM", "VALUE"], *rows]))
 
@@ -31,10 +31,10 @@ def import_settings(
     as_json: JsonFlag = False,
 ) -> None:
     """Bring over the TypeScript Synapse's provider, rules, hosts and MCP servers."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.setup import legacy
 
-    host = Host.current()
+    host = ProcessEnv.current()
     done = legacy.bring_over(host, host.cwd / (folder or host.data_dir), dry_run=dry_run)
     verb = "Would import" if dry_run else "Imported"
     lines = [f"{verb} {entry['kind']}: {entry['value']}" for entry in done["imported"]]

@@ -22,10 +22,10 @@ def demo(
     from synapse.cli.driver import drive
     from synapse.cli.output import note
     from synapse.cli.report import Report
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.runtime import sessions
 
-    host = demo.prepare(Host.current(), live=live)
+    host = demo.prepare(ProcessEnv.current(), live=live)
     if live:
         note("Demo with your configured model, on a small project in a temporary folder.")
     else:

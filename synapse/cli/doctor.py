@@ -24,11 +24,11 @@ def doctor(
     from dataclasses import asdict, replace
 
     from synapse.cli.progress import PlainProgress
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.setup.doctor import examine
 
     options = replace(granted, provider=provider, model=model)
-    findings = asyncio.run(examine(Host.current(), options, PlainProgress(0).show, live=live))
+    findings = asyncio.run(examine(ProcessEnv.current(), options, PlainProgress(0).show, live=live))
     lines = []
     for finding in findings:
         lines.append(f"{finding.status:6}{finding.name:11}{finding.detail}")

@@ -8,7 +8,7 @@ from synapse.cli import output, signals, step_summary
 from synapse.cli.approval import terminal_approver
 from synapse.cli.progress import PlainProgress
 from synapse.cli.report import Report
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import Interrupted, SynapseError
 from synapse.core.events import Event
 from synapse.core.messages import Json
@@ -21,7 +21,7 @@ from synapse.workspace.location import shut_out
 
 
 def drive(
-    host: Host,
+    host: ProcessEnv,
     options: RunOptions,
     session: Session,
     read_task: ReadTask,
@@ -45,7 +45,7 @@ def drive(
 
 
 def carry_out(
-    host: Host,
+    host: ProcessEnv,
     options: RunOptions,
     session: Session,
     read_task: ReadTask,
@@ -78,7 +78,7 @@ def carry_out(
         progress.pause()
 
 
-def drive_command(host: Host, options: RunOptions, command: str, *, stream: bool) -> Json:
+def drive_command(host: ProcessEnv, options: RunOptions, command: str, *, stream: bool) -> Json:
     """Carry out `sandbox run`. With `stream`, the output goes to stdout as it comes."""
     from synapse.runtime.trial import try_command
 
@@ -106,7 +106,7 @@ def drive_command(host: Host, options: RunOptions, command: str, *, stream: bool
         ) from None
 
 
-def _progress(host: Host, verbosity: int) -> PlainProgress:
+def _progress(host: ProcessEnv, verbosity: int) -> PlainProgress:
     if verbosity < 0 or not output.is_watched(host):
         return PlainProgress(verbosity)
     from synapse.cli.live import LiveProgress

@@ -24,13 +24,13 @@ def fail(error: SynapseError, arguments: list[str], *, is_run: bool, has_output:
 
 def _report_run(result: RunResult, flags: list[str], has_output: bool) -> None:
     from synapse.cli.report import Report
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
     report = Report("jsonl" if "--jsonl" in flags else "json" if "--json" in flags else "text")
     # A file left from an earlier run would be read as this one's result.
     if has_output and (copy := _value_of(flags, "-o", "--output")):
         with suppress(SynapseError):
-            caller = host = Host.current()
+            caller = host = ProcessEnv.current()
             with suppress(SynapseError):
                 host = caller.moved_to(Path(_value_of(flags, "-C", "--cd") or "."))
             report.copy_to(caller.cwd / copy, host)

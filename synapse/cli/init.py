@@ -8,9 +8,9 @@ app, command = only_command("Write a project's starter files. Nothing is overwri
 
 @command
 def init(as_json: JsonFlag = False) -> None:
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.setup import starter
 
-    done = starter.create(Host.current())
+    done = starter.create(ProcessEnv.current())
     lines = [f"{verb.title()} {name}" for verb in ("created", "kept") for name in done[verb]]
     show(done, as_json, "\n".join(lines))

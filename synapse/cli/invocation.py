@@ -15,7 +15,7 @@ from synapse.cli.common import refuse_together
 from synapse.cli.driver import drive
 from synapse.cli.report import Report
 from synapse.cli.task_input import TaskInput
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.runtime import sessions
@@ -81,7 +81,7 @@ class Invocation(Frozen):
         shut_out(host, self.options.add_dirs)
         return asyncio.run(preview(host, self.options, task.read, terminal_approver(host)))
 
-    def for_many(self) -> Host:
+    def for_many(self) -> ProcessEnv:
         """Ready this process for many runs."""
         shut_out(host := self._host(), self.options.add_dirs)
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -104,13 +104,13 @@ class Invocation(Frozen):
     def could_chat(self) -> bool:
         """Whether a person is at the terminal, and no flag says that a script is."""
         is_scripted = self.form or self.copy or self.no_stdin or self.options.patch
-        is_there = os.isatty(0) and os.isatty(1) and output.is_watched(Host.current())
+        is_there = os.isatty(0) and os.isatty(1) and output.is_watched(ProcessEnv.current())
         return is_there and not (is_scripted or self.options.verdict)
 
-    def _host(self) -> Host:
-        return Host.current().moved_to(self.cd) if self.cd else Host.current()
+    def _host(self) -> ProcessEnv:
+        return ProcessEnv.current().moved_to(self.cd) if self.cd else ProcessEnv.current()
 
-    def session(self, host: Host, resume: str | None) -> AbstractContextManager[Session]:
+    def session(self, host: ProcessEnv, resume: str | None) -> AbstractContextManager[Session]:
         is_named, is_resumed = self.session_id is not None, resume is not None
         refuse_together(
             {"--ephemeral": self.ephemeral, "--session-id": is_named, "resuming": is_resumed}
@@ -122,7 +122,7 @@ class Invocation(Frozen):
         )
 
     def _drive(
-        self, host: Host, session: Session, task: ReadTask, replay: Replay | None = None
+        self, host: ProcessEnv, session: Session, task: ReadTask, replay: Replay | None = None
     ) -> int:
         began, options = session.past.latest(RunRecord), self.options
         schemas = (options.output_schema, began.safeguards.output_schema if began else None)

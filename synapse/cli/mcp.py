@@ -66,10 +66,10 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Save a server. Our own flags go before COMMAND. Nothing starts until `mcp trust`."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import commands, saved
 
-    host = Host.current()
+    host = ProcessEnv.current()
     values = {
         "command": command and command[0],
         "args": command and command[1:],
@@ -93,10 +93,10 @@ def import_servers(
     file: Annotated[Path, Argument(metavar="FILE")], as_json: JsonFlag = False
 ) -> None:
     """Save the servers of an `mcpServers` JSON file, untrusted."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import saved
 
-    done = saved.bring_over(Host.current(), file)
+    done = saved.bring_over(ProcessEnv.current(), file)
     lines = [f"Saved {name}. Next: synapse mcp trust {name}" for name in done["imported"]]
     output.show(done, as_json, "\n".join(lines) or "No server was imported.")
 
@@ -104,10 +104,10 @@ def import_servers(
 @app.command("list")
 def list_servers(as_json: JsonFlag = False) -> None:
     """List the saved servers, and whether each is trusted. None is started."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import commands
 
-    servers = commands.describe_all(Host.current())
+    servers = commands.describe_all(ProcessEnv.current())
     rows = [[each["name"], each["status"], one_line(_target(each))] for each in servers]
     output.show(servers, as_json, output.table_text(rows) or "There are no MCP servers.")
 
@@ -115,10 +115,10 @@ def list_servers(as_json: JsonFlag = False) -> None:
 @app.command()
 def tools(name: Name, as_json: JsonFlag = False) -> None:
     """List a trusted server's tools, as they were pinned."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import commands
 
-    found = commands.list_tools(Host.current(), name)
+    found = commands.list_tools(ProcessEnv.current(), name)
     rows = [[tool["offered_as"], one_line(tool["description"], 100)] for tool in found]
     output.show(found, as_json, output.table_text(rows) or "It has no tools.")
 
@@ -128,10 +128,10 @@ def trust(name: Name, as_json: JsonFlag = False) -> None:
     """Start a server on this machine, then show and pin its command, its files and its tools."""
     import asyncio
 
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import commands
 
-    pinned = asyncio.run(commands.trust(Host.current(), name))
+    pinned = asyncio.run(commands.trust(ProcessEnv.current(), name))
     facts = {key: pinned.get(key) for key in ("program", "cwd", "env", "headers", "protocol")}
     lines = [_target(pinned), output.fields_text(facts)]
     lines += [f"sha256 {digest}  {path}" for path, digest in pinned["files"].items()]
@@ -150,20 +150,20 @@ def trust(name: Name, as_json: JsonFlag = False) -> None:
 @app.command()
 def untrust(name: Name, as_json: JsonFlag = False) -> None:
     """Drop a server's pin, so that nothing starts it."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import commands
 
-    commands.untrust(Host.current(), name)
+    commands.untrust(ProcessEnv.current(), name)
     output.show({"name": name, "trusted": False}, as_json, f"{name} is no longer trusted.")
 
 
 @app.command()
 def remove(name: Name, as_json: JsonFlag = False) -> None:
     """Remove a server with its pin and its stored secrets."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import saved
 
-    saved.remove(Host.current(), name)
+    saved.remove(ProcessEnv.current(), name)
     output.show({"removed": name}, as_json, f"Removed {name}.")
 
 
@@ -177,10 +177,10 @@ def call(
     """Call a trusted server's tool. Exit 1 if it reports an error."""
     import asyncio
 
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.mcp import commands
 
-    result = asyncio.run(commands.call(Host.current(), name, tool, arguments))
+    result = asyncio.run(commands.call(ProcessEnv.current(), name, tool, arguments))
     output.show(result, as_json, result["text"])
     return int(result["is_error"])
 

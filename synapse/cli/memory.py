@@ -32,12 +32,12 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a note to MEMORY.md, unless it is there."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.memory.store import MAX_NOTE, refuse_unfit
 
     if text == "-":
         text = _read(Path(text), 4 * MAX_NOTE).decode("utf-8-sig", "surrogateescape")
-    refuse_unfit(text, Host.current().redactor())
+    refuse_unfit(text, ProcessEnv.current().redactor())
     note, is_new = _memory().add(text, scope)
     message = f"{'Added' if is_new else 'Already there:'} {note.id} at {note.path}:{note.line}"
     output.show({**note.to_json(), "added": is_new}, as_json, message)
@@ -166,11 +166,11 @@ def import_notes(
 
 
 def _memory() -> "Memory":
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.memory.store import Memory
     from synapse.workspace.location import find_root
 
-    host = Host.current()
+    host = ProcessEnv.current()
     return Memory(find_root(host.cwd), host.data_dir)
 
 

@@ -12,7 +12,7 @@ app, command = only_command("Set up a provider and a permission mode, step by st
 def onboard(as_json: JsonFlag = False) -> None:
     from synapse.cli import wizard
     from synapse.cli.provider import now_using
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.core.errors import InvalidError
 
     if not (os.isatty(0) and os.isatty(2)):
@@ -22,7 +22,7 @@ def onboard(as_json: JsonFlag = False) -> None:
             hint="From a script: synapse provider set NAME, then synapse permissions set MODE",
         )
     try:
-        done = wizard.run(Host.current())
+        done = wizard.run(ProcessEnv.current())
     except EOFError:
         raise InvalidError("usage", "The input ended, and nothing was saved.") from None
     show(

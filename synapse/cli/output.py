@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from synapse.core.text import inert, one_line
 
 if TYPE_CHECKING:
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
 STDOUT, STDERR = 1, 2
 
@@ -22,7 +22,7 @@ def prepare_streams() -> None:
     os.close(descriptor)
 
 
-def is_watched(host: "Host") -> bool:
+def is_watched(host: "ProcessEnv") -> bool:
     """Whether a person sees stderr, on a terminal that can be drawn on."""
     return os.isatty(STDERR) and host.variable("TERM") != "dumb" and not host.variable("CI")
 

@@ -31,11 +31,11 @@ def default(context: Context, as_json: JsonFlag = False) -> None:
 @app.command("show")
 def show_permissions(as_json: JsonFlag = False) -> None:
     """Show the mode and the rules that a run here has, unless its flags add to them."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.runtime.options import RunOptions
     from synapse.runtime.terms import settle
 
-    terms = settle(Host.current(), RunOptions())
+    terms = settle(ProcessEnv.current(), RunOptions())
     lists = {name: list(map(str, rules)) for name, rules in vars(terms.rules).items()}
     lists["protect"] = list(terms.protect)
     rows = [f"{name:8}{entry}" for name, entries in lists.items() for entry in entries]
@@ -50,11 +50,11 @@ def set_mode(
 ) -> None:
     """Set the mode that runs use unless a flag says otherwise."""
     from synapse.config import settings
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.core.modes import Mode
 
     chosen = Mode.parse(mode)
-    with settings.editing(Host.current().config_file) as config:
+    with settings.editing(ProcessEnv.current().config_file) as config:
         config.permissions.mode = chosen
     show({"mode": chosen}, as_json, f"Now {chosen}: {MEANINGS[chosen]}")
 
@@ -81,9 +81,9 @@ def deny(rule: RuleText, as_json: JsonFlag = False) -> None:
 def remove(rule: RuleText, as_json: JsonFlag = False) -> None:
     """Remove a saved rule."""
     from synapse.config import permissions
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
-    permissions.remove_rule(Host.current(), rule)
+    permissions.remove_rule(ProcessEnv.current(), rule)
     show({"removed": rule}, as_json, f"Removed {rule}.")
 
 
@@ -100,17 +100,17 @@ def explain(
     """Show the decision on a call, and the rule that makes it. Nothing is run."""
     import asyncio
 
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.runtime import inspection
 
-    found = asyncio.run(inspection.explain(Host.current(), granted, tool, argument))
+    found = asyncio.run(inspection.explain(ProcessEnv.current(), granted, tool, argument))
     show(found, as_json, f"{found['decision']} (mode {found['mode']}): {found['reason']}")
 
 
 def _add(verdict: Literal["deny", "ask", "allow"], rule: str, as_json: bool) -> None:
     from synapse.config import permissions
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
-    warnings = permissions.add_rule(Host.current(), verdict, rule)
+    warnings = permissions.add_rule(ProcessEnv.current(), verdict, rule)
     document = {"rule": rule, "decision": verdict, "warnings": warnings}
     show(document, as_json, f"Saved: {verdict} {rule}")

@@ -38,10 +38,10 @@ def verify(folder: Folder, as_json: JsonFlag = False) -> None:
 @app.command()
 def install(folder: Folder, as_json: JsonFlag = False) -> None:
     """Store a read-only copy. It applies nowhere until `plugin use`."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.setup import plugin_source
 
-    plugin = plugin_source.install(Host.current(), folder)
+    plugin = plugin_source.install(ProcessEnv.current(), folder)
     _show(plugin, as_json, "Installed {0}. To use it in a project: synapse plugin use {0}")
 
 
@@ -94,9 +94,9 @@ def _show(plugin: "Plugin", as_json: bool, closing: str) -> None:
 
 
 def _pinning() -> "Pinning":
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.plugins.pinning import Pinning
     from synapse.workspace.location import find_root
 
-    host = Host.current()
+    host = ProcessEnv.current()
     return Pinning(host, find_root(host.cwd))

@@ -55,7 +55,7 @@ def set_provider(
 ) -> None:
     """Save a provider beside the others, and make it the active one."""
     from synapse.config import saved
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
     if context.args:  # They are not repeated, since one may be a key.
         raise BadParameter("It takes one NAME. --api-key-stdin reads the key from a pipe.")
@@ -82,7 +82,7 @@ def set_provider(
     }
     headers = {name.strip(): value.strip() for name, _, value in pairs}
     changes = saved.Changes(fields, headers, key and key.strip())
-    provider = saved.save(Host.current(), name, changes)
+    provider = saved.save(ProcessEnv.current(), name, changes)
     show(provider, as_json, now_using(provider))
 
 
@@ -90,9 +90,9 @@ def set_provider(
 def use(name: Name, as_json: JsonFlag = False) -> None:
     """Make a saved provider or a preset the active one."""
     from synapse.config import saved
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
-    provider = saved.activate(Host.current(), name)
+    provider = saved.activate(ProcessEnv.current(), name)
     show(provider, as_json, now_using(provider))
 
 
@@ -100,9 +100,9 @@ def use(name: Name, as_json: JsonFlag = False) -> None:
 def remove(name: Name, as_json: JsonFlag = False) -> None:
     """Remove a saved provider and its stored key."""
     from synapse.config import saved
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
-    show(saved.remove(Host.current(), name), as_json, f"Removed {name}.")
+    show(saved.remove(ProcessEnv.current(), name), as_json, f"Removed {name}.")
 
 
 @app.command("list")
@@ -112,9 +112,9 @@ def list_providers(
 ) -> None:
     """List the providers. A star marks the one that `exec` would use."""
     from synapse.config import listing
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
-    found = listing.describe_all(Host.current(), every_preset=every)
+    found = listing.describe_all(ProcessEnv.current(), every_preset=every)
     rows = [
         [
             f"{'*' if row['active'] else ' '} {row['name']}",
@@ -130,9 +130,9 @@ def list_providers(
 def show_provider(name: NameOrActive = None, as_json: JsonFlag = False) -> None:
     """Show a provider's settings, and where its key is."""
     from synapse.config import listing
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
-    provider = listing.describe_one(Host.current(), name)
+    provider = listing.describe_one(ProcessEnv.current(), name)
     show(provider, as_json, fields_text(provider))
 
 
@@ -179,10 +179,10 @@ def now_using(provider: dict[str, Any]) -> str:
 def _ready(name: str | None, model: str | None, *, needs_model: bool = True) -> Any:
     from synapse.config import providers, settings
     from synapse.config.choice import choose
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.config.keys import Keys
 
-    host = Host.current()
+    host = ProcessEnv.current()
     keys = Keys(host)
     choice = choose(host, settings.load(host.config_file), keys, name, model)
     if choice.note:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from synapse.cli import output
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.events import Event, TextStreamed
 from synapse.core.result import RunResult
@@ -24,7 +24,7 @@ class Report:
         self._printed: list[str] = []
         self._copy: Destination | None = None
 
-    def copy_to(self, path: Path, host: Host, added: Sequence[str] = ()) -> None:
+    def copy_to(self, path: Path, host: ProcessEnv, added: Sequence[str] = ()) -> None:
         self._copy = Destination(path, (find_root(host.cwd), *map(real, added)))
 
     def event(self, event: Event) -> bool:

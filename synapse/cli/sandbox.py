@@ -38,9 +38,9 @@ def run(
     from dataclasses import replace
 
     from synapse.cli.driver import drive_command
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
 
-    host = Host.current().moved_to(cd) if cd else Host.current()
+    host = ProcessEnv.current().moved_to(cd) if cd else ProcessEnv.current()
     line = command[0] if len(command) == 1 else shlex.join(command)
     result = drive_command(host, replace(granted, timeout=timeout), line, stream=not as_json)
     for denial in result["denials"]:

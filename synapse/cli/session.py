@@ -19,10 +19,10 @@ Reference = Annotated[
 @app.command("list")
 def list_sessions(as_json: JsonFlag = False) -> None:
     """List the sessions of every workspace, newest first."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.store import catalog
 
-    entries = catalog.entries(Host.current().sessions_folder)
+    entries = catalog.entries(ProcessEnv.current().sessions_folder)
     listed = [{"number": n, **vars(entry)} for n, entry in enumerate(entries, start=1)]
     rows = [
         [
@@ -42,10 +42,10 @@ def list_sessions(as_json: JsonFlag = False) -> None:
 @app.command()
 def show(reference: Reference, as_json: JsonFlag = False) -> None:
     """Print a session's prompts, what came of each, and what it waits for."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.transcript import outline, story
 
-    told = story.read(Host.current(), reference)
+    told = story.read(ProcessEnv.current(), reference)
     output.show(outline.document(told), as_json, outline.text(told))
 
 
@@ -63,11 +63,11 @@ def export(
 ) -> None:
     """Write every step, diff, check and denial as Markdown, JSON or one HTML page."""
     from synapse import transcript
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.workspace.destination import Destination
     from synapse.workspace.location import find_root
 
-    host = Host.current()
+    host = ProcessEnv.current()
     ending = file.suffix.lower() if file else ".json" if as_json else ""
     chosen = form or {".html": "html", ".htm": "html", ".json": "json"}.get(ending, "markdown")
     text = transcript.export(host, reference, chosen)
@@ -90,13 +90,13 @@ def compact(
     """Have the model sum the conversation up, so that a resume sends less. The log keeps all."""
     import asyncio
 
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.core.events import Compacted
     from synapse.runtime import sessions
     from synapse.runtime.compact import compact
     from synapse.runtime.options import RunOptions
 
-    host, events = Host.current(), list[Any]()
+    host, events = ProcessEnv.current(), list[Any]()
     with sessions.opened(host, sessions.find(host, reference)) as session:
         asyncio.run(compact(host, session, RunOptions(provider, model), events.append))
     [done] = [event for event in events if isinstance(event, Compacted)]
@@ -122,14 +122,14 @@ def rewind(
     """Put the files and the conversation back as they were before a prompt."""
     import asyncio
 
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.runtime import rewind, sessions
 
     for flag, value in {"--to": to, "--files": files, "--conversation": conversation}.items():
         refuse_together({"--undo": undo, flag: value})
     chosen: dict[Any, bool] = {"files": files, "conversation": conversation}
     sides = tuple(side for side in chosen if chosen[side]) or tuple(chosen)
-    host, events = Host.current(), list[Any]()
+    host, events = ProcessEnv.current(), list[Any]()
     with sessions.opened(host, sessions.find(host, reference)) as session:
         past = session.past
         target = rewind.before_last_rewind(past) if undo else rewind.before_prompt(past, to, sides)
@@ -155,10 +155,10 @@ def rewind(
 @app.command()
 def remove(reference: Reference, as_json: JsonFlag = False) -> None:
     """Delete a session with its checkpoints and saved output. The audit log keeps its records."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.runtime import sessions
 
-    name = sessions.remove(Host.current(), reference)
+    name = sessions.remove(ProcessEnv.current(), reference)
     output.show({"removed": name}, as_json, f"Removed the session {name}.")
 
 

@@ -49,11 +49,11 @@ def new(
     as_json: JsonFlag = False,
 ) -> None:
     """Start a skill."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.memory.authoring import scaffold
     from synapse.workspace.location import find_root
 
-    host = Host.current()
+    host = ProcessEnv.current()
     top = host.data_dir if scope == "user" else find_root(host.cwd) / ".synapse"
     path = scaffold(top, name, description, private=scope == "user")
     output.show({"name": name, "path": str(path)}, as_json, f"Wrote {path}.")
@@ -64,11 +64,11 @@ def validate(
     target: Annotated[str, Argument(metavar="NAME|DIR")], as_json: JsonFlag = False
 ) -> int:
     """Hold a skill to the specification. Exit 1 if it falls short."""
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.memory import authoring, skills
     from synapse.workspace.location import find_root
 
-    host = Host.current()
+    host = ProcessEnv.current()
     folders = (
         Path(target),
         *(s / target for s in skills.skill_folders(host, [find_root(host.cwd)])),
@@ -81,13 +81,13 @@ def validate(
 
 
 def _skills() -> "dict[str, Skill]":
-    from synapse.config.host import Host
+    from synapse.config.host import ProcessEnv
     from synapse.memory import skills
     from synapse.memory.library import InstructionReader
     from synapse.runtime.options import RunOptions
     from synapse.runtime.terms import settle
 
-    host = Host.current()
+    host = ProcessEnv.current()
     terms = settle(host, RunOptions())
     for warning in terms.extensions.warnings:
         output.warn(warning)

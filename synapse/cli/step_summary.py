@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from synapse.cli import output
 from synapse.cli.progress import facts_of
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.result import RunResult
 from synapse.core.text import fenced, one_line, shortened, visible
 
@@ -13,7 +13,7 @@ _SECTION = 20_000
 """Characters. GitHub drops a summary of over 1 MiB."""
 
 
-def opened(host: Host) -> int | None:
+def opened(host: ProcessEnv) -> int | None:
     """Opened before the run, so that nothing in it can change where the path leads."""
     if (path := host.variable("GITHUB_STEP_SUMMARY")) is None:
         return None

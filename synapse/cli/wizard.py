@@ -10,7 +10,7 @@ from synapse.cli import output
 from synapse.cli.permissions import MEANINGS
 from synapse.config import providers, saved, settings
 from synapse.config.choice import layered
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets, canonical
 from synapse.core.errors import SynapseError
@@ -24,7 +24,7 @@ _MAX_LISTED = 30
 _TYPED_KEY = "SYNAPSE_TYPED_KEY"
 
 
-def run(host: Host) -> Json:
+def run(host: ProcessEnv) -> Json:
     current = settings.load(host.config_file)
     while True:
         try:
@@ -39,7 +39,7 @@ def run(host: Host) -> Json:
     return {**saved.save(host, name, changes, mode), "mode": mode}
 
 
-def _provider(host: Host, current: settings.Settings) -> tuple[str, saved.Changes]:
+def _provider(host: ProcessEnv, current: settings.Settings) -> tuple[str, saved.Changes]:
     """Ask for a provider, and prove that it answers."""
     name, fields = _endpoint(current)
     draft = current.model_copy(deep=True)

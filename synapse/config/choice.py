@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from synapse.config import legacy_home
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import Preset, all_presets, canonical
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
@@ -41,7 +41,7 @@ class Choice(Frozen):
 
 
 def choose(
-    host: Host, settings: Settings, keys: Keys, name: str | None, model: str | None = None
+    host: ProcessEnv, settings: Settings, keys: Keys, name: str | None, model: str | None = None
 ) -> Choice:
     """Flags beat the environment, which beats the config file, which beats a preset's key."""
     from_env = host.variable("SYNAPSE_PROVIDER") or (
@@ -68,7 +68,7 @@ def choose(
 
 
 def layered(
-    host: Host,
+    host: ProcessEnv,
     settings: Settings,
     name: str,
     layers: list[tuple[str, Json]],
@@ -117,7 +117,7 @@ def unknown_provider(name: str, settings: Settings) -> InvalidError:
     )
 
 
-def presets_with_keys(host: Host, keys: Keys) -> dict[str, str]:
+def presets_with_keys(host: ProcessEnv, keys: Keys) -> dict[str, str]:
     """The presets whose key is at hand, with the variable that holds it."""
     return {
         preset.name: variable
@@ -128,7 +128,7 @@ def presets_with_keys(host: Host, keys: Keys) -> dict[str, str]:
     }
 
 
-def _by_key(host: Host, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
+def _by_key(host: ProcessEnv, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
     found = presets_with_keys(host, keys)
     advice = legacy_home.advice(host, settings)
     # The old settings may keep a gateway's key under a vendor's name.
@@ -150,7 +150,7 @@ def _by_key(host: Host, settings: Settings, keys: Keys) -> tuple[str, str, str |
     return name, f"${found[name]}", note if others else None
 
 
-def _from_variables(host: Host) -> list[tuple[str, Json]]:
+def _from_variables(host: ProcessEnv) -> list[tuple[str, Json]]:
     return [
         (f"${variable}", {key: value.split(",") if key == "fallback_models" else value})
         for key, variable in _VARIABLES.items()
@@ -158,7 +158,7 @@ def _from_variables(host: Host) -> list[tuple[str, Json]]:
     ]
 
 
-def _from_preset(host: Host, preset: Preset) -> list[tuple[str, Json]]:
+def _from_preset(host: ProcessEnv, preset: Preset) -> list[tuple[str, Json]]:
     defaults = {"protocol": preset.protocol, "model": preset.model, "auth": preset.auth}
     moved = preset.url_variable and host.variable(preset.url_variable)
     source = f"${preset.url_variable}" if moved else "preset"
@@ -166,7 +166,7 @@ def _from_preset(host: Host, preset: Preset) -> list[tuple[str, Json]]:
 
 
 def _own_variables(
-    host: Host, preset: Preset | None, chosen: ProviderSettings, *, is_saved: bool
+    host: ProcessEnv, preset: Preset | None, chosen: ProviderSettings, *, is_saved: bool
 ) -> tuple[str, ...]:
     if chosen.api_key_env:
         return (chosen.api_key_env,)

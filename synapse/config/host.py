@@ -11,7 +11,7 @@ from synapse.core.redaction import Redactor, secrets_in
 from synapse.store.audit import AuditLog
 
 
-class Host(Frozen):
+class ProcessEnv(Frozen):
     """All three paths are real: they hold no links."""
 
     env: Mapping[str, str]
@@ -22,14 +22,14 @@ class Host(Frozen):
     """The device and inode of stdout and stderr, which may be files in the workspace."""
 
     @classmethod
-    def current(cls) -> "Host":
+    def current(cls) -> "ProcessEnv":
         env = dict(os.environ)
         home = Path(os.path.expanduser("~"))
         data_dir = Path(os.path.expanduser(env.get("SYNAPSE_DATA_DIR") or home / ".synapse"))
         streams = frozenset((status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2)))
         return cls(env, Path.cwd(), home.resolve(), data_dir.resolve(), streams)
 
-    def moved_to(self, folder: Path) -> "Host":
+    def moved_to(self, folder: Path) -> "ProcessEnv":
         cwd = (self.cwd / folder).resolve()
         if not cwd.is_dir():
             raise InvalidError("usage", f"Cannot work in {folder}: it is not a directory.")

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import read_text, unreadable
 from synapse.store.files import opened_folder, replace_file
 
@@ -36,7 +36,7 @@ def slot(provider: str, url: str, header: str = "") -> str:
 class Keys:
     """Whoever changes it holds the config file's lock."""
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ProcessEnv) -> None:
         self._host = host
         self.keyring_fault: str | None = None
         """Why the keyring cannot be used, once that has shown. It is not tried again."""

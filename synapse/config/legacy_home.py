@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import Settings
 
 FILES = (".synapse.json", "permissions.json", "network-policy.json", ".mcp.json")
@@ -12,7 +12,7 @@ def files_in(folder: Path) -> list[Path]:
     return [folder / name for name in FILES if (folder / name).exists()]
 
 
-def advice(host: Host, settings: Settings) -> str | None:
+def advice(host: ProcessEnv, settings: Settings) -> str | None:
     """What to tell a user who has those files, and has not imported them."""
     if settings.imported or not files_in(host.data_dir):
         return None

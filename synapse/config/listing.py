@@ -12,7 +12,7 @@ from synapse.config.choice import (
     presets_with_keys,
 )
 from synapse.config.fields import VARIABLE_IN_HEADER, names_a_credential
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets
 from synapse.config.providers import find_key, split_fallback
@@ -21,7 +21,7 @@ from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 
 
-def describe_all(host: Host, *, every_preset: bool = False) -> list[Json]:
+def describe_all(host: ProcessEnv, *, every_preset: bool = False) -> list[Json]:
     """The providers that are at hand. The active one is what `exec` would use."""
     settings, keys = config.load(host.config_file), Keys(host)
     presets = all_presets() if every_preset else presets_with_keys(host, keys)
@@ -31,7 +31,7 @@ def describe_all(host: Host, *, every_preset: bool = False) -> list[Json]:
     return [describe(choice, settings, keys, choice is active) for choice in choices.values()]
 
 
-def describe_one(host: Host, name: str | None) -> Json:
+def describe_one(host: ProcessEnv, name: str | None) -> Json:
     settings, keys = config.load(host.config_file), Keys(host)
     choice, active = choose(host, settings, keys, name), _active(host, settings, keys)
     shown = describe(choice, settings, keys, bool(active and active.name == choice.name))
@@ -54,13 +54,13 @@ def describe(choice: Choice, settings: Settings, keys: Keys, active: bool) -> Js
     }
 
 
-def _active(host: Host, settings: Settings, keys: Keys) -> Choice | None:
+def _active(host: ProcessEnv, settings: Settings, keys: Keys) -> Choice | None:
     with suppress(InvalidError):  # A list is where one looks for the mend.
         return choose(host, settings, keys, None)
     return None
 
 
-def as_saved(host: Host, settings: Settings, keys: Keys, name: str, notes: list[str]) -> Json:
+def as_saved(host: ProcessEnv, settings: Settings, keys: Keys, name: str, notes: list[str]) -> Json:
     active = _active(host, settings, keys)
     is_active = bool(active and active.name == name)
     if active and not is_active:

@@ -1,14 +1,14 @@
 """Changing the saved rules and hosts: what the `permissions` and `network` commands do."""
 
 from synapse.config import settings
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.policy.decisions import VERDICTS, Verdict
 from synapse.policy.network import HostRule
 from synapse.policy.rules import Rule
 
 
-def add_rule(host: Host, verdict: Verdict, text: str) -> list[str]:
+def add_rule(host: ProcessEnv, verdict: Verdict, text: str) -> list[str]:
     """Save a rule beside the others. Returns a warning if a stricter copy of it wins."""
     rule = str(Rule.parse(text))
     with settings.editing(host.config_file) as config:
@@ -21,7 +21,7 @@ def add_rule(host: Host, verdict: Verdict, text: str) -> list[str]:
     ]
 
 
-def remove_rule(host: Host, text: str) -> None:
+def remove_rule(host: ProcessEnv, text: str) -> None:
     rule = str(Rule.parse(text))
     with settings.editing(host.config_file) as config:
         lists = {name: getattr(config.permissions, name) for name in VERDICTS}
@@ -33,7 +33,7 @@ def remove_rule(host: Host, text: str) -> None:
             setattr(config.permissions, name, [other for other in rules if other != rule])
 
 
-def add_host(host: Host, text: str) -> tuple[str, list[str]]:
+def add_host(host: ProcessEnv, text: str) -> tuple[str, list[str]]:
     """The rule as it was saved, and a warning if it can let nothing through."""
     rule = HostRule.parse(text)
     with settings.editing(host.config_file) as config:
@@ -41,7 +41,7 @@ def add_host(host: Host, text: str) -> tuple[str, list[str]]:
     return str(rule), list(filter(None, [rule.flaw]))
 
 
-def remove_host(host: Host, text: str) -> str:
+def remove_host(host: ProcessEnv, text: str) -> str:
     rule = str(HostRule.parse(text))
     with settings.editing(host.config_file) as config:
         if rule not in config.network.allow:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.frozen import Frozen
 
 
@@ -29,7 +29,7 @@ class Preset(Frozen):
     catalog: str | None = None
     """Its name in genai-prices, if that differs; empty if it is not there."""
 
-    def urls(self, host: Host) -> list[str]:
+    def urls(self, host: ProcessEnv) -> list[str]:
         """The addresses that its key variables belong to. The first is the default."""
         if self.url_variable and (url := host.variable(self.url_variable)):
             return [url.rstrip("/").removesuffix(self.url_path) + self.url_path]

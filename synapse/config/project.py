@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from synapse.config.fields import Command, PathGlob, RuleText, Seconds
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import CONFIG_VERSION, Section, read_toml, unreadable
 
 FILE = Path(".synapse", "config.toml")
@@ -32,7 +32,7 @@ class Project(Section):
     limits: ProjectLimits = Field(default_factory=ProjectLimits.model_construct)
 
 
-def load(host: Host, root: Path) -> Project:
+def load(host: ProcessEnv, root: Path) -> Project:
     path = root / FILE
     if root == host.home or path.parent.resolve() == host.data_dir:  # That is the user's own.
         return Project.model_construct()

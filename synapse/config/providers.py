@@ -8,7 +8,7 @@ from functools import cached_property
 from synapse.config import presets
 from synapse.config.choice import ENV_PROVIDER, KEY_VARIABLE, Choice, choose, layered
 from synapse.config.fields import VARIABLE_IN_HEADER, names_a_credential
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys, Source, slot
 from synapse.config.presets import all_presets, canonical
 from synapse.config.quirks import Quirks, quirks_of
@@ -71,7 +71,7 @@ def secrets_of(providers: Iterable[Provider]) -> list[tuple[str, str]]:
 
 
 def resolve(
-    host: Host, settings: Settings, name: str | None, model: str | None
+    host: ProcessEnv, settings: Settings, name: str | None, model: str | None
 ) -> tuple[list[Provider], list[str]]:
     """The provider for a run, then its fallbacks; and what the user should be warned of."""
     keys = Keys(host)

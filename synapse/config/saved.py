@@ -13,7 +13,7 @@ from synapse.config.choice import (
     layered,
     unknown_provider,
 )
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys, slot
 from synapse.config.listing import as_saved, is_literal_secret
 from synapse.config.presets import Preset, all_presets, canonical
@@ -41,7 +41,7 @@ class Changes(Frozen):
     key: str | None = field(default=None, repr=False)
 
 
-def save(host: Host, name: str, changes: Changes, mode: Mode | None = None) -> Json:
+def save(host: ProcessEnv, name: str, changes: Changes, mode: Mode | None = None) -> Json:
     """Add or change a provider, and make it the active one. `mode` is saved with it."""
     keys = Keys(host)
     with config.editing(host.config_file) as settings:
@@ -50,7 +50,7 @@ def save(host: Host, name: str, changes: Changes, mode: Mode | None = None) -> J
     return as_saved(host, settings, keys, canonical(name), notes)
 
 
-def activate(host: Host, name: str) -> Json:
+def activate(host: ProcessEnv, name: str) -> Json:
     """Make a provider the active one. A preset is saved, with today's default model."""
     name, keys = canonical(name), Keys(host)
     with config.editing(host.config_file) as settings:
@@ -60,7 +60,7 @@ def activate(host: Host, name: str) -> Json:
     return as_saved(host, settings, keys, name, notes)
 
 
-def remove(host: Host, name: str) -> Json:
+def remove(host: ProcessEnv, name: str) -> Json:
     """Remove a provider with its stored secrets."""
     name, keys = canonical(name), Keys(host)
     with config.editing(host.config_file) as settings:
@@ -86,7 +86,7 @@ def remove(host: Host, name: str) -> Json:
 
 
 def apply(
-    host: Host,
+    host: ProcessEnv,
     settings: Settings,
     keys: Keys,
     name: str,
@@ -152,7 +152,7 @@ def _move_secrets(
     stored.in_keyring &= not has_variable or bool(stored.secret_headers)
 
 
-def _seeded(host: Host, preset: Preset | None, given: Json) -> Json:
+def _seeded(host: ProcessEnv, preset: Preset | None, given: Json) -> Json:
     """A new provider's start. It is written down, so that no upgrade or variable changes it."""
     if preset is None:
         return {}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import read_text, unreadable
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
@@ -31,7 +31,7 @@ class ProfileRegistry:
     """A later one replaces an earlier, but a pull request must not bring its own reviewer."""
 
     def __init__(
-        self, host: Host, root: Path, plugins: Sequence[Path], warn: Callable[[str], None]
+        self, host: ProcessEnv, root: Path, plugins: Sequence[Path], warn: Callable[[str], None]
     ) -> None:
         self._root = root
         self._warn = warn

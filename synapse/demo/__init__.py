@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.modes import Mode
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import Replay
@@ -15,7 +15,7 @@ from synapse.store.session import read_file
 OPTIONS = RunOptions(mode=Mode.AUTO, max_turns=20)
 
 
-def prepare(host: Host, *, live: bool) -> Host:
+def prepare(host: ProcessEnv, *, live: bool) -> ProcessEnv:
     """Lay the project out in a new temporary folder. A scripted run keeps its logs there too."""
     folder = Path(tempfile.mkdtemp(prefix="synapse-demo-")).resolve()
     project = folder / "project"
@@ -27,6 +27,6 @@ def prepare(host: Host, *, live: bool) -> Host:
     return replace(host, env={**host.env, "PATH": path}, cwd=project, data_dir=data_dir)
 
 
-def recording(host: Host) -> Replay:
+def recording(host: ProcessEnv) -> Replay:
     """Its replies were written for it. One claims success too early, for the check to catch."""
     return Replay(read_file(Path(__file__).with_name("recording.jsonl")), host.cwd, "demo")

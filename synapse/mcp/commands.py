@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.messages import Json
@@ -16,12 +16,12 @@ from synapse.store.session import new_session_id
 _STATES = {"mcp_untrusted": "untrusted", "mcp_drift": "changed"}
 
 
-def describe_all(host: Host) -> list[Json]:
+def describe_all(host: ProcessEnv) -> list[Json]:
     servers = saved.all_servers(host)
     return [describe(host, name, server) for name, server in servers.items()]
 
 
-def describe(host: Host, name: str, config: McpServer) -> Json:
+def describe(host: ProcessEnv, name: str, config: McpServer) -> Json:
     state, problem = "trusted", None
     try:
         pins.trusted(host, name, config, thorough=False)
@@ -31,13 +31,13 @@ def describe(host: Host, name: str, config: McpServer) -> Json:
     return facts | {"trusted": problem is None, "status": state, "problem": problem}
 
 
-def list_tools(host: Host, name: str) -> list[Json]:
+def list_tools(host: ProcessEnv, name: str) -> list[Json]:
     """From the pin, as a run offers them."""
     server = _server(host, name, lambda _: None)
     return list(map(_describe_tool, tools_of(server, server.pin())))
 
 
-async def trust(host: Host, name: str) -> Json:
+async def trust(host: ProcessEnv, name: str) -> Json:
     async with _using(host, name) as (server, warnings):
         saved.check_name(name)
         pin, changes = await server.inspect(), []
@@ -57,12 +57,12 @@ async def trust(host: Host, name: str) -> Json:
     }
 
 
-def untrust(host: Host, name: str) -> None:
+def untrust(host: ProcessEnv, name: str) -> None:
     _server(host, name, lambda _: None).audit("mcp.untrusted", sync=True, server=name)
     pins.forget(host, name)
 
 
-async def call(host: Host, name: str, tool_name: str, arguments: str) -> Json:
+async def call(host: ProcessEnv, name: str, tool_name: str, arguments: str) -> Json:
     async with _using(host, name) as (server, warnings):
         tools = tools_of(server, server.pin())
         tool = next((each for each in tools if tool_name in (each.pinned.name, each.name)), None)
@@ -87,7 +87,7 @@ async def call(host: Host, name: str, tool_name: str, arguments: str) -> Json:
 
 
 @asynccontextmanager
-async def _using(host: Host, name: str) -> AsyncIterator[tuple[Server, list[str]]]:
+async def _using(host: ProcessEnv, name: str) -> AsyncIterator[tuple[Server, list[str]]]:
     warnings: list[str] = []
     server = _server(host, name, warnings.append)
     try:
@@ -96,7 +96,7 @@ async def _using(host: Host, name: str) -> AsyncIterator[tuple[Server, list[str]
         await server.close()
 
 
-def _server(host: Host, name: str, warn: Callable[[str], None]) -> Server:
+def _server(host: ProcessEnv, name: str, warn: Callable[[str], None]) -> Server:
     redact = host.redactor()
     audit = host.audit_log(new_session_id(), redact)
     return Server(name, saved.find(host, name), Launcher(host), warn, audit.record)

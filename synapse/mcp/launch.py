@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
@@ -30,7 +30,7 @@ class Launch(Frozen):
 
 
 class Launcher(Frozen):
-    host: Host
+    host: ProcessEnv
     roots: Sequence[Path] = ()
     """The workspace, if nothing that was written there may run on the host."""
     sandbox: Backend | None = None

@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from pydantic import ValidationError
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import McpServer, Section
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
@@ -59,7 +59,7 @@ class Drift(InvalidError):
         )
 
 
-def load(host: Host, name: str) -> Pin | None:
+def load(host: ProcessEnv, name: str) -> Pin | None:
     path = _path(host, name)
     try:
         pin = Pin.model_validate_json(path.read_text("utf-8-sig"))
@@ -73,7 +73,7 @@ def load(host: Host, name: str) -> Pin | None:
     return pin
 
 
-def trusted(host: Host, name: str, server: McpServer, *, thorough: bool) -> Pin:
+def trusted(host: ProcessEnv, name: str, server: McpServer, *, thorough: bool) -> Pin:
     """The pin, if the config and files match it. Unless `thorough`, large files are not read."""
     if (pin := load(host, name)) is None:
         message = f"The MCP server {name!r} is not trusted."
@@ -86,12 +86,12 @@ def trusted(host: Host, name: str, server: McpServer, *, thorough: bool) -> Pin:
     return pin
 
 
-def save(host: Host, name: str, pin: Pin) -> None:
+def save(host: ProcessEnv, name: str, pin: Pin) -> None:
     make_private_folder((path := _path(host, name)).parent)
     write_file(path.parent.resolve() / path.name, pin.model_dump_json(indent=1).encode(), 0o600)
 
 
-def forget(host: Host, name: str) -> None:
+def forget(host: ProcessEnv, name: str) -> None:
     _path(host, name).unlink(missing_ok=True)
 
 
@@ -99,7 +99,7 @@ def launch_of(server: McpServer) -> Json:
     return server.model_dump(include=_LAUNCH, exclude_defaults=True)
 
 
-def program_of(host: Host, name: str, server: McpServer) -> str:
+def program_of(host: ProcessEnv, name: str, server: McpServer) -> str:
     """With its links, since a venv's Python knows itself by the path that it was started by."""
     command, cwd = os.path.expanduser(server.command or ""), host.cwd / (server.cwd or "")
     path = server.env.get("PATH") or host.env.get("PATH", os.defpath)
@@ -114,11 +114,11 @@ def program_of(host: Host, name: str, server: McpServer) -> str:
     raise InvalidError("mcp", message, hint=hint)
 
 
-def files_of(host: Host, program: str, server: McpServer) -> dict[str, str]:
+def files_of(host: ProcessEnv, program: str, server: McpServer) -> dict[str, str]:
     return {path: _hash(path) for path in named_files(host, program, server)}
 
 
-def named_files(host: Host, program: str, server: McpServer) -> list[str]:
+def named_files(host: ProcessEnv, program: str, server: McpServer) -> list[str]:
     """Not the databases and logs, which change as a server works."""
     arguments, cwd = as_a_shell_reads(server, host.home).args, host.cwd / (server.cwd or "")
     words = [piece for argument in arguments for piece in pieces(argument)]
@@ -183,5 +183,5 @@ def _is_small(path: str) -> bool:
     return not os.path.isfile(path) or os.path.getsize(path) <= _SMALL_BYTES
 
 
-def _path(host: Host, name: str) -> Path:
+def _path(host: ProcessEnv, name: str) -> Path:
     return host.data_dir / "mcp" / f"{quote(name, safe='')}.json"

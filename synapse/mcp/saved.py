@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from synapse.config import settings
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.settings import McpServer, problem_of, read_json
 from synapse.core.errors import InvalidError
@@ -43,17 +43,17 @@ def fit_name(name: str) -> str:
     return name if len(name) <= _MAX_NAME and _NAME.fullmatch(name) else words or "server"
 
 
-def all_servers(host: Host) -> dict[str, McpServer]:
+def all_servers(host: ProcessEnv) -> dict[str, McpServer]:
     """The user's, and those of the plugins that apply here."""
     plugins = active(host, find_root(host.cwd), lambda _: None)
     return with_their_servers(settings.load(host.config_file).mcp, plugins)
 
 
-def find(host: Host, name: str) -> McpServer:
+def find(host: ProcessEnv, name: str) -> McpServer:
     return _among(all_servers(host), name)
 
 
-def add(host: Host, name: str, values: Json) -> McpServer:
+def add(host: ProcessEnv, name: str, values: Json) -> McpServer:
     check_name(name)
     try:
         server = McpServer.model_validate(values)
@@ -68,7 +68,7 @@ def add(host: Host, name: str, values: Json) -> McpServer:
     return config.mcp[name]
 
 
-def remove(host: Host, name: str) -> None:
+def remove(host: ProcessEnv, name: str) -> None:
     with settings.editing(host.config_file) as config:
         if slots := secrets.slots(name, _among(config.mcp, name)):
             Keys(host).forget(slots, in_keyring=True)
@@ -76,7 +76,7 @@ def remove(host: Host, name: str) -> None:
         del config.mcp[name]
 
 
-def bring_over(host: Host, file: Path) -> Json:
+def bring_over(host: ProcessEnv, file: Path) -> Json:
     """The servers of another program's JSON. One that cannot be used leaves the others."""
     if (document := read_json(file)) is None:
         raise InvalidError("input", f"Cannot read {file}: No such file or directory.")
@@ -120,7 +120,7 @@ def from_foreign(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
     return server, [key for key, value in entry.items() if key not in known and value]
 
 
-def _without_secrets(host: Host, servers: Mapping[str, McpServer]) -> dict[str, McpServer]:
+def _without_secrets(host: ProcessEnv, servers: Mapping[str, McpServer]) -> dict[str, McpServer]:
     kept: dict[str, str] = {}
 
     def cleaned(name: str, server: McpServer) -> McpServer:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from synapse.config.fields import names_a_credential
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys, slot
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
@@ -51,7 +51,7 @@ def variables(server: McpServer) -> list[str]:
     return sorted({variable for variable in found if f"${{{variable}}}" != STORED})
 
 
-def filled(host: Host, name: str, server: McpServer) -> tuple[McpServer, Redactor]:
+def filled(host: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, Redactor]:
     """The server with its values in place, and what takes them out of its answers again."""
     keys, secrets = Keys(host), list[tuple[str, str]]()
 

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core import front_matter, tags
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
@@ -44,13 +44,15 @@ class Skill(Frozen):
         return facts | {"path": str(self.folder / FILE)}
 
 
-def skill_folders(host: Host, roots: Sequence[Path]) -> list[Path]:
+def skill_folders(host: ProcessEnv, roots: Sequence[Path]) -> list[Path]:
     """The folders that hold skills, the strongest first."""
     own = [root / name for root in roots for name in (Path(".synapse", "skills"), *_SHARED)]
     return [*own, host.data_dir / "skills", *(host.home / name for name in _SHARED)]
 
 
-def discover(library: InstructionReader, host: Host, plugins: Sequence[Path]) -> dict[str, Skill]:
+def discover(
+    library: InstructionReader, host: ProcessEnv, plugins: Sequence[Path]
+) -> dict[str, Skill]:
     """The project's win, then the user's. Only one without a description or YAML is left out."""
     found: dict[str, Skill] = {}
     seen: set[Path] = set()
@@ -72,7 +74,7 @@ def discover(library: InstructionReader, host: Host, plugins: Sequence[Path]) ->
     return dict(sorted(found.items()))
 
 
-def user_skill_folders(host: Host, boundary: Boundary) -> tuple[Path, ...]:
+def user_skill_folders(host: ProcessEnv, boundary: Boundary) -> tuple[Path, ...]:
     """The user's skills, for the boundary to show. A link to home must not open all of that."""
     folders = [
         real(folder)

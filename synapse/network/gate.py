@@ -6,7 +6,7 @@ import socket
 from collections.abc import Sequence
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.policy import network
 from synapse.policy.network import HostRule
@@ -32,7 +32,7 @@ class Route(Frozen):
 
 
 class Gate:
-    def __init__(self, host: Host, rules: Sequence[HostRule], record: Recorder) -> None:
+    def __init__(self, host: ProcessEnv, rules: Sequence[HostRule], record: Recorder) -> None:
         self.rules = rules
         self._host = host
         self._record = record

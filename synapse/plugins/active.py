@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from synapse import __version__
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import McpServer, unreadable
 from synapse.core.errors import InvalidError
 from synapse.plugins import documents
@@ -21,7 +21,7 @@ def lock_of(root: Path) -> Lock:
     return documents.load(path, Lock)
 
 
-def active(host: Host, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
+def active(host: ProcessEnv, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
     """The lock is the repository's, so by itself it activates nothing."""
     shelf, found = PluginStore(host), []
     index = shelf.index()

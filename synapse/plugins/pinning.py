@@ -5,7 +5,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
@@ -24,7 +24,7 @@ _OVERRIDABLE = ("agents", "rules", "skills")
 
 
 class Pinning(Frozen):
-    host: Host
+    host: ProcessEnv
     root: Path
 
     @property

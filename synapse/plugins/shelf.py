@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.plugins import contents, documents, manifest
 from synapse.plugins.contents import File
@@ -24,7 +24,7 @@ _INDEX = "index.json"
 
 
 class PluginStore:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ProcessEnv) -> None:
         self._top = real(host.data_dir / "plugins")
 
     def index(self) -> Index:

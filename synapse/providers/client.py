@@ -8,10 +8,10 @@ from synapse.config.providers import Provider
 from synapse.core.events import Emit, FellBack, Retrying, TextStreamed, Warned
 from synapse.core.messages import Prompt, Reply
 from synapse.providers import wire
-from synapse.providers.concessions import Concessions
+from synapse.providers.concessions import RequestDowngrades
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.failures import Failure
-from synapse.providers.pace import Pace
+from synapse.providers.pace import SharedLimits
 from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
 
@@ -22,7 +22,7 @@ _SMALLEST_TRUNCATED = 16_000
 
 class Client:
     def __init__(
-        self, providers: Sequence[Provider], policy: RetryPolicy, pace: Pace, emit: Emit
+        self, providers: Sequence[Provider], policy: RetryPolicy, pace: SharedLimits, emit: Emit
     ) -> None:
         """The providers after the first are fallbacks. One that takes over stays for the run."""
         self._waiting = list(providers)
@@ -50,7 +50,7 @@ class Client:
     def _take_next(self) -> None:
         provider = self._waiting.pop(0)
         self._endpoint = Endpoint(provider, self._policy.idle_timeout)
-        self._concessions = Concessions(provider)
+        self._concessions = RequestDowngrades(provider)
         self._prices = Prices(provider)
         if provider.effort and not wire.effort_fields(provider):
             self._emit(Warned(f"{provider.origin} has no setting for --effort, so it is ignored."))

@@ -15,7 +15,7 @@ _MAY_BE_REFUSALS = ("bad_request", "bad_url", "context_overflow", "server_error"
 _UNSEEN = "\n[The provider refused this image, so you cannot see it.]"
 
 
-class Concessions:
+class RequestDowngrades:
     def __init__(self, provider: Provider) -> None:
         self._origin = provider.origin
         self._sends_schema = provider.quirks.native_schema

@@ -9,7 +9,7 @@ from synapse.core.errors import LimitReached
 
 
 @dataclass
-class Pace:
+class SharedLimits:
     max_cost: float | None = None
     """Dollars for all of them together."""
     cost: float = 0

@@ -2,7 +2,7 @@
 
 import random
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.providers.failures import Failure
 
@@ -22,7 +22,7 @@ class RetryPolicy(Frozen):
     idle_timeout: int
 
     @classmethod
-    def from_environment(cls, host: Host) -> "RetryPolicy":
+    def from_environment(cls, host: ProcessEnv) -> "RetryPolicy":
         return cls(
             host.integer(VARIABLES["retries"], 4, minimum=0),
             host.integer(VARIABLES["rate_limit_retries"], 8, minimum=-1),

@@ -1,6 +1,6 @@
 """Whether a run may take up its session as it was asked to, and on which terms."""
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.runtime import safeguards
@@ -12,7 +12,7 @@ from synapse.store.records import RunRecord
 
 
 def as_before(
-    host: Host, options: RunOptions, past: SessionState, emit: Emit
+    host: ProcessEnv, options: RunOptions, past: SessionState, emit: Emit
 ) -> tuple[RunOptions, Terms]:
     """A prompt that is gone on with keeps the safeguards that it began with."""
     kept = past.standing(RunRecord)[-1].safeguards

@@ -11,7 +11,7 @@ from synapse.browser import chromium
 from synapse.browser.act import BrowserAct
 from synapse.browser.tab import Tab
 from synapse.browser.visit import Visit
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.events import Emit, ToolDenied
 from synapse.network.proxy import PROXY_PORT, Proxy
@@ -98,7 +98,7 @@ async def _browser(bench: Bench, visit: Visit, stack: AsyncExitStack) -> Browser
     )
 
 
-def _names(host: Host) -> tuple[str, ...]:
+def _names(host: ProcessEnv) -> tuple[str, ...]:
     return (given,) if (given := host.variable("SYNAPSE_BROWSER")) else chromium.PROGRAMS
 
 

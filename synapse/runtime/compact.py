@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 
 from synapse.agent.compaction import Compactor
 from synapse.agent.conversation import Conversation
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.providers import secrets_of
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
@@ -20,7 +20,7 @@ from synapse.store.records import Prefix
 from synapse.tools.todo import Todo
 
 
-async def compact(host: Host, session: Session, options: RunOptions, emit: Emit) -> None:
+async def compact(host: ProcessEnv, session: Session, options: RunOptions, emit: Emit) -> None:
     """The project's instructions are left out, since the next run sends them afresh."""
     log, past = session.log, session.past
     if pending := past.pending():

@@ -8,7 +8,7 @@ from dataclasses import replace
 from synapse.agent.loop import Model
 from synapse.config import providers
 from synapse.config.choice import ENV_PROVIDER
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider
 from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError, SynapseError
@@ -22,7 +22,7 @@ from synapse.runtime.options import RunOptions
 
 
 async def connect(
-    host: Host, settings: Settings, options: RunOptions, emit: Emit, cleanup: AsyncExitStack
+    host: ProcessEnv, settings: Settings, options: RunOptions, emit: Emit, cleanup: AsyncExitStack
 ) -> tuple[Sequence[Provider], Model]:
     """The provider and its fallbacks, and a client for them."""
     policy = RetryPolicy.from_environment(host)

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
@@ -82,7 +82,7 @@ class Extensions(Frozen):
             )
 
 
-def load(host: Host, root: Path, options: RunOptions) -> Extensions:
+def load(host: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
     found, warnings = Extensions(Profile(tools=(*Profile.tools, *options.tools))), list[str]()
     if os.path.lexists(root / ".synapse" / "plugins.lock"):
         from synapse.plugins.active import active

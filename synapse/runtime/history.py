@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.events import Emit, Warned
 from synapse.core.text import some
 from synapse.runtime.sessions import Session
@@ -27,7 +27,7 @@ def add(session: Session, name: str, edits: Edits) -> None:
     session.vault.file(BASELINE).unlink(missing_ok=True)
 
 
-async def recover(host: Host, session: Session, emit: Emit) -> None:
+async def recover(host: ProcessEnv, session: Session, emit: Emit) -> None:
     """Add what a killed run changed, which it could not do itself."""
     began = session.past.latest(RunRecord)
     if began is None or not session.vault.file(BASELINE).exists():

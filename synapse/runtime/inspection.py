@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 
 from synapse.agent.jobs import Jobs
 from synapse.agent.schema_tool import RawArguments, SchemaTool
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
@@ -27,7 +27,7 @@ from synapse.workspace.files import real
 
 
 @asynccontextmanager
-async def visiting(host: Host, options: RunOptions) -> AsyncIterator[Site]:
+async def visiting(host: ProcessEnv, options: RunOptions) -> AsyncIterator[Site]:
     """The site that a run with these options would have. Nothing is left in the data directory."""
     terms = for_a_run(host, options)
     async with AsyncExitStack() as stack:
@@ -35,7 +35,7 @@ async def visiting(host: Host, options: RunOptions) -> AsyncIterator[Site]:
         yield await open_site(host, terms, folder, Redactor(), _skip, stack)
 
 
-async def explain(host: Host, options: RunOptions, name: str, argument: str | None) -> Json:
+async def explain(host: ProcessEnv, options: RunOptions, name: str, argument: str | None) -> Json:
     """The decision on a call of the tool `name`. Nothing is run."""
     Rule.parse(name)
     async with visiting(host, options) as site:

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from synapse.agent.tool import Arguments
 from synapse.config.fields import Command, Seconds
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.policy.decisions import Effects
@@ -27,7 +27,7 @@ class Narrowing(Arguments):
     timeout: Seconds | None = Field(None, description="Seconds.")
 
 
-def narrowed(host: Host, options: RunOptions, asked: Narrowing) -> RunOptions:
+def narrowed(host: ProcessEnv, options: RunOptions, asked: Narrowing) -> RunOptions:
     if asked.agent is not None and options.agent not in (None, asked.agent):
         raise InvalidError("denied", f"Synapse was started with the agent {options.agent!r}.")
     if asked.output_schema is not None:

@@ -9,7 +9,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.images import Image
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
-from synapse.providers.pace import Pace
+from synapse.providers.pace import SharedLimits
 from synapse.store.spool import Spool
 
 if TYPE_CHECKING:
@@ -82,6 +82,6 @@ class RunOptions(Frozen):
     patch: str | None = None
     left_out: Sequence[str] = ()
     """Globs of the absolute paths that a dry run's copy goes without."""
-    pace: Pace = field(default_factory=Pace, compare=False)
+    pace: SharedLimits = field(default_factory=SharedLimits, compare=False)
     visit: "Visit | None" = None
     """Makes it a run of `browse`."""

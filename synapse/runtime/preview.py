@@ -9,7 +9,7 @@ from synapse.agent.authority import Approver, Authority, PausingApprover
 from synapse.agent.conversation import CHARACTERS_PER_TOKEN
 from synapse.agent.limits import Budget
 from synapse.config import providers
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider
 from synapse.config.settings import Settings
 from synapse.core import tags
@@ -81,7 +81,7 @@ class _Nobody:
 
 
 async def preview(
-    host: Host,
+    host: ProcessEnv,
     options: RunOptions,
     read_task: ReadTask,
     approver: Approver | None,
@@ -126,7 +126,7 @@ async def preview(
     return Preview(agent.conversation.prompt, window, ledger.result.warnings)
 
 
-def _chain(host: Host, settings: Settings, options: RunOptions, emit: Emit) -> list[Provider]:
+def _chain(host: ProcessEnv, settings: Settings, options: RunOptions, emit: Emit) -> list[Provider]:
     try:
         return providers.resolve(host, settings, options.provider, options.model)[0]
     except InvalidError as error:

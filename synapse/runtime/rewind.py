@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
@@ -50,7 +50,7 @@ def before_last_rewind(past: SessionState) -> Target:
 
 
 async def rewind(
-    host: Host, session: Session, target: Target, emit: Emit, *, skip_changed: bool
+    host: ProcessEnv, session: Session, target: Target, emit: Emit, *, skip_changed: bool
 ) -> tuple[Change, ...]:
     """Returns what it did to the files. If any cannot be put back, none is touched."""
     await history.recover(host, session, emit)

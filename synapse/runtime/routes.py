@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from synapse.agent.loop import Model
 from synapse.config import providers
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider, secrets_of, split_fallback
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
@@ -42,7 +42,7 @@ def routed(options: RunOptions, terms: Terms) -> RunOptions:
 class Routes(Frozen):
     """For sub-agents. Each gets a client of its own, so that its retries and fallbacks are too."""
 
-    host: Host
+    host: ProcessEnv
     terms: Terms
     chain: Sequence[Provider]
     ledger: Ledger

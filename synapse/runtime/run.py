@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from synapse.agent.authority import Approver
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import Interrupted, Paused, SynapseError, explain, most_severe
 from synapse.core.events import Emit, Warned
@@ -31,7 +31,7 @@ _FAILURES = ("error", "unverified", "blocked", "limit")
 class Run:
     def __init__(
         self,
-        host: Host,
+        host: ProcessEnv,
         options: RunOptions,
         session: Session,
         listener: Emit,

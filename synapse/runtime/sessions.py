@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
@@ -36,15 +36,15 @@ class Session(Frozen):
         return self.log.past
 
     @classmethod
-    def passing(cls, host: Host, folder: Path) -> "Session":
+    def passing(cls, host: ProcessEnv, folder: Path) -> "Session":
         """One that lies wholly in `folder`, and has no log."""
         vault = CheckpointStore(folder / "private" / "checkpoints", host.checkpoint_bytes)
         return cls(SessionLog(folder.name, None), vault, folder)
 
-    def audit(self, host: Host) -> AuditLog:
+    def audit(self, host: ProcessEnv) -> AuditLog:
         return host.audit_log(self.log.id, self.log.redact)
 
-    def tidy(self, host: Host) -> None:
+    def tidy(self, host: ProcessEnv) -> None:
         """Keep all sessions' checkpoints within their bound."""
 
         def is_in_use(name: str) -> bool:
@@ -56,12 +56,12 @@ class Session(Frozen):
                 prune(self.vault.folder.parent, host.checkpoint_bytes, is_in_use)
 
 
-def find(host: Host, reference: str) -> str:
+def find(host: ProcessEnv, reference: str) -> str:
     return catalog.find(host.sessions_folder, reference, find_root(host.cwd))
 
 
 @contextmanager
-def opened(host: Host, session_id: str | None = None) -> Iterator[Session]:
+def opened(host: ProcessEnv, session_id: str | None = None) -> Iterator[Session]:
     """The session of that id, which is new if there is none."""
     name = catalog.checked_id(session_id) if session_id is not None else new_session_id()
     with SessionLog(name, host.session_file(name)) as log:
@@ -73,7 +73,7 @@ def opened(host: Host, session_id: str | None = None) -> Iterator[Session]:
 
 
 @contextmanager
-def ephemeral(host: Host) -> Iterator[Session]:
+def ephemeral(host: ProcessEnv) -> Iterator[Session]:
     """A session of which nothing stays. What a killed one left is removed by the next."""
     folder = host.data_dir / "ephemeral" / new_session_id()
     make_private_folder(folder)
@@ -90,7 +90,7 @@ def ephemeral(host: Host) -> Iterator[Session]:
             remove_tree(folder)
 
 
-def remove(host: Host, reference: str) -> str:
+def remove(host: ProcessEnv, reference: str) -> str:
     """Its records in the audit log stay. A log that cannot be read can still be removed."""
     name = find(host, reference)
     path = host.session_file(name)
@@ -102,7 +102,7 @@ def remove(host: Host, reference: str) -> str:
     return name
 
 
-def returned_to(host: Host, session: Session) -> Host:
+def returned_to(host: ProcessEnv, session: Session) -> ProcessEnv:
     """In the directory where the session left off. A log does not get to choose the workspace."""
     if (began := session.past.latest(RunRecord)) is None:
         return host

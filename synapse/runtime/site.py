@@ -9,7 +9,7 @@ from pathlib import Path
 
 from synapse.agent.limits import Limits
 from synapse.config import project
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.delegation.profile import Profile
@@ -37,7 +37,7 @@ _GIT_PARTS = (
 
 
 class Site(Frozen):
-    host: Host
+    host: ProcessEnv
     terms: Terms
     folder: Path
     """For the run's own files. What is under `private` goes with the run."""
@@ -83,7 +83,7 @@ class Site(Frozen):
 
 
 async def open_site(
-    host: Host,
+    host: ProcessEnv,
     terms: Terms,
     folder: Path,
     redact: Redactor,
@@ -108,7 +108,7 @@ async def open_site(
 
 
 async def open_gits(
-    program: Path, host: Host, roots: Sequence[Path], folder: Path
+    program: Path, host: ProcessEnv, roots: Sequence[Path], folder: Path
 ) -> dict[Path, Git]:
     return {
         root: await Git(program, host, root, folder / str(number)).prepare()
@@ -116,7 +116,9 @@ async def open_gits(
     }
 
 
-def _boundary(host: Host, terms: Terms, gits: Mapping[Path, Git], trusted: list[Path]) -> Boundary:
+def _boundary(
+    host: ProcessEnv, terms: Terms, gits: Mapping[Path, Git], trusted: list[Path]
+) -> Boundary:
     def inside(*paths: Path) -> tuple[Path, ...]:
         return tuple({path for path in paths if not set(path.parents).isdisjoint(terms.roots)})
 

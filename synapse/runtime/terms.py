@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from synapse.agent.limits import Limits
 from synapse.config import project, settings
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
@@ -65,7 +65,7 @@ class Terms(Frozen):
         """Whether the model's commands run in a sandbox."""
         return self.mode is Mode.AUTO or self.dry_run or self.read_only
 
-    def policy(self, host: Host, boundary: Boundary | None = None) -> Policy:
+    def policy(self, host: ProcessEnv, boundary: Boundary | None = None) -> Policy:
         """Without a boundary it serves for questions that are asked before there is a site."""
         boundary = boundary or Boundary(self.root, hidden=(host.data_dir,))
         return Policy(self.mode, boundary, self.rules, self.hosts, host.home)
@@ -75,7 +75,7 @@ class Terms(Frozen):
         return self.roots[0]
 
 
-def settle(host: Host, options: RunOptions) -> Terms:
+def settle(host: ProcessEnv, options: RunOptions) -> Terms:
     """Lists add up, so that no source can take away another's safeguard."""
     root = find_root(host.cwd)
     user, own = settings.load(host.config_file), project.load(host, root)
@@ -115,14 +115,14 @@ def settle(host: Host, options: RunOptions) -> Terms:
     )
 
 
-def for_a_run(host: Host, options: RunOptions) -> Terms:
+def for_a_run(host: ProcessEnv, options: RunOptions) -> Terms:
     """The same, if a run could start on them."""
     terms = settle(host, options)
     refuse_unfit_workspace(host, terms)
     return terms
 
 
-def refuse_unfit_workspace(host: Host, terms: Terms) -> None:
+def refuse_unfit_workspace(host: ProcessEnv, terms: Terms) -> None:
     for root in terms.roots:
         if terms.is_sandboxed and root in (root.parent, host.home):
             raise InvalidError(
@@ -179,7 +179,7 @@ def _variable(name: str) -> str:
     return name
 
 
-def _backend(host: Host) -> str:
+def _backend(host: ProcessEnv) -> str:
     name = host.variable("SYNAPSE_SANDBOX_BACKEND") or "auto"
     if name not in ("auto", "bubblewrap", "docker"):
         raise InvalidError("config", "$SYNAPSE_SANDBOX_BACKEND must be auto, bubblewrap or docker.")

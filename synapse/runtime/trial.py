@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from synapse.agent.authority import FULL_ACCESS_WARNING
 from synapse.config.choice import KEY_VARIABLE
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.presets import all_presets
 from synapse.config.settings import Settings
 from synapse.core.errors import Blocked, SynapseError, ToolError
@@ -25,7 +25,7 @@ _AS_IF_APPROVED = "This runs on the host with no sandbox, as an approved command
 
 
 async def try_command(
-    host: Host, options: RunOptions, command: str, emit: Emit, echo: Sink | None
+    host: ProcessEnv, options: RunOptions, command: str, emit: Emit, echo: Sink | None
 ) -> Json:
     """It runs as in `auto` unless the options name a mode. Asking for it is approval enough."""
     terms = replace(settle(host, replace(options, mode=options.mode or Mode.AUTO)), checks=())
@@ -62,7 +62,7 @@ async def try_command(
     }
 
 
-def _keys(host: Host, settings: Settings) -> dict[str, str]:
+def _keys(host: ProcessEnv, settings: Settings) -> dict[str, str]:
     """Those in the environment that any provider could be given."""
     presets = (name for preset in all_presets().values() for name in preset.key_variables)
     saved = filter(None, (provider.api_key_env for provider in settings.providers.values()))

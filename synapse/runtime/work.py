@@ -13,7 +13,7 @@ from synapse.agent.loop import Agent, Model
 from synapse.agent.steering import Steering
 from synapse.agent.tool import Tool
 from synapse.config import legacy_home
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider, secrets_of
 from synapse.core.errors import Blocked, GaveUp
 from synapse.core.events import RunStarted, Warned
@@ -50,7 +50,7 @@ class Work:
 
     def __init__(
         self,
-        host: Host,
+        host: ProcessEnv,
         options: RunOptions,
         session: Session,
         ledger: Ledger,

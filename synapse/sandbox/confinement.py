@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.policy.boundary import Boundary
 from synapse.sandbox import environment, git_config
 from synapse.sandbox.mounts import (
@@ -37,7 +37,7 @@ _MAX_PROTECTED_MOUNTS = 500
 class Confinement:
     def __init__(
         self,
-        host: Host,
+        host: ProcessEnv,
         survey: Survey,
         gits: Mapping[Path, Git],
         proxy: "Proxy | None",
@@ -169,7 +169,7 @@ def _is_vacant(folder: Path) -> bool:
     return real(folder) == folder and folder.is_dir() and not os.path.lexists(folder / ".git")
 
 
-def _private_home(host: Host, boundary: Boundary) -> Path:
+def _private_home(host: ProcessEnv, boundary: Boundary) -> Path:
     """The real home's path if it can be, since toolchains look for themselves under it."""
     is_taken = host.home == host.home.parent or any(map(host.home.is_relative_to, boundary.roots))
     return Path("/home/agent") if is_taken else host.home

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.workspace.files import real
 
 SYSTEM_FOLDERS = tuple(
@@ -30,7 +30,7 @@ _LIBRARIES = frozenset((*_RUSTUP, *_PARTS)).union(*_PARTS_BY_MARKER.values())
 _PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
 
 
-def toolchain_folders(host: Host, roots: Sequence[Path], interpreter: Path) -> set[Path]:
+def toolchain_folders(host: ProcessEnv, roots: Sequence[Path], interpreter: Path) -> set[Path]:
     """Paths outside the workspace and the system folders to show read-only, as PATH names them."""
     entries = host.env.get("PATH", "").split(os.pathsep)
     path = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
@@ -57,7 +57,7 @@ def program_folders(shown: Iterable[Path]) -> list[Path]:
     return [path for path in shown if path.name in _PROGRAM_FOLDERS or path.name not in _LIBRARIES]
 
 
-def _parts(folder: Path, host: Host) -> list[Path]:
+def _parts(folder: Path, host: ProcessEnv) -> list[Path]:
     prefix = folder.parent
     if folder.name not in _PROGRAM_FOLDERS or real(prefix) in (host.home, Path("/tmp")):
         return [folder]
@@ -106,7 +106,7 @@ def _is_inside(path: Path, roots: Sequence[Path]) -> bool:
     return any(spelling.is_relative_to(root) for spelling in (path, real(path)) for root in roots)
 
 
-def _may_be_shown(path: Path, host: Host, roots: Sequence[Path]) -> bool:
+def _may_be_shown(path: Path, host: ProcessEnv, roots: Sequence[Path]) -> bool:
     source = real(path)
     private = (host.home, host.data_dir, *roots, Path("/tmp"), Path("/run"), Path("/etc"))
     return (

@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import Field
 
 from synapse.agent.steering import quoted
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import Interrupted, InvalidError, SynapseError, explain
 from synapse.core.events import Emit, Event, TextStreamed
 from synapse.core.images import Image, image_type
@@ -42,7 +42,7 @@ class Submission(Assignment):
 
 
 class Gateway:
-    def __init__(self, host: Host, options: RunOptions, journal: Journal, jobs: int) -> None:
+    def __init__(self, host: ProcessEnv, options: RunOptions, journal: Journal, jobs: int) -> None:
         self.host = host
         self.journal = journal
         self.failure: asyncio.Queue[BaseException] = asyncio.Queue()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.clock import timestamp
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
@@ -49,7 +49,7 @@ class Journal:
 
     @classmethod
     @contextmanager
-    def opened(cls, host: Host, root: Path) -> Iterator["Journal"]:
+    def opened(cls, host: ProcessEnv, root: Path) -> Iterator["Journal"]:
         """One gateway a workspace, or two would run the same queue."""
         folder = host.data_dir / "gateway" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
         make_private_folder(folder)

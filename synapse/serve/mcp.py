@@ -16,7 +16,7 @@ from synapse import __version__
 from synapse.agent.tool import Arguments
 from synapse.browser.task import TaskArguments
 from synapse.browser.visit import has_the_extra
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.settings import problem_of
 from synapse.core import events
 from synapse.core.errors import InvalidError, explain
@@ -55,7 +55,7 @@ _BROWSER = types.Tool(
 
 
 class Service:
-    def __init__(self, host: Host, tasks: Tasks) -> None:
+    def __init__(self, host: ProcessEnv, tasks: Tasks) -> None:
         self._host = host
         self._tasks = tasks
 

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from synapse.browser.task import TaskArguments
 from synapse.browser.visit import Visit, Visited
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Json
@@ -30,7 +30,7 @@ class Assignment(Narrowing):
     prompt: str = Field(min_length=1, description="The whole task: the agent sees nothing else.")
     dry_run: bool = Field(False, description="Work in a copy, which is then discarded.")
 
-    def under(self, host: Host, options: RunOptions) -> RunOptions:
+    def under(self, host: ProcessEnv, options: RunOptions) -> RunOptions:
         given = narrowed(host, options, self)
         return replace(given, dry_run=given.dry_run or self.dry_run)
 
@@ -42,7 +42,7 @@ class TaskRequest(Assignment):
 class Tasks:
     """One at a time, since they share a workspace."""
 
-    def __init__(self, host: Host, options: RunOptions, *, ephemeral: bool) -> None:
+    def __init__(self, host: ProcessEnv, options: RunOptions, *, ephemeral: bool) -> None:
         self._host = host
         # The mode is fixed now, so that a later change of the config cannot raise it.
         self._options = replace(options, mode=settle(host, options).mode)

@@ -16,7 +16,7 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from synapse import __version__
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.serve.gateway import Gateway
 from synapse.serve.rpc import Peer
@@ -29,7 +29,7 @@ _SHORTEST_TOKEN = 16
 _PROTOCOL = "synapse"
 
 
-def token(host: Host) -> tuple[str, Path | None]:
+def token(host: ProcessEnv) -> tuple[str, Path | None]:
     """The variable's, or else one that is made once and kept, with its file."""
     value, path = host.variable(TOKEN_VARIABLE), None
     if value is None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from synapse.config import legacy_home, providers
 from synapse.config.choice import choose
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.core.errors import InvalidError, SynapseError, explain
 from synapse.core.events import Emit
@@ -38,7 +38,9 @@ class _Caution(SynapseError):
         super().__init__("caution", message, hint=hint)
 
 
-async def examine(host: Host, options: RunOptions, emit: Emit, *, live: bool) -> list[Finding]:
+async def examine(
+    host: ProcessEnv, options: RunOptions, emit: Emit, *, live: bool
+) -> list[Finding]:
     doctor = _Doctor(host, options, emit)
     # Each check, and the one that must not have failed for it to mean anything.
     plan: list[tuple[str, Callable[[], Awaitable[str]], str | None]] = [
@@ -69,7 +71,7 @@ async def examine(host: Host, options: RunOptions, emit: Emit, *, live: bool) ->
 class _Doctor:
     """Each check returns what it found, or raises what a run would."""
 
-    def __init__(self, host: Host, options: RunOptions, emit: Emit) -> None:
+    def __init__(self, host: ProcessEnv, options: RunOptions, emit: Emit) -> None:
         self._emit = emit
         self._host = host
         self._options = options

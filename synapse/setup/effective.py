@@ -6,7 +6,7 @@ from typing import Any
 
 from synapse.config import listing, project, providers
 from synapse.config.choice import KEY_VARIABLE, Choice, choose
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
@@ -19,7 +19,7 @@ Row = tuple[str, Any, str]
 _DEFAULT = "default"
 
 
-def describe(host: Host) -> Json:
+def describe(host: ProcessEnv) -> Json:
     terms, warnings = settle(host, RunOptions()), []
     rows: list[Row] = [
         ("data_dir", str(host.data_dir), _variable(host, "SYNAPSE_DATA_DIR")),
@@ -38,7 +38,7 @@ def describe(host: Host) -> Json:
     return {"settings": settings, "warnings": warnings}
 
 
-def _provider(host: Host, terms: Terms, choice: Choice, keys: Keys) -> Iterator[Row]:
+def _provider(host: ProcessEnv, terms: Terms, choice: Choice, keys: Keys) -> Iterator[Row]:
     shown = listing.describe(choice, terms.settings, keys, active=True)
     values = choice.values
     bare = providers.Provider(
@@ -55,7 +55,7 @@ def _provider(host: Host, terms: Terms, choice: Choice, keys: Keys) -> Iterator[
     yield "key", None if source == "none" else "[hidden]", source
 
 
-def _terms(host: Host, terms: Terms) -> Iterator[Row]:
+def _terms(host: ProcessEnv, terms: Terms) -> Iterator[Row]:
     """A list that two files add to has a row for each."""
     user, own = host.config_file.name, str(project.FILE)
     permissions, limits = terms.settings.permissions, terms.project.limits
@@ -79,5 +79,5 @@ def _terms(host: Host, terms: Terms) -> Iterator[Row]:
         yield key, value, own if value and getattr(limits, key) == value else _DEFAULT
 
 
-def _variable(host: Host, name: str) -> str:
+def _variable(host: ProcessEnv, name: str) -> str:
     return f"${name}" if host.variable(name) else _DEFAULT

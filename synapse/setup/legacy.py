@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_camel
 
 from synapse.config import legacy_home, saved
 from synapse.config import settings as config
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets, canonical
 from synapse.config.providers import split_fallback
@@ -64,7 +64,7 @@ class _Mcp(_File):
 F = TypeVar("F", bound=_File)
 
 
-def bring_over(host: Host, folder: Path, *, dry_run: bool) -> Json:
+def bring_over(host: ProcessEnv, folder: Path, *, dry_run: bool) -> Json:
     """Import the files in `folder`, all or nothing. They are left as they are."""
     if not legacy_home.files_in(folder):
         raise InvalidError(
@@ -91,7 +91,7 @@ def bring_over(host: Host, folder: Path, *, dry_run: bool) -> Json:
 
 @dataclass
 class _Import:
-    host: Host
+    host: ProcessEnv
     folder: Path
     settings: Settings
     done: list[Json] = field(default_factory=list)

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from synapse import __version__
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core import front_matter
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
@@ -42,7 +42,7 @@ def verify(given: Path) -> Source:
     return source
 
 
-def install(host: Host, given: Path) -> Plugin:
+def install(host: ProcessEnv, given: Path) -> Plugin:
     source = verify(given)
     return PluginStore(host).install(source.plugin.manifest, source.files)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider
 from synapse.core.errors import ToolError
 from synapse.core.images import image_type
@@ -44,7 +44,7 @@ class SpeechArguments(Arguments):
 class _MediaTool:
     desk: FileAccess
     provider: Provider | None
-    host: Host
+    host: ProcessEnv
 
     def _saving(self, name: str, about: str, make: Callable[[], Awaitable[bytes]]) -> Action:
         target = self.desk.locate(name)

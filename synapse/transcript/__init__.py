@@ -2,11 +2,11 @@
 
 import json
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.transcript import markdown, outline, page, story
 
 
-def export(host: Host, reference: str, form: str) -> str:
+def export(host: ProcessEnv, reference: str, form: str) -> str:
     told = story.read(host, reference)
     if form == "json":
         return json.dumps({**outline.document(told), "records": told.records}) + "\n"

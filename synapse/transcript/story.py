@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.messages import Json, Pending, Reply, ToolCall, ToolResult, Usage
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import count, dollars
@@ -119,7 +119,7 @@ def spent(turns: int, usage: Usage) -> str:
     return f"{count(turns, 'turn')}, {tokens}, {cost}"
 
 
-def read(host: Host, reference: str) -> Story:
+def read(host: ProcessEnv, reference: str) -> Story:
     path = host.session_file(sessions.find(host, reference))
     documents = read_documents(path)
     past, entry = read_state(documents, path), catalog.entry_of(path)
@@ -216,7 +216,7 @@ def _note(run: Sitting, event: Json, calls: dict[str, Call]) -> None:
             run.steps.append(Aside(f"{provider}:{model} took over."))
 
 
-def add_diffs(host: Host, story: Story) -> None:
+def add_diffs(host: ProcessEnv, story: Story) -> None:
     """From the checkpoints, so that what commands changed is shown too."""
     vault = CheckpointStore(host.checkpoint_folder(story.entry.id), 0)
     redact = host.redactor()

@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real
@@ -38,7 +38,7 @@ class Repository(Frozen):
 
 
 class Git:
-    def __init__(self, program: Path, host: Host, root: Path, private_dir: Path) -> None:
+    def __init__(self, program: Path, host: ProcessEnv, root: Path, private_dir: Path) -> None:
         self.root = root
         self.repository: Repository | None = None
         self.program = program

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import synapse
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.workspace.files import real
 
@@ -20,7 +20,7 @@ def find_root(cwd: Path) -> Path:
     return cwd
 
 
-def find_program(name: str, host: Host, roots: Sequence[Path]) -> Path | None:
+def find_program(name: str, host: ProcessEnv, roots: Sequence[Path]) -> Path | None:
     """The real path of a program on PATH that the agent cannot have put there."""
     # A workspace of `/` holds every program. Only the modes that run on the host accept it.
     fences = [root for root in roots if root != root.parent]
@@ -32,7 +32,7 @@ def find_program(name: str, host: Host, roots: Sequence[Path]) -> Path | None:
     return None
 
 
-def find_git(host: Host, roots: Sequence[Path]) -> Path:
+def find_git(host: ProcessEnv, roots: Sequence[Path]) -> Path:
     if program := find_program("git", host, roots):
         return program
     raise InvalidError(
@@ -50,7 +50,7 @@ def installation() -> set[Path]:
     return {real(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}
 
 
-def shut_out(host: Host, added: Sequence[str]) -> None:
+def shut_out(host: ProcessEnv, added: Sequence[str]) -> None:
     """Keep this process from importing or running what the agent could plant.
 
     That takes `PYTHONPATH=src` off the import path, and a venv off the PATH on which libraries

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import call, need, say, wait_until
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 
 SECRET = "stored-key-90817"
@@ -121,7 +121,7 @@ def test_any_printable_key_survives_the_file():
     @given(st.text(st.characters(min_codepoint=33, max_codepoint=126), min_size=1))
     def survives(key):
         with tempfile.TemporaryDirectory() as folder:
-            keys = Keys(Host({}, Path(folder), Path(folder), Path(folder)))
+            keys = Keys(ProcessEnv({}, Path(folder), Path(folder), Path(folder)))
             keys.keyring_fault = "is missing"
             keys.store({"A": key, "B": "b"})
             assert (keys.in_file("A"), keys.in_file("B")) == (key, "b")

@@ -3,7 +3,7 @@
 import pytest
 
 from synapse.config import providers, saved, settings
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.providers import wire
 
@@ -29,7 +29,7 @@ GATEWAY = "https://gateway.invalid/v1"
 
 @pytest.fixture
 def host(tmp_path):
-    return Host({}, tmp_path, tmp_path, tmp_path / "data")
+    return ProcessEnv({}, tmp_path, tmp_path, tmp_path / "data")
 
 
 def resolve(host, name=None, **env):

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import git, tree
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.store.checkpoints import CheckpointStore
 from synapse.workspace.baseline import Baseline
 from synapse.workspace.git import Git
@@ -56,7 +56,7 @@ def as_git_sees(root):
 
 
 async def run(base, root, moves):
-    host = Host({"HOME": str(base)}, root, base, base / "data")
+    host = ProcessEnv({"HOME": str(base)}, root, base, base / "data")
     private = await Git(Path(shutil.which("git")), host, root, base / "git").prepare()
     vault = CheckpointStore(base / "vault", 2**30)
     baseline = await Baseline.take(private, Exempt(), vault)

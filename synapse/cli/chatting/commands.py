@@ -10,7 +10,7 @@ from synapse.agent.conversation import Conversation
 from synapse.cli import output
 from synapse.cli.chatting.screen import Screen
 from synapse.config import providers
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider, split_fallback
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort, Mode
@@ -31,7 +31,7 @@ _KEYS = "Alt-Enter, or \\ and Enter, starts a new line. What you type during a t
 
 @dataclass
 class State:
-    host: Host
+    host: ProcessEnv
     options: RunOptions
     session: Session
     screen: Screen

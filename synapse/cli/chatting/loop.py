@@ -13,7 +13,7 @@ from synapse.cli.chatting.commands import State
 from synapse.cli.chatting.screen import Screen
 from synapse.cli.invocation import Invocation
 from synapse.cli.task_input import TaskInput
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import SynapseError, explain
 from synapse.core.messages import Pending
 from synapse.runtime import sessions
@@ -22,7 +22,7 @@ from synapse.runtime.run import Run
 from synapse.runtime.terms import for_a_run
 
 
-def chat(host: Host, invocation: Invocation, first: str, resume: str | None) -> int:
+def chat(host: ProcessEnv, invocation: Invocation, first: str, resume: str | None) -> int:
     with ExitStack() as stack:
         session = stack.enter_context(invocation.session(host, resume))
         host = host if invocation.cd else sessions.returned_to(host, session)

@@ -16,7 +16,7 @@ from rich.markdown import Markdown
 from rich.text import Text
 
 from synapse.cli.progress import PlainProgress
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.events import Event, ToolFinished
 from synapse.core.redaction import Redactor
 from synapse.core.text import visible
@@ -39,7 +39,9 @@ class _History(FileHistory):
 
 
 class Screen(PlainProgress):
-    def __init__(self, host: Host, commands: Iterable[str], verbosity: int, *, keep: bool) -> None:
+    def __init__(
+        self, host: ProcessEnv, commands: Iterable[str], verbosity: int, *, keep: bool
+    ) -> None:
         super().__init__(verbosity)
         self.label = "> "
         self._printing: Awaitable[None] | None = None

@@ -11,7 +11,7 @@ import docker
 from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.utils.socket import frames_iter
 
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import Blocked
 from synapse.core.messages import Json
 from synapse.core.text import one_line
@@ -80,7 +80,7 @@ class Attachment:
 
 
 class Engine:
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ProcessEnv) -> None:
         hint = "Start Docker, or point DOCKER_HOST at its socket."
         with failing_as("Docker does not answer", hint):
             self.api: Any = docker.from_env(environment=dict(host.env), timeout=30).api

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from synapse.config import project
-from synapse.config.host import Host
+from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.workspace.files import real, write_file
@@ -12,7 +12,7 @@ from synapse.workspace.location import find_root
 _FILES = (Path("AGENTS.md"), project.FILE)
 
 
-def create(host: Host) -> Json:
+def create(host: ProcessEnv) -> Json:
     """Write those that are missing at the workspace root."""
     root = find_root(host.cwd)
     folder = root / project.FILE.parent
