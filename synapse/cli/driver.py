@@ -17,7 +17,7 @@ from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import Replay
 from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
-from synapse.workspace.location import shut_out
+from synapse.workspace.location import isolate_imports
 
 
 def drive(
@@ -53,7 +53,7 @@ def carry_out(
     report: Report | None = None,
     replay: Replay | None = None,
 ) -> tuple[RunResult, SynapseError | None]:
-    shut_out(host, options.add_dirs)
+    isolate_imports(host, options.add_dirs)
 
     def listen(event: Event) -> None:
         progress.show(event)
@@ -82,7 +82,7 @@ def drive_command(host: ProcessEnv, options: RunOptions, command: str, *, stream
     """Carry out `sandbox run`. With `stream`, the output goes to stdout as it comes."""
     from synapse.runtime.trial import try_command
 
-    shut_out(host, options.add_dirs)
+    isolate_imports(host, options.add_dirs)
     loop, signalled = asyncio.new_event_loop(), list[int]()
 
     def stop(number: int) -> None:

@@ -24,7 +24,7 @@ from synapse.runtime.replay import Replay
 from synapse.runtime.sessions import Session
 from synapse.store.records import RunRecord
 from synapse.store.session import read_file
-from synapse.workspace.location import find_root, shut_out
+from synapse.workspace.location import find_root, isolate_imports
 
 if TYPE_CHECKING:
     from synapse.runtime.preview import Preview
@@ -78,12 +78,12 @@ class Invocation(Frozen):
             hint = "For what a session was sent: synapse session export ID --format json"
             raise InvalidError("usage", "This shows the start of a new session only.", hint=hint)
         host, task = self._host(), TaskInput(words, self.files, use_stdin=False)
-        shut_out(host, self.options.add_dirs)
+        isolate_imports(host, self.options.add_dirs)
         return asyncio.run(preview(host, self.options, task.read, terminal_approver(host)))
 
     def for_many(self) -> ProcessEnv:
         """Ready this process for many runs."""
-        shut_out(host := self._host(), self.options.add_dirs)
+        isolate_imports(host := self._host(), self.options.add_dirs)
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):  # Each run holds a dozen descriptors.
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))

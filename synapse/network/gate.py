@@ -31,7 +31,7 @@ class Route(Frozen):
         return [("Proxy-Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")]
 
 
-class Gate:
+class EgressFilter:
     def __init__(self, host: ProcessEnv, rules: Sequence[HostRule], record: Recorder) -> None:
         self.rules = rules
         self._host = host

@@ -8,7 +8,7 @@ import h11
 
 from synapse.core.errors import SynapseError
 from synapse.core.frozen import Frozen
-from synapse.network.gate import Gate, Refused, Route
+from synapse.network.gate import EgressFilter, Refused, Route
 from synapse.policy.network import Url, address_text, is_local
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
@@ -22,7 +22,7 @@ _CHUNK = 2**16
 _HOP_BY_HOP = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 
 
-class Door(Frozen):
+class ForwardedPort(Frozen):
     """A port that is listened on inside the sandbox."""
 
     address: str
@@ -34,22 +34,22 @@ class Door(Frozen):
 class Proxy:
     """It listens on nothing itself: a backend hands it the connections made to its doors."""
 
-    def __init__(self, gate: Gate, via: str = "sandbox") -> None:
+    def __init__(self, gate: EgressFilter, via: str = "sandbox") -> None:
         self._via = via
         forwards = {
-            (address, rule.port): Door(address, rule.port, rule.host)
+            (address, rule.port): ForwardedPort(address, rule.port, rule.host)
             for rule in gate.rules
             # The sandbox has no privilege with which to listen on a low port.
             if rule.port and rule.port >= 1024 and rule.port != PROXY_PORT and is_local(rule.host)
             if (address := "127.0.0.1" if rule.host == "localhost" else rule.host)
         }
-        self.doors = [Door("127.0.0.1", PROXY_PORT), *forwards.values()]
+        self.doors = [ForwardedPort("127.0.0.1", PROXY_PORT), *forwards.values()]
         self._gate = gate
         self._tasks: set[asyncio.Task[None]] = set()
         self._refusals: dict[str, None] = {}
         self._failure: SynapseError | None = None
 
-    def serve(self, door: Door, connection: socket.socket) -> None:
+    def serve(self, door: ForwardedPort, connection: socket.socket) -> None:
         if len(self._tasks) >= _MAX_CONNECTIONS:
             return connection.close()
         task = asyncio.create_task(self._serve(door, connection))
@@ -57,7 +57,7 @@ class Proxy:
         task.add_done_callback(self._tasks.discard)
         return None
 
-    async def accept(self, listener: socket.socket, door: Door) -> None:
+    async def accept(self, listener: socket.socket, door: ForwardedPort) -> None:
         with listener, suppress(OSError):
             listener.setblocking(False)
             while True:
@@ -76,7 +76,7 @@ class Proxy:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _serve(self, door: Door, connection: socket.socket) -> None:
+    async def _serve(self, door: ForwardedPort, connection: socket.socket) -> None:
         with suppress(OSError, Refused, h11.ProtocolError), ExitStack() as opened:
             client = await asyncio.open_connection(sock=connection)
             opened.callback(client[1].close)

@@ -9,9 +9,9 @@ from synapse.policy import paths
 from synapse.policy.boundary import Boundary
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 from synapse.runtime.site import Site, open_gits
-from synapse.workspace.copy import Copy
+from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.scan import scan
-from synapse.workspace.survey import Survey
+from synapse.workspace.survey import SensitivePathScan
 
 
 def prefix_in(folder: Path) -> Path:
@@ -21,7 +21,7 @@ def prefix_in(folder: Path) -> Path:
 
 async def copied(site: Site, left_out: Sequence[str] = ()) -> Site:
     """To its policy the real workspace lies outside, so no file tool can reach that."""
-    copy, found = Copy(prefix_in(site.folder), site.terms.roots), await site.survey.first()
+    copy, found = WorkspaceCopy(prefix_in(site.folder), site.terms.roots), await site.survey.first()
     ignored = {
         root / name
         for root, git in site.gits.items()
@@ -39,13 +39,13 @@ async def copied(site: Site, left_out: Sequence[str] = ()) -> Site:
         terms=replace(site.terms, roots=roots),
         policy=replace(site.policy, boundary=boundary, rules=rules, dry_run=True),
         gits=await open_gits(site.git.program, host, roots, site.folder / "private" / "copy-git"),
-        survey=Survey(boundary),
+        survey=SensitivePathScan(boundary),
         copy=copy,
         original=site,
     )
 
 
-def _moved(boundary: Boundary, copy: Copy) -> Boundary:
+def _moved(boundary: Boundary, copy: WorkspaceCopy) -> Boundary:
     def each(found: Iterable[Path]) -> tuple[Path, ...]:
         return tuple(map(copy.of, found))
 
@@ -67,7 +67,7 @@ def _moved(boundary: Boundary, copy: Copy) -> Boundary:
     )
 
 
-def _rules(rules: Iterable[Rule], copy: Copy) -> tuple[Rule, ...]:
+def _rules(rules: Iterable[Rule], copy: WorkspaceCopy) -> tuple[Rule, ...]:
     moved = []
     for rule in rules:
         if rule.pattern and rule.names(*READERS, *WRITERS):

@@ -14,7 +14,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.delegation.profile import Profile
 from synapse.memory import skills
-from synapse.network.gate import Gate
+from synapse.network.gate import EgressFilter
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.rules import READERS
@@ -22,13 +22,13 @@ from synapse.runtime.terms import Terms
 from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder, remove_tree
 from synapse.store.outputs import Outputs
-from synapse.workspace.copy import Copy
+from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import real
 from synapse.workspace.git import Git, Repository
 from synapse.workspace.git_programs import trusted_by_git
 from synapse.workspace.location import find_git, installation
 from synapse.workspace.scan import Exempt
-from synapse.workspace.survey import Survey
+from synapse.workspace.survey import SensitivePathScan
 
 _GIT_PARTS = (
     *("HEAD", "config", "config.worktree", "index", "objects", "refs", "packed-refs", "reftable"),
@@ -44,10 +44,10 @@ class Site(Frozen):
     policy: Policy
     gits: Mapping[Path, Git]
     """One for each root."""
-    survey: Survey
-    gate: Gate
+    survey: SensitivePathScan
+    gate: EgressFilter
     outputs: Outputs
-    copy: Copy | None = None
+    copy: WorkspaceCopy | None = None
     original: "Site | None" = None
     """In a dry run, every path above lies in `copy`, and this is the site that was copied."""
 
@@ -103,8 +103,8 @@ async def open_site(
         boundary, skills=(*skills.user_skill_folders(host, boundary), *terms.extensions.folders)
     )
     policy = terms.policy(host, boundary)
-    gate = Gate(host, terms.hosts, audit)
-    return Site(host, terms, folder, policy, gits, Survey(boundary), gate, outputs)
+    gate = EgressFilter(host, terms.hosts, audit)
+    return Site(host, terms, folder, policy, gits, SensitivePathScan(boundary), gate, outputs)
 
 
 async def open_gits(

@@ -22,10 +22,10 @@ from synapse.sandbox.mounts import (
 from synapse.sandbox.supervised import INTERPRETER
 from synapse.sandbox.toolchains import program_folders, toolchain_folders
 from synapse.sandbox.tripwire import Tripwire
-from synapse.workspace.copy import Copy
+from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import real
 from synapse.workspace.git import Git
-from synapse.workspace.survey import Survey, Surveyed
+from synapse.workspace.survey import SensitivePaths, SensitivePathScan
 
 if TYPE_CHECKING:
     from synapse.network.proxy import Proxy
@@ -38,13 +38,13 @@ class Confinement:
     def __init__(
         self,
         host: ProcessEnv,
-        survey: Survey,
+        survey: SensitivePathScan,
         gits: Mapping[Path, Git],
         proxy: "Proxy | None",
         passed: Mapping[str, str],
         *,
         shared: bool,
-        copy: tuple[Copy, Survey] | None = None,
+        copy: tuple[WorkspaceCopy, SensitivePathScan] | None = None,
     ) -> None:
         """`shared` says that approved commands change the tree too, from outside any sandbox.
 
@@ -138,7 +138,7 @@ class Confinement:
         ]
         self.given = environment.for_proxy(proxy.doors[0].port) | certificates | self.given
 
-    async def _workspace(self, found: Surveyed, secrets: frozenset[Path]) -> list[Mount]:
+    async def _workspace(self, found: SensitivePaths, secrets: frozenset[Path]) -> list[Mount]:
         nested = {path for path in found.repositories if not path.is_symlink()}
         # git on the host enters a submodule's folder as soon as a `.git` appears in it.
         submodules = [path for git in self._gits.values() for path in await git.submodules()]

@@ -10,7 +10,7 @@ from typing import Literal
 from synapse.core.frozen import Frozen
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, is_secret_name
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
-from synapse.workspace.copy import Copy
+from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import walk
 
 # An allowlist, because root can read /etc/shadow and SSH host keys without any capability.
@@ -99,7 +99,7 @@ def workspace_mounts(
     ]
 
 
-def from_copy(mounts: list[Mount], copy: Copy) -> list[Mount]:
+def from_copy(mounts: list[Mount], copy: WorkspaceCopy) -> list[Mount]:
     """The same view, with all that can be written taken from the copy."""
     locked = {mount.path for mount in mounts if mount.kind == "read"}
     return [

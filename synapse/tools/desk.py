@@ -10,7 +10,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Policy
-from synapse.workspace.copy import Copy
+from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import open_file, real, write_file
 
 MAX_EDITED = 32 * 2**20
@@ -26,7 +26,9 @@ class Target(Frozen):
 
 
 class FileAccess:
-    def __init__(self, cwd: Path, policy: Policy, redact: Redactor, copy: Copy | None) -> None:
+    def __init__(
+        self, cwd: Path, policy: Policy, redact: Redactor, copy: WorkspaceCopy | None
+    ) -> None:
         self._copy = copy
         self.cwd = cwd
         self.policy = policy

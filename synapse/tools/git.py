@@ -18,8 +18,8 @@ from synapse.policy.decisions import Effects
 from synapse.tools.desk import FileAccess
 from synapse.workspace.changes import ChangeTracker
 from synapse.workspace.git import Git
-from synapse.workspace.history import History
-from synapse.workspace.survey import Survey
+from synapse.workspace.history import GitActions
+from synapse.workspace.survey import SensitivePathScan
 
 
 class GitArguments(Arguments):
@@ -34,7 +34,7 @@ class RunGit(Frozen, Tool[GitArguments]):
     arguments = GitArguments
     desk: FileAccess
     git: Git
-    survey: Survey
+    survey: SensitivePathScan
     tracker: ChangeTracker
     env: Mapping[str, str]
 
@@ -85,7 +85,7 @@ class RunGit(Frozen, Tool[GitArguments]):
 
     async def _act(
         self,
-        history: History,
+        history: GitActions,
         arguments: GitArguments,
         root: Path,
         listed: list[tuple[str, str]],
@@ -113,7 +113,7 @@ class RunGit(Frozen, Tool[GitArguments]):
             raise ToolError(f"There is nothing to commit: {whose}.{note}")
         return await history.commit(names, arguments.message or "") + note
 
-    async def _record_submodule(self, root: Path, inner: History, message: str) -> str:
+    async def _record_submodule(self, root: Path, inner: GitActions, message: str) -> str:
         """With nothing left to commit in a submodule, its path means its place in the parent."""
         parent = (
             await self._repository_of([root.parent])
@@ -127,7 +127,7 @@ class RunGit(Frozen, Tool[GitArguments]):
             return await history.commit([name], message, {name: inner.repository.commit})
 
     @asynccontextmanager
-    async def _opened(self, root: Path) -> AsyncIterator[History]:
+    async def _opened(self, root: Path) -> AsyncIterator[GitActions]:
         with tempfile.TemporaryDirectory(dir=self.git.private_dir) as name:
             git = await self.git.at(root, Path(name, "git")).prepare()
             # A background job can make or redirect a `.git` at any moment, to point anywhere.
@@ -138,7 +138,7 @@ class RunGit(Frozen, Tool[GitArguments]):
                     not is_mounted or (root / ".git").is_symlink()
                 ):
                     raise ToolError(f"{root} was not this repository when the run began.")
-            yield await History.open(git, Path(name), self.env)
+            yield await GitActions.open(git, Path(name), self.env)
 
     async def _repository_of(self, paths: Sequence[Path]) -> Path:
         """The innermost that holds them. One that a command made could point anywhere."""

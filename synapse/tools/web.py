@@ -12,7 +12,7 @@ from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
-from synapse.network.gate import Gate, Refused
+from synapse.network.gate import EgressFilter, Refused
 from synapse.policy.decisions import Effects, Policy
 from synapse.policy.network import Url
 from synapse.providers.http import Page, fetch
@@ -40,7 +40,7 @@ class WebFetch(Frozen, Tool[FetchArguments]):
     description = "Get a page from an allowed host, as text."
     concurrent = True
     arguments = FetchArguments
-    gate: Gate
+    gate: EgressFilter
     policy: Policy
 
     def plan(self, arguments: FetchArguments) -> Action:
@@ -78,7 +78,7 @@ class WebSearch(Frozen, Tool[SearchArguments]):
     description = "Search the web. Gives titles, addresses and excerpts."
     concurrent = True
     arguments = SearchArguments
-    gate: Gate
+    gate: EgressFilter
     url: Url
     key: str | None
 
@@ -119,7 +119,7 @@ def _refused(refusal: Refused) -> Outcome:
 
 
 async def _request(
-    gate: Gate,
+    gate: EgressFilter,
     tool: str,
     url: Url,
     headers: Mapping[str, str] | None = None,

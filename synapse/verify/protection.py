@@ -15,13 +15,13 @@ from synapse.store.records import ProtectedRecord
 from synapse.store.session import SessionLog
 from synapse.workspace.files import path_of, walk
 from synapse.workspace.scan import version_of
-from synapse.workspace.survey import Survey, Surveyed
+from synapse.workspace.survey import SensitivePaths, SensitivePathScan
 
 _CACHES = frozenset({"__pycache__", ".pytest_cache"})
 
 
 class Protection:
-    def __init__(self, survey: Survey, log: SessionLog, *, on_host: bool) -> None:
+    def __init__(self, survey: SensitivePathScan, log: SessionLog, *, on_host: bool) -> None:
         """On the host, tools write their caches where they like, and nothing is promised."""
         self._survey = survey
         self._log = log
@@ -60,7 +60,7 @@ class Protection:
         after = await asyncio.to_thread(self._states, await self._survey.now())
         return {n: before.get(n) for n in {*before, *after} if before.get(n) != after.get(n)}
 
-    def _states(self, found: Surveyed) -> dict[str, str | None]:
+    def _states(self, found: SensitivePaths) -> dict[str, str | None]:
         boundary = self._survey.boundary
         folders = [path for path in found.protected if not path.is_symlink()]
         below = (Path(entry.path) for entry in walk(folders, closed=boundary.hidden))

@@ -22,7 +22,7 @@ _MOST_BYTES = 64 * 2**20
 _MOST_FILES = 2000
 
 
-class Copy(Frozen):
+class WorkspaceCopy(Frozen):
     prefix: Path
     roots: tuple[Path, ...]
     """The originals."""

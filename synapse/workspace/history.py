@@ -24,7 +24,7 @@ _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", 
 _LOG_LENGTH = 20
 
 
-class History:
+class GitActions:
     """For one call. `git` is freshly prepared, in a `folder` that is thrown away afterwards."""
 
     def __init__(self, git: Git, folder: Path, env: Mapping[str, str]) -> None:
@@ -38,7 +38,7 @@ class History:
         self._env = {**git.borrowed(), "GIT_INDEX_FILE": str(folder / "index")}
 
     @classmethod
-    async def open(cls, git: Git, folder: Path, env: Mapping[str, str]) -> "History":
+    async def open(cls, git: Git, folder: Path, env: Mapping[str, str]) -> "GitActions":
         history = cls(git, folder, env)
         history._settings = _NOBODY | dict(await git.own_settings(_SETTINGS))
         return history

@@ -50,7 +50,7 @@ def installation() -> set[Path]:
     return {real(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}
 
 
-def shut_out(host: ProcessEnv, added: Sequence[str]) -> None:
+def isolate_imports(host: ProcessEnv, added: Sequence[str]) -> None:
     """Keep this process from importing or running what the agent could plant.
 
     That takes `PYTHONPATH=src` off the import path, and a venv off the PATH on which libraries

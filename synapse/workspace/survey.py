@@ -9,7 +9,7 @@ from synapse.policy.boundary import Boundary, Zone, is_secret_name
 from synapse.workspace.files import real, walk
 
 
-class Surveyed(Frozen):
+class SensitivePaths(Frozen):
     secrets: frozenset[Path]
     """Real paths, so the target of a link that is named like a secret too."""
     repositories: frozenset[Path]
@@ -18,27 +18,27 @@ class Surveyed(Frozen):
     """The outermost entries that a protecting glob names, and what the links among them lead to."""
 
 
-class Survey:
+class SensitivePathScan:
     """Taken once, before the agent's first call, so that no later name or link can sway it."""
 
     def __init__(self, boundary: Boundary) -> None:
         self.boundary = boundary
-        self._first: asyncio.Task[Surveyed] | None = None
+        self._first: asyncio.Task[SensitivePaths] | None = None
 
-    async def first(self) -> Surveyed:
+    async def first(self) -> SensitivePaths:
         self._first = self._first or asyncio.create_task(self._settle())
         return await asyncio.shield(self._first)
 
-    async def now(self) -> Surveyed:
+    async def now(self) -> SensitivePaths:
         return await asyncio.to_thread(self._take)
 
-    async def _settle(self) -> Surveyed:
+    async def _settle(self) -> SensitivePaths:
         findings = await self.now()
         self.boundary.linked_secrets.update(findings.secrets)
         self.boundary.linked_protected.update(findings.protected)
         return findings
 
-    def _take(self) -> Surveyed:
+    def _take(self) -> SensitivePaths:
         boundary = self.boundary
         secrets, repositories, protected = set[Path](), set[Path](), set[Path]()
         for entry in walk(boundary.roots, closed=boundary.hidden):
@@ -53,4 +53,4 @@ class Survey:
                     {real(path)} if entry.is_symlink() and boundary.is_open(real(path)) else set()
                 )
         inside = {path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)}
-        return Surveyed(frozenset(inside), frozenset(repositories), frozenset(protected))
+        return SensitivePaths(frozenset(inside), frozenset(repositories), frozenset(protected))
