@@ -25,7 +25,7 @@ _OF_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DI
 _REF = re.compile(r"\w[\w./@+-]{0,255}")
 
 
-class Places(Frozen):
+class TaskWorkspaces(Frozen):
     host: ProcessEnv
     roots: Sequence[Path]
     allowed: Sequence[str]

@@ -18,7 +18,7 @@ from synapse.workspace.files import links_out_of, parent_of, real
 _START = b'{"type": "result"'
 
 
-class Record:
+class ResultsFile:
     def __init__(self, given: Path, root: Path, stack: ExitStack) -> None:
         if links_out_of(root, given):
             raise InvalidError("usage", f"Cannot write {given}: it links out of the workspace.")

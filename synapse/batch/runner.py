@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from synapse.batch import tasks
-from synapse.batch.places import Places
+from synapse.batch.places import TaskWorkspaces
 from synapse.batch.record import file_name
 from synapse.batch.tasks import Line, Shard
 from synapse.config.host import ProcessEnv
@@ -37,7 +37,7 @@ _MAX_NAMED = 20
 
 
 @dataclass
-class Tally:
+class BatchSummary:
     tasks: int = 0
     """In this shard."""
     skipped: int = 0
@@ -70,12 +70,12 @@ class Tally:
 
 @dataclass
 class Batch:
-    places: Places
+    places: TaskWorkspaces
     options: RunOptions
     file: BinaryIO
     shard: Shard
     ephemeral: bool
-    tally: Tally = field(default_factory=Tally)
+    tally: BatchSummary = field(default_factory=BatchSummary)
     _runs: set[Run] = field(default_factory=set)
     _preparing: set[asyncio.Task[None]] = field(default_factory=set)
     _signal: int | None = None

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.browser.tab import Act, Tab
-from synapse.browser.visit import Visit
+from synapse.browser.visit import BrowseRequest
 from synapse.core import tags
 from synapse.core.errors import LimitReached, ToolError
 from synapse.core.messages import Json
@@ -38,7 +38,7 @@ class BrowserAct(Tool[ActArguments]):
     description = "Do one thing on the page, and get the page as it then is."
     arguments = ActArguments
     tab: Tab
-    visit: Visit
+    visit: BrowseRequest
     refusals: Callable[[], Awaitable[list[str]]]
     """What the network policy has stopped since the last time."""
     roots: Sequence[Path]

@@ -6,7 +6,7 @@ from functools import partial
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
-from synapse.browser.visit import MAX_STEPS, Visit
+from synapse.browser.visit import MAX_STEPS, BrowseRequest
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
@@ -25,12 +25,12 @@ class BrowserTask(Frozen, Tool[TaskArguments]):
         "Open a URL in a fresh browser, where a sub-agent works towards a goal and reports."
     )
     arguments = TaskArguments
-    carry_out: Callable[[Visit, str], Awaitable[Outcome]]
+    carry_out: Callable[[BrowseRequest, str], Awaitable[Outcome]]
     is_confined: bool
 
     def plan(self, arguments: TaskArguments) -> Action:
         try:
-            url = (visit := Visit(arguments.url, arguments.max_steps)).target
+            url = (visit := BrowseRequest(arguments.url, arguments.max_steps)).target
         except InvalidError as error:
             raise ToolError(error.message) from None
         # A sandbox's loopback is its own, and holds only what was started or allowed there.

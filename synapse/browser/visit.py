@@ -27,7 +27,7 @@ class Progress:
     steps: int = 0
 
 
-class Visit(Frozen):
+class BrowseRequest(Frozen):
     url: str
     max_steps: int = MAX_STEPS
     record_dir: Path | None = None
@@ -52,7 +52,7 @@ class Visit(Frozen):
         return Profile("browser", prompt=prompt, tools=(), max_turns=self.max_turns)
 
 
-class Visited(Frozen):
+class BrowseResult(Frozen):
     status: Literal["done", "blocked", "failed"]
     reason: str
     final_url: str
@@ -62,7 +62,7 @@ class Visited(Frozen):
     elapsed_ms: int
 
     @classmethod
-    def of(cls, result: RunResult, so_far: Progress) -> "Visited":
+    def of(cls, result: RunResult, so_far: Progress) -> "BrowseResult":
         page = (so_far.url, so_far.title, so_far.text, so_far.steps, result.duration_ms)
         if (error := result.error) is None:
             return cls("done", result.answer, *page)
@@ -75,10 +75,10 @@ class Visited(Frozen):
         return {"done": 0, "blocked": 4, "failed": 1}[self.status]
 
 
-def has_the_extra() -> bool:
+def has_browser_extra() -> bool:
     return all(map(find_spec, ("playwright", "websockets")))
 
 
-def refuse_without_the_extra() -> None:
-    if not has_the_extra():
+def require_browser_extra() -> None:
+    if not has_browser_extra():
         raise needs_extra("browser", "The browser")

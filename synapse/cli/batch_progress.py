@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from synapse.batch.runner import Tally
+from synapse.batch.runner import BatchSummary
 from synapse.cli import output
 from synapse.cli.progress import PlainProgress
 from synapse.config.host import ProcessEnv
@@ -16,7 +16,7 @@ _MAX_WARNINGS = 100
 
 
 class BatchProgress(PlainProgress):
-    def __init__(self, host: ProcessEnv, tally: Tally, verbosity: int) -> None:
+    def __init__(self, host: ProcessEnv, tally: BatchSummary, verbosity: int) -> None:
         super().__init__(0 if verbosity > 0 else -1)
         self._tally = tally
         self._is_quiet = verbosity < 0
@@ -67,7 +67,7 @@ class BatchProgress(PlainProgress):
             output.note(text)
 
 
-def table(tally: Tally) -> str:
+def table(tally: BatchSummary) -> str:
     document, usage = tally.to_json(), tally.usage
     counts = {**tally.statuses, "skipped": tally.skipped, "not run": document["not_run"]}
     rows = [[name, f"{number:,}"] for name, number in counts.items() if number]

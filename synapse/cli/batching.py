@@ -9,8 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from synapse.batch.places import Places
-from synapse.batch.record import Record
+from synapse.batch.places import TaskWorkspaces
+from synapse.batch.record import ResultsFile
 from synapse.batch.runner import Batch
 from synapse.batch.tasks import Line, Shard
 from synapse.cli import output, signals, step_summary
@@ -34,7 +34,7 @@ def run_batch(
     options = replace(
         invocation.options, dry_run=True, pace=SharedLimits(invocation.options.max_cost)
     )
-    places, warn = Places(host, settle(host, options).roots, repos), PlainProgress(-1).show
+    places, warn = TaskWorkspaces(host, settle(host, options).roots, repos), PlainProgress(-1).show
     loop, summary = asyncio.new_event_loop(), step_summary.opened(host)
     with ExitStack() as stack:
         batch = Batch(
@@ -43,7 +43,7 @@ def run_batch(
         keys = batch.validate(str(file))
         given = loop.run_until_complete(TaskInput([], invocation.files, False).read(warn))
         loop.run_until_complete(batch.check_the_provider(warn))
-        record = Record(out.absolute(), places.roots[0], stack) if out else None
+        record = ResultsFile(out.absolute(), places.roots[0], stack) if out else None
         done = record.completed() if record else set()
         batch.tally.tasks, batch.tally.skipped = len(keys), len(done.intersection(keys))
         if record:
@@ -69,7 +69,7 @@ def run_batch(
 
 class _Printer:
     def __init__(
-        self, batch: Batch, record: Record | None, form: str | None, progress: BatchProgress
+        self, batch: Batch, record: ResultsFile | None, form: str | None, progress: BatchProgress
     ) -> None:
         self.kept: list[Json] = []
         self._batch = batch

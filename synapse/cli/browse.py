@@ -40,7 +40,7 @@ def browse(
     quiet: Annotated[bool, Option("-q", "--quiet", help="Only warnings and errors.")] = False,
     as_json: JsonFlag = False,
 ) -> int:
-    from synapse.browser.visit import Visit, Visited
+    from synapse.browser.visit import BrowseRequest, BrowseResult
     from synapse.cli.driver import carry_out
     from synapse.cli.progress import PlainProgress
     from synapse.cli.task_input import TaskInput
@@ -49,7 +49,7 @@ def browse(
     from synapse.runtime import sessions
 
     host = ProcessEnv.current()
-    visit = Visit(url, max_steps, record_dir and record_dir.absolute(), cdp_url)
+    visit = BrowseRequest(url, max_steps, record_dir and record_dir.absolute(), cdp_url)
     if cdp_url and not cdp_url.startswith(("http://", "ws://")):
         raise BadParameter("--cdp-url is an address such as http://127.0.0.1:9222.")
     if not "".join(goal).strip():
@@ -62,7 +62,7 @@ def browse(
         result, error = carry_out(host, options, session, task.read, PlainProgress(-quiet))
     if error and error.status == "invalid":
         raise error
-    visited = Visited.of(result, visit.progress)
+    visited = BrowseResult.of(result, visit.progress)
     redact, run = session.log.redact, result.to_json()
     document = redact(asdict(visited)) | {key: run[key] for key in _OF_THE_RUN}
     if error:

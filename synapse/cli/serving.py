@@ -56,5 +56,5 @@ def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: i
         output.show(facts, invocation.form == "json", output.fields_text(facts))
         # The mode is fixed now, so that a later change of the config cannot raise it.
         gateway = Gateway(host, replace(options, mode=terms.mode), journal, jobs)
-        door = web.Door(gateway, token, origins)
+        door = web.GatewayApp(gateway, token, origins)
         loop.run_until_complete(door.serve(listener, signalled.get))

@@ -10,7 +10,7 @@ from playwright.async_api import Browser, BrowserContext, Error, ProxySettings
 from synapse.browser import chromium
 from synapse.browser.act import BrowserAct
 from synapse.browser.tab import Tab
-from synapse.browser.visit import Visit
+from synapse.browser.visit import BrowseRequest
 from synapse.config.host import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.events import Emit, ToolDenied
@@ -31,7 +31,7 @@ _NO_WEBRTC = "delete window.RTCPeerConnection; delete window.webkitRTCPeerConnec
 
 
 async def open_browser(
-    bench: Bench, visit: Visit, audit: Recorder, emit: Emit, stack: AsyncExitStack
+    bench: Bench, visit: BrowseRequest, audit: Recorder, emit: Emit, stack: AsyncExitStack
 ) -> tuple[BrowserAct, str]:
     """Its tool, and the first page. Everything ends with the stack."""
     site, refused, told = bench.site, dict[str, None](), set[str]()
@@ -73,7 +73,7 @@ async def open_browser(
     return tool, first.text
 
 
-async def _browser(bench: Bench, visit: Visit, stack: AsyncExitStack) -> Browser:
+async def _browser(bench: Bench, visit: BrowseRequest, stack: AsyncExitStack) -> Browser:
     site = bench.site
     if visit.cdp_url:
         return await chromium.connect(visit.cdp_url, stack)

@@ -115,9 +115,9 @@ def load(host: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
 
 def _refuse_missing_extras(profile: Profile, options: RunOptions) -> None:
     if options.visit or "browser_task" in profile.tools:
-        from synapse.browser.visit import refuse_without_the_extra
+        from synapse.browser.visit import require_browser_extra
 
-        refuse_without_the_extra()
+        require_browser_extra()
     if "edit_notebook" in profile.tools and find_spec("nbformat") is None:
         raise needs_extra("notebook", "edit_notebook")
 

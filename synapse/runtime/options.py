@@ -13,7 +13,7 @@ from synapse.providers.pace import SharedLimits
 from synapse.store.spool import Spool
 
 if TYPE_CHECKING:
-    from synapse.browser.visit import Visit
+    from synapse.browser.visit import BrowseRequest
 
 
 class Attachment(Frozen):
@@ -83,5 +83,5 @@ class RunOptions(Frozen):
     left_out: Sequence[str] = ()
     """Globs of the absolute paths that a dry run's copy goes without."""
     pace: SharedLimits = field(default_factory=SharedLimits, compare=False)
-    visit: "Visit | None" = None
+    visit: "BrowseRequest | None" = None
     """Makes it a run of `browse`."""

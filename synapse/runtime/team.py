@@ -25,7 +25,7 @@ from synapse.runtime.seat import Seat
 from synapse.store.session import SubagentLog
 
 if TYPE_CHECKING:
-    from synapse.browser.visit import Visit
+    from synapse.browser.visit import BrowseRequest
 
 _REPORT_BYTES = 16_000
 
@@ -50,7 +50,7 @@ class Team:
             profile.name, task, lambda handle: Child(self, profile, Task(task), handle)
         )
 
-    async def browse(self, visit: "Visit", goal: str) -> Outcome:
+    async def browse(self, visit: "BrowseRequest", goal: str) -> Outcome:
         from synapse.runtime.visitor import Visitor
 
         jobs, profile = self.seat.jobs, visit.profile

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack
 from dataclasses import asdict, replace
 
 from synapse.agent.jobs import JobResult
-from synapse.browser.visit import Visit, Visited, refuse_without_the_extra
+from synapse.browser.visit import BrowseRequest, BrowseResult, require_browser_extra
 from synapse.config.providers import Provider
 from synapse.core.clock import Stopwatch
 from synapse.core.messages import UserMessage
@@ -19,13 +19,13 @@ _FINAL_TEXT = 2000
 
 
 class Visitor(Child):
-    def __init__(self, team: Team, visit: Visit, task: Task, handle: str) -> None:
+    def __init__(self, team: Team, visit: BrowseRequest, task: Task, handle: str) -> None:
         super().__init__(team, visit.profile, task, handle)
         self._visit = visit
         self._stopwatch = Stopwatch()
 
     async def _briefed(self, seat: Seat, chain: Sequence[Provider], stack: AsyncExitStack) -> Seat:
-        refuse_without_the_extra()
+        require_browser_extra()
         from synapse.runtime.browsing import open_browser
 
         tool, page = await open_browser(
@@ -37,7 +37,7 @@ class Visitor(Child):
 
     def _ending(self, answer: str) -> JobResult:
         result = RunResult(answer=answer, duration_ms=self._stopwatch.ms)
-        visited = Visited.of(
+        visited = BrowseResult.of(
             result.failed(self.error) if self.error else result, self._visit.progress
         )
         told = asdict(visited) | {"final_text": visited.final_text[:_FINAL_TEXT]}

@@ -42,7 +42,7 @@ from synapse.store.records import RunRecord
 from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
-    from synapse.browser.visit import Visit
+    from synapse.browser.visit import BrowseRequest
 
 
 class Work:
@@ -219,7 +219,7 @@ class Work:
         return commons, git
 
     async def _open_browser(
-        self, bench: Bench, visit: "Visit", audit: AuditLog, cleanup: AsyncExitStack
+        self, bench: Bench, visit: "BrowseRequest", audit: AuditLog, cleanup: AsyncExitStack
     ) -> tuple[Tool[Any], str]:
         from synapse.runtime.browsing import open_browser
 

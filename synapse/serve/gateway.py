@@ -23,7 +23,7 @@ from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
 from synapse.serve.journal import Entry, Journal
-from synapse.serve.tasks import Assignment
+from synapse.serve.tasks import TaskSpec
 from synapse.store.records import RunRecord
 from synapse.store.session import is_running
 
@@ -35,7 +35,7 @@ MAX_STARTS = 5
 _BUSY_SECONDS = 0.5
 
 
-class Submission(Assignment):
+class Submission(TaskSpec):
     session_id: str
     submission_id: str | None = Field(None, min_length=1, max_length=200)
     assets: list[str] = Field([], max_length=20)

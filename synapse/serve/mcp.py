@@ -15,7 +15,7 @@ from mcp import types
 from synapse import __version__
 from synapse.agent.tool import Arguments
 from synapse.browser.task import TaskArguments
-from synapse.browser.visit import has_the_extra
+from synapse.browser.visit import has_browser_extra
 from synapse.config.host import ProcessEnv
 from synapse.config.settings import problem_of
 from synapse.core import events
@@ -71,7 +71,9 @@ class Service:
                 await self._tasks.close()
 
     async def _list(self, context: Any, parameters: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[*_TOOLS, _BROWSER] if has_the_extra() else [*_TOOLS])
+        return types.ListToolsResult(
+            tools=[*_TOOLS, _BROWSER] if has_browser_extra() else [*_TOOLS]
+        )
 
     async def _call(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
         arguments = call.arguments or {}

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import Field
 
 from synapse.browser.task import TaskArguments
-from synapse.browser.visit import Visit, Visited
+from synapse.browser.visit import BrowseRequest, BrowseResult
 from synapse.config.host import ProcessEnv
 from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
@@ -26,7 +26,7 @@ from synapse.runtime.terms import lowest, settle
 from synapse.store.session import new_session_id
 
 
-class Assignment(Narrowing):
+class TaskSpec(Narrowing):
     prompt: str = Field(min_length=1, description="The whole task: the agent sees nothing else.")
     dry_run: bool = Field(False, description="Work in a copy, which is then discarded.")
 
@@ -35,7 +35,7 @@ class Assignment(Narrowing):
         return replace(given, dry_run=given.dry_run or self.dry_run)
 
 
-class TaskRequest(Assignment):
+class TaskRequest(TaskSpec):
     session_id: str | None = Field(None, description="Go on in a session from an earlier result.")
 
 
@@ -61,7 +61,7 @@ class Tasks:
 
     async def browse(self, asked: TaskArguments, listener: Emit) -> Json:
         """Unlike `browse`, it allows no host of its own accord."""
-        visit, terms = Visit(asked.url, asked.max_steps), settle(self._host, self._options)
+        visit, terms = BrowseRequest(asked.url, asked.max_steps), settle(self._host, self._options)
         decision = terms.policy(self._host).decide("browser_task", Effects(url=visit.target))
         if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
             raise InvalidError("denied", f"{decision.reason}.")
@@ -75,7 +75,9 @@ class Tasks:
         result = await self._shielded(
             TaskRequest.model_validate({"prompt": asked.goal}), options, listener
         )
-        document = asdict(Visited.of(result, visit.progress)) | {"error": result.to_json()["error"]}
+        document = asdict(BrowseResult.of(result, visit.progress)) | {
+            "error": result.to_json()["error"]
+        }
         return self._host.redactor()(document)
 
     async def _shielded(

@@ -58,7 +58,7 @@ class _Server(uvicorn.Server):
         yield  # They are the command line's.
 
 
-class Door:
+class GatewayApp:
     def __init__(self, gateway: Gateway, token: str, origins: Sequence[str]) -> None:
         self._gateway = gateway
         self._token = token.encode()

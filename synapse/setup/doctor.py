@@ -24,7 +24,7 @@ from synapse.runtime.options import RunOptions
 from synapse.runtime.terms import for_a_run, settle
 
 
-class Finding(Frozen):
+class DoctorCheck(Frozen):
     """`fail` means that `exec` would not get to work; `warn`, that it would."""
 
     name: str
@@ -33,14 +33,14 @@ class Finding(Frozen):
     hint: str | None = None
 
 
-class _Caution(SynapseError):
+class _DoctorWarning(SynapseError):
     def __init__(self, message: str, hint: str | None) -> None:
         super().__init__("caution", message, hint=hint)
 
 
 async def examine(
     host: ProcessEnv, options: RunOptions, emit: Emit, *, live: bool
-) -> list[Finding]:
+) -> list[DoctorCheck]:
     doctor = _Doctor(host, options, emit)
     # Each check, and the one that must not have failed for it to mean anything.
     plan: list[tuple[str, Callable[[], Awaitable[str]], str | None]] = [
@@ -54,17 +54,19 @@ async def examine(
         ("mcp", doctor.mcp, "config"),
     ]
     plan += [("live", doctor.live, "provider")] if live else []
-    found: dict[str, Finding] = {}
+    found: dict[str, DoctorCheck] = {}
     for name, check, needs in plan:
         if needs and found[needs].status in ("fail", "skip"):
-            found[name] = Finding(name, "skip", f"Not tried without {needs}.")
+            found[name] = DoctorCheck(name, "skip", f"Not tried without {needs}.")
             continue
         try:
-            found[name] = Finding(name, "ok", await check())
+            found[name] = DoctorCheck(name, "ok", await check())
         except (SynapseError, OSError) as raised:
             error = explain(raised)
-            is_caution = isinstance(error, _Caution)
-            found[name] = Finding(name, "warn" if is_caution else "fail", error.message, error.hint)
+            is_caution = isinstance(error, _DoctorWarning)
+            found[name] = DoctorCheck(
+                name, "warn" if is_caution else "fail", error.message, error.hint
+            )
     return list(found.values())
 
 
@@ -81,7 +83,7 @@ class _Doctor:
         host = self._host
         terms = settle(host, self._options)
         if advice := legacy_home.advice(host, terms.settings):
-            raise _Caution(advice, None)
+            raise _DoctorWarning(advice, None)
         return f"Mode {terms.mode}; {host.config_file if host.config_file.exists() else 'no file'}."
 
     async def data(self) -> str:
@@ -92,7 +94,9 @@ class _Doctor:
                 hint = "Mend that path, or set SYNAPSE_DATA_DIR to another."
                 raise SynapseError("io", f"Logs cannot be written at {nearest}.", hint=hint)
         if host.keys_file.exists() and host.keys_file.stat().st_mode & 0o077:
-            raise _Caution(f"Others may read {host.keys_file}.", f"Run: chmod 600 {host.keys_file}")
+            raise _DoctorWarning(
+                f"Others may read {host.keys_file}.", f"Run: chmod 600 {host.keys_file}"
+            )
         return f"{host.data_dir} can be written."
 
     async def provider(self) -> str:
@@ -107,7 +111,7 @@ class _Doctor:
             f"{first.name}: {first.model or 'its one model'} at {first.base_url}; key: {source}."
         )
         if warnings:
-            raise _Caution(found, " ".join(warnings))
+            raise _DoctorWarning(found, " ".join(warnings))
         return found
 
     async def keyring(self) -> str:
@@ -117,7 +121,7 @@ class _Doctor:
         if keys.keyring_fault == "is missing":
             return f"There is none, so a stored key goes to {self._host.keys_file}."
         hint = "Unlock it, or keep keys in environment variables."
-        raise _Caution(f"The keyring {keys.keyring_fault}.", hint)
+        raise _DoctorWarning(f"The keyring {keys.keyring_fault}.", hint)
 
     async def workspace(self) -> str:
         terms = for_a_run(self._host, self._options)
@@ -134,7 +138,7 @@ class _Doctor:
         try:
             name = await self._sandbox_for(replace(self._options, mode=Mode.AUTO, checks=["true"]))
         except SynapseError as error:
-            raise _Caution(
+            raise _DoctorWarning(
                 f"auto mode and --check would not work: {error.message}", error.hint
             ) from None
         return f"{name} works; these settings do not use it."
@@ -153,7 +157,7 @@ class _Doctor:
                 secrets.filled(self._host, name, server)
             except InvalidError as error:
                 raise (
-                    error if server.required else _Caution(error.message, error.hint or "")
+                    error if server.required else _DoctorWarning(error.message, error.hint or "")
                 ) from None
         return f"Trusted, and not started here: {', '.join(servers)}." if servers else "No servers."
 
@@ -167,6 +171,8 @@ class _Doctor:
                 continue
             found = f"{answer['model']} answered in {answer['duration_ms']:,} ms."
             if failures:
-                raise _Caution(f"{failures[0].message} The fallback {found}", failures[0].hint)
+                raise _DoctorWarning(
+                    f"{failures[0].message} The fallback {found}", failures[0].hint
+                )
             return found
         raise failures[0]

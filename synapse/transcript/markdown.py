@@ -3,19 +3,19 @@
 from synapse.core.text import code_span, fenced, inert, one_line
 from synapse.transcript.outline import finding_facts, finding_title, heading
 from synapse.transcript.story import (
-    Aside,
-    Call,
-    Check,
-    Delegated,
-    Said,
-    Sitting,
+    CallEntry,
+    CheckEntry,
+    MessageEntry,
+    NoteEntry,
+    RunEntry,
     Step,
-    Story,
+    SubagentEntry,
+    Transcript,
     spent,
 )
 
 
-def render(story: Story) -> str:
+def render(story: Transcript) -> str:
     entry, cost = story.entry, spent(story.turns, story.usage)
     blocks = [
         f"# Session {code_span(entry.id)}",
@@ -29,7 +29,7 @@ def render(story: Story) -> str:
     return inert("\n\n".join(blocks)) + "\n"
 
 
-def _run(story: Story, run: Sitting) -> list[str]:
+def _run(story: Transcript, run: RunEntry) -> list[str]:
     began, result = run.began, run.result
     blocks = [f"## {heading(run)}", *([fenced(began.prompt)] if began.prompt else [])]
     model = code_span(f"{began.provider}:{began.model}")
@@ -57,19 +57,19 @@ def _run(story: Story, run: Sitting) -> list[str]:
 
 def _step(step: Step) -> list[str]:
     match step:
-        case Said():
+        case MessageEntry():
             return ["**Answer**" if step.is_answer else "**Model**", fenced(step.text)]
-        case Call():
+        case CallEntry():
             body = fenced(step.diff, "diff") if step.diff else fenced(step.output)
             is_long = one_line(step.summary, 1000) != step.summary
             title = f"**Tool** {code_span(step.call.name)} {code_span(step.summary)}: {step.state}"
             return [title, *([fenced(step.summary)] if is_long else []), body]
-        case Check():
+        case CheckEntry():
             verdict = f"failed with exit code {step.exit_code}" if step.exit_code else "passed"
             return [f"**Check** {code_span(step.command)}: {verdict}", fenced(step.output)]
-        case Delegated():
+        case SubagentEntry():
             inner = [block for each in step.work.steps for block in _step(each)]
             title = f"**Sub-agent** {code_span(step.handle)}: {code_span(step.status)}"
             return [title, fenced(step.task), *inner, f"**End of** {code_span(step.handle)}"]
-        case Aside():
+        case NoteEntry():
             return [code_span(step.text)]

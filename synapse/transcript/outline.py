@@ -6,12 +6,12 @@ from synapse.core.messages import Json
 from synapse.core.result import Finding
 from synapse.core.text import count, one_line, some
 from synapse.runtime.opening import flags_for
-from synapse.transcript.story import Sitting, Story, spent
+from synapse.transcript.story import RunEntry, Transcript, spent
 
 EXPORT_VERSION = 1
 
 
-def document(story: Story) -> Json:
+def document(story: Transcript) -> Json:
     return {
         "version": EXPORT_VERSION,
         **vars(story.entry),
@@ -34,7 +34,7 @@ def document(story: Story) -> Json:
     }
 
 
-def text(story: Story) -> str:
+def text(story: Transcript) -> str:
     entry = story.entry
     lines = [f"{entry.id}: {entry.status}, in {entry.workspace}", spent(story.turns, story.usage)]
     for run in story.runs:
@@ -50,7 +50,7 @@ def text(story: Story) -> str:
     return "\n".join(lines)
 
 
-def heading(run: Sitting) -> str:
+def heading(run: RunEntry) -> str:
     marks = {
         "resumed": not run.began.request,
         "dry run": run.began.safeguards.dry_run,
@@ -71,7 +71,7 @@ def finding_facts(finding: Finding) -> list[tuple[str, str]]:
     return [(name, fact) for name, fact in facts.items() if fact]
 
 
-def _outcome(story: Story, run: Sitting) -> list[str]:
+def _outcome(story: Transcript, run: RunEntry) -> list[str]:
     began, result = run.began, run.result
     turns = count(len(run.usages), "turn")
     lines = [f"{story.status_of(run)} after {turns} of {began.model}, in {began.mode}"]

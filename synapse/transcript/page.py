@@ -7,14 +7,14 @@ from synapse.core.result import Finding, RunResult
 from synapse.core.text import count, dollars, one_line, visible
 from synapse.transcript.outline import finding_facts, heading
 from synapse.transcript.story import (
-    Aside,
-    Call,
-    Check,
-    Delegated,
-    Said,
-    Sitting,
+    CallEntry,
+    CheckEntry,
+    MessageEntry,
+    NoteEntry,
+    RunEntry,
     Step,
-    Story,
+    SubagentEntry,
+    Transcript,
     spent,
 )
 
@@ -46,7 +46,7 @@ def tag(name: str, *children: str) -> Markup:
     return Markup(f"<{opening}>{inner}</{element}>")
 
 
-def render(story: Story) -> str:
+def render(story: Transcript) -> str:
     entry, usage = story.entry, story.usage
     results = [run.result for run in story.runs if run.result]
     figures = {
@@ -73,7 +73,7 @@ def render(story: Story) -> str:
     return f"{_HEAD}{title}{tag('style', style)}{body}</html>\n"
 
 
-def _run(story: Story, run: Sitting) -> Markup:
+def _run(story: Transcript, run: RunEntry) -> Markup:
     began, result = run.began, run.result
     where = f"{began.mode} in {result.sandbox}" if result and result.sandbox else began.mode
     facts = f"{began.provider}:{began.model} · {where} · {spent(len(run.usages), run.usage)}"
@@ -120,7 +120,7 @@ def _finding(finding: Finding) -> Markup:
     return _folded(title, [tag("pre", facts)], not finding.is_settled)
 
 
-def _changes(run: Sitting) -> list[Markup]:
+def _changes(run: RunEntry) -> list[Markup]:
     kinds = {change.path: change.kind for change in run.result.changes} if run.result else {}
     rows = []
     for path in {**kinds, **run.diffs}:
@@ -132,9 +132,9 @@ def _changes(run: Sitting) -> list[Markup]:
 
 def _step(step: Step) -> Markup:
     match step:
-        case Said():
+        case MessageEntry():
             return tag("p.said", step.text)
-        case Call():
+        case CallEntry():
             short = one_line(step.summary, 140)
             took = f"{step.duration_ms / 1000:.1f} s" if step.duration_ms >= 100 else ""
             title = (
@@ -147,7 +147,7 @@ def _step(step: Step) -> Markup:
             return _folded(
                 title, [*whole, _diff(step.diff) if step.diff else tag("pre", step.output)], False
             )
-        case Check():
+        case CheckEntry():
             verdict = _badge(f"exit {step.exit_code}" if step.exit_code else "passed")
             title = (
                 verdict,
@@ -156,13 +156,13 @@ def _step(step: Step) -> Markup:
                 tag("small"),
             )
             return _folded(title, [tag("pre", step.output or "No output.")], bool(step.exit_code))
-        case Delegated():
+        case SubagentEntry():
             task = tag("code", one_line(step.task, 140))
             turns = count(len(step.work.usages), "turn")
             title = (_badge(step.status), tag("b", step.handle), task, tag("small", turns))
             inner = tag("div.child", tag("blockquote", step.task), *map(_step, step.work.steps))
             return _folded(title, [inner], False)
-        case Aside():
+        case NoteEntry():
             return tag("p.quiet", step.text)
 
 

@@ -30,13 +30,13 @@ from synapse.workspace.diff import diff_of_edit
 
 
 @dataclass
-class Said:
+class MessageEntry:
     text: str
     is_answer: bool
 
 
 @dataclass
-class Call:
+class CallEntry:
     call: ToolCall
     summary: str = ""
     state: str = "open"
@@ -47,30 +47,30 @@ class Call:
 
 
 @dataclass
-class Check:
+class CheckEntry:
     command: str
     exit_code: int
     output: str
 
 
 @dataclass
-class Aside:
+class NoteEntry:
     text: str
 
 
 @dataclass
-class Delegated:
+class SubagentEntry:
     handle: str
     task: str
-    work: "Sitting"
+    work: "RunEntry"
     status: str = "interrupted"
 
 
-Step = Said | Call | Check | Aside | Delegated
+Step = MessageEntry | CallEntry | CheckEntry | NoteEntry | SubagentEntry
 
 
 @dataclass
-class Sitting:
+class RunEntry:
     """One run."""
 
     began: RunRecord
@@ -89,10 +89,10 @@ class Sitting:
 
 
 @dataclass
-class Story:
+class Transcript:
     entry: catalog.Entry
     pending: Pending | None
-    runs: list[Sitting]
+    runs: list[RunEntry]
     records: list[Json]
     findings: tuple[Finding, ...]
 
@@ -104,7 +104,7 @@ class Story:
     def turns(self) -> int:
         return sum(len(run.usages) for run in self.runs)
 
-    def status_of(self, run: Sitting) -> str:
+    def status_of(self, run: RunEntry) -> str:
         is_running = run is self.runs[-1] and self.entry.status == "running"
         return run.result.status if run.result else "running" if is_running else "interrupted"
 
@@ -119,7 +119,7 @@ def spent(turns: int, usage: Usage) -> str:
     return f"{count(turns, 'turn')}, {tokens}, {cost}"
 
 
-def read(host: ProcessEnv, reference: str) -> Story:
+def read(host: ProcessEnv, reference: str) -> Transcript:
     path = host.session_file(sessions.find(host, reference))
     documents = read_documents(path)
     past, entry = read_state(documents, path), catalog.entry_of(path)
@@ -127,18 +127,18 @@ def read(host: ProcessEnv, reference: str) -> Story:
     ending = past.ending()  # A killed run has none, and its findings must still be shown.
     findings = ending.findings if ending else findings_in(past, Path(entry.workspace))
     records = [record for _, record in documents]
-    return Story(entry, past.pending(), _sittings(past), records, findings)
+    return Transcript(entry, past.pending(), _sittings(past), records, findings)
 
 
-def _sittings(past: SessionState) -> list[Sitting]:
-    runs: list[Sitting] = []
-    calls: dict[str, Call] = {}
+def _sittings(past: SessionState) -> list[RunEntry]:
+    runs: list[RunEntry] = []
+    calls: dict[str, CallEntry] = {}
     children = _Children()
     standing, numbers = set(past.line()), {at: n for n, at in enumerate(past.prompts(), start=1)}
     for at, record in enumerate(past.records):
         if isinstance(record, RunRecord):
             prompt = numbers.get(at) or _continued(SessionState(past.records[:at]), numbers)
-            runs.append(Sitting(record, prompt, at not in standing))
+            runs.append(RunEntry(record, prompt, at not in standing))
         elif runs and not children.take(runs[-1], record):
             _add(runs[-1], record, calls, numbers)
     return runs
@@ -146,13 +146,15 @@ def _sittings(past: SessionState) -> list[Sitting]:
 
 class _Children:
     def __init__(self) -> None:
-        self._known: dict[str, tuple[Delegated, dict[str, Call]]] = {}
+        self._known: dict[str, tuple[SubagentEntry, dict[str, CallEntry]]] = {}
 
-    def take(self, run: Sitting, record: Record) -> bool:
+    def take(self, run: RunEntry, record: Record) -> bool:
         """Whether the record is about a sub-agent."""
         match record:
             case JobStartRecord(handle, _, str(), task):
-                run.steps.append(child := Delegated(handle, task, Sitting(run.began, 0, False)))
+                run.steps.append(
+                    child := SubagentEntry(handle, task, RunEntry(run.began, 0, False))
+                )
                 self._known[handle] = child, {}
             case JobEndRecord(handle, status) if handle in self._known:
                 self._known[handle][0].status = status
@@ -172,12 +174,18 @@ def _continued(before: SessionState, numbers: dict[int, int]) -> int:
     return numbers[found[0]] if (found := before.prompt()) else 0
 
 
-def _add(run: Sitting, record: Record, calls: dict[str, Call], numbers: dict[int, int]) -> None:
+def _add(
+    run: RunEntry, record: Record, calls: dict[str, CallEntry], numbers: dict[int, int]
+) -> None:
     match record:
         case Reply():
             run.usages.append(record.usage)
-            run.steps += [Said(record.text, not record.calls)] if record.text.strip() else []
-            calls.update(made := {call.id: Call(call, call.arguments) for call in record.calls})
+            run.steps += (
+                [MessageEntry(record.text, not record.calls)] if record.text.strip() else []
+            )
+            calls.update(
+                made := {call.id: CallEntry(call, call.arguments) for call in record.calls}
+            )
             run.steps += made.values()
         case ToolResult() if call := calls.get(record.call_id):
             call.output = record.text
@@ -186,18 +194,18 @@ def _add(run: Sitting, record: Record, calls: dict[str, Call], numbers: dict[int
         case EventRecord():
             _note(run, record.event, calls)
         case CompactionRecord():
-            run.steps.append(Aside("The conversation was compacted."))
+            run.steps.append(NoteEntry("The conversation was compacted."))
         case RewindRecord():
             sides = " and ".join(s for s in ("files", "conversation") if getattr(record, s))
             point = f"prompt {numbers[record.to]}" if record.to in numbers else "the last rewind"
-            run.steps.append(Aside(f"Put back to before {point}: {sides}."))
+            run.steps.append(NoteEntry(f"Put back to before {point}: {sides}."))
         case EditsRecord():
             run.checkpoints.append(record.checkpoint)
         case RunResult():
             run.result = record
 
 
-def _note(run: Sitting, event: Json, calls: dict[str, Call]) -> None:
+def _note(run: RunEntry, event: Json, calls: dict[str, CallEntry]) -> None:
     call = calls.get(event.get("call_id", ""))
     match event:
         case {"type": "tool.finished", "summary": str(summary), "duration_ms": int(took)} if call:
@@ -211,12 +219,12 @@ def _note(run: Sitting, event: Json, calls: dict[str, Call]) -> None:
             "exit_code": int(code),
             "output": str(text),
         }:
-            run.steps.append(Check(command, code, text))
+            run.steps.append(CheckEntry(command, code, text))
         case {"type": "fallback", "provider": provider, "model": model}:
-            run.steps.append(Aside(f"{provider}:{model} took over."))
+            run.steps.append(NoteEntry(f"{provider}:{model} took over."))
 
 
-def add_diffs(host: ProcessEnv, story: Story) -> None:
+def add_diffs(host: ProcessEnv, story: Transcript) -> None:
     """From the checkpoints, so that what commands changed is shown too."""
     vault = CheckpointStore(host.checkpoint_folder(story.entry.id), 0)
     redact = host.redactor()

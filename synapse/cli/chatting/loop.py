@@ -31,12 +31,12 @@ def chat(host: ProcessEnv, invocation: Invocation, first: str, resume: str | Non
             host, commands.COMMANDS, invocation.verbosity, keep=not invocation.ephemeral
         )
         state = State(host, invocation.options, session, screen, stack)
-        loop, talk = asyncio.new_event_loop(), Talk(state, invocation)
+        loop, talk = asyncio.new_event_loop(), ChatLoop(state, invocation)
         signals.handle(lambda number: loop.call_soon_threadsafe(talk.end, number))
         return loop.run_until_complete(talk.hold(first))
 
 
-class Talk:
+class ChatLoop:
     def __init__(self, state: State, invocation: Invocation) -> None:
         self._state = state
         self._screen = state.screen
