@@ -24,11 +24,11 @@ from synapse.policy import paths
 from synapse.policy.rules import READERS, WRITERS
 from synapse.runtime import sessions
 from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.narrowing import narrowed
+from synapse.runtime.narrowing import apply_overrides
 from synapse.runtime.options import Attachment, RunOptions, Task
-from synapse.runtime.routes import routed
+from synapse.runtime.routes import with_profile_model
 from synapse.runtime.run import Run
-from synapse.runtime.terms import lowest, settle
+from synapse.runtime.terms import lowest, resolve_config
 from synapse.store.files import remove_tree
 from synapse.workspace.files import real
 from synapse.workspace.location import find_root
@@ -103,9 +103,11 @@ class Batch:
     async def check_the_provider(self, emit: Emit) -> None:
         """What would fail every task is said once, and before the first."""
         host = self.places.host
-        terms = settle(host, self.options)
+        terms = resolve_config(host, self.options)
         async with AsyncExitStack() as stack:
-            chain, _ = await connect(host, terms.settings, routed(self.options, terms), emit, stack)
+            chain, _ = await connect(
+                host, terms.settings, with_profile_model(self.options, terms), emit, stack
+            )
             if self.options.max_cost:
                 await refuse_unpriced(chain)
 
@@ -157,7 +159,11 @@ class Batch:
             async with AsyncExitStack() as stack:
                 host = await self._enter(line, stack)
                 options = replace(self._options_for(line, host), patch=str(patch))
-                opened = sessions.ephemeral(host) if self.ephemeral else sessions.opened(host)
+                opened = (
+                    sessions.ephemeral_session(host)
+                    if self.ephemeral
+                    else sessions.open_session(host)
+                )
                 session = replace(stack.enter_context(opened), makes_room=False)
                 self._runs.add(run := Run(host, options, session, listener))
                 stack.callback(self._runs.remove, run)
@@ -185,12 +191,12 @@ class Batch:
         """An added directory that the task lies in is only the place that it was allowed to be."""
         added = [name for name in self.options.add_dirs if not host.cwd.is_relative_to(real(name))]
         options = replace(self.options, add_dirs=added, max_cost=None)
-        options = narrowed(host, self._bound_from_outside(options, host), line)
+        options = apply_overrides(host, self._bound_from_outside(options, host), line)
         return replace(options, max_cost=lowest(options.max_cost, self.options.max_cost))
 
     def _bound_from_outside(self, options: RunOptions, host: ProcessEnv) -> RunOptions:
         """A task with a root of its own inside the workspace is still held to the outer rules."""
-        outer, root = settle(self.places.host, self.options), find_root(host.cwd)
+        outer, root = resolve_config(self.places.host, self.options), find_root(host.cwd)
         if root == outer.root or not any(map(root.is_relative_to, outer.roots)):
             return options
 

@@ -12,12 +12,12 @@ from synapse.config.settings import first_problem
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
-from synapse.runtime.narrowing import Narrowing
+from synapse.runtime.narrowing import TaskOverrides
 
 MAX_LINE_BYTES = 64 * 2**20
 
 
-class Line(Narrowing):
+class Line(TaskOverrides):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, strict=True)
     id: Annotated[Word, Field(min_length=1, max_length=200)] | StrictInt
     prompt: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

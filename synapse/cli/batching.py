@@ -22,7 +22,7 @@ from synapse.cli.task_input import TaskInput
 from synapse.core.events import Event, TextStreamed
 from synapse.core.messages import Json
 from synapse.providers.pace import SharedLimits
-from synapse.runtime.terms import settle
+from synapse.runtime.terms import resolve_config
 from synapse.store.files import make_private_folder
 from synapse.store.session import new_session_id
 
@@ -34,7 +34,10 @@ def run_batch(
     options = replace(
         invocation.options, dry_run=True, pace=SharedLimits(invocation.options.max_cost)
     )
-    places, warn = TaskWorkspaces(host, settle(host, options).roots, repos), PlainProgress(-1).show
+    places, warn = (
+        TaskWorkspaces(host, resolve_config(host, options).roots, repos),
+        PlainProgress(-1).show,
+    )
     loop, summary = asyncio.new_event_loop(), step_summary.opened(host)
     with ExitStack() as stack:
         batch = Batch(

@@ -57,7 +57,7 @@ def browse(
     hosts = (*granted.hosts, address_text(visit.target.host, visit.target.port))
     limits = {"max_turns": visit.max_turns, "timeout": timeout}
     options = replace(granted, provider=provider, model=model, hosts=hosts, visit=visit, **limits)
-    with sessions.opened(host) as session:
+    with sessions.open_session(host) as session:
         task = TaskInput(goal, [], use_stdin=False)
         result, error = carry_out(host, options, session, task.read, PlainProgress(-quiet))
     if error and error.status == "invalid":

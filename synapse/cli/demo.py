@@ -33,7 +33,7 @@ def demo(
         note("The loop, the sandbox, the check and the audit log are the real ones.")
     report, replay = Report("json" if as_json else "text"), demo.recording(host)
     options = replay.options(demo.OPTIONS)
-    with sessions.opened(host) as session:
+    with sessions.open_session(host) as session:
         result = drive(host, options, session, replay.task, report, replay=None if live else replay)
     if result.session_id:
         note(f"Project: {host.cwd}")

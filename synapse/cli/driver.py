@@ -14,7 +14,7 @@ from synapse.core.events import Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.replay import Replay
+from synapse.runtime.replay import ReplayModels
 from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
 from synapse.workspace.location import isolate_imports
@@ -28,7 +28,7 @@ def drive(
     report: Report,
     *,
     verbosity: int = 0,
-    replay: Replay | None = None,
+    replay: ReplayModels | None = None,
 ) -> RunResult:
     """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
     summary = step_summary.opened(host)
@@ -51,7 +51,7 @@ def carry_out(
     read_task: ReadTask,
     progress: PlainProgress,
     report: Report | None = None,
-    replay: Replay | None = None,
+    replay: ReplayModels | None = None,
 ) -> tuple[RunResult, SynapseError | None]:
     isolate_imports(host, options.add_dirs)
 

@@ -20,7 +20,7 @@ from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.runtime import sessions
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.replay import Replay
+from synapse.runtime.replay import ReplayModels
 from synapse.runtime.sessions import Session
 from synapse.store.records import RunRecord
 from synapse.store.session import read_file
@@ -47,7 +47,7 @@ class Invocation(Frozen):
         task = TaskInput(words, self.files, use_stdin=use_stdin and not self.no_stdin)
         host = self._host()
         with self.session(host, resume) as session:
-            host = host if self.cd else sessions.returned_to(host, session)
+            host = host if self.cd else sessions.in_session_directory(host, session)
             return self._drive(host, session, task.read)
 
     def replay(self, source: str) -> int:
@@ -61,7 +61,7 @@ class Invocation(Frozen):
             )
         is_file = "/" in source or source.endswith((".jsonl", ".json")) or Path(source).is_file()
         path = Path(source) if is_file else host.session_file(sessions.find(host, source))
-        replay = Replay(read_file(path), find_root(host.cwd))
+        replay = ReplayModels(read_file(path), find_root(host.cwd))
         with self.session(host, None) as session:
             if session.past.records:
                 raise InvalidError(
@@ -116,13 +116,13 @@ class Invocation(Frozen):
             {"--ephemeral": self.ephemeral, "--session-id": is_named, "resuming": is_resumed}
         )
         if self.ephemeral:
-            return sessions.ephemeral(host)
-        return sessions.opened(
+            return sessions.ephemeral_session(host)
+        return sessions.open_session(
             host, self.session_id if resume is None else sessions.find(host, resume)
         )
 
     def _drive(
-        self, host: ProcessEnv, session: Session, task: ReadTask, replay: Replay | None = None
+        self, host: ProcessEnv, session: Session, task: ReadTask, replay: ReplayModels | None = None
     ) -> int:
         began, options = session.past.latest(RunRecord), self.options
         schemas = (options.output_schema, began.safeguards.output_schema if began else None)

@@ -33,9 +33,9 @@ def show_permissions(as_json: JsonFlag = False) -> None:
     """Show the mode and the rules that a run here has, unless its flags add to them."""
     from synapse.config.host import ProcessEnv
     from synapse.runtime.options import RunOptions
-    from synapse.runtime.terms import settle
+    from synapse.runtime.terms import resolve_config
 
-    terms = settle(ProcessEnv.current(), RunOptions())
+    terms = resolve_config(ProcessEnv.current(), RunOptions())
     lists = {name: list(map(str, rules)) for name, rules in vars(terms.rules).items()}
     lists["protect"] = list(terms.protect)
     rows = [f"{name:8}{entry}" for name, entries in lists.items() for entry in entries]

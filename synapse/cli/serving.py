@@ -8,12 +8,12 @@ from synapse.cli import output, signals
 from synapse.cli.common import refuse_together
 from synapse.cli.invocation import Invocation
 from synapse.core.errors import Interrupted, InvalidError, needs_extra
-from synapse.runtime.terms import for_a_run
+from synapse.runtime.terms import resolve_run_config
 
 
 def serve_mcp(invocation: Invocation) -> None:
     options, host = invocation.options, invocation.for_many()
-    for_a_run(host, options)
+    resolve_run_config(host, options)
     from synapse.serve.mcp import Service
     from synapse.serve.tasks import Tasks
 
@@ -41,7 +41,7 @@ def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: i
     if options.rollback and jobs > 1:
         message = "A rollback would also undo what other sessions did meanwhile."
         raise InvalidError("usage", message, hint="Add --jobs 1.")
-    terms = for_a_run(host, options)
+    terms = resolve_run_config(host, options)
     from synapse.serve import web
     from synapse.serve.gateway import Gateway
     from synapse.serve.journal import Journal

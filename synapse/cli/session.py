@@ -97,7 +97,7 @@ def compact(
     from synapse.runtime.options import RunOptions
 
     host, events = ProcessEnv.current(), list[Any]()
-    with sessions.opened(host, sessions.find(host, reference)) as session:
+    with sessions.open_session(host, sessions.find(host, reference)) as session:
         asyncio.run(compact(host, session, RunOptions(provider, model), events.append))
     [done] = [event for event in events if isinstance(event, Compacted)]
     facts = {key: value for key, value in done.to_json().items() if key != "type"}
@@ -130,7 +130,7 @@ def rewind(
     chosen: dict[Any, bool] = {"files": files, "conversation": conversation}
     sides = tuple(side for side in chosen if chosen[side]) or tuple(chosen)
     host, events = ProcessEnv.current(), list[Any]()
-    with sessions.opened(host, sessions.find(host, reference)) as session:
+    with sessions.open_session(host, sessions.find(host, reference)) as session:
         past = session.past
         target = rewind.before_last_rewind(past) if undo else rewind.before_prompt(past, to, sides)
         changes = asyncio.run(

@@ -85,10 +85,10 @@ def _skills() -> "dict[str, Skill]":
     from synapse.memory import skills
     from synapse.memory.library import InstructionReader
     from synapse.runtime.options import RunOptions
-    from synapse.runtime.terms import settle
+    from synapse.runtime.terms import resolve_config
 
     host = ProcessEnv.current()
-    terms = settle(host, RunOptions())
+    terms = resolve_config(host, RunOptions())
     for warning in terms.extensions.warnings:
         output.warn(warning)
     policy = terms.policy(host)

@@ -8,7 +8,7 @@ from pathlib import Path
 from synapse.config.host import ProcessEnv
 from synapse.core.modes import Mode
 from synapse.runtime.options import RunOptions
-from synapse.runtime.replay import Replay
+from synapse.runtime.replay import ReplayModels
 from synapse.sandbox.supervised import INTERPRETER
 from synapse.store.session import read_file
 
@@ -27,6 +27,6 @@ def prepare(host: ProcessEnv, *, live: bool) -> ProcessEnv:
     return replace(host, env={**host.env, "PATH": path}, cwd=project, data_dir=data_dir)
 
 
-def recording(host: ProcessEnv) -> Replay:
+def recording(host: ProcessEnv) -> ReplayModels:
     """Its replies were written for it. One claims success too early, for the check to catch."""
-    return Replay(read_file(Path(__file__).with_name("recording.jsonl")), host.cwd, "demo")
+    return ReplayModels(read_file(Path(__file__).with_name("recording.jsonl")), host.cwd, "demo")

@@ -4,27 +4,27 @@ from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.runtime import safeguards
-from synapse.runtime.opening import Opening
+from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import Terms, for_a_run
+from synapse.runtime.terms import RunConfig, resolve_run_config
 from synapse.store.past import SessionState
 from synapse.store.records import RunRecord
 
 
 def as_before(
     host: ProcessEnv, options: RunOptions, past: SessionState, emit: Emit
-) -> tuple[RunOptions, Terms]:
+) -> tuple[RunOptions, RunConfig]:
     """A prompt that is gone on with keeps the safeguards that it began with."""
     kept = past.standing(RunRecord)[-1].safeguards
     if kept.dry_run and not options.dry_run:
         emit(Warned("This goes on as a dry run. A new prompt would be a real one."))
     options = safeguards.of_the_prompt(options, kept)
-    terms = for_a_run(host, options)
+    terms = resolve_run_config(host, options)
     return options, terms
 
 
 def admit(
-    terms: Terms, opening: Opening, past: SessionState, emit: Emit, *, can_resume: bool
+    terms: RunConfig, opening: ResumePlan, past: SessionState, emit: Emit, *, can_resume: bool
 ) -> None:
     extensions = terms.extensions
     for warning in extensions.warnings:

@@ -8,9 +8,9 @@ from synapse.core.events import Warned
 from synapse.core.result import Change
 from synapse.core.text import some
 from synapse.runtime import history
-from synapse.runtime.ledger import Ledger
+from synapse.runtime.ledger import ResultBuilder
 from synapse.runtime.sessions import Session
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.workshop import Shells
 from synapse.store.checkpoints import Edits, compose
 from synapse.workspace.files import path_of
 from synapse.workspace.patch import patch_of
@@ -19,7 +19,7 @@ from synapse.workspace.scan import IGNORE_FILE
 
 
 class Aftermath:
-    def __init__(self, workshop: Workshop, session: Session, ledger: Ledger) -> None:
+    def __init__(self, workshop: Shells, session: Session, ledger: ResultBuilder) -> None:
         self.edits: Edits | None = None
         """For the prompt as a whole, once they are safely kept."""
         self._site = workshop.site

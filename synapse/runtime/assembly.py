@@ -14,8 +14,8 @@ from synapse.agent.pipeline import Pipeline
 from synapse.agent.steering import Steering
 from synapse.core.messages import Reply
 from synapse.delegation import profile
-from synapse.runtime.replay import Replay
-from synapse.runtime.seat import Seat
+from synapse.runtime.replay import ReplayModels
+from synapse.runtime.seat import AgentContext
 from synapse.runtime.teaching import Teaching
 from synapse.runtime.teamwork import Teamwork
 from synapse.runtime.toolbox import Tools, offered, on_request, toolbox
@@ -28,7 +28,7 @@ from synapse.verify.checks import Checks
 from synapse.verify.schema import MatchesSchema
 
 
-def assemble(seat: Seat) -> Agent:
+def assemble(seat: AgentContext) -> Agent:
     commons, bench, log, emit = seat.commons, seat.bench, seat.log, seat.ledger.emit
     todo, teaching = Todo(), Teaching(bench, log.id, seat.topic, seat.window, emit)
     teamwork = Teamwork(seat, assemble)
@@ -62,7 +62,7 @@ def assemble(seat: Seat) -> Agent:
     )
 
 
-def _tools(seat: Seat, teaching: Teaching, todo: Todo) -> Tools:
+def _tools(seat: AgentContext, teaching: Teaching, todo: Todo) -> Tools:
     commons = seat.commons
     tools = toolbox(seat.bench, teaching, seat.jobs) | {todo.name: todo}
     # What a server does cannot be made read-only for one agent alone.
@@ -73,7 +73,7 @@ def _tools(seat: Seat, teaching: Teaching, todo: Todo) -> Tools:
     return {name: tool for name, tool in tools.items() if seat.has_tool(name)} | own
 
 
-def _system(seat: Seat) -> str:
+def _system(seat: AgentContext) -> str:
     def text(module: str | None, name: str) -> str:
         return Path(module or "").with_name(name).read_text("utf-8").strip()
 
@@ -86,12 +86,12 @@ def _system(seat: Seat) -> str:
 
 
 def _conditions(
-    seat: Seat, conversation: Conversation, teamwork: Teamwork
+    seat: AgentContext, conversation: Conversation, teamwork: Teamwork
 ) -> list[FinishCondition]:
     """In order, the cheap first. Nothing that can change a file comes after the checks."""
     commons, terms = seat.commons, seat.bench.site.terms
     conditions: list[FinishCondition] = [seat.jobs.have_reported, WholeAnswer()]
-    if isinstance(seat.model, Replay):
+    if isinstance(seat.model, ReplayModels):
         conditions.insert(0, seat.model.goes_on)
     if seat.handle is None:
         conditions += [*teamwork.before_checks(conversation), commons.workshop.is_untouched]

@@ -8,8 +8,8 @@ from synapse.core.errors import Blocked, InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
-from synapse.runtime.site import Site
-from synapse.runtime.terms import refuse_unfit_workspace
+from synapse.runtime.site import Workspace
+from synapse.runtime.terms import require_safe_workspace
 from synapse.sandbox import environment
 from synapse.sandbox.bubblewrap import Bubblewrap
 from synapse.sandbox.confinement import Confinement
@@ -32,7 +32,7 @@ class Backends(Frozen):
 
 
 async def choose_backends(
-    site: Site, secrets: list[str], emit: Emit, stack: AsyncExitStack
+    site: Workspace, secrets: list[str], emit: Emit, stack: AsyncExitStack
 ) -> Backends:
     """`secrets` are the providers' keys, which no command is given."""
     terms = site.terms
@@ -62,11 +62,11 @@ async def choose_backends(
     )
 
 
-async def _for_readers(site: Site, emit: Emit, stack: AsyncExitStack) -> Backend | None:
+async def _for_readers(site: Workspace, emit: Emit, stack: AsyncExitStack) -> Backend | None:
     if not any(profile.read_only for profile in site.terms.extensions.children):
         return None
     try:
-        refuse_unfit_workspace(site.host, replace(site.terms, read_only=True))
+        require_safe_workspace(site.host, replace(site.terms, read_only=True))
         confinement = _confinement(site, emit, stack)
         _, sandbox = await _sandbox(site, confinement, emit, stack)
     except (Blocked, InvalidError) as failure:
@@ -75,14 +75,14 @@ async def _for_readers(site: Site, emit: Emit, stack: AsyncExitStack) -> Backend
     return ReadOnly(sandbox, confinement.refused_hosts)
 
 
-def _unconfined(site: Site, secrets: list[str]) -> Unconfined:
+def _unconfined(site: Workspace, secrets: list[str]) -> Unconfined:
     bash = find_program("bash", site.host, site.boundary.roots)
     if bash is None:
         raise InvalidError("no_bash", "Synapse runs commands with bash, and there is none on PATH.")
     return Unconfined(bash, site.host.cwd, environment.for_host(site.host.env, secrets))
 
 
-def _confinement(site: Site, emit: Emit, stack: AsyncExitStack) -> Confinement:
+def _confinement(site: Workspace, emit: Emit, stack: AsyncExitStack) -> Confinement:
     proxy, env = None, site.host.env
     if site.terms.hosts:
         from synapse.network.proxy import Proxy
@@ -99,7 +99,7 @@ def _confinement(site: Site, emit: Emit, stack: AsyncExitStack) -> Confinement:
 
 
 async def _sandbox(
-    site: Site, confinement: Confinement, emit: Emit, stack: AsyncExitStack
+    site: Workspace, confinement: Confinement, emit: Emit, stack: AsyncExitStack
 ) -> tuple[str, Sandbox]:
     wanted, failures = site.terms.backend, []
     if wanted == "bubblewrap" or (wanted == "auto" and sys.platform == "linux"):

@@ -7,8 +7,8 @@ from pathlib import Path
 from synapse.core.errors import Blocked
 from synapse.policy.commands import possible_commands
 from synapse.policy.decisions import Effects
-from synapse.runtime.site import Site
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.site import Workspace
+from synapse.runtime.workshop import Shells
 from synapse.sandbox.shell import Shell
 from synapse.tools.desk import FileAccess
 from synapse.workspace.files import real
@@ -18,7 +18,7 @@ _SEARCHED = 2000
 
 
 class Bench:
-    def __init__(self, workshop: Workshop, site: Site | None = None) -> None:
+    def __init__(self, workshop: Shells, site: Workspace | None = None) -> None:
         """`site` is a sub-agent's."""
         self.workshop = workshop
         self.site = site or workshop.site

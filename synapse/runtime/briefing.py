@@ -14,8 +14,8 @@ from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import some
 from synapse.runtime.options import RunOptions, Task
-from synapse.runtime.site import Site
-from synapse.runtime.terms import Terms
+from synapse.runtime.site import Workspace
+from synapse.runtime.terms import RunConfig
 from synapse.store.outputs import Outputs
 from synapse.workspace.git import GitError
 
@@ -34,7 +34,7 @@ _BY_RULE = "Nobody can approve a write or a command, so keep to those that are a
 
 
 def environment(
-    site: Site, options: RunOptions, chain: Sequence[Provider], can_ask: bool, git: str
+    site: Workspace, options: RunOptions, chain: Sequence[Provider], can_ask: bool, git: str
 ) -> str:
     """`git` is what `git_state` has said."""
     lent = site.copy.lent if site.copy else ()
@@ -96,7 +96,7 @@ def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     return UserMessage("\n\n".join([*parts, f"<task>\n{prompt}\n</task>"]), tuple(images))
 
 
-def _authority(terms: Terms, can_ask: bool) -> str:
+def _authority(terms: RunConfig, can_ask: bool) -> str:
     if terms.read_only:
         text = _READ_ONLY
     elif terms.mode is Mode.ASK:
@@ -108,7 +108,7 @@ def _authority(terms: Terms, can_ask: bool) -> str:
     return f"{text} {network}" if terms.is_confined else text
 
 
-async def git_state(site: Site, *, is_new: bool) -> str:
+async def git_state(site: Workspace, *, is_new: bool) -> str:
     git = site.users_own.git
     repository = git.repository
     if repository is None:

@@ -17,7 +17,7 @@ from synapse.core.events import Emit, ToolDenied
 from synapse.network.proxy import PROXY_PORT, Proxy
 from synapse.policy import network
 from synapse.runtime.bench import Bench
-from synapse.runtime.site import Site
+from synapse.runtime.site import Workspace
 from synapse.sandbox import environment
 from synapse.sandbox.host import Unconfined
 from synapse.sandbox.shell import Shell
@@ -103,7 +103,7 @@ def _names(host: ProcessEnv) -> tuple[str, ...]:
 
 
 async def _context(
-    browser: Browser, site: Site, route: ProxySettings | None, stack: AsyncExitStack
+    browser: Browser, site: Workspace, route: ProxySettings | None, stack: AsyncExitStack
 ) -> BrowserContext:
     """Only a context of our own can have its own proxy. It gets the allowed hosts' cookies."""
     try:

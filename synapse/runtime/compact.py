@@ -12,10 +12,10 @@ from synapse.core.messages import Reply
 from synapse.runtime.connection import connect
 from synapse.runtime.opening import flags_for, whole_task
 from synapse.runtime.options import RunOptions
-from synapse.runtime.routes import routed
+from synapse.runtime.routes import with_profile_model
 from synapse.runtime.safeguards import of_the_session
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import settle
+from synapse.runtime.terms import resolve_config
 from synapse.store.records import Prefix
 from synapse.tools.todo import Todo
 
@@ -29,9 +29,11 @@ async def compact(host: ProcessEnv, session: Session, options: RunOptions, emit:
     if not any(isinstance(message, Reply) for message in past.messages()):
         raise InvalidError("usage", "There is nothing to compact: no reply since the last time.")
     options = of_the_session(options, past)  # Its agent may have a provider of its own.
-    terms = settle(host, options)
+    terms = resolve_config(host, options)
     async with AsyncExitStack() as stack:
-        chain, model = await connect(host, terms.settings, routed(options, terms), emit, stack)
+        chain, model = await connect(
+            host, terms.settings, with_profile_model(options, terms), emit, stack
+        )
         log.redact = host.redactor(secrets_of(chain))
         conversation = Conversation(Prefix("", ()), None, log)
         todo = Todo()

@@ -8,7 +8,7 @@ from pathlib import Path
 from synapse.policy import paths
 from synapse.policy.boundary import Boundary
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
-from synapse.runtime.site import Site, open_gits
+from synapse.runtime.site import Workspace, open_gits
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.scan import scan
 from synapse.workspace.survey import SensitivePathScan
@@ -19,7 +19,7 @@ def prefix_in(folder: Path) -> Path:
     return folder / "private" / "copy"
 
 
-async def copied(site: Site, left_out: Sequence[str] = ()) -> Site:
+async def copied(site: Workspace, left_out: Sequence[str] = ()) -> Workspace:
     """To its policy the real workspace lies outside, so no file tool can reach that."""
     copy, found = WorkspaceCopy(prefix_in(site.folder), site.terms.roots), await site.survey.first()
     ignored = {

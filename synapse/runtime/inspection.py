@@ -17,29 +17,29 @@ from synapse.policy.rules import Rule
 from synapse.runtime.backends import Backends
 from synapse.runtime.bench import Bench
 from synapse.runtime.options import RunOptions
-from synapse.runtime.site import Site, open_site
+from synapse.runtime.site import Workspace, open_workspace
 from synapse.runtime.teaching import Teaching
-from synapse.runtime.terms import for_a_run
+from synapse.runtime.terms import resolve_run_config
 from synapse.runtime.toolbox import toolbox
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.workshop import Shells
 from synapse.store.session import SessionLog
 from synapse.workspace.files import real
 
 
 @asynccontextmanager
-async def visiting(host: ProcessEnv, options: RunOptions) -> AsyncIterator[Site]:
+async def visiting(host: ProcessEnv, options: RunOptions) -> AsyncIterator[Workspace]:
     """The site that a run with these options would have. Nothing is left in the data directory."""
-    terms = for_a_run(host, options)
+    terms = resolve_run_config(host, options)
     async with AsyncExitStack() as stack:
         folder = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="synapse-"))) / "run"
-        yield await open_site(host, terms, folder, Redactor(), _skip, stack)
+        yield await open_workspace(host, terms, folder, Redactor(), _skip, stack)
 
 
 async def explain(host: ProcessEnv, options: RunOptions, name: str, argument: str | None) -> Json:
     """The decision on a call of the tool `name`. Nothing is run."""
     Rule.parse(name)
     async with visiting(host, options) as site:
-        bench = Bench(Workshop(site, Backends()))
+        bench = Bench(Shells(site, Backends()))
         jobs = Jobs(SessionLog("", None), None, _skip, _skip)
         await bench.before_call()
         effects = Effects(subject=argument, server_tool=name if name[:5] == "mcp__" else None)

@@ -9,7 +9,7 @@ from synapse.core.redaction import Redactor
 from synapse.core.result import CheckResult, Denial, RunResult
 
 
-class Ledger:
+class ResultBuilder:
     def __init__(self, listener: events.Emit) -> None:
         self.result = RunResult()
         self.redact = Redactor()
@@ -18,9 +18,9 @@ class Ledger:
         self.last = Usage()
         self._spent = Usage(cost_usd=0)
 
-    def for_child(self, handle: str) -> "Ledger":
+    def for_child(self, handle: str) -> "ResultBuilder":
         """Its events come here too, marked as its own."""
-        return Ledger(lambda event: self.emit(replace(event, agent=event.agent or handle)))
+        return ResultBuilder(lambda event: self.emit(replace(event, agent=event.agent or handle)))
 
     def note(self, **fields: Any) -> None:
         self.result = replace(self.result, **fields)

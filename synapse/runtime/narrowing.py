@@ -12,11 +12,11 @@ from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.policy.decisions import Effects
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import lowest, settle
+from synapse.runtime.terms import lowest, resolve_config
 from synapse.verify.schema import Schema
 
 
-class Narrowing(Arguments):
+class TaskOverrides(Arguments):
     checks: list[Command] = Field([], description="Commands that must pass afterwards.")
     agent: str | None = Field(None, description="The name of a profile.")
     read_only: bool = Field(False, description="Change nothing.")
@@ -27,7 +27,7 @@ class Narrowing(Arguments):
     timeout: Seconds | None = Field(None, description="Seconds.")
 
 
-def narrowed(host: ProcessEnv, options: RunOptions, asked: Narrowing) -> RunOptions:
+def apply_overrides(host: ProcessEnv, options: RunOptions, asked: TaskOverrides) -> RunOptions:
     if asked.agent is not None and options.agent not in (None, asked.agent):
         raise InvalidError("denied", f"Synapse was started with the agent {options.agent!r}.")
     if asked.output_schema is not None:
@@ -35,7 +35,7 @@ def narrowed(host: ProcessEnv, options: RunOptions, asked: Narrowing) -> RunOpti
         if options.output_schema is not None:
             raise InvalidError("denied", "Synapse was started with a schema of its own.")
     options = replace(options, agent=options.agent if asked.agent is None else asked.agent)
-    terms = settle(host, options)
+    terms = resolve_config(host, options)
     policy = replace(terms.policy(host), dry_run=terms.dry_run)
     for check in asked.checks:
         # A check is a command. One that nobody would approve can only run in a private copy.

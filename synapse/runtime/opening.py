@@ -24,7 +24,7 @@ _NOT_RUN = "Not run: it waited for a person, who has moved on."
 _SAID_NO = "the user said no"
 
 
-class Opening(Frozen):
+class ResumePlan(Frozen):
     """It is worked out before anything is written, so a resume that cannot start loses nothing."""
 
     prompt: str
@@ -36,7 +36,7 @@ class Opening(Frozen):
     news: Sequence[str]
 
     @classmethod
-    def of(cls, past: SessionState, task: Task, options: RunOptions) -> "Opening":
+    def of(cls, past: SessionState, task: Task, options: RunOptions) -> "ResumePlan":
         prompt, verdict = shortened(task.prompt.strip(), _LONGEST_PROMPT), options.verdict
         last, pending = past.prompt(), past.pending()
         _refuse_unfit(verdict, pending)
@@ -69,7 +69,7 @@ class Opening(Frozen):
         is_here = pending and pending.kind == "gate" and not pending.agents
         return bool(is_no and is_here and pending and pending.summary.startswith(f"{gate}: "))
 
-    def one_down(self, child: SessionState) -> "Opening":
+    def one_down(self, child: SessionState) -> "ResumePlan":
         """For the sub-agent that the pause came from, or came through."""
         assert self.pending is not None
         pending = replace(self.pending, agents=self.pending.agents[1:], via=self.pending.via[1:])

@@ -22,13 +22,13 @@ from synapse.runtime.assembly import assemble
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.bench import Bench
 from synapse.runtime.inspection import visiting
-from synapse.runtime.ledger import Ledger
+from synapse.runtime.ledger import ResultBuilder
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.routes import Routes, routed
-from synapse.runtime.seat import Commons, Seat
+from synapse.runtime.routes import LiveModels, with_profile_model
+from synapse.runtime.seat import AgentContext, RunContext
 from synapse.runtime.servers import server_tools
-from synapse.runtime.terms import settle
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.terms import resolve_config
+from synapse.runtime.workshop import Shells
 from synapse.store.audit import AuditLog
 from synapse.store.session import SessionLog
 
@@ -86,11 +86,11 @@ async def preview(
     read_task: ReadTask,
     approver: Approver | None,
 ) -> Preview:
-    ledger, log = Ledger(lambda _: None), SessionLog("preview", None)
-    terms = settle(host, options)
+    ledger, log = ResultBuilder(lambda _: None), SessionLog("preview", None)
+    terms = resolve_config(host, options)
     for warning in terms.extensions.warnings:
         ledger.emit(Warned(warning))
-    chain = _chain(host, terms.settings, routed(options, terms), ledger.emit)
+    chain = _chain(host, terms.settings, with_profile_model(options, terms), ledger.emit)
     window = chain[0].quirks.context_window if chain else _UNKNOWN_WINDOW
     approver = PausingApprover() if options.pause else approver
     async with visiting(host, options) as site, AsyncExitStack() as stack:
@@ -98,7 +98,7 @@ async def preview(
             providers.secrets_of(chain), drop=str(dry_run.prefix_in(site.folder))
         )
         site = await dry_run.copied(site) if options.dry_run else site
-        workshop = Workshop(site, await choose_backends(site, [], ledger.emit, stack))
+        workshop = Shells(site, await choose_backends(site, [], ledger.emit, stack))
         audit = AuditLog(site.folder / "audit", log.id, log.redact, host.audit_file_bytes)
         git = await briefing.git_state(site, is_new=True)
         situation = briefing.environment(site, options, chain, bool(approver), git)
@@ -106,9 +106,11 @@ async def preview(
         request = briefing.request(task, site.outputs, window)
         message = UserMessage(f"{situation}\n\n{request.text}", request.images)
         foreign = await server_tools(workshop, audit.record, ledger.emit, stack, start=False)
-        routes = Routes(host, terms, chain, ledger, None, options)
-        seat = Seat(
-            commons=Commons(workshop, foreign, options, None, routes, log, audit, can_resume=True),
+        routes = LiveModels(host, terms, chain, ledger, None, options)
+        seat = AgentContext(
+            commons=RunContext(
+                workshop, foreign, options, None, routes, log, audit, can_resume=True
+            ),
             bench=Bench(workshop),
             model=_Nobody(),
             window=window,

@@ -8,10 +8,10 @@ from synapse.core import events
 from synapse.core.errors import SynapseError
 from synapse.core.messages import UserMessage
 from synapse.core.text import one_line
-from synapse.runtime.opening import Opening
+from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions
 from synapse.runtime.safeguards import safeguards_of
-from synapse.runtime.site import Site
+from synapse.runtime.site import Workspace
 from synapse.store.records import SESSION_VERSION, EventRecord, HeaderRecord, RunRecord
 from synapse.store.session import SessionLog
 
@@ -20,10 +20,10 @@ _NOTED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.F
 
 def begin(
     log: SessionLog,
-    site: Site,
+    site: Workspace,
     options: RunOptions,
     provider: Provider,
-    opening: Opening,
+    opening: ResumePlan,
     request: UserMessage,
 ) -> int:
     """Returns the position of the prompt that is worked on."""

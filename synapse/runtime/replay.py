@@ -48,7 +48,7 @@ class _Child:
         return self.replies.popleft()
 
 
-class Replay:
+class ReplayModels:
     """The conditions of the last recorded run are applied. The runs before only lead up to it."""
 
     def __init__(self, recording: SessionState, root: Path, name: str = "replay") -> None:

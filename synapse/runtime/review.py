@@ -17,8 +17,8 @@ from synapse.policy.decisions import Effects
 from synapse.runtime import history
 from synapse.runtime.opening import whole_task
 from synapse.runtime.options import Attachment, Task
-from synapse.runtime.seat import Seat
-from synapse.runtime.team import Child, Team
+from synapse.runtime.seat import AgentContext
+from synapse.runtime.team import Subagent, Subagents
 from synapse.store.checkpoints import Edits, compose
 from synapse.store.records import ReviewRecord, RunRecord
 from synapse.workspace.diff import diff_of_edit
@@ -29,8 +29,8 @@ _TASK = "Review the attached work. The workspace holds its result."
 
 @dataclass
 class Review:
-    seat: Seat
-    team: Team
+    seat: AgentContext
+    team: Subagents
     profile: Profile
     conversation: Conversation
     rounds: int
@@ -79,9 +79,12 @@ class Review:
 
     async def _ask(self, attachments: list[Attachment]) -> str:
         """A review that did not come to its end has passed nothing."""
-        jobs, child = self.seat.jobs, Child(self.team, self.profile, Task(_TASK, attachments), "")
+        jobs, child = (
+            self.seat.jobs,
+            Subagent(self.team, self.profile, Task(_TASK, attachments), ""),
+        )
 
-        def named(handle: str) -> Child:
+        def named(handle: str) -> Subagent:
             child.handle, child.is_review = handle, True
             return child
 

@@ -15,13 +15,13 @@ from synapse.delegation.profile import Profile
 from synapse.providers.client import Client
 from synapse.providers.retry import RetryPolicy
 from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.ledger import Ledger
+from synapse.runtime.ledger import ResultBuilder
 from synapse.runtime.options import RunOptions
-from synapse.runtime.replay import Replay
-from synapse.runtime.terms import Terms
+from synapse.runtime.replay import ReplayModels
+from synapse.runtime.terms import RunConfig
 
 
-def routed(options: RunOptions, terms: Terms) -> RunOptions:
+def with_profile_model(options: RunOptions, terms: RunConfig) -> RunOptions:
     """For the main agent. Flags beat a fixed route, and choose among a list."""
     profile = terms.extensions.profile
     options = replace(options, effort=options.effort or profile.effort)
@@ -39,14 +39,14 @@ def routed(options: RunOptions, terms: Terms) -> RunOptions:
     return options
 
 
-class Routes(Frozen):
+class LiveModels(Frozen):
     """For sub-agents. Each gets a client of its own, so that its retries and fallbacks are too."""
 
     host: ProcessEnv
-    terms: Terms
+    terms: RunConfig
     chain: Sequence[Provider]
-    ledger: Ledger
-    replay: Replay | None
+    ledger: ResultBuilder
+    replay: ReplayModels | None
     options: RunOptions
 
     async def open(
@@ -103,7 +103,7 @@ class Routes(Frozen):
         return chain, client
 
 
-def _routes(profile: Profile, terms: Terms) -> list[tuple[str, str]]:
+def _routes(profile: Profile, terms: RunConfig) -> list[tuple[str, str]]:
     """Each a provider, which is empty for the run's own, and a model."""
     routes = [split_fallback(route, "", terms.settings) for route in profile.models]
     if profile.scope == "project" and any(provider for provider, _ in routes):

@@ -13,12 +13,12 @@ from synapse.core.events import Emit, Warned
 from synapse.core.result import RunResult
 from synapse.runtime import safeguards
 from synapse.runtime.aftermath import Aftermath
-from synapse.runtime.ledger import Ledger
+from synapse.runtime.ledger import ResultBuilder
 from synapse.runtime.opening import flags_for
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.replay import Replay
+from synapse.runtime.replay import ReplayModels
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import for_a_run
+from synapse.runtime.terms import resolve_run_config
 from synapse.runtime.work import Work
 from synapse.store.records import RunRecord
 from synapse.workspace.destination import Destination
@@ -36,7 +36,7 @@ class Run:
         session: Session,
         listener: Emit,
         approver: Approver | None = None,
-        replay: Replay | None = None,
+        replay: ReplayModels | None = None,
     ) -> None:
         """`replay` takes the place of the configured provider."""
         options = safeguards.of_the_session(options, session.past)
@@ -44,7 +44,7 @@ class Run:
         self._host = host
         self._session = session
         self._replay = replay
-        self._ledger = Ledger(listener)
+        self._ledger = ResultBuilder(listener)
         self._work = Work(host, options, session, self._ledger, approver, replay)
         self._patch_file: Destination | None = None
         self._patch = None if session.past.latest(RunRecord) else b""
@@ -96,7 +96,7 @@ class Run:
         if self._is_interrupted:
             return
         options = self._work.options
-        terms = for_a_run(self._host, options)
+        terms = resolve_run_config(self._host, options)
         if options.patch:
             self._patch_file = Destination(Path(options.patch), terms.roots)
         async with terms.caps.on_the_clock():

@@ -19,11 +19,11 @@ from synapse.delegation.claims import ClaimGuard, Claims
 from synapse.delegation.findings import Findings
 from synapse.delegation.profile import Profile
 from synapse.runtime.bench import Bench
-from synapse.runtime.ledger import Ledger
-from synapse.runtime.opening import Opening
+from synapse.runtime.ledger import ResultBuilder
+from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions
-from synapse.runtime.routes import Routes
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.routes import LiveModels
+from synapse.runtime.workshop import Shells
 from synapse.store.audit import AuditLog, Recorder
 from synapse.store.session import SessionLog
 from synapse.verify.schema import Schema
@@ -37,12 +37,12 @@ _ITS_OWN = ("give_up", "todo", "report_finding")
 """They reach nothing outside the conversation, so a child may have them if its parent does not."""
 
 
-class Commons(Frozen):
-    workshop: Workshop
+class RunContext(Frozen):
+    workshop: Shells
     foreign: "Sequence[ServerTool]"
     options: RunOptions
     schema: Schema | None
-    routes: Routes
+    routes: LiveModels
     log: SessionLog
     audit: AuditLog
     can_resume: bool
@@ -64,8 +64,8 @@ class Commons(Frozen):
         return Claims(self.workshop.tracker, self.routes.ledger.emit)
 
 
-class Seat(Frozen):
-    commons: Commons
+class AgentContext(Frozen):
+    commons: RunContext
     bench: Bench
     model: Model
     window: int
@@ -75,8 +75,8 @@ class Seat(Frozen):
     authority: Authority
     budgets: Sequence[Budget]
     log: SessionLog
-    ledger: Ledger
-    opening: Opening | None
+    ledger: ResultBuilder
+    opening: ResumePlan | None
     """How it takes up what an earlier run left."""
     browser: "Tool[Any] | None" = None
     """An agent that has one has little else: nothing of the project's is shown to a web page."""

@@ -61,7 +61,7 @@ def find(host: ProcessEnv, reference: str) -> str:
 
 
 @contextmanager
-def opened(host: ProcessEnv, session_id: str | None = None) -> Iterator[Session]:
+def open_session(host: ProcessEnv, session_id: str | None = None) -> Iterator[Session]:
     """The session of that id, which is new if there is none."""
     name = catalog.checked_id(session_id) if session_id is not None else new_session_id()
     with SessionLog(name, host.session_file(name)) as log:
@@ -73,7 +73,7 @@ def opened(host: ProcessEnv, session_id: str | None = None) -> Iterator[Session]
 
 
 @contextmanager
-def ephemeral(host: ProcessEnv) -> Iterator[Session]:
+def ephemeral_session(host: ProcessEnv) -> Iterator[Session]:
     """A session of which nothing stays. What a killed one left is removed by the next."""
     folder = host.data_dir / "ephemeral" / new_session_id()
     make_private_folder(folder)
@@ -102,7 +102,7 @@ def remove(host: ProcessEnv, reference: str) -> str:
     return name
 
 
-def returned_to(host: ProcessEnv, session: Session) -> ProcessEnv:
+def in_session_directory(host: ProcessEnv, session: Session) -> ProcessEnv:
     """In the directory where the session left off. A log does not get to choose the workspace."""
     if (began := session.past.latest(RunRecord)) is None:
         return host

@@ -18,7 +18,7 @@ from synapse.network.gate import EgressFilter
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.rules import READERS
-from synapse.runtime.terms import Terms
+from synapse.runtime.terms import RunConfig
 from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder, remove_tree
 from synapse.store.outputs import Outputs
@@ -36,9 +36,9 @@ _GIT_PARTS = (
 )
 
 
-class Site(Frozen):
+class Workspace(Frozen):
     host: ProcessEnv
-    terms: Terms
+    terms: RunConfig
     folder: Path
     """For the run's own files. What is under `private` goes with the run."""
     policy: Policy
@@ -48,11 +48,11 @@ class Site(Frozen):
     gate: EgressFilter
     outputs: Outputs
     copy: WorkspaceCopy | None = None
-    original: "Site | None" = None
+    original: "Workspace | None" = None
     """In a dry run, every path above lies in `copy`, and this is the site that was copied."""
 
     @property
-    def users_own(self) -> "Site":
+    def users_own(self) -> "Workspace":
         """Itself, or in a dry run the site that was copied."""
         return self.original or self
 
@@ -68,7 +68,7 @@ class Site(Frozen):
     def git(self) -> Git:
         return self.gits[self.terms.root]
 
-    def for_child(self, profile: Profile, caps: Limits, handle: str) -> "Site":
+    def for_child(self, profile: Profile, caps: Limits, handle: str) -> "Workspace":
         """The same place. Of all that a profile says, only `read_only` touches authority."""
         read_only = self.terms.read_only or profile.read_only
         extensions = replace(self.terms.extensions, profile=profile)
@@ -82,14 +82,14 @@ class Site(Frozen):
         )
 
 
-async def open_site(
+async def open_workspace(
     host: ProcessEnv,
-    terms: Terms,
+    terms: RunConfig,
     folder: Path,
     redact: Redactor,
     audit: Recorder,
     stack: AsyncExitStack,
-) -> Site:
+) -> Workspace:
     outputs = Outputs(folder / "output", redact)
     remove_tree(folder / "private")  # A killed run's.
     make_private_folder(outputs.folder)
@@ -104,7 +104,7 @@ async def open_site(
     )
     policy = terms.policy(host, boundary)
     gate = EgressFilter(host, terms.hosts, audit)
-    return Site(host, terms, folder, policy, gits, SensitivePathScan(boundary), gate, outputs)
+    return Workspace(host, terms, folder, policy, gits, SensitivePathScan(boundary), gate, outputs)
 
 
 async def open_gits(
@@ -117,7 +117,7 @@ async def open_gits(
 
 
 def _boundary(
-    host: ProcessEnv, terms: Terms, gits: Mapping[Path, Git], trusted: list[Path]
+    host: ProcessEnv, terms: RunConfig, gits: Mapping[Path, Git], trusted: list[Path]
 ) -> Boundary:
     def inside(*paths: Path) -> tuple[Path, ...]:
         return tuple({path for path in paths if not set(path.parents).isdisjoint(terms.roots)})

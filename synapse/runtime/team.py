@@ -19,9 +19,9 @@ from synapse.core.text import count, some
 from synapse.delegation.profile import Profile
 from synapse.runtime import briefing
 from synapse.runtime.bench import Bench
-from synapse.runtime.opening import Opening
+from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions, Task
-from synapse.runtime.seat import Seat
+from synapse.runtime.seat import AgentContext
 from synapse.store.session import SubagentLog
 
 if TYPE_CHECKING:
@@ -31,13 +31,13 @@ _REPORT_BYTES = 16_000
 
 
 @dataclass
-class Team:
+class Subagents:
     """The sub-agents of one agent."""
 
-    seat: Seat
+    seat: AgentContext
     binding: Sequence[Guard]
     """Its gates, which hold its children too."""
-    assemble: Callable[[Seat], Agent]
+    assemble: Callable[[AgentContext], Agent]
 
     def start(self, profile: Profile, task: str) -> Job:
         jobs, opening = self.seat.jobs, self.seat.opening
@@ -45,9 +45,9 @@ class Team:
         job = jobs.table.get(waiting.agents[0]) if waiting and waiting.agents else None
         is_paused = job and not (job.ending or job.running)
         if job and is_paused and (job.began.profile, job.began.summary) == (profile.name, task):
-            return jobs.carry_on(job, Child(self, profile, Task(task), job.handle, opening))
+            return jobs.carry_on(job, Subagent(self, profile, Task(task), job.handle, opening))
         return jobs.start(
-            profile.name, task, lambda handle: Child(self, profile, Task(task), handle)
+            profile.name, task, lambda handle: Subagent(self, profile, Task(task), handle)
         )
 
     async def browse(self, visit: "BrowseRequest", goal: str) -> Outcome:
@@ -66,16 +66,16 @@ class Team:
 
 
 @dataclass
-class Child:
-    team: Team
+class Subagent:
+    team: Subagents
     profile: Profile
     task: Task
     handle: str
-    paused_under: Opening | None = None
+    paused_under: ResumePlan | None = None
     """Its parent's opening, if it goes on from a pause."""
     is_review: bool = False
     error: SynapseError | None = None
-    _seat: Seat | None = None
+    _seat: AgentContext | None = None
 
     async def run(self) -> JobResult:
         answer = ""
@@ -135,7 +135,7 @@ class Child:
         async with AsyncExitStack() as stack, self._caps.on_the_clock():
             return await self._work(await self._take_a_seat(stack))
 
-    async def _work(self, seat: Seat) -> str:
+    async def _work(self, seat: AgentContext) -> str:
         agent, message = self.team.assemble(seat), seat.task
         try:
             if opening := seat.opening:
@@ -157,13 +157,13 @@ class Child:
             raise seat.ending  # An answer that it was forced to give is no verdict.
         return agent.conversation.answer
 
-    async def _take_a_seat(self, stack: AsyncExitStack) -> Seat:
+    async def _take_a_seat(self, stack: AsyncExitStack) -> AgentContext:
         parent, profile = self.team.seat, self.profile
         commons, ledger = parent.commons, parent.ledger.for_child(self.handle)
         site = parent.bench.site.for_child(profile, self._caps, self.handle)
         chain, model = await commons.routes.open(profile, ledger.emit, stack)
         window, log = chain[0].quirks.context_window, SubagentLog(commons.log, self.handle)
-        seat = Seat(
+        seat = AgentContext(
             commons=commons,
             bench=Bench(commons.workshop, site),
             model=model,
@@ -187,7 +187,9 @@ class Child:
         stack.push_async_callback(seat.jobs.close)
         return seat
 
-    async def _briefed(self, seat: Seat, chain: Sequence[Provider], stack: AsyncExitStack) -> Seat:
+    async def _briefed(
+        self, seat: AgentContext, chain: Sequence[Provider], stack: AsyncExitStack
+    ) -> AgentContext:
         site, can_ask = seat.bench.site, seat.authority.can_ask
         git = await briefing.git_state(site, is_new=False)
         situation = briefing.environment(site, RunOptions(), chain, can_ask, git)

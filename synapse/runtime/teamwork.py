@@ -11,29 +11,29 @@ from synapse.agent.pipeline import Guard
 from synapse.agent.tool import Tool
 from synapse.core.messages import Json, Pending
 from synapse.delegation.findings import FindingsInbox, FindingsResolved
-from synapse.runtime.seat import Seat
+from synapse.runtime.seat import AgentContext
 
 if TYPE_CHECKING:
     from synapse.delegation.gates import Gates
     from synapse.plugins.hooks import Hooks
-    from synapse.runtime.team import Team
+    from synapse.runtime.team import Subagents
 
 MAX_DEPTH = 2
 
 
 class Teamwork:
-    def __init__(self, seat: Seat, assemble: Callable[[Seat], Agent]) -> None:
+    def __init__(self, seat: AgentContext, assemble: Callable[[AgentContext], Agent]) -> None:
         self._seat = seat
         self._extensions = seat.bench.site.terms.extensions
         self._gates, self._hooks = self._its_gates(), self._its_hooks()
         binding = [*seat.inherited, *filter(None, [self._gates])]
         self.guards: list[Guard] = [*binding, *filter(None, [self._hooks])]
         self.tools: dict[str, Tool[Any]] = {self._gates.name: self._gates} if self._gates else {}
-        self._team: Team | None = None
+        self._team: Subagents | None = None
         if self._extensions.children or seat.has_tool("browser_task"):
             from synapse.runtime import team
 
-            self._team = team.Team(seat, binding, assemble)
+            self._team = team.Subagents(seat, binding, assemble)
             self.guards = [seat.commons.vetoes, *self.guards, seat.hand]
             self._add_delegate(self._team)
             self._add_browser_task(self._team)
@@ -83,7 +83,7 @@ class Teamwork:
                 conditions.append(Review(seat, self._team, reviewer, conversation, rounds))
         return [*conditions, *([self._gates.are_passed] if self._gates else [])]
 
-    def _add_delegate(self, team: "Team") -> None:
+    def _add_delegate(self, team: "Subagents") -> None:
         from synapse.delegation.delegate import Delegate
 
         seat = self._seat
@@ -98,7 +98,7 @@ class Teamwork:
             in_step = seat.commons.routes.replay is not None
             self.tools[Delegate.name] = Delegate(profiles, team, seat.jobs, in_step=in_step)
 
-    def _add_browser_task(self, team: "Team") -> None:
+    def _add_browser_task(self, team: "Subagents") -> None:
         if self._seat.has_tool("browser_task"):
             from synapse.browser.task import BrowserTask
 

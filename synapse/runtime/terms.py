@@ -29,7 +29,7 @@ CHECK_SECONDS = 1800
 N = TypeVar("N", int, float)
 
 
-class Terms(Frozen):
+class RunConfig(Frozen):
     roots: tuple[Path, ...]
     """The workspace's root, and then the added directories."""
     settings: settings.Settings
@@ -75,7 +75,7 @@ class Terms(Frozen):
         return self.roots[0]
 
 
-def settle(host: ProcessEnv, options: RunOptions) -> Terms:
+def resolve_config(host: ProcessEnv, options: RunOptions) -> RunConfig:
     """Lists add up, so that no source can take away another's safeguard."""
     root = find_root(host.cwd)
     user, own = settings.load(host.config_file), project.load(host, root)
@@ -92,7 +92,7 @@ def settle(host: ProcessEnv, options: RunOptions) -> Terms:
     )
     _refuse_silencing(rules, added)
     checks = (*options.checks, *options.recorded_checks, *own.checks, *profile.checks)
-    return Terms(
+    return RunConfig(
         roots=_roots(root, options.add_dirs),
         settings=user,
         project=own,
@@ -115,14 +115,14 @@ def settle(host: ProcessEnv, options: RunOptions) -> Terms:
     )
 
 
-def for_a_run(host: ProcessEnv, options: RunOptions) -> Terms:
+def resolve_run_config(host: ProcessEnv, options: RunOptions) -> RunConfig:
     """The same, if a run could start on them."""
-    terms = settle(host, options)
-    refuse_unfit_workspace(host, terms)
+    terms = resolve_config(host, options)
+    require_safe_workspace(host, terms)
     return terms
 
 
-def refuse_unfit_workspace(host: ProcessEnv, terms: Terms) -> None:
+def require_safe_workspace(host: ProcessEnv, terms: RunConfig) -> None:
     for root in terms.roots:
         if terms.is_sandboxed and root in (root.parent, host.home):
             raise InvalidError(

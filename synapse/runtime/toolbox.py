@@ -9,9 +9,9 @@ from synapse.core.messages import ToolSpec
 from synapse.policy.network import Url, is_allowed
 from synapse.policy.rules import WRITERS
 from synapse.runtime.bench import Bench
-from synapse.runtime.seat import Seat
+from synapse.runtime.seat import AgentContext
 from synapse.runtime.servers import can_call
-from synapse.runtime.site import Site
+from synapse.runtime.site import Workspace
 from synapse.runtime.teaching import Teaching
 from synapse.tools.git import RunGit
 from synapse.tools.give_up import GiveUp
@@ -49,7 +49,7 @@ def toolbox(bench: Bench, teaching: Teaching, jobs: Jobs) -> Tools:
     return {tool.name: tool for tool in tools}
 
 
-def on_request(seat: Seat) -> Tools:
+def on_request(seat: AgentContext) -> Tools:
     tools, desk = list[Tool[Any]](), seat.bench.desk
     if seat.has_tool("edit_notebook"):
         from synapse.tools.notebook import EditNotebook
@@ -63,7 +63,7 @@ def on_request(seat: Seat) -> Tools:
     return {tool.name: tool for tool in tools}
 
 
-def offered(tools: Tools, seat: Seat, teaching: Teaching) -> tuple[ToolSpec, ...]:
+def offered(tools: Tools, seat: AgentContext, teaching: Teaching) -> tuple[ToolSpec, ...]:
     """Only those that can work, since every schema is paid for on every request.
 
     A tool that is not offered is still known, so that a call to it is refused for its reason.
@@ -86,7 +86,7 @@ def offered(tools: Tools, seat: Seat, teaching: Teaching) -> tuple[ToolSpec, ...
     return tuple(tools[name].spec() for name in names if has_jobs or name != ManageJob.name)
 
 
-def _search_url(site: Site) -> Url:
+def _search_url(site: Workspace) -> Url:
     try:
         return Url.parse(site.host.variable("SYNAPSE_SEARCH_URL") or SEARCH_URL)
     except ValueError:

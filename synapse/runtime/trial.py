@@ -15,9 +15,9 @@ from synapse.core.modes import Mode
 from synapse.policy.decisions import Effects
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.options import RunOptions
-from synapse.runtime.site import open_site
-from synapse.runtime.terms import refuse_unfit_workspace, settle
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.site import open_workspace
+from synapse.runtime.terms import require_safe_workspace, resolve_config
+from synapse.runtime.workshop import Shells
 from synapse.sandbox.shell import Sink
 from synapse.store.session import new_session_id
 
@@ -28,13 +28,15 @@ async def try_command(
     host: ProcessEnv, options: RunOptions, command: str, emit: Emit, echo: Sink | None
 ) -> Json:
     """It runs as in `auto` unless the options name a mode. Asking for it is approval enough."""
-    terms = replace(settle(host, replace(options, mode=options.mode or Mode.AUTO)), checks=())
-    refuse_unfit_workspace(host, terms)
+    terms = replace(
+        resolve_config(host, replace(options, mode=options.mode or Mode.AUTO)), checks=()
+    )
+    require_safe_workspace(host, terms)
     keys = _keys(host, terms.settings)
     name, redact = new_session_id(), host.redactor(keys.items())
     audit = host.audit_log(name, redact)
     async with AsyncExitStack() as stack:
-        site = await open_site(host, terms, host.run_folder(name), redact, audit.record, stack)
+        site = await open_workspace(host, terms, host.run_folder(name), redact, audit.record, stack)
         decision = site.policy.decide("shell", Effects(command=command))
         is_denied = decision.verdict == "deny"
         verdict = "deny" if is_denied else "allow"
@@ -45,7 +47,7 @@ async def try_command(
         if backends.sandbox is None:
             is_asked = terms.mode is Mode.ASK
             emit(Warned(_AS_IF_APPROVED if is_asked else FULL_ACCESS_WARNING))
-        workshop = Workshop(site, backends)
+        workshop = Shells(site, backends)
         await workshop.protection.begin()
         try:
             ran = await workshop.shell.run(command, options.timeout, echo)

@@ -12,19 +12,21 @@ from synapse.core.clock import Stopwatch
 from synapse.core.messages import UserMessage
 from synapse.core.result import RunResult
 from synapse.runtime.options import Task
-from synapse.runtime.seat import Seat
-from synapse.runtime.team import Child, Team
+from synapse.runtime.seat import AgentContext
+from synapse.runtime.team import Subagent, Subagents
 
 _FINAL_TEXT = 2000
 
 
-class Visitor(Child):
-    def __init__(self, team: Team, visit: BrowseRequest, task: Task, handle: str) -> None:
+class Visitor(Subagent):
+    def __init__(self, team: Subagents, visit: BrowseRequest, task: Task, handle: str) -> None:
         super().__init__(team, visit.profile, task, handle)
         self._visit = visit
         self._stopwatch = Stopwatch()
 
-    async def _briefed(self, seat: Seat, chain: Sequence[Provider], stack: AsyncExitStack) -> Seat:
+    async def _briefed(
+        self, seat: AgentContext, chain: Sequence[Provider], stack: AsyncExitStack
+    ) -> AgentContext:
         require_browser_extra()
         from synapse.runtime.browsing import open_browser
 

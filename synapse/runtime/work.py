@@ -26,17 +26,17 @@ from synapse.runtime.assembly import assemble
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.bench import Bench
 from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.ledger import Ledger
-from synapse.runtime.opening import Opening, whole_task
+from synapse.runtime.ledger import ResultBuilder
+from synapse.runtime.opening import ResumePlan, whole_task
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.replay import Replay
-from synapse.runtime.routes import Routes, routed
-from synapse.runtime.seat import Commons, Seat
+from synapse.runtime.replay import ReplayModels
+from synapse.runtime.routes import LiveModels, with_profile_model
+from synapse.runtime.seat import AgentContext, RunContext
 from synapse.runtime.servers import server_tools
 from synapse.runtime.sessions import Session
-from synapse.runtime.site import open_site
-from synapse.runtime.terms import Terms
-from synapse.runtime.workshop import Workshop
+from synapse.runtime.site import open_workspace
+from synapse.runtime.terms import RunConfig
+from synapse.runtime.workshop import Shells
 from synapse.store.audit import AuditLog
 from synapse.store.records import RunRecord
 from synapse.verify.schema import Schema
@@ -53,14 +53,14 @@ class Work:
         host: ProcessEnv,
         options: RunOptions,
         session: Session,
-        ledger: Ledger,
+        ledger: ResultBuilder,
         approver: Approver | None,
-        replay: Replay | None,
+        replay: ReplayModels | None,
     ) -> None:
         self.options = options
         self.steering = Steering()
         self.audit: AuditLog | None = None
-        self.workshop: Workshop | None = None
+        self.workshop: Shells | None = None
         """Set once the run is in the session's log."""
         self.position = 0
         """Of its prompt there."""
@@ -70,19 +70,19 @@ class Work:
         self._approver = approver
         self._replay = replay
         self._can_resume = bool(session.log.path or replay)
-        self._seat: Seat | None = None
+        self._seat: AgentContext | None = None
         self._agent: Agent | None = None
         self._schema: Schema | None = None
 
-    async def do(self, terms: Terms, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
+    async def do(self, terms: RunConfig, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
         ledger, past = self._ledger, self._session.past
         caps = replace(terms.caps, tokens=None, cost=None) if self._replay else terms.caps
         budget = Budget(caps, ledger)
         task = await read_task(ledger.emit)
-        opening = Opening.of(past, task, self.options)
+        opening = ResumePlan.of(past, task, self.options)
         terms = self._admit(terms, opening)
         chain, model = await self._connect(terms, cleanup)
-        routes = Routes(self._host, terms, chain, ledger, self._replay, self.options)
+        routes = LiveModels(self._host, terms, chain, ledger, self._replay, self.options)
         await routes.try_the_reviewer()
         commons, git = await self._set_up(routes, cleanup)
 
@@ -100,7 +100,7 @@ class Work:
         else:
             situation = briefing.environment(site, self.options, chain, bool(approver), git)
         calls = self._begin(commons, opening, request)
-        self._seat = Seat(
+        self._seat = AgentContext(
             commons=commons,
             bench=bench,
             model=model,
@@ -139,7 +139,7 @@ class Work:
             self._ledger.note(output=self._schema and self._schema.read(answer))
         return self._agent.pipeline.authority.unanswered
 
-    def _admit(self, terms: Terms, opening: Opening) -> Terms:
+    def _admit(self, terms: RunConfig, opening: ResumePlan) -> RunConfig:
         ledger, past = self._ledger, self._session.past
         if opening.continued:
             self.options, terms = admission.as_before(self._host, self.options, past, ledger.emit)
@@ -150,7 +150,7 @@ class Work:
         return terms
 
     async def _connect(
-        self, terms: Terms, cleanup: AsyncExitStack
+        self, terms: RunConfig, cleanup: AsyncExitStack
     ) -> tuple[Sequence[Provider], Model]:
         host, ledger = self._host, self._ledger
         if advice := legacy_home.advice(host, terms.settings):
@@ -161,7 +161,7 @@ class Work:
             chain, model = [self._replay.provider], self._replay
             ledger.listeners.append(self._replay.observe)
         else:
-            options = routed(self.options, terms)
+            options = with_profile_model(self.options, terms)
             chain, model = await connect(host, terms.settings, options, ledger.emit, cleanup)
         prefix = str(dry_run.prefix_in(self._session.folder)) if terms.dry_run else ""
         self._session.log.redact = ledger.redact = host.redactor(secrets_of(chain), drop=prefix)
@@ -170,7 +170,7 @@ class Work:
             await refuse_unpriced(chain)
         return chain, model
 
-    def _open_audit(self, terms: Terms, provider: Provider) -> AuditLog:
+    def _open_audit(self, terms: RunConfig, provider: Provider) -> AuditLog:
         audit, root = self._session.audit(self._host), str(terms.root)
         facts = {"provider": provider.name, "model": provider.model, "mode": terms.mode}
         facts |= {"profile": terms.extensions.profile.name}
@@ -181,13 +181,15 @@ class Work:
         self.audit = audit
         return audit
 
-    async def _set_up(self, routes: Routes, cleanup: AsyncExitStack) -> tuple[Commons, str]:
+    async def _set_up(self, routes: LiveModels, cleanup: AsyncExitStack) -> tuple[RunContext, str]:
         """Also gives the state of git, which is read while the sandbox is probed."""
         host, session, ledger = self._host, self._session, self._ledger
         terms, provider = routes.terms, routes.chain[0]
         audit = self._open_audit(terms, provider)
         await history.recover(host, session, ledger.emit)
-        site = await open_site(host, terms, session.folder, ledger.redact, audit.record, cleanup)
+        site = await open_workspace(
+            host, terms, session.folder, ledger.redact, audit.record, cleanup
+        )
         site = await dry_run.copied(site, self.options.left_out) if terms.dry_run else site
         keys = [value for _, value in secrets_of(routes.chain)]
         backends, git, _ = await asyncio.gather(
@@ -202,10 +204,10 @@ class Work:
         )
         if terms.mode is Mode.FULL_ACCESS and not terms.is_confined:
             ledger.emit(Warned(FULL_ACCESS_WARNING))
-        workshop = Workshop(site, backends, session)
+        workshop = Shells(site, backends, session)
         await workshop.warn_of_idle_globs(ledger.emit)
         foreign = await server_tools(workshop, audit.record, ledger.emit, cleanup)
-        commons = Commons(
+        commons = RunContext(
             workshop,
             foreign,
             self.options,
@@ -227,7 +229,7 @@ class Work:
         return await open_browser(bench, visit, audit.record, self._ledger.emit, cleanup)
 
     def _begin(
-        self, commons: Commons, opening: Opening, request: UserMessage
+        self, commons: RunContext, opening: ResumePlan, request: UserMessage
     ) -> Sequence[ToolCall]:
         """Enter the run in the session's log. Returns the open calls that are still to be made."""
         workshop, log, emit = commons.workshop, commons.log, self._ledger.emit
@@ -245,7 +247,9 @@ class Work:
         log.write(*results)
         return calls
 
-    async def _start(self, seat: Seat, calls: Sequence[ToolCall], message: UserMessage) -> None:
+    async def _start(
+        self, seat: AgentContext, calls: Sequence[ToolCall], message: UserMessage
+    ) -> None:
         self._agent = agent = assemble(seat)
         try:
             if calls:

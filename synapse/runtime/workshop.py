@@ -11,7 +11,7 @@ from synapse.core.messages import Reply
 from synapse.policy import paths
 from synapse.runtime.backends import Backends
 from synapse.runtime.sessions import Session
-from synapse.runtime.site import Site
+from synapse.runtime.site import Workspace
 from synapse.sandbox.shell import Shell
 from synapse.verify.protection import Protection
 from synapse.workspace.changes import ChangeTracker
@@ -20,8 +20,8 @@ from synapse.workspace.files import make_folder, real
 _RESTARTED = "The sandbox was restarted for it: background processes and scratch files are gone."
 
 
-class Workshop:
-    def __init__(self, site: Site, backends: Backends, session: Session | None = None) -> None:
+class Shells:
+    def __init__(self, site: Workspace, backends: Backends, session: Session | None = None) -> None:
         """Without a session, nothing that it notes outlasts the site."""
         session = session or Session.passing(site.host, site.folder)
         self.session = session

@@ -153,7 +153,7 @@ class Gateway:
 
     async def _carry_out(self, entry: Entry) -> None:
         try:
-            with sessions.opened(self.host, entry.session) as session:
+            with sessions.open_session(self.host, entry.session) as session:
                 result = self._outcome_before(entry, session) or await self._run(entry, session)
         except sqlite3.Error:
             raise

@@ -18,20 +18,20 @@ from synapse.core.result import RunResult
 from synapse.policy.decisions import Effects
 from synapse.policy.rules import on_tool
 from synapse.runtime import sessions
-from synapse.runtime.narrowing import Narrowing, narrowed
+from synapse.runtime.narrowing import TaskOverrides, apply_overrides
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.run import Run
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import lowest, settle
+from synapse.runtime.terms import lowest, resolve_config
 from synapse.store.session import new_session_id
 
 
-class TaskSpec(Narrowing):
+class TaskSpec(TaskOverrides):
     prompt: str = Field(min_length=1, description="The whole task: the agent sees nothing else.")
     dry_run: bool = Field(False, description="Work in a copy, which is then discarded.")
 
     def under(self, host: ProcessEnv, options: RunOptions) -> RunOptions:
-        given = narrowed(host, options, self)
+        given = apply_overrides(host, options, self)
         return replace(given, dry_run=given.dry_run or self.dry_run)
 
 
@@ -45,7 +45,7 @@ class Tasks:
     def __init__(self, host: ProcessEnv, options: RunOptions, *, ephemeral: bool) -> None:
         self._host = host
         # The mode is fixed now, so that a later change of the config cannot raise it.
-        self._options = replace(options, mode=settle(host, options).mode)
+        self._options = replace(options, mode=resolve_config(host, options).mode)
         self._ephemeral = ephemeral
         self._sessions: set[str] = set()
         self._turn = asyncio.Lock()
@@ -61,7 +61,10 @@ class Tasks:
 
     async def browse(self, asked: TaskArguments, listener: Emit) -> Json:
         """Unlike `browse`, it allows no host of its own accord."""
-        visit, terms = BrowseRequest(asked.url, asked.max_steps), settle(self._host, self._options)
+        visit, terms = (
+            BrowseRequest(asked.url, asked.max_steps),
+            resolve_config(self._host, self._options),
+        )
         decision = terms.policy(self._host).decide("browser_task", Effects(url=visit.target))
         if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
             raise InvalidError("denied", f"{decision.reason}.")
@@ -107,12 +110,12 @@ class Tasks:
         if self._is_closed:
             raise Interrupted(signal.SIGINT)
         if self._ephemeral:
-            return sessions.ephemeral(self._host)
+            return sessions.ephemeral_session(self._host)
         self._sessions.add(name := name or new_session_id())
-        return sessions.opened(self._host, name)
+        return sessions.open_session(self._host, name)
 
     def refuse_if_denied(self, tool: str) -> None:
-        if rule := on_tool(settle(self._host, self._options).rules.deny, tool):
+        if rule := on_tool(resolve_config(self._host, self._options).rules.deny, tool):
             raise InvalidError("denied", f"The rule {rule} denies it.")
 
     async def close(self, signal_number: int = signal.SIGINT) -> None:

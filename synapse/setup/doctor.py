@@ -21,7 +21,7 @@ from synapse.providers.retry import RetryPolicy
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.inspection import visiting
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import for_a_run, settle
+from synapse.runtime.terms import resolve_config, resolve_run_config
 
 
 class DoctorCheck(Frozen):
@@ -81,7 +81,7 @@ class _Doctor:
 
     async def config(self) -> str:
         host = self._host
-        terms = settle(host, self._options)
+        terms = resolve_config(host, self._options)
         if advice := legacy_home.advice(host, terms.settings):
             raise _DoctorWarning(advice, None)
         return f"Mode {terms.mode}; {host.config_file if host.config_file.exists() else 'no file'}."
@@ -101,7 +101,7 @@ class _Doctor:
 
     async def provider(self) -> str:
         host, options = self._host, self._options
-        settings, keys = settle(host, options).settings, Keys(host)
+        settings, keys = resolve_config(host, options).settings, Keys(host)
         policy = RetryPolicy.from_environment(host)
         self._chain, warnings = providers.resolve(host, settings, options.provider, options.model)
         first = self._chain[0]
@@ -124,7 +124,7 @@ class _Doctor:
         raise _DoctorWarning(f"The keyring {keys.keyring_fault}.", hint)
 
     async def workspace(self) -> str:
-        terms = for_a_run(self._host, self._options)
+        terms = resolve_run_config(self._host, self._options)
         return str(terms.root)
 
     async def git(self) -> str:
@@ -148,7 +148,7 @@ class _Doctor:
             return (await choose_backends(site, [], self._emit, stack)).sandbox
 
     async def mcp(self) -> str:
-        servers = settle(self._host, self._options).settings.mcp
+        servers = resolve_config(self._host, self._options).settings.mcp
         for name, server in servers.items():
             try:
                 if server.command and pins.load(self._host, name) is None:

@@ -12,7 +12,7 @@ from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.providers.retry import VARIABLES, RetryPolicy
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import Terms, settle
+from synapse.runtime.terms import RunConfig, resolve_config
 
 Row = tuple[str, Any, str]
 
@@ -20,7 +20,7 @@ _DEFAULT = "default"
 
 
 def describe(host: ProcessEnv) -> Json:
-    terms, warnings = settle(host, RunOptions()), []
+    terms, warnings = resolve_config(host, RunOptions()), []
     rows: list[Row] = [
         ("data_dir", str(host.data_dir), _variable(host, "SYNAPSE_DATA_DIR")),
         ("workspace", str(terms.root), "working directory"),
@@ -38,7 +38,7 @@ def describe(host: ProcessEnv) -> Json:
     return {"settings": settings, "warnings": warnings}
 
 
-def _provider(host: ProcessEnv, terms: Terms, choice: Choice, keys: Keys) -> Iterator[Row]:
+def _provider(host: ProcessEnv, terms: RunConfig, choice: Choice, keys: Keys) -> Iterator[Row]:
     shown = listing.describe(choice, terms.settings, keys, active=True)
     values = choice.values
     bare = providers.Provider(
@@ -55,7 +55,7 @@ def _provider(host: ProcessEnv, terms: Terms, choice: Choice, keys: Keys) -> Ite
     yield "key", None if source == "none" else "[hidden]", source
 
 
-def _terms(host: ProcessEnv, terms: Terms) -> Iterator[Row]:
+def _terms(host: ProcessEnv, terms: RunConfig) -> Iterator[Row]:
     """A list that two files add to has a row for each."""
     user, own = host.config_file.name, str(project.FILE)
     permissions, limits = terms.settings.permissions, terms.project.limits

@@ -2,7 +2,7 @@ import pytest
 
 from harness import call, say, stream
 from synapse.agent import limits
-from synapse.runtime.ledger import Ledger
+from synapse.runtime.ledger import ResultBuilder
 
 
 def test_max_turns_ends_the_run_and_the_last_turn_is_told(synapse, model):
@@ -75,7 +75,7 @@ def test_a_cap_that_cannot_be_measured_ends_the_run(synapse, model):
 def test_time_running_out_is_announced_but_only_the_clock_ends_the_run(monkeypatch):
     now = [0]
     monkeypatch.setattr(limits.time, "monotonic", lambda: now[0])
-    budget = limits.Budget(limits.Limits(turns=9, seconds=100), Ledger(print))
+    budget = limits.Budget(limits.Limits(turns=9, seconds=100), ResultBuilder(print))
     notes = []
     for now[0] in (0, 10, 60, 70):
         notes.append("last turn" in "".join(budget()))

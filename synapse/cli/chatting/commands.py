@@ -18,9 +18,9 @@ from synapse.core.text import count, one_line
 from synapse.runtime import rewind, safeguards, sessions
 from synapse.runtime.compact import compact
 from synapse.runtime.options import RunOptions
-from synapse.runtime.routes import routed
+from synapse.runtime.routes import with_profile_model
 from synapse.runtime.sessions import Session
-from synapse.runtime.terms import Terms, for_a_run, settle
+from synapse.runtime.terms import RunConfig, resolve_config, resolve_run_config
 from synapse.store import catalog
 from synapse.store.records import Prefix
 from synapse.workspace.location import find_root
@@ -38,15 +38,15 @@ class State:
     holding: ExitStack
     """Holds the session open."""
 
-    def change(self, options: RunOptions) -> Terms:
+    def change(self, options: RunOptions) -> RunConfig:
         """Only if a run could start with them."""
-        terms = for_a_run(self.host, self._in_session(options))
+        terms = resolve_run_config(self.host, self._in_session(options))
         self.options = options
         return terms
 
     def provider(self, options: RunOptions) -> Provider:
-        terms = settle(self.host, self._in_session(options))
-        chosen = routed(options, terms)
+        terms = resolve_config(self.host, self._in_session(options))
+        chosen = with_profile_model(options, terms)
         return providers.resolve(self.host, terms.settings, chosen.provider, chosen.model)[0][0]
 
     def _in_session(self, options: RunOptions) -> RunOptions:
@@ -133,8 +133,8 @@ async def resume(state: State, word: str) -> str:
         raise InvalidError("usage", "An ephemeral conversation cannot go on in a kept session.")
     if (name := sessions.find(host, word)) != state.session.log.id:
         with ExitStack() as opening:
-            session = opening.enter_context(sessions.opened(host, name))
-            state.host = sessions.returned_to(host, session)
+            session = opening.enter_context(sessions.open_session(host, name))
+            state.host = sessions.in_session_directory(host, session)
             state.holding.close()
             state.holding.push(opening.pop_all())
         state.session = session

@@ -19,14 +19,14 @@ from synapse.core.messages import Pending
 from synapse.runtime import sessions
 from synapse.runtime.options import Verdict
 from synapse.runtime.run import Run
-from synapse.runtime.terms import for_a_run
+from synapse.runtime.terms import resolve_run_config
 
 
 def chat(host: ProcessEnv, invocation: Invocation, first: str, resume: str | None) -> int:
     with ExitStack() as stack:
         session = stack.enter_context(invocation.session(host, resume))
-        host = host if invocation.cd else sessions.returned_to(host, session)
-        for_a_run(host, invocation.options)
+        host = host if invocation.cd else sessions.in_session_directory(host, session)
+        resolve_run_config(host, invocation.options)
         screen = Screen(
             host, commands.COMMANDS, invocation.verbosity, keep=not invocation.ephemeral
         )
