@@ -1,8 +1,8 @@
 """What the model has seen. Between compactions it only grows, so each request extends the last."""
 
 from synapse.core.messages import Json, Message, Prompt, Reply, UserMessage
-from synapse.store.records import CompactionRecord, Prefix
-from synapse.store.session import SessionLog
+from synapse.session.log import SessionLog
+from synapse.session.records import CompactionRecord, Prefix
 
 CHARACTERS_PER_TOKEN = 3
 """Fewer than most text has, so that an estimate errs towards full."""

@@ -18,10 +18,10 @@ from synapse.core.events import Emit, JobFinished, JobStarted, ToolDenied
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply, ToolResult, UserMessage
 from synapse.core.result import RunResult
+from synapse.session.log import SessionLog
+from synapse.session.records import JobEndRecord, JobStartRecord
+from synapse.session.state import SessionState
 from synapse.store.audit import Recorder
-from synapse.store.past import SessionState
-from synapse.store.records import JobEndRecord, JobStartRecord
-from synapse.store.session import SessionLog
 
 MAX_RUNNING = 16
 SUBAGENTS_REPORTED = (

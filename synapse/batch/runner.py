@@ -22,13 +22,13 @@ from synapse.core.result import RunResult
 from synapse.core.text import one_line
 from synapse.policy import paths
 from synapse.policy.rules import READERS, WRITERS
-from synapse.runtime import sessions
 from synapse.runtime.connection import connect, refuse_unpriced
 from synapse.runtime.narrowing import apply_overrides
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.routes import with_profile_model
 from synapse.runtime.run import Run
 from synapse.runtime.terms import lowest, resolve_config
+from synapse.session import sessions
 from synapse.store.files import remove_tree
 from synapse.workspace.files import real
 from synapse.workspace.location import find_root

@@ -23,8 +23,8 @@ from synapse.core.events import Event, TextStreamed
 from synapse.core.messages import Json
 from synapse.providers.pace import SharedLimits
 from synapse.runtime.terms import resolve_config
+from synapse.session.log import new_session_id
 from synapse.store.files import make_private_folder
-from synapse.store.session import new_session_id
 
 
 def run_batch(

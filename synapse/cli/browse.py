@@ -46,7 +46,7 @@ def browse(
     from synapse.cli.task_input import TaskInput
     from synapse.config.host import ProcessEnv
     from synapse.policy.network import address_text
-    from synapse.runtime import sessions
+    from synapse.session import sessions
 
     host = ProcessEnv.current()
     visit = BrowseRequest(url, max_steps, record_dir and record_dir.absolute(), cdp_url)

@@ -23,7 +23,7 @@ def demo(
     from synapse.cli.output import note
     from synapse.cli.report import Report
     from synapse.config.host import ProcessEnv
-    from synapse.runtime import sessions
+    from synapse.session import sessions
 
     host = demo.prepare(ProcessEnv.current(), live=live)
     if live:

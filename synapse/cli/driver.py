@@ -16,7 +16,7 @@ from synapse.core.result import RunResult
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import ReplayModels
 from synapse.runtime.run import Run
-from synapse.runtime.sessions import Session
+from synapse.session.sessions import Session
 from synapse.workspace.location import isolate_imports
 
 

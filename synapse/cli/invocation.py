@@ -18,12 +18,12 @@ from synapse.cli.task_input import TaskInput
 from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
-from synapse.runtime import sessions
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import ReplayModels
-from synapse.runtime.sessions import Session
-from synapse.store.records import RunRecord
-from synapse.store.session import read_file
+from synapse.session import sessions
+from synapse.session.log import read_file
+from synapse.session.records import RunRecord
+from synapse.session.sessions import Session
 from synapse.workspace.location import find_root, isolate_imports
 
 if TYPE_CHECKING:

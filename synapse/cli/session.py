@@ -20,7 +20,7 @@ Reference = Annotated[
 def list_sessions(as_json: JsonFlag = False) -> None:
     """List the sessions of every workspace, newest first."""
     from synapse.config.host import ProcessEnv
-    from synapse.store import catalog
+    from synapse.session import catalog
 
     entries = catalog.entries(ProcessEnv.current().sessions_folder)
     listed = [{"number": n, **vars(entry)} for n, entry in enumerate(entries, start=1)]
@@ -92,9 +92,9 @@ def compact(
 
     from synapse.config.host import ProcessEnv
     from synapse.core.events import Compacted
-    from synapse.runtime import sessions
     from synapse.runtime.compact import compact
     from synapse.runtime.options import RunOptions
+    from synapse.session import sessions
 
     host, events = ProcessEnv.current(), list[Any]()
     with sessions.open_session(host, sessions.find(host, reference)) as session:
@@ -122,8 +122,9 @@ def rewind(
     """Put the files and the conversation back as they were before a prompt."""
     import asyncio
 
+    from synapse.checkpoints import rewind
     from synapse.config.host import ProcessEnv
-    from synapse.runtime import rewind, sessions
+    from synapse.session import sessions
 
     for flag, value in {"--to": to, "--files": files, "--conversation": conversation}.items():
         refuse_together({"--undo": undo, flag: value})
@@ -156,7 +157,7 @@ def rewind(
 def remove(reference: Reference, as_json: JsonFlag = False) -> None:
     """Delete a session with its checkpoints and saved output. The audit log keeps its records."""
     from synapse.config.host import ProcessEnv
-    from synapse.runtime import sessions
+    from synapse.session import sessions
 
     name = sessions.remove(ProcessEnv.current(), reference)
     output.show({"removed": name}, as_json, f"Removed the session {name}.")

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from synapse.agent.tool import Outcome
+from synapse.checkpoints.changes import ChangeTracker
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import ToolCall
 from synapse.policy.decisions import Effects
-from synapse.workspace.changes import ChangeTracker
 from synapse.workspace.files import path_of
 
 _Versions = dict[Path, object]

@@ -13,9 +13,9 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.result import Disposition, Finding
 from synapse.core.text import count, one_line, shortened
-from synapse.store.past import SessionState
-from synapse.store.records import DispositionRecord, FindingRecord, RunRecord
-from synapse.store.session import SessionLog
+from synapse.session.log import SessionLog
+from synapse.session.records import DispositionRecord, FindingRecord, RunRecord
+from synapse.session.state import SessionState
 from synapse.workspace.files import open_file
 
 MAX_UNSETTLED = 50

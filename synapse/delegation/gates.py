@@ -9,8 +9,8 @@ from synapse.core.errors import Paused, ToolError, Unverified
 from synapse.core.messages import Pending, Reply, ToolCall, ToolResult
 from synapse.delegation.profile import NamedGate
 from synapse.policy.decisions import Effects, Policy
-from synapse.store.records import GateRecord
-from synapse.store.session import SessionLog
+from synapse.session.log import SessionLog
+from synapse.session.records import GateRecord
 
 
 class GateArguments(Arguments):

@@ -10,7 +10,7 @@ from synapse.core.modes import Mode
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import ReplayModels
 from synapse.sandbox.supervised import INTERPRETER
-from synapse.store.session import read_file
+from synapse.session.log import read_file
 
 OPTIONS = RunOptions(mode=Mode.AUTO, max_turns=20)
 

@@ -11,7 +11,7 @@ from synapse.mcp import content, pins, saved, secrets
 from synapse.mcp.launch import Launcher
 from synapse.mcp.server import Server
 from synapse.mcp.tools import ServerTool, tools_of
-from synapse.store.session import new_session_id
+from synapse.session.log import new_session_id
 
 _STATES = {"mcp_untrusted": "untrusted", "mcp_drift": "changed"}
 

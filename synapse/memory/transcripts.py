@@ -5,7 +5,7 @@ from pathlib import Path
 
 from synapse.core.errors import SynapseError
 from synapse.memory.notes import Note
-from synapse.store.session import read_documents
+from synapse.session.log import read_documents
 
 
 def said_in(folder: Path, warn: Callable[[str], None]) -> Iterator[Note]:

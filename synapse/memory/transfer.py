@@ -16,8 +16,8 @@ from synapse.core.text import decode
 from synapse.memory import notes
 from synapse.memory.notes import Note
 from synapse.memory.store import FOLDER, MAIN, Memory, Scope, appended, parse
-from synapse.store import catalog
-from synapse.store.session import documents_in, read_state
+from synapse.session import catalog
+from synapse.session.log import documents_in, read_state
 
 EXPORT_VERSION = 1
 MAX_IMPORT_BYTES = 2**30

@@ -15,7 +15,7 @@ from synapse.plugins.active import active, lock_of, refuse_unmet
 from synapse.plugins.documents import LOCK, EarlierPin, Index, Installed, Lock, Pin
 from synapse.plugins.manifest import Plugin
 from synapse.plugins.shelf import PluginStore
-from synapse.store.session import new_session_id
+from synapse.session.log import new_session_id
 from synapse.workspace.files import real, write_file
 
 _HISTORY = 20

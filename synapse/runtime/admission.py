@@ -7,8 +7,8 @@ from synapse.runtime import safeguards
 from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions
 from synapse.runtime.terms import RunConfig, resolve_run_config
-from synapse.store.past import SessionState
-from synapse.store.records import RunRecord
+from synapse.session.records import RunRecord
+from synapse.session.state import SessionState
 
 
 def as_before(

@@ -3,18 +3,17 @@
 import os
 from pathlib import Path
 
+from synapse.checkpoints import history
+from synapse.checkpoints.changes import changes_of
+from synapse.checkpoints.patch import patch_of
+from synapse.checkpoints.restore import carry_out, move_back, obstacles, reversed_edits
 from synapse.core.errors import SynapseError
 from synapse.core.events import Warned
-from synapse.core.result import Change
 from synapse.core.text import some
-from synapse.runtime import history
 from synapse.runtime.ledger import ResultBuilder
-from synapse.runtime.sessions import Session
 from synapse.runtime.workshop import Shells
-from synapse.store.checkpoints import Edits, compose
-from synapse.workspace.files import path_of
-from synapse.workspace.patch import patch_of
-from synapse.workspace.restore import carry_out, move_back, obstacles, reversed_edits
+from synapse.session.sessions import Session
+from synapse.store.checkpoint_store import Edits, compose
 from synapse.workspace.scan import IGNORE_FILE
 
 
@@ -94,14 +93,3 @@ class Aftermath:
 
     def _warn(self, message: str) -> None:
         self._ledger.emit(Warned(message))
-
-
-def changes_of(edits: Edits, root: Path) -> tuple[Change, ...]:
-    """A path outside the main root is absolute."""
-    changes = []
-    for name, edit in edits.items():
-        path = path_of(root, name) if name.startswith("../") else name
-        changes += (
-            [Change(os.fsencode(path).decode(errors="replace"), edit.kind)] if edit.kind else []
-        )
-    return tuple(sorted(changes, key=lambda change: change.path))

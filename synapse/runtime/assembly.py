@@ -19,7 +19,7 @@ from synapse.runtime.seat import AgentContext
 from synapse.runtime.teaching import Teaching
 from synapse.runtime.teamwork import Teamwork
 from synapse.runtime.toolbox import Tools, offered, on_request, toolbox
-from synapse.store.records import Prefix
+from synapse.session.records import Prefix
 from synapse.tools.ask_user import AskUser
 from synapse.tools.todo import Todo
 from synapse.verify.answer import WholeAnswer

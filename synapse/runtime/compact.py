@@ -14,9 +14,9 @@ from synapse.runtime.opening import flags_for, whole_task
 from synapse.runtime.options import RunOptions
 from synapse.runtime.routes import with_profile_model
 from synapse.runtime.safeguards import of_the_session
-from synapse.runtime.sessions import Session
 from synapse.runtime.terms import resolve_config
-from synapse.store.records import Prefix
+from synapse.session.records import Prefix
+from synapse.session.sessions import Session
 from synapse.tools.todo import Todo
 
 

@@ -14,8 +14,8 @@ from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
 from synapse.runtime.options import RunOptions
-from synapse.store.past import SessionState
-from synapse.store.records import RunRecord
+from synapse.session.records import RunRecord
+from synapse.session.state import SessionState
 
 if TYPE_CHECKING:
     from synapse.plugins.manifest import Plugin

@@ -22,7 +22,7 @@ from synapse.runtime.teaching import Teaching
 from synapse.runtime.terms import resolve_run_config
 from synapse.runtime.toolbox import toolbox
 from synapse.runtime.workshop import Shells
-from synapse.store.session import SessionLog
+from synapse.session.log import SessionLog
 from synapse.workspace.files import real
 
 

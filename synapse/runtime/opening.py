@@ -11,9 +11,9 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
 from synapse.core.text import shortened
 from synapse.runtime.options import RunOptions, Task, Verdict
+from synapse.session.records import RewindRecord, RunRecord
+from synapse.session.state import SessionState
 from synapse.store.audit import Recorder
-from synapse.store.past import SessionState
-from synapse.store.records import RewindRecord, RunRecord
 
 _LONGEST_PROMPT = 4000
 _RESUMED = "The session was resumed. Background processes and scratch files are gone."

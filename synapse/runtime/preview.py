@@ -29,8 +29,8 @@ from synapse.runtime.seat import AgentContext, RunContext
 from synapse.runtime.servers import server_tools
 from synapse.runtime.terms import resolve_config
 from synapse.runtime.workshop import Shells
+from synapse.session.log import SessionLog
 from synapse.store.audit import AuditLog
-from synapse.store.session import SessionLog
 
 _UNKNOWN_WINDOW = 128_000
 

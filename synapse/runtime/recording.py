@@ -12,8 +12,8 @@ from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions
 from synapse.runtime.safeguards import safeguards_of
 from synapse.runtime.site import Workspace
-from synapse.store.records import SESSION_VERSION, EventRecord, HeaderRecord, RunRecord
-from synapse.store.session import SessionLog
+from synapse.session.log import SessionLog
+from synapse.session.records import SESSION_VERSION, EventRecord, HeaderRecord, RunRecord
 
 _NOTED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
 

@@ -19,8 +19,8 @@ from synapse.core.result import Difference, RunResult
 from synapse.core.text import count, one_line
 from synapse.runtime import safeguards
 from synapse.runtime.options import RunOptions, Task
-from synapse.store.past import SessionState
-from synapse.store.records import EventRecord, JobStartRecord, Record, RunRecord
+from synapse.session.records import EventRecord, JobStartRecord, Record, RunRecord
+from synapse.session.state import SessionState
 
 _NAMING_PATHS = ("path", "paths", "pattern", "command")
 # What differs between any two runs: how long something took, and where output was saved.

@@ -5,6 +5,7 @@ import json
 from dataclasses import dataclass
 
 from synapse.agent.conversation import Conversation
+from synapse.checkpoints import history
 from synapse.core.errors import Blocked, Unverified
 from synapse.core.events import Warned
 from synapse.core.messages import Reply
@@ -14,13 +15,12 @@ from synapse.core.text import one_line
 from synapse.delegation.findings import listing, unverified
 from synapse.delegation.profile import Profile
 from synapse.policy.decisions import Effects
-from synapse.runtime import history
 from synapse.runtime.opening import whole_task
 from synapse.runtime.options import Attachment, Task
 from synapse.runtime.seat import AgentContext
 from synapse.runtime.team import Subagent, Subagents
-from synapse.store.checkpoints import Edits, compose
-from synapse.store.records import ReviewRecord, RunRecord
+from synapse.session.records import ReviewRecord, RunRecord
+from synapse.store.checkpoint_store import Edits, compose
 from synapse.workspace.diff import diff_of_edit
 from synapse.workspace.files import path_of
 

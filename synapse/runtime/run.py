@@ -17,10 +17,10 @@ from synapse.runtime.ledger import ResultBuilder
 from synapse.runtime.opening import flags_for
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import ReplayModels
-from synapse.runtime.sessions import Session
 from synapse.runtime.terms import resolve_run_config
 from synapse.runtime.work import Work
-from synapse.store.records import RunRecord
+from synapse.session.records import RunRecord
+from synapse.session.sessions import Session
 from synapse.workspace.destination import Destination
 
 _GRACE_SECONDS = 5

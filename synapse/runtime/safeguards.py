@@ -4,8 +4,8 @@ from dataclasses import fields, replace
 from typing import Any
 
 from synapse.runtime.options import RunOptions
-from synapse.store.past import SessionState
-from synapse.store.records import RunRecord, Safeguards
+from synapse.session.records import RunRecord, Safeguards
+from synapse.session.state import SessionState
 
 _OF_ONE_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
 

@@ -24,8 +24,8 @@ from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions
 from synapse.runtime.routes import LiveModels
 from synapse.runtime.workshop import Shells
+from synapse.session.log import SessionLog
 from synapse.store.audit import AuditLog, Recorder
-from synapse.store.session import SessionLog
 from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:

@@ -22,7 +22,7 @@ from synapse.runtime.bench import Bench
 from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.seat import AgentContext
-from synapse.store.session import SubagentLog
+from synapse.session.log import SubagentLog
 
 if TYPE_CHECKING:
     from synapse.browser.visit import BrowseRequest

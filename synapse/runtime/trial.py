@@ -19,7 +19,7 @@ from synapse.runtime.site import open_workspace
 from synapse.runtime.terms import require_safe_workspace, resolve_config
 from synapse.runtime.workshop import Shells
 from synapse.sandbox.shell import Sink
-from synapse.store.session import new_session_id
+from synapse.session.log import new_session_id
 
 _AS_IF_APPROVED = "This runs on the host with no sandbox, as an approved command does."
 

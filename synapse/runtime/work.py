@@ -12,6 +12,7 @@ from synapse.agent.limits import Budget
 from synapse.agent.loop import Agent, Model
 from synapse.agent.steering import Steering
 from synapse.agent.tool import Tool
+from synapse.checkpoints import history
 from synapse.config import legacy_home
 from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider, secrets_of
@@ -21,7 +22,7 @@ from synapse.core.messages import ToolCall, UserMessage
 from synapse.core.modes import Mode
 from synapse.delegation.findings import findings_in
 from synapse.providers.http import warm_up
-from synapse.runtime import admission, briefing, dry_run, history, recording
+from synapse.runtime import admission, briefing, dry_run, recording
 from synapse.runtime.assembly import assemble
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.bench import Bench
@@ -33,12 +34,12 @@ from synapse.runtime.replay import ReplayModels
 from synapse.runtime.routes import LiveModels, with_profile_model
 from synapse.runtime.seat import AgentContext, RunContext
 from synapse.runtime.servers import server_tools
-from synapse.runtime.sessions import Session
 from synapse.runtime.site import open_workspace
 from synapse.runtime.terms import RunConfig
 from synapse.runtime.workshop import Shells
+from synapse.session.records import RunRecord
+from synapse.session.sessions import Session
 from synapse.store.audit import AuditLog
-from synapse.store.records import RunRecord
 from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:

@@ -5,16 +5,16 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
+from synapse.checkpoints.changes import ChangeTracker
 from synapse.config import project
 from synapse.core.events import Emit, Event, FellBack, Warned
 from synapse.core.messages import Reply
 from synapse.policy import paths
 from synapse.runtime.backends import Backends
-from synapse.runtime.sessions import Session
 from synapse.runtime.site import Workspace
 from synapse.sandbox.shell import Shell
+from synapse.session.sessions import Session
 from synapse.verify.protection import Protection
-from synapse.workspace.changes import ChangeTracker
 from synapse.workspace.files import make_folder, real
 
 _RESTARTED = "The sandbox was restarted for it: background processes and scratch files are gone."

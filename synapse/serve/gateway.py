@@ -18,14 +18,14 @@ from synapse.core.events import Emit, Event, TextStreamed
 from synapse.core.images import Image, image_type
 from synapse.core.messages import Json, UserMessage
 from synapse.core.result import RunResult
-from synapse.runtime import sessions
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.run import Run
-from synapse.runtime.sessions import Session
 from synapse.serve.journal import Entry, Journal
 from synapse.serve.tasks import TaskSpec
-from synapse.store.records import RunRecord
-from synapse.store.session import is_running
+from synapse.session import sessions
+from synapse.session.log import is_running
+from synapse.session.records import RunRecord
+from synapse.session.sessions import Session
 
 MAX_QUEUED = 1000
 """In one session."""

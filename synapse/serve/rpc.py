@@ -17,8 +17,8 @@ from synapse.core.images import MAX_IMAGE_BYTES, image_type
 from synapse.core.messages import Json
 from synapse.core.text import one_line
 from synapse.serve.gateway import Gateway, Submission
-from synapse.store import catalog
-from synapse.store.session import new_session_id
+from synapse.session import catalog
+from synapse.session.log import new_session_id
 from synapse.workspace.location import find_root
 
 _PARSE_ERROR, _INVALID_REQUEST, _NO_METHOD, _INVALID_PARAMS, _REFUSED = (

@@ -17,13 +17,13 @@ from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.policy.decisions import Effects
 from synapse.policy.rules import on_tool
-from synapse.runtime import sessions
 from synapse.runtime.narrowing import TaskOverrides, apply_overrides
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.run import Run
-from synapse.runtime.sessions import Session
 from synapse.runtime.terms import lowest, resolve_config
-from synapse.store.session import new_session_id
+from synapse.session import sessions
+from synapse.session.log import new_session_id
+from synapse.session.sessions import Session
 
 
 class TaskSpec(TaskOverrides):

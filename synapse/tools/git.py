@@ -11,12 +11,12 @@ from typing import Literal
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
+from synapse.checkpoints.changes import ChangeTracker
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import count
 from synapse.policy.decisions import Effects
 from synapse.tools.desk import FileAccess
-from synapse.workspace.changes import ChangeTracker
 from synapse.workspace.git import Git
 from synapse.workspace.history import GitActions
 from synapse.workspace.survey import SensitivePathScan

@@ -9,11 +9,9 @@ from synapse.core.messages import Json, Pending, Reply, ToolCall, ToolResult, Us
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import count, dollars
 from synapse.delegation.findings import findings_in
-from synapse.runtime import sessions
-from synapse.store import catalog
-from synapse.store.checkpoints import CheckpointStore
-from synapse.store.past import SessionState
-from synapse.store.records import (
+from synapse.session import catalog, sessions
+from synapse.session.log import read_documents, read_state
+from synapse.session.records import (
     CompactionRecord,
     EditsRecord,
     EventRecord,
@@ -25,7 +23,8 @@ from synapse.store.records import (
     SubagentRecord,
     decode,
 )
-from synapse.store.session import read_documents, read_state
+from synapse.session.state import SessionState
+from synapse.store.checkpoint_store import CheckpointStore
 from synapse.workspace.diff import diff_of_edit
 
 

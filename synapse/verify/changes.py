@@ -1,8 +1,8 @@
 """`--require-changes`: an answer alone is not the work that was asked for."""
 
+from synapse.checkpoints.changes import ChangeTracker
 from synapse.core.errors import Unverified
 from synapse.core.messages import Reply
-from synapse.workspace.changes import ChangeTracker
 
 
 class HasChanges:

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from synapse.core.errors import Unverified
 from synapse.core.text import some
-from synapse.store.records import ProtectedRecord
-from synapse.store.session import SessionLog
+from synapse.session.log import SessionLog
+from synapse.session.records import ProtectedRecord
 from synapse.workspace.files import path_of, walk
 from synapse.workspace.scan import version_of
 from synapse.workspace.survey import SensitivePaths, SensitivePathScan

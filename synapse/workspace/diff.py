@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synapse.core.text import decode
 from synapse.policy.boundary import is_secret_name
-from synapse.store.checkpoints import CheckpointStore, Edit
+from synapse.store.checkpoint_store import CheckpointStore, Edit
 
 _LARGEST_COMPARED = 2**20
 _MAX_COMPARED_LINES = 2000

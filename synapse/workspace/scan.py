@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from synapse.core.frozen import Frozen
-from synapse.store.checkpoints import CheckpointStore, Version, blob_id
+from synapse.store.checkpoint_store import CheckpointStore, Version, blob_id
 from synapse.workspace.files import open_file, parent_of
 from synapse.workspace.git import Git
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from synapse.agent.conversation import Conversation
+from synapse.checkpoints import rewind
 from synapse.cli import output
 from synapse.cli.chatting.screen import Screen
 from synapse.config import providers
@@ -15,14 +16,14 @@ from synapse.config.providers import Provider, split_fallback
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort, Mode
 from synapse.core.text import count, one_line
-from synapse.runtime import rewind, safeguards, sessions
+from synapse.runtime import safeguards
 from synapse.runtime.compact import compact
 from synapse.runtime.options import RunOptions
 from synapse.runtime.routes import with_profile_model
-from synapse.runtime.sessions import Session
 from synapse.runtime.terms import RunConfig, resolve_config, resolve_run_config
-from synapse.store import catalog
-from synapse.store.records import Prefix
+from synapse.session import catalog, sessions
+from synapse.session.records import Prefix
+from synapse.session.sessions import Session
 from synapse.workspace.location import find_root
 
 _EFFORTS = get_args(Effort)

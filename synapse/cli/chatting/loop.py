@@ -16,10 +16,10 @@ from synapse.cli.task_input import TaskInput
 from synapse.config.host import ProcessEnv
 from synapse.core.errors import SynapseError, explain
 from synapse.core.messages import Pending
-from synapse.runtime import sessions
 from synapse.runtime.options import Verdict
 from synapse.runtime.run import Run
 from synapse.runtime.terms import resolve_run_config
+from synapse.session import sessions
 
 
 def chat(host: ProcessEnv, invocation: Invocation, first: str, resume: str | None) -> int:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 from synapse.agent import tool
 from synapse.config.project import Project
 from synapse.config.settings import ProviderSettings, Settings
-from synapse.store import records
+from synapse.session import records
 
 TypeAdapter(int)
 for form in (Settings, ProviderSettings, Project):

@@ -11,13 +11,13 @@ from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
-from synapse.store import catalog
+from synapse.session import catalog
+from synapse.session.log import SessionLog, is_running, new_session_id
+from synapse.session.records import RunRecord
+from synapse.session.state import SessionState
 from synapse.store.audit import AuditLog
-from synapse.store.checkpoints import CheckpointStore, prune
+from synapse.store.checkpoint_store import CheckpointStore, prune
 from synapse.store.files import make_private_folder, opened_folder, remove_tree
-from synapse.store.past import SessionState
-from synapse.store.records import RunRecord
-from synapse.store.session import SessionLog, is_running, new_session_id
 from synapse.workspace.location import find_root
 
 _ABANDONED_SECONDS = 60

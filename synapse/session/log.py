@@ -15,9 +15,9 @@ from synapse.core.clock import timestamp
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
+from synapse.session.records import HeaderRecord, Record, SubagentRecord, decode, encode
+from synapse.session.state import SessionState
 from synapse.store.files import append, open_log
-from synapse.store.past import SessionState
-from synapse.store.records import HeaderRecord, Record, SubagentRecord, decode, encode
 
 MAX_BYTES = 2**30
 

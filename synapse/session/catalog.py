@@ -7,8 +7,8 @@ from pathlib import Path
 
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
+from synapse.session.log import is_running
 from synapse.store.files import lines_backwards
-from synapse.store.session import is_running
 
 LAST = "last"
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from synapse.core.result import Kind
-from synapse.store.checkpoints import CheckpointStore, Edit, Edits, compose
+from synapse.checkpoints.baseline import Baseline
+from synapse.core.result import Change, Kind
+from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, compose
 from synapse.store.files import TEMPORARY
-from synapse.workspace.baseline import Baseline
 from synapse.workspace.files import parent_of, path_of
 from synapse.workspace.git import Git
 from synapse.workspace.scan import Exempt, parents
@@ -110,6 +110,17 @@ async def recover(
                 own[name] = edit
         found |= _from_root(own, root, Path(document["trees"][0]["root"]))
     return document["name"], found, late
+
+
+def changes_of(edits: Edits, root: Path) -> tuple[Change, ...]:
+    """A path outside the main root is absolute."""
+    changes = []
+    for name, edit in edits.items():
+        path = path_of(root, name) if name.startswith("../") else name
+        changes += (
+            [Change(os.fsencode(path).decode(errors="replace"), edit.kind)] if edit.kind else []
+        )
+    return tuple(sorted(changes, key=lambda change: change.path))
 
 
 def _from_root(edits: Edits, tree: Path, root: Path) -> Edits:

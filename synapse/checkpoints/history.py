@@ -4,18 +4,18 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
+from synapse.checkpoints import changes
+from synapse.checkpoints.changes import BASELINE
+from synapse.checkpoints.restore import carry_out, is_at, obstacles
 from synapse.config.host import ProcessEnv
 from synapse.core.events import Emit, Warned
 from synapse.core.text import some
-from synapse.runtime.sessions import Session
-from synapse.store.checkpoints import Edits, compose
-from synapse.store.records import EditsRecord, RewindRecord, RunRecord
-from synapse.workspace import changes
-from synapse.workspace.changes import BASELINE
+from synapse.session.records import EditsRecord, RewindRecord, RunRecord
+from synapse.session.sessions import Session
+from synapse.store.checkpoint_store import Edits, compose
 from synapse.workspace.files import path_of
 from synapse.workspace.git import Git
 from synapse.workspace.location import find_git, find_root
-from synapse.workspace.restore import carry_out, is_at, obstacles
 from synapse.workspace.scan import Exempt
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from synapse.core.errors import SynapseError
 from synapse.core.text import some
-from synapse.store.checkpoints import CheckpointStore, Edits
+from synapse.store.checkpoint_store import CheckpointStore, Edits
 from synapse.workspace.git import Git
 
 

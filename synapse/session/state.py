@@ -10,7 +10,7 @@ from typing import Literal, TypeVar
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Message, Pending, Reply, ToolCall, ToolResult, UserMessage
 from synapse.core.result import RunResult
-from synapse.store.records import (
+from synapse.session.records import (
     CompactionRecord,
     EditsRecord,
     Prefix,

@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
+from synapse.checkpoints import history
+from synapse.checkpoints.changes import changes_of
+from synapse.checkpoints.restore import CHANGED, carry_out, obstacles, reversed_edits
 from synapse.config.host import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.result import Change
-from synapse.runtime import history
-from synapse.runtime.aftermath import changes_of
-from synapse.runtime.sessions import Session
-from synapse.store.checkpoints import Edits, compose
-from synapse.store.past import SessionState, Side
-from synapse.store.records import RewindRecord, RunRecord
-from synapse.workspace.restore import CHANGED, carry_out, obstacles, reversed_edits
+from synapse.session.records import RewindRecord, RunRecord
+from synapse.session.sessions import Session
+from synapse.session.state import SessionState, Side
+from synapse.store.checkpoint_store import Edits, compose
 
 
 class Target(Frozen):

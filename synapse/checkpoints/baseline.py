@@ -7,7 +7,7 @@ from io import BytesIO
 
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
-from synapse.store.checkpoints import CheckpointStore, Edit, Edits, Version
+from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, Version
 from synapse.workspace.files import walk
 from synapse.workspace.git import Git, GitError
 from synapse.workspace.scan import Exempt, Scan, Stamp, Trace, parents, scan, version_of

@@ -1,7 +1,7 @@
 import pytest
 
 from harness import call, say
-from synapse.store.session import SessionLog
+from synapse.session.log import SessionLog
 
 
 def test_the_log_holds_all_that_the_model_was_sent(synapse, model, repo):

@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harness import git, tree
+from synapse.checkpoints.baseline import Baseline
+from synapse.checkpoints.patch import patch_of
+from synapse.checkpoints.restore import carry_out, obstacles, reversed_edits
 from synapse.config.host import ProcessEnv
-from synapse.store.checkpoints import CheckpointStore
-from synapse.workspace.baseline import Baseline
+from synapse.store.checkpoint_store import CheckpointStore
 from synapse.workspace.git import Git
-from synapse.workspace.patch import patch_of
-from synapse.workspace.restore import carry_out, obstacles, reversed_edits
 from synapse.workspace.scan import Exempt
 
 names = st.sampled_from(["a", "b c", "é", '-q"\n', "README.md"])

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from synapse.store.checkpoints import CheckpointStore, Edit, Edits, Version, algorithm_of
+from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, Version, algorithm_of
 from synapse.store.files import replace_file, temporary_name
 from synapse.workspace.files import make_folder, parent_of, path_of
 from synapse.workspace.scan import version_of

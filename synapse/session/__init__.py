@@ -1,0 +1,1 @@
+"""A session's log: its records, the state that they add up to, and finding sessions."""
