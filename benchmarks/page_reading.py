@@ -13,7 +13,7 @@ from playwright.async_api import Frame
 from synapse.browser import chromium
 from synapse.browser.view import Reader
 from synapse.core.redaction import Redactor
-from synapse.sandbox.host import Unconfined
+from synapse.sandbox.backends.host import Unconfined
 from synapse.sandbox.shell import Shell
 from synapse.store.outputs import Outputs
 

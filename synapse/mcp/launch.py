@@ -12,7 +12,7 @@ from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.mcp.provenance import as_a_shell_reads, tie_to
-from synapse.sandbox.host import Unconfined
+from synapse.sandbox.backends.host import Unconfined
 from synapse.sandbox.shell import Backend, Shell
 from synapse.store.outputs import Outputs
 from synapse.workspace.files import real

@@ -11,9 +11,9 @@ from synapse.core.messages import Json, Prompt, Reply
 from synapse.core.redaction import Redactor
 from synapse.core.text import one_line
 from synapse.providers import wire
-from synapse.providers.decoder import Decoder
 from synapse.providers.failures import Failure
 from synapse.providers.http import Connection
+from synapse.providers.protocols.decoder import Decoder
 from synapse.providers.sse import MAX_EVENT_BYTES, EventParser
 
 _SECONDS_AFTER_STOP = 10

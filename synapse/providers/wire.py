@@ -7,8 +7,9 @@ from typing import Protocol
 
 from synapse.config.providers import Provider
 from synapse.core.messages import Json, Prompt
-from synapse.providers import anthropic, chat, gemini, history, responses
-from synapse.providers.decoder import Decoder
+from synapse.providers import history
+from synapse.providers.protocols import anthropic, chat, gemini, responses
+from synapse.providers.protocols.decoder import Decoder
 
 
 class Codec(Protocol):

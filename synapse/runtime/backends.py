@@ -11,9 +11,9 @@ from synapse.core.modes import Mode
 from synapse.runtime.site import Workspace
 from synapse.runtime.terms import require_safe_workspace
 from synapse.sandbox import environment
-from synapse.sandbox.bubblewrap import Bubblewrap
+from synapse.sandbox.backends.bubblewrap import Bubblewrap
+from synapse.sandbox.backends.host import Unconfined
 from synapse.sandbox.confinement import Confinement
-from synapse.sandbox.host import Unconfined
 from synapse.sandbox.shell import Backend, ReadOnly, Sandbox
 from synapse.workspace.location import find_program
 
@@ -109,7 +109,7 @@ async def _sandbox(
         except Blocked as failure:
             failures.append(failure)
     if wanted != "bubblewrap":
-        from synapse.sandbox.docker.backend import Docker
+        from synapse.sandbox.backends.docker.backend import Docker
 
         docker = Docker(confinement, site.folder / "private" / "mounts", emit)
         stack.push_async_callback(docker.aclose)

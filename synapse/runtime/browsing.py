@@ -19,7 +19,7 @@ from synapse.policy import network
 from synapse.runtime.bench import Bench
 from synapse.runtime.site import Workspace
 from synapse.sandbox import environment
-from synapse.sandbox.host import Unconfined
+from synapse.sandbox.backends.host import Unconfined
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder

@@ -17,7 +17,11 @@ MAIN = "\nfrom synapse.cli.main import main\nmain()\n"
 _WARM = [
     *(f"synapse.cli.{name}" for name in ("main", "exec", "invocation", "provider")),
     *("synapse.cli.resume", "synapse.cli.replay", "synapse.cli.session", "synapse.transcript"),
-    *("synapse.sandbox.docker.backend", "synapse.network.proxy", "anyio._backends._asyncio"),
+    *(
+        "synapse.sandbox.backends.docker.backend",
+        "synapse.network.proxy",
+        "anyio._backends._asyncio",
+    ),
     *("synapse.cli.memory", "synapse.cli.mcp", "synapse.mcp.commands", "yaml"),
     *("synapse.cli.plugin", "synapse.plugins.pinning", "synapse.setup.plugin_source"),
     *("synapse.runtime.review", "synapse.cli.batch", "synapse.cli.batching"),

@@ -9,9 +9,9 @@ from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Progressed
 from synapse.core.messages import Json
 from synapse.sandbox import environment
+from synapse.sandbox.backends.docker.container import KEEPER, Container
+from synapse.sandbox.backends.docker.engine import Engine
 from synapse.sandbox.confinement import Confinement
-from synapse.sandbox.docker.container import KEEPER, Container
-from synapse.sandbox.docker.engine import Engine
 from synapse.sandbox.mounts import MASK, Mount
 from synapse.sandbox.shell import Runner
 from synapse.store.files import make_private_folder

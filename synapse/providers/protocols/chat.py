@@ -16,10 +16,11 @@ from synapse.core.messages import (
     UserMessage,
     is_object,
 )
-from synapse.providers import decoder, schemas
-from synapse.providers.decoder import join, json_text, number, stated_cost
+from synapse.providers import schemas
 from synapse.providers.failures import Kind
 from synapse.providers.history import NO_REPLY
+from synapse.providers.protocols import decoder
+from synapse.providers.protocols.decoder import join, json_text, number, stated_cost
 
 HEADERS: Mapping[str, str] = {}
 

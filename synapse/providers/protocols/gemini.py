@@ -9,10 +9,11 @@ from urllib.parse import quote
 
 from synapse.config.providers import Provider
 from synapse.core.messages import Json, Message, Prompt, Reply, Stop, ToolResult, Usage
-from synapse.providers import decoder, schemas
-from synapse.providers.decoder import join, json_text, number
+from synapse.providers import schemas
 from synapse.providers.failures import Kind
 from synapse.providers.history import NO_REPLY
+from synapse.providers.protocols import decoder
+from synapse.providers.protocols.decoder import join, json_text, number
 
 HEADERS: Mapping[str, str] = {}
 

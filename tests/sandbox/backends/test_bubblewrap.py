@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from harness import call, say
-from synapse.sandbox.bubblewrap import mend_for
+from synapse.sandbox.backends.bubblewrap import mend_for
 
 
 def path_with(folder, *programs):

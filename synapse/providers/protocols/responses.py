@@ -5,10 +5,11 @@ from typing import ClassVar
 
 from synapse.config.providers import Provider
 from synapse.core.messages import Json, Message, Prompt, Reply, Stop, ToolResult, Usage
-from synapse.providers import decoder, schemas
-from synapse.providers.decoder import json_text, number, stated_cost
+from synapse.providers import schemas
 from synapse.providers.failures import Kind, from_stream
 from synapse.providers.history import NO_REPLY
+from synapse.providers.protocols import decoder
+from synapse.providers.protocols.decoder import json_text, number, stated_cost
 
 HEADERS: Mapping[str, str] = {}
 

@@ -5,8 +5,9 @@ import pytest
 from harness import chunk
 from synapse.config.providers import Provider
 from synapse.core.messages import Prompt, Usage
-from synapse.providers import chat, wire
+from synapse.providers import wire
 from synapse.providers.failures import Failure
+from synapse.providers.protocols import chat
 
 PROVIDER = Provider("test", "openai", "http://host.invalid", "model")
 

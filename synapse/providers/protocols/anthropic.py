@@ -8,10 +8,11 @@ from typing import ClassVar
 
 from synapse.config.providers import Provider
 from synapse.core.messages import Json, Message, Prompt, Reply, Stop, ToolResult, Usage, is_object
-from synapse.providers import decoder, schemas
-from synapse.providers.decoder import join, json_text, number, stated_cost
+from synapse.providers import schemas
 from synapse.providers.failures import Kind
 from synapse.providers.history import NO_REPLY
+from synapse.providers.protocols import decoder
+from synapse.providers.protocols.decoder import join, json_text, number, stated_cost
 
 # Not the newest version, but the one that other hosts of this protocol know.
 HEADERS: Mapping[str, str] = {"anthropic-version": "2023-06-01"}

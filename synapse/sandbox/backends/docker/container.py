@@ -14,8 +14,8 @@ from docker.errors import DockerException
 from synapse.core.errors import Blocked
 from synapse.core.messages import Json
 from synapse.core.redaction import overlap
-from synapse.sandbox.docker import relay
-from synapse.sandbox.docker.engine import STDOUT, Attachment, Engine, failing_as
+from synapse.sandbox.backends.docker import relay
+from synapse.sandbox.backends.docker.engine import STDOUT, Attachment, Engine, failing_as
 from synapse.sandbox.shell import Sink
 
 if TYPE_CHECKING:

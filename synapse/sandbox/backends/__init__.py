@@ -1,0 +1,1 @@
+"""The places where commands can run: Bubblewrap, Docker and the host."""
