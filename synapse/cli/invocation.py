@@ -96,7 +96,7 @@ class Invocation(Frozen):
         if find_spec("prompt_toolkit") is None:
             raise needs_extra("chat", "A conversation")
         host = self.for_many()
-        from synapse.cli.chatting.loop import chat
+        from synapse.cli.chat.loop import chat
 
         return chat(host, self, " ".join(words), resume)
 

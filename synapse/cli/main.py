@@ -77,7 +77,7 @@ def _run(command: str | None, arguments: list[str]) -> int:
     from synapse.core.errors import InvalidError
 
     if instruction := os.environ.get("_SYNAPSE_COMPLETE"):
-        from synapse.cli import completion
+        from synapse.cli.commands import completion
 
         return completion.answer(load(None), instruction)
     if command not in (None, *COMMANDS):
@@ -104,7 +104,7 @@ def load(command: str | None) -> Any:
     import typer
 
     if command:
-        loaded = typer.main.get_command(import_module(f"synapse.cli.{command}").app)
+        loaded = typer.main.get_command(import_module(f"synapse.cli.commands.{command}").app)
         loaded.name = command
         return loaded
     return typer.core.TyperGroup(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from synapse.cli.authority import with_authority
+from synapse.cli.authority_flags import with_authority
 from synapse.cli.common import (
     CdFlag,
     ModelFlag,

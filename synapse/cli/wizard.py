@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from synapse.cli import output
-from synapse.cli.permissions import MEANINGS
+from synapse.cli.commands.permissions import MEANINGS
 from synapse.config import providers, saved, settings
 from synapse.config.choice import layered
 from synapse.config.host import ProcessEnv

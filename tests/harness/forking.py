@@ -15,23 +15,34 @@ from unittest import mock
 MAIN = "\nfrom synapse.cli.main import main\nmain()\n"
 
 _WARM = [
-    *(f"synapse.cli.{name}" for name in ("main", "exec", "invocation", "provider")),
-    *("synapse.cli.resume", "synapse.cli.replay", "synapse.cli.session", "synapse.transcript"),
+    *("synapse.cli.main", "synapse.cli.invocation"),
+    *("synapse.cli.commands.exec", "synapse.cli.commands.provider"),
+    *(
+        "synapse.cli.commands.resume",
+        "synapse.cli.commands.replay",
+        "synapse.cli.commands.session",
+        "synapse.transcript",
+    ),
     *(
         "synapse.sandbox.backends.docker.backend",
         "synapse.network.proxy",
         "anyio._backends._asyncio",
     ),
-    *("synapse.cli.memory", "synapse.cli.mcp", "synapse.mcp.commands", "yaml"),
-    *("synapse.cli.plugin", "synapse.plugins.pinning", "synapse.setup.plugin_source"),
-    *("synapse.runtime.review", "synapse.cli.batch", "synapse.cli.batching"),
+    *("synapse.cli.commands.memory", "synapse.cli.commands.mcp", "synapse.mcp.commands", "yaml"),
+    *("synapse.cli.commands.plugin", "synapse.plugins.pinning", "synapse.setup.plugin_source"),
+    *("synapse.runtime.review", "synapse.cli.commands.batch", "synapse.cli.batching"),
     *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
-    *("synapse.cli.audit", "synapse.cli.permissions", "synapse.cli.sandbox", "typer._adapters"),
+    *(
+        "synapse.cli.commands.audit",
+        "synapse.cli.commands.permissions",
+        "synapse.cli.commands.sandbox",
+        "typer._adapters",
+    ),
     *(
         "synapse.mcp.link",
         "synapse.mcp.transport",
         "synapse.runtime.browsing",
-        "synapse.cli.browse",
+        "synapse.cli.commands.browse",
     ),
     "warm",
 ]

@@ -11,7 +11,7 @@ app, command = only_command("Set up a provider and a permission mode, step by st
 @command
 def onboard(as_json: JsonFlag = False) -> None:
     from synapse.cli import wizard
-    from synapse.cli.provider import now_using
+    from synapse.cli.commands.provider import now_using
     from synapse.config.host import ProcessEnv
     from synapse.core.errors import InvalidError
 

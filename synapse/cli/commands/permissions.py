@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Context
 
-from synapse.cli.authority import with_authority
+from synapse.cli.authority_flags import with_authority
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
 

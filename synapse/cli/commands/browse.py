@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 from synapse.cli import output
-from synapse.cli.authority import with_authority
+from synapse.cli.authority_flags import with_authority
 from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, only_command, positive
 from synapse.core.text import inert
 

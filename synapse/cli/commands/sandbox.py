@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from synapse.cli import output
-from synapse.cli.authority import with_authority
+from synapse.cli.authority_flags import with_authority
 from synapse.cli.common import CdFlag, JsonFlag, new_app, positive
 
 app = new_app("Try a command under the agent's confinement.")

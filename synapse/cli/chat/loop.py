@@ -8,9 +8,9 @@ from dataclasses import replace
 from synapse.agent.authority import Answer
 from synapse.cli import signals
 from synapse.cli.approval import ANSWERS, PROMPT, describe
-from synapse.cli.chatting import commands
-from synapse.cli.chatting.commands import State
-from synapse.cli.chatting.screen import Screen
+from synapse.cli.chat import commands
+from synapse.cli.chat.commands import State
+from synapse.cli.chat.screen import Screen
 from synapse.cli.invocation import Invocation
 from synapse.cli.task_input import TaskInput
 from synapse.config.host import ProcessEnv

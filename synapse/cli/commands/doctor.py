@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from synapse.cli.authority import with_authority
+from synapse.cli.authority_flags import with_authority
 from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, only_command
 from synapse.cli.output import show
 

@@ -9,7 +9,7 @@ from typing import get_args
 from synapse.agent.conversation import Conversation
 from synapse.checkpoints import rewind
 from synapse.cli import output
-from synapse.cli.chatting.screen import Screen
+from synapse.cli.chat.screen import Screen
 from synapse.config import providers
 from synapse.config.host import ProcessEnv
 from synapse.config.providers import Provider, split_fallback
