@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.agents import Synapse
 from benchmarks.lab import HEAD, growth, interleaved, milliseconds, row
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.store.audit import GENESIS, digest_of
 
 RECORDS, SESSIONS = 1_000_000, 10_000

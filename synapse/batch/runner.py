@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import BinaryIO
 
 from synapse.batch import tasks
-from synapse.batch.places import TaskWorkspaces
-from synapse.batch.record import file_name
+from synapse.batch.results_file import file_name
 from synapse.batch.tasks import Line, Shard
-from synapse.config.host import ProcessEnv
+from synapse.batch.workspaces import TaskWorkspaces
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import Interrupted, InvalidError, explain, precedence
 from synapse.core.events import Emit, Event
 from synapse.core.messages import Json, Usage
@@ -22,12 +22,12 @@ from synapse.core.result import RunResult
 from synapse.core.text import one_line
 from synapse.policy import paths
 from synapse.policy.rules import READERS, WRITERS
+from synapse.runtime.config import lowest, resolve_config
 from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.narrowing import apply_overrides
+from synapse.runtime.models import with_profile_model
 from synapse.runtime.options import Attachment, RunOptions, Task
-from synapse.runtime.routes import with_profile_model
+from synapse.runtime.overrides import apply_overrides
 from synapse.runtime.run import Run
-from synapse.runtime.terms import lowest, resolve_config
 from synapse.session import sessions
 from synapse.store.files import remove_tree
 from synapse.workspace.files import real

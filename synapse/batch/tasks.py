@@ -12,7 +12,7 @@ from synapse.config.settings import first_problem
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
-from synapse.runtime.narrowing import TaskOverrides
+from synapse.runtime.overrides import TaskOverrides
 
 MAX_LINE_BYTES = 64 * 2**20
 

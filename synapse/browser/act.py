@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
+from synapse.browser.request import BrowseRequest
 from synapse.browser.tab import Act, Tab
-from synapse.browser.visit import BrowseRequest
 from synapse.core import tags
 from synapse.core.errors import LimitReached, ToolError
 from synapse.core.messages import Json

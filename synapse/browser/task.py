@@ -6,7 +6,7 @@ from functools import partial
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
-from synapse.browser.visit import MAX_STEPS, BrowseRequest
+from synapse.browser.request import MAX_STEPS, BrowseRequest
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects

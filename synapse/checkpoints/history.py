@@ -7,7 +7,7 @@ from pathlib import Path
 from synapse.checkpoints import changes
 from synapse.checkpoints.changes import BASELINE
 from synapse.checkpoints.restore import carry_out, is_at, obstacles
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Emit, Warned
 from synapse.core.text import some
 from synapse.session.records import EditsRecord, RewindRecord, RunRecord

@@ -5,7 +5,7 @@ from pathlib import Path
 from synapse.checkpoints import history
 from synapse.checkpoints.changes import changes_of
 from synapse.checkpoints.restore import CHANGED, carry_out, obstacles, reversed_edits
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen

@@ -7,7 +7,7 @@ from functools import partial
 from synapse.agent.authority import Answer, Approver
 from synapse.cli import output
 from synapse.cli.task_input import readable
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.messages import Pending
 from synapse.core.text import visible
 

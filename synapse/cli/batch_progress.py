@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from synapse.batch.runner import BatchSummary
 from synapse.cli import output
 from synapse.cli.progress import PlainProgress
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, Warned
 from synapse.core.text import dollars, inert, one_line
 

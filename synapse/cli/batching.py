@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
-from synapse.batch.places import TaskWorkspaces
-from synapse.batch.record import ResultsFile
+from synapse.batch.results_file import ResultsFile
 from synapse.batch.runner import Batch
 from synapse.batch.tasks import Line, Shard
+from synapse.batch.workspaces import TaskWorkspaces
 from synapse.cli import output, signals, step_summary
 from synapse.cli.batch_progress import BatchProgress, table
 from synapse.cli.common import reading
@@ -21,8 +21,8 @@ from synapse.cli.progress import PlainProgress
 from synapse.cli.task_input import TaskInput
 from synapse.core.events import Event, TextStreamed
 from synapse.core.messages import Json
-from synapse.providers.pace import SharedLimits
-from synapse.runtime.terms import resolve_config
+from synapse.providers.shared_limits import SharedLimits
+from synapse.runtime.config import resolve_config
 from synapse.session.log import new_session_id
 from synapse.store.files import make_private_folder
 

@@ -8,7 +8,7 @@ from synapse.cli import output, signals, step_summary
 from synapse.cli.approval import terminal_approver
 from synapse.cli.progress import PlainProgress
 from synapse.cli.report import Report
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import Interrupted, SynapseError
 from synapse.core.events import Event
 from synapse.core.messages import Json
@@ -80,7 +80,7 @@ def carry_out(
 
 def drive_command(host: ProcessEnv, options: RunOptions, command: str, *, stream: bool) -> Json:
     """Carry out `sandbox run`. With `stream`, the output goes to stdout as it comes."""
-    from synapse.runtime.trial import try_command
+    from synapse.runtime.standalone import try_command
 
     isolate_imports(host, options.add_dirs)
     loop, signalled = asyncio.new_event_loop(), list[int]()

@@ -24,7 +24,7 @@ def fail(error: SynapseError, arguments: list[str], *, is_run: bool, has_output:
 
 def _report_run(result: RunResult, flags: list[str], has_output: bool) -> None:
     from synapse.cli.report import Report
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     report = Report("jsonl" if "--jsonl" in flags else "json" if "--json" in flags else "text")
     # A file left from an earlier run would be read as this one's result.

@@ -15,7 +15,7 @@ from synapse.cli.common import refuse_together
 from synapse.cli.driver import drive
 from synapse.cli.report import Report
 from synapse.cli.task_input import TaskInput
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.runtime.options import ReadTask, RunOptions

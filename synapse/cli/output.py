@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from synapse.core.text import inert, one_line
 
 if TYPE_CHECKING:
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
 STDOUT, STDERR = 1, 2
 

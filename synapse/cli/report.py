@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from synapse.cli import output
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.events import Event, TextStreamed
 from synapse.core.result import RunResult

@@ -8,7 +8,7 @@ from synapse.cli import output, signals
 from synapse.cli.common import refuse_together
 from synapse.cli.invocation import Invocation
 from synapse.core.errors import Interrupted, InvalidError, needs_extra
-from synapse.runtime.terms import resolve_run_config
+from synapse.runtime.config import resolve_run_config
 
 
 def serve_mcp(invocation: Invocation) -> None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from synapse.cli import output
 from synapse.cli.progress import facts_of
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.result import RunResult
 from synapse.core.text import fenced, one_line, shortened, visible
 

@@ -10,14 +10,14 @@ from synapse.cli import output
 from synapse.cli.commands.permissions import MEANINGS
 from synapse.config import providers, saved, settings
 from synapse.config.choice import layered
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets, canonical
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.core.text import inert
-from synapse.providers import inquiry
+from synapse.providers import probe
 
 _PROTOCOLS = ("openai", "responses", "anthropic", "gemini")
 _MAX_LISTED = 30
@@ -63,7 +63,7 @@ def _provider(host: ProcessEnv, current: settings.Settings) -> tuple[str, saved.
     provider = providers.ready(choice, keys)
     model = _model(provider, known.model if known else None)
     output.note("Trying it…")
-    answer = asyncio.run(inquiry.greet(replace(provider, model=model)))
+    answer = asyncio.run(probe.greet(replace(provider, model=model)))
     output.note(f"{model} answered in {answer['duration_ms']:,} ms.")
     return name, saved.Changes({**fields, "model": model}, key=key or None)
 
@@ -92,7 +92,7 @@ def _endpoint(current: settings.Settings) -> tuple[str, Json]:
 
 def _model(provider: providers.Provider, usual: str | None) -> str:
     try:
-        served = asyncio.run(inquiry.models(provider))
+        served = asyncio.run(probe.models(provider))
     except SynapseError as error:
         if error.kind in ("auth", "connection", "tls"):
             raise

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from synapse.config import legacy_home
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import Preset, all_presets, canonical
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen

@@ -13,7 +13,7 @@ from concurrent.futures import Future
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import read_text, unreadable
 from synapse.store.files import opened_folder, replace_file
 

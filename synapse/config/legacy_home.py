@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import Settings
 
 FILES = (".synapse.json", "permissions.json", "network-policy.json", ".mcp.json")

@@ -12,9 +12,9 @@ from synapse.config.choice import (
     presets_with_keys,
 )
 from synapse.config.fields import VARIABLE_IN_HEADER, names_a_credential
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import find_key, split_fallback
 from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError

@@ -1,7 +1,7 @@
 """Changing the saved rules and hosts: what the `permissions` and `network` commands do."""
 
 from synapse.config import settings
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.policy.decisions import VERDICTS, Verdict
 from synapse.policy.network import HostRule

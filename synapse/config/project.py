@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from synapse.config.fields import Command, PathGlob, RuleText, Seconds
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import CONFIG_VERSION, Section, read_toml, unreadable
 
 FILE = Path(".synapse", "config.toml")

@@ -8,9 +8,9 @@ from functools import cached_property
 from synapse.config import presets
 from synapse.config.choice import ENV_PROVIDER, KEY_VARIABLE, Choice, choose, layered
 from synapse.config.fields import VARIABLE_IN_HEADER, names_a_credential
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys, Source, slot
 from synapse.config.presets import all_presets, canonical
+from synapse.config.process_env import ProcessEnv
 from synapse.config.quirks import Quirks, quirks_of
 from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError

@@ -13,10 +13,10 @@ from synapse.config.choice import (
     layered,
     unknown_provider,
 )
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys, slot
 from synapse.config.listing import as_saved, is_literal_secret
 from synapse.config.presets import Preset, all_presets, canonical
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import OF_THE_MODEL, check_secret
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError

@@ -5,7 +5,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.modes import Mode
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import ReplayModels

@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from synapse.config import settings
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import McpServer, problem_of, read_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json

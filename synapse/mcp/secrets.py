@@ -4,8 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 
 from synapse.config.fields import names_a_credential
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys, slot
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
 from synapse.core.redaction import Redactor, holds_a_credential, secrets_in

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from synapse.memory.library import MAX_FILE_BYTES, InstructionReader
+from synapse.memory.reader import MAX_FILE_BYTES, InstructionReader
 from synapse.policy.boundary import is_secret_name
 from synapse.workspace.files import real
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from synapse.core import tags
-from synapse.memory.library import Warn
-from synapse.memory.sources import InstructionFile, InstructionFiles
+from synapse.memory.instruction_files import InstructionFile, InstructionFiles
+from synapse.memory.reader import Warn
 
 BUDGET = 64_000
 """Bytes for the project's files together. The user's have a quarter as much, of their own."""

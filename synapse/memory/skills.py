@@ -9,12 +9,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core import front_matter, tags
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.text import count, one_line, some
-from synapse.memory.library import InstructionReader, Warn
+from synapse.memory.reader import InstructionReader, Warn
 from synapse.policy.boundary import Boundary, is_secret_name
 from synapse.workspace.files import passes_through, real, walk
 

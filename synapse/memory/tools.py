@@ -13,7 +13,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.memory import notes
 from synapse.memory.notes import Note
-from synapse.memory.recollection import entry_of
+from synapse.memory.notes_inbox import entry_of
 from synapse.memory.search import ranked
 from synapse.memory.skills import Skill
 from synapse.memory.store import MAIN, Memory, Scope, refuse_unfit

@@ -8,7 +8,7 @@ import h11
 
 from synapse.core.errors import SynapseError
 from synapse.core.frozen import Frozen
-from synapse.network.gate import EgressFilter, Refused, Route
+from synapse.network.egress import EgressFilter, Refused, Route
 from synapse.policy.network import Url, address_text, is_local
 
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]

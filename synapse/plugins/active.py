@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from synapse import __version__
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import McpServer, unreadable
 from synapse.core.errors import InvalidError
 from synapse.plugins import documents
 from synapse.plugins.documents import LOCK, Lock
 from synapse.plugins.manifest import Manifest, Plugin
-from synapse.plugins.shelf import PluginStore
+from synapse.plugins.store import PluginStore
 from synapse.workspace.files import real
 
 

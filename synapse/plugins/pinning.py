@@ -5,7 +5,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
@@ -14,7 +14,7 @@ from synapse.plugins import contents, documents, manifest
 from synapse.plugins.active import active, lock_of, refuse_unmet
 from synapse.plugins.documents import LOCK, EarlierPin, Index, Installed, Lock, Pin
 from synapse.plugins.manifest import Plugin
-from synapse.plugins.shelf import PluginStore
+from synapse.plugins.store import PluginStore
 from synapse.session.log import new_session_id
 from synapse.workspace.files import real, write_file
 

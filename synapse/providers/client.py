@@ -8,12 +8,12 @@ from synapse.config.providers import Provider
 from synapse.core.events import Emit, FellBack, Retrying, TextStreamed, Warned
 from synapse.core.messages import Prompt, Reply
 from synapse.providers import wire
-from synapse.providers.concessions import RequestDowngrades
+from synapse.providers.downgrades import RequestDowngrades
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.failures import Failure
-from synapse.providers.pace import SharedLimits
 from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
+from synapse.providers.shared_limits import SharedLimits
 
 # Text takes about four characters a token. Twice that is no tokenizer's doing.
 _MOST_CHARACTERS_A_TOKEN = 8

@@ -2,7 +2,7 @@
 
 import random
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.providers.failures import Failure
 

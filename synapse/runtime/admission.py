@@ -1,12 +1,12 @@
 """Whether a run may take up its session as it was asked to, and on which terms."""
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.runtime import safeguards
-from synapse.runtime.opening import ResumePlan
+from synapse.runtime.config import RunConfig, resolve_run_config
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import RunConfig, resolve_run_config
+from synapse.runtime.resume import ResumePlan
 from synapse.session.records import RunRecord
 from synapse.session.state import SessionState
 

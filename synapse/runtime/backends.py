@@ -8,8 +8,8 @@ from synapse.core.errors import Blocked, InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
-from synapse.runtime.site import Workspace
-from synapse.runtime.terms import require_safe_workspace
+from synapse.runtime.config import require_safe_workspace
+from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
 from synapse.sandbox.backends.bubblewrap import Bubblewrap
 from synapse.sandbox.backends.host import Unconfined

@@ -7,10 +7,10 @@ from pathlib import Path
 from synapse.core.errors import Blocked
 from synapse.policy.commands import possible_commands
 from synapse.policy.decisions import Effects
-from synapse.runtime.site import Workspace
-from synapse.runtime.workshop import Shells
+from synapse.runtime.shells import Shells
+from synapse.runtime.workspace import Workspace
 from synapse.sandbox.shell import Shell
-from synapse.tools.desk import FileAccess
+from synapse.tools.file_access import FileAccess
 from synapse.workspace.files import real
 
 _SEARCHED = 2000

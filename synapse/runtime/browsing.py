@@ -9,15 +9,15 @@ from playwright.async_api import Browser, BrowserContext, Error, ProxySettings
 
 from synapse.browser import chromium
 from synapse.browser.act import BrowserAct
+from synapse.browser.request import BrowseRequest
 from synapse.browser.tab import Tab
-from synapse.browser.visit import BrowseRequest
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.events import Emit, ToolDenied
 from synapse.network.proxy import PROXY_PORT, Proxy
 from synapse.policy import network
 from synapse.runtime.bench import Bench
-from synapse.runtime.site import Workspace
+from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
 from synapse.sandbox.backends.host import Unconfined
 from synapse.sandbox.shell import Shell

@@ -4,17 +4,17 @@ from contextlib import AsyncExitStack
 
 from synapse.agent.compaction import Compactor
 from synapse.agent.conversation import Conversation
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import secrets_of
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Reply
+from synapse.runtime.config import resolve_config
 from synapse.runtime.connection import connect
-from synapse.runtime.opening import flags_for, whole_task
+from synapse.runtime.models import with_profile_model
 from synapse.runtime.options import RunOptions
-from synapse.runtime.routes import with_profile_model
+from synapse.runtime.resume import flags_for, whole_task
 from synapse.runtime.safeguards import of_the_session
-from synapse.runtime.terms import resolve_config
 from synapse.session.records import Prefix
 from synapse.session.sessions import Session
 from synapse.tools.todo import Todo

@@ -8,12 +8,12 @@ from dataclasses import replace
 from synapse.agent.loop import Model
 from synapse.config import providers
 from synapse.config.choice import ENV_PROVIDER
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider
 from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
-from synapse.providers import inquiry
+from synapse.providers import probe
 from synapse.providers.client import Client
 from synapse.providers.failures import Failure
 from synapse.providers.prices import Prices
@@ -50,7 +50,7 @@ async def _with_model(provider: Provider, policy: RetryPolicy) -> Provider:
     failures: list[Failure] = []
     while True:
         try:
-            return await inquiry.with_model(provider)
+            return await probe.with_model(provider)
         except SynapseError as error:
             if not isinstance(error.__cause__, Failure):
                 raise

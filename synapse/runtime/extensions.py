@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, needs_extra
 from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
@@ -91,7 +91,7 @@ def load(host: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
     if options.visit:
         found = replace(found, profile=options.visit.profile)
     elif options.agent is not None or options.review or found.profile.has_tool("delegate"):
-        from synapse.delegation.roster import ProfileRegistry
+        from synapse.delegation.registry import ProfileRegistry
 
         roster, profile = ProfileRegistry(host, root, found.folders, warnings.append), found.profile
         if options.agent is not None:
@@ -115,7 +115,7 @@ def load(host: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
 
 def _refuse_missing_extras(profile: Profile, options: RunOptions) -> None:
     if options.visit or "browser_task" in profile.tools:
-        from synapse.browser.visit import require_browser_extra
+        from synapse.browser.request import require_browser_extra
 
         require_browser_extra()
     if "edit_notebook" in profile.tools and find_spec("nbformat") is None:

@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 
 from synapse.agent.jobs import Jobs
 from synapse.agent.schema_tool import RawArguments, SchemaTool
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, ToolError
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
@@ -16,12 +16,12 @@ from synapse.policy.decisions import Effects
 from synapse.policy.rules import Rule
 from synapse.runtime.backends import Backends
 from synapse.runtime.bench import Bench
+from synapse.runtime.config import resolve_run_config
 from synapse.runtime.options import RunOptions
-from synapse.runtime.site import Workspace, open_workspace
+from synapse.runtime.shells import Shells
 from synapse.runtime.teaching import Teaching
-from synapse.runtime.terms import resolve_run_config
 from synapse.runtime.toolbox import toolbox
-from synapse.runtime.workshop import Shells
+from synapse.runtime.workspace import Workspace, open_workspace
 from synapse.session.log import SessionLog
 from synapse.workspace.files import real
 

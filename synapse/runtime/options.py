@@ -9,11 +9,11 @@ from synapse.core.frozen import Frozen
 from synapse.core.images import Image
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
-from synapse.providers.pace import SharedLimits
+from synapse.providers.shared_limits import SharedLimits
 from synapse.store.spool import Spool
 
 if TYPE_CHECKING:
-    from synapse.browser.visit import BrowseRequest
+    from synapse.browser.request import BrowseRequest
 
 
 class Attachment(Frozen):

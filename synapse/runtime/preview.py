@@ -9,7 +9,7 @@ from synapse.agent.authority import Approver, Authority, PausingApprover
 from synapse.agent.conversation import CHARACTERS_PER_TOKEN
 from synapse.agent.limits import Budget
 from synapse.config import providers
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider
 from synapse.config.settings import Settings
 from synapse.core import tags
@@ -17,18 +17,18 @@ from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Prompt, Reply, UserMessage
-from synapse.runtime import briefing, dry_run
-from synapse.runtime.assembly import assemble
+from synapse.runtime import private_copy, prompt
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.bench import Bench
+from synapse.runtime.build import assemble
+from synapse.runtime.config import resolve_config
+from synapse.runtime.context import AgentContext, RunContext
 from synapse.runtime.inspection import visiting
-from synapse.runtime.ledger import ResultBuilder
+from synapse.runtime.models import LiveModels, with_profile_model
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.routes import LiveModels, with_profile_model
-from synapse.runtime.seat import AgentContext, RunContext
+from synapse.runtime.result import ResultBuilder
 from synapse.runtime.servers import server_tools
-from synapse.runtime.terms import resolve_config
-from synapse.runtime.workshop import Shells
+from synapse.runtime.shells import Shells
 from synapse.session.log import SessionLog
 from synapse.store.audit import AuditLog
 
@@ -95,15 +95,15 @@ async def preview(
     approver = PausingApprover() if options.pause else approver
     async with visiting(host, options) as site, AsyncExitStack() as stack:
         log.redact = host.redactor(
-            providers.secrets_of(chain), drop=str(dry_run.prefix_in(site.folder))
+            providers.secrets_of(chain), drop=str(private_copy.prefix_in(site.folder))
         )
-        site = await dry_run.copied(site) if options.dry_run else site
+        site = await private_copy.copied(site) if options.dry_run else site
         workshop = Shells(site, await choose_backends(site, [], ledger.emit, stack))
         audit = AuditLog(site.folder / "audit", log.id, log.redact, host.audit_file_bytes)
-        git = await briefing.git_state(site, is_new=True)
-        situation = briefing.environment(site, options, chain, bool(approver), git)
+        git = await prompt.git_state(site, is_new=True)
+        situation = prompt.environment(site, options, chain, bool(approver), git)
         task = await read_task(ledger.emit)
-        request = briefing.request(task, site.outputs, window)
+        request = prompt.request(task, site.outputs, window)
         message = UserMessage(f"{situation}\n\n{request.text}", request.images)
         foreign = await server_tools(workshop, audit.record, ledger.emit, stack, start=False)
         routes = LiveModels(host, terms, chain, ledger, None, options)

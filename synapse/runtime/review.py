@@ -15,10 +15,10 @@ from synapse.core.text import one_line
 from synapse.delegation.findings import listing, unverified
 from synapse.delegation.profile import Profile
 from synapse.policy.decisions import Effects
-from synapse.runtime.opening import whole_task
+from synapse.runtime.context import AgentContext
 from synapse.runtime.options import Attachment, Task
-from synapse.runtime.seat import AgentContext
-from synapse.runtime.team import Subagent, Subagents
+from synapse.runtime.resume import whole_task
+from synapse.runtime.subagents import Subagent, Subagents
 from synapse.session.records import ReviewRecord, RunRecord
 from synapse.store.checkpoint_store import Edits, compose
 from synapse.workspace.diff import diff_of_edit

@@ -6,19 +6,19 @@ from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
 
 from synapse.agent.authority import Approver
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import Interrupted, Paused, SynapseError, explain, most_severe
 from synapse.core.events import Emit, Warned
 from synapse.core.result import RunResult
 from synapse.runtime import safeguards
-from synapse.runtime.aftermath import Aftermath
-from synapse.runtime.ledger import ResultBuilder
-from synapse.runtime.opening import flags_for
+from synapse.runtime.config import resolve_run_config
+from synapse.runtime.finalize import Aftermath
 from synapse.runtime.options import ReadTask, RunOptions
+from synapse.runtime.prepare import Work
 from synapse.runtime.replay import ReplayModels
-from synapse.runtime.terms import resolve_run_config
-from synapse.runtime.work import Work
+from synapse.runtime.result import ResultBuilder
+from synapse.runtime.resume import flags_for
 from synapse.session.records import RunRecord
 from synapse.session.sessions import Session
 from synapse.workspace.destination import Destination

@@ -8,7 +8,7 @@ from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.modes import Mode
 from synapse.policy.decisions import Effects, Policy
-from synapse.runtime.workshop import Shells
+from synapse.runtime.shells import Shells
 from synapse.store.audit import Recorder
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from synapse.agent.tool import Tool
 from synapse.core.events import Emit, Warned
 from synapse.core.messages import Message, UserMessage
 from synapse.memory import skills
+from synapse.memory.instruction_files import InstructionFiles
 from synapse.memory.instructions import InstructionsInbox
-from synapse.memory.library import InstructionReader
-from synapse.memory.recollection import NotesInbox
-from synapse.memory.sources import InstructionFiles
+from synapse.memory.notes_inbox import NotesInbox
+from synapse.memory.reader import InstructionReader
 from synapse.memory.store import Memory
 from synapse.memory.tools import Remember, SearchMemory, UseSkill
 from synapse.runtime.bench import Bench

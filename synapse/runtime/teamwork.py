@@ -11,12 +11,12 @@ from synapse.agent.pipeline import Guard
 from synapse.agent.tool import Tool
 from synapse.core.messages import Json, Pending
 from synapse.delegation.findings import FindingsInbox, FindingsResolved
-from synapse.runtime.seat import AgentContext
+from synapse.runtime.context import AgentContext
 
 if TYPE_CHECKING:
     from synapse.delegation.gates import Gates
     from synapse.plugins.hooks import Hooks
-    from synapse.runtime.team import Subagents
+    from synapse.runtime.subagents import Subagents
 
 MAX_DEPTH = 2
 
@@ -31,9 +31,9 @@ class Teamwork:
         self.tools: dict[str, Tool[Any]] = {self._gates.name: self._gates} if self._gates else {}
         self._team: Subagents | None = None
         if self._extensions.children or seat.has_tool("browser_task"):
-            from synapse.runtime import team
+            from synapse.runtime import subagents
 
-            self._team = team.Subagents(seat, binding, assemble)
+            self._team = subagents.Subagents(seat, binding, assemble)
             self.guards = [seat.commons.vetoes, *self.guards, seat.hand]
             self._add_delegate(self._team)
             self._add_browser_task(self._team)

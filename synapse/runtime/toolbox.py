@@ -9,10 +9,10 @@ from synapse.core.messages import ToolSpec
 from synapse.policy.network import Url, is_allowed
 from synapse.policy.rules import WRITERS
 from synapse.runtime.bench import Bench
-from synapse.runtime.seat import AgentContext
+from synapse.runtime.context import AgentContext
 from synapse.runtime.servers import can_call
-from synapse.runtime.site import Workspace
 from synapse.runtime.teaching import Teaching
+from synapse.runtime.workspace import Workspace
 from synapse.tools.git import RunGit
 from synapse.tools.give_up import GiveUp
 from synapse.tools.job import ManageJob

@@ -6,14 +6,14 @@ from contextlib import AsyncExitStack
 from dataclasses import asdict, replace
 
 from synapse.agent.jobs import JobResult
-from synapse.browser.visit import BrowseRequest, BrowseResult, require_browser_extra
+from synapse.browser.request import BrowseRequest, BrowseResult, require_browser_extra
 from synapse.config.providers import Provider
 from synapse.core.clock import Stopwatch
 from synapse.core.messages import UserMessage
 from synapse.core.result import RunResult
+from synapse.runtime.context import AgentContext
 from synapse.runtime.options import Task
-from synapse.runtime.seat import AgentContext
-from synapse.runtime.team import Subagent, Subagents
+from synapse.runtime.subagents import Subagent, Subagents
 
 _FINAL_TEXT = 2000
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.policy.boundary import Boundary
 from synapse.sandbox import environment, git_config
 from synapse.sandbox.mounts import (
@@ -25,7 +25,7 @@ from synapse.sandbox.tripwire import Tripwire
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import real
 from synapse.workspace.git import Git
-from synapse.workspace.survey import SensitivePaths, SensitivePathScan
+from synapse.workspace.sensitive_paths import SensitivePaths, SensitivePathScan
 
 if TYPE_CHECKING:
     from synapse.network.proxy import Proxy

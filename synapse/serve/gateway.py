@@ -12,7 +12,7 @@ from pathlib import Path
 from pydantic import Field
 
 from synapse.agent.steering import quoted
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import Interrupted, InvalidError, SynapseError, explain
 from synapse.core.events import Emit, Event, TextStreamed
 from synapse.core.images import Image, image_type

@@ -14,9 +14,9 @@ from pydantic import Field, ValidationError
 from mcp import types
 from synapse import __version__
 from synapse.agent.tool import Arguments
+from synapse.browser.request import has_browser_extra
 from synapse.browser.task import TaskArguments
-from synapse.browser.visit import has_browser_extra
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import problem_of
 from synapse.core import events
 from synapse.core.errors import InvalidError, explain

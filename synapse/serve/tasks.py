@@ -8,19 +8,19 @@ from typing import Any
 
 from pydantic import Field
 
+from synapse.browser.request import BrowseRequest, BrowseResult
 from synapse.browser.task import TaskArguments
-from synapse.browser.visit import BrowseRequest, BrowseResult
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import Interrupted, InvalidError
 from synapse.core.events import Emit
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.policy.decisions import Effects
 from synapse.policy.rules import on_tool
-from synapse.runtime.narrowing import TaskOverrides, apply_overrides
+from synapse.runtime.config import lowest, resolve_config
 from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.overrides import TaskOverrides, apply_overrides
 from synapse.runtime.run import Run
-from synapse.runtime.terms import lowest, resolve_config
 from synapse.session import sessions
 from synapse.session.log import new_session_id
 from synapse.session.sessions import Session

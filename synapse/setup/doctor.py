@@ -8,20 +8,20 @@ from typing import Literal
 
 from synapse.config import legacy_home, providers
 from synapse.config.choice import choose
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError, explain
 from synapse.core.events import Emit
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.mcp import pins, secrets
-from synapse.providers import inquiry
+from synapse.providers import probe
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.retry import RetryPolicy
 from synapse.runtime.backends import choose_backends
+from synapse.runtime.config import resolve_config, resolve_run_config
 from synapse.runtime.inspection import visiting
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import resolve_config, resolve_run_config
 
 
 class DoctorCheck(Frozen):
@@ -165,7 +165,7 @@ class _Doctor:
         failures: list[SynapseError] = []
         for provider in self._chain:
             try:
-                answer = await inquiry.greet(provider)
+                answer = await probe.greet(provider)
             except SynapseError as failure:
                 failures.append(failure)
                 continue

@@ -6,13 +6,13 @@ from typing import Any
 
 from synapse.config import listing, project, providers
 from synapse.config.choice import KEY_VARIABLE, Choice, choose
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.providers.retry import VARIABLES, RetryPolicy
+from synapse.runtime.config import RunConfig, resolve_config
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import RunConfig, resolve_config
 
 Row = tuple[str, Any, str]
 

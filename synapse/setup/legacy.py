@@ -13,9 +13,9 @@ from pydantic.alias_generators import to_camel
 
 from synapse.config import legacy_home, saved
 from synapse.config import settings as config
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets, canonical
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import split_fallback
 from synapse.config.settings import (
     Settings,

@@ -7,21 +7,21 @@ from pathlib import Path
 from packaging.version import Version
 
 from synapse import __version__
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core import front_matter
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.schema import Validator
 from synapse.core.text import decode
-from synapse.delegation import roster
+from synapse.delegation import registry
 from synapse.mcp import saved
 from synapse.mcp.tools import MAX_NAME
 from synapse.memory import authoring
 from synapse.plugins import contents, manifest
 from synapse.plugins.active import fits
 from synapse.plugins.manifest import Plugin
-from synapse.plugins.shelf import PluginStore
+from synapse.plugins.store import PluginStore
 from synapse.workspace.files import real
 
 
@@ -50,7 +50,7 @@ def install(host: ProcessEnv, given: Path) -> Plugin:
 def describe(plugin: Plugin) -> Json:
     """With every command that it would run, for a person who decides whether to use it."""
     about, folder = plugin.manifest, plugin.folder
-    profiles = list(map(roster.read, roster.files_in(folder)))
+    profiles = list(map(registry.read, registry.files_in(folder)))
     return {
         **about.model_dump(include={"name", "version", "description"}),
         "sha256": plugin.sha256,
@@ -96,9 +96,9 @@ def _in_the_manifest(plugin: Plugin) -> Iterator[str]:
 
 def _in_the_files(source: Source) -> Iterator[str]:
     folder = source.plugin.folder
-    for path in roster.files_in(folder):
+    for path in registry.files_in(folder):
         try:
-            roster.read(path)
+            registry.read(path)
         except InvalidError as error:
             yield error.message.removeprefix(f"{folder}/").rstrip(".")
     for path in sorted(folder.glob("skills/*/SKILL.md")):

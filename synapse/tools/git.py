@@ -16,10 +16,10 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import count
 from synapse.policy.decisions import Effects
-from synapse.tools.desk import FileAccess
+from synapse.tools.file_access import FileAccess
 from synapse.workspace.git import Git
-from synapse.workspace.history import GitActions
-from synapse.workspace.survey import SensitivePathScan
+from synapse.workspace.git_actions import GitActions
+from synapse.workspace.sensitive_paths import SensitivePathScan
 
 
 class GitArguments(Arguments):

@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import Field
 
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider
 from synapse.core.errors import ToolError
 from synapse.core.images import image_type
@@ -20,7 +20,7 @@ from synapse.policy.decisions import Effects
 from synapse.providers import wire
 from synapse.providers.failures import Failure
 from synapse.providers.http import Connection
-from synapse.tools.desk import FileAccess
+from synapse.tools.file_access import FileAccess
 
 _SECONDS = 300
 _MAX_BYTES = 48 * 2**20

@@ -13,7 +13,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import count, one_line
 from synapse.tools import cells
-from synapse.tools.desk import FileAccess
+from synapse.tools.file_access import FileAccess
 from synapse.tools.write import change
 
 

@@ -15,7 +15,7 @@ from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
 from synapse.tools import cells
-from synapse.tools.desk import MAX_EDITED, FileAccess, Target
+from synapse.tools.file_access import MAX_EDITED, FileAccess, Target
 
 _PAGE_LINES = 2000
 _PAGE_BYTES = 30_000

@@ -16,7 +16,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import decode
 from synapse.policy.decisions import Effects
-from synapse.tools.desk import FileAccess, Target
+from synapse.tools.file_access import FileAccess, Target
 from synapse.workspace.files import open_file
 from synapse.workspace.git import Git, GitError
 

@@ -12,7 +12,7 @@ from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
-from synapse.network.gate import EgressFilter, Refused
+from synapse.network.egress import EgressFilter, Refused
 from synapse.policy.decisions import Effects, Policy
 from synapse.policy.network import Url
 from synapse.providers.http import Page, fetch

@@ -10,7 +10,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
-from synapse.tools.desk import FileAccess, Target
+from synapse.tools.file_access import FileAccess, Target
 from synapse.tools.replace import replace
 from synapse.workspace.diff import diff
 

@@ -2,13 +2,13 @@
 
 import json
 
-from synapse.config.host import ProcessEnv
-from synapse.transcript import markdown, outline, page, story
+from synapse.config.process_env import ProcessEnv
+from synapse.transcript import markdown, outline, page, transcript
 
 
 def export(host: ProcessEnv, reference: str, form: str) -> str:
-    told = story.read(host, reference)
+    told = transcript.read(host, reference)
     if form == "json":
         return json.dumps({**outline.document(told), "records": told.records}) + "\n"
-    story.add_diffs(host, told)
+    transcript.add_diffs(host, told)
     return page.render(told) if form == "html" else markdown.render(told)

@@ -2,7 +2,7 @@
 
 from synapse.core.text import code_span, fenced, inert, one_line
 from synapse.transcript.outline import finding_facts, finding_title, heading
-from synapse.transcript.story import (
+from synapse.transcript.transcript import (
     CallEntry,
     CheckEntry,
     MessageEntry,

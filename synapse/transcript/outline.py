@@ -5,8 +5,8 @@ from dataclasses import asdict
 from synapse.core.messages import Json
 from synapse.core.result import Finding
 from synapse.core.text import count, one_line, some
-from synapse.runtime.opening import flags_for
-from synapse.transcript.story import RunEntry, Transcript, spent
+from synapse.runtime.resume import flags_for
+from synapse.transcript.transcript import RunEntry, Transcript, spent
 
 EXPORT_VERSION = 1
 

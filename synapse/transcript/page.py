@@ -6,7 +6,7 @@ from pathlib import Path
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import count, dollars, one_line, visible
 from synapse.transcript.outline import finding_facts, heading
-from synapse.transcript.story import (
+from synapse.transcript.transcript import (
     CallEntry,
     CheckEntry,
     MessageEntry,

@@ -15,7 +15,7 @@ from synapse.session.log import SessionLog
 from synapse.session.records import ProtectedRecord
 from synapse.workspace.files import path_of, walk
 from synapse.workspace.scan import version_of
-from synapse.workspace.survey import SensitivePaths, SensitivePathScan
+from synapse.workspace.sensitive_paths import SensitivePaths, SensitivePathScan
 
 _CACHES = frozenset({"__pycache__", ".pytest_cache"})
 

@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real

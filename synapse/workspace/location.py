@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import synapse
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.workspace.files import real
 

@@ -2,7 +2,7 @@ import pytest
 
 from harness import call, say, stream
 from synapse.agent import limits
-from synapse.runtime.ledger import ResultBuilder
+from synapse.runtime.result import ResultBuilder
 
 
 def test_max_turns_ends_the_run_and_the_last_turn_is_told(synapse, model):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import Terminal, call, git, http, once, say, tree, wait_until
-from synapse.batch.record import file_name
+from synapse.batch.results_file import file_name
 from synapse.batch.tasks import Shard, parse
 
 AUTO = ["--permission-mode", "auto"]

@@ -14,7 +14,7 @@ from harness import git, tree
 from synapse.checkpoints.baseline import Baseline
 from synapse.checkpoints.patch import patch_of
 from synapse.checkpoints.restore import carry_out, obstacles, reversed_edits
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.store.checkpoint_store import CheckpointStore
 from synapse.workspace.git import Git
 from synapse.workspace.scan import Exempt

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import call, need, say, wait_until
-from synapse.config.host import ProcessEnv
 from synapse.config.keys import Keys
+from synapse.config.process_env import ProcessEnv
 
 SECRET = "stored-key-90817"
 

@@ -3,7 +3,7 @@
 import pytest
 
 from synapse.config import providers, saved, settings
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.providers import wire
 

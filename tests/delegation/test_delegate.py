@@ -42,7 +42,7 @@ def test_a_plain_run_is_offered_and_loads_none_of_it(synapse, model, bubblewrap)
     assert [word for word in words if word in model.requests[0].raw.decode()] == []
     loaded = synapse.result.stderr.split()
     assert "synapse.agent.loop" in loaded
-    unwanted = ("yaml", "packaging", "synapse.plugins", "synapse.runtime.team")
+    unwanted = ("yaml", "packaging", "synapse.plugins", "synapse.runtime.subagents")
     assert [name for name in unwanted if name in loaded] == []
 
 

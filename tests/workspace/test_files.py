@@ -11,7 +11,7 @@ from synapse.core.redaction import Redactor
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Effects, Policy
 from synapse.policy.rules import Rules
-from synapse.tools.desk import FileAccess
+from synapse.tools.file_access import FileAccess
 from synapse.workspace.files import open_file, write_file
 
 

@@ -11,16 +11,16 @@ from synapse.checkpoints import rewind
 from synapse.cli import output
 from synapse.cli.chat.screen import Screen
 from synapse.config import providers
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider, split_fallback
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort, Mode
 from synapse.core.text import count, one_line
 from synapse.runtime import safeguards
 from synapse.runtime.compact import compact
+from synapse.runtime.config import RunConfig, resolve_config, resolve_run_config
+from synapse.runtime.models import with_profile_model
 from synapse.runtime.options import RunOptions
-from synapse.runtime.routes import with_profile_model
-from synapse.runtime.terms import RunConfig, resolve_config, resolve_run_config
 from synapse.session import catalog, sessions
 from synapse.session.records import Prefix
 from synapse.session.sessions import Session

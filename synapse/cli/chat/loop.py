@@ -13,12 +13,12 @@ from synapse.cli.chat.commands import State
 from synapse.cli.chat.screen import Screen
 from synapse.cli.invocation import Invocation
 from synapse.cli.task_input import TaskInput
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError, explain
 from synapse.core.messages import Pending
+from synapse.runtime.config import resolve_run_config
 from synapse.runtime.options import Verdict
 from synapse.runtime.run import Run
-from synapse.runtime.terms import resolve_run_config
 from synapse.session import sessions
 
 

@@ -16,7 +16,7 @@ from rich.markdown import Markdown
 from rich.text import Text
 
 from synapse.cli.progress import PlainProgress
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, ToolFinished
 from synapse.core.redaction import Redactor
 from synapse.core.text import visible

@@ -9,7 +9,7 @@ from synapse.cli.common import JsonFlag, new_app
 from synapse.core.text import one_line
 
 if TYPE_CHECKING:
-    from synapse.delegation.roster import ProfileRegistry
+    from synapse.delegation.registry import ProfileRegistry
 
 app = new_app("List or read the agent profiles, for --agent and delegate.")
 
@@ -31,8 +31,8 @@ def show(name: Annotated[str, Argument(metavar="NAME")], as_json: JsonFlag = Fal
 
 
 def _roster() -> "ProfileRegistry":
-    from synapse.config.host import ProcessEnv
-    from synapse.delegation.roster import ProfileRegistry
+    from synapse.config.process_env import ProcessEnv
+    from synapse.delegation.registry import ProfileRegistry
     from synapse.plugins.active import active
     from synapse.workspace.location import find_root
 

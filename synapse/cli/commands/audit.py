@@ -31,7 +31,7 @@ def show(
     """Print the records, oldest first."""
     import json
 
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.core.errors import InvalidError
     from synapse.store.audit_reader import records
 
@@ -69,7 +69,7 @@ def verify(
     """Check the chain. Exits 1 if it is broken."""
     from dataclasses import asdict
 
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.store import audit_reader
 
     found = audit_reader.verify(ProcessEnv.current().audit_file, head, start)

@@ -40,11 +40,11 @@ def browse(
     quiet: Annotated[bool, Option("-q", "--quiet", help="Only warnings and errors.")] = False,
     as_json: JsonFlag = False,
 ) -> int:
-    from synapse.browser.visit import BrowseRequest, BrowseResult
+    from synapse.browser.request import BrowseRequest, BrowseResult
     from synapse.cli.driver import carry_out
     from synapse.cli.progress import PlainProgress
     from synapse.cli.task_input import TaskInput
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.policy.network import address_text
     from synapse.session import sessions
 

@@ -14,7 +14,7 @@ app = new_app("Show the settings in effect, or import older ones.")
 @app.command("show")
 def show_settings(as_json: JsonFlag = False) -> None:
     """Show each setting that a run here would have, and where it comes from."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.setup import effective
 
     found = effective.describe(ProcessEnv.current())
@@ -31,7 +31,7 @@ def import_settings(
     as_json: JsonFlag = False,
 ) -> None:
     """Bring over the TypeScript Synapse's provider, rules, hosts and MCP servers."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.setup import legacy
 
     host = ProcessEnv.current()

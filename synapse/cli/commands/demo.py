@@ -22,7 +22,7 @@ def demo(
     from synapse.cli.driver import drive
     from synapse.cli.output import note
     from synapse.cli.report import Report
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.session import sessions
 
     host = demo.prepare(ProcessEnv.current(), live=live)

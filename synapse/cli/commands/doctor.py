@@ -24,7 +24,7 @@ def doctor(
     from dataclasses import asdict, replace
 
     from synapse.cli.progress import PlainProgress
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.setup.doctor import examine
 
     options = replace(granted, provider=provider, model=model)

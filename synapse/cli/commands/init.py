@@ -8,7 +8,7 @@ app, command = only_command("Write a project's starter files. Nothing is overwri
 
 @command
 def init(as_json: JsonFlag = False) -> None:
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.setup import starter
 
     done = starter.create(ProcessEnv.current())

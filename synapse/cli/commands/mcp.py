@@ -66,7 +66,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Save a server. Our own flags go before COMMAND. Nothing starts until `mcp trust`."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands, saved
 
     host = ProcessEnv.current()
@@ -93,7 +93,7 @@ def import_servers(
     file: Annotated[Path, Argument(metavar="FILE")], as_json: JsonFlag = False
 ) -> None:
     """Save the servers of an `mcpServers` JSON file, untrusted."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import saved
 
     done = saved.bring_over(ProcessEnv.current(), file)
@@ -104,7 +104,7 @@ def import_servers(
 @app.command("list")
 def list_servers(as_json: JsonFlag = False) -> None:
     """List the saved servers, and whether each is trusted. None is started."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands
 
     servers = commands.describe_all(ProcessEnv.current())
@@ -115,7 +115,7 @@ def list_servers(as_json: JsonFlag = False) -> None:
 @app.command()
 def tools(name: Name, as_json: JsonFlag = False) -> None:
     """List a trusted server's tools, as they were pinned."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands
 
     found = commands.list_tools(ProcessEnv.current(), name)
@@ -128,7 +128,7 @@ def trust(name: Name, as_json: JsonFlag = False) -> None:
     """Start a server on this machine, then show and pin its command, its files and its tools."""
     import asyncio
 
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands
 
     pinned = asyncio.run(commands.trust(ProcessEnv.current(), name))
@@ -150,7 +150,7 @@ def trust(name: Name, as_json: JsonFlag = False) -> None:
 @app.command()
 def untrust(name: Name, as_json: JsonFlag = False) -> None:
     """Drop a server's pin, so that nothing starts it."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands
 
     commands.untrust(ProcessEnv.current(), name)
@@ -160,7 +160,7 @@ def untrust(name: Name, as_json: JsonFlag = False) -> None:
 @app.command()
 def remove(name: Name, as_json: JsonFlag = False) -> None:
     """Remove a server with its pin and its stored secrets."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import saved
 
     saved.remove(ProcessEnv.current(), name)
@@ -177,7 +177,7 @@ def call(
     """Call a trusted server's tool. Exit 1 if it reports an error."""
     import asyncio
 
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands
 
     result = asyncio.run(commands.call(ProcessEnv.current(), name, tool, arguments))

@@ -32,7 +32,7 @@ def add(
     as_json: JsonFlag = False,
 ) -> None:
     """Add a note to MEMORY.md, unless it is there."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.memory.store import MAX_NOTE, refuse_unfit
 
     if text == "-":
@@ -60,7 +60,7 @@ def remove(note_id: Annotated[str, Argument(metavar="ID")], as_json: JsonFlag = 
 @app.command()
 def inspect(as_json: JsonFlag = False) -> None:
     """Show the memory files, their sizes, and whether a run loads all of them."""
-    from synapse.memory.recollection import describe
+    from synapse.memory.notes_inbox import describe
 
     found = describe(_memory())
     rows = [
@@ -166,7 +166,7 @@ def import_notes(
 
 
 def _memory() -> "Memory":
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.memory.store import Memory
     from synapse.workspace.location import find_root
 

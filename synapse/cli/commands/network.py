@@ -19,7 +19,7 @@ HostText = Annotated[
 def list_hosts(as_json: JsonFlag = False) -> None:
     """List the allowed hosts."""
     from synapse.config import settings
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     hosts = settings.load(ProcessEnv.current().config_file).network.allow
     show(hosts, as_json, "\n".join(hosts) or "No host is allowed.")
@@ -29,7 +29,7 @@ def list_hosts(as_json: JsonFlag = False) -> None:
 def allow(host: HostText, as_json: JsonFlag = False) -> None:
     """Allow a host, on ports 80 and 443 unless one is given."""
     from synapse.config import permissions
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     rule, warnings = permissions.add_host(ProcessEnv.current(), host)
     show({"allowed": rule, "warnings": warnings}, as_json, f"Allowed {rule}.")
@@ -39,7 +39,7 @@ def allow(host: HostText, as_json: JsonFlag = False) -> None:
 def remove(host: HostText, as_json: JsonFlag = False) -> None:
     """Remove an allowed host."""
     from synapse.config import permissions
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     rule = permissions.remove_host(ProcessEnv.current(), host)
     show({"removed": rule}, as_json, f"Removed {rule}.")

@@ -12,7 +12,7 @@ app, command = only_command("Set up a provider and a permission mode, step by st
 def onboard(as_json: JsonFlag = False) -> None:
     from synapse.cli import wizard
     from synapse.cli.commands.provider import now_using
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.core.errors import InvalidError
 
     if not (os.isatty(0) and os.isatty(2)):

@@ -31,9 +31,9 @@ def default(context: Context, as_json: JsonFlag = False) -> None:
 @app.command("show")
 def show_permissions(as_json: JsonFlag = False) -> None:
     """Show the mode and the rules that a run here has, unless its flags add to them."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
+    from synapse.runtime.config import resolve_config
     from synapse.runtime.options import RunOptions
-    from synapse.runtime.terms import resolve_config
 
     terms = resolve_config(ProcessEnv.current(), RunOptions())
     lists = {name: list(map(str, rules)) for name, rules in vars(terms.rules).items()}
@@ -50,7 +50,7 @@ def set_mode(
 ) -> None:
     """Set the mode that runs use unless a flag says otherwise."""
     from synapse.config import settings
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.core.modes import Mode
 
     chosen = Mode.parse(mode)
@@ -81,7 +81,7 @@ def deny(rule: RuleText, as_json: JsonFlag = False) -> None:
 def remove(rule: RuleText, as_json: JsonFlag = False) -> None:
     """Remove a saved rule."""
     from synapse.config import permissions
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     permissions.remove_rule(ProcessEnv.current(), rule)
     show({"removed": rule}, as_json, f"Removed {rule}.")
@@ -100,7 +100,7 @@ def explain(
     """Show the decision on a call, and the rule that makes it. Nothing is run."""
     import asyncio
 
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.runtime import inspection
 
     found = asyncio.run(inspection.explain(ProcessEnv.current(), granted, tool, argument))
@@ -109,7 +109,7 @@ def explain(
 
 def _add(verdict: Literal["deny", "ask", "allow"], rule: str, as_json: bool) -> None:
     from synapse.config import permissions
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     warnings = permissions.add_rule(ProcessEnv.current(), verdict, rule)
     document = {"rule": rule, "decision": verdict, "warnings": warnings}

@@ -38,7 +38,7 @@ def verify(folder: Folder, as_json: JsonFlag = False) -> None:
 @app.command()
 def install(folder: Folder, as_json: JsonFlag = False) -> None:
     """Store a read-only copy. It applies nowhere until `plugin use`."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.setup import plugin_source
 
     plugin = plugin_source.install(ProcessEnv.current(), folder)
@@ -94,7 +94,7 @@ def _show(plugin: "Plugin", as_json: bool, closing: str) -> None:
 
 
 def _pinning() -> "Pinning":
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.plugins.pinning import Pinning
     from synapse.workspace.location import find_root
 

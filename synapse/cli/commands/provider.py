@@ -55,7 +55,7 @@ def set_provider(
 ) -> None:
     """Save a provider beside the others, and make it the active one."""
     from synapse.config import saved
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     if context.args:  # They are not repeated, since one may be a key.
         raise BadParameter("It takes one NAME. --api-key-stdin reads the key from a pipe.")
@@ -90,7 +90,7 @@ def set_provider(
 def use(name: Name, as_json: JsonFlag = False) -> None:
     """Make a saved provider or a preset the active one."""
     from synapse.config import saved
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     provider = saved.activate(ProcessEnv.current(), name)
     show(provider, as_json, now_using(provider))
@@ -100,7 +100,7 @@ def use(name: Name, as_json: JsonFlag = False) -> None:
 def remove(name: Name, as_json: JsonFlag = False) -> None:
     """Remove a saved provider and its stored key."""
     from synapse.config import saved
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     show(saved.remove(ProcessEnv.current(), name), as_json, f"Removed {name}.")
 
@@ -112,7 +112,7 @@ def list_providers(
 ) -> None:
     """List the providers. A star marks the one that `exec` would use."""
     from synapse.config import listing
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     found = listing.describe_all(ProcessEnv.current(), every_preset=every)
     rows = [
@@ -130,7 +130,7 @@ def list_providers(
 def show_provider(name: NameOrActive = None, as_json: JsonFlag = False) -> None:
     """Show a provider's settings, and where its key is."""
     from synapse.config import listing
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     provider = listing.describe_one(ProcessEnv.current(), name)
     show(provider, as_json, fields_text(provider))
@@ -141,9 +141,9 @@ def models(name: NameOrActive = None, as_json: JsonFlag = False) -> None:
     """List the models that the endpoint serves."""
     import asyncio
 
-    from synapse.providers import inquiry
+    from synapse.providers import probe
 
-    served = asyncio.run(inquiry.models(_ready(name, None, needs_model=False)))
+    served = asyncio.run(probe.models(_ready(name, None, needs_model=False)))
     show(served, as_json, "\n".join(served) or "The endpoint lists no models.")
 
 
@@ -159,9 +159,9 @@ def try_provider(
     """Make one small request. It tells a bad key from a bad URL from an unknown model."""
     import asyncio
 
-    from synapse.providers import inquiry
+    from synapse.providers import probe
 
-    result = asyncio.run(inquiry.greet(_ready(name, model), timeout / 1000))
+    result = asyncio.run(probe.greet(_ready(name, model), timeout / 1000))
     answered = f"{result['model']} answered in {result['duration_ms']:,} ms"
     show(result, as_json, f"{result['provider']} works: {answered}.")
 
@@ -179,8 +179,8 @@ def now_using(provider: dict[str, Any]) -> str:
 def _ready(name: str | None, model: str | None, *, needs_model: bool = True) -> Any:
     from synapse.config import providers, settings
     from synapse.config.choice import choose
-    from synapse.config.host import ProcessEnv
     from synapse.config.keys import Keys
+    from synapse.config.process_env import ProcessEnv
 
     host = ProcessEnv.current()
     keys = Keys(host)

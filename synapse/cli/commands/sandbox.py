@@ -38,7 +38,7 @@ def run(
     from dataclasses import replace
 
     from synapse.cli.driver import drive_command
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
 
     host = ProcessEnv.current().moved_to(cd) if cd else ProcessEnv.current()
     line = command[0] if len(command) == 1 else shlex.join(command)

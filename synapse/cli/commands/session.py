@@ -19,7 +19,7 @@ Reference = Annotated[
 @app.command("list")
 def list_sessions(as_json: JsonFlag = False) -> None:
     """List the sessions of every workspace, newest first."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.session import catalog
 
     entries = catalog.entries(ProcessEnv.current().sessions_folder)
@@ -42,10 +42,10 @@ def list_sessions(as_json: JsonFlag = False) -> None:
 @app.command()
 def show(reference: Reference, as_json: JsonFlag = False) -> None:
     """Print a session's prompts, what came of each, and what it waits for."""
-    from synapse.config.host import ProcessEnv
-    from synapse.transcript import outline, story
+    from synapse.config.process_env import ProcessEnv
+    from synapse.transcript import outline, transcript
 
-    told = story.read(ProcessEnv.current(), reference)
+    told = transcript.read(ProcessEnv.current(), reference)
     output.show(outline.document(told), as_json, outline.text(told))
 
 
@@ -63,7 +63,7 @@ def export(
 ) -> None:
     """Write every step, diff, check and denial as Markdown, JSON or one HTML page."""
     from synapse import transcript
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.workspace.destination import Destination
     from synapse.workspace.location import find_root
 
@@ -90,7 +90,7 @@ def compact(
     """Have the model sum the conversation up, so that a resume sends less. The log keeps all."""
     import asyncio
 
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.core.events import Compacted
     from synapse.runtime.compact import compact
     from synapse.runtime.options import RunOptions
@@ -123,7 +123,7 @@ def rewind(
     import asyncio
 
     from synapse.checkpoints import rewind
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.session import sessions
 
     for flag, value in {"--to": to, "--files": files, "--conversation": conversation}.items():
@@ -156,7 +156,7 @@ def rewind(
 @app.command()
 def remove(reference: Reference, as_json: JsonFlag = False) -> None:
     """Delete a session with its checkpoints and saved output. The audit log keeps its records."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.session import sessions
 
     name = sessions.remove(ProcessEnv.current(), reference)

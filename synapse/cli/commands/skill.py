@@ -49,7 +49,7 @@ def new(
     as_json: JsonFlag = False,
 ) -> None:
     """Start a skill."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.memory.authoring import scaffold
     from synapse.workspace.location import find_root
 
@@ -64,7 +64,7 @@ def validate(
     target: Annotated[str, Argument(metavar="NAME|DIR")], as_json: JsonFlag = False
 ) -> int:
     """Hold a skill to the specification. Exit 1 if it falls short."""
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.memory import authoring, skills
     from synapse.workspace.location import find_root
 
@@ -81,11 +81,11 @@ def validate(
 
 
 def _skills() -> "dict[str, Skill]":
-    from synapse.config.host import ProcessEnv
+    from synapse.config.process_env import ProcessEnv
     from synapse.memory import skills
-    from synapse.memory.library import InstructionReader
+    from synapse.memory.reader import InstructionReader
+    from synapse.runtime.config import resolve_config
     from synapse.runtime.options import RunOptions
-    from synapse.runtime.terms import resolve_config
 
     host = ProcessEnv.current()
     terms = resolve_config(host, RunOptions())

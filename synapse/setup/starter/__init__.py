@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from synapse.config import project
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.workspace.files import real, write_file

@@ -11,7 +11,7 @@ import docker
 from docker.errors import DockerException, ImageNotFound, NotFound
 from docker.utils.socket import frames_iter
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import Blocked
 from synapse.core.messages import Json
 from synapse.core.text import one_line

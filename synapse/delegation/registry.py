@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import read_text, unreadable
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen

@@ -8,10 +8,10 @@ from synapse.core import events
 from synapse.core.errors import SynapseError
 from synapse.core.messages import UserMessage
 from synapse.core.text import one_line
-from synapse.runtime.opening import ResumePlan
 from synapse.runtime.options import RunOptions
+from synapse.runtime.resume import ResumePlan
 from synapse.runtime.safeguards import safeguards_of
-from synapse.runtime.site import Workspace
+from synapse.runtime.workspace import Workspace
 from synapse.session.log import SessionLog
 from synapse.session.records import SESSION_VERSION, EventRecord, HeaderRecord, RunRecord
 

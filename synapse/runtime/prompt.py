@@ -13,9 +13,9 @@ from synapse.core.images import Image
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import some
+from synapse.runtime.config import RunConfig
 from synapse.runtime.options import RunOptions, Task
-from synapse.runtime.site import Workspace
-from synapse.runtime.terms import RunConfig
+from synapse.runtime.workspace import Workspace
 from synapse.store.outputs import Outputs
 from synapse.workspace.git import GitError
 

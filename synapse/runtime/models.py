@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from synapse.agent.loop import Model
 from synapse.config import providers
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider, secrets_of, split_fallback
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit
@@ -14,11 +14,11 @@ from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
 from synapse.providers.client import Client
 from synapse.providers.retry import RetryPolicy
+from synapse.runtime.config import RunConfig
 from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.ledger import ResultBuilder
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import ReplayModels
-from synapse.runtime.terms import RunConfig
+from synapse.runtime.result import ResultBuilder
 
 
 def with_profile_model(options: RunOptions, terms: RunConfig) -> RunOptions:

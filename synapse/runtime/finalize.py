@@ -10,8 +10,8 @@ from synapse.checkpoints.restore import carry_out, move_back, obstacles, reverse
 from synapse.core.errors import SynapseError
 from synapse.core.events import Warned
 from synapse.core.text import some
-from synapse.runtime.ledger import ResultBuilder
-from synapse.runtime.workshop import Shells
+from synapse.runtime.result import ResultBuilder
+from synapse.runtime.shells import Shells
 from synapse.session.sessions import Session
 from synapse.store.checkpoint_store import Edits, compose
 from synapse.workspace.scan import IGNORE_FILE

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from pathlib import Path
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.messages import Json, Pending, Reply, ToolCall, ToolResult, Usage
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import count, dollars

@@ -14,7 +14,7 @@ from synapse.agent.steering import Steering
 from synapse.agent.tool import Tool
 from synapse.checkpoints import history
 from synapse.config import legacy_home
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider, secrets_of
 from synapse.core.errors import Blocked, GaveUp
 from synapse.core.events import RunStarted, Warned
@@ -22,28 +22,28 @@ from synapse.core.messages import ToolCall, UserMessage
 from synapse.core.modes import Mode
 from synapse.delegation.findings import findings_in
 from synapse.providers.http import warm_up
-from synapse.runtime import admission, briefing, dry_run, recording
-from synapse.runtime.assembly import assemble
+from synapse.runtime import admission, private_copy, prompt, records
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.bench import Bench
+from synapse.runtime.build import assemble
+from synapse.runtime.config import RunConfig
 from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.ledger import ResultBuilder
-from synapse.runtime.opening import ResumePlan, whole_task
+from synapse.runtime.context import AgentContext, RunContext
+from synapse.runtime.models import LiveModels, with_profile_model
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import ReplayModels
-from synapse.runtime.routes import LiveModels, with_profile_model
-from synapse.runtime.seat import AgentContext, RunContext
+from synapse.runtime.result import ResultBuilder
+from synapse.runtime.resume import ResumePlan, whole_task
 from synapse.runtime.servers import server_tools
-from synapse.runtime.site import open_workspace
-from synapse.runtime.terms import RunConfig
-from synapse.runtime.workshop import Shells
+from synapse.runtime.shells import Shells
+from synapse.runtime.workspace import open_workspace
 from synapse.session.records import RunRecord
 from synapse.session.sessions import Session
 from synapse.store.audit import AuditLog
 from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
-    from synapse.browser.visit import BrowseRequest
+    from synapse.browser.request import BrowseRequest
 
 
 class Work:
@@ -93,13 +93,13 @@ class Work:
             if self.options.pause
             else self._approver
         )
-        request = briefing.request(task, site.outputs, window)
+        request = prompt.request(task, site.outputs, window)
         bench, browser = Bench(commons.workshop), None
         if visit := self.options.visit:  # `browse` is shown a page, and nothing of the project.
             browser, page = await self._open_browser(bench, visit, commons.audit, cleanup)
             situation, request = "", UserMessage(f"{request.text}\n\n{page}")
         else:
-            situation = briefing.environment(site, self.options, chain, bool(approver), git)
+            situation = prompt.environment(site, self.options, chain, bool(approver), git)
         calls = self._begin(commons, opening, request)
         self._seat = AgentContext(
             commons=commons,
@@ -164,7 +164,7 @@ class Work:
         else:
             options = with_profile_model(self.options, terms)
             chain, model = await connect(host, terms.settings, options, ledger.emit, cleanup)
-        prefix = str(dry_run.prefix_in(self._session.folder)) if terms.dry_run else ""
+        prefix = str(private_copy.prefix_in(self._session.folder)) if terms.dry_run else ""
         self._session.log.redact = ledger.redact = host.redactor(secrets_of(chain), drop=prefix)
         ledger.note(provider=chain[0].name, model=chain[0].model)
         if terms.caps.cost:
@@ -191,11 +191,11 @@ class Work:
         site = await open_workspace(
             host, terms, session.folder, ledger.redact, audit.record, cleanup
         )
-        site = await dry_run.copied(site, self.options.left_out) if terms.dry_run else site
+        site = await private_copy.copied(site, self.options.left_out) if terms.dry_run else site
         keys = [value for _, value in secrets_of(routes.chain)]
         backends, git, _ = await asyncio.gather(
             choose_backends(site, keys, ledger.emit, cleanup),
-            briefing.git_state(site, is_new=not session.past.records),
+            prompt.git_state(site, is_new=not session.past.records),
             warm_up(),
         )
         ledger.note(sandbox=(sandbox := backends.sandbox))
@@ -241,9 +241,9 @@ class Work:
                 self._session, position, tracker.root, emit
             )
             workshop.news += news
-        self.position = recording.begin(log, site, self.options, provider, opening, request)
+        self.position = records.begin(log, site, self.options, provider, opening, request)
         self.workshop = workshop
-        self._ledger.listeners += [workshop.hear, partial(recording.note, log)]
+        self._ledger.listeners += [workshop.hear, partial(records.note, log)]
         results, calls = opening.settle_calls(site.outputs.salvage(), commons.audit.record, emit)
         log.write(*results)
         return calls

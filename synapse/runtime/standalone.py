@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from synapse.agent.authority import FULL_ACCESS_WARNING
 from synapse.config.choice import KEY_VARIABLE
-from synapse.config.host import ProcessEnv
 from synapse.config.presets import all_presets
+from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import Settings
 from synapse.core.errors import Blocked, SynapseError, ToolError
 from synapse.core.events import Emit, Warned
@@ -14,10 +14,10 @@ from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.policy.decisions import Effects
 from synapse.runtime.backends import choose_backends
+from synapse.runtime.config import require_safe_workspace, resolve_config
 from synapse.runtime.options import RunOptions
-from synapse.runtime.site import open_workspace
-from synapse.runtime.terms import require_safe_workspace, resolve_config
-from synapse.runtime.workshop import Shells
+from synapse.runtime.shells import Shells
+from synapse.runtime.workspace import open_workspace
 from synapse.sandbox.shell import Sink
 from synapse.session.log import new_session_id
 

@@ -17,15 +17,15 @@ from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import count, some
 from synapse.delegation.profile import Profile
-from synapse.runtime import briefing
+from synapse.runtime import prompt
 from synapse.runtime.bench import Bench
-from synapse.runtime.opening import ResumePlan
+from synapse.runtime.context import AgentContext
 from synapse.runtime.options import RunOptions, Task
-from synapse.runtime.seat import AgentContext
+from synapse.runtime.resume import ResumePlan
 from synapse.session.log import SubagentLog
 
 if TYPE_CHECKING:
-    from synapse.browser.visit import BrowseRequest
+    from synapse.browser.request import BrowseRequest
 
 _REPORT_BYTES = 16_000
 
@@ -168,7 +168,7 @@ class Subagent:
             bench=Bench(commons.workshop, site),
             model=model,
             window=window,
-            task=briefing.request(self.task, site.outputs, window),
+            task=prompt.request(self.task, site.outputs, window),
             topic=self.task.prompt,
             authority=parent.authority.for_child(site.policy, can_pause=not self.is_review),
             budgets=[Budget(self._caps, ledger), *(b.shared_with(ledger) for b in parent.budgets)],
@@ -191,6 +191,6 @@ class Subagent:
         self, seat: AgentContext, chain: Sequence[Provider], stack: AsyncExitStack
     ) -> AgentContext:
         site, can_ask = seat.bench.site, seat.authority.can_ask
-        git = await briefing.git_state(site, is_new=False)
-        situation = briefing.environment(site, RunOptions(), chain, can_ask, git)
+        git = await prompt.git_state(site, is_new=False)
+        situation = prompt.environment(site, RunOptions(), chain, can_ask, git)
         return replace(seat, task=UserMessage(f"{situation}\n\n{seat.task.text}"))

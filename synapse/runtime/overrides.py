@@ -7,12 +7,12 @@ from pydantic import Field
 
 from synapse.agent.tool import Arguments
 from synapse.config.fields import Command, Seconds
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.policy.decisions import Effects
+from synapse.runtime.config import lowest, resolve_config
 from synapse.runtime.options import RunOptions
-from synapse.runtime.terms import lowest, resolve_config
 from synapse.verify.schema import Schema
 
 

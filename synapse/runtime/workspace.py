@@ -9,16 +9,16 @@ from pathlib import Path
 
 from synapse.agent.limits import Limits
 from synapse.config import project
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.delegation.profile import Profile
 from synapse.memory import skills
-from synapse.network.gate import EgressFilter
+from synapse.network.egress import EgressFilter
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.rules import READERS
-from synapse.runtime.terms import RunConfig
+from synapse.runtime.config import RunConfig
 from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder, remove_tree
 from synapse.store.outputs import Outputs
@@ -28,7 +28,7 @@ from synapse.workspace.git import Git, Repository
 from synapse.workspace.git_programs import trusted_by_git
 from synapse.workspace.location import find_git, installation
 from synapse.workspace.scan import Exempt
-from synapse.workspace.survey import SensitivePathScan
+from synapse.workspace.sensitive_paths import SensitivePathScan
 
 _GIT_PARTS = (
     *("HEAD", "config", "config.worktree", "index", "objects", "refs", "packed-refs", "reftable"),

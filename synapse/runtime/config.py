@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from synapse.agent.limits import Limits
 from synapse.config import project, settings
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode

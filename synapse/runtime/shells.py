@@ -11,7 +11,7 @@ from synapse.core.events import Emit, Event, FellBack, Warned
 from synapse.core.messages import Reply
 from synapse.policy import paths
 from synapse.runtime.backends import Backends
-from synapse.runtime.site import Workspace
+from synapse.runtime.workspace import Workspace
 from synapse.sandbox.shell import Shell
 from synapse.session.sessions import Session
 from synapse.verify.protection import Protection

@@ -11,7 +11,7 @@ from synapse.core import front_matter
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.memory.includes import Includes
-from synapse.memory.library import InstructionReader
+from synapse.memory.reader import InstructionReader
 from synapse.policy import paths
 from synapse.policy.boundary import DEPENDENCY_FOLDERS
 from synapse.workspace.files import real, walk

@@ -19,11 +19,11 @@ from synapse.delegation.claims import ClaimGuard, Claims
 from synapse.delegation.findings import Findings
 from synapse.delegation.profile import Profile
 from synapse.runtime.bench import Bench
-from synapse.runtime.ledger import ResultBuilder
-from synapse.runtime.opening import ResumePlan
+from synapse.runtime.models import LiveModels
 from synapse.runtime.options import RunOptions
-from synapse.runtime.routes import LiveModels
-from synapse.runtime.workshop import Shells
+from synapse.runtime.result import ResultBuilder
+from synapse.runtime.resume import ResumePlan
+from synapse.runtime.shells import Shells
 from synapse.session.log import SessionLog
 from synapse.store.audit import AuditLog, Recorder
 from synapse.verify.schema import Schema

@@ -14,8 +14,8 @@ from synapse.agent.pipeline import Pipeline
 from synapse.agent.steering import Steering
 from synapse.core.messages import Reply
 from synapse.delegation import profile
+from synapse.runtime.context import AgentContext
 from synapse.runtime.replay import ReplayModels
-from synapse.runtime.seat import AgentContext
 from synapse.runtime.teaching import Teaching
 from synapse.runtime.teamwork import Teamwork
 from synapse.runtime.toolbox import Tools, offered, on_request, toolbox

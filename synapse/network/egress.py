@@ -6,7 +6,7 @@ import socket
 from collections.abc import Sequence
 from urllib.parse import SplitResult, unquote, urlsplit
 
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.policy import network
 from synapse.policy.network import HostRule

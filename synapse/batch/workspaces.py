@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from synapse.batch.tasks import Line
-from synapse.config.host import ProcessEnv
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line

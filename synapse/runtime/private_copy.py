@@ -8,10 +8,10 @@ from pathlib import Path
 from synapse.policy import paths
 from synapse.policy.boundary import Boundary
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
-from synapse.runtime.site import Workspace, open_gits
+from synapse.runtime.workspace import Workspace, open_gits
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.scan import scan
-from synapse.workspace.survey import SensitivePathScan
+from synapse.workspace.sensitive_paths import SensitivePathScan
 
 
 def prefix_in(folder: Path) -> Path:
