@@ -14,7 +14,7 @@ _TOKENS_AN_IMAGE = 1600
 class Conversation:
     def __init__(self, prefix: Prefix, schema: Json | None, log: SessionLog) -> None:
         """It goes on from where the log's conversation stands."""
-        known = log.past.standing(Prefix)[-1:]
+        known = log.state.active(Prefix)[-1:]
         if known and _serves_for(known[0], prefix):
             prefix = known[0]  # The provider's cache, and its reasoning state, stay valid.
         else:
@@ -28,7 +28,7 @@ class Conversation:
         self._prefix_tokens = len(prefix.system + repr(prefix.tools)) // CHARACTERS_PER_TOKEN
         self.tokens = self._prefix_tokens
         """About how large the next request will be."""
-        for message in log.past.messages():
+        for message in log.state.messages():
             self._take(message)
 
     def add(self, message: Message) -> None:

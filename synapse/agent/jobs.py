@@ -41,20 +41,20 @@ class JobResult(Frozen):
 class JobBody(Protocol):
     async def run(self) -> JobResult: ...
 
-    def so_far(self) -> str: ...
+    def progress(self) -> str: ...
 
 
 @dataclass
 class Job:
-    began: JobStartRecord
-    ending: JobResult | None = None
+    record: JobStartRecord
+    result: JobResult | None = None
     is_delivered: bool = False
     running: tuple[JobBody, asyncio.Task[None]] | None = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @property
     def handle(self) -> str:
-        return self.began.handle
+        return self.record.handle
 
 
 class Jobs:
@@ -63,36 +63,36 @@ class Jobs:
     def __init__(self, log: SessionLog, owner: str | None, audit: Recorder, emit: Emit) -> None:
         """`log` is the session's own, also for a sub-agent."""
         self.table: dict[str, Job] = {}
-        self.hand_offs = 0
+        self.reports_delivered = 0
         """How many sub-agents' reports have been delivered."""
         self._log = log
         self._owner = owner
         self._audit = audit
         self._emit = emit
 
-    def recall(self, seen: SessionState, paused: Collection[str]) -> None:
+    def restore(self, seen: SessionState, paused: Collection[str]) -> None:
         """Take up the jobs of earlier runs. `seen` is the owner's conversation."""
-        past = self._log.past
-        for record in map(past.records.__getitem__, past.line()):
+        state = self._log.state
+        for record in map(state.records.__getitem__, state.active_positions()):
             if isinstance(record, JobStartRecord) and record.owner == self._owner:
                 killed = None if record.handle in paused else JobResult("interrupted", _KILLED)
                 self.table[record.handle] = Job(record, killed)
             elif isinstance(record, JobEndRecord) and record.handle in self.table:
-                self.table[record.handle].ending = JobResult(record.status, record.report)
+                self.table[record.handle].result = JobResult(record.status, record.report)
             elif isinstance(record, RunResult) and record.status == "completed":
                 for job in self.table.values():
                     job.is_delivered = True
-        told = [each.text for each in seen.standing(UserMessage)] if self.table else []
-        told += [each.text for each in seen.standing(ToolResult)] if self.table else []
+        told = [each.text for each in seen.active(UserMessage)] if self.table else []
+        told += [each.text for each in seen.active(ToolResult)] if self.table else []
         for handle in {found for text in told for found in _REPORT.findall(text)}:
-            if (known := self.table.get(handle)) and known.ending:
+            if (known := self.table.get(handle)) and known.result:
                 known.is_delivered = True
 
     def start(self, profile: str | None, summary: str, work: Callable[[str], JobBody]) -> Job:
         """`work` is given the job's handle."""
         if len(self._running()) >= MAX_RUNNING:
             raise ToolError(f"Not run: {MAX_RUNNING} jobs are running. Wait for one, or stop one.")
-        kind, records = profile or "shell", self._log.past.records
+        kind, records = profile or "shell", self._log.state.records
         number = 1 + sum(
             isinstance(r, JobStartRecord) and (r.profile or "shell") == kind for r in records
         )
@@ -101,9 +101,9 @@ class Jobs:
         self._log.write(began)
         self.table[began.handle] = job = Job(began)
         self._emit(JobStarted(began.handle, summary))
-        return self.carry_on(job, work(began.handle))
+        return self.resume(job, work(began.handle))
 
-    def carry_on(self, job: Job, work: JobBody) -> Job:
+    def resume(self, job: Job, work: JobBody) -> Job:
         job.running = work, asyncio.create_task(self._watch(job, work))
         return job
 
@@ -121,59 +121,59 @@ class Jobs:
             await asyncio.wait(tasks)
         for job, work, _ in running:
             if job.running:
-                self._end(job, JobResult("stopped", work.so_far()))
+                self._end(job, JobResult("stopped", work.progress()))
 
     async def close(self) -> None:
         await self.stop(*self._running())
 
     def deliver(self, job: Job) -> str:
         """How it ended, or how far it is."""
-        if job.ending is None:
-            news = job.running[0].so_far() if job.running else ""
+        if job.result is None:
+            news = job.running[0].progress() if job.running else ""
             return f"{job.handle} is running, for {job.stopwatch.ms // 1000} s now.\n{news}".strip()
         job.is_delivered = True
-        self.hand_offs += job.began.profile is not None
-        return tags.tagged("report", job.ending.report, job=job.handle, status=job.ending.status)
+        self.reports_delivered += job.record.profile is not None
+        return tags.tagged("report", job.result.report, job=job.handle, status=job.result.status)
 
     def inbox(self) -> list[str]:
         return [
-            self.deliver(job) for job in self.table.values() if job.ending and not job.is_delivered
+            self.deliver(job) for job in self.table.values() if job.result and not job.is_delivered
         ]
 
-    def keepsake(self) -> str:
-        lines = [f"{job.handle}: {job.began.summary[:200]}" for job in self._running()]
+    def pinned_text(self) -> str:
+        lines = [f"{job.handle}: {job.record.summary[:200]}" for job in self._running()]
         return tags.tagged("running-jobs", "\n".join(lines)) if lines else ""
 
-    async def have_reported(self, reply: Reply) -> str | None:
+    async def wait_for_subagents(self, reply: Reply) -> str | None:
         """An answer waits for every sub-agent. It does not for a command, which may be a server."""
         if reply.stop != "end":
             return None
-        owed = [job for job in self.table.values() if job.began.profile and not job.is_delivered]
+        owed = [job for job in self.table.values() if job.record.profile and not job.is_delivered]
         for job in owed:
             await self.wait([job])
-        return SUBAGENTS_REPORTED if any(job.ending for job in owed) else None
+        return SUBAGENTS_REPORTED if any(job.result for job in owed) else None
 
     def _running(self) -> list[Job]:
         return [job for job in self.table.values() if job.running]
 
     async def _watch(self, job: Job, work: JobBody) -> None:
         try:
-            ending = await work.run()
+            result = await work.run()
         except Paused:
             job.running = None
             raise
         except Exception as error:
             cause = str(error) if isinstance(error, ToolError) else explain(error).message
-            ending = JobResult("error", f"{cause}\n{work.so_far()}".strip())
-        self._end(job, ending)
+            result = JobResult("error", f"{cause}\n{work.progress()}".strip())
+        self._end(job, result)
 
-    def _end(self, job: Job, ending: JobResult) -> None:
-        job.ending, job.running = ending, None
+    def _end(self, job: Job, result: JobResult) -> None:
+        job.result, job.running = result, None
         with suppress(SynapseError):  # The owner's next message will meet the same failure.
-            self._log.write(JobEndRecord(job.handle, ending.status, ending.report))
+            self._log.write(JobEndRecord(job.handle, result.status, result.report))
             self._audit(
-                "job.finished", job=job.handle, status=ending.status, refusals=ending.refusals
+                "job.finished", job=job.handle, status=result.status, refusals=result.refusals
             )
-        for reason in ending.refusals:
+        for reason in result.refusals:
             self._emit(ToolDenied(job.handle, "shell", reason))
-        self._emit(JobFinished(job.handle, ending.status))
+        self._emit(JobFinished(job.handle, result.status))

@@ -47,7 +47,7 @@ class Limits(Frozen):
         )
 
     @asynccontextmanager
-    async def on_the_clock(self) -> AsyncIterator[None]:
+    async def deadline(self) -> AsyncIterator[None]:
         """Ends the block when the seconds are over. A timeout from within it stays what it is."""
         try:
             async with asyncio.timeout(self.seconds) as deadline:
@@ -70,10 +70,10 @@ class Meter(Protocol):
 class Budget:
     """A turn's price is known only afterwards, so each is expected to take what the last did."""
 
-    def __init__(self, caps: Limits, meter: Meter) -> None:
-        self.ending: LimitReached | None = None
+    def __init__(self, limits: Limits, meter: Meter) -> None:
+        self.last_turn_limit: LimitReached | None = None
         """Set once the model has been told that its turn is the last."""
-        self._caps = caps
+        self._limits = limits
         self._meter = self._own = meter
         self._depth = 0
         self._started = time.monotonic()
@@ -82,26 +82,26 @@ class Budget:
 
     def shared_with(self, child: Meter) -> "Budget":
         """The same budget, less what the parent needs to take in the child's report."""
-        share = Budget(self._caps, self._meter)
+        share = Budget(self._limits, self._meter)
         share._own, share._depth, share._started = child, self._depth + 1, self._started
         return share
 
     def __call__(self) -> list[str]:
         # Time has its own clock that ends the run, so a wrong guess about it costs no turn.
-        if self.ending and self.ending.kind != "timeout":
-            raise self.ending
+        if self.last_turn_limit and self.last_turn_limit.kind != "timeout":
+            raise self.last_turn_limit
         self._refuse_unmetered()
         gauges, notes = self._gauges(self._lap()), []
         for kind, (used, _, cap) in gauges.items():
             if used >= cap:
-                raise self._caps.reached(kind)
+                raise self._limits.reached(kind)
         for kind, (used, step, cap) in gauges.items():
-            if used + 2 * step > cap and not (self.ending and kind == "timeout"):
-                self.ending = self._caps.reached(kind)
+            if used + 2 * step > cap and not (self.last_turn_limit and kind == "timeout"):
+                self.last_turn_limit = self._limits.reached(kind)
                 return [_LAST_TURN]
             if used >= _NEAR * cap and kind not in self._warned:
                 self._warned.add(kind)
-                limit = self._caps.describe()[kind]
+                limit = self._limits.describe()[kind]
                 notes.append(f"You have used {used / cap:.0%} of the {limit} allowed. Wrap up.")
         return notes
 
@@ -111,29 +111,27 @@ class Budget:
         return 0 if before is None else self._last_asked - before
 
     def _refuse_unmetered(self) -> None:
-        caps, run = self._caps, self._meter.result
+        limits, run = self._limits, self._meter.result
         tokens, cost = run.usage.input_tokens + run.usage.output_tokens, run.usage.cost_usd
         for kind, is_unknown in (
-            ("max_tokens", caps.tokens and not tokens),
-            ("max_cost", caps.cost and cost is None),
+            ("max_tokens", limits.tokens and not tokens),
+            ("max_cost", limits.cost and cost is None),
         ):
             if run.turns and is_unknown:
-                message = (
-                    f"The provider reports no usage, so {caps.describe()[kind]} cannot be kept to."
-                )
+                message = f"The provider reports no usage, so {limits.describe()[kind]} cannot be kept to."
                 raise LimitReached(kind, message, hint="Limit the run with --max-turns instead.")
 
     def _gauges(self, took: float) -> dict[str, tuple[float, float, float]]:
         """What has been used of each cap, what a turn takes, and the cap."""
-        caps, usage, last = self._caps, self._meter.result.usage, self._own.last
+        limits, usage, last = self._limits, self._meter.result.usage, self._own.last
         tokens, cost = usage.input_tokens + usage.output_tokens, usage.cost_usd
         gauges = {
-            "max_tokens": (tokens, last.input_tokens + last.output_tokens, caps.tokens),
-            "max_cost": (cost or 0, last.cost_usd or 0, caps.cost),
-            "timeout": (time.monotonic() - self._started, took, caps.seconds),
+            "max_tokens": (tokens, last.input_tokens + last.output_tokens, limits.tokens),
+            "max_cost": (cost or 0, last.cost_usd or 0, limits.cost),
+            "timeout": (time.monotonic() - self._started, took, limits.seconds),
         }
         share = 1 - _RESERVE * self._depth
-        return {"max_turns": (self._meter.asked, 1, caps.turns - self._depth)} | {
+        return {"max_turns": (self._meter.asked, 1, limits.turns - self._depth)} | {
             kind: (used, step, cap * share) for kind, (used, step, cap) in gauges.items() if cap
         }
 

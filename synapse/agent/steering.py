@@ -27,7 +27,7 @@ class Steering:
     def unheard(self) -> int:
         return len(self._said) - self._told
 
-    def keepsake(self) -> str:
+    def pinned_text(self) -> str:
         return "\n\n".join(self._said[: self._told])
 
     async def is_heard(self, reply: Reply) -> str | None:

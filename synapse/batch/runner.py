@@ -70,12 +70,12 @@ class BatchSummary:
 
 @dataclass
 class Batch:
-    places: TaskWorkspaces
+    workspaces: TaskWorkspaces
     options: RunOptions
     file: BinaryIO
     shard: Shard
     ephemeral: bool
-    tally: BatchSummary = field(default_factory=BatchSummary)
+    summary: BatchSummary = field(default_factory=BatchSummary)
     _runs: set[Run] = field(default_factory=set)
     _preparing: set[asyncio.Task[None]] = field(default_factory=set)
     _signal: int | None = None
@@ -89,7 +89,7 @@ class Batch:
                 if (first := numbers.setdefault(line.key, number)) != number:
                     raise ValueError(f"the id {line.key!r} is already on line {first}")
                 if line.model_fields_set - {"id", "prompt"}:
-                    self._options_for(line, self.places.check(line))
+                    self._options_for(line, self.workspaces.check(line))
             except (ValueError, InvalidError) as error:
                 hint = error.hint if isinstance(error, InvalidError) else None
                 problems.append(f"line {number}: {str(error).rstrip('.')}. {hint or ''}".strip())
@@ -102,11 +102,11 @@ class Batch:
 
     async def check_the_provider(self, emit: Emit) -> None:
         """What would fail every task is said once, and before the first."""
-        host = self.places.host
-        terms = resolve_config(host, self.options)
+        env = self.workspaces.env
+        config = resolve_config(env, self.options)
         async with AsyncExitStack() as stack:
             chain, _ = await connect(
-                host, terms.settings, with_profile_model(self.options, terms), emit, stack
+                env, config.settings, with_profile_model(self.options, config), emit, stack
             )
             if self.options.max_cost:
                 await refuse_unpriced(chain)
@@ -125,7 +125,7 @@ class Batch:
                 patch = Path(f"{patch_prefix}{file_name(line.key)}.patch")
                 task = Task(line.prompt, attachments)
                 result = await self._carry_out(line, task, patch, partial(on_event, line))
-                self.tally.add(line.key, result)
+                self.summary.add(line.key, result)
                 kept = str(patch) if patch.exists() else None
                 on_result({**result.to_json(), "id": line.id, "patch": kept})
 
@@ -137,7 +137,7 @@ class Batch:
             await asyncio.gather(*workers, return_exceptions=True)
             failed[0].result()
         if self._signal:
-            self.tally.gravest = RunResult().failed(Interrupted(self._signal))
+            self.summary.gravest = RunResult().failed(Interrupted(self._signal))
 
     def interrupt(self, signal_number: int) -> None:
         if self._signal is None:
@@ -154,25 +154,25 @@ class Batch:
 
     async def _carry_out(self, line: Line, task: Task, patch: Path, listener: Emit) -> RunResult:
         try:
-            self.options.pace.refuse_if_spent()
+            self.options.shared_limits.refuse_if_spent()
             patch.unlink(missing_ok=True)
             async with AsyncExitStack() as stack:
-                host = await self._enter(line, stack)
-                options = replace(self._options_for(line, host), patch=str(patch))
+                env = await self._enter(line, stack)
+                options = replace(self._options_for(line, env), patch=str(patch))
                 opened = (
-                    sessions.ephemeral_session(host)
+                    sessions.ephemeral_session(env)
                     if self.ephemeral
-                    else sessions.open_session(host)
+                    else sessions.open_session(env)
                 )
                 session = replace(stack.enter_context(opened), makes_room=False)
-                self._runs.add(run := Run(host, options, session, listener))
+                self._runs.add(run := Run(env, options, session, listener))
                 stack.callback(self._runs.remove, run)
                 result = await run.execute(task.read)
                 if patch.exists() and result.status not in ("paused", "interrupted"):
-                    remove_tree(session.vault.folder)  # The patch holds it all.
+                    remove_tree(session.checkpoints.folder)  # The patch holds it all.
                 return result
         except Exception as error:
-            redact = self.places.host.redactor()
+            redact = self.workspaces.env.redactor()
             return redact(RunResult().failed(explain(error)))
 
     async def _enter(self, line: Line, stack: AsyncExitStack) -> ProcessEnv:
@@ -181,22 +181,22 @@ class Batch:
         assert worker is not None
         self._preparing.add(worker)
         try:
-            return await stack.enter_async_context(self.places.entering(line))
+            return await stack.enter_async_context(self.workspaces.entering(line))
         except asyncio.CancelledError:
             raise Interrupted(self._signal or signal.SIGTERM) from None
         finally:
             self._preparing.remove(worker)
 
-    def _options_for(self, line: Line, host: ProcessEnv) -> RunOptions:
+    def _options_for(self, line: Line, env: ProcessEnv) -> RunOptions:
         """An added directory that the task lies in is only the place that it was allowed to be."""
-        added = [name for name in self.options.add_dirs if not host.cwd.is_relative_to(real(name))]
+        added = [name for name in self.options.add_dirs if not env.cwd.is_relative_to(real(name))]
         options = replace(self.options, add_dirs=added, max_cost=None)
-        options = apply_overrides(host, self._bound_from_outside(options, host), line)
+        options = apply_overrides(env, self._bound_from_outside(options, env), line)
         return replace(options, max_cost=lowest(options.max_cost, self.options.max_cost))
 
-    def _bound_from_outside(self, options: RunOptions, host: ProcessEnv) -> RunOptions:
+    def _bound_from_outside(self, options: RunOptions, env: ProcessEnv) -> RunOptions:
         """A task with a root of its own inside the workspace is still held to the outer rules."""
-        outer, root = resolve_config(self.places.host, self.options), find_root(host.cwd)
+        outer, root = resolve_config(self.workspaces.env, self.options), find_root(env.cwd)
         if root == outer.root or not any(map(root.is_relative_to, outer.roots)):
             return options
 

@@ -26,7 +26,7 @@ _REF = re.compile(r"\w[\w./@+-]{0,255}")
 
 
 class TaskWorkspaces(Frozen):
-    host: ProcessEnv
+    env: ProcessEnv
     roots: Sequence[Path]
     allowed: Sequence[str]
     """Globs of the repositories that may be cloned."""
@@ -34,11 +34,11 @@ class TaskWorkspaces(Frozen):
     def check(self, line: Line) -> ProcessEnv:
         """Where it works; for a clone, which is not there yet, the command's own directory."""
         if line.repo is None:
-            return self._inside(self.host, line.dir, self.roots)
+            return self._inside(self.env, line.dir, self.roots)
         if line.ref and not _REF.fullmatch(line.ref):
             raise InvalidError("input", f"{line.ref!r} is not a branch, a tag or a commit.")
         self._source(line.repo)
-        return self.host
+        return self.env
 
     @asynccontextmanager
     async def entering(self, line: Line) -> AsyncIterator[ProcessEnv]:
@@ -51,12 +51,12 @@ class TaskWorkspaces(Frozen):
             wanted = (self._source(line.repo), line.ref or "HEAD")
             await self._git(clone, "fetch", "--quiet", "--depth=1", "--", *wanted)
             await self._git(clone, "checkout", "--quiet", "--detach", "FETCH_HEAD")
-            yield self._inside(replace(self.host, cwd=clone), line.dir, [clone])
+            yield self._inside(replace(self.env, cwd=clone), line.dir, [clone])
         finally:
             await asyncio.to_thread(remove_tree, clone)
 
-    def _inside(self, host: ProcessEnv, folder: str | None, roots: Sequence[Path]) -> ProcessEnv:
-        moved = host.moved_to(Path(folder)) if folder else host
+    def _inside(self, env: ProcessEnv, folder: str | None, roots: Sequence[Path]) -> ProcessEnv:
+        moved = env.moved_to(Path(folder)) if folder else env
         if ".git" in moved.cwd.parts or not any(map(find_root(moved.cwd).is_relative_to, roots)):
             hint = "Run the batch above it, or add it with --add-dir."
             raise InvalidError("denied", f"{folder} lies outside the workspace.", hint=hint)
@@ -72,16 +72,16 @@ class TaskWorkspaces(Frozen):
         ):
             hint = "Name it with --allow-repo, as in --allow-repo 'https://example.com/team/*'."
             raise InvalidError("denied", f"The repo {repo} may not be cloned.", hint=hint)
-        if ":" not in repo and not (self.host.cwd / repo).is_dir():
+        if ":" not in repo and not (self.env.cwd / repo).is_dir():
             raise InvalidError("input", f"There is no repository at {repo}.")
-        return repo if ":" in repo else str(self.host.cwd / repo)
+        return repo if ":" in repo else str(self.env.cwd / repo)
 
     async def _git(self, folder: Path, *arguments: str) -> None:
         # Inside a git hook, these would lead to the hook's own repository.
-        env = {k: v for k, v in self.host.env.items() if k not in _OF_A_REPOSITORY}
+        env = {k: v for k, v in self.env.variables.items() if k not in _OF_A_REPOSITORY}
         env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
         process = await spawn(
-            find_git(self.host, self.roots),
+            find_git(self.env, self.roots),
             *("-c", f"core.hooksPath={os.devnull}", *arguments),
             cwd=folder,
             env=env | {"PATH": os.environ["PATH"]},

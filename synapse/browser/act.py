@@ -38,7 +38,7 @@ class BrowserAct(Tool[ActArguments]):
     description = "Do one thing on the page, and get the page as it then is."
     arguments = ActArguments
     tab: Tab
-    visit: BrowseRequest
+    request: BrowseRequest
     refusals: Callable[[], Awaitable[list[str]]]
     """What the network policy has stopped since the last time."""
     roots: Sequence[Path]
@@ -60,27 +60,27 @@ class BrowserAct(Tool[ActArguments]):
         return Action(summary, Effects(subject=summary), partial(self._run, arguments, decision))
 
     async def show(self, decision: Json, problem: str | None = None) -> Outcome:
-        (view, notes), progress = await self.tab.look(), self.visit.progress
+        (view, notes), progress = await self.tab.look(), self.request.progress
         progress.url, progress.title, progress.text = view.url, view.title, view.text
         self._in_vain = self._in_vain + 1 if view.state in self._states else 0
         self._states.add(view.state)
         await self._record({**decision, "problem": problem, "url": view.url, "title": view.title})
         refusals = await self.refusals()
         notes += [f"Refused: {refusal}" for refusal in refusals]
-        if progress.steps == self.visit.max_steps:
+        if progress.steps == self.request.max_steps:
             notes.append("That was your last step. Answer, or call give_up.")
         lines = [problem, *(f"[{tags.plain(note)}]" for note in notes), str(view)]
         return Outcome("\n".join(filter(None, lines)), problem is None, refusals=refusals)
 
     async def _run(self, arguments: ActArguments, decision: Json) -> Outcome:
-        if self.visit.progress.steps == self.visit.max_steps:
-            message = f"The goal was not reached in {count(self.visit.max_steps, 'step')}."
+        if self.request.progress.steps == self.request.max_steps:
+            message = f"The goal was not reached in {count(self.request.max_steps, 'step')}."
             raise LimitReached("max_steps", message, hint="Raise --max-steps.")
         if self._in_vain == _STEPS_IN_VAIN:
             raise LimitReached(
                 "no_progress", f"{_STEPS_IN_VAIN} steps in a row showed nothing new."
             )
-        self.visit.progress.steps += 1
+        self.request.progress.steps += 1
         try:
             await self.tab.act(arguments.action, arguments.element, arguments.text)
         except ToolError as error:
@@ -88,14 +88,14 @@ class BrowserAct(Tool[ActArguments]):
         return await self.show(decision)
 
     async def _record(self, facts: Json) -> None:
-        if folder := self.visit.record_dir:
-            if self.visit.progress.steps == 0:  # An earlier run's steps must not pass for these.
+        if folder := self.request.record_dir:
+            if self.request.progress.steps == 0:  # An earlier run's steps must not pass for these.
                 for old in (*folder.glob("step-[0-9]*.png"), *folder.glob("step-[0-9]*.json")):
                     Destination(old, self.roots)  # It refuses a link out of the workspace.
                     old.unlink()
-            stem = folder / f"step-{self.visit.progress.steps:03}"
+            stem = folder / f"step-{self.request.progress.steps:03}"
             document = json.dumps(
-                self.redact({"version": 1, "step": self.visit.progress.steps, **facts})
+                self.redact({"version": 1, "step": self.request.progress.steps, **facts})
             )
             Destination(stem.with_suffix(".json"), self.roots).write(document.encode() + b"\n")
             if picture := await self.tab.screenshot():

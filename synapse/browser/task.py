@@ -30,11 +30,11 @@ class BrowserTask(Frozen, Tool[TaskArguments]):
 
     def plan(self, arguments: TaskArguments) -> Action:
         try:
-            url = (visit := BrowseRequest(arguments.url, arguments.max_steps)).target
+            url = (request := BrowseRequest(arguments.url, arguments.max_steps)).target
         except InvalidError as error:
             raise ToolError(error.message) from None
         # A sandbox's loopback is its own, and holds only what was started or allowed there.
         is_inside = self.is_confined and is_local(url.host)
         effects = Effects(subject=str(url)) if is_inside else Effects(url=url)
         summary = f"{arguments.url}: {arguments.goal}"
-        return Action(summary, effects, partial(self.carry_out, visit, arguments.goal))
+        return Action(summary, effects, partial(self.carry_out, request, arguments.goal))

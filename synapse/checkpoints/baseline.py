@@ -27,7 +27,7 @@ class Baseline(Frozen):
     taken_ns: int
 
     @classmethod
-    async def take(cls, git: Git, exempt: Exempt, vault: CheckpointStore) -> "Baseline":
+    async def take(cls, git: Git, exempt: Exempt, checkpoints: CheckpointStore) -> "Baseline":
         """What git has already is borrowed from it, so a clean repository is never read."""
         try:
             tracked = await git.tracked()
@@ -41,30 +41,30 @@ class Baseline(Frozen):
             if (found := tracked.get(name)) and found[1] == stamp.size
         }
         baseline = cls(git, exempt, start, blobs, time.time_ns() - _CLOCK_STEP_NS)
-        await asyncio.to_thread(baseline._copy_the_rest, vault)
+        await asyncio.to_thread(baseline._copy_the_rest, checkpoints)
         return baseline
 
-    def _copy_the_rest(self, vault: CheckpointStore) -> None:
+    def _copy_the_rest(self, checkpoints: CheckpointStore) -> None:
         """The smallest first, and into half of the room: the run's own files need some too."""
-        entries, reserve = self.start.entries, vault.room // 2
+        entries, reserve = self.start.entries, checkpoints.room // 2
         names = [n for n in entries if n not in self.blobs and not stat.S_ISDIR(entries[n].mode)]
         for name in sorted(names, key=lambda name: entries[name].size):
-            if entries[name].size > min(MAX_COPIED, vault.room - reserve):
+            if entries[name].size > min(MAX_COPIED, checkpoints.room - reserve):
                 break
-            if version := version_of(self.git.root / name, self.git.algorithm, vault):
+            if version := version_of(self.git.root / name, self.git.algorithm, checkpoints):
                 self.blobs[name] = version.blob
 
-    async def edits(self, vault: CheckpointStore | None = None) -> tuple[Edits, Scan]:
+    async def edits(self, checkpoints: CheckpointStore | None = None) -> tuple[Edits, Scan]:
         """With a vault, both sides of each edit are kept in it."""
         now = await scan(self.git, self.exempt, self.start.entries)
-        edits = await asyncio.to_thread(self._compare, now, vault)
-        if vault and self.git.repository:
+        edits = await asyncio.to_thread(self._compare, now, checkpoints)
+        if checkpoints and self.git.repository:
             wanted = {edit.before.blob for edit in edits.values() if edit.before} - {""}
-            if missing := [blob for blob in wanted if not vault.has(blob)]:
-                await self._fetch(missing, vault)
+            if missing := [blob for blob in wanted if not checkpoints.has(blob)]:
+                await self._fetch(missing, checkpoints)
         return edits, now
 
-    def _compare(self, now: Scan, vault: CheckpointStore | None) -> Edits:
+    def _compare(self, now: Scan, checkpoints: CheckpointStore | None) -> Edits:
         edits, old, new = {}, self.start.entries, now.entries
         moved = set(self.moves(now).values())
         for name in {name for name, _ in old.items() ^ new.items()}:
@@ -73,7 +73,7 @@ class Baseline(Frozen):
             if is_users and name not in old:
                 continue
             before = Version(old[name].mode, self.blobs.get(name, "")) if name in old else None
-            after = version_of(self.git.root / name, self.git.algorithm, vault)
+            after = version_of(self.git.root / name, self.git.algorithm, checkpoints)
             if before != after or (before and not before.blob and not before.is_folder):
                 edits[name] = Edit(before, after)
         return edits
@@ -100,9 +100,9 @@ class Baseline(Frozen):
                     found[origin] = name
         return found
 
-    async def _fetch(self, blobs: list[str], vault: CheckpointStore) -> None:
+    async def _fetch(self, blobs: list[str], checkpoints: CheckpointStore) -> None:
         def keep(data: bytes) -> None:
-            vault.keep(BytesIO(data), len(data), self.git.algorithm)
+            checkpoints.keep(BytesIO(data), len(data), self.git.algorithm)
 
         try:
             await self.git.copy_blobs(blobs, keep)

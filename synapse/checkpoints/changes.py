@@ -23,11 +23,11 @@ _SLACK_NS = 400_000_000
 
 class ChangeTracker:
     def __init__(
-        self, gits: Iterable[Git], exempt: Exempt, vault: CheckpointStore, name: str
+        self, gits: Iterable[Git], exempt: Exempt, checkpoints: CheckpointStore, name: str
     ) -> None:
         """The first of `gits` is the workspace's root. `name` is for this run's checkpoint."""
         self.name = name
-        self.vault = vault
+        self.checkpoints = checkpoints
         self.earlier: Edits = {}
         """What runs before this one did for the same prompt."""
         self.moves: dict[Path, Path] = {}
@@ -45,15 +45,17 @@ class ChangeTracker:
     async def begin(self) -> None:
         """Note the workspace as it is, unless that is done. A run that only reads never pays."""
         if not self._baselines:
-            baselines = [await Baseline.take(git, self._exempt, self.vault) for git in self._gits]
+            baselines = [
+                await Baseline.take(git, self._exempt, self.checkpoints) for git in self._gits
+            ]
             trees = [baseline.to_json() for baseline in baselines]
-            self.vault.save(BASELINE, {"name": self.name, "trees": trees})
+            self.checkpoints.save(BASELINE, {"name": self.name, "trees": trees})
             self._baselines = baselines
             self._beat()
 
     def _beat(self) -> None:
         with suppress(OSError):
-            os.utime(self.vault.file(BASELINE))
+            os.utime(self.checkpoints.file(BASELINE))
         self._pulse = asyncio.get_running_loop().call_later(_PULSE_SECONDS, self._beat)
 
     def stop(self) -> None:
@@ -66,7 +68,7 @@ class ChangeTracker:
         self.moves = {}
         for baseline in self._baselines:
             tree = baseline.git.root
-            edits, now = await baseline.edits(self.vault if keep else None)
+            edits, now = await baseline.edits(self.checkpoints if keep else None)
             found |= _from_root(edits, tree, self.root)
             self.moves |= {tree / old: tree / new for old, new in baseline.moves(now).items()}
         return found
@@ -78,12 +80,12 @@ class ChangeTracker:
 
 
 async def recover(
-    vault: CheckpointStore, exempt: Exempt, git_at: Callable[[Path], Git]
+    checkpoints: CheckpointStore, exempt: Exempt, git_at: Callable[[Path], Git]
 ) -> tuple[str, Edits, Sequence[str]]:
     """A killed run's name and edits, and the files that changed too late to be among them."""
-    document = vault.load(BASELINE)
+    document = checkpoints.load(BASELINE)
     assert document is not None
-    died_ns = vault.file(BASELINE).stat().st_mtime_ns + _SLACK_NS
+    died_ns = checkpoints.file(BASELINE).stat().st_mtime_ns + _SLACK_NS
     found: dict[str, Edit] = {}
     late: list[str] = []
     for tree in document["trees"]:
@@ -92,7 +94,7 @@ async def recover(
         if not root.is_dir() or root.stat().st_ino != tree["inode"]:
             continue
         baseline = Baseline.from_json(tree, await git_at(root).prepare(), exempt)
-        edits, now = await baseline.edits(vault)
+        edits, now = await baseline.edits(checkpoints)
         own = {}
         # A folder that is moved in brings files whose own times are old.
         recent = {

@@ -21,25 +21,25 @@ from synapse.workspace.scan import Exempt
 
 def add(session: Session, name: str, edits: Edits) -> None:
     """The baseline goes last, so that a kill at any point leaves one record or the other."""
-    if edits and EditsRecord(name) not in session.past.records:
-        session.vault.save_edits(name, edits)
+    if edits and EditsRecord(name) not in session.state.records:
+        session.checkpoints.save_edits(name, edits)
         session.log.write(EditsRecord(name), sync=True)
-    session.vault.file(BASELINE).unlink(missing_ok=True)
+    session.checkpoints.file(BASELINE).unlink(missing_ok=True)
 
 
-async def recover(host: ProcessEnv, session: Session, emit: Emit) -> None:
+async def recover(env: ProcessEnv, session: Session, emit: Emit) -> None:
     """Add what a killed run changed, which it could not do itself."""
-    began = session.past.latest(RunRecord)
-    if began is None or not session.vault.file(BASELINE).exists():
+    run_record = session.state.latest(RunRecord)
+    if run_record is None or not session.checkpoints.file(BASELINE).exists():
         return
-    program = find_git(host, (find_root(host.cwd), Path(began.workspace)))
-    exempt = Exempt(() if began.safeguards.dry_run else (host.data_dir,), host.streams)
-    with tempfile.TemporaryDirectory(dir=session.vault.folder) as folder:
+    program = find_git(env, (find_root(env.cwd), Path(run_record.workspace)))
+    exempt = Exempt(() if run_record.safeguards.dry_run else (env.data_dir,), env.streams)
+    with tempfile.TemporaryDirectory(dir=session.checkpoints.folder) as folder:
 
         def git_at(root: Path) -> Git:
-            return Git(program, host, root, Path(tempfile.mkdtemp(dir=folder)))
+            return Git(program, env, root, Path(tempfile.mkdtemp(dir=folder)))
 
-        name, edits, late = await changes.recover(session.vault, exempt, git_at)
+        name, edits, late = await changes.recover(session.checkpoints, exempt, git_at)
     add(session, name, edits)
     if late:
         emit(Warned(f"These changed after the run was killed, and count as yours: {some(late)}."))
@@ -47,7 +47,9 @@ async def recover(host: ProcessEnv, session: Session, emit: Emit) -> None:
 
 def steps(session: Session, start: int, *, dry: bool = False) -> tuple[list[Edits], bool]:
     """The edits from that position of the log on, and whether all of them are still kept."""
-    loaded = list(map(session.vault.load_edits, session.past.checkpoints(start, dry=dry)))
+    loaded = list(
+        map(session.checkpoints.load_edits, session.state.checkpoint_names(start, dry=dry))
+    )
     return [edits for edits in loaded if edits is not None], None not in loaded
 
 
@@ -62,8 +64,8 @@ def carried_over(session: Session, start: int, root: Path, emit: Emit) -> tuple[
     if not (has_real and has_dry):
         emit(Warned("The checkpoints of this prompt's earlier runs are gone, and do not count."))
     again, _ = compose(dry)
-    stuck = obstacles(root, again, session.vault)
-    carry_out(root, without(again, stuck), session.vault)
+    stuck = obstacles(root, again, session.checkpoints)
+    carry_out(root, without(again, stuck), session.checkpoints)
     edits, _ = compose([*real, *dry])
     moved = [name for name, edit in edits.items() if not is_at(path_of(root, name), edit.after)]
     if files := sorted(name for name in moved if edits[name].kind):
@@ -74,9 +76,9 @@ def carried_over(session: Session, start: int, root: Path, emit: Emit) -> tuple[
 
 def log_rewind(session: Session, to: int, done: Edits | None, *, conversation: bool) -> None:
     """`done` is None if the files were left alone."""
-    name = f"rewind-{len(session.past.records)}" if done else None
+    name = f"rewind-{len(session.state.records)}" if done else None
     if name and done:
-        session.vault.save_edits(name, done)
+        session.checkpoints.save_edits(name, done)
     session.log.write(RewindRecord(to, conversation, done is not None, name), sync=True)
 
 

@@ -9,12 +9,14 @@ from synapse.store.checkpoint_store import CheckpointStore, Edits
 from synapse.workspace.git import Git
 
 
-async def patch_of(edits: Edits, git: Git, vault: CheckpointStore) -> bytes:
+async def patch_of(edits: Edits, git: Git, checkpoints: CheckpointStore) -> bytes:
     """Every path must lie in the root of `git`."""
     files = {name: edit.files for name, edit in edits.items() if edit.kind}
     if not files:
         return b""
-    lost = [n for n, sides in files.items() if not all(vault.is_whole(s.blob) for s in sides if s)]
+    lost = [
+        n for n, sides in files.items() if not all(checkpoints.is_whole(s.blob) for s in sides if s)
+    ]
     if lost:
         raise SynapseError(
             "patch_incomplete",
@@ -32,7 +34,7 @@ async def patch_of(edits: Edits, git: Git, vault: CheckpointStore) -> bytes:
                 return await output.read()
 
         store = ("hash-object", "-w", "--no-filters", "--stdin-paths")
-        await run(*store, given="\n".join(blobs), top=vault.path(""))
+        await run(*store, given="\n".join(blobs), top=checkpoints.path(""))
         trees = []
         for side in (0, 1):
             versions = {name: version for name in files if (version := files[name][side])}

@@ -25,7 +25,7 @@ def is_at(path: Path, version: Version | None) -> bool:
     return now == version
 
 
-def obstacles(root: Path, edits: Edits, vault: CheckpointStore) -> dict[str, str]:
+def obstacles(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
     """Why each edit that cannot be carried out cannot. One that is done already is no obstacle."""
     found = {}
     for name, (before, after) in edits.items():
@@ -34,7 +34,7 @@ def obstacles(root: Path, edits: Edits, vault: CheckpointStore) -> dict[str, str
             continue
         if not is_at(path, before):
             found[name] = CHANGED
-        elif after and not after.is_folder and not vault.is_whole(after.blob):
+        elif after and not after.is_folder and not checkpoints.is_whole(after.blob):
             found[name] = NOT_KEPT
         elif after and not after.is_folder and before and before.is_folder:
             inside = (os.path.relpath(entry, root) for entry in path.rglob("*"))
@@ -42,7 +42,7 @@ def obstacles(root: Path, edits: Edits, vault: CheckpointStore) -> dict[str, str
     return found
 
 
-def carry_out(root: Path, edits: Edits, vault: CheckpointStore) -> dict[str, str]:
+def carry_out(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
     """Each file changes at once, so doing it again after a kill finishes the job.
 
     Returns what failed, and why.
@@ -67,7 +67,7 @@ def carry_out(root: Path, edits: Edits, vault: CheckpointStore) -> dict[str, str
     for path in paths:
         if target := targets[path]:
             with attempt(path):
-                _place(path, target, vault)
+                _place(path, target, checkpoints)
     for path in reversed(paths):
         if (target := targets[path]) and target.is_folder:
             with attempt(path):
@@ -102,11 +102,11 @@ def _clear(path: Path, target: Version | None) -> None:
             raise
 
 
-def _place(path: Path, target: Version, vault: CheckpointStore) -> None:
+def _place(path: Path, target: Version, checkpoints: CheckpointStore) -> None:
     if target.is_folder:
         make_folder(path)
         return
-    data = vault.path(target.blob).read_bytes()
+    data = checkpoints.path(target.blob).read_bytes()
     with parent_of(path, create=True) as folder:
         if not stat.S_ISLNK(target.mode):
             replace_file(folder, path.name, data, mode=stat.S_IMODE(target.mode), exact=True)

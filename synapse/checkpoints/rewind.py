@@ -23,11 +23,11 @@ class Target(Frozen):
     """Its number, or None to undo a rewind."""
 
 
-def before_prompt(past: SessionState, number: int | None, sides: tuple[Side, ...]) -> Target:
+def before_prompt(state: SessionState, number: int | None, sides: tuple[Side, ...]) -> Target:
     """By default the newest that is not rewound yet."""
-    prompts = past.prompts()
+    prompts = state.prompt_positions()
     if number is None:
-        standing = {at for side in sides for at in past.line(side)}
+        standing = {at for side in sides for at in state.active_positions(side)}
         numbers = [number for number, at in enumerate(prompts, start=1) if at in standing]
         if not numbers:
             hint = "To undo the last rewind, give --undo."
@@ -39,8 +39,8 @@ def before_prompt(past: SessionState, number: int | None, sides: tuple[Side, ...
     return Target(prompts[number - 1], sides, number)
 
 
-def before_last_rewind(past: SessionState) -> Target:
-    for at, record in reversed(list(enumerate(past.records))):
+def before_last_rewind(state: SessionState) -> Target:
+    for at, record in reversed(list(enumerate(state.records))):
         if isinstance(record, RunRecord):
             break
         if isinstance(record, RewindRecord):
@@ -50,28 +50,28 @@ def before_last_rewind(past: SessionState) -> Target:
 
 
 async def rewind(
-    host: ProcessEnv, session: Session, target: Target, emit: Emit, *, skip_changed: bool
+    env: ProcessEnv, session: Session, target: Target, emit: Emit, *, skip_changed: bool
 ) -> tuple[Change, ...]:
     """Returns what it did to the files. If any cannot be put back, none is touched."""
-    await history.recover(host, session, emit)
-    began = session.past.latest(RunRecord)
-    root = Path(began.workspace if began else host.cwd)
+    await history.recover(env, session, emit)
+    run_record = session.state.latest(RunRecord)
+    root = Path(run_record.workspace if run_record else env.cwd)
     edits = (
         _plan(session, root, target.position, skip_changed, emit)
         if "files" in target.sides
         else None
     )
-    session.audit(host).record(
+    session.audit(env).record(
         "session.rewound", sync=True, prompt=target.prompt, sides=target.sides
     )
-    if failures := carry_out(root, edits or {}, session.vault):
+    if failures := carry_out(root, edits or {}, session.checkpoints):
         raise SynapseError(
             "io",
             f"The rewind is not finished: {history.describe(failures)}.",
             hint="Mend that, and give the same command again.",
         )
     history.log_rewind(session, target.position, edits, conversation="conversation" in target.sides)
-    session.tidy(host)
+    session.prune_checkpoints(env)
     return changes_of(edits or {}, root)
 
 
@@ -83,7 +83,7 @@ def _plan(session: Session, root: Path, start: int, skip_changed: bool, emit: Em
             "This session's checkpoints are gone: they made room for newer ones, or were deleted.",
             hint="--conversation still works. SYNAPSE_CHECKPOINT_MAX_MB sets the room.",
         )
-    places = {r.workspace for r in session.past.records[start:] if isinstance(r, RunRecord)}
+    places = {r.workspace for r in session.state.records[start:] if isinstance(r, RunRecord)}
     if steps and len(places) > 1:
         raise SynapseError(
             "workspace",
@@ -94,7 +94,7 @@ def _plan(session: Session, root: Path, start: int, skip_changed: bool, emit: Em
         raise SynapseError("workspace", f"The session's workspace {root} is gone.")
     made, shared = compose(steps)
     edits = reversed_edits(made)
-    stuck = obstacles(root, edits, session.vault) | dict.fromkeys(shared, CHANGED)
+    stuck = obstacles(root, edits, session.checkpoints) | dict.fromkeys(shared, CHANGED)
     if stuck and not skip_changed:
         raise SynapseError(
             "conflict",

@@ -22,9 +22,9 @@ ANSWERS: dict[str, Answer] = {
 }
 
 
-def terminal_approver(host: ProcessEnv) -> Approver | None:
+def terminal_approver(env: ProcessEnv) -> Approver | None:
     """None if nobody is there. It reads /dev/tty, since stdin may be the task."""
-    if host.variable("CI") or not os.isatty(output.STDERR):
+    if env.variable("CI") or not os.isatty(output.STDERR):
         return None
     try:
         return partial(_ask, os.open("/dev/tty", os.O_RDWR))

@@ -16,14 +16,14 @@ _MAX_WARNINGS = 100
 
 
 class BatchProgress(PlainProgress):
-    def __init__(self, host: ProcessEnv, tally: BatchSummary, verbosity: int) -> None:
+    def __init__(self, env: ProcessEnv, summary: BatchSummary, verbosity: int) -> None:
         super().__init__(0 if verbosity > 0 else -1)
-        self._tally = tally
+        self._summary = summary
         self._is_quiet = verbosity < 0
         self._key = ""
         self._warned: set[str] = set()
         self._bar: Progress | None = None
-        if not self._is_quiet and output.is_watched(host):
+        if not self._is_quiet and output.is_watched(env):
             from rich import console, progress
 
             columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
@@ -31,7 +31,7 @@ class BatchProgress(PlainProgress):
             self._bar = progress.Progress(
                 *columns, console=screen, transient=True, redirect_stdout=False
             )
-            self._bar.add_task("tasks", total=tally.tasks, completed=tally.skipped)
+            self._bar.add_task("tasks", total=summary.tasks, completed=summary.skipped)
 
     def __enter__(self) -> "BatchProgress":
         if self._bar:
@@ -52,12 +52,12 @@ class BatchProgress(PlainProgress):
         self.show(event)
 
     def finished(self, key: str, status: str) -> None:
-        tally, self._key = self._tally, key
-        number = tally.skipped + tally.statuses.total()
+        summary, self._key = self._summary, key
+        number = summary.skipped + summary.statuses.total()
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=number)
         if not self._is_quiet and (self._bar is None or status != "completed"):
-            self.line(f"{status} ({number:,} of {tally.tasks:,})", "")
+            self.line(f"{status} ({number:,} of {summary.tasks:,})", "")
 
     def line(self, text: str, style: str) -> None:
         text = f"{one_line(self._key)}: {text}"
@@ -67,11 +67,11 @@ class BatchProgress(PlainProgress):
             output.note(text)
 
 
-def table(tally: BatchSummary) -> str:
-    document, usage = tally.to_json(), tally.usage
-    counts = {**tally.statuses, "skipped": tally.skipped, "not run": document["not_run"]}
+def table(summary: BatchSummary) -> str:
+    document, usage = summary.to_json(), summary.usage
+    counts = {**summary.statuses, "skipped": summary.skipped, "not run": document["not_run"]}
     rows = [[name, f"{number:,}"] for name, number in counts.items() if number]
     rows.append(["tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"])
     rows.append(["cost", dollars(usage.cost_usd)])
-    failures = [[one_line(key, 60), status, cause] for key, status, cause in tally.failures]
+    failures = [[one_line(key, 60), status, cause] for key, status, cause in summary.failures]
     return "\n\n".join(filter(None, map(output.table_text, (failures, rows))))

@@ -30,32 +30,32 @@ from synapse.store.files import make_private_folder
 def run_batch(
     invocation: Invocation, file: Path, jobs: int, shard: str, out: Path | None, repos: list[str]
 ) -> int:
-    host = invocation.for_many()
+    env = invocation.for_many()
     options = replace(
-        invocation.options, dry_run=True, pace=SharedLimits(invocation.options.max_cost)
+        invocation.options, dry_run=True, shared_limits=SharedLimits(invocation.options.max_cost)
     )
-    places, warn = (
-        TaskWorkspaces(host, resolve_config(host, options).roots, repos),
+    workspaces, warn = (
+        TaskWorkspaces(env, resolve_config(env, options).roots, repos),
         PlainProgress(-1).show,
     )
-    loop, summary = asyncio.new_event_loop(), step_summary.opened(host)
+    loop, summary = asyncio.new_event_loop(), step_summary.opened(env)
     with ExitStack() as stack:
         batch = Batch(
-            places, options, _spooled(file, stack), Shard.parse(shard), invocation.ephemeral
+            workspaces, options, _spooled(file, stack), Shard.parse(shard), invocation.ephemeral
         )
         keys = batch.validate(str(file))
         given = loop.run_until_complete(TaskInput([], invocation.files, False).read(warn))
         loop.run_until_complete(batch.check_the_provider(warn))
-        record = ResultsFile(out.absolute(), places.roots[0], stack) if out else None
+        record = ResultsFile(out.absolute(), workspaces.roots[0], stack) if out else None
         done = record.completed() if record else set()
-        batch.tally.tasks, batch.tally.skipped = len(keys), len(done.intersection(keys))
+        batch.summary.tasks, batch.summary.skipped = len(keys), len(done.intersection(keys))
         if record:
             prefix = record.patch_prefix
             batch.options = replace(options, left_out=record.globs)
         else:
-            make_private_folder(folder := host.data_dir / "batches" / new_session_id())
+            make_private_folder(folder := env.data_dir / "batches" / new_session_id())
             prefix = f"{folder}/"
-        progress = stack.enter_context(BatchProgress(host, batch.tally, invocation.verbosity))
+        progress = stack.enter_context(BatchProgress(env, batch.summary, invocation.verbosity))
         printer = _Printer(batch, record, invocation.form, progress)
         signals.handle(lambda number: loop.call_soon_threadsafe(batch.interrupt, number))
         loop.run_until_complete(
@@ -63,11 +63,11 @@ def run_batch(
         )
     if invocation.form:
         results = {} if record or invocation.form == "jsonl" else {"results": printer.kept}
-        output.write(output.STDOUT, output.json_line(batch.tally.to_json() | results))
+        output.write(output.STDOUT, output.json_line(batch.summary.to_json() | results))
     if invocation.verbosity >= 0:
-        output.note(table(batch.tally))
-    step_summary.add(summary, f"batch {batch.tally.gravest.status}", {"": table(batch.tally)})
-    return batch.tally.gravest.exit_code
+        output.note(table(batch.summary))
+    step_summary.add(summary, f"batch {batch.summary.gravest.status}", {"": table(batch.summary)})
+    return batch.summary.gravest.exit_code
 
 
 class _Printer:

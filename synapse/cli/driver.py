@@ -21,7 +21,7 @@ from synapse.workspace.location import isolate_imports
 
 
 def drive(
-    host: ProcessEnv,
+    env: ProcessEnv,
     options: RunOptions,
     session: Session,
     read_task: ReadTask,
@@ -31,9 +31,9 @@ def drive(
     replay: ReplayModels | None = None,
 ) -> RunResult:
     """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
-    summary = step_summary.opened(host)
-    progress = _progress(host, verbosity)
-    result, error = carry_out(host, options, session, read_task, progress, report, replay)
+    summary = step_summary.opened(env)
+    progress = _progress(env, verbosity)
+    result, error = carry_out(env, options, session, read_task, progress, report, replay)
     result = report.finish(result)
     step_summary.add(summary, result.status, step_summary.of_a_run(result))
     if result.exit_code != 128 + signal.SIGPIPE:
@@ -45,7 +45,7 @@ def drive(
 
 
 def carry_out(
-    host: ProcessEnv,
+    env: ProcessEnv,
     options: RunOptions,
     session: Session,
     read_task: ReadTask,
@@ -53,7 +53,7 @@ def carry_out(
     report: Report | None = None,
     replay: ReplayModels | None = None,
 ) -> tuple[RunResult, SynapseError | None]:
-    isolate_imports(host, options.add_dirs)
+    isolate_imports(env, options.add_dirs)
 
     def listen(event: Event) -> None:
         progress.show(event)
@@ -68,7 +68,7 @@ def carry_out(
         finally:
             signals.hold()
 
-    run = Run(host, options, session, listen, terminal_approver(host), replay)
+    run = Run(env, options, session, listen, terminal_approver(env), replay)
     gc.freeze()  # What the imports made is never garbage.
     gc.enable()
     try:
@@ -78,11 +78,11 @@ def carry_out(
         progress.pause()
 
 
-def drive_command(host: ProcessEnv, options: RunOptions, command: str, *, stream: bool) -> Json:
+def drive_command(env: ProcessEnv, options: RunOptions, command: str, *, stream: bool) -> Json:
     """Carry out `sandbox run`. With `stream`, the output goes to stdout as it comes."""
     from synapse.runtime.standalone import try_command
 
-    isolate_imports(host, options.add_dirs)
+    isolate_imports(env, options.add_dirs)
     loop, signalled = asyncio.new_event_loop(), list[int]()
 
     def stop(number: int) -> None:
@@ -95,7 +95,7 @@ def drive_command(host: ProcessEnv, options: RunOptions, command: str, *, stream
             stop(signal.SIGPIPE)
 
     task = loop.create_task(
-        try_command(host, options, command, PlainProgress(0).show, echo if stream else None)
+        try_command(env, options, command, PlainProgress(0).show, echo if stream else None)
     )
     signals.handle(stop)
     try:
@@ -106,8 +106,8 @@ def drive_command(host: ProcessEnv, options: RunOptions, command: str, *, stream
         ) from None
 
 
-def _progress(host: ProcessEnv, verbosity: int) -> PlainProgress:
-    if verbosity < 0 or not output.is_watched(host):
+def _progress(env: ProcessEnv, verbosity: int) -> PlainProgress:
+    if verbosity < 0 or not output.is_watched(env):
         return PlainProgress(verbosity)
     from synapse.cli.live import LiveProgress
 

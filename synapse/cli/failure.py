@@ -30,10 +30,10 @@ def _report_run(result: RunResult, flags: list[str], has_output: bool) -> None:
     # A file left from an earlier run would be read as this one's result.
     if has_output and (copy := _value_of(flags, "-o", "--output")):
         with suppress(SynapseError):
-            caller = host = ProcessEnv.current()
+            caller = env = ProcessEnv.current()
             with suppress(SynapseError):
-                host = caller.moved_to(Path(_value_of(flags, "-C", "--cd") or "."))
-            report.copy_to(caller.cwd / copy, host)
+                env = caller.moved_to(Path(_value_of(flags, "-C", "--cd") or "."))
+            report.copy_to(caller.cwd / copy, env)
     report.finish(result)
 
 

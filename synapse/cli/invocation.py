@@ -45,14 +45,14 @@ class Invocation(Frozen):
         """`resume` is an id, a row of the list, or `last`."""
         refuse_together({"--no-stdin": self.no_stdin, "-": "-" in words})
         task = TaskInput(words, self.files, use_stdin=use_stdin and not self.no_stdin)
-        host = self._host()
-        with self.session(host, resume) as session:
-            host = host if self.cd else sessions.in_session_directory(host, session)
-            return self._drive(host, session, task.read)
+        env = self._env()
+        with self.session(env, resume) as session:
+            env = env if self.cd else sessions.in_session_directory(env, session)
+            return self._drive(env, session, task.read)
 
     def replay(self, source: str) -> int:
         """`source` is a file, or else names a session."""
-        host, options = self._host(), self.options
+        env, options = self._env(), self.options
         if self.files or options.provider or options.model or options.effort:
             raise InvalidError(
                 "usage",
@@ -60,15 +60,15 @@ class Invocation(Frozen):
                 hint="Leave out --provider, --model, --effort and --file.",
             )
         is_file = "/" in source or source.endswith((".jsonl", ".json")) or Path(source).is_file()
-        path = Path(source) if is_file else host.session_file(sessions.find(host, source))
-        replay = ReplayModels(read_file(path), find_root(host.cwd))
-        with self.session(host, None) as session:
-            if session.past.records:
+        path = Path(source) if is_file else env.session_file(sessions.find(env, source))
+        replay = ReplayModels(read_file(path), find_root(env.cwd))
+        with self.session(env, None) as session:
+            if session.state.records:
                 raise InvalidError(
                     "usage", f"A replay needs a new session, and {session.log.id} exists."
                 )
             return replace(self, options=replay.options(options))._drive(
-                host, session, replay.task, replay
+                env, session, replay.task, replay
             )
 
     def preview(self, words: list[str]) -> "Preview":
@@ -77,17 +77,17 @@ class Invocation(Frozen):
         if self.session_id is not None:
             hint = "For what a session was sent: synapse session export ID --format json"
             raise InvalidError("usage", "This shows the start of a new session only.", hint=hint)
-        host, task = self._host(), TaskInput(words, self.files, use_stdin=False)
-        isolate_imports(host, self.options.add_dirs)
-        return asyncio.run(preview(host, self.options, task.read, terminal_approver(host)))
+        env, task = self._env(), TaskInput(words, self.files, use_stdin=False)
+        isolate_imports(env, self.options.add_dirs)
+        return asyncio.run(preview(env, self.options, task.read, terminal_approver(env)))
 
     def for_many(self) -> ProcessEnv:
         """Ready this process for many runs."""
-        isolate_imports(host := self._host(), self.options.add_dirs)
+        isolate_imports(env := self._env(), self.options.add_dirs)
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         with suppress(ValueError, OSError):  # Each run holds a dozen descriptors.
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))
-        return host
+        return env
 
     def chat(self, words: list[str], resume: str | None) -> int:
         if not (os.isatty(0) and os.isatty(1)):
@@ -95,10 +95,10 @@ class Invocation(Frozen):
             raise InvalidError("usage", "A conversation needs a terminal.", hint=hint)
         if find_spec("prompt_toolkit") is None:
             raise needs_extra("chat", "A conversation")
-        host = self.for_many()
+        env = self.for_many()
         from synapse.cli.chat.loop import chat
 
-        return chat(host, self, " ".join(words), resume)
+        return chat(env, self, " ".join(words), resume)
 
     @property
     def could_chat(self) -> bool:
@@ -107,29 +107,30 @@ class Invocation(Frozen):
         is_there = os.isatty(0) and os.isatty(1) and output.is_watched(ProcessEnv.current())
         return is_there and not (is_scripted or self.options.verdict)
 
-    def _host(self) -> ProcessEnv:
+    def _env(self) -> ProcessEnv:
         return ProcessEnv.current().moved_to(self.cd) if self.cd else ProcessEnv.current()
 
-    def session(self, host: ProcessEnv, resume: str | None) -> AbstractContextManager[Session]:
+    def session(self, env: ProcessEnv, resume: str | None) -> AbstractContextManager[Session]:
         is_named, is_resumed = self.session_id is not None, resume is not None
         refuse_together(
             {"--ephemeral": self.ephemeral, "--session-id": is_named, "resuming": is_resumed}
         )
         if self.ephemeral:
-            return sessions.ephemeral_session(host)
+            return sessions.ephemeral_session(env)
         return sessions.open_session(
-            host, self.session_id if resume is None else sessions.find(host, resume)
+            env, self.session_id if resume is None else sessions.find(env, resume)
         )
 
     def _drive(
-        self, host: ProcessEnv, session: Session, task: ReadTask, replay: ReplayModels | None = None
+        self, env: ProcessEnv, session: Session, task: ReadTask, replay: ReplayModels | None = None
     ) -> int:
-        began, options = session.past.latest(RunRecord), self.options
-        schemas = (options.output_schema, began.safeguards.output_schema if began else None)
+        run_record, options = session.state.latest(RunRecord), self.options
+        schemas = (
+            options.output_schema,
+            run_record.safeguards.output_schema if run_record else None,
+        )
         report = Report(self.form or ("text" if schemas == (None, None) else "value"))
         if self.copy:
-            report.copy_to(self.copy.absolute(), host, options.add_dirs)
-        result = drive(
-            host, options, session, task, report, verbosity=self.verbosity, replay=replay
-        )
+            report.copy_to(self.copy.absolute(), env, options.add_dirs)
+        result = drive(env, options, session, task, report, verbosity=self.verbosity, replay=replay)
         return result.exit_code

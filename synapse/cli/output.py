@@ -22,9 +22,9 @@ def prepare_streams() -> None:
     os.close(descriptor)
 
 
-def is_watched(host: "ProcessEnv") -> bool:
+def is_watched(env: "ProcessEnv") -> bool:
     """Whether a person sees stderr, on a terminal that can be drawn on."""
-    return os.isatty(STDERR) and host.variable("TERM") != "dumb" and not host.variable("CI")
+    return os.isatty(STDERR) and env.variable("TERM") != "dumb" and not env.variable("CI")
 
 
 def write(descriptor: int, text: str | bytes) -> bool:

@@ -24,8 +24,8 @@ class Report:
         self._printed: list[str] = []
         self._copy: Destination | None = None
 
-    def copy_to(self, path: Path, host: ProcessEnv, added: Sequence[str] = ()) -> None:
-        self._copy = Destination(path, (find_root(host.cwd), *map(real, added)))
+    def copy_to(self, path: Path, env: ProcessEnv, added: Sequence[str] = ()) -> None:
+        self._copy = Destination(path, (find_root(env.cwd), *map(real, added)))
 
     def event(self, event: Event) -> bool:
         """Print an event if events were asked for. False if stdout has closed."""

@@ -12,12 +12,12 @@ from synapse.runtime.config import resolve_run_config
 
 
 def serve_mcp(invocation: Invocation) -> None:
-    options, host = invocation.options, invocation.for_many()
-    resolve_run_config(host, options)
+    options, env = invocation.options, invocation.for_many()
+    resolve_run_config(env, options)
     from synapse.serve.mcp import Service
     from synapse.serve.tasks import Tasks
 
-    loop, tasks = asyncio.new_event_loop(), Tasks(host, options, ephemeral=invocation.ephemeral)
+    loop, tasks = asyncio.new_event_loop(), Tasks(env, options, ephemeral=invocation.ephemeral)
     signalled: asyncio.Queue[int] = asyncio.Queue()
 
     async def wait_for_a_signal() -> None:
@@ -26,9 +26,7 @@ def serve_mcp(invocation: Invocation) -> None:
 
     signals.handle(lambda number: loop.call_soon_threadsafe(signalled.put_nowait, number))
     # The server is not cancelled, since it would wait for the thread that reads stdin.
-    either = [
-        loop.create_task(work) for work in (Service(host, tasks).serve(), wait_for_a_signal())
-    ]
+    either = [loop.create_task(work) for work in (Service(env, tasks).serve(), wait_for_a_signal())]
     done, _ = loop.run_until_complete(asyncio.wait(either, return_when="FIRST_COMPLETED"))
     done.pop().result()
 
@@ -36,25 +34,25 @@ def serve_mcp(invocation: Invocation) -> None:
 def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: int) -> None:
     if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
         raise needs_extra("serve", "The gateway")
-    options, host = invocation.options, invocation.for_many()
+    options, env = invocation.options, invocation.for_many()
     refuse_together({"--ephemeral": invocation.ephemeral, "the gateway": True})
     if options.rollback and jobs > 1:
         message = "A rollback would also undo what other sessions did meanwhile."
         raise InvalidError("usage", message, hint="Add --jobs 1.")
-    terms = resolve_run_config(host, options)
+    config = resolve_run_config(env, options)
     from synapse.serve import web
     from synapse.serve.gateway import Gateway
     from synapse.serve.journal import Journal
 
     loop, signalled = asyncio.new_event_loop(), asyncio.Queue[int]()
     signals.handle(lambda number: loop.call_soon_threadsafe(signalled.put_nowait, number))
-    with Journal.opened(host, terms.root) as journal, web.listen(port) as listener:
-        token, token_file = web.token(host)
+    with Journal.opened(env, config.root) as journal, web.listen(port) as listener:
+        token, token_file = web.token(env)
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         where = {"url": f"ws://{address}/rpc", "health": f"http://{address}/health"}
-        facts = where | {"token_file": token_file and str(token_file), "mode": terms.mode}
+        facts = where | {"token_file": token_file and str(token_file), "mode": config.mode}
         output.show(facts, invocation.form == "json", output.fields_text(facts))
         # The mode is fixed now, so that a later change of the config cannot raise it.
-        gateway = Gateway(host, replace(options, mode=terms.mode), journal, jobs)
+        gateway = Gateway(env, replace(options, mode=config.mode), journal, jobs)
         door = web.GatewayApp(gateway, token, origins)
         loop.run_until_complete(door.serve(listener, signalled.get))

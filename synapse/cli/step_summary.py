@@ -13,9 +13,9 @@ _SECTION = 20_000
 """Characters. GitHub drops a summary of over 1 MiB."""
 
 
-def opened(host: ProcessEnv) -> int | None:
+def opened(env: ProcessEnv) -> int | None:
     """Opened before the run, so that nothing in it can change where the path leads."""
-    if (path := host.variable("GITHUB_STEP_SUMMARY")) is None:
+    if (path := env.variable("GITHUB_STEP_SUMMARY")) is None:
         return None
     try:
         return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)

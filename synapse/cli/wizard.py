@@ -24,11 +24,11 @@ _MAX_LISTED = 30
 _TYPED_KEY = "SYNAPSE_TYPED_KEY"
 
 
-def run(host: ProcessEnv) -> Json:
-    current = settings.load(host.config_file)
+def run(env: ProcessEnv) -> Json:
+    current = settings.load(env.config_file)
     while True:
         try:
-            name, changes = _provider(host, current)
+            name, changes = _provider(env, current)
             break
         except SynapseError as error:
             output.complain(error.message, error.hint, None)
@@ -36,29 +36,27 @@ def run(host: ProcessEnv) -> Json:
                 raise SynapseError(error.kind, "Nothing was saved.") from error
     output.note("\n".join(f"  {mode}: {meaning}" for mode, meaning in MEANINGS.items()))
     mode = Mode(_pick("Mode", list(MEANINGS), current.permissions.mode))
-    return {**saved.save(host, name, changes, mode), "mode": mode}
+    return {**saved.save(env, name, changes, mode), "mode": mode}
 
 
-def _provider(host: ProcessEnv, current: settings.Settings) -> tuple[str, saved.Changes]:
+def _provider(env: ProcessEnv, current: settings.Settings) -> tuple[str, saved.Changes]:
     """Ask for a provider, and prove that it answers."""
     name, fields = _endpoint(current)
     draft = current.model_copy(deep=True)
     # A model is still to be picked, and without one a provider is not complete.
-    keys, trial = Keys(host), saved.Changes({**fields, "model": "undecided"})
+    keys, trial = Keys(env), saved.Changes({**fields, "model": "undecided"})
     known = (
-        layered(host, draft, name, []).values
-        if name in (*draft.providers, *all_presets())
-        else None
+        layered(env, draft, name, []).values if name in (*draft.providers, *all_presets()) else None
     )
-    saved.apply(host, draft, keys, name, trial, touch_secrets=False)
-    choice = layered(host, draft, name, [])
+    saved.apply(env, draft, keys, name, trial, touch_secrets=False)
+    choice = layered(env, draft, name, [])
     found, source = providers.find_key(choice, keys)
     fallback = f"the one in the {source}" if found else "none"
     key = getpass.getpass(f"API key (not shown; Enter for {fallback}): ").strip()
     if key:
-        for variable in filter(host.variable, choice.key_variables):
+        for variable in filter(env.variable, choice.key_variables):
             output.warn(f"${variable} is set, and is used before a stored key. Unset it.")
-        keys = Keys(replace(host, env={**host.env, _TYPED_KEY: key}))
+        keys = Keys(replace(env, variables={**env.variables, _TYPED_KEY: key}))
         choice = replace(choice, key_variables=(_TYPED_KEY,))
     provider = providers.ready(choice, keys)
     model = _model(provider, known.model if known else None)

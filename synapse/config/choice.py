@@ -41,34 +41,34 @@ class Choice(Frozen):
 
 
 def choose(
-    host: ProcessEnv, settings: Settings, keys: Keys, name: str | None, model: str | None = None
+    env: ProcessEnv, settings: Settings, keys: Keys, name: str | None, model: str | None = None
 ) -> Choice:
     """Flags beat the environment, which beats the config file, which beats a preset's key."""
-    from_env = host.variable("SYNAPSE_PROVIDER") or (
-        ENV_PROVIDER if host.variable("SYNAPSE_BASE_URL") else None
+    from_env = env.variable("SYNAPSE_PROVIDER") or (
+        ENV_PROVIDER if env.variable("SYNAPSE_BASE_URL") else None
     )
     reasons = {
         "--provider": name,
-        "$SYNAPSE_PROVIDER": host.variable("SYNAPSE_PROVIDER"),
+        "$SYNAPSE_PROVIDER": env.variable("SYNAPSE_PROVIDER"),
         "$SYNAPSE_BASE_URL": from_env,
-        host.config_file.name: settings.provider,
+        env.config_file.name: settings.provider,
     }
     why, name = next(((why, n) for why, n in reasons.items() if n), ("", None))
     note = None
     if name is None:
-        name, why, note = _by_key(host, settings, keys)
+        name, why, note = _by_key(env, settings, keys)
     name = canonical(name)
     # The variables describe one provider, and say nothing of another that a flag picks.
-    layers = _from_variables(host) if canonical(from_env or name) == name else []
+    layers = _from_variables(env) if canonical(from_env or name) == name else []
     layers += [("--model", {"model": model})] if model else []
     is_described = bool(from_env) and canonical(from_env or "") == name
-    choice = layered(host, settings, name, layers, why=why, note=note, shared_key=is_described)
+    choice = layered(env, settings, name, layers, why=why, note=note, shared_key=is_described)
     is_default = canonical(from_env or settings.provider or name) == name
     return replace(choice, spare_key=is_default and not choice.values.api_key_env)
 
 
 def layered(
-    host: ProcessEnv,
+    env: ProcessEnv,
     settings: Settings,
     name: str,
     layers: list[tuple[str, Json]],
@@ -84,11 +84,11 @@ def layered(
     # A saved secret stays with its address, wherever a variable would move the preset.
     is_bound = saved is not None and not saved.given().keys().isdisjoint(BOUND_TO_URL)
     below = (
-        _from_preset(replace(host, env={}) if is_bound else host, preset)
+        _from_preset(replace(env, variables={}) if is_bound else env, preset)
         if preset
         else [("default", {"protocol": "openai"})]
     )
-    below += [(host.config_file.name, saved.given())] if saved else []
+    below += [(env.config_file.name, saved.given())] if saved else []
     values: Json = {}
     sources = {"provider": why}
     for source, layer in [*below, *layers]:
@@ -98,7 +98,7 @@ def layered(
         values |= layer
         sources |= dict.fromkeys(layer, source)
     chosen = ProviderSettings.model_construct(**values)
-    variables = _own_variables(host, preset, chosen, is_saved=saved is not None)
+    variables = _own_variables(env, preset, chosen, is_saved=saved is not None)
     needs_key = bool(chosen.api_key_env or (variables and preset and not preset.local))
     variables += (KEY_VARIABLE,) if shared_key and not chosen.api_key_env else ()
     priced = saved.model or chosen.model if saved else None
@@ -117,23 +117,23 @@ def unknown_provider(name: str, settings: Settings) -> InvalidError:
     )
 
 
-def presets_with_keys(host: ProcessEnv, keys: Keys) -> dict[str, str]:
+def presets_with_keys(env: ProcessEnv, keys: Keys) -> dict[str, str]:
     """The presets whose key is at hand, with the variable that holds it."""
     return {
         preset.name: variable
-        for find in (host.variable, keys.in_file)
+        for find in (env.variable, keys.in_file)
         for preset in all_presets().values()
         for variable in reversed(preset.key_variables)
         if find(variable)
     }
 
 
-def _by_key(host: ProcessEnv, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
-    found = presets_with_keys(host, keys)
-    advice = legacy_home.advice(host, settings)
+def _by_key(env: ProcessEnv, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
+    found = presets_with_keys(env, keys)
+    advice = legacy_home.advice(env, settings)
     # The old settings may keep a gateway's key under a vendor's name.
-    if not found or (advice and (host.data_dir / legacy_home.FILES[0]).exists()):
-        is_half_done = host.variable("SYNAPSE_MODEL") or host.variable(KEY_VARIABLE)
+    if not found or (advice and (env.data_dir / legacy_home.FILES[0]).exists()):
+        is_half_done = env.variable("SYNAPSE_MODEL") or env.variable(KEY_VARIABLE)
         raise InvalidError(
             "no_provider",
             "No model provider is set up"
@@ -150,26 +150,26 @@ def _by_key(host: ProcessEnv, settings: Settings, keys: Keys) -> tuple[str, str,
     return name, f"${found[name]}", note if others else None
 
 
-def _from_variables(host: ProcessEnv) -> list[tuple[str, Json]]:
+def _from_variables(env: ProcessEnv) -> list[tuple[str, Json]]:
     return [
         (f"${variable}", {key: value.split(",") if key == "fallback_models" else value})
         for key, variable in _VARIABLES.items()
-        if (value := host.variable(variable))
+        if (value := env.variable(variable))
     ]
 
 
-def _from_preset(host: ProcessEnv, preset: Preset) -> list[tuple[str, Json]]:
+def _from_preset(env: ProcessEnv, preset: Preset) -> list[tuple[str, Json]]:
     defaults = {"protocol": preset.protocol, "model": preset.model, "auth": preset.auth}
-    moved = preset.url_variable and host.variable(preset.url_variable)
+    moved = preset.url_variable and env.variable(preset.url_variable)
     source = f"${preset.url_variable}" if moved else "preset"
-    return [("preset", defaults), *((source, {"base_url": url}) for url in preset.urls(host)[:1])]
+    return [("preset", defaults), *((source, {"base_url": url}) for url in preset.urls(env)[:1])]
 
 
 def _own_variables(
-    host: ProcessEnv, preset: Preset | None, chosen: ProviderSettings, *, is_saved: bool
+    env: ProcessEnv, preset: Preset | None, chosen: ProviderSettings, *, is_saved: bool
 ) -> tuple[str, ...]:
     if chosen.api_key_env:
         return (chosen.api_key_env,)
-    if preset and (chosen.base_url in preset.urls(host) or (preset.own_url and not is_saved)):
+    if preset and (chosen.base_url in preset.urls(env) or (preset.own_url and not is_saved)):
         return tuple(preset.key_variables)
     return ()

@@ -36,8 +36,8 @@ def slot(provider: str, url: str, header: str = "") -> str:
 class Keys:
     """Whoever changes it holds the config file's lock."""
 
-    def __init__(self, host: ProcessEnv) -> None:
-        self._host = host
+    def __init__(self, env: ProcessEnv) -> None:
+        self._env = env
         self.keyring_fault: str | None = None
         """Why the keyring cannot be used, once that has shown. It is not tried again."""
 
@@ -46,7 +46,7 @@ class Keys:
     ) -> tuple[str | None, Source]:
         """A secret by its `variables` or its slot's `name`, and where it was."""
         variables = list(variables)
-        if value := next(filter(None, map(self._host.variable, variables)), None):
+        if value := next(filter(None, map(self._env.variable, variables)), None):
             return value, "environment"
         # A slot is in the file only if the keyring could not take it, and so is the newer one.
         if name and (value := self.in_file(name)):
@@ -109,7 +109,7 @@ class Keys:
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        variable = self._host.variable
+        variable = self._env.variable
         has_screen = sys.platform == "darwin" or variable("DISPLAY") or variable("WAYLAND_DISPLAY")
         seconds = _DESKTOP_SECONDS if has_screen and not variable("CI") else _UNATTENDED_SECONDS
         try:
@@ -124,7 +124,7 @@ class Keys:
 
     @cached_property
     def _lines(self) -> list[Any]:
-        text = read_text(self._host.keys_file)
+        text = read_text(self._env.keys_file)
         if not text:
             return []
         from dotenv.parser import parse_stream
@@ -133,7 +133,7 @@ class Keys:
         for line in lines:
             if line.error:
                 raise unreadable(
-                    self._host.keys_file, f"line {line.original.line} is not NAME=value"
+                    self._env.keys_file, f"line {line.original.line} is not NAME=value"
                 )
         return lines
 
@@ -148,7 +148,7 @@ class Keys:
         for name, value in added.items():
             escaped = value.replace("\\", "\\\\").replace("'", "\\'")
             text += f"{name}='{escaped}'\n"
-        path = self._host.keys_file.resolve()
+        path = self._env.keys_file.resolve()
         if path.exists():
             path.chmod(0o600)
         with opened_folder(path.parent) as folder:

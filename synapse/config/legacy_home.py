@@ -12,11 +12,11 @@ def files_in(folder: Path) -> list[Path]:
     return [folder / name for name in FILES if (folder / name).exists()]
 
 
-def advice(host: ProcessEnv, settings: Settings) -> str | None:
+def advice(env: ProcessEnv, settings: Settings) -> str | None:
     """What to tell a user who has those files, and has not imported them."""
-    if settings.imported or not files_in(host.data_dir):
+    if settings.imported or not files_in(env.data_dir):
         return None
     return (
-        f"The TypeScript Synapse's settings in {host.data_dir}, deny rules included, are not in "
+        f"The TypeScript Synapse's settings in {env.data_dir}, deny rules included, are not in "
         "effect. Bring them over with: synapse config import"
     )

@@ -21,19 +21,19 @@ from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 
 
-def describe_all(host: ProcessEnv, *, every_preset: bool = False) -> list[Json]:
+def describe_all(env: ProcessEnv, *, every_preset: bool = False) -> list[Json]:
     """The providers that are at hand. The active one is what `exec` would use."""
-    settings, keys = config.load(host.config_file), Keys(host)
-    presets = all_presets() if every_preset else presets_with_keys(host, keys)
-    choices = {name: layered(host, settings, name, []) for name in (*settings.providers, *presets)}
-    active = _active(host, settings, keys)
+    settings, keys = config.load(env.config_file), Keys(env)
+    presets = all_presets() if every_preset else presets_with_keys(env, keys)
+    choices = {name: layered(env, settings, name, []) for name in (*settings.providers, *presets)}
+    active = _active(env, settings, keys)
     choices |= {active.name: active} if active else {}
     return [describe(choice, settings, keys, choice is active) for choice in choices.values()]
 
 
-def describe_one(host: ProcessEnv, name: str | None) -> Json:
-    settings, keys = config.load(host.config_file), Keys(host)
-    choice, active = choose(host, settings, keys, name), _active(host, settings, keys)
+def describe_one(env: ProcessEnv, name: str | None) -> Json:
+    settings, keys = config.load(env.config_file), Keys(env)
+    choice, active = choose(env, settings, keys, name), _active(env, settings, keys)
     shown = describe(choice, settings, keys, bool(active and active.name == choice.name))
     return {**shown, "warnings": [choice.note] if choice.note else []}
 
@@ -54,19 +54,19 @@ def describe(choice: Choice, settings: Settings, keys: Keys, active: bool) -> Js
     }
 
 
-def _active(host: ProcessEnv, settings: Settings, keys: Keys) -> Choice | None:
+def _active(env: ProcessEnv, settings: Settings, keys: Keys) -> Choice | None:
     with suppress(InvalidError):  # A list is where one looks for the mend.
-        return choose(host, settings, keys, None)
+        return choose(env, settings, keys, None)
     return None
 
 
-def as_saved(host: ProcessEnv, settings: Settings, keys: Keys, name: str, notes: list[str]) -> Json:
-    active = _active(host, settings, keys)
+def as_saved(env: ProcessEnv, settings: Settings, keys: Keys, name: str, notes: list[str]) -> Json:
+    active = _active(env, settings, keys)
     is_active = bool(active and active.name == name)
     if active and not is_active:
         notes = [*notes, f"{active.sources['provider']} is set, and overrides this choice here."]
     choice = replace(
-        layered(host, settings, name, []), spare_key=bool(is_active and active and active.spare_key)
+        layered(env, settings, name, []), spare_key=bool(is_active and active and active.spare_key)
     )
     described = describe(choice, settings, keys, is_active)
     if choice.needs_key and described["key_source"] == "none":

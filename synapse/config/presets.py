@@ -29,9 +29,9 @@ class Preset(Frozen):
     catalog: str | None = None
     """Its name in genai-prices, if that differs; empty if it is not there."""
 
-    def urls(self, host: ProcessEnv) -> list[str]:
+    def urls(self, env: ProcessEnv) -> list[str]:
         """The addresses that its key variables belong to. The first is the default."""
-        if self.url_variable and (url := host.variable(self.url_variable)):
+        if self.url_variable and (url := env.variable(self.url_variable)):
             return [url.rstrip("/").removesuffix(self.url_path) + self.url_path]
         return [self.base_url, *self.other_urls] if self.base_url else []
 

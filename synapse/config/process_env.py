@@ -14,7 +14,7 @@ from synapse.store.audit import AuditLog
 class ProcessEnv(Frozen):
     """All three paths are real: they hold no links."""
 
-    env: Mapping[str, str]
+    variables: Mapping[str, str]
     cwd: Path
     home: Path
     data_dir: Path
@@ -37,11 +37,11 @@ class ProcessEnv(Frozen):
 
     def variable(self, name: str) -> str | None:
         """A variable's value, trimmed. CI sets missing secrets to "", which counts as unset."""
-        return self.env.get(name, "").strip() or None
+        return self.variables.get(name, "").strip() or None
 
     def redactor(self, more: Iterable[tuple[str, str]] = (), *, drop: str = "") -> Redactor:
         """For the secrets in the environment, and `more`."""
-        return Redactor([*secrets_in(self.env).items(), *more], drop=drop)
+        return Redactor([*secrets_in(self.variables).items(), *more], drop=drop)
 
     def audit_log(self, session_id: str, redact: Redactor) -> AuditLog:
         return AuditLog(self.audit_file, session_id, redact, self.audit_file_bytes)

@@ -32,9 +32,9 @@ class Project(Section):
     limits: ProjectLimits = Field(default_factory=ProjectLimits.model_construct)
 
 
-def load(host: ProcessEnv, root: Path) -> Project:
+def load(env: ProcessEnv, root: Path) -> Project:
     path = root / FILE
-    if root == host.home or path.parent.resolve() == host.data_dir:  # That is the user's own.
+    if root == env.home or path.parent.resolve() == env.data_dir:  # That is the user's own.
         return Project.model_construct()
     if path.exists() and not (path.is_file() and path.resolve().is_relative_to(root)):
         raise unreadable(path, "it must be a file inside the workspace")

@@ -71,11 +71,11 @@ def secrets_of(providers: Iterable[Provider]) -> list[tuple[str, str]]:
 
 
 def resolve(
-    host: ProcessEnv, settings: Settings, name: str | None, model: str | None
+    env: ProcessEnv, settings: Settings, name: str | None, model: str | None
 ) -> tuple[list[Provider], list[str]]:
     """The provider for a run, then its fallbacks; and what the user should be warned of."""
-    keys = Keys(host)
-    choice = choose(host, settings, keys, name, model)
+    keys = Keys(env)
+    choice = choose(env, settings, keys, name, model)
     providers = [ready(choice, keys)]
     warnings = [choice.note] if choice.note else []
     for fallback in choice.values.fallback_models:
@@ -87,7 +87,7 @@ def resolve(
             continue
         try:
             layer = ("fallback_models", {"model": model})
-            providers.append(ready(layered(host, settings, other, [layer]), keys))
+            providers.append(ready(layered(env, settings, other, [layer]), keys))
         except InvalidError as error:
             warnings.append(f"The fallback {fallback} cannot be used: {error.message}")
     return list({provider.origin: provider for provider in providers}.values()), warnings

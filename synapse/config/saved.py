@@ -41,33 +41,33 @@ class Changes(Frozen):
     key: str | None = field(default=None, repr=False)
 
 
-def save(host: ProcessEnv, name: str, changes: Changes, mode: Mode | None = None) -> Json:
+def save(env: ProcessEnv, name: str, changes: Changes, mode: Mode | None = None) -> Json:
     """Add or change a provider, and make it the active one. `mode` is saved with it."""
-    keys = Keys(host)
-    with config.editing(host.config_file) as settings:
-        notes = apply(host, settings, keys, name, changes)
+    keys = Keys(env)
+    with config.editing(env.config_file) as settings:
+        notes = apply(env, settings, keys, name, changes)
         settings.permissions.mode = mode or settings.permissions.mode
-    return as_saved(host, settings, keys, canonical(name), notes)
+    return as_saved(env, settings, keys, canonical(name), notes)
 
 
-def activate(host: ProcessEnv, name: str) -> Json:
+def activate(env: ProcessEnv, name: str) -> Json:
     """Make a provider the active one. A preset is saved, with today's default model."""
-    name, keys = canonical(name), Keys(host)
-    with config.editing(host.config_file) as settings:
+    name, keys = canonical(name), Keys(env)
+    with config.editing(env.config_file) as settings:
         if name not in (*settings.providers, *all_presets()):
             raise unknown_provider(name, settings)
-        notes = apply(host, settings, keys, name, Changes())
-    return as_saved(host, settings, keys, name, notes)
+        notes = apply(env, settings, keys, name, Changes())
+    return as_saved(env, settings, keys, name, notes)
 
 
-def remove(host: ProcessEnv, name: str) -> Json:
+def remove(env: ProcessEnv, name: str) -> Json:
     """Remove a provider with its stored secrets."""
-    name, keys = canonical(name), Keys(host)
-    with config.editing(host.config_file) as settings:
+    name, keys = canonical(name), Keys(env)
+    with config.editing(env.config_file) as settings:
         if name not in settings.providers:
             known = f"Saved: {', '.join(settings.providers) or 'none'}."
             raise InvalidError("config", f"No provider named {name!r} is saved.", hint=known)
-        values = layered(host, settings, name, []).values
+        values = layered(env, settings, name, []).values
         keys.forget(_slots(name, values), in_keyring=values.in_keyring)
         del settings.providers[name]
         settings.provider = None if settings.provider == name else settings.provider
@@ -86,7 +86,7 @@ def remove(host: ProcessEnv, name: str) -> Json:
 
 
 def apply(
-    host: ProcessEnv,
+    env: ProcessEnv,
     settings: Settings,
     keys: Keys,
     name: str,
@@ -100,12 +100,12 @@ def apply(
     """
     name = _checked_name(name)
     preset, saved = all_presets().get(name), settings.providers.get(name)
-    before = layered(host, settings, name, []).values if saved else None
+    before = layered(env, settings, name, []).values if saved else None
     given = provider_settings(changes.fields, _FLAGS).model_dump(
         exclude_unset=True, exclude_none=True
     )
     values, notes = (
-        _kept(saved, before, given) if saved and before else (_seeded(host, preset, given), [])
+        _kept(saved, before, given) if saved and before else (_seeded(env, preset, given), [])
     )
     has_moved = before and given.get("base_url", before.base_url) != before.base_url
     if changes.key:
@@ -116,7 +116,7 @@ def apply(
         values.setdefault("base_url", before.base_url if before else preset.base_url)
     settings.providers[name] = provider_settings(values | given, _FLAGS)
     settings.provider = name
-    after = layered(host, settings, name, [])
+    after = layered(env, settings, name, [])
     _refuse_incomplete(after, secrets)
     if not touch_secrets:
         return []
@@ -126,7 +126,7 @@ def apply(
     has_key = changes.key or stored.api_key_env
     if (has_moved or is_elsewhere) and "base_url" in given and not has_key:
         notes.append(_NEVER_FOLLOWS)
-        if host.variable(KEY_VARIABLE):
+        if env.variable(KEY_VARIABLE):
             notes.append(f"Until then, ${KEY_VARIABLE} is sent there.")
     return notes
 
@@ -152,19 +152,17 @@ def _move_secrets(
     stored.in_keyring &= not has_variable or bool(stored.secret_headers)
 
 
-def _seeded(host: ProcessEnv, preset: Preset | None, given: Json) -> Json:
+def _seeded(env: ProcessEnv, preset: Preset | None, given: Json) -> Json:
     """A new provider's start. It is written down, so that no upgrade or variable changes it."""
     if preset is None:
         return {}
     values: Json = {"model": preset.model}
-    is_moved = (
-        preset.url_variable and host.variable(preset.url_variable) and "base_url" not in given
-    )
+    is_moved = preset.url_variable and env.variable(preset.url_variable) and "base_url" not in given
     if is_moved:
-        values["base_url"] = preset.urls(host)[0]
+        values["base_url"] = preset.urls(env)[0]
     if is_moved or (preset.own_url and "base_url" in given):
         variable = preset.key_variables[0]
-        values["api_key_env"] = variable if host.variable(variable) or not preset.local else None
+        values["api_key_env"] = variable if env.variable(variable) or not preset.local else None
     return values
 
 

@@ -23,7 +23,7 @@ _Versions = dict[Path, object]
 
 
 class _Write(Frozen):
-    hand: "ClaimGuard"
+    guard: "ClaimGuard"
     at: int
     by_command: bool
     stamp: tuple[int, int] | None
@@ -41,8 +41,10 @@ class Claims:
         self._tracker = tracker
         self._one_look = asyncio.Lock()
 
-    def hand(self, name: str, parent: "ClaimGuard | None") -> "ClaimGuard":
-        return ClaimGuard(self, name, (parent, *parent.above) if parent else (), next(self.clock))
+    def guard_for(self, name: str, parent: "ClaimGuard | None") -> "ClaimGuard":
+        return ClaimGuard(
+            self, name, (parent, *parent.ancestors) if parent else (), next(self.clock)
+        )
 
     def label(self, path: Path) -> str:
         return os.path.relpath(path, self._tracker.root)
@@ -59,7 +61,7 @@ class ClaimGuard:
 
     claims: Claims
     name: str
-    above: "tuple[ClaimGuard, ...]"
+    ancestors: "tuple[ClaimGuard, ...]"
     began: int
     written: set[Path] = field(default_factory=set)
     maybe_written: set[Path] = field(default_factory=set)
@@ -69,10 +71,10 @@ class ClaimGuard:
 
     async def before(self, call: ToolCall, effects: Effects) -> str | None:
         for path in effects.writes:
-            if (last := self.claims.writes.get(path)) is None or last.hand is self:
+            if (last := self.claims.writes.get(path)) is None or last.guard is self:
                 continue
-            name, other = self.claims.label(path), last.hand.name
-            if self._is_beside(last.hand) and not last.by_command:
+            name, other = self.claims.label(path), last.guard.name
+            if self._is_beside(last.guard) and not last.by_command:
                 return f"{name} is being written by {other}, which is still at work"
             if call.name == "write_file" and last.at > self._read.get(path, self.began):
                 return f"{other} has changed {name}, and you have not read it since"
@@ -103,25 +105,27 @@ class ClaimGuard:
         ]
         known = {p: last for p in changed if (last := claims.writes.get(p)) and last.at > since}
         theirs = {path for path, last in known.items() if last.stamp == _stamp(path)}
-        is_alone = all(end < since for hand, end in claims.commands.items() if hand is not self)
+        is_alone = all(end < since for guard, end in claims.commands.items() if guard is not self)
         doubtful = (path for path in changed if path not in theirs or known[path].by_command)
         (self.written if is_alone else self.maybe_written).update(doubtful)
         return [path for path in changed if path not in theirs]
 
     @property
     def _may_write(self) -> bool:
-        return not self.above or self in self.claims.working
+        return not self.ancestors or self in self.claims.working
 
     def _is_beside(self, other: "ClaimGuard") -> bool:
-        return other in self.claims.working and other not in self.above
+        return other in self.claims.working and other not in self.ancestors
 
     def _clash(self, path: Path) -> str | None:
-        if (last := self.claims.writes.get(path)) is None or last.hand is self:
+        if (last := self.claims.writes.get(path)) is None or last.guard is self:
             return None
-        is_unseen = last.at > self._read.get(path, self.began) and self not in last.hand.above
-        if not (is_unseen or self._is_beside(last.hand)):
+        is_unseen = last.at > self._read.get(path, self.began) and self not in last.guard.ancestors
+        if not (is_unseen or self._is_beside(last.guard)):
             return None
-        message = f"{self.claims.label(path)} was changed by both {last.hand.name} and {self.name}."
+        message = (
+            f"{self.claims.label(path)} was changed by both {last.guard.name} and {self.name}."
+        )
         self.claims.emit(Warned(message))
         return message
 

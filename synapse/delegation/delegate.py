@@ -82,7 +82,7 @@ class Delegate(Tool[DelegateArguments]):
         if background:
             return Outcome(f"Started as the job {job.handle}. You will be sent its report.")
         return Outcome(
-            self._jobs.deliver(job), bool(job.ending and job.ending.status == "completed")
+            self._jobs.deliver(job), bool(job.result and job.result.status == "completed")
         )
 
 

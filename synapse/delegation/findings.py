@@ -27,8 +27,8 @@ _WORD = re.compile(r"""[^\s`'"()<>,;:#]+""")
 _PHRASE = re.compile(r"""[^\n`'"()<>,;:#]+""")
 
 
-def findings_in(past: SessionState, root: Path) -> tuple[Finding, ...]:
-    answers = {record.id: record for record in _answers(past)}
+def findings_in(state: SessionState, root: Path) -> tuple[Finding, ...]:
+    answers = {record.id: record for record in _answers(state)}
     return tuple(
         Finding(
             each.id,
@@ -40,16 +40,16 @@ def findings_in(past: SessionState, root: Path) -> tuple[Finding, ...]:
             answers[each.id].disposition if each.id in answers else "open",
             answers[each.id].reason if each.id in answers else None,
         )
-        for each in past.standing(FindingRecord)
+        for each in state.active(FindingRecord)
     )
 
 
-def _answers(past: SessionState) -> list[DispositionRecord]:
+def _answers(state: SessionState) -> list[DispositionRecord]:
     """A repair that was rolled back, or that only an earlier dry run made, satisfies nothing."""
-    kept, standing = set(past.line("files")), list[tuple[DispositionRecord, bool]]()
+    kept, standing = set(state.active_positions("files")), list[tuple[DispositionRecord, bool]]()
     is_dry = False
-    for at in past.line():
-        if isinstance(record := past.records[at], RunRecord):
+    for at in state.active_positions():
+        if isinstance(record := state.records[at], RunRecord):
             is_dry = record.safeguards.dry_run
             standing = [
                 (r, in_a_copy) for r, in_a_copy in standing if not (in_a_copy and record.request)
@@ -78,7 +78,7 @@ class Findings(Frozen):
     root: Path
 
     def all(self) -> tuple[Finding, ...]:
-        return findings_in(self.log.past, self.root)
+        return findings_in(self.log.state, self.root)
 
     def unsettled(self) -> list[Finding]:
         return [finding for finding in self.all() if not finding.is_settled]
@@ -99,12 +99,12 @@ class Findings(Frozen):
         )
         cited = list(dict.fromkeys(filter(None, map(locate, dict.fromkeys(names)))))[:_MAX_CITED]
         files = {os.path.relpath(path, self.root): _hash(path) for path in cited}
-        name = f"F{1 + sum(isinstance(record, FindingRecord) for record in self.log.past.records)}"
+        name = f"F{1 + sum(isinstance(record, FindingRecord) for record in self.log.state.records)}"
         self.log.write(FindingRecord(name, agent, text, evidence, files), sync=True)
         return name
 
     def resolve(self, name: str, disposition: Disposition, reason: str) -> None:
-        known = [record.id for record in self.log.past.standing(FindingRecord)]
+        known = [record.id for record in self.log.state.active(FindingRecord)]
         if name not in known:
             raise ToolError(
                 f"There is no finding {name!r}. There are: {', '.join(known) or 'none'}."
@@ -123,9 +123,9 @@ class FindingsInbox:
 
     def __call__(self) -> list[str]:
         shown_at, self._shown_at = self._shown_at, self._hand_offs()
-        return [text] if shown_at != self._shown_at and (text := self.keepsake()) else []
+        return [text] if shown_at != self._shown_at and (text := self.pinned_text()) else []
 
-    def keepsake(self) -> str:
+    def pinned_text(self) -> str:
         text = listing(self._findings.unsettled())
         duty = "The run fails while any of these stands. Answer each with resolve_finding."
         return text and f"{text}\n{duty if self._can_resolve else 'These are already on record.'}"

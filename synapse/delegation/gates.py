@@ -24,7 +24,7 @@ class RejectedGates:
     def __init__(self, log: SessionLog, policy: Policy) -> None:
         self._log = log
         self._policy = policy
-        self._latest = {r.name: r for r in log.past.since_the_prompt() if isinstance(r, GateRecord)}
+        self._latest = {r.name: r for r in log.state.since_prompt() if isinstance(r, GateRecord)}
 
     def note(self, gate: NamedGate, *, approved: bool) -> None:
         self._latest[gate.name] = answer = GateRecord(gate.name, gate.before, approved)
@@ -57,7 +57,7 @@ class Gates(Tool[GateArguments]):
         policy: Policy,
         earlier: Iterable[object],
         is_approved: Callable[[Pending], bool],
-        vetoes: RejectedGates,
+        rejected_gates: RejectedGates,
     ) -> None:
         """`earlier` are the records of the work on this prompt. A new one meets each gate anew."""
         heading = "Pause for a person's approval. Each gate must be passed before you answer."
@@ -70,7 +70,7 @@ class Gates(Tool[GateArguments]):
         }
         self._policy = policy
         self._is_approved = is_approved
-        self._vetoes = vetoes
+        self._rejected_gates = rejected_gates
         self._has_reminded = False
 
     def plan(self, arguments: GateArguments) -> Action:
@@ -83,7 +83,7 @@ class Gates(Tool[GateArguments]):
         async def run() -> Outcome:
             if not self._is_approved(pending):
                 raise Paused(pending)
-            self._vetoes.note(gate, approved=True)
+            self._rejected_gates.note(gate, approved=True)
             del self._shut[gate.name]
             return Outcome(_passed(gate.name))
 

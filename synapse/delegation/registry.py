@@ -31,7 +31,7 @@ class ProfileRegistry:
     """A later one replaces an earlier, but a pull request must not bring its own reviewer."""
 
     def __init__(
-        self, host: ProcessEnv, root: Path, plugins: Sequence[Path], warn: Callable[[str], None]
+        self, env: ProcessEnv, root: Path, plugins: Sequence[Path], warn: Callable[[str], None]
     ) -> None:
         self._root = root
         self._warn = warn
@@ -39,8 +39,8 @@ class ProfileRegistry:
         ours = self._add(Path(__file__).parent, "built-in")
         for plugin in plugins:
             self._add(plugin, "plugin")
-        ours += self._add(host.data_dir, "user")
-        if real(root / ".synapse") != host.data_dir:
+        ours += self._add(env.data_dir, "user")
+        if real(root / ".synapse") != env.data_dir:
             self._add(root / ".synapse", "project", taken=ours)
 
     def get(self, name: str) -> Profile:

@@ -15,18 +15,18 @@ from synapse.session.log import read_file
 OPTIONS = RunOptions(mode=Mode.AUTO, max_turns=20)
 
 
-def prepare(host: ProcessEnv, *, live: bool) -> ProcessEnv:
+def prepare(env: ProcessEnv, *, live: bool) -> ProcessEnv:
     """Lay the project out in a new temporary folder. A scripted run keeps its logs there too."""
     folder = Path(tempfile.mkdtemp(prefix="synapse-demo-")).resolve()
     project = folder / "project"
     project.mkdir()
     for source in Path(__file__).with_name("project").glob("*.txt"):
         (project / source.stem).write_bytes(source.read_bytes())
-    path = os.pathsep.join((str(INTERPRETER.parent), host.env.get("PATH", os.defpath)))
-    data_dir = host.data_dir if live else folder / "data"
-    return replace(host, env={**host.env, "PATH": path}, cwd=project, data_dir=data_dir)
+    path = os.pathsep.join((str(INTERPRETER.parent), env.variables.get("PATH", os.defpath)))
+    data_dir = env.data_dir if live else folder / "data"
+    return replace(env, variables={**env.variables, "PATH": path}, cwd=project, data_dir=data_dir)
 
 
-def recording(host: ProcessEnv) -> ReplayModels:
+def recording(env: ProcessEnv) -> ReplayModels:
     """Its replies were written for it. One claims success too early, for the check to catch."""
-    return ReplayModels(read_file(Path(__file__).with_name("recording.jsonl")), host.cwd, "demo")
+    return ReplayModels(read_file(Path(__file__).with_name("recording.jsonl")), env.cwd, "demo")

@@ -16,35 +16,35 @@ from synapse.session.log import new_session_id
 _STATES = {"mcp_untrusted": "untrusted", "mcp_drift": "changed"}
 
 
-def describe_all(host: ProcessEnv) -> list[Json]:
-    servers = saved.all_servers(host)
-    return [describe(host, name, server) for name, server in servers.items()]
+def describe_all(env: ProcessEnv) -> list[Json]:
+    servers = saved.all_servers(env)
+    return [describe(env, name, server) for name, server in servers.items()]
 
 
-def describe(host: ProcessEnv, name: str, config: McpServer) -> Json:
+def describe(env: ProcessEnv, name: str, config: McpServer) -> Json:
     state, problem = "trusted", None
     try:
-        pins.trusted(host, name, config, thorough=False)
+        pins.trusted(env, name, config, thorough=False)
     except InvalidError as error:
         state, problem = _STATES.get(error.kind, "damaged"), error.message
     facts = {"name": name, "transport": "http" if config.url else "stdio", **config.model_dump()}
     return facts | {"trusted": problem is None, "status": state, "problem": problem}
 
 
-def list_tools(host: ProcessEnv, name: str) -> list[Json]:
+def list_tools(env: ProcessEnv, name: str) -> list[Json]:
     """From the pin, as a run offers them."""
-    server = _server(host, name, lambda _: None)
+    server = _server(env, name, lambda _: None)
     return list(map(_describe_tool, tools_of(server, server.pin())))
 
 
-async def trust(host: ProcessEnv, name: str) -> Json:
-    async with _using(host, name) as (server, warnings):
+async def trust(env: ProcessEnv, name: str) -> Json:
+    async with _using(env, name) as (server, warnings):
         saved.check_name(name)
         pin, changes = await server.inspect(), []
         with suppress(InvalidError):
-            changes = pins.differences(before, pin) if (before := pins.load(host, name)) else []
+            changes = pins.differences(before, pin) if (before := pins.load(env, name)) else []
         server.audit("mcp.trusted", sync=True, server=name, launch=pin.launch, files=pin.files)
-        pins.save(host, name, pin)
+        pins.save(env, name, pin)
     return {
         "name": name,
         "trusted": True,
@@ -57,13 +57,13 @@ async def trust(host: ProcessEnv, name: str) -> Json:
     }
 
 
-def untrust(host: ProcessEnv, name: str) -> None:
-    _server(host, name, lambda _: None).audit("mcp.untrusted", sync=True, server=name)
-    pins.forget(host, name)
+def untrust(env: ProcessEnv, name: str) -> None:
+    _server(env, name, lambda _: None).audit("mcp.untrusted", sync=True, server=name)
+    pins.forget(env, name)
 
 
-async def call(host: ProcessEnv, name: str, tool_name: str, arguments: str) -> Json:
-    async with _using(host, name) as (server, warnings):
+async def call(env: ProcessEnv, name: str, tool_name: str, arguments: str) -> Json:
+    async with _using(env, name) as (server, warnings):
         tools = tools_of(server, server.pin())
         tool = next((each for each in tools if tool_name in (each.pinned.name, each.name)), None)
         if tool is None:
@@ -87,19 +87,19 @@ async def call(host: ProcessEnv, name: str, tool_name: str, arguments: str) -> J
 
 
 @asynccontextmanager
-async def _using(host: ProcessEnv, name: str) -> AsyncIterator[tuple[Server, list[str]]]:
+async def _using(env: ProcessEnv, name: str) -> AsyncIterator[tuple[Server, list[str]]]:
     warnings: list[str] = []
-    server = _server(host, name, warnings.append)
+    server = _server(env, name, warnings.append)
     try:
         yield server, warnings
     finally:
         await server.close()
 
 
-def _server(host: ProcessEnv, name: str, warn: Callable[[str], None]) -> Server:
-    redact = host.redactor()
-    audit = host.audit_log(new_session_id(), redact)
-    return Server(name, saved.find(host, name), Launcher(host), warn, audit.record)
+def _server(env: ProcessEnv, name: str, warn: Callable[[str], None]) -> Server:
+    redact = env.redactor()
+    audit = env.audit_log(new_session_id(), redact)
+    return Server(name, saved.find(env, name), Launcher(env), warn, audit.record)
 
 
 def _describe_tool(tool: ServerTool) -> Json:

@@ -30,7 +30,7 @@ class Launch(Frozen):
 
 
 class Launcher(Frozen):
-    host: ProcessEnv
+    env: ProcessEnv
     roots: Sequence[Path] = ()
     """The workspace, if nothing that was written there may run on the host."""
     sandbox: Backend | None = None
@@ -38,13 +38,13 @@ class Launcher(Frozen):
     """Variables that the sandbox has for commands, and not for servers."""
 
     def launch(self, name: str, program: str, server: McpServer) -> Launch:
-        cwd, backend = self.host.cwd / (server.cwd or ""), self.sandbox
-        spelled, arguments = as_a_shell_reads(server, self.host.home), server.args
+        cwd, backend = self.env.cwd / (server.cwd or ""), self.sandbox
+        spelled, arguments = as_a_shell_reads(server, self.env.home), server.args
         if not (tie := self.roots and tie_to(self.roots, program, spelled, cwd)):
             backend = self._on_host()
             if not self._is_safe(cwd):
                 arguments = [_anchored(name, word, cwd) for word in arguments]
-                cwd = next(filter(self._is_safe, (self.host.home, Path("/"))))
+                cwd = next(filter(self._is_safe, (self.env.home, Path("/"))))
         if backend is None:
             message = f"The MCP server {name!r} needs a sandbox for {tie}, and this run has none."
             raise InvalidError("no_sandbox", message, hint="See: synapse doctor")
@@ -61,14 +61,14 @@ class Launcher(Frozen):
         return Launch(shell, " && ".join(steps), tie or None)
 
     def _on_host(self) -> Unconfined:
-        if (bash := find_program("bash", self.host, self.roots)) is None:
+        if (bash := find_program("bash", self.env, self.roots)) is None:
             raise InvalidError("no_bash", "Synapse starts servers with bash, which is not on PATH.")
-        env = {"HOME": str(self.host.home), "LANG": self.host.variable("LANG") or "C.UTF-8"}
+        env = {"HOME": str(self.env.home), "LANG": self.env.variable("LANG") or "C.UTF-8"}
         return Unconfined(bash, Path("/"), env)
 
     def _path(self, program: str, env: Mapping[str, str]) -> str:
         """With the program's own folder, where `npx` finds its `node`."""
-        given = (env.get("PATH") or self.host.env.get("PATH", os.defpath)).split(os.pathsep)
+        given = (env.get("PATH") or self.env.variables.get("PATH", os.defpath)).split(os.pathsep)
         folders = dict.fromkeys((*given, os.path.dirname(program)))
         return os.pathsep.join(f for f in folders if os.path.isabs(f) and self._is_safe(Path(f)))
 

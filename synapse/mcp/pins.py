@@ -59,8 +59,8 @@ class Drift(InvalidError):
         )
 
 
-def load(host: ProcessEnv, name: str) -> Pin | None:
-    path = _path(host, name)
+def load(env: ProcessEnv, name: str) -> Pin | None:
+    path = _path(env, name)
     try:
         pin = Pin.model_validate_json(path.read_text("utf-8-sig"))
     except FileNotFoundError:
@@ -73,9 +73,9 @@ def load(host: ProcessEnv, name: str) -> Pin | None:
     return pin
 
 
-def trusted(host: ProcessEnv, name: str, server: McpServer, *, thorough: bool) -> Pin:
+def trusted(env: ProcessEnv, name: str, server: McpServer, *, thorough: bool) -> Pin:
     """The pin, if the config and files match it. Unless `thorough`, large files are not read."""
-    if (pin := load(host, name)) is None:
+    if (pin := load(env, name)) is None:
         message = f"The MCP server {name!r} is not trusted."
         raise InvalidError("mcp_untrusted", message, hint=f"Look it over: synapse mcp trust {name}")
     read = [path for path in pin.files if thorough or _is_small(path)]
@@ -86,23 +86,23 @@ def trusted(host: ProcessEnv, name: str, server: McpServer, *, thorough: bool) -
     return pin
 
 
-def save(host: ProcessEnv, name: str, pin: Pin) -> None:
-    make_private_folder((path := _path(host, name)).parent)
+def save(env: ProcessEnv, name: str, pin: Pin) -> None:
+    make_private_folder((path := _path(env, name)).parent)
     write_file(path.parent.resolve() / path.name, pin.model_dump_json(indent=1).encode(), 0o600)
 
 
-def forget(host: ProcessEnv, name: str) -> None:
-    _path(host, name).unlink(missing_ok=True)
+def forget(env: ProcessEnv, name: str) -> None:
+    _path(env, name).unlink(missing_ok=True)
 
 
 def launch_of(server: McpServer) -> Json:
     return server.model_dump(include=_LAUNCH, exclude_defaults=True)
 
 
-def program_of(host: ProcessEnv, name: str, server: McpServer) -> str:
+def program_of(env: ProcessEnv, name: str, server: McpServer) -> str:
     """With its links, since a venv's Python knows itself by the path that it was started by."""
-    command, cwd = os.path.expanduser(server.command or ""), host.cwd / (server.cwd or "")
-    path = server.env.get("PATH") or host.env.get("PATH", os.defpath)
+    command, cwd = os.path.expanduser(server.command or ""), env.cwd / (server.cwd or "")
+    path = server.env.get("PATH") or env.variables.get("PATH", os.defpath)
     folders = os.pathsep.join(filter(os.path.isabs, path.split(os.pathsep)))
     if found := shutil.which(
         os.path.abspath(cwd / command) if "/" in command else command, path=folders
@@ -114,13 +114,13 @@ def program_of(host: ProcessEnv, name: str, server: McpServer) -> str:
     raise InvalidError("mcp", message, hint=hint)
 
 
-def files_of(host: ProcessEnv, program: str, server: McpServer) -> dict[str, str]:
-    return {path: _hash(path) for path in named_files(host, program, server)}
+def files_of(env: ProcessEnv, program: str, server: McpServer) -> dict[str, str]:
+    return {path: _hash(path) for path in named_files(env, program, server)}
 
 
-def named_files(host: ProcessEnv, program: str, server: McpServer) -> list[str]:
+def named_files(env: ProcessEnv, program: str, server: McpServer) -> list[str]:
     """Not the databases and logs, which change as a server works."""
-    arguments, cwd = as_a_shell_reads(server, host.home).args, host.cwd / (server.cwd or "")
+    arguments, cwd = as_a_shell_reads(server, env.home).args, env.cwd / (server.cwd or "")
     words = [piece for argument in arguments for piece in pieces(argument)]
     if "-m" in words[:-1]:
         module = words[words.index("-m") + 1].replace(".", "/")
@@ -183,5 +183,5 @@ def _is_small(path: str) -> bool:
     return not os.path.isfile(path) or os.path.getsize(path) <= _SMALL_BYTES
 
 
-def _path(host: ProcessEnv, name: str) -> Path:
-    return host.data_dir / "mcp" / f"{quote(name, safe='')}.json"
+def _path(env: ProcessEnv, name: str) -> Path:
+    return env.data_dir / "mcp" / f"{quote(name, safe='')}.json"

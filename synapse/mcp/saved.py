@@ -43,40 +43,40 @@ def fit_name(name: str) -> str:
     return name if len(name) <= _MAX_NAME and _NAME.fullmatch(name) else words or "server"
 
 
-def all_servers(host: ProcessEnv) -> dict[str, McpServer]:
+def all_servers(env: ProcessEnv) -> dict[str, McpServer]:
     """The user's, and those of the plugins that apply here."""
-    plugins = active(host, find_root(host.cwd), lambda _: None)
-    return with_their_servers(settings.load(host.config_file).mcp, plugins)
+    plugins = active(env, find_root(env.cwd), lambda _: None)
+    return with_their_servers(settings.load(env.config_file).mcp, plugins)
 
 
-def find(host: ProcessEnv, name: str) -> McpServer:
-    return _among(all_servers(host), name)
+def find(env: ProcessEnv, name: str) -> McpServer:
+    return _among(all_servers(env), name)
 
 
-def add(host: ProcessEnv, name: str, values: Json) -> McpServer:
+def add(env: ProcessEnv, name: str, values: Json) -> McpServer:
     check_name(name)
     try:
         server = McpServer.model_validate(values)
     except ValidationError as error:
         problem = problem_of(error)
         raise InvalidError("usage", f"Cannot add the MCP server {name!r}: {problem}.") from None
-    with settings.editing(host.config_file) as config:
+    with settings.editing(env.config_file) as config:
         if name in config.mcp:
             hint = f"First: synapse mcp remove {name}"
             raise InvalidError("exists", f"The MCP server {name!r} is already saved.", hint=hint)
-        config.mcp |= _without_secrets(host, {name: server})
+        config.mcp |= _without_secrets(env, {name: server})
     return config.mcp[name]
 
 
-def remove(host: ProcessEnv, name: str) -> None:
-    with settings.editing(host.config_file) as config:
+def remove(env: ProcessEnv, name: str) -> None:
+    with settings.editing(env.config_file) as config:
         if slots := secrets.slots(name, _among(config.mcp, name)):
-            Keys(host).forget(slots, in_keyring=True)
-        pins.forget(host, name)
+            Keys(env).forget(slots, in_keyring=True)
+        pins.forget(env, name)
         del config.mcp[name]
 
 
-def bring_over(host: ProcessEnv, file: Path) -> Json:
+def bring_over(env: ProcessEnv, file: Path) -> Json:
     """The servers of another program's JSON. One that cannot be used leaves the others."""
     if (document := read_json(file)) is None:
         raise InvalidError("input", f"Cannot read {file}: No such file or directory.")
@@ -84,19 +84,19 @@ def bring_over(host: ProcessEnv, file: Path) -> Json:
     if not isinstance(entries, dict):
         raise InvalidError("input", f'{file} has no "mcpServers" object.')
     found, warnings = dict[str, McpServer](), list[str]()
-    with settings.editing(host.config_file) as config:
+    with settings.editing(env.config_file) as config:
         for given, entry in entries.items():
             try:
                 if (name := fit_name(given)) in (*config.mcp, *found):
                     raise ValueError(f"the name {name!r} is taken")
-                found[name], ignored = from_foreign(entry, host.cwd)
+                found[name], ignored = from_foreign(entry, env.cwd)
             except ValueError as error:
                 warnings.append(f"The MCP server {given!r} was not imported: {problem_of(error)}.")
                 continue
             warnings += [f"The MCP server {given!r}: `{key}` was left out." for key in ignored]
             if used := secrets.variables(found[name]):
                 warnings.append(f"Once trusted, {name!r} is given ${', $'.join(used)}.")
-        config.mcp |= _without_secrets(host, found)
+        config.mcp |= _without_secrets(env, found)
     return {"imported": list(found), "warnings": warnings}
 
 
@@ -120,7 +120,7 @@ def from_foreign(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
     return server, [key for key, value in entry.items() if key not in known and value]
 
 
-def _without_secrets(host: ProcessEnv, servers: Mapping[str, McpServer]) -> dict[str, McpServer]:
+def _without_secrets(env: ProcessEnv, servers: Mapping[str, McpServer]) -> dict[str, McpServer]:
     kept: dict[str, str] = {}
 
     def cleaned(name: str, server: McpServer) -> McpServer:
@@ -128,12 +128,12 @@ def _without_secrets(host: ProcessEnv, servers: Mapping[str, McpServer]) -> dict
             kept[secrets.slot_of(name, server, place)] = value
             return secrets.STORED
 
-        pins.forget(host, name)  # An earlier server of this name may have been deleted by hand.
+        pins.forget(env, name)  # An earlier server of this name may have been deleted by hand.
         return secrets.hide_secrets(server, keep)
 
     result = {name: cleaned(name, server) for name, server in servers.items()}
     if kept:
-        Keys(host).store(kept)
+        Keys(env).store(kept)
     return result
 
 

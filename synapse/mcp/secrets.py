@@ -51,9 +51,9 @@ def variables(server: McpServer) -> list[str]:
     return sorted({variable for variable in found if f"${{{variable}}}" != STORED})
 
 
-def filled(host: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, Redactor]:
+def filled(env: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, Redactor]:
     """The server with its values in place, and what takes them out of its answers again."""
-    keys, secrets = Keys(host), list[tuple[str, str]]()
+    keys, secrets = Keys(env), list[tuple[str, str]]()
 
     def fill(place: str, label: str, text: str) -> str:
         def value_of(match: re.Match[str]) -> str:
@@ -61,7 +61,7 @@ def filled(host: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, R
                 value = keys.find((), slot_of(name, server, place), in_keyring=True)[0]
                 missing, hint = f"stored secret for {place}", "Remove the server, and add it again."
             else:
-                value = host.variable(match[1]) or match[2]
+                value = env.variable(match[1]) or match[2]
                 missing, hint = f"variable ${match[1]}", "Export it."
             if value is None:
                 raise InvalidError(
@@ -80,7 +80,7 @@ def filled(host: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, R
         if not (value.isascii() and value.isprintable()):
             message = f"The header {header} of the MCP server {name!r} must be printable ASCII."
             raise InvalidError("mcp", message)
-    return result, Redactor([*secrets, *secrets_in(host.env).items()])
+    return result, Redactor([*secrets, *secrets_in(env.variables).items()])
 
 
 def _names_a_secret(label: str) -> bool:

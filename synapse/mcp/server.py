@@ -29,7 +29,7 @@ class Server:
     _failure: SynapseError | None = None
 
     def pin(self, *, thorough: bool = False) -> Pin:
-        return pins.trusted(self.launcher.host, self.name, self.config, thorough=thorough)
+        return pins.trusted(self.launcher.env, self.name, self.config, thorough=thorough)
 
     def is_enabled(self, tool: str) -> bool:
         wanted, unwanted = self.config.enabled_tools or ["*"], self.config.disabled_tools
@@ -48,7 +48,7 @@ class Server:
             try:
                 pin = await asyncio.to_thread(self.pin, thorough=True)
                 config, redact = await self._filled()
-                named = pins.named_files(self.launcher.host, pin.program or "", config)
+                named = pins.named_files(self.launcher.env, pin.program or "", config)
                 if moved := [path for path in pin.files if path not in named]:  # By a variable.
                     raise Drift(self.name, [f"it no longer names {path}" for path in moved])
                 link = await self._open(pin.program, config, redact)
@@ -64,11 +64,11 @@ class Server:
 
     async def inspect(self) -> Pin:
         """Start it whether it is trusted or not, to see what would be pinned."""
-        host, (config, redact) = self.launcher.host, await self._filled()
+        env, (config, redact) = self.launcher.env, await self._filled()
         program, files = None, {}
         if config.command:
-            program = pins.program_of(host, self.name, config)
-            files = pins.files_of(host, program, config)
+            program = pins.program_of(env, self.name, config)
+            files = pins.files_of(env, program, config)
         link = await self._open(program, config, redact)
         return Pin(
             launch=pins.launch_of(self.config),
@@ -93,7 +93,7 @@ class Server:
             self.warn(f"The MCP server {self.name!r}: {refusal}.")
 
     async def _filled(self) -> tuple[McpServer, Redactor]:
-        return await asyncio.to_thread(secrets.filled, self.launcher.host, self.name, self.config)
+        return await asyncio.to_thread(secrets.filled, self.launcher.env, self.name, self.config)
 
     async def _open(self, program: str | None, config: McpServer, redact: Redactor) -> "Link":
         from synapse.mcp.link import Link

@@ -20,8 +20,8 @@ _FENCE_OR_INCLUDE = re.compile(
 class Includes:
     """One pass over the instructions. A file is given once in it, which also ends any cycle."""
 
-    def __init__(self, library: InstructionReader) -> None:
-        self._library = library
+    def __init__(self, reader: InstructionReader) -> None:
+        self._reader = reader
         self._given: set[Path] = set()
 
     def take(self, path: Path) -> bool:
@@ -39,10 +39,10 @@ class Includes:
             if not included:
                 return line[0]
             if refusal := self._refusal(included, path, root, depth, room):
-                name = self._library.name(path)
-                self._library.warn(f"{name}: {line[0].strip()} was not included: {refusal}.")
+                name = self._reader.name(path)
+                self._reader.warn(f"{name}: {line[0].strip()} was not included: {refusal}.")
                 return line[0]
-            if (body := self._library.read(included)) is None:
+            if (body := self._reader.read(included)) is None:
                 return line[0]
             body = self.expand(body, included, root, depth + 1) if self.take(included) else ""
             room -= len(body)
@@ -53,19 +53,19 @@ class Includes:
     def _find(self, name: str, parent: Path) -> Path | None:
         """Beside the including file or, if that is a link, beside what it leads to."""
         name = name.strip("\"'")
-        name = str(self._library.policy.home / name[2:]) if name.startswith("~/") else name
+        name = str(self._reader.policy.home / name[2:]) if name.startswith("~/") else name
         folders = (parent.parent, real(parent).parent)
         paths = (Path(os.path.normpath(folder / name)) for folder in folders)
         return next(filter(os.path.isfile, paths), None)
 
     def _refusal(self, path: Path, parent: Path, root: Path, depth: int, room: int) -> str | None:
-        library = self._library
-        if library.is_users(parent):
+        reader = self._reader
+        if reader.is_users(parent):
             is_near = path.is_relative_to(root) or path.is_relative_to(real(parent).parent)
-            is_open = library.may_follow(path) and not is_secret_name(path.name)
+            is_open = reader.may_follow(path) and not is_secret_name(path.name)
         else:
             is_near = path.is_relative_to(root) and real(path).is_relative_to(root)
-            is_open = library.policy.may_read(path) and library.policy.may_read(real(path))
+            is_open = reader.policy.may_read(path) and reader.policy.may_read(real(path))
         if not is_near:
             return "it lies outside the folder that the instructions are for"
         if not is_open:

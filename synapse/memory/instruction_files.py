@@ -33,10 +33,10 @@ class InstructionFile(Frozen):
 
 
 class InstructionFiles:
-    def __init__(self, library: InstructionReader, cwd: Path, plugins: Sequence[Path]) -> None:
+    def __init__(self, reader: InstructionReader, cwd: Path, plugins: Sequence[Path]) -> None:
         self._plugins = plugins
-        self._library = library
-        self._boundary = boundary = library.policy.boundary
+        self._reader = reader
+        self._boundary = boundary = reader.policy.boundary
         self._folders: dict[Path, Path] = {}
         """Those whose files apply, each with its root."""
         self._touched: list[Path] = []
@@ -62,10 +62,10 @@ class InstructionFiles:
             self._enter(path)
 
     def read(self) -> list[InstructionFile]:
-        library, includes = self._library, Includes(self._library)
+        reader, includes = self._reader, Includes(self._reader)
         found: dict[str, InstructionFile] = {}
         for path, folder, root in self._candidates():
-            text = library.read(path)
+            text = reader.read(path)
             if text and path.parent != folder:
                 text = self._rule(path, text, folder)
             if text and includes.take(path) and (text := includes.expand(text, path, root)):
@@ -73,7 +73,7 @@ class InstructionFiles:
                 # One file is often a copy of the other.
                 found.setdefault(
                     text,
-                    InstructionFile(library.name(path), text, root == library.data_dir, nearness),
+                    InstructionFile(reader.name(path), text, root == reader.data_dir, nearness),
                 )
         return list(found.values())
 
@@ -85,7 +85,7 @@ class InstructionFiles:
 
     def _candidates(self) -> Iterator[tuple[Path, Path, Path]]:
         """Each file, with the folder that it is for and that folder's root."""
-        home = self._library.data_dir
+        home = self._reader.data_dir
         yield from ((path, home, home) for path in self._files(home, _USERS, Path("rules")))
         for plugin in self._plugins:
             for path in self._files(plugin, (), Path("rules")):
@@ -98,29 +98,29 @@ class InstructionFiles:
         found = [folder / name for name in names if os.path.lexists(f"{folder}/{name}")]
         if not os.path.isdir(f"{folder}/{rules}"):
             return found
-        if not self._library.may_follow(top := folder / rules):
-            self._library.refuse(top, "it links to a folder that the agent may not see")
+        if not self._reader.may_follow(top := folder / rules):
+            self._reader.refuse(top, "it links to a folder that the agent may not see")
             return found
         entries = list(islice(walk([top]), MAX_RULES + 1))
         if len(entries) > MAX_RULES:
-            self._library.warn(f"{self._library.name(top)} was cut: it has over {MAX_RULES} files.")
+            self._reader.warn(f"{self._reader.name(top)} was cut: it has over {MAX_RULES} files.")
         for entry in entries:
             if entry.is_symlink() and real(entry.path).is_dir():
-                self._library.refuse(Path(entry.path), "it is a link to a folder")
+                self._reader.refuse(Path(entry.path), "it is a link to a folder")
         return found + sorted(Path(e.path) for e in entries if e.name.lower().endswith(".md"))
 
     def _rule(self, path: Path, text: str, folder: Path) -> str | None:
         """Its body, unless it waits for a path that no tool has touched."""
-        name = self._library.name(path)
+        name = self._reader.name(path)
         try:
             globs, body = _scope_of(text)
         except ValueError as error:
-            self._library.warn(f"{name} applies to every path, since {error}.")
+            self._reader.warn(f"{name} applies to every path, since {error}.")
             return text
         if not globs:
             return body
         if name not in self._awake:
-            bases = self._boundary.roots if self._library.is_users(folder) else (folder,)
+            bases = self._boundary.roots if self._reader.is_users(folder) else (folder,)
             fresh = self._touched[self._tried.get((path, globs), 0) :]
             self._tried[path, globs] = len(self._touched)
             if not any(paths.matches(glob, each, bases) for glob in globs for each in fresh):

@@ -47,7 +47,7 @@ class InstructionsInbox:
         heading = [_LATER if told else _FIRST] if notes else []
         return [*heading, *notes, *(_farewell(name) for name in told if name not in self._told)]
 
-    def recall(self, seen: str) -> None:
+    def restore(self, seen: str) -> None:
         """Take up what a resumed conversation was told, so that only changes are sent."""
         for section in tags.sections(seen):
             with suppress(ValueError):
@@ -57,7 +57,7 @@ class InstructionsInbox:
                         self._told[name] = section[3]
                         self._sources.wake(name)
 
-    def keepsake(self) -> str:
+    def pinned_text(self) -> str:
         """All of them again, for a conversation that starts anew."""
         self._told = {}
         return "\n\n".join(self())

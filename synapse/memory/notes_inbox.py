@@ -59,17 +59,17 @@ class NotesInbox:
             )
         return parts + list(map(_farewell, gone))
 
-    def knows(self, note: Note) -> None:
+    def mark_known(self, note: Note) -> None:
         """The model wrote it, and need not be told."""
         self._told.add(entry_of(note))
 
-    def recall(self, seen: str) -> None:
+    def restore(self, seen: str) -> None:
         for section in tags.sections(seen):
             for entry in re.split(r"\n(?=- )", section[3]) if section[1] == "memory" else ():
                 if seen.find(_farewell(entry), section.end()) < 0:
                     self._told.add(entry)
 
-    def keepsake(self) -> str:
+    def pinned_text(self) -> str:
         self._known, self._told = None, set()
         return "\n\n".join(self())
 

@@ -44,44 +44,44 @@ class Skill(Frozen):
         return facts | {"path": str(self.folder / FILE)}
 
 
-def skill_folders(host: ProcessEnv, roots: Sequence[Path]) -> list[Path]:
+def skill_folders(env: ProcessEnv, roots: Sequence[Path]) -> list[Path]:
     """The folders that hold skills, the strongest first."""
     own = [root / name for root in roots for name in (Path(".synapse", "skills"), *_SHARED)]
-    return [*own, host.data_dir / "skills", *(host.home / name for name in _SHARED)]
+    return [*own, env.data_dir / "skills", *(env.home / name for name in _SHARED)]
 
 
 def discover(
-    library: InstructionReader, host: ProcessEnv, plugins: Sequence[Path]
+    reader: InstructionReader, env: ProcessEnv, plugins: Sequence[Path]
 ) -> dict[str, Skill]:
     """The project's win, then the user's. Only one without a description or YAML is left out."""
     found: dict[str, Skill] = {}
     seen: set[Path] = set()
     own, brought = (
-        skill_folders(host, library.policy.boundary.roots),
+        skill_folders(env, reader.policy.boundary.roots),
         [p / "skills" for p in plugins],
     )
     for folder in _folders([*own, *brought]):
         if real(folder) in seen:
             continue
         seen.add(real(folder))
-        if (skill := _load(library, folder)) is None:
+        if (skill := _load(reader, folder)) is None:
             continue
         skill = replace(skill, scope="plugin") if folder.parent in brought else skill
         first = found.setdefault(skill.name, skill)
         is_override = first.scope == "project" and skill.scope == "plugin"
         if not is_override and (first.description, first.body) != (skill.description, skill.body):
-            library.warn(f"The skill {skill.name!r} in {first.folder} hides the one in {folder}.")
+            reader.warn(f"The skill {skill.name!r} in {first.folder} hides the one in {folder}.")
     return dict(sorted(found.items()))
 
 
-def user_skill_folders(host: ProcessEnv, boundary: Boundary) -> tuple[Path, ...]:
+def user_skill_folders(env: ProcessEnv, boundary: Boundary) -> tuple[Path, ...]:
     """The user's skills, for the boundary to show. A link to home must not open all of that."""
     folders = [
         real(folder)
-        for folder in _folders(skill_folders(host, ()))
+        for folder in _folders(skill_folders(env, ()))
         if not passes_through(folder, boundary.roots, but=boundary.hidden)
     ]
-    private = (host.home, host.data_dir, *boundary.roots)
+    private = (env.home, env.data_dir, *boundary.roots)
     narrow = (f for f in folders if not any(path.is_relative_to(f) for path in private))
     return tuple({folder for folder in narrow if not boundary.is_open(folder)})
 
@@ -133,10 +133,10 @@ class SkillsInbox:
         was_told, self._is_told = self._is_told, True
         return [] if was_told or not self._text else [self._text]
 
-    def recall(self, seen: str) -> None:
+    def restore(self, seen: str) -> None:
         self._is_told = self._text in seen
 
-    def keepsake(self) -> str:
+    def pinned_text(self) -> str:
         return self._text
 
 
@@ -147,21 +147,21 @@ def _folders(tops: Sequence[Path]) -> Iterator[Path]:
             yield from (shelf / name for name in names if os.path.lexists(shelf / name / FILE))
 
 
-def _load(library: InstructionReader, folder: Path) -> Skill | None:
-    if (text := library.read(path := folder / FILE)) is None:
+def _load(reader: InstructionReader, folder: Path) -> Skill | None:
+    if (text := reader.read(path := folder / FILE)) is None:
         return None
     try:
         fields, body = front_matter.split(text)
         if not _is_text(fields.get("description")):
             raise ValueError("its front matter has no `description`")
     except ValueError as error:
-        library.refuse(path, str(error))
+        reader.refuse(path, str(error))
         return None
     for problem in problems(fields, folder.name):
-        library.warn(f"{library.name(path)}: {problem}.")
+        reader.warn(f"{reader.name(path)}: {problem}.")
     name = one_line(fields["name"] if _is_text(fields.get("name")) else folder.name, 64)
     description = one_line(fields["description"], MAX_DESCRIPTION)
-    scope = "user" if library.is_users(folder) else "project"
+    scope = "user" if reader.is_users(folder) else "project"
     return Skill(name, description, real(folder), scope, body)
 
 

@@ -32,9 +32,9 @@ class Route(Frozen):
 
 
 class EgressFilter:
-    def __init__(self, host: ProcessEnv, rules: Sequence[HostRule], record: Recorder) -> None:
+    def __init__(self, env: ProcessEnv, rules: Sequence[HostRule], record: Recorder) -> None:
         self.rules = rules
-        self._host = host
+        self._env = env
         self._record = record
 
     async def route(self, host: str, port: int, *, secure: bool, via: str) -> Route:
@@ -78,7 +78,7 @@ class EgressFilter:
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
         def setting(name: str) -> str | None:
-            return self._host.variable(name) or self._host.variable(name.upper())
+            return self._env.variable(name) or self._env.variable(name.upper())
 
         url = setting("https_proxy" if secure else "http_proxy") or setting("all_proxy")
         if not url or proxy_bypass_environment(f"{host}:{port}", {"no": setting("no_proxy") or ""}):

@@ -34,34 +34,34 @@ class ForwardedPort(Frozen):
 class Proxy:
     """It listens on nothing itself: a backend hands it the connections made to its doors."""
 
-    def __init__(self, gate: EgressFilter, via: str = "sandbox") -> None:
+    def __init__(self, egress: EgressFilter, via: str = "sandbox") -> None:
         self._via = via
         forwards = {
             (address, rule.port): ForwardedPort(address, rule.port, rule.host)
-            for rule in gate.rules
+            for rule in egress.rules
             # The sandbox has no privilege with which to listen on a low port.
             if rule.port and rule.port >= 1024 and rule.port != PROXY_PORT and is_local(rule.host)
             if (address := "127.0.0.1" if rule.host == "localhost" else rule.host)
         }
-        self.doors = [ForwardedPort("127.0.0.1", PROXY_PORT), *forwards.values()]
-        self._gate = gate
+        self.forwards = [ForwardedPort("127.0.0.1", PROXY_PORT), *forwards.values()]
+        self._egress = egress
         self._tasks: set[asyncio.Task[None]] = set()
         self._refusals: dict[str, None] = {}
         self._failure: SynapseError | None = None
 
-    def serve(self, door: ForwardedPort, connection: socket.socket) -> None:
+    def serve(self, forward: ForwardedPort, connection: socket.socket) -> None:
         if len(self._tasks) >= _MAX_CONNECTIONS:
             return connection.close()
-        task = asyncio.create_task(self._serve(door, connection))
+        task = asyncio.create_task(self._serve(forward, connection))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return None
 
-    async def accept(self, listener: socket.socket, door: ForwardedPort) -> None:
+    async def accept(self, listener: socket.socket, forward: ForwardedPort) -> None:
         with listener, suppress(OSError):
             listener.setblocking(False)
             while True:
-                self.serve(door, (await asyncio.get_running_loop().sock_accept(listener))[0])
+                self.serve(forward, (await asyncio.get_running_loop().sock_accept(listener))[0])
                 await asyncio.sleep(0)  # A flood of connections must not starve the run.
 
     def take_refusals(self) -> list[str]:
@@ -76,16 +76,16 @@ class Proxy:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _serve(self, door: ForwardedPort, connection: socket.socket) -> None:
+    async def _serve(self, forward: ForwardedPort, connection: socket.socket) -> None:
         with suppress(OSError, Refused, h11.ProtocolError), ExitStack() as opened:
             client = await asyncio.open_connection(sock=connection)
             opened.callback(client[1].close)
             try:
-                if door.host is None:
+                if forward.host is None:
                     await self._answer(client, opened)
                 else:
-                    route = await self._route(door.host, door.port, secure=False)
-                    await _splice(client, await _connect(route, door.port, opened))
+                    route = await self._route(forward.host, forward.port, secure=False)
+                    await _splice(client, await _connect(route, forward.port, opened))
             except SynapseError as error:
                 self._failure = error
 
@@ -119,7 +119,7 @@ class Proxy:
 
     async def _route(self, host: str, port: int, *, secure: bool) -> Route:
         try:
-            return await self._gate.route(host, port, secure=secure, via=self._via)
+            return await self._egress.route(host, port, secure=secure, via=self._via)
         except Refused as refusal:
             if len(self._refusals) < _MAX_REFUSALS:
                 self._refusals[str(refusal)] = None

@@ -21,16 +21,16 @@ def lock_of(root: Path) -> Lock:
     return documents.load(path, Lock)
 
 
-def active(host: ProcessEnv, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
+def active(env: ProcessEnv, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
     """The lock is the repository's, so by itself it activates nothing."""
-    shelf, found = PluginStore(host), []
-    index = shelf.index()
+    store, found = PluginStore(env), []
+    index = store.index()
     for name, pin in lock_of(root).plugins.items():
         label = f"{name}@{pin.version}"
         if (installed := index.plugins.get(name, {}).get(pin.version)) is None:
             warn(f"{LOCK} pins {label}, which is not installed, so it does not apply.")
             continue
-        plugin = shelf.open(name, pin.version, pin.sha256)
+        plugin = store.open(name, pin.version, pin.sha256)
         if installed.accepted and installed.sha256 == pin.sha256:
             found.append(plugin)
         else:

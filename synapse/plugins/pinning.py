@@ -24,20 +24,20 @@ _OVERRIDABLE = ("agents", "rules", "skills")
 
 
 class Pinning(Frozen):
-    host: ProcessEnv
+    env: ProcessEnv
     root: Path
 
     @property
-    def _shelf(self) -> PluginStore:
-        return PluginStore(self.host)
+    def _store(self) -> PluginStore:
+        return PluginStore(self.env)
 
     def use(self, reference: str) -> Plugin:
         """A bare name means the newest version."""
         name, _, version = reference.partition("@")
-        with self._shelf.editing() as index:
+        with self._store.editing() as index:
             version = version or max(_versions(index, name), key=Version)
             installed, lock = _installed(index, name, version), lock_of(self.root)
-            plugin = self._shelf.open(name, version, installed.sha256)
+            plugin = self._store.open(name, version, installed.sha256)
             pin, installed.accepted = Pin(version=version, sha256=plugin.sha256), True
             if (old := lock.plugins.get(name)) and old != pin:
                 lock.history = [*lock.history, EarlierPin(name=name, **dict(old))][-_HISTORY:]
@@ -46,7 +46,7 @@ class Pinning(Frozen):
         return plugin
 
     def rollback(self, name: str | None) -> Plugin:
-        with self._shelf.editing() as index:
+        with self._store.editing() as index:
             lock = lock_of(self.root)
             found = [at for at, pin in enumerate(lock.history) if name in (None, pin.name)]
             if not found:
@@ -55,7 +55,7 @@ class Pinning(Frozen):
                     "no_pin", f"{LOCK} holds no earlier pin to return to.", hint=hint
                 )
             old = lock.history.pop(found[-1])
-            plugin = self._shelf.open(old.name, old.version, old.sha256)
+            plugin = self._store.open(old.name, old.version, old.sha256)
             # The history is the repository's word, and no more trusted than its pins.
             if not _installed(index, old.name, old.version).accepted:
                 message = f"The earlier pin is {plugin.label}, which you have never accepted."
@@ -68,7 +68,7 @@ class Pinning(Frozen):
 
     def remove(self, reference: str, *, keep: bool) -> Json:
         name, _, version = reference.partition("@")
-        with self._shelf.editing() as index:
+        with self._store.editing() as index:
             lock = lock_of(self.root)
             is_pinned = name in lock.plugins and version in ("", lock.plugins[name].version)
             known = list(index.plugins.get(name, ()))
@@ -82,7 +82,7 @@ class Pinning(Frozen):
                 self._save(lock, index, "plugin.unpinned", reference)
             for each in gone:
                 del index.plugins[name][each]
-                self._shelf.discard(name, each)
+                self._store.discard(name, each)
             index.plugins = {key: value for key, value in index.plugins.items() if value}
         return {"name": name, "removed": gone, "unpinned": is_pinned}
 
@@ -90,7 +90,7 @@ class Pinning(Frozen):
         """`given` is a path inside a plugin, after the plugin's name if two have it."""
         found = [
             (plugin, name, file)
-            for plugin in active(self.host, self.root, lambda _: None)
+            for plugin in active(self.env, self.root, lambda _: None)
             for name, file in contents.read(plugin.folder, is_source=False).items()
             if os.path.normpath(given) in (name, f"{plugin.manifest.name}/{name}")
         ]
@@ -102,7 +102,7 @@ class Pinning(Frozen):
             message = f"A project can override only what is in {', '.join(_OVERRIDABLE)}."
             raise InvalidError("usage", message, hint="Hooks and tools stay as they were pinned.")
         target = self.root / LOCK.parent / name
-        with self._shelf.editing():
+        with self._store.editing():
             if os.path.lexists(target):
                 raise InvalidError("exists", f"{target} exists, and was left as it is.")
             if real(target) != target:
@@ -111,7 +111,7 @@ class Pinning(Frozen):
         return plugin, target
 
     def listing(self) -> list[Json]:
-        pins, index = lock_of(self.root).plugins, self._shelf.index()
+        pins, index = lock_of(self.root).plugins, self._store.index()
         rows = [
             self._row(name, version, installed, pins.get(name))
             for name, versions in index.plugins.items()
@@ -128,24 +128,24 @@ class Pinning(Frozen):
         pin = pin if pin and pin.version == version else None
         status = "active" if pin and installed.accepted else "unaccepted" if pin else "installed"
         try:
-            about = self._shelf.open(name, version, (pin or installed).sha256).manifest.description
+            about = self._store.open(name, version, (pin or installed).sha256).manifest.description
         except InvalidError:
             about, status = "", "mismatch"
         facts = {"name": name, "version": version, "sha256": installed.sha256, "description": about}
         return facts | {"active": status == "active", "status": status}
 
     def _save(self, lock: Lock, index: Index, action: str, label: str) -> None:
-        if real(self.root / LOCK.parent) == self.host.data_dir:
+        if real(self.root / LOCK.parent) == self.env.data_dir:
             raise InvalidError("workspace", f"{self.root} is no project.", hint="Go to one.")
         refuse_unmet(
             [
-                manifest.read(self._shelf.folder(name, pin.version))
+                manifest.read(self._store.folder(name, pin.version))
                 for name, pin in lock.plugins.items()
                 if (known := index.plugins.get(name, {}).get(pin.version)) and known.accepted
             ]
         )
-        host = self.host
-        audit = host.audit_log(new_session_id(), Redactor())
+        env = self.env
+        audit = env.audit_log(new_session_id(), Redactor())
         audit.record(action, sync=True, plugin=label, workspace=str(self.root))
         write_file(self.root / LOCK, documents.encoded(lock))
 

@@ -24,8 +24,8 @@ _INDEX = "index.json"
 
 
 class PluginStore:
-    def __init__(self, host: ProcessEnv) -> None:
-        self._top = real(host.data_dir / "plugins")
+    def __init__(self, env: ProcessEnv) -> None:
+        self._top = real(env.data_dir / "plugins")
 
     def index(self) -> Index:
         return documents.load(self._top / _INDEX, Index)

@@ -22,12 +22,16 @@ _SMALLEST_TRUNCATED = 16_000
 
 class Client:
     def __init__(
-        self, providers: Sequence[Provider], policy: RetryPolicy, pace: SharedLimits, emit: Emit
+        self,
+        providers: Sequence[Provider],
+        policy: RetryPolicy,
+        shared_limits: SharedLimits,
+        emit: Emit,
     ) -> None:
         """The providers after the first are fallbacks. One that takes over stays for the run."""
         self._waiting = list(providers)
         self._policy = policy
-        self._pace = pace
+        self._shared_limits = shared_limits
         self._emit = emit
         self._take_next()
 
@@ -50,7 +54,7 @@ class Client:
     def _take_next(self) -> None:
         provider = self._waiting.pop(0)
         self._endpoint = Endpoint(provider, self._policy.idle_timeout)
-        self._concessions = RequestDowngrades(provider)
+        self._downgrades = RequestDowngrades(provider)
         self._prices = Prices(provider)
         if provider.effort and not wire.effort_fields(provider):
             self._emit(Warned(f"{provider.origin} has no setting for --effort, so it is ignored."))
@@ -59,26 +63,26 @@ class Client:
         failures: list[Failure] = []
         self._prices.load_soon()
         while True:
-            await self._pace.wait(origin := self._endpoint.provider.origin)
+            await self._shared_limits.wait(origin := self._endpoint.provider.origin)
             try:
                 return await self._attempt(prompt)
             except Failure as failure:
                 failures.append(failure)
                 delay = self._policy.delay(failures)
                 if delay is None:
-                    if self._concessions.make(prompt, failure):
+                    if self._downgrades.make(prompt, failure):
                         continue
                     raise
                 if failure.kind == "rate_limited":
-                    self._pace.hold(origin, delay)
+                    self._shared_limits.hold(origin, delay)
                 self._emit(Retrying(len(failures), round(delay * 1000), failure.message))
             await asyncio.sleep(delay)
 
     async def _attempt(self, prompt: Prompt) -> Reply:
         reply, cache_written = await self._endpoint.ask(
-            self._concessions.applied_to(prompt), lambda text: self._emit(TextStreamed(text))
+            self._downgrades.applied_to(prompt), lambda text: self._emit(TextStreamed(text))
         )
-        for warning in self._concessions.settle(prompt):
+        for warning in self._downgrades.settle(prompt):
             self._emit(Warned(warning))
         if _was_truncated(prompt, reply.usage.input_tokens):
             self._emit(
@@ -89,7 +93,7 @@ class Client:
                 )
             )
         usage = await self._prices.added_to(reply.usage, cache_written)
-        self._pace.cost += usage.cost_usd or 0
+        self._shared_limits.cost += usage.cost_usd or 0
         return replace(reply, usage=usage)
 
 

@@ -22,11 +22,11 @@ class RetryPolicy(Frozen):
     idle_timeout: int
 
     @classmethod
-    def from_environment(cls, host: ProcessEnv) -> "RetryPolicy":
+    def from_environment(cls, env: ProcessEnv) -> "RetryPolicy":
         return cls(
-            host.integer(VARIABLES["retries"], 4, minimum=0),
-            host.integer(VARIABLES["rate_limit_retries"], 8, minimum=-1),
-            host.integer(VARIABLES["idle_timeout"], 300, minimum=1),
+            env.integer(VARIABLES["retries"], 4, minimum=0),
+            env.integer(VARIABLES["rate_limit_retries"], 8, minimum=-1),
+            env.integer(VARIABLES["idle_timeout"], 300, minimum=1),
         )
 
     def delay(self, failures: list[Failure]) -> float | None:

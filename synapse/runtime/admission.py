@@ -12,28 +12,28 @@ from synapse.session.state import SessionState
 
 
 def as_before(
-    host: ProcessEnv, options: RunOptions, past: SessionState, emit: Emit
+    env: ProcessEnv, options: RunOptions, state: SessionState, emit: Emit
 ) -> tuple[RunOptions, RunConfig]:
     """A prompt that is gone on with keeps the safeguards that it began with."""
-    kept = past.standing(RunRecord)[-1].safeguards
+    kept = state.active(RunRecord)[-1].safeguards
     if kept.dry_run and not options.dry_run:
         emit(Warned("This goes on as a dry run. A new prompt would be a real one."))
     options = safeguards.of_the_prompt(options, kept)
-    terms = resolve_run_config(host, options)
-    return options, terms
+    config = resolve_run_config(env, options)
+    return options, config
 
 
 def admit(
-    terms: RunConfig, opening: ResumePlan, past: SessionState, emit: Emit, *, can_resume: bool
+    config: RunConfig, opening: ResumePlan, state: SessionState, emit: Emit, *, can_resume: bool
 ) -> None:
-    extensions = terms.extensions
+    extensions = config.extensions
     for warning in extensions.warnings:
         emit(Warned(warning))
-    extensions.refuse_other_pins(past)
+    extensions.refuse_other_pins(state)
     if opening.continued:
-        extensions.refuse_other_demands(past)
+        extensions.refuse_other_demands(state)
     if extensions.profile.gates and not can_resume:
         message = f"{extensions.profile.name} has a gate, and --ephemeral keeps nothing to resume."
         raise InvalidError("usage", message, hint="Leave that flag out.")
-    if opening.pending and past.standing(RunRecord)[-1].safeguards.dry_run and not terms.dry_run:
+    if opening.pending and state.active(RunRecord)[-1].safeguards.dry_run and not config.dry_run:
         emit(Warned("A dry run was waiting, and this new prompt changes the real files."))

@@ -32,76 +32,81 @@ class Backends(Frozen):
 
 
 async def choose_backends(
-    site: Workspace, secrets: list[str], emit: Emit, stack: AsyncExitStack
+    workspace: Workspace, secrets: list[str], emit: Emit, stack: AsyncExitStack
 ) -> Backends:
     """`secrets` are the providers' keys, which no command is given."""
-    terms = site.terms
-    has_tools = any(plugin.manifest.tools for plugin in terms.extensions.plugins)
-    profile = terms.extensions.profile
+    config = workspace.config
+    has_tools = any(plugin.manifest.tools for plugin in config.extensions.plugins)
+    profile = config.extensions.profile
     has_tools |= profile.has_tool("browser_task") or profile.name == "browser"
-    is_needed = terms.runs_unasked or has_tools or not site.policy.forbids("shell")
-    if not (is_needed or (terms.is_confined and terms.settings.mcp)):
+    is_needed = config.runs_unasked or has_tools or not workspace.policy.forbids("shell")
+    if not (is_needed or (config.is_confined and config.settings.mcp)):
         return Backends()
-    if not terms.is_sandboxed:
-        unconfined, read_only = _unconfined(site, secrets), await _for_readers(site, emit, stack)
+    if not config.is_sandboxed:
+        unconfined, read_only = (
+            _unconfined(workspace, secrets),
+            await _for_readers(workspace, emit, stack),
+        )
         return Backends(unconfined, unconfined, read_only=read_only)
-    confinement = _confinement(site, emit, stack)
+    confinement = _confinement(workspace, emit, stack)
     # In `ask`, checks that only the repository asked for cannot write until something is approved.
-    confinement.may_write = terms.is_confined or terms.has_own_checks
+    confinement.may_write = config.is_confined or config.has_own_checks
     try:
-        name, sandbox = await _sandbox(site, confinement, emit, stack)
+        name, sandbox = await _sandbox(workspace, confinement, emit, stack)
     except Blocked as failure:
-        if is_needed and (terms.mode is Mode.AUTO or terms.runs_unasked):
+        if is_needed and (config.mode is Mode.AUTO or config.runs_unasked):
             raise
         if is_needed:
             emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
-    commands = sandbox if terms.is_confined else _unconfined(site, secrets)
+    commands = sandbox if config.is_confined else _unconfined(workspace, secrets)
     return Backends(
         commands, sandbox, name, confinement, ReadOnly(sandbox, confinement.refused_hosts)
     )
 
 
-async def _for_readers(site: Workspace, emit: Emit, stack: AsyncExitStack) -> Backend | None:
-    if not any(profile.read_only for profile in site.terms.extensions.children):
+async def _for_readers(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Backend | None:
+    if not any(profile.read_only for profile in workspace.config.extensions.subagent_profiles):
         return None
     try:
-        require_safe_workspace(site.host, replace(site.terms, read_only=True))
-        confinement = _confinement(site, emit, stack)
-        _, sandbox = await _sandbox(site, confinement, emit, stack)
+        require_safe_workspace(workspace.env, replace(workspace.config, read_only=True))
+        confinement = _confinement(workspace, emit, stack)
+        _, sandbox = await _sandbox(workspace, confinement, emit, stack)
     except (Blocked, InvalidError) as failure:
         emit(Warned(f"Read-only agents have no shell in this run. {failure.message}"))
         return None
     return ReadOnly(sandbox, confinement.refused_hosts)
 
 
-def _unconfined(site: Workspace, secrets: list[str]) -> Unconfined:
-    bash = find_program("bash", site.host, site.boundary.roots)
+def _unconfined(workspace: Workspace, secrets: list[str]) -> Unconfined:
+    bash = find_program("bash", workspace.env, workspace.boundary.roots)
     if bash is None:
         raise InvalidError("no_bash", "Synapse runs commands with bash, and there is none on PATH.")
-    return Unconfined(bash, site.host.cwd, environment.for_host(site.host.env, secrets))
+    return Unconfined(
+        bash, workspace.env.cwd, environment.for_host(workspace.env.variables, secrets)
+    )
 
 
-def _confinement(site: Workspace, emit: Emit, stack: AsyncExitStack) -> Confinement:
-    proxy, env = None, site.host.env
-    if site.terms.hosts:
+def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Confinement:
+    proxy, env = None, workspace.env.variables
+    if workspace.config.hosts:
         from synapse.network.proxy import Proxy
 
-        proxy = Proxy(site.gate)
+        proxy = Proxy(workspace.egress)
         stack.push_async_callback(proxy.aclose)
-    for name in site.terms.variables:
+    for name in workspace.config.variables:
         if name not in env:
             emit(Warned(f"--env {name}: that variable is not set."))
-    passed = {name: env[name] for name in site.terms.variables if name in env}
-    real, shared = site.users_own, not site.terms.is_confined
-    copy = (site.copy, site.survey) if site.copy else None
-    return Confinement(real.host, real.survey, real.gits, proxy, passed, shared=shared, copy=copy)
+    passed = {name: env[name] for name in workspace.config.variables if name in env}
+    real, shared = workspace.original_workspace, not workspace.config.is_confined
+    copy = (workspace.copy, workspace.path_scan) if workspace.copy else None
+    return Confinement(real.env, real.path_scan, real.gits, proxy, passed, shared=shared, copy=copy)
 
 
 async def _sandbox(
-    site: Workspace, confinement: Confinement, emit: Emit, stack: AsyncExitStack
+    workspace: Workspace, confinement: Confinement, emit: Emit, stack: AsyncExitStack
 ) -> tuple[str, Sandbox]:
-    wanted, failures = site.terms.backend, []
+    wanted, failures = workspace.config.backend, []
     if wanted == "bubblewrap" or (wanted == "auto" and sys.platform == "linux"):
         try:
             await (bubblewrap := Bubblewrap(confinement)).probe()
@@ -111,7 +116,7 @@ async def _sandbox(
     if wanted != "bubblewrap":
         from synapse.sandbox.backends.docker.backend import Docker
 
-        docker = Docker(confinement, site.folder / "private" / "mounts", emit)
+        docker = Docker(confinement, workspace.folder / "private" / "mounts", emit)
         stack.push_async_callback(docker.aclose)
         try:
             await docker.probe()

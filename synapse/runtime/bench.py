@@ -18,17 +18,22 @@ _SEARCHED = 2000
 
 
 class Bench:
-    def __init__(self, workshop: Shells, site: Workspace | None = None) -> None:
+    def __init__(self, workshop: Shells, workspace: Workspace | None = None) -> None:
         """`site` is a sub-agent's."""
         self.workshop = workshop
-        self.site = site or workshop.site
-        self.is_narrowed = self.site.terms.read_only and not workshop.site.terms.read_only
+        self.workspace = workspace or workshop.workspace
+        self.is_narrowed = (
+            self.workspace.config.read_only and not workshop.workspace.config.read_only
+        )
         """Whether it may not write where others may."""
         backends = workshop.backends
         self.shell = workshop.read_only_shell if self.is_narrowed else workshop.shell
         self.has_shell = bool(backends.read_only if self.is_narrowed else backends.commands)
-        self.desk = FileAccess(
-            self.site.host.cwd, self.site.policy, self.site.outputs.redact, self.site.copy
+        self.files = FileAccess(
+            self.workspace.env.cwd,
+            self.workspace.policy,
+            self.workspace.outputs.redact,
+            self.workspace.copy,
         )
         self.on_touch: Callable[[Path], None] = lambda _: None
         """Is told once of each path that a call has named."""
@@ -36,7 +41,7 @@ class Bench:
         self._touched: set[Path] = set()
 
     async def before_call(self) -> None:
-        await self.site.survey.first()
+        await self.workspace.path_scan.first()
 
     async def before_change(self) -> None:
         if not self.is_narrowed:
@@ -50,10 +55,10 @@ class Bench:
 
     def _named_in(self, command: str) -> list[Path]:
         """The words of a command that are paths. What else it touches cannot be known."""
-        cwd, copy = self.site.host.cwd, self.site.copy
+        cwd, copy = self.workspace.env.cwd, self.workspace.copy
         words = {word for each in possible_commands(command[:_SEARCHED]) for word in each}
         given = [cwd / word.partition("::")[0] for word in sorted(words)]
-        given = list(map(copy.of, given)) if copy else given
+        given = list(map(copy.path_for, given)) if copy else given
         # `src/*.ts` is taken as it stands, which a rule's glob for such files matches too.
         return [real(p) for p in given if os.path.exists(p.parent if "*" in p.name else p)]
 
@@ -62,12 +67,14 @@ class Bench:
         if self._checks is None:
             raise Blocked("no_sandbox", "The checks need a sandbox, and this run has none.")
         await self.workshop.note_the_start()
-        if self.site is self.workshop.site:  # A sub-agent must not stop those that work beside it.
+        if (
+            self.workspace is self.workshop.workspace
+        ):  # A sub-agent must not stop those that work beside it.
             await self.workshop.hold_still()
-        return Shell(self._checks, self.site.outputs)
+        return Shell(self._checks, self.workspace.outputs)
 
     async def masked_files(self) -> list[str]:
         is_masked = self.workshop.backends.sandbox or self.is_narrowed
-        secrets = (await self.site.survey.first()).secrets if is_masked else ()
-        root = self.site.boundary.root
+        secrets = (await self.workspace.path_scan.first()).secrets if is_masked else ()
+        root = self.workspace.boundary.root
         return sorted(str(path).removeprefix(f"{root}/") for path in secrets)

@@ -31,19 +31,19 @@ _NO_WEBRTC = "delete window.RTCPeerConnection; delete window.webkitRTCPeerConnec
 
 
 async def open_browser(
-    bench: Bench, visit: BrowseRequest, audit: Recorder, emit: Emit, stack: AsyncExitStack
+    bench: Bench, request: BrowseRequest, audit: Recorder, emit: Emit, stack: AsyncExitStack
 ) -> tuple[BrowserAct, str]:
     """Its tool, and the first page. Everything ends with the stack."""
-    site, refused, told = bench.site, dict[str, None](), set[str]()
-    is_inside = site.terms.is_confined and not visit.cdp_url
-    proxy = None if is_inside else Proxy(site.gate, via="browser")
+    workspace, refused, told = bench.workspace, dict[str, None](), set[str]()
+    is_inside = workspace.config.is_confined and not request.cdp_url
+    proxy = None if is_inside else Proxy(workspace.egress, via="browser")
 
     def on_request(address: str) -> None:
         """The proxy and the sandbox enforce. This only tells, also where there is no proxy."""
         with suppress(ValueError):
             url = network.Url.parse(address)
             is_own = is_inside and network.is_local(url.host)
-            if not (is_own or network.is_allowed(site.terms.hosts, url.host, url.port)):
+            if not (is_own or network.is_allowed(workspace.config.hosts, url.host, url.port)):
                 refused[network.refusal(url.host, url.port)] = None
 
     async def refusals() -> list[str]:
@@ -51,19 +51,21 @@ async def open_browser(
         told.update(new := [reason for reason in refused if reason not in told][:_MAX_REFUSALS])
         return new
 
-    audit("browser.opened", sync=True, url=visit.url, where="sandbox" if is_inside else "host")
+    audit("browser.opened", sync=True, url=request.url, where="sandbox" if is_inside else "host")
     if proxy:
         route: ProxySettings | None = {"server": _listening(proxy, stack), "bypass": "<-loopback>"}
     else:
         inner = f"http://127.0.0.1:{PROXY_PORT}"
         route = (
-            {"server": inner, "bypass": "localhost,127.0.0.1,[::1]"} if site.terms.hosts else None
+            {"server": inner, "bypass": "localhost,127.0.0.1,[::1]"}
+            if workspace.config.hosts
+            else None
         )
-    browser = await _browser(bench, visit, stack)
-    tab = Tab(await _context(browser, site, route, stack), on_request)
-    tool = BrowserAct(tab, visit, refusals, site.terms.roots, site.outputs.redact)
+    browser = await _browser(bench, request, stack)
+    tab = Tab(await _context(browser, workspace, route, stack), on_request)
+    tool = BrowserAct(tab, request, refusals, workspace.config.roots, workspace.outputs.redact)
     try:
-        await tab.open(visit.url)
+        await tab.open(request.url)
     except SynapseError as error:
         error.message = " ".join([f"{error.message}.", *(f"{each}." for each in await refusals())])
         raise
@@ -73,24 +75,24 @@ async def open_browser(
     return tool, first.text
 
 
-async def _browser(bench: Bench, visit: BrowseRequest, stack: AsyncExitStack) -> Browser:
-    site = bench.site
-    if visit.cdp_url:
-        return await chromium.connect(visit.cdp_url, stack)
-    if site.terms.is_confined:
+async def _browser(bench: Bench, request: BrowseRequest, stack: AsyncExitStack) -> Browser:
+    workspace = bench.workspace
+    if request.cdp_url:
+        return await chromium.connect(request.cdp_url, stack)
+    if workspace.config.is_confined:
         if not bench.has_shell:
             raise SynapseError("browser", "The browser needs a sandbox, and this run has none.")
         await bench.shell.resume()
         return await chromium.launch(
-            bench.shell, _names(site.host), "/tmp", stack, own_sandbox=False
+            bench.shell, _names(workspace.env), "/tmp", stack, own_sandbox=False
         )
-    host, roots = site.host, site.terms.roots
-    bash, *found = (find_program(name, host, roots) for name in ("bash", *_names(host)))
+    env, roots = workspace.env, workspace.config.roots
+    bash, *found = (find_program(name, env, roots) for name in ("bash", *_names(env)))
     if not (bash and (programs := [str(path) for path in found if path])):
-        given = host.variable("SYNAPSE_BROWSER")
+        given = env.variable("SYNAPSE_BROWSER")
         raise chromium.no_browser(f"at {given}, outside the workspace" if given else "on PATH")
-    make_private_folder(scratch := site.folder / "private")
-    shell = Shell(Unconfined(bash, scratch, {"PATH": environment.PATH}), site.outputs)
+    make_private_folder(scratch := workspace.folder / "private")
+    shell = Shell(Unconfined(bash, scratch, {"PATH": environment.PATH}), workspace.outputs)
     stack.push_async_callback(shell.close)
     # Chromium refuses to start its own sandbox as root.
     return await chromium.launch(
@@ -98,12 +100,12 @@ async def _browser(bench: Bench, visit: BrowseRequest, stack: AsyncExitStack) ->
     )
 
 
-def _names(host: ProcessEnv) -> tuple[str, ...]:
-    return (given,) if (given := host.variable("SYNAPSE_BROWSER")) else chromium.PROGRAMS
+def _names(env: ProcessEnv) -> tuple[str, ...]:
+    return (given,) if (given := env.variable("SYNAPSE_BROWSER")) else chromium.PROGRAMS
 
 
 async def _context(
-    browser: Browser, site: Workspace, route: ProxySettings | None, stack: AsyncExitStack
+    browser: Browser, workspace: Workspace, route: ProxySettings | None, stack: AsyncExitStack
 ) -> BrowserContext:
     """Only a context of our own can have its own proxy. It gets the allowed hosts' cookies."""
     try:
@@ -115,7 +117,7 @@ async def _context(
         cookies = [
             cookie
             for cookie in await browser.contexts[0].cookies()
-            if any(_is_for(cookie.get("domain", ""), rule) for rule in site.terms.hosts)
+            if any(_is_for(cookie.get("domain", ""), rule) for rule in workspace.config.hosts)
         ]
         await context.add_cookies(cookies)  # type: ignore[arg-type]
     except Error as error:
@@ -131,5 +133,5 @@ def _listening(proxy: Proxy, stack: AsyncExitStack) -> str:
     """A browser on the host cannot be handed a socket. This port leads only to allowed hosts."""
     listener = socket.create_server(("127.0.0.1", 0))
     stack.push_async_callback(proxy.aclose)
-    stack.callback(asyncio.create_task(proxy.accept(listener, proxy.doors[0])).cancel)
+    stack.callback(asyncio.create_task(proxy.accept(listener, proxy.forwards[0])).cancel)
     return f"http://127.0.0.1:{listener.getsockname()[1]}"

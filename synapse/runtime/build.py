@@ -35,15 +35,21 @@ def assemble(seat: AgentContext) -> Agent:
     tools = _tools(seat, teaching, todo) | teamwork.tools
     prefix = Prefix(_system(seat), offered(tools, seat, teaching))
     conversation = Conversation(prefix, None if seat.handle else commons.options.output_schema, log)
-    todo.recall(log.past.standing(Reply))
+    todo.restore(log.state.active(Reply))
     teaching.recall(conversation.prompt.messages)
     steering = Steering() if seat.handle else commons.steering
     taught = () if seat.browser else (*teaching.inboxes, teamwork.reminder)
     kept = (*taught, todo, seat.jobs, steering)
-    keepsakes = [each.keepsake for each in kept]
+    keepsakes = [each.pinned_text for each in kept]
     return Agent(
         Compactor(
-            seat.model, conversation, seat.window, seat.task, keepsakes, emit, log.past.notes()
+            seat.model,
+            conversation,
+            seat.window,
+            seat.task,
+            keepsakes,
+            emit,
+            log.state.compaction_notes(),
         ),
         conversation,
         inboxes=[
@@ -55,7 +61,7 @@ def assemble(seat: AgentContext) -> Agent:
             *seat.budgets,
         ],
         pipeline=Pipeline(
-            tools, seat.authority, teamwork.guards, seat.audit, bench.site.outputs, bench, emit
+            tools, seat.authority, teamwork.guards, seat.audit, bench.workspace.outputs, bench, emit
         ),
         conditions=[*_conditions(seat, conversation, teamwork), steering.is_heard],
         emit=emit,
@@ -89,24 +95,24 @@ def _conditions(
     seat: AgentContext, conversation: Conversation, teamwork: Teamwork
 ) -> list[FinishCondition]:
     """In order, the cheap first. Nothing that can change a file comes after the checks."""
-    commons, terms = seat.commons, seat.bench.site.terms
-    conditions: list[FinishCondition] = [seat.jobs.have_reported, WholeAnswer()]
+    commons, config = seat.commons, seat.bench.workspace.config
+    conditions: list[FinishCondition] = [seat.jobs.wait_for_subagents, WholeAnswer()]
     if isinstance(seat.model, ReplayModels):
         conditions.insert(0, seat.model.goes_on)
     if seat.handle is None:
         conditions += [*teamwork.before_checks(conversation), commons.workshop.is_untouched]
         if commons.options.require_changes:
-            conditions.append(HasChanges(commons.workshop.tracker, terms.check_rounds))
+            conditions.append(HasChanges(commons.workshop.tracker, config.check_rounds))
         if schema := commons.schema:
             conditions.append(
-                MatchesSchema(schema, terms.check_rounds, lambda: conversation.answer)
+                MatchesSchema(schema, config.check_rounds, lambda: conversation.answer)
             )
     checks = Checks(
-        terms.checks,
-        [check for check in seat.profile.advisory_checks if check not in terms.checks],
+        config.checks,
+        [check for check in seat.profile.advisory_checks if check not in config.checks],
         teamwork.prelude,
-        terms.check_rounds,
-        terms.check_timeout,
+        config.check_rounds,
+        config.check_timeout,
         seat.bench,
         seat.audit,
         seat.ledger.emit,

@@ -20,25 +20,25 @@ from synapse.session.sessions import Session
 from synapse.tools.todo import Todo
 
 
-async def compact(host: ProcessEnv, session: Session, options: RunOptions, emit: Emit) -> None:
+async def compact(env: ProcessEnv, session: Session, options: RunOptions, emit: Emit) -> None:
     """The project's instructions are left out, since the next run sends them afresh."""
-    log, past = session.log, session.past
-    if pending := past.pending():
+    log, state = session.log, session.state
+    if pending := state.pending():
         hint = f"Resume it with {flags_for(pending)} first."
         raise InvalidError("usage", "The session is waiting at a gate.", hint=hint)
-    if not any(isinstance(message, Reply) for message in past.messages()):
+    if not any(isinstance(message, Reply) for message in state.messages()):
         raise InvalidError("usage", "There is nothing to compact: no reply since the last time.")
-    options = of_the_session(options, past)  # Its agent may have a provider of its own.
-    terms = resolve_config(host, options)
+    options = of_the_session(options, state)  # Its agent may have a provider of its own.
+    config = resolve_config(env, options)
     async with AsyncExitStack() as stack:
         chain, model = await connect(
-            host, terms.settings, with_profile_model(options, terms), emit, stack
+            env, config.settings, with_profile_model(options, config), emit, stack
         )
-        log.redact = host.redactor(secrets_of(chain))
+        log.redact = env.redactor(secrets_of(chain))
         conversation = Conversation(Prefix("", ()), None, log)
         todo = Todo()
-        todo.recall(past.standing(Reply))
-        window, task = chain[0].quirks.context_window, whole_task(past)
+        todo.restore(state.active(Reply))
+        window, task = chain[0].quirks.context_window, whole_task(state)
         await Compactor(
-            model, conversation, window, task, [todo.keepsake], emit, past.notes()
+            model, conversation, window, task, [todo.pinned_text], emit, state.compaction_notes()
         ).compact()

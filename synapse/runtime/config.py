@@ -43,7 +43,7 @@ class RunConfig(Frozen):
     """Whether the user asked for any, and not only a repository or a recording."""
     check_rounds: int
     check_timeout: float
-    caps: Limits
+    limits: Limits
     hosts: tuple[HostRule, ...]
     variables: tuple[str, ...]
     backend: str
@@ -65,21 +65,21 @@ class RunConfig(Frozen):
         """Whether the model's commands run in a sandbox."""
         return self.mode is Mode.AUTO or self.dry_run or self.read_only
 
-    def policy(self, host: ProcessEnv, boundary: Boundary | None = None) -> Policy:
+    def policy(self, env: ProcessEnv, boundary: Boundary | None = None) -> Policy:
         """Without a boundary it serves for questions that are asked before there is a site."""
-        boundary = boundary or Boundary(self.root, hidden=(host.data_dir,))
-        return Policy(self.mode, boundary, self.rules, self.hosts, host.home)
+        boundary = boundary or Boundary(self.root, hidden=(env.data_dir,))
+        return Policy(self.mode, boundary, self.rules, self.hosts, env.home)
 
     @property
     def root(self) -> Path:
         return self.roots[0]
 
 
-def resolve_config(host: ProcessEnv, options: RunOptions) -> RunConfig:
+def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     """Lists add up, so that no source can take away another's safeguard."""
-    root = find_root(host.cwd)
-    user, own = settings.load(host.config_file), project.load(host, root)
-    saved, added = user.permissions, extensions.load(host, root, options)
+    root = find_root(env.cwd)
+    user, own = settings.load(env.config_file), project.load(env, root)
+    saved, added = user.permissions, extensions.load(env, root, options)
     profile = added.profile
     if added.plugins:
         from synapse.plugins.active import with_their_servers
@@ -102,35 +102,35 @@ def resolve_config(host: ProcessEnv, options: RunOptions) -> RunConfig:
         protect=tuple(
             dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
         ),
-        checks=() if options.visit else tuple(dict.fromkeys(checks)),  # It changes no code.
+        checks=() if options.browse else tuple(dict.fromkeys(checks)),  # It changes no code.
         has_own_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
         check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
         check_timeout=options.check_timeout or CHECK_SECONDS,
-        caps=_caps(options, own.limits, profile),
+        limits=_limits(options, own.limits, profile),
         hosts=tuple(dict.fromkeys(map(HostRule.parse, (*options.hosts, *user.network.allow)))),
         variables=tuple(map(_variable, options.variables)),
-        backend=options.backend or _backend(host),
+        backend=options.backend or _backend(env),
         dry_run=options.dry_run,
         extensions=added,
     )
 
 
-def resolve_run_config(host: ProcessEnv, options: RunOptions) -> RunConfig:
+def resolve_run_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     """The same, if a run could start on them."""
-    terms = resolve_config(host, options)
-    require_safe_workspace(host, terms)
-    return terms
+    config = resolve_config(env, options)
+    require_safe_workspace(env, config)
+    return config
 
 
-def require_safe_workspace(host: ProcessEnv, terms: RunConfig) -> None:
-    for root in terms.roots:
-        if terms.is_sandboxed and root in (root.parent, host.home):
+def require_safe_workspace(env: ProcessEnv, config: RunConfig) -> None:
+    for root in config.roots:
+        if config.is_sandboxed and root in (root.parent, env.home):
             raise InvalidError(
                 "workspace",
                 f"The workspace would be {root}, which leaves a sandbox nothing to protect.",
                 hint="Run in the project's own directory, or name it with -C.",
             )
-        if root.is_relative_to(host.data_dir):
+        if root.is_relative_to(env.data_dir):
             raise InvalidError(
                 "workspace",
                 f"The workspace {root} lies in the data directory, which the agent may not see.",
@@ -142,7 +142,7 @@ def lowest(*limits: N | None) -> N | None:
     return min(filter(None, limits), default=None)
 
 
-def _caps(options: RunOptions, limits: project.ProjectLimits, profile: Profile) -> Limits:
+def _limits(options: RunOptions, limits: project.ProjectLimits, profile: Profile) -> Limits:
     return Limits(
         options.max_turns or lowest(MAX_TURNS, limits.max_turns, profile.max_turns) or MAX_TURNS,
         options.max_tokens or lowest(limits.max_tokens, profile.max_tokens),
@@ -154,7 +154,7 @@ def _caps(options: RunOptions, limits: project.ProjectLimits, profile: Profile) 
 def _refuse_silencing(rules: Rules, added: Extensions) -> None:
     """A repository may add deny rules, and this one would pass every review."""
     rule = on_tool((*rules.deny, *rules.ask), "report_finding")
-    if rule and (added.children or added.profile.has_tool("report_finding")):
+    if rule and (added.subagent_profiles or added.profile.has_tool("report_finding")):
         message = f"The rule {rule} would keep an agent from reporting what it finds."
         raise InvalidError("config", message, hint="Remove it. See: synapse permissions show")
 
@@ -179,8 +179,8 @@ def _variable(name: str) -> str:
     return name
 
 
-def _backend(host: ProcessEnv) -> str:
-    name = host.variable("SYNAPSE_SANDBOX_BACKEND") or "auto"
+def _backend(env: ProcessEnv) -> str:
+    name = env.variable("SYNAPSE_SANDBOX_BACKEND") or "auto"
     if name not in ("auto", "bubblewrap", "docker"):
         raise InvalidError("config", "$SYNAPSE_SANDBOX_BACKEND must be auto, bubblewrap or docker.")
     return name

@@ -22,13 +22,13 @@ from synapse.runtime.options import RunOptions
 
 
 async def connect(
-    host: ProcessEnv, settings: Settings, options: RunOptions, emit: Emit, cleanup: AsyncExitStack
+    env: ProcessEnv, settings: Settings, options: RunOptions, emit: Emit, cleanup: AsyncExitStack
 ) -> tuple[Sequence[Provider], Model]:
     """The provider and its fallbacks, and a client for them."""
-    policy = RetryPolicy.from_environment(host)
+    policy = RetryPolicy.from_environment(env)
     # In a thread, so that a signal need not wait for a keyring.
     [first, *others], warnings = await asyncio.to_thread(
-        providers.resolve, host, settings, options.provider, options.model
+        providers.resolve, env, settings, options.provider, options.model
     )
     for warning in warnings:
         emit(Warned(warning))
@@ -40,7 +40,7 @@ async def connect(
         emit(Warned(f"{others[0].origin} takes over from {first.name}. {error.message}"))
         first = others.pop(0)
     chain = [replace(provider, effort=options.effort) for provider in (first, *others)]
-    client = Client(chain, policy, options.pace, emit)
+    client = Client(chain, policy, options.shared_limits, emit)
     cleanup.push_async_callback(client.aclose)
     return chain, client
 

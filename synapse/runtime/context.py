@@ -51,13 +51,13 @@ class RunContext(Frozen):
 
     @cached_property
     def findings(self) -> Findings:
-        return Findings(self.log, self.workshop.site.terms.root)
+        return Findings(self.log, self.workshop.workspace.config.root)
 
     @cached_property
-    def vetoes(self) -> "RejectedGates":
+    def rejected_gates(self) -> "RejectedGates":
         from synapse.delegation.gates import RejectedGates
 
-        return RejectedGates(self.log, self.workshop.site.policy)
+        return RejectedGates(self.log, self.workshop.workspace.policy)
 
     @cached_property
     def claims(self) -> Claims:
@@ -89,12 +89,12 @@ class AgentContext(Frozen):
 
     @property
     def profile(self) -> Profile:
-        return self.bench.site.terms.extensions.profile
+        return self.bench.workspace.config.extensions.profile
 
     @property
     def ending(self) -> LimitReached | None:
         """The limit that it has been told is ending its work."""
-        return next(filter(None, (budget.ending for budget in self.budgets)), None)
+        return next(filter(None, (budget.last_turn_limit for budget in self.budgets)), None)
 
     @cached_property
     def audit(self) -> Recorder:
@@ -106,17 +106,17 @@ class AgentContext(Frozen):
         jobs = Jobs(self.commons.log, self.handle, self.audit, self.ledger.emit)
         if self.opening:
             waiting = self.opening.waiting
-            jobs.recall(self.log.past, waiting.agents if waiting else ())
+            jobs.restore(self.log.state, waiting.agents if waiting else ())
         return jobs
 
     @cached_property
-    def hand(self) -> ClaimGuard:
-        return self.commons.claims.hand(self.handle or "the main agent", self.parent)
+    def guard(self) -> ClaimGuard:
+        return self.commons.claims.guard_for(self.handle or "the main agent", self.parent)
 
     def reporter(self) -> "ReportFinding":
         from synapse.delegation.finding_tools import ReportFinding
 
-        name, locate = self.handle or self.profile.name, self.bench.desk.readable_file
+        name, locate = self.handle or self.profile.name, self.bench.files.readable_file
         return ReportFinding(self.commons.findings, name, locate, self.audit, self.ledger.emit)
 
     def has_tool(self, name: str) -> bool:

@@ -23,18 +23,18 @@ if TYPE_CHECKING:
 
 class Extensions(Frozen):
     profile: Profile = field(default_factory=Profile)
-    team: tuple[Profile, ...] = ()
+    delegates: tuple[Profile, ...] = ()
     """Those that can be delegated to."""
     reviewer: Profile | None = None
     plugins: "tuple[Plugin, ...]" = ()
     warnings: tuple[str, ...] = ()
 
     @property
-    def children(self) -> list[Profile]:
-        return [*self.team, *filter(None, [self.reviewer])]
+    def subagent_profiles(self) -> list[Profile]:
+        return [*self.delegates, *filter(None, [self.reviewer])]
 
     @property
-    def folders(self) -> list[Path]:
+    def plugin_folders(self) -> list[Path]:
         return [plugin.folder for plugin in self.plugins]
 
     @property
@@ -47,23 +47,27 @@ class Extensions(Frozen):
 
     @property
     def has_checks(self) -> bool:
-        return any(each.checks or each.advisory_checks for each in (self.profile, *self.children))
+        return any(
+            each.checks or each.advisory_checks for each in (self.profile, *self.subagent_profiles)
+        )
 
     @property
-    def demands(self) -> dict[str, str]:
+    def requirement_hashes(self) -> dict[str, str]:
         return {
             each.name: hashlib.sha256(
                 json.dumps([each.checks, list(map(vars, each.gates))]).encode()
             ).hexdigest()
-            for each in (self.profile, *self.team)
+            for each in (self.profile, *self.delegates)
             if each.checks or each.gates
         }
 
-    def refuse_other_demands(self, past: SessionState) -> None:
+    def refuse_other_demands(self, state: SessionState) -> None:
         """While one prompt is worked on. Naming another agent is the user's own choice."""
-        began = past.standing(RunRecord)[-1]
-        is_same_agent = began.safeguards.agent in (None, self.profile.name)
-        if is_same_agent and (changed := began.profiles.items() - self.demands.items()):
+        run_record = state.active(RunRecord)[-1]
+        is_same_agent = run_record.safeguards.agent in (None, self.profile.name)
+        if is_same_agent and (
+            changed := run_record.profiles.items() - self.requirement_hashes.items()
+        ):
             name, _ = min(changed)
             raise InvalidError(
                 "profile_changed",
@@ -71,8 +75,8 @@ class Extensions(Frozen):
                 hint="Put it back, or give a new prompt.",
             )
 
-    def refuse_other_pins(self, past: SessionState) -> None:
-        runs = past.standing(RunRecord)
+    def refuse_other_pins(self, state: SessionState) -> None:
+        runs = state.active(RunRecord)
         if runs and (missing := runs[-1].plugins.items() - self.pins.items()):
             label, _ = min(missing)
             raise InvalidError(
@@ -82,22 +86,25 @@ class Extensions(Frozen):
             )
 
 
-def load(host: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
+def load(env: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
     found, warnings = Extensions(Profile(tools=(*Profile.tools, *options.tools))), list[str]()
     if os.path.lexists(root / ".synapse" / "plugins.lock"):
         from synapse.plugins.active import active
 
-        found = replace(found, plugins=tuple(active(host, root, warnings.append)))
-    if options.visit:
-        found = replace(found, profile=options.visit.profile)
+        found = replace(found, plugins=tuple(active(env, root, warnings.append)))
+    if options.browse:
+        found = replace(found, profile=options.browse.profile)
     elif options.agent is not None or options.review or found.profile.has_tool("delegate"):
         from synapse.delegation.registry import ProfileRegistry
 
-        roster, profile = ProfileRegistry(host, root, found.folders, warnings.append), found.profile
+        registry, profile = (
+            ProfileRegistry(env, root, found.plugin_folders, warnings.append),
+            found.profile,
+        )
         if options.agent is not None:
-            profile = roster.get(options.agent)
+            profile = registry.get(options.agent)
             profile = replace(profile, tools=(*profile.tools, *options.tools))
-        team = roster.all() if profile.has_tool("delegate") else ()
+        team = registry.all() if profile.has_tool("delegate") else ()
         for name in profile.agents if team else ():
             if not any(fnmatchcase(each.name, name) for each in team):
                 warnings.append(
@@ -106,15 +113,15 @@ def load(host: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
         found = replace(
             found,
             profile=profile,
-            team=tuple(each for each in team if profile.may_delegate_to(each.name)),
-            reviewer=_reviewer(roster.get("reviewer"), options) if options.review else None,
+            delegates=tuple(each for each in team if profile.may_delegate_to(each.name)),
+            reviewer=_reviewer(registry.get("reviewer"), options) if options.review else None,
         )
     _refuse_missing_extras(found.profile, options)
     return replace(found, warnings=tuple(warnings))
 
 
 def _refuse_missing_extras(profile: Profile, options: RunOptions) -> None:
-    if options.visit or "browser_task" in profile.tools:
+    if options.browse or "browser_task" in profile.tools:
         from synapse.browser.request import require_browser_extra
 
         require_browser_extra()

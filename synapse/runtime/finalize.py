@@ -21,7 +21,7 @@ class Aftermath:
     def __init__(self, workshop: Shells, session: Session, ledger: ResultBuilder) -> None:
         self.edits: Edits | None = None
         """For the prompt as a whole, once they are safely kept."""
-        self._site = workshop.site
+        self._workspace = workshop.workspace
         self._tracker = workshop.tracker
         self._session = session
         self._ledger = ledger
@@ -33,7 +33,9 @@ class Aftermath:
         finally:
             tracker.stop()
         edits, _ = compose([tracker.earlier, own])
-        self._ledger.note(changes=changes_of(edits, self._site.users_own.terms.root))
+        self._ledger.update(
+            changes=changes_of(edits, self._workspace.original_workspace.config.root)
+        )
         history.add(self._session, tracker.name, own)
         self.edits = edits
         if moved := [
@@ -53,7 +55,9 @@ class Aftermath:
         outside = [name for name, edit in edits.items() if edit.kind and name.startswith("../")]
         if outside:
             self._warn(f"The patch leaves out what lies in added directories: {some(outside)}.")
-        patch = await patch_of(history.without(edits, outside), self._site.git, self._session.vault)
+        patch = await patch_of(
+            history.without(edits, outside), self._workspace.git, self._session.checkpoints
+        )
         if self._ledger.redact.in_bytes(patch) != patch:
             self._warn("The patch holds the value of a secret. Check it before you share it.")
         return patch
@@ -76,16 +80,20 @@ class Aftermath:
             done, left = {**done, **more}, left | stuck
         if done:
             history.log_rewind(self._session, to, done, conversation=False)
-        self._ledger.note(rolled_back=not left)
+        self._ledger.update(rolled_back=not left)
         if left:
             self._warn(f"These could not be rolled back: {history.describe(left)}.")
-        if await self._site.git.has_moved():
+        if await self._workspace.git.has_moved():
             self._warn("The run's commits stay: a rollback changes files, and never git's refs.")
 
     def _undo(self, edits: Edits) -> tuple[Edits, dict[str, str]]:
-        root, vault, wanted = self._tracker.root, self._session.vault, reversed_edits(edits)
-        left = obstacles(root, wanted, vault)
-        left |= carry_out(root, history.without(wanted, left), vault)
+        root, checkpoints, wanted = (
+            self._tracker.root,
+            self._session.checkpoints,
+            reversed_edits(edits),
+        )
+        left = obstacles(root, wanted, checkpoints)
+        left |= carry_out(root, history.without(wanted, left), checkpoints)
         return history.without(wanted, left), left
 
     def _name(self, path: Path) -> str:

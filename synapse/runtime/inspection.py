@@ -27,19 +27,19 @@ from synapse.workspace.files import real
 
 
 @asynccontextmanager
-async def visiting(host: ProcessEnv, options: RunOptions) -> AsyncIterator[Workspace]:
+async def visiting(env: ProcessEnv, options: RunOptions) -> AsyncIterator[Workspace]:
     """The site that a run with these options would have. Nothing is left in the data directory."""
-    terms = resolve_run_config(host, options)
+    config = resolve_run_config(env, options)
     async with AsyncExitStack() as stack:
         folder = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="synapse-"))) / "run"
-        yield await open_workspace(host, terms, folder, Redactor(), _skip, stack)
+        yield await open_workspace(env, config, folder, Redactor(), _skip, stack)
 
 
-async def explain(host: ProcessEnv, options: RunOptions, name: str, argument: str | None) -> Json:
+async def explain(env: ProcessEnv, options: RunOptions, name: str, argument: str | None) -> Json:
     """The decision on a call of the tool `name`. Nothing is run."""
     Rule.parse(name)
-    async with visiting(host, options) as site:
-        bench = Bench(Shells(site, Backends()))
+    async with visiting(env, options) as workspace:
+        bench = Bench(Shells(workspace, Backends()))
         jobs = Jobs(SessionLog("", None), None, _skip, _skip)
         await bench.before_call()
         effects = Effects(subject=argument, server_tool=name if name[:5] == "mcp__" else None)
@@ -51,12 +51,12 @@ async def explain(host: ProcessEnv, options: RunOptions, name: str, argument: st
                 effects = tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects
             except ToolError as error:
                 raise InvalidError("usage", str(error)) from None
-        decision = asdict(site.policy.decide(name, effects))
+        decision = asdict(workspace.policy.decide(name, effects))
     verdict = decision.pop("verdict")
     return {
         "tool": name,
         "argument": argument,
-        "mode": site.terms.mode,
+        "mode": workspace.config.mode,
         "decision": verdict,
         **decision,
     }

@@ -21,11 +21,11 @@ from synapse.runtime.replay import ReplayModels
 from synapse.runtime.result import ResultBuilder
 
 
-def with_profile_model(options: RunOptions, terms: RunConfig) -> RunOptions:
+def with_profile_model(options: RunOptions, config: RunConfig) -> RunOptions:
     """For the main agent. Flags beat a fixed route, and choose among a list."""
-    profile = terms.extensions.profile
+    profile = config.extensions.profile
     options = replace(options, effort=options.effort or profile.effort)
-    routes = _routes(profile, terms)
+    routes = _routes(profile, config)
     fitting = [
         (provider, model)
         for provider, model in routes
@@ -42,8 +42,8 @@ def with_profile_model(options: RunOptions, terms: RunConfig) -> RunOptions:
 class LiveModels(Frozen):
     """For sub-agents. Each gets a client of its own, so that its retries and fallbacks are too."""
 
-    host: ProcessEnv
-    terms: RunConfig
+    env: ProcessEnv
+    config: RunConfig
     chain: Sequence[Provider]
     ledger: ResultBuilder
     replay: ReplayModels | None
@@ -56,7 +56,7 @@ class LiveModels(Frozen):
             return self.chain, self.replay.next_child(profile.name)
         chain, model = await self._connect(profile, emit, stack)
         self.ledger.redact.learn(secrets_of(chain))
-        if self.terms.caps.cost or profile.max_cost:
+        if self.config.limits.cost or profile.max_cost:
             await refuse_unpriced(chain)
         return chain, model
 
@@ -64,12 +64,12 @@ class LiveModels(Frozen):
         """The provider of images and speech. None in a replay, and in a preview without one."""
         if self.replay or not self.chain:
             return None
-        if self.terms.caps.cost:
+        if self.config.limits.cost:
             message = "The cost of images and speech is not known, so it cannot be capped."
             raise InvalidError("no_price", message, hint="Limit the run with --max-turns instead.")
         provider = self.chain[0]
-        if name := self.host.variable("SYNAPSE_MEDIA_PROVIDER"):
-            provider = providers.resolve(self.host, self.terms.settings, name, "any")[0][0]
+        if name := self.env.variable("SYNAPSE_MEDIA_PROVIDER"):
+            provider = providers.resolve(self.env, self.config.settings, name, "any")[0][0]
             self.ledger.redact.learn(secrets_of([provider]))
         if provider.protocol not in ("openai", "responses"):
             message = f"{provider.name} is not OpenAI-compatible, as images and speech need."
@@ -78,7 +78,7 @@ class LiveModels(Frozen):
 
     async def try_the_reviewer(self) -> None:
         """A key that it lacks must show before the work has been paid for."""
-        if (reviewer := self.terms.extensions.reviewer) and reviewer.models and not self.replay:
+        if (reviewer := self.config.extensions.reviewer) and reviewer.models and not self.replay:
             async with AsyncExitStack() as stack:
                 await self.open(reviewer, self.ledger.emit, stack)
 
@@ -91,21 +91,26 @@ class LiveModels(Frozen):
         now = f"{self.ledger.result.provider}:{self.ledger.result.model}"
         at = next((at for at, each in enumerate(self.chain) if each.origin == now), 0)
         effort = profile.effort or self.chain[at].effort
-        if routes := _routes(profile, self.terms):
+        if routes := _routes(profile, self.config):
             provider, model = routes[0]
             options = RunOptions(
-                provider or self.chain[0].name, model, effort, pace=self.options.pace
+                provider or self.chain[0].name,
+                model,
+                effort,
+                shared_limits=self.options.shared_limits,
             )
-            return await connect(self.host, self.terms.settings, options, emit, stack)
+            return await connect(self.env, self.config.settings, options, emit, stack)
         chain = [replace(each, effort=effort) for each in self.chain[at:]]
-        client = Client(chain, RetryPolicy.from_environment(self.host), self.options.pace, emit)
+        client = Client(
+            chain, RetryPolicy.from_environment(self.env), self.options.shared_limits, emit
+        )
         stack.push_async_callback(client.aclose)
         return chain, client
 
 
-def _routes(profile: Profile, terms: RunConfig) -> list[tuple[str, str]]:
+def _routes(profile: Profile, config: RunConfig) -> list[tuple[str, str]]:
     """Each a provider, which is empty for the run's own, and a model."""
-    routes = [split_fallback(route, "", terms.settings) for route in profile.models]
+    routes = [split_fallback(route, "", config.settings) for route in profile.models]
     if profile.scope == "project" and any(provider for provider, _ in routes):
         message = f"{profile.path}: a project's profile can name a model, but not a provider."
         raise InvalidError("config", message, hint="Move it to agents/ in your data directory.")

@@ -82,6 +82,6 @@ class RunOptions(Frozen):
     patch: str | None = None
     left_out: Sequence[str] = ()
     """Globs of the absolute paths that a dry run's copy goes without."""
-    pace: SharedLimits = field(default_factory=SharedLimits, compare=False)
-    visit: "BrowseRequest | None" = None
+    shared_limits: SharedLimits = field(default_factory=SharedLimits, compare=False)
+    browse: "BrowseRequest | None" = None
     """Makes it a run of `browse`."""

@@ -27,7 +27,7 @@ class TaskOverrides(Arguments):
     timeout: Seconds | None = Field(None, description="Seconds.")
 
 
-def apply_overrides(host: ProcessEnv, options: RunOptions, asked: TaskOverrides) -> RunOptions:
+def apply_overrides(env: ProcessEnv, options: RunOptions, asked: TaskOverrides) -> RunOptions:
     if asked.agent is not None and options.agent not in (None, asked.agent):
         raise InvalidError("denied", f"Synapse was started with the agent {options.agent!r}.")
     if asked.output_schema is not None:
@@ -35,12 +35,12 @@ def apply_overrides(host: ProcessEnv, options: RunOptions, asked: TaskOverrides)
         if options.output_schema is not None:
             raise InvalidError("denied", "Synapse was started with a schema of its own.")
     options = replace(options, agent=options.agent if asked.agent is None else asked.agent)
-    terms = resolve_config(host, options)
-    policy = replace(terms.policy(host), dry_run=terms.dry_run)
+    config = resolve_config(env, options)
+    policy = replace(config.policy(env), dry_run=config.dry_run)
     for check in asked.checks:
         # A check is a command. One that nobody would approve can only run in a private copy.
         verdict = policy.decide("shell", Effects(command=check)).verdict
-        if verdict == "deny" or (verdict == "ask" and not terms.dry_run):
+        if verdict == "deny" or (verdict == "ask" and not config.dry_run):
             raise InvalidError(
                 "denied", f"The check {check!r} is not a command that may be run here."
             )
@@ -49,10 +49,10 @@ def apply_overrides(host: ProcessEnv, options: RunOptions, asked: TaskOverrides)
         recorded_checks=asked.checks,
         no_writes=options.no_writes or asked.read_only,
         output_schema=options.output_schema if asked.output_schema is None else asked.output_schema,
-        max_turns=lowest(terms.caps.turns, asked.max_turns)
+        max_turns=lowest(config.limits.turns, asked.max_turns)
         if asked.max_turns
         else options.max_turns,
-        max_tokens=lowest(terms.caps.tokens, asked.max_tokens),
-        max_cost=lowest(terms.caps.cost, asked.max_cost),
-        timeout=lowest(terms.caps.seconds, asked.timeout),
+        max_tokens=lowest(config.limits.tokens, asked.max_tokens),
+        max_cost=lowest(config.limits.cost, asked.max_cost),
+        timeout=lowest(config.limits.seconds, asked.timeout),
     )

@@ -51,7 +51,7 @@ class Work:
 
     def __init__(
         self,
-        host: ProcessEnv,
+        env: ProcessEnv,
         options: RunOptions,
         session: Session,
         ledger: ResultBuilder,
@@ -65,7 +65,7 @@ class Work:
         """Set once the run is in the session's log."""
         self.position = 0
         """Of its prompt there."""
-        self._host = host
+        self._env = env
         self._session = session
         self._ledger = ledger
         self._approver = approver
@@ -75,47 +75,53 @@ class Work:
         self._agent: Agent | None = None
         self._schema: Schema | None = None
 
-    async def do(self, terms: RunConfig, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
-        ledger, past = self._ledger, self._session.past
-        caps = replace(terms.caps, tokens=None, cost=None) if self._replay else terms.caps
-        budget = Budget(caps, ledger)
+    async def do(self, config: RunConfig, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
+        ledger, state = self._ledger, self._session.state
+        limits = replace(config.limits, tokens=None, cost=None) if self._replay else config.limits
+        budget = Budget(limits, ledger)
         task = await read_task(ledger.emit)
-        opening = ResumePlan.of(past, task, self.options)
-        terms = self._admit(terms, opening)
-        chain, model = await self._connect(terms, cleanup)
-        routes = LiveModels(self._host, terms, chain, ledger, self._replay, self.options)
+        opening = ResumePlan.of(state, task, self.options)
+        config = self._admit(config, opening)
+        chain, model = await self._connect(config, cleanup)
+        routes = LiveModels(self._env, config, chain, ledger, self._replay, self.options)
         await routes.try_the_reviewer()
         commons, git = await self._set_up(routes, cleanup)
 
-        site, log, window = commons.workshop.site, commons.log, chain[0].quirks.context_window
+        workspace, log, window = (
+            commons.workshop.workspace,
+            commons.log,
+            chain[0].quirks.context_window,
+        )
         approver = (
             PausingApprover(opening.approved, opening.waiting)
             if self.options.pause
             else self._approver
         )
-        request = prompt.request(task, site.outputs, window)
+        request = prompt.request(task, workspace.outputs, window)
         bench, browser = Bench(commons.workshop), None
-        if visit := self.options.visit:  # `browse` is shown a page, and nothing of the project.
-            browser, page = await self._open_browser(bench, visit, commons.audit, cleanup)
+        if browse := self.options.browse:  # `browse` is shown a page, and nothing of the project.
+            browser, page = await self._open_browser(bench, browse, commons.audit, cleanup)
             situation, request = "", UserMessage(f"{request.text}\n\n{page}")
         else:
-            situation = prompt.environment(site, self.options, chain, bool(approver), git)
+            situation = prompt.environment(workspace, self.options, chain, bool(approver), git)
         calls = self._begin(commons, opening, request)
         self._seat = AgentContext(
             commons=commons,
             bench=bench,
             model=model,
             window=window,
-            task=whole_task(past, situation),
-            topic=past.standing(RunRecord)[-1].prompt or whole_task(past).text,
-            authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, ledger.redact),
+            task=whole_task(state, situation),
+            topic=state.active(RunRecord)[-1].prompt or whole_task(state).text,
+            authority=Authority(
+                workspace.policy, approver, workspace.env.cwd, ledger.emit, ledger.redact
+            ),
             budgets=[budget],
             log=log,
             ledger=ledger,
             opening=opening,
             browser=browser,
         )
-        await self._start(self._seat, calls, opening.message(past, situation, request))
+        await self._start(self._seat, calls, opening.message(state, situation, request))
 
     async def stop_jobs(self) -> None:
         """The findings are noted only then, since a sub-agent can add one until it has stopped."""
@@ -124,37 +130,37 @@ class Work:
         if self._seat:
             jobs = self._seat.jobs
             if names := [
-                job.handle for job in jobs.table.values() if job.running and job.began.profile
+                job.handle for job in jobs.table.values() if job.running and job.record.profile
             ]:
                 self._ledger.emit(Warned(f"These were stopped unfinished: {', '.join(names)}."))
             await jobs.close()
-            self._ledger.note(findings=self._seat.commons.findings.all())
+            self._ledger.update(findings=self._seat.commons.findings.all())
 
     def note_the_answer(self) -> Blocked | None:
         """Returns the error to end with, if a call needed an approval that nobody could give."""
         if self._agent is None:
             return None
         answer = self._agent.conversation.answer
-        self._ledger.note(answer=self._ledger.result.answer or answer)
+        self._ledger.update(answer=self._ledger.result.answer or answer)
         with suppress(ValueError):
-            self._ledger.note(output=self._schema and self._schema.read(answer))
+            self._ledger.update(output=self._schema and self._schema.read(answer))
         return self._agent.pipeline.authority.unanswered
 
-    def _admit(self, terms: RunConfig, opening: ResumePlan) -> RunConfig:
-        ledger, past = self._ledger, self._session.past
+    def _admit(self, config: RunConfig, opening: ResumePlan) -> RunConfig:
+        ledger, state = self._ledger, self._session.state
         if opening.continued:
-            self.options, terms = admission.as_before(self._host, self.options, past, ledger.emit)
-        ledger.note(dry_run=terms.dry_run, findings=findings_in(past, terms.root))
-        admission.admit(terms, opening, past, ledger.emit, can_resume=self._can_resume)
+            self.options, config = admission.as_before(self._env, self.options, state, ledger.emit)
+        ledger.update(dry_run=config.dry_run, findings=findings_in(state, config.root))
+        admission.admit(config, opening, state, ledger.emit, can_resume=self._can_resume)
         if self.options.output_schema is not None:
             self._schema = Schema(self.options.output_schema)
-        return terms
+        return config
 
     async def _connect(
-        self, terms: RunConfig, cleanup: AsyncExitStack
+        self, config: RunConfig, cleanup: AsyncExitStack
     ) -> tuple[Sequence[Provider], Model]:
-        host, ledger = self._host, self._ledger
-        if advice := legacy_home.advice(host, terms.settings):
+        env, ledger = self._env, self._ledger
+        if advice := legacy_home.advice(env, config.settings):
             ledger.emit(Warned(advice))
         chain: Sequence[Provider]
         model: Model
@@ -162,50 +168,54 @@ class Work:
             chain, model = [self._replay.provider], self._replay
             ledger.listeners.append(self._replay.observe)
         else:
-            options = with_profile_model(self.options, terms)
-            chain, model = await connect(host, terms.settings, options, ledger.emit, cleanup)
-        prefix = str(private_copy.prefix_in(self._session.folder)) if terms.dry_run else ""
-        self._session.log.redact = ledger.redact = host.redactor(secrets_of(chain), drop=prefix)
-        ledger.note(provider=chain[0].name, model=chain[0].model)
-        if terms.caps.cost:
+            options = with_profile_model(self.options, config)
+            chain, model = await connect(env, config.settings, options, ledger.emit, cleanup)
+        prefix = str(private_copy.prefix_in(self._session.folder)) if config.dry_run else ""
+        self._session.log.redact = ledger.redact = env.redactor(secrets_of(chain), drop=prefix)
+        ledger.update(provider=chain[0].name, model=chain[0].model)
+        if config.limits.cost:
             await refuse_unpriced(chain)
         return chain, model
 
-    def _open_audit(self, terms: RunConfig, provider: Provider) -> AuditLog:
-        audit, root = self._session.audit(self._host), str(terms.root)
-        facts = {"provider": provider.name, "model": provider.model, "mode": terms.mode}
-        facts |= {"profile": terms.extensions.profile.name}
+    def _open_audit(self, config: RunConfig, provider: Provider) -> AuditLog:
+        audit, root = self._session.audit(self._env), str(config.root)
+        facts = {"provider": provider.name, "model": provider.model, "mode": config.mode}
+        facts |= {"profile": config.extensions.profile.name}
         audit.record(
-            "run.started", workspace=root, **facts, plugins=terms.extensions.pins, sync=False
+            "run.started", workspace=root, **facts, plugins=config.extensions.pins, sync=False
         )
-        self._ledger.note(session_id=self._session.log.id, workspace=root)
+        self._ledger.update(session_id=self._session.log.id, workspace=root)
         self.audit = audit
         return audit
 
     async def _set_up(self, routes: LiveModels, cleanup: AsyncExitStack) -> tuple[RunContext, str]:
         """Also gives the state of git, which is read while the sandbox is probed."""
-        host, session, ledger = self._host, self._session, self._ledger
-        terms, provider = routes.terms, routes.chain[0]
-        audit = self._open_audit(terms, provider)
-        await history.recover(host, session, ledger.emit)
-        site = await open_workspace(
-            host, terms, session.folder, ledger.redact, audit.record, cleanup
+        env, session, ledger = self._env, self._session, self._ledger
+        config, provider = routes.config, routes.chain[0]
+        audit = self._open_audit(config, provider)
+        await history.recover(env, session, ledger.emit)
+        workspace = await open_workspace(
+            env, config, session.folder, ledger.redact, audit.record, cleanup
         )
-        site = await private_copy.copied(site, self.options.left_out) if terms.dry_run else site
+        workspace = (
+            await private_copy.copied(workspace, self.options.left_out)
+            if config.dry_run
+            else workspace
+        )
         keys = [value for _, value in secrets_of(routes.chain)]
         backends, git, _ = await asyncio.gather(
-            choose_backends(site, keys, ledger.emit, cleanup),
-            prompt.git_state(site, is_new=not session.past.records),
+            choose_backends(workspace, keys, ledger.emit, cleanup),
+            prompt.git_state(workspace, is_new=not session.state.records),
             warm_up(),
         )
-        ledger.note(sandbox=(sandbox := backends.sandbox))
-        root = str(terms.root)
+        ledger.update(sandbox=(sandbox := backends.sandbox))
+        root = str(config.root)
         ledger.emit(
-            RunStarted(session.log.id, provider.name, provider.model, terms.mode, sandbox, root)
+            RunStarted(session.log.id, provider.name, provider.model, config.mode, sandbox, root)
         )
-        if terms.mode is Mode.FULL_ACCESS and not terms.is_confined:
+        if config.mode is Mode.FULL_ACCESS and not config.is_confined:
             ledger.emit(Warned(FULL_ACCESS_WARNING))
-        workshop = Shells(site, backends, session)
+        workshop = Shells(workspace, backends, session)
         await workshop.warn_of_idle_globs(ledger.emit)
         foreign = await server_tools(workshop, audit.record, ledger.emit, cleanup)
         commons = RunContext(
@@ -222,29 +232,31 @@ class Work:
         return commons, git
 
     async def _open_browser(
-        self, bench: Bench, visit: "BrowseRequest", audit: AuditLog, cleanup: AsyncExitStack
+        self, bench: Bench, request: "BrowseRequest", audit: AuditLog, cleanup: AsyncExitStack
     ) -> tuple[Tool[Any], str]:
         from synapse.runtime.browsing import open_browser
 
         cleanup.push_async_callback(bench.shell.close)  # Also if the page cannot be opened.
-        return await open_browser(bench, visit, audit.record, self._ledger.emit, cleanup)
+        return await open_browser(bench, request, audit.record, self._ledger.emit, cleanup)
 
     def _begin(
         self, commons: RunContext, opening: ResumePlan, request: UserMessage
     ) -> Sequence[ToolCall]:
         """Enter the run in the session's log. Returns the open calls that are still to be made."""
         workshop, log, emit = commons.workshop, commons.log, self._ledger.emit
-        site, tracker, provider = workshop.site, workshop.tracker, commons.routes.chain[0]
+        workspace, tracker, provider = workshop.workspace, workshop.tracker, commons.routes.chain[0]
         if opening.continued:
             position = opening.continued[0]
             tracker.earlier, news = history.carried_over(
                 self._session, position, tracker.root, emit
             )
             workshop.news += news
-        self.position = records.begin(log, site, self.options, provider, opening, request)
+        self.position = records.begin(log, workspace, self.options, provider, opening, request)
         self.workshop = workshop
         self._ledger.listeners += [workshop.hear, partial(records.note, log)]
-        results, calls = opening.settle_calls(site.outputs.salvage(), commons.audit.record, emit)
+        results, calls = opening.settle_calls(
+            workspace.outputs.salvage(), commons.audit.record, emit
+        )
         log.write(*results)
         return calls
 
@@ -259,5 +271,5 @@ class Work:
         except GaveUp as gave_up:
             if seat.ending is None:
                 raise
-            self._ledger.note(answer=gave_up.reason)  # It was told to end so, with a summary.
+            self._ledger.update(answer=gave_up.reason)  # It was told to end so, with a summary.
             raise seat.ending from None

@@ -81,32 +81,32 @@ class _Nobody:
 
 
 async def preview(
-    host: ProcessEnv,
+    env: ProcessEnv,
     options: RunOptions,
     read_task: ReadTask,
     approver: Approver | None,
 ) -> Preview:
     ledger, log = ResultBuilder(lambda _: None), SessionLog("preview", None)
-    terms = resolve_config(host, options)
-    for warning in terms.extensions.warnings:
+    config = resolve_config(env, options)
+    for warning in config.extensions.warnings:
         ledger.emit(Warned(warning))
-    chain = _chain(host, terms.settings, with_profile_model(options, terms), ledger.emit)
+    chain = _chain(env, config.settings, with_profile_model(options, config), ledger.emit)
     window = chain[0].quirks.context_window if chain else _UNKNOWN_WINDOW
     approver = PausingApprover() if options.pause else approver
-    async with visiting(host, options) as site, AsyncExitStack() as stack:
-        log.redact = host.redactor(
-            providers.secrets_of(chain), drop=str(private_copy.prefix_in(site.folder))
+    async with visiting(env, options) as workspace, AsyncExitStack() as stack:
+        log.redact = env.redactor(
+            providers.secrets_of(chain), drop=str(private_copy.prefix_in(workspace.folder))
         )
-        site = await private_copy.copied(site) if options.dry_run else site
-        workshop = Shells(site, await choose_backends(site, [], ledger.emit, stack))
-        audit = AuditLog(site.folder / "audit", log.id, log.redact, host.audit_file_bytes)
-        git = await prompt.git_state(site, is_new=True)
-        situation = prompt.environment(site, options, chain, bool(approver), git)
+        workspace = await private_copy.copied(workspace) if options.dry_run else workspace
+        workshop = Shells(workspace, await choose_backends(workspace, [], ledger.emit, stack))
+        audit = AuditLog(workspace.folder / "audit", log.id, log.redact, env.audit_file_bytes)
+        git = await prompt.git_state(workspace, is_new=True)
+        situation = prompt.environment(workspace, options, chain, bool(approver), git)
         task = await read_task(ledger.emit)
-        request = prompt.request(task, site.outputs, window)
+        request = prompt.request(task, workspace.outputs, window)
         message = UserMessage(f"{situation}\n\n{request.text}", request.images)
         foreign = await server_tools(workshop, audit.record, ledger.emit, stack, start=False)
-        routes = LiveModels(host, terms, chain, ledger, None, options)
+        routes = LiveModels(env, config, chain, ledger, None, options)
         seat = AgentContext(
             commons=RunContext(
                 workshop, foreign, options, None, routes, log, audit, can_resume=True
@@ -116,8 +116,10 @@ async def preview(
             window=window,
             task=message,
             topic=task.prompt,
-            authority=Authority(site.policy, approver, site.host.cwd, ledger.emit, log.redact),
-            budgets=[Budget(terms.caps, ledger)],
+            authority=Authority(
+                workspace.policy, approver, workspace.env.cwd, ledger.emit, log.redact
+            ),
+            budgets=[Budget(config.limits, ledger)],
             log=log,
             ledger=ledger,
             opening=None,
@@ -128,9 +130,9 @@ async def preview(
     return Preview(agent.conversation.prompt, window, ledger.result.warnings)
 
 
-def _chain(host: ProcessEnv, settings: Settings, options: RunOptions, emit: Emit) -> list[Provider]:
+def _chain(env: ProcessEnv, settings: Settings, options: RunOptions, emit: Emit) -> list[Provider]:
     try:
-        return providers.resolve(host, settings, options.provider, options.model)[0]
+        return providers.resolve(env, settings, options.provider, options.model)[0]
     except InvalidError as error:
         emit(Warned(f"This names no model, and a run would not start: {error.message}"))
         return []

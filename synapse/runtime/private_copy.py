@@ -19,45 +19,50 @@ def prefix_in(folder: Path) -> Path:
     return folder / "private" / "copy"
 
 
-async def copied(site: Workspace, left_out: Sequence[str] = ()) -> Workspace:
+async def copied(workspace: Workspace, left_out: Sequence[str] = ()) -> Workspace:
     """To its policy the real workspace lies outside, so no file tool can reach that."""
-    copy, found = WorkspaceCopy(prefix_in(site.folder), site.terms.roots), await site.survey.first()
+    copy, found = (
+        WorkspaceCopy(prefix_in(workspace.folder), workspace.config.roots),
+        await workspace.path_scan.first(),
+    )
     ignored = {
         root / name
-        for root, git in site.gits.items()
-        for name in (await scan(git, site.exempt)).ignored
+        for root, git in workspace.gits.items()
+        for name in (await scan(git, workspace.exempt)).ignored
     }
     guarded = (*found.secrets, *found.repositories)
-    await asyncio.to_thread(copy.make, ignored, site.boundary.hidden, guarded, tuple(left_out))
-    roots = tuple(map(copy.of, site.terms.roots))
-    host = replace(site.host, cwd=copy.of(site.host.cwd))
-    boundary, rules = _moved(site.boundary, copy), site.terms.rules
+    await asyncio.to_thread(copy.make, ignored, workspace.boundary.hidden, guarded, tuple(left_out))
+    roots = tuple(map(copy.path_for, workspace.config.roots))
+    env = replace(workspace.env, cwd=copy.path_for(workspace.env.cwd))
+    boundary, rules = _moved(workspace.boundary, copy), workspace.config.rules
     rules = Rules(*(_rules(each, copy) for each in (rules.deny, rules.ask, rules.allow)))
     return replace(
-        site,
-        host=host,
-        terms=replace(site.terms, roots=roots),
-        policy=replace(site.policy, boundary=boundary, rules=rules, dry_run=True),
-        gits=await open_gits(site.git.program, host, roots, site.folder / "private" / "copy-git"),
-        survey=SensitivePathScan(boundary),
+        workspace,
+        env=env,
+        config=replace(workspace.config, roots=roots),
+        policy=replace(workspace.policy, boundary=boundary, rules=rules, dry_run=True),
+        gits=await open_gits(
+            workspace.git.program, env, roots, workspace.folder / "private" / "copy-git"
+        ),
+        path_scan=SensitivePathScan(boundary),
         copy=copy,
-        original=site,
+        original=workspace,
     )
 
 
 def _moved(boundary: Boundary, copy: WorkspaceCopy) -> Boundary:
     def each(found: Iterable[Path]) -> tuple[Path, ...]:
-        return tuple(map(copy.of, found))
+        return tuple(map(copy.path_for, found))
 
     def globs(found: Iterable[str]) -> tuple[str, ...]:
         return tuple(moved for glob in found for moved in paths.under(copy.prefix, glob))
 
-    inside = [path for path in boundary.hidden if copy.of(path) != path]
+    inside = [path for path in boundary.hidden if copy.path_for(path) != path]
     return replace(
         boundary,
-        root=copy.of(boundary.root),
+        root=copy.path_for(boundary.root),
         added=each(boundary.added),
-        protected=each((*boundary.protected, *copy.lent)),
+        protected=each((*boundary.protected, *copy.shared_paths)),
         protected_globs=globs(boundary.protected_globs),
         hidden=each(inside),
         git_dirs=each(boundary.git_dirs),

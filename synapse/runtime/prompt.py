@@ -34,39 +34,39 @@ _BY_RULE = "Nobody can approve a write or a command, so keep to those that are a
 
 
 def environment(
-    site: Workspace, options: RunOptions, chain: Sequence[Provider], can_ask: bool, git: str
+    workspace: Workspace, options: RunOptions, chain: Sequence[Provider], can_ask: bool, git: str
 ) -> str:
     """`git` is what `git_state` has said."""
-    lent = site.copy.lent if site.copy else ()
-    site = site.users_own
-    terms = site.terms
-    root = terms.root
+    lent = workspace.copy.shared_paths if workspace.copy else ()
+    workspace = workspace.original_workspace
+    config = workspace.config
+    root = config.root
     lists = {
-        "Also workspace": terms.roots[1:],
-        "Allowed hosts": terms.hosts,
-        "Allowed without approval": terms.rules.allow if terms.mode is Mode.ASK else (),
-        "Refused": terms.rules.deny + (() if terms.mode is Mode.ASK else terms.rules.ask),
-        "Protected, never to be changed": terms.protect,
+        "Also workspace": config.roots[1:],
+        "Allowed hosts": config.hosts,
+        "Allowed without approval": config.rules.allow if config.mode is Mode.ASK else (),
+        "Refused": config.rules.deny + (() if config.mode is Mode.ASK else config.rules.ask),
+        "Protected, never to be changed": config.protect,
         "Read-only, and seen only by the shell": [os.path.relpath(path, root) for path in lent],
     }
     lines = [
         f"Platform: {platform.system()} {platform.machine()}. Date: {time.strftime('%Y-%m-%d')}",
         *(f"Your model: {each.model}, through the provider {each.name}" for each in chain[:1]),
         f"Workspace: {root}",
-        *([f"Working directory: {site.host.cwd}"] if site.host.cwd != root else []),
+        *([f"Working directory: {workspace.env.cwd}"] if workspace.env.cwd != root else []),
         f"Git: {git}",
-        f"Top-level files: {_top_level(root, site.boundary.hidden)}",
-        f"Mode: {'read-only' if terms.read_only else terms.mode}. {_authority(terms, can_ask)}",
+        f"Top-level files: {_top_level(root, workspace.boundary.hidden)}",
+        f"Mode: {'read-only' if config.read_only else config.mode}. {_authority(config, can_ask)}",
         *(
             f"{name}: {some([*map(str, items)], _MAX_NAMES)}"
             for name, items in lists.items()
             if items
         ),
-        *(f"Check, run for you when you answer, must pass: {check}" for check in terms.checks),
-        f"Limits: {', '.join(terms.caps.describe().values())}",
+        *(f"Check, run for you when you answer, must pass: {check}" for check in config.checks),
+        f"Limits: {', '.join(config.limits.describe().values())}",
         *(["The task requires a change to the files."] if options.require_changes else []),
         *(["A reviewer will read your work when you answer."] if options.review else []),
-        *(["This is a dry run, in a copy. You cannot commit."] if terms.dry_run else []),
+        *(["This is a dry run, in a copy. You cannot commit."] if config.dry_run else []),
         *(["A person can be asked, with ask_user."] if options.pause else []),
     ]
     if options.output_schema is not None:
@@ -96,20 +96,20 @@ def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     return UserMessage("\n\n".join([*parts, f"<task>\n{prompt}\n</task>"]), tuple(images))
 
 
-def _authority(terms: RunConfig, can_ask: bool) -> str:
-    if terms.read_only:
+def _authority(config: RunConfig, can_ask: bool) -> str:
+    if config.read_only:
         text = _READ_ONLY
-    elif terms.mode is Mode.ASK:
-        unattended = _BY_RULE if terms.rules.allow else _UNATTENDED
+    elif config.mode is Mode.ASK:
+        unattended = _BY_RULE if config.rules.allow else _UNATTENDED
         text = _MODES[Mode.ASK] if can_ask else unattended
     else:
-        text = _MODES[Mode.AUTO if terms.is_confined else terms.mode]
-    network = "Only the allowed hosts can be reached." if terms.hosts else "There is no network."
-    return f"{text} {network}" if terms.is_confined else text
+        text = _MODES[Mode.AUTO if config.is_confined else config.mode]
+    network = "Only the allowed hosts can be reached." if config.hosts else "There is no network."
+    return f"{text} {network}" if config.is_confined else text
 
 
-async def git_state(site: Workspace, *, is_new: bool) -> str:
-    git = site.users_own.git
+async def git_state(workspace: Workspace, *, is_new: bool) -> str:
+    git = workspace.original_workspace.git
     repository = git.repository
     if repository is None:
         return "not a repository"

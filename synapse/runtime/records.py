@@ -20,37 +20,37 @@ _NOTED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.F
 
 def begin(
     log: SessionLog,
-    site: Workspace,
+    workspace: Workspace,
     options: RunOptions,
     provider: Provider,
     opening: ResumePlan,
     request: UserMessage,
 ) -> int:
     """Returns the position of the prompt that is worked on."""
-    site = site.users_own
-    terms, root = site.terms, str(site.terms.root)
-    began = RunRecord(
+    workspace = workspace.original_workspace
+    config, root = workspace.config, str(workspace.config.root)
+    run_record = RunRecord(
         prompt=opening.prompt,
         request=None if opening.continued else request,
         workspace=root,
-        cwd=str(site.host.cwd),
+        cwd=str(workspace.env.cwd),
         provider=provider.name,
         model=provider.model,
-        mode=terms.mode,
-        safeguards=safeguards_of(options, read_only=terms.read_only),
+        mode=config.mode,
+        safeguards=safeguards_of(options, read_only=config.read_only),
         renewed=request if opening.continued and opening.prompt else None,
-        plugins=terms.extensions.pins,
-        profiles=terms.extensions.demands,
+        plugins=config.extensions.pins,
+        profiles=config.extensions.requirement_hashes,
     )
     title = one_line(log.redact(opening.prompt), 100)
     header = (
         []
-        if log.past.records
+        if log.state.records
         else [HeaderRecord(SESSION_VERSION, log.id, __version__, root, title)]
     )
     # On disk before anything runs, so that an approval cannot be used a second time.
-    log.write(*header, began, sync=bool(opening.pending))
-    return opening.continued[0] if opening.continued else len(log.past.records) - 1
+    log.write(*header, run_record, sync=bool(opening.pending))
+    return opening.continued[0] if opening.continued else len(log.state.records) - 1
 
 
 def note(log: SessionLog, event: events.Event) -> None:

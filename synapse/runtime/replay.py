@@ -31,7 +31,7 @@ _NOISE = re.compile(
 
 @dataclass
 class _Run:
-    began: RunRecord
+    run_record: RunRecord
     turns: list[tuple[Reply, dict[str, ToolResult]]] = field(default_factory=list)
     checks: deque[tuple[str, int]] = field(default_factory=deque)
     result: RunResult | None = None
@@ -52,10 +52,10 @@ class ReplayModels:
     """The conditions of the last recorded run are applied. The runs before only lead up to it."""
 
     def __init__(self, recording: SessionState, root: Path, name: str = "replay") -> None:
-        runs = _runs([recording.records[at] for at in recording.line()], [])
+        runs = _runs([recording.records[at] for at in recording.active_positions()], [])
         if not any(run.turns for run in runs):
             raise InvalidError("input", "The session holds no reply of a model to replay.")
-        self._prompt = runs[0].began.prompt or "Replay the recording."
+        self._prompt = runs[0].run_record.prompt or "Replay the recording."
         runs = [run for run in runs if run.turns]
         runs = [run for run in runs if _leads_up_to(run, runs[-1])]
         self._last, self._root = runs[-1], root
@@ -69,19 +69,19 @@ class ReplayModels:
         self._results: dict[str, ToolResult] = {}
         self._child_results: dict[str, ToolResult] = {}
         self._children = [
-            (job.profile, self._replies_of(recording.of_agent(job.handle)))
+            (job.profile, self._replies_of(recording.of_subagent(job.handle)))
             for run in runs
             for job in run.children
         ]
         self._turn = 0
         self._failed: list[str] = []
         self._differences: list[Difference] = []
-        model, never_full = self._last.began.model, {"context_window": 2**40}
+        model, never_full = self._last.run_record.model, {"context_window": 2**40}
         self.provider = Provider(name, "replay", "", model, None, Rates(0, 0, 0), never_full)
 
     def options(self, given: RunOptions) -> RunOptions:
         """With the recording's conditions. No tokens are spent, and nobody is asked."""
-        kept = self._last.began.safeguards
+        kept = self._last.run_record.safeguards
         turns = len(self._waiting) + sum(len(replies) for _, replies in self._children)
         conditions = replace(kept, checks=(), max_turns=2 * turns + 10, pause=False)
         options = safeguards.joined(given, replace(conditions, max_tokens=None, max_cost=None))
@@ -112,7 +112,7 @@ class ReplayModels:
         """The first finish condition."""
         if self._run is self._last or not self._waiting:
             return None
-        return self._waiting[0][0].began.prompt or "Go on."
+        return self._waiting[0][0].run_record.prompt or "Go on."
 
     def observe(self, event: Event) -> None:
         results = self._child_results if event.agent else self._results
@@ -139,7 +139,7 @@ class ReplayModels:
         return tuple(self._differences)
 
     def _replies_of(self, child: SessionState) -> list[Reply]:
-        [run] = _runs(child.records, [_Run(self._last.began)])
+        [run] = _runs(child.records, [_Run(self._last.run_record)])
         self._child_results |= {name: old for _, told in run.turns for name, old in told.items()}
         playable = (_playable(reply, results, is_last_run=True) for reply, results in run.turns)
         return list(filter(None, playable))
@@ -175,7 +175,7 @@ class ReplayModels:
     def _moved(self, value: Any) -> Any:
         if not isinstance(value, str):
             return list(map(self._moved, value)) if isinstance(value, list) else value
-        old = re.escape(self._run.began.workspace)
+        old = re.escape(self._run.run_record.workspace)
         return re.sub(rf"(?<![\w./-]){old}(?![\w.-])", lambda _: str(self._root), value)
 
 
@@ -213,7 +213,7 @@ def _note(run: _Run, record: Record) -> None:
 
 def _leads_up_to(run: _Run, last: _Run) -> bool:
     """What was discarded or prevented then must not happen now, under the last run's terms."""
-    then, now = run.began.safeguards, last.began.safeguards
+    then, now = run.run_record.safeguards, last.run_record.safeguards
     is_undone = run is not last and run.result is not None and run.result.rolled_back
     was_held_back = (then.dry_run and not now.dry_run) or (then.read_only and not now.read_only)
     return not (is_undone or was_held_back)

@@ -22,7 +22,7 @@ class ResultBuilder:
         """Its events come here too, marked as its own."""
         return ResultBuilder(lambda event: self.emit(replace(event, agent=event.agent or handle)))
 
-    def note(self, **fields: Any) -> None:
+    def update(self, **fields: Any) -> None:
         self.result = replace(self.result, **fields)
 
     def emit(self, event: events.Event) -> None:
@@ -32,26 +32,26 @@ class ResultBuilder:
                 self.asked += 1
             case events.TurnFinished(usage=usage):
                 self.last = self.last if event.agent else usage
-                self.note(turns=result.turns + 1)
+                self.update(turns=result.turns + 1)
                 self._spend(usage)
             case events.Compacted(usage=Usage() as usage):
                 self._spend(usage)
             case events.FellBack(agent=None, provider=provider, model=model):
-                self.note(provider=provider, model=model)
+                self.update(provider=provider, model=model)
             case events.ToolDenied(tool=tool, reason=reason):
-                self.note(denials=(*result.denials, Denial(tool, reason)))
+                self.update(denials=(*result.denials, Denial(tool, reason)))
             case events.CheckFinished(agent=None, command=command):
                 name = "advisory_checks" if event.advisory else "checks"
                 latest = {check.command: check for check in getattr(result, name)}
                 latest[command] = CheckResult(command, event.passed, event.exit_code)
-                self.note(**{name: tuple(latest.values())})
+                self.update(**{name: tuple(latest.values())})
             case events.Warned(message=message):
                 if message in result.warnings:
                     return
-                self.note(warnings=(*result.warnings, message))
+                self.update(warnings=(*result.warnings, message))
         for listener in self.listeners:
             listener(event)
 
     def _spend(self, usage: Usage) -> None:
         self._spent += usage
-        self.note(usage=self._spent)
+        self.update(usage=self._spent)

@@ -36,20 +36,20 @@ class ResumePlan(Frozen):
     news: Sequence[str]
 
     @classmethod
-    def of(cls, past: SessionState, task: Task, options: RunOptions) -> "ResumePlan":
+    def of(cls, state: SessionState, task: Task, options: RunOptions) -> "ResumePlan":
         prompt, verdict = shortened(task.prompt.strip(), _LONGEST_PROMPT), options.verdict
-        last, pending = past.prompt(), past.pending()
+        last, pending = state.current_prompt(), state.pending()
         _refuse_unfit(verdict, pending)
         if not (prompt or last):
             hint = 'Give the task: synapse exec "fix the build"'
             raise InvalidError("usage", "The prompt is empty.", hint=hint)
         # A job that is retried gives the same prompt again, and means the same work.
-        is_unfinished = (ending := past.ending()) is None or ending.status != "completed"
+        is_unfinished = (ending := state.last_result()) is None or ending.status != "completed"
         was = last and (last[1].prompt, last[1].safeguards.dry_run)
         is_retry = is_unfinished and was == (prompt, options.dry_run)
         continued = last if verdict or not prompt or is_retry else None
-        news = _news(past, goes_on=bool(continued)) if last else []
-        return cls(prompt, continued, pending, verdict, past.open_calls(), news)
+        news = _news(state, goes_on=bool(continued)) if last else []
+        return cls(prompt, continued, pending, verdict, state.open_calls(), news)
 
     @property
     def approved(self) -> Pending | None:
@@ -104,30 +104,30 @@ class ResumePlan(Frozen):
         emit(ToolDenied(call.id, call.name, _SAID_NO))
         return [ToolResult(call.id, call.name, refused(_SAID_NO), True)], calls[1:]
 
-    def message(self, past: SessionState, situation: str, request: UserMessage) -> UserMessage:
+    def message(self, state: SessionState, situation: str, request: UserMessage) -> UserMessage:
         """The run's first. A prompt that was logged and never sent, because of a kill, is in it."""
         requests = [request] if self.prompt else []
         if self.continued and not self.prompt:
-            position, began = self.continued
-            since = (past.records[at] for at in past.line() if at > position)
-            if began.request and not any(isinstance(record, UserMessage) for record in since):
-                requests = [began.request]
+            position, run_record = self.continued
+            since = (state.records[at] for at in state.active_positions() if at > position)
+            if run_record.request and not any(isinstance(record, UserMessage) for record in since):
+                requests = [run_record.request]
         parts = [situation, *self.news, *(each.text for each in requests)]
         return UserMessage("\n\n".join(filter(None, parts)), requests[0].images if requests else ())
 
 
-def whole_task(past: SessionState, situation: str = "") -> UserMessage:
+def whole_task(state: SessionState, situation: str = "") -> UserMessage:
     """What a compaction must keep: the prompt at hand, among the others of the session."""
     earlier: list[str] = []
     prompt, request, later = "", UserMessage(""), list[str]()
-    for began in past.standing(RunRecord):
-        if began.request:
+    for run_record in state.active(RunRecord):
+        if run_record.request:
             earlier += [prompt, *later]
-            prompt, request, later = began.prompt, began.request, []
-        elif began.prompt == prompt:
-            request = began.renewed or request
+            prompt, request, later = run_record.prompt, run_record.request, []
+        elif run_record.prompt == prompt:
+            request = run_record.renewed or request
         else:
-            later.append(began.prompt)
+            later.append(run_record.prompt)
 
     def others(prompts: list[str]) -> list[str]:
         return [quoted(text) for text in prompts if text not in ("", prompt)]
@@ -136,14 +136,16 @@ def whole_task(past: SessionState, situation: str = "") -> UserMessage:
     return UserMessage("\n\n".join(filter(None, parts)), request.images)
 
 
-def _news(past: SessionState, *, goes_on: bool) -> list[str]:
-    began = past.standing(RunRecord)[-1]
-    since = past.records[max(at for at in past.line() if past.records[at] is began) :]
+def _news(state: SessionState, *, goes_on: bool) -> list[str]:
+    run_record = state.active(RunRecord)[-1]
+    since = state.records[
+        max(at for at in state.active_positions() if state.records[at] is run_record) :
+    ]
     was_rewound = any(isinstance(r, RewindRecord) and r.files and not r.conversation for r in since)
     return [
         _RESUMED,
         *([_REWOUND] if was_rewound else []),
-        *([_GO_ON] if goes_on else [_DISCARDED] if began.safeguards.dry_run else []),
+        *([_GO_ON] if goes_on else [_DISCARDED] if run_record.safeguards.dry_run else []),
     ]
 
 

@@ -39,11 +39,11 @@ class Review:
     async def __call__(self, reply: Reply) -> str | None:
         log, workshop = self.seat.log, self.seat.commons.workshop
         await workshop.hold_still()
-        task = f"{whole_task(log.past).text}\n\n{self.seat.commons.steering.keepsake()}".strip()
+        task = f"{whole_task(log.state).text}\n\n{self.seat.commons.steering.pinned_text()}".strip()
         edits = await self._unreviewed()
         state = [log.redact(task), [(name, edit.files) for name, edit in edits.items()]]
         reviewed = ReviewRecord(hashlib.sha256(json.dumps(state).encode()).hexdigest())
-        if reviewed in log.past.since_the_prompt():
+        if reviewed in log.state.since_prompt():
             return None
         report = await self._ask(self._attachments(task, edits))
         log.write(reviewed)
@@ -59,10 +59,10 @@ class Review:
 
     async def _unreviewed(self) -> Edits:
         """This prompt's edits, after those of earlier ones that never passed their review."""
-        workshop, past = self.seat.commons.workshop, self.seat.log.past
-        tracker, prompt, start = workshop.tracker, past.prompt(), None
-        for at in past.line():
-            if isinstance(record := past.records[at], RunRecord) and record.safeguards.review:
+        workshop, state = self.seat.commons.workshop, self.seat.log.state
+        tracker, prompt, start = workshop.tracker, state.current_prompt(), None
+        for at in state.active_positions():
+            if isinstance(record := state.records[at], RunRecord) and record.safeguards.review:
                 start = start or at
             elif (
                 isinstance(record, RunResult)
@@ -73,7 +73,7 @@ class Review:
         earlier = [tracker.earlier]
         if start and prompt and start < prompt[0]:
             steps, _ = history.steps(workshop.session, start)
-            earlier = [*steps, *earlier] if workshop.site.copy else steps
+            earlier = [*steps, *earlier] if workshop.workspace.copy else steps
         edits, _ = compose([*earlier, await tracker.edits(keep=True)])
         return {name: edit for name, edit in sorted(edits.items()) if edit.kind}
 
@@ -90,21 +90,23 @@ class Review:
 
         await jobs.wait([job := jobs.start(self.profile.name, _TASK, named)])
         report = jobs.deliver(job)
-        assert job.ending is not None
-        if job.ending.status == "completed":
+        assert job.result is not None
+        if job.result.status == "completed":
             return report
         if child.error is None or isinstance(child.error, Blocked):
-            message = f"The review was not finished. {one_line(job.ending.report)}"
+            message = f"The review was not finished. {one_line(job.result.report)}"
             raise Unverified("review_unfinished", message)
         child.error.message = f"The review was not finished. {child.error.message}"
         raise child.error
 
     def _attachments(self, task: str, edits: Edits) -> list[Attachment]:
-        site, tracker = self.seat.bench.site, self.seat.commons.workshop.tracker
-        withheld = [n for n in edits if not site.policy.may_read(path_of(tracker.root, n))]
+        workspace, tracker = self.seat.bench.workspace, self.seat.commons.workshop.tracker
+        withheld = [n for n in edits if not workspace.policy.may_read(path_of(tracker.root, n))]
         for name in withheld:
             reading = Effects(reads=(path_of(tracker.root, name),))
-            if site.policy.covers(site.terms.project.permissions.deny, "read_file", reading):
+            if workspace.policy.covers(
+                workspace.config.project.permissions.deny, "read_file", reading
+            ):
                 message = f"A deny rule of the project's own keeps the reviewer from {name}."
                 raise Unverified("review_unfinished", message)
             self.seat.ledger.emit(Warned(f"The reviewer may not read {name}, which was changed."))
@@ -113,7 +115,7 @@ class Review:
             + (
                 "You may not read it."
                 if name in withheld
-                else diff_of_edit(name, edit, tracker.vault)
+                else diff_of_edit(name, edit, tracker.checkpoints)
             )
             for name, edit in edits.items()
         ]

@@ -31,7 +31,7 @@ _FAILURES = ("error", "unverified", "blocked", "limit")
 class Run:
     def __init__(
         self,
-        host: ProcessEnv,
+        env: ProcessEnv,
         options: RunOptions,
         session: Session,
         listener: Emit,
@@ -39,15 +39,15 @@ class Run:
         replay: ReplayModels | None = None,
     ) -> None:
         """`replay` takes the place of the configured provider."""
-        options = safeguards.of_the_session(options, session.past)
+        options = safeguards.of_the_session(options, session.state)
         self.error: SynapseError | None = None
-        self._host = host
+        self._env = env
         self._session = session
         self._replay = replay
         self._ledger = ResultBuilder(listener)
-        self._work = Work(host, options, session, self._ledger, approver, replay)
+        self._work = Work(env, options, session, self._ledger, approver, replay)
         self._patch_file: Destination | None = None
-        self._patch = None if session.past.latest(RunRecord) else b""
+        self._patch = None if session.state.latest(RunRecord) else b""
         """An earlier run's patch must not pass for a new session's, nor be lost to a resume."""
         self._errors: list[SynapseError] = []
         self._working: asyncio.Task[None] | None = None
@@ -74,7 +74,7 @@ class Run:
                 await cleanup.aclose()
             except Exception as error:
                 self._errors.append(explain(error))
-        self._ledger.note(duration_ms=stopwatch.ms)
+        self._ledger.update(duration_ms=stopwatch.ms)
         return self._conclude()
 
     async def _step(self, work: Coroutine[None, None, None]) -> None:
@@ -96,11 +96,11 @@ class Run:
         if self._is_interrupted:
             return
         options = self._work.options
-        terms = resolve_run_config(self._host, options)
+        config = resolve_run_config(self._env, options)
         if options.patch:
-            self._patch_file = Destination(Path(options.patch), terms.roots)
-        async with terms.caps.on_the_clock():
-            await self._work.do(terms, read_task, cleanup)
+            self._patch_file = Destination(Path(options.patch), config.roots)
+        async with config.limits.deadline():
+            await self._work.do(config, read_task, cleanup)
 
     async def _take_stock(self) -> None:
         work = self._work
@@ -129,7 +129,7 @@ class Run:
         ):
             await aftermath.roll_back(work.position)  # No signal may stop this half way.
         if workshop.tracker.has_begun:
-            self._session.tidy(self._host)
+            self._session.prune_checkpoints(self._env)
 
     async def _in_time(self, step: Coroutine[None, None, None], failure: str) -> None:
         """Whoever sent a signal will not wait long. What is left undone, a resume makes up for."""
@@ -155,14 +155,14 @@ class Run:
             if self._patch_file and self._patch is not None and self._result().status != "invalid":
                 self._patch_file.write(self._patch)
         if self._replay and self._work.workshop:
-            self._ledger.note(
+            self._ledger.update(
                 differences=self._replay.report(self._result().status, self._ledger.emit)
             )
         with self._noting_errors():
             if audit:
                 result = self._result()
                 audit.record("run.finished", status=result.status, exit_code=result.exit_code)
-                self._ledger.note(audit_head=audit.head)
+                self._ledger.update(audit_head=audit.head)
         with self._noting_errors():
             if self._work.workshop:
                 log.write(self._result(), sync=True)

@@ -17,9 +17,9 @@ def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
     return Safeguards(**{**values, **lists})
 
 
-def of_the_session(options: RunOptions, past: SessionState) -> RunOptions:
-    began = past.latest(RunRecord)
-    return joined(options, began.safeguards) if began else options
+def of_the_session(options: RunOptions, state: SessionState) -> RunOptions:
+    run_record = state.latest(RunRecord)
+    return joined(options, run_record.safeguards) if run_record else options
 
 
 def joined(options: RunOptions, kept: Safeguards) -> RunOptions:

@@ -23,17 +23,19 @@ async def server_tools(
     *,
     start: bool = True,
 ) -> "list[ServerTool]":
-    site = workshop.site.users_own
-    if not (configs := site.terms.settings.mcp):
+    workspace = workshop.workspace.original_workspace
+    if not (configs := workspace.config.settings.mcp):
         return []
     from synapse.mcp.launch import Launcher
     from synapse.mcp.server import Server
     from synapse.mcp.tools import tools_of
 
-    launcher, tools = Launcher(site.host), []
-    if site.terms.is_confined:
+    launcher, tools = Launcher(workspace.env), []
+    if workspace.config.is_confined:
         sandbox = workshop.backends.commands
-        launcher = Launcher(site.host, site.terms.roots, sandbox, site.terms.variables)
+        launcher = Launcher(
+            workspace.env, workspace.config.roots, sandbox, workspace.config.variables
+        )
     for name, config in configs.items():
         server = Server(name, config, launcher, lambda text: emit(Warned(text)), audit)
         cleanup.push_async_callback(server.close)
@@ -43,7 +45,7 @@ async def server_tools(
         except InvalidError as error:
             if config.required:
                 raise
-            if error.kind != "mcp_untrusted" or _is_wanted(name, site.policy):
+            if error.kind != "mcp_untrusted" or _is_wanted(name, workspace.policy):
                 emit(Warned(f"{error.message} Its tools are not offered. {error.hint}"))
         if config.required and start:
             await server.link()

@@ -21,20 +21,26 @@ _RESTARTED = "The sandbox was restarted for it: background processes and scratch
 
 
 class Shells:
-    def __init__(self, site: Workspace, backends: Backends, session: Session | None = None) -> None:
+    def __init__(
+        self, workspace: Workspace, backends: Backends, session: Session | None = None
+    ) -> None:
         """Without a session, nothing that it notes outlasts the site."""
-        session = session or Session.passing(site.host, site.folder)
+        session = session or Session.temporary(workspace.env, workspace.folder)
         self.session = session
-        self.site = site
-        self.shell = Shell(backends.commands, site.outputs)
-        self.read_only_shell = Shell(backends.read_only, site.outputs)
+        self.workspace = workspace
+        self.shell = Shell(backends.commands, workspace.outputs)
+        self.read_only_shell = Shell(backends.read_only, workspace.outputs)
         self._for_hooks = {False: backends.checks, True: backends.read_only}
         self._hook_shells = {
-            key: Shell(each, site.outputs) for key, each in self._for_hooks.items()
+            key: Shell(each, workspace.outputs) for key, each in self._for_hooks.items()
         }
-        name = f"run-{len(session.past.records)}"
-        self.tracker = ChangeTracker(site.gits.values(), site.exempt, session.vault, name)
-        self.protection = Protection(site.survey, session.log, on_host=not site.terms.is_confined)
+        name = f"run-{len(session.state.records)}"
+        self.tracker = ChangeTracker(
+            workspace.gits.values(), workspace.exempt, session.checkpoints, name
+        )
+        self.protection = Protection(
+            workspace.path_scan, session.log, on_host=not workspace.config.is_confined
+        )
         self.news: list[str] = []
         """What the model must be told before its next turn."""
         self.guests: list[Callable[[], Awaitable[list[str]]]] = [
@@ -43,7 +49,7 @@ class Shells:
         """Each ends other programs that work in a sandbox of this run, and gives their refusals."""
         self.backends = backends
         self._noting = asyncio.Lock()
-        self._settings = site.boundary.root / project.FILE.parent
+        self._settings = workspace.boundary.root / project.FILE.parent
         self._has_settings = os.path.lexists(self._settings)
 
     def hear(self, event: Event) -> None:
@@ -58,12 +64,12 @@ class Shells:
 
     async def warn_of_idle_globs(self, emit: Emit) -> None:
         """A mistyped glob would leave the tests open, and the user none the wiser."""
-        site = self.site.users_own
-        for glob in site.terms.protect:
-            found, roots = (await site.survey.first()).protected, site.boundary.roots
+        workspace = self.workspace.original_workspace
+        for glob in workspace.config.protect:
+            found, roots = (await workspace.path_scan.first()).protected, workspace.boundary.roots
             is_linked = real(roots[0] / glob) != roots[0] / glob
             # What lies inside another protected folder is not listed, but is no mistake.
-            is_covered = site.boundary.protects(roots[0] / glob)
+            is_covered = workspace.boundary.protects(roots[0] / glob)
             is_covered &= any((roots[0] / glob).is_relative_to(path) for path in found)
             if not (
                 is_covered
@@ -85,8 +91,8 @@ class Shells:
         """A sandbox that began before `.synapse` did could write to it, so none may be left."""
         if self._has_settings or self.backends.confinement is None:
             return []
-        is_ended = self.shell.is_running and self.site.terms.is_confined
-        refusals = await self.close() if self.site.terms.is_confined else []
+        is_ended = self.shell.is_running and self.workspace.config.is_confined
+        refusals = await self.close() if self.workspace.config.is_confined else []
         make_folder(self._settings)
         self.backends.confinement.admit(self._settings)
         self._has_settings = True
@@ -107,13 +113,13 @@ class Shells:
 
     async def note_the_start(self) -> None:
         async with self._noting:
-            if self.site.boundary.writable:
+            if self.workspace.boundary.writable:
                 await self.tracker.begin()
             await self.protection.begin()
 
     async def is_untouched(self, reply: Reply) -> None:
         """The finish condition for protected paths. It comes before the checks that rely on it."""
-        if self.site.terms.protect:
+        if self.workspace.config.protect:
             await self.hold_still()
             await self.protection.verify()
 
@@ -124,7 +130,7 @@ class Shells:
         if not (self.backends.confinement and self.backends.confinement.shared):
             yield self._hook_shells[read_only]
             return
-        shell = Shell(self._for_hooks[read_only], self.site.outputs)
+        shell = Shell(self._for_hooks[read_only], self.workspace.outputs)
         try:
             yield shell
         finally:

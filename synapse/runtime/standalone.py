@@ -25,29 +25,31 @@ _AS_IF_APPROVED = "This runs on the host with no sandbox, as an approved command
 
 
 async def try_command(
-    host: ProcessEnv, options: RunOptions, command: str, emit: Emit, echo: Sink | None
+    env: ProcessEnv, options: RunOptions, command: str, emit: Emit, echo: Sink | None
 ) -> Json:
     """It runs as in `auto` unless the options name a mode. Asking for it is approval enough."""
-    terms = replace(
-        resolve_config(host, replace(options, mode=options.mode or Mode.AUTO)), checks=()
+    config = replace(
+        resolve_config(env, replace(options, mode=options.mode or Mode.AUTO)), checks=()
     )
-    require_safe_workspace(host, terms)
-    keys = _keys(host, terms.settings)
-    name, redact = new_session_id(), host.redactor(keys.items())
-    audit = host.audit_log(name, redact)
+    require_safe_workspace(env, config)
+    keys = _keys(env, config.settings)
+    name, redact = new_session_id(), env.redactor(keys.items())
+    audit = env.audit_log(name, redact)
     async with AsyncExitStack() as stack:
-        site = await open_workspace(host, terms, host.run_folder(name), redact, audit.record, stack)
-        decision = site.policy.decide("shell", Effects(command=command))
+        workspace = await open_workspace(
+            env, config, env.run_folder(name), redact, audit.record, stack
+        )
+        decision = workspace.policy.decide("shell", Effects(command=command))
         is_denied = decision.verdict == "deny"
         verdict = "deny" if is_denied else "allow"
-        audit.record("sandbox.run", sync=True, command=command, mode=terms.mode, decision=verdict)
+        audit.record("sandbox.run", sync=True, command=command, mode=config.mode, decision=verdict)
         if is_denied:
             raise Blocked("denied", f"The command was refused: {decision.reason}.")
-        backends = await choose_backends(site, list(keys.values()), emit, stack)
+        backends = await choose_backends(workspace, list(keys.values()), emit, stack)
         if backends.sandbox is None:
-            is_asked = terms.mode is Mode.ASK
+            is_asked = config.mode is Mode.ASK
             emit(Warned(_AS_IF_APPROVED if is_asked else FULL_ACCESS_WARNING))
-        workshop = Shells(site, backends)
+        workshop = Shells(workspace, backends)
         await workshop.protection.begin()
         try:
             ran = await workshop.shell.run(command, options.timeout, echo)
@@ -64,8 +66,8 @@ async def try_command(
     }
 
 
-def _keys(host: ProcessEnv, settings: Settings) -> dict[str, str]:
+def _keys(env: ProcessEnv, settings: Settings) -> dict[str, str]:
     """Those in the environment that any provider could be given."""
     presets = (name for preset in all_presets().values() for name in preset.key_variables)
     saved = filter(None, (provider.api_key_env for provider in settings.providers.values()))
-    return {name: key for name in (KEY_VARIABLE, *presets, *saved) if (key := host.variable(name))}
+    return {name: key for name in (KEY_VARIABLE, *presets, *saved) if (key := env.variable(name))}

@@ -43,23 +43,23 @@ class Subagents:
         jobs, opening = self.seat.jobs, self.seat.opening
         waiting = opening and opening.waiting
         job = jobs.table.get(waiting.agents[0]) if waiting and waiting.agents else None
-        is_paused = job and not (job.ending or job.running)
-        if job and is_paused and (job.began.profile, job.began.summary) == (profile.name, task):
-            return jobs.carry_on(job, Subagent(self, profile, Task(task), job.handle, opening))
+        is_paused = job and not (job.result or job.running)
+        if job and is_paused and (job.record.profile, job.record.summary) == (profile.name, task):
+            return jobs.resume(job, Subagent(self, profile, Task(task), job.handle, opening))
         return jobs.start(
             profile.name, task, lambda handle: Subagent(self, profile, Task(task), handle)
         )
 
-    async def browse(self, visit: "BrowseRequest", goal: str) -> Outcome:
+    async def browse(self, request: "BrowseRequest", goal: str) -> Outcome:
         from synapse.runtime.visitor import Visitor
 
-        jobs, profile = self.seat.jobs, visit.profile
-        job = jobs.start(profile.name, goal, lambda name: Visitor(self, visit, Task(goal), name))
+        jobs, profile = self.seat.jobs, request.profile
+        job = jobs.start(profile.name, goal, lambda name: Visitor(self, request, Task(goal), name))
         await jobs.wait([job])
-        return Outcome(jobs.deliver(job), bool(job.ending and job.ending.status == "done"))
+        return Outcome(jobs.deliver(job), bool(job.result and job.result.status == "done"))
 
     def could_pause(self, profile: Profile) -> bool:
-        authority, team = self.seat.authority, self.seat.bench.site.terms.extensions.team
+        authority, team = self.seat.authority, self.seat.bench.workspace.config.extensions.delegates
         below = team if profile.has_tool("delegate") else ()
         has_gates = any(each.gates for each in (profile, *below))
         return has_gates or (authority.may_pause and authority.mode is Mode.ASK)
@@ -90,15 +90,15 @@ class Subagent:
             self._record_failures()
             raise
         self._record_failures()
-        return self._ending(answer)
+        return self._result(answer)
 
-    def _ending(self, answer: str) -> JobResult:
-        report = self.team.seat.bench.site.outputs.bound(answer, "report", _REPORT_BYTES)
+    def _result(self, answer: str) -> JobResult:
+        report = self.team.seat.bench.workspace.outputs.bound(answer, "report", _REPORT_BYTES)
         return JobResult(
-            self.error.status if self.error else "completed", f"{report}\n\n{self.so_far()}"
+            self.error.status if self.error else "completed", f"{report}\n\n{self.progress()}"
         )
 
-    def so_far(self) -> str:
+    def progress(self) -> str:
         """What Synapse itself has seen it do."""
         if (seat := self._seat) is None:
             return "[It did not start.]"
@@ -106,8 +106,8 @@ class Subagent:
         checks = (*result.checks, *result.advisory_checks)
         verdicts = {True: "passed", False: "failed"}
         facts = {
-            "Changed": sorted(map(label, seat.hand.written)),
-            "Changed by it or by an agent beside it": sorted(map(label, seat.hand.maybe_written)),
+            "Changed": sorted(map(label, seat.guard.written)),
+            "Changed by it or by an agent beside it": sorted(map(label, seat.guard.maybe_written)),
             "Checks": [f"`{check.command}` {verdicts[check.passed]}" for check in checks],
             "Refused": [denial.reason for denial in result.denials],
         }
@@ -126,13 +126,13 @@ class Subagent:
             seat.reporter().record(self.error.message, "")
 
     @property
-    def _caps(self) -> Limits:
-        profile, turns = self.profile, self.team.seat.bench.site.terms.caps.turns
+    def _limits(self) -> Limits:
+        profile, turns = self.profile, self.team.seat.bench.workspace.config.limits.turns
         own = min(profile.max_turns or turns, turns)
         return Limits(own, profile.max_tokens, profile.max_cost, profile.timeout)
 
     async def _work_in_time(self) -> str:
-        async with AsyncExitStack() as stack, self._caps.on_the_clock():
+        async with AsyncExitStack() as stack, self._limits.deadline():
             return await self._work(await self._take_a_seat(stack))
 
     async def _work(self, seat: AgentContext) -> str:
@@ -140,7 +140,7 @@ class Subagent:
         try:
             if opening := seat.opening:
                 for gate in (gate for gate in self.profile.gates if opening.rejects(gate.name)):
-                    seat.commons.vetoes.note(gate, approved=False)
+                    seat.commons.rejected_gates.note(gate, approved=False)
                 results, calls = opening.settle_calls("", seat.audit, seat.ledger.emit)
                 for result in results:
                     agent.conversation.add(result)
@@ -160,37 +160,40 @@ class Subagent:
     async def _take_a_seat(self, stack: AsyncExitStack) -> AgentContext:
         parent, profile = self.team.seat, self.profile
         commons, ledger = parent.commons, parent.ledger.for_child(self.handle)
-        site = parent.bench.site.for_child(profile, self._caps, self.handle)
+        workspace = parent.bench.workspace.for_child(profile, self._limits, self.handle)
         chain, model = await commons.routes.open(profile, ledger.emit, stack)
         window, log = chain[0].quirks.context_window, SubagentLog(commons.log, self.handle)
         seat = AgentContext(
             commons=commons,
-            bench=Bench(commons.workshop, site),
+            bench=Bench(commons.workshop, workspace),
             model=model,
             window=window,
-            task=prompt.request(self.task, site.outputs, window),
+            task=prompt.request(self.task, workspace.outputs, window),
             topic=self.task.prompt,
-            authority=parent.authority.for_child(site.policy, can_pause=not self.is_review),
-            budgets=[Budget(self._caps, ledger), *(b.shared_with(ledger) for b in parent.budgets)],
+            authority=parent.authority.for_child(workspace.policy, can_pause=not self.is_review),
+            budgets=[
+                Budget(self._limits, ledger),
+                *(b.shared_with(ledger) for b in parent.budgets),
+            ],
             log=log,
             ledger=ledger,
-            opening=self.paused_under and self.paused_under.one_down(log.past),
+            opening=self.paused_under and self.paused_under.one_down(log.state),
             handle=self.handle,
             above=() if self.is_review else (parent.profile, *parent.above),
             inherited=() if self.is_review else self.team.binding,
-            parent=parent.hand,
+            parent=parent.guard,
         )
         self._seat = seat = await self._briefed(seat, chain, stack)
-        if not site.terms.read_only:
-            commons.claims.working.append(seat.hand)
-            stack.callback(commons.claims.working.remove, seat.hand)
+        if not workspace.config.read_only:
+            commons.claims.working.append(seat.guard)
+            stack.callback(commons.claims.working.remove, seat.guard)
         stack.push_async_callback(seat.jobs.close)
         return seat
 
     async def _briefed(
         self, seat: AgentContext, chain: Sequence[Provider], stack: AsyncExitStack
     ) -> AgentContext:
-        site, can_ask = seat.bench.site, seat.authority.can_ask
-        git = await prompt.git_state(site, is_new=False)
-        situation = prompt.environment(site, RunOptions(), chain, can_ask, git)
+        workspace, can_ask = seat.bench.workspace, seat.authority.can_ask
+        git = await prompt.git_state(workspace, is_new=False)
+        situation = prompt.environment(workspace, RunOptions(), chain, can_ask, git)
         return replace(seat, task=UserMessage(f"{situation}\n\n{seat.task.text}"))

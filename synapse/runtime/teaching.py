@@ -23,14 +23,16 @@ class Teaching:
         def warn(message: str) -> None:
             emit(Warned(message))
 
-        site, plugins = bench.site, bench.site.terms.extensions.folders
-        library = InstructionReader(site.policy, site.host.data_dir, warn)
-        memory = Memory(site.users_own.terms.root, site.host.data_dir)
-        sources = InstructionFiles(library, site.host.cwd, plugins)
-        found = skills.discover(library, site.host, plugins)
+        workspace, plugins = bench.workspace, bench.workspace.config.extensions.plugin_folders
+        reader = InstructionReader(workspace.policy, workspace.env.data_dir, warn)
+        memory = Memory(workspace.original_workspace.config.root, workspace.env.data_dir)
+        sources = InstructionFiles(reader, workspace.env.cwd, plugins)
+        found = skills.discover(reader, workspace.env, plugins)
         bench.on_touch = sources.touch
         notes = NotesInbox(memory, topic, window, warn)
-        listed = [skill for skill in found.values() if site.policy.may_use("skill", skill.name)]
+        listed = [
+            skill for skill in found.values() if workspace.policy.may_use("skill", skill.name)
+        ]
         self.inboxes = (
             InstructionsInbox(sources, window, warn),
             notes,
@@ -39,13 +41,13 @@ class Teaching:
         remember = Remember(
             memory,
             session_id,
-            site.outputs.redact,
+            workspace.outputs.redact,
             bench.workshop.make_settings_folder,
-            notes.knows,
+            notes.mark_known,
         )
         self.tools: list[Tool[Any]] = [remember, SearchMemory(memory), UseSkill(found)]
         self.can_work = {
-            Remember.name: not (site.terms.read_only or site.terms.dry_run),
+            Remember.name: not (workspace.config.read_only or workspace.config.dry_run),
             SearchMemory.name: notes.overflows,
             UseSkill.name: bool(listed),
         }
@@ -54,4 +56,4 @@ class Teaching:
         """Take up what a resumed conversation was told, so that only changes are sent."""
         seen = "\n".join(message.text for message in messages if isinstance(message, UserMessage))
         for inbox in self.inboxes:
-            inbox.recall(seen)
+            inbox.restore(seen)

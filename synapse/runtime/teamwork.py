@@ -24,23 +24,23 @@ MAX_DEPTH = 2
 class Teamwork:
     def __init__(self, seat: AgentContext, assemble: Callable[[AgentContext], Agent]) -> None:
         self._seat = seat
-        self._extensions = seat.bench.site.terms.extensions
+        self._extensions = seat.bench.workspace.config.extensions
         self._gates, self._hooks = self._its_gates(), self._its_hooks()
         binding = [*seat.inherited, *filter(None, [self._gates])]
         self.guards: list[Guard] = [*binding, *filter(None, [self._hooks])]
         self.tools: dict[str, Tool[Any]] = {self._gates.name: self._gates} if self._gates else {}
         self._team: Subagents | None = None
-        if self._extensions.children or seat.has_tool("browser_task"):
+        if self._extensions.subagent_profiles or seat.has_tool("browser_task"):
             from synapse.runtime import subagents
 
             self._team = subagents.Subagents(seat, binding, assemble)
-            self.guards = [seat.commons.vetoes, *self.guards, seat.hand]
+            self.guards = [seat.commons.rejected_gates, *self.guards, seat.guard]
             self._add_delegate(self._team)
             self._add_browser_task(self._team)
         self._add_finding_tools()
         self._can_resolve = "resolve_finding" in self.tools
         self.reminder = FindingsInbox(
-            seat.commons.findings, lambda: seat.jobs.hand_offs, self._can_resolve
+            seat.commons.findings, lambda: seat.jobs.reports_delivered, self._can_resolve
         )
 
     @property
@@ -67,16 +67,16 @@ class Teamwork:
             ]
             return {"answer": conversation.answer, "changes": changes}
 
-        return [FinishHooks(self._hooks, about, workshop.site.terms.check_rounds)]
+        return [FinishHooks(self._hooks, about, workshop.workspace.config.check_rounds)]
 
     def after_checks(self, conversation: Conversation) -> list[FinishCondition]:
-        seat, rounds = self._seat, self._seat.bench.site.terms.check_rounds
+        seat, rounds = self._seat, self._seat.bench.workspace.config.check_rounds
         conditions: list[FinishCondition] = []
         if seat.handle is None:
             conditions.append(
                 FindingsResolved(seat.commons.findings, rounds if self._can_resolve else 0)
             )
-            conditions += [seat.commons.vetoes.are_lifted] if self._team else []
+            conditions += [seat.commons.rejected_gates.are_lifted] if self._team else []
             if self._team and (reviewer := self._extensions.reviewer):
                 from synapse.runtime.review import Review
 
@@ -89,12 +89,12 @@ class Teamwork:
         seat = self._seat
         profiles = {
             each.name: each
-            for each in self._extensions.team
+            for each in self._extensions.delegates
             if all(own.may_delegate_to(each.name) for own in (seat.profile, *seat.above))
-            and seat.bench.site.policy.may_use(Delegate.name, each.name)
+            and seat.bench.workspace.policy.may_use(Delegate.name, each.name)
             and (seat.commons.can_resume or not each.gates)
         }
-        if profiles and seat.has_tool(Delegate.name) and len(seat.hand.above) < MAX_DEPTH:
+        if profiles and seat.has_tool(Delegate.name) and len(seat.guard.ancestors) < MAX_DEPTH:
             in_step = seat.commons.routes.replay is not None
             self.tools[Delegate.name] = Delegate(profiles, team, seat.jobs, in_step=in_step)
 
@@ -102,7 +102,7 @@ class Teamwork:
         if self._seat.has_tool("browser_task"):
             from synapse.browser.task import BrowserTask
 
-            is_confined = self._seat.bench.site.terms.is_confined
+            is_confined = self._seat.bench.workspace.config.is_confined
             self.tools[BrowserTask.name] = BrowserTask(team.browse, is_confined)
 
     def _add_finding_tools(self) -> None:
@@ -110,7 +110,7 @@ class Teamwork:
         seat, findings = self._seat, self._seat.commons.findings
         reports = seat.has_tool("report_finding")
         resolves = not seat.handle and bool(
-            self._extensions.children or (not reports and findings.unsettled())
+            self._extensions.subagent_profiles or (not reports and findings.unsettled())
         )
         if reports:
             self.tools["report_finding"] = seat.reporter()
@@ -130,9 +130,13 @@ class Teamwork:
                 seat.commons.routes.replay or (seat.opening and seat.opening.approves(gate))
             )
 
-        earlier = seat.log.past.since_the_prompt()
+        earlier = seat.log.state.since_prompt()
         return Gates(
-            seat.profile.gates, seat.bench.site.policy, earlier, is_approved, seat.commons.vetoes
+            seat.profile.gates,
+            seat.bench.workspace.policy,
+            earlier,
+            is_approved,
+            seat.commons.rejected_gates,
         )
 
     def _its_hooks(self) -> "Hooks | None":
@@ -140,12 +144,12 @@ class Teamwork:
             return None
         from synapse.plugins.hooks import Hooks
 
-        seat, site = self._seat, self._seat.bench.site
+        seat, workspace = self._seat, self._seat.bench.workspace
         return Hooks(
             plugins=self._extensions.plugins,
-            policy=site.policy,
+            policy=workspace.policy,
             shell=partial(seat.commons.workshop.hook_shell, read_only=seat.bench.is_narrowed),
-            outputs=site.outputs,
+            outputs=workspace.outputs,
             who={"agent": seat.handle, "profile": seat.profile.name},
             audit=seat.audit,
             emit=seat.ledger.emit,

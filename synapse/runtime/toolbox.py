@@ -27,38 +27,48 @@ Tools = dict[str, Tool[Any]]
 
 def toolbox(bench: Bench, teaching: Teaching, jobs: Jobs) -> Tools:
     """Those that need nothing but a place to work."""
-    site, desk = bench.site, bench.desk
+    workspace, files = bench.workspace, bench.files
     tools: list[Tool[Any]] = [
-        RunCommand(bench.shell, site.outputs, jobs),
+        RunCommand(bench.shell, workspace.outputs, jobs),
         ManageJob(jobs, bench.shell),
-        ReadFile(desk),
-        WriteFile(desk),
-        EditFile(desk),
-        Glob(desk, site.gits),
-        Grep(desk, site.gits),
-        RunGit(desk, site.git, site.survey, bench.workshop.tracker, site.host.env),
-        WebFetch(site.gate, site.policy),
-        WebSearch(site.gate, _search_url(site), site.host.variable("TAVILY_API_KEY")),
+        ReadFile(files),
+        WriteFile(files),
+        EditFile(files),
+        Glob(files, workspace.gits),
+        Grep(files, workspace.gits),
+        RunGit(
+            files,
+            workspace.git,
+            workspace.path_scan,
+            bench.workshop.tracker,
+            workspace.env.variables,
+        ),
+        WebFetch(workspace.egress, workspace.policy),
+        WebSearch(
+            workspace.egress, _search_url(workspace), workspace.env.variable("TAVILY_API_KEY")
+        ),
         *teaching.tools,
         GiveUp(),
     ]
-    for plugin in site.terms.extensions.plugins:
+    for plugin in workspace.config.extensions.plugins:
         from synapse.plugins.tools import CommandTool
 
-        tools += [CommandTool(plugin, s, bench.shell, site.outputs) for s in plugin.manifest.tools]
+        tools += [
+            CommandTool(plugin, s, bench.shell, workspace.outputs) for s in plugin.manifest.tools
+        ]
     return {tool.name: tool for tool in tools}
 
 
 def on_request(seat: AgentContext) -> Tools:
-    tools, desk = list[Tool[Any]](), seat.bench.desk
+    tools, files = list[Tool[Any]](), seat.bench.files
     if seat.has_tool("edit_notebook"):
         from synapse.tools.notebook import EditNotebook
 
-        tools.append(EditNotebook(desk))
+        tools.append(EditNotebook(files))
     if seat.has_tool("generate_image") or seat.has_tool("speak"):
         from synapse.tools.media import GenerateImage, Speak
 
-        place = (desk, seat.commons.routes.for_media(), seat.bench.site.host)
+        place = (files, seat.commons.routes.for_media(), seat.bench.workspace.env)
         tools += [GenerateImage(*place), Speak(*place)]
     return {tool.name: tool for tool in tools}
 
@@ -68,27 +78,29 @@ def offered(tools: Tools, seat: AgentContext, teaching: Teaching) -> tuple[ToolS
 
     A tool that is not offered is still known, so that a call to it is refused for its reason.
     """
-    site, authority = seat.bench.site, seat.authority
-    hosts, search = site.terms.hosts, _search_url(site)
-    has_key = bool(site.host.variable("TAVILY_API_KEY"))
+    workspace, authority = seat.bench.workspace, seat.authority
+    hosts, search = workspace.config.hosts, _search_url(workspace)
+    has_key = bool(workspace.env.variable("TAVILY_API_KEY"))
     can_search = has_key and is_allowed(hosts, search.host, search.port)
     commands = [name for name in tools if name == RunCommand.name or name.startswith("plugin__")]
     can_work = {
         **{name: seat.bench.has_shell and authority.could_allow(name) for name in commands},
-        **{tool.name: can_call(tool, site.policy, authority) for tool in seat.commons.foreign},
+        **{tool.name: can_call(tool, workspace.policy, authority) for tool in seat.commons.foreign},
         **teaching.can_work,
-        **dict.fromkeys((*WRITERS, "generate_image", "speak"), not site.terms.read_only),
+        **dict.fromkeys((*WRITERS, "generate_image", "speak"), not workspace.config.read_only),
         WebFetch.name: bool(hosts) and authority.could_allow(WebFetch.name),
         WebSearch.name: can_search and authority.could_allow(WebSearch.name),
     }
-    names = [name for name in tools if can_work.get(name, True) and not site.policy.forbids(name)]
+    names = [
+        name for name in tools if can_work.get(name, True) and not workspace.policy.forbids(name)
+    ]
     has_jobs = RunCommand.name in names or "delegate" in names
     return tuple(tools[name].spec() for name in names if has_jobs or name != ManageJob.name)
 
 
-def _search_url(site: Workspace) -> Url:
+def _search_url(workspace: Workspace) -> Url:
     try:
-        return Url.parse(site.host.variable("SYNAPSE_SEARCH_URL") or SEARCH_URL)
+        return Url.parse(workspace.env.variable("SYNAPSE_SEARCH_URL") or SEARCH_URL)
     except ValueError:
         raise InvalidError(
             "config", "$SYNAPSE_SEARCH_URL is not an http:// or https:// URL."

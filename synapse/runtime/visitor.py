@@ -19,9 +19,9 @@ _FINAL_TEXT = 2000
 
 
 class Visitor(Subagent):
-    def __init__(self, team: Subagents, visit: BrowseRequest, task: Task, handle: str) -> None:
-        super().__init__(team, visit.profile, task, handle)
-        self._visit = visit
+    def __init__(self, team: Subagents, request: BrowseRequest, task: Task, handle: str) -> None:
+        super().__init__(team, request.profile, task, handle)
+        self._request = request
         self._stopwatch = Stopwatch()
 
     async def _briefed(
@@ -31,16 +31,16 @@ class Visitor(Subagent):
         from synapse.runtime.browsing import open_browser
 
         tool, page = await open_browser(
-            seat.bench, self._visit, seat.audit, seat.ledger.emit, stack
+            seat.bench, self._request, seat.audit, seat.ledger.emit, stack
         )
-        authority = seat.authority.for_child(seat.bench.site.policy, can_pause=False)
+        authority = seat.authority.for_child(seat.bench.workspace.policy, can_pause=False)
         task = UserMessage(f"{seat.task.text}\n\n{page}")
         return replace(seat, browser=tool, task=task, authority=authority)
 
-    def _ending(self, answer: str) -> JobResult:
+    def _result(self, answer: str) -> JobResult:
         result = RunResult(answer=answer, duration_ms=self._stopwatch.ms)
-        visited = BrowseResult.of(
-            result.failed(self.error) if self.error else result, self._visit.progress
+        browsed = BrowseResult.of(
+            result.failed(self.error) if self.error else result, self._request.progress
         )
-        told = asdict(visited) | {"final_text": visited.final_text[:_FINAL_TEXT]}
-        return JobResult(visited.status, json.dumps(told, ensure_ascii=False))
+        told = asdict(browsed) | {"final_text": browsed.final_text[:_FINAL_TEXT]}
+        return JobResult(browsed.status, json.dumps(told, ensure_ascii=False))

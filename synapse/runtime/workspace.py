@@ -37,22 +37,22 @@ _GIT_PARTS = (
 
 
 class Workspace(Frozen):
-    host: ProcessEnv
-    terms: RunConfig
+    env: ProcessEnv
+    config: RunConfig
     folder: Path
     """For the run's own files. What is under `private` goes with the run."""
     policy: Policy
     gits: Mapping[Path, Git]
     """One for each root."""
-    survey: SensitivePathScan
-    gate: EgressFilter
+    path_scan: SensitivePathScan
+    egress: EgressFilter
     outputs: Outputs
     copy: WorkspaceCopy | None = None
     original: "Workspace | None" = None
     """In a dry run, every path above lies in `copy`, and this is the site that was copied."""
 
     @property
-    def users_own(self) -> "Workspace":
+    def original_workspace(self) -> "Workspace":
         """Itself, or in a dry run the site that was copied."""
         return self.original or self
 
@@ -62,29 +62,31 @@ class Workspace(Frozen):
 
     @property
     def exempt(self) -> Exempt:
-        return Exempt(self.boundary.hidden, self.host.streams)
+        return Exempt(self.boundary.hidden, self.env.streams)
 
     @property
     def git(self) -> Git:
-        return self.gits[self.terms.root]
+        return self.gits[self.config.root]
 
-    def for_child(self, profile: Profile, caps: Limits, handle: str) -> "Workspace":
+    def for_child(self, profile: Profile, limits: Limits, handle: str) -> "Workspace":
         """The same place. Of all that a profile says, only `read_only` touches authority."""
-        read_only = self.terms.read_only or profile.read_only
-        extensions = replace(self.terms.extensions, profile=profile)
-        terms = replace(self.terms, checks=tuple(profile.checks), caps=caps, extensions=extensions)
+        read_only = self.config.read_only or profile.read_only
+        extensions = replace(self.config.extensions, profile=profile)
+        config = replace(
+            self.config, checks=tuple(profile.checks), limits=limits, extensions=extensions
+        )
         return replace(
             self,
-            terms=replace(terms, read_only=read_only),
+            config=replace(config, read_only=read_only),
             policy=replace(self.policy, boundary=replace(self.boundary, writable=not read_only)),
             outputs=Outputs(self.outputs.folder, self.outputs.redact, f"running-{handle}"),
-            original=self.original and self.original.for_child(profile, caps, handle),
+            original=self.original and self.original.for_child(profile, limits, handle),
         )
 
 
 async def open_workspace(
-    host: ProcessEnv,
-    terms: RunConfig,
+    env: ProcessEnv,
+    config: RunConfig,
     folder: Path,
     redact: Redactor,
     audit: Recorder,
@@ -95,53 +97,56 @@ async def open_workspace(
     make_private_folder(outputs.folder)
     stack.callback(_tidy, folder)
     gits = await open_gits(
-        find_git(host, terms.roots), host, terms.roots, folder / "private" / "git"
+        find_git(env, config.roots), env, config.roots, folder / "private" / "git"
     )
-    trusted = [p for git in gits.values() if terms.is_sandboxed for p in await trusted_by_git(git)]
-    boundary = replace(_boundary(host, terms, gits, trusted), readable=(outputs.folder,))
+    trusted = [p for git in gits.values() if config.is_sandboxed for p in await trusted_by_git(git)]
+    boundary = replace(_boundary(env, config, gits, trusted), readable=(outputs.folder,))
     boundary = replace(
-        boundary, skills=(*skills.user_skill_folders(host, boundary), *terms.extensions.folders)
+        boundary,
+        skills=(*skills.user_skill_folders(env, boundary), *config.extensions.plugin_folders),
     )
-    policy = terms.policy(host, boundary)
-    gate = EgressFilter(host, terms.hosts, audit)
-    return Workspace(host, terms, folder, policy, gits, SensitivePathScan(boundary), gate, outputs)
+    policy = config.policy(env, boundary)
+    egress = EgressFilter(env, config.hosts, audit)
+    return Workspace(
+        env, config, folder, policy, gits, SensitivePathScan(boundary), egress, outputs
+    )
 
 
 async def open_gits(
-    program: Path, host: ProcessEnv, roots: Sequence[Path], folder: Path
+    program: Path, env: ProcessEnv, roots: Sequence[Path], folder: Path
 ) -> dict[Path, Git]:
     return {
-        root: await Git(program, host, root, folder / str(number)).prepare()
+        root: await Git(program, env, root, folder / str(number)).prepare()
         for number, root in enumerate(roots)
     }
 
 
 def _boundary(
-    host: ProcessEnv, terms: RunConfig, gits: Mapping[Path, Git], trusted: list[Path]
+    env: ProcessEnv, config: RunConfig, gits: Mapping[Path, Git], trusted: list[Path]
 ) -> Boundary:
     def inside(*paths: Path) -> tuple[Path, ...]:
-        return tuple({path for path in paths if not set(path.parents).isdisjoint(terms.roots)})
+        return tuple({path for path in paths if not set(path.parents).isdisjoint(config.roots)})
 
     repositories = [git.repository for git in gits.values() if git.repository]
     settings = [
-        real(root / name) for root in terms.roots for name in (project.FILE.parent, project.FILE)
+        real(root / name) for root in config.roots for name in (project.FILE.parent, project.FILE)
     ]
     return Boundary(
-        terms.root,
-        writable=not terms.read_only,
-        added=terms.roots[1:],
+        config.root,
+        writable=not config.read_only,
+        added=config.roots[1:],
         protected=inside(*settings, *trusted, *installation()),
         protected_globs=(
-            *terms.protect,
-            *(_behind_links(g, root) for g in terms.protect for root in terms.roots),
+            *config.protect,
+            *(_behind_links(g, root) for g in config.protect for root in config.roots),
         ),
-        hidden=(host.data_dir, *inside(host.home)),
+        hidden=(env.data_dir, *inside(env.home)),
         git_dirs=(
             # A `.git` link in a downloaded tree must not mount whatever it points at.
-            *inside(*(real(root / ".git") for root in terms.roots)),
-            *(path for found in repositories for path in _git_paths(found, terms.roots)),
+            *inside(*(real(root / ".git") for root in config.roots)),
+            *(path for found in repositories for path in _git_paths(found, config.roots)),
         ),
-        opened=tuple(r.pattern for r in terms.rules.allow if r.pattern and r.tool in READERS),
+        opened=tuple(r.pattern for r in config.rules.allow if r.pattern and r.tool in READERS),
     )
 
 

@@ -37,8 +37,8 @@ _MAX_PROTECTED_MOUNTS = 500
 class Confinement:
     def __init__(
         self,
-        host: ProcessEnv,
-        survey: SensitivePathScan,
+        env: ProcessEnv,
+        path_scan: SensitivePathScan,
         gits: Mapping[Path, Git],
         proxy: "Proxy | None",
         passed: Mapping[str, str],
@@ -51,15 +51,15 @@ class Confinement:
         With `copy`, and its own survey, commands see that in the workspace's place.
         """
         self._copy = copy[0] if copy else None
-        self._written = copy[1] if copy else survey
-        self.host = host
-        self.boundary = boundary = survey.boundary
+        self._written = copy[1] if copy else path_scan
+        self.env = env
+        self.boundary = boundary = path_scan.boundary
         self.proxy = proxy
-        self.home = _private_home(host, boundary)
-        self.env = environment.for_sandbox(host.env, str(self.home))
+        self.home = _private_home(env, boundary)
+        self.variables = environment.for_sandbox(env.variables, str(self.home))
         # Toolchains are chosen now, before the model can move a link that points at one.
         self.toolchains = (
-            toolchain_folders(host, boundary.roots, INTERPRETER)
+            toolchain_folders(env, boundary.roots, INTERPRETER)
             if sys.platform == "linux"
             else set()
         )
@@ -69,7 +69,7 @@ class Confinement:
         if proxy:
             self._reach_through(proxy)
         self.owner = _other_owner(boundary.root)
-        self._survey = survey
+        self._path_scan = path_scan
         self._gits = gits
         self.shared = shared
         self._mounts: list[Mount] = []
@@ -80,8 +80,8 @@ class Confinement:
 
     async def mounts(self, *, writable: bool = True) -> list[Mount]:
         """All but the system's own folders."""
-        first = await self._survey.first()
-        found = await self._survey.now() if self.shared else first
+        first = await self._path_scan.first()
+        found = await self._path_scan.now() if self.shared else first
         if self.shared or self._tripwire is None:
             written = await self._written.first() if self._copy else found
             self._tripwire = Tripwire(self._written.boundary, written.repositories)
@@ -130,13 +130,13 @@ class Confinement:
 
     def _reach_through(self, proxy: "Proxy") -> None:
         # Each is shown under a name of ours, since its own may be a link or look like a key's.
-        files = environment.certificates(self.host.env)
+        files = environment.certificates(self.env.variables)
         certificates = {name: f"/.certificates/{name}.crt" for name in files}
         self._certificates = [
             Mount("file", Path(certificates[name]), environment.only_certificates(Path(file)))
             for name, file in files.items()
         ]
-        self.given = environment.for_proxy(proxy.doors[0].port) | certificates | self.given
+        self.given = environment.for_proxy(proxy.forwards[0].port) | certificates | self.given
 
     async def _workspace(self, found: SensitivePaths, secrets: frozenset[Path]) -> list[Mount]:
         nested = {path for path in found.repositories if not path.is_symlink()}
@@ -169,7 +169,7 @@ def _is_vacant(folder: Path) -> bool:
     return real(folder) == folder and folder.is_dir() and not os.path.lexists(folder / ".git")
 
 
-def _private_home(host: ProcessEnv, boundary: Boundary) -> Path:
+def _private_home(env: ProcessEnv, boundary: Boundary) -> Path:
     """The real home's path if it can be, since toolchains look for themselves under it."""
-    is_taken = host.home == host.home.parent or any(map(host.home.is_relative_to, boundary.roots))
-    return Path("/home/agent") if is_taken else host.home
+    is_taken = env.home == env.home.parent or any(map(env.home.is_relative_to, boundary.roots))
+    return Path("/home/agent") if is_taken else env.home

@@ -103,8 +103,11 @@ def from_copy(mounts: list[Mount], copy: WorkspaceCopy) -> list[Mount]:
     """The same view, with all that can be written taken from the copy."""
     locked = {mount.path for mount in mounts if mount.kind == "read"}
     return [
-        *(replace(m, source=copy.of(m.path)) if m.kind in ("write", "pin") else m for m in mounts),
-        *(Mount("read", path) for path in copy.lent if path not in locked),
+        *(
+            replace(m, source=copy.path_for(m.path)) if m.kind in ("write", "pin") else m
+            for m in mounts
+        ),
+        *(Mount("read", path) for path in copy.shared_paths if path not in locked),
     ]
 
 

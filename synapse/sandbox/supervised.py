@@ -48,12 +48,12 @@ class Supervised:
                 raise Blocked("no_sandbox", f"The shell did not start: {one_line(complaint, 400)}")
             if proxy:
                 control.settimeout(_GRACE_SECONDS)
-                listeners = socket.recv_fds(control, 1, len(proxy.doors))[1]
+                listeners = socket.recv_fds(control, 1, len(proxy.forwards))[1]
                 control.setblocking(False)
                 # They were made in the sandbox's own network, so no forwarder has to run there.
                 self._doors = [
-                    asyncio.create_task(proxy.accept(socket.socket(fileno=listener), door))
-                    for listener, door in zip(listeners, proxy.doors, strict=True)
+                    asyncio.create_task(proxy.accept(socket.socket(fileno=listener), forward))
+                    for listener, forward in zip(listeners, proxy.forwards, strict=True)
                 ]
         except BaseException:
             await self.close()

@@ -30,9 +30,9 @@ _LIBRARIES = frozenset((*_RUSTUP, *_PARTS)).union(*_PARTS_BY_MARKER.values())
 _PYTHON = re.compile(r"(python|pypy)[0-9.]*t?")
 
 
-def toolchain_folders(host: ProcessEnv, roots: Sequence[Path], interpreter: Path) -> set[Path]:
+def toolchain_folders(env: ProcessEnv, roots: Sequence[Path], interpreter: Path) -> set[Path]:
     """Paths outside the workspace and the system folders to show read-only, as PATH names them."""
-    entries = host.env.get("PATH", "").split(os.pathsep)
+    entries = env.variables.get("PATH", "").split(os.pathsep)
     path = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
     trusted = [folder for folder in path if not _is_inside(folder, roots)]
     folders = {interpreter.parent, *trusted}
@@ -40,16 +40,16 @@ def toolchain_folders(host: ProcessEnv, roots: Sequence[Path], interpreter: Path
         if not _is_system(folder) or folder.is_relative_to("/usr/local"):
             folders.update(_linked_folders(folder))
     # A repository decides where its own links point, so only a venv's interpreter is followed.
-    for folder in {*folders, *path, *_venvs((*roots, host.cwd))}:
+    for folder in {*folders, *path, *_venvs((*roots, env.cwd))}:
         if os.path.isfile(folder.parent / "pyvenv.cfg"):
             hops = [hop for hop in _hops(folder / "python") if _PYTHON.fullmatch(hop.name)]
             folders.update(hop.parent for hop in hops if hop.parent.name == "bin")
 
-    found = {part for folder in folders if not _is_system(folder) for part in _parts(folder, host)}
+    found = {part for folder in folders if not _is_system(folder) for part in _parts(folder, env)}
     if any(os.path.exists(folder / "rustup") for folder in trusted):
-        rustup = Path(host.variable("RUSTUP_HOME") or host.home / ".rustup")
+        rustup = Path(env.variable("RUSTUP_HOME") or env.home / ".rustup")
         found.update(rustup / name for name in _RUSTUP)
-    return {part for part in found if _may_be_shown(part, host, roots)}
+    return {part for part in found if _may_be_shown(part, env, roots)}
 
 
 def program_folders(shown: Iterable[Path]) -> list[Path]:
@@ -57,11 +57,11 @@ def program_folders(shown: Iterable[Path]) -> list[Path]:
     return [path for path in shown if path.name in _PROGRAM_FOLDERS or path.name not in _LIBRARIES]
 
 
-def _parts(folder: Path, host: ProcessEnv) -> list[Path]:
+def _parts(folder: Path, env: ProcessEnv) -> list[Path]:
     prefix = folder.parent
-    if folder.name not in _PROGRAM_FOLDERS or real(prefix) in (host.home, Path("/tmp")):
+    if folder.name not in _PROGRAM_FOLDERS or real(prefix) in (env.home, Path("/tmp")):
         return [folder]
-    if real(prefix) == host.home / ".local":  # Its `share` holds keyrings and application data.
+    if real(prefix) == env.home / ".local":  # Its `share` holds keyrings and application data.
         return [folder, prefix / "lib"]
     names = [*_PARTS]
     for marker, more in _PARTS_BY_MARKER.items():
@@ -106,12 +106,12 @@ def _is_inside(path: Path, roots: Sequence[Path]) -> bool:
     return any(spelling.is_relative_to(root) for spelling in (path, real(path)) for root in roots)
 
 
-def _may_be_shown(path: Path, host: ProcessEnv, roots: Sequence[Path]) -> bool:
+def _may_be_shown(path: Path, env: ProcessEnv, roots: Sequence[Path]) -> bool:
     source = real(path)
-    private = (host.home, host.data_dir, *roots, Path("/tmp"), Path("/run"), Path("/etc"))
+    private = (env.home, env.data_dir, *roots, Path("/tmp"), Path("/run"), Path("/etc"))
     return (
         os.path.exists(source)
         and not _is_inside(path, roots)
-        and not source.is_relative_to(host.data_dir)
+        and not source.is_relative_to(env.data_dir)
         and not any(folder.is_relative_to(source) for folder in private)
     )

@@ -42,13 +42,13 @@ class Submission(TaskSpec):
 
 
 class Gateway:
-    def __init__(self, host: ProcessEnv, options: RunOptions, journal: Journal, jobs: int) -> None:
-        self.host = host
+    def __init__(self, env: ProcessEnv, options: RunOptions, journal: Journal, jobs: int) -> None:
+        self.env = env
         self.journal = journal
         self.failure: asyncio.Queue[BaseException] = asyncio.Queue()
         """Gets what keeps it from going on, such as a full disk."""
         self._options = options
-        self._redact = host.redactor()
+        self._redact = env.redactor()
         self._slots = asyncio.Semaphore(jobs)
         self._workers: dict[str, asyncio.Task[None]] = {}
         self._runs: dict[str, Run] = {}
@@ -80,7 +80,7 @@ class Gateway:
             return known, True
         if not asked.prompt.strip():
             raise InvalidError("usage", "The prompt is empty.")
-        asked.under(self.host, self._options)
+        asked.under(self.env, self._options)
         self._images(asked)
         if len(journal.unfinished(session)) >= MAX_QUEUED:
             raise InvalidError("full", f"The session has {MAX_QUEUED:,} tasks waiting.")
@@ -140,7 +140,7 @@ class Gateway:
     async def _work(self, session: str) -> None:
         try:
             while self.journal.next_in(session) and not self._is_closing:
-                if is_running(self.host.session_file(session)):  # As under `synapse resume`.
+                if is_running(self.env.session_file(session)):  # As under `synapse resume`.
                     await asyncio.sleep(_BUSY_SECONDS)
                     continue
                 async with self._slots:
@@ -153,7 +153,7 @@ class Gateway:
 
     async def _carry_out(self, entry: Entry) -> None:
         try:
-            with sessions.open_session(self.host, entry.session) as session:
+            with sessions.open_session(self.env, entry.session) as session:
                 result = self._outcome_before(entry, session) or await self._run(entry, session)
         except sqlite3.Error:
             raise
@@ -164,7 +164,7 @@ class Gateway:
 
     def _outcome_before(self, entry: Entry, session: Session) -> RunResult | None:
         """A gateway that was killed may have finished the task, and not have noted that."""
-        since = session.past.records[entry.position :] if entry.position is not None else []
+        since = session.state.records[entry.position :] if entry.position is not None else []
         for record in since:
             if isinstance(record, RunResult) and record.status != "interrupted":
                 return record
@@ -177,10 +177,10 @@ class Gateway:
         return None
 
     async def _run(self, entry: Entry, session: Session) -> RunResult:
-        asked, records = Submission.model_validate(json.loads(entry.request)), session.past.records
+        asked, records = Submission.model_validate(json.loads(entry.request)), session.state.records
         position = len(records) if entry.position is None else entry.position
         has_begun = any(isinstance(record, RunRecord) for record in records[position:])
-        options = asked.under(self.host, self._options)
+        options = asked.under(self.env, self._options)
         if options.dry_run:
             options = replace(options, patch=str(self.patch_file(entry.id)))
 
@@ -197,7 +197,7 @@ class Gateway:
                 entry.id, state="running", position=position, starts=entry.starts + 1
             )
             self._tell(entry.session, entry.id, {"type": "task.started", "resumed": has_begun})
-        self._runs[entry.id] = run = Run(self.host, options, session, listen)
+        self._runs[entry.id] = run = Run(self.env, options, session, listen)
         heard = "".join(each.text for each in records[position:] if isinstance(each, UserMessage))
         for text in self.journal.steers(entry.id):
             if quoted(text) not in heard:

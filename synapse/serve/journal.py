@@ -49,9 +49,9 @@ class Journal:
 
     @classmethod
     @contextmanager
-    def opened(cls, host: ProcessEnv, root: Path) -> Iterator["Journal"]:
+    def opened(cls, env: ProcessEnv, root: Path) -> Iterator["Journal"]:
         """One gateway a workspace, or two would run the same queue."""
-        folder = host.data_dir / "gateway" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+        folder = env.data_dir / "gateway" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
         make_private_folder(folder)
         with opened_folder(folder) as lock:
             try:

@@ -55,8 +55,8 @@ _BROWSER = types.Tool(
 
 
 class Service:
-    def __init__(self, host: ProcessEnv, tasks: Tasks) -> None:
-        self._host = host
+    def __init__(self, env: ProcessEnv, tasks: Tasks) -> None:
+        self._env = env
         self._tasks = tasks
 
     async def serve(self) -> None:
@@ -106,9 +106,9 @@ class Service:
     def _search(self, search: Search) -> Json:
         self._tasks.refuse_if_denied("search_memory")
         warnings: list[str] = []
-        notes = Memory(find_root(self._host.cwd), self._host.data_dir).notes(warnings.append)
+        notes = Memory(find_root(self._env.cwd), self._env.data_dir).notes(warnings.append)
         found = {"results": results(notes, search.query, search.limit), "warnings": warnings}
-        return self._host.redactor()(found)
+        return self._env.redactor()(found)
 
 
 async def _with_progress(work: Callable[[events.Emit], Awaitable[Json]], session: Any) -> Json:

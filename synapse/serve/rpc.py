@@ -128,16 +128,16 @@ class Peer:
         name = catalog.checked_id(
             new_session_id() if asked.session_id is None else asked.session_id
         )
-        if not self._journal.has_session(name) and self._gateway.host.session_file(name).exists():
+        if not self._journal.has_session(name) and self._gateway.env.session_file(name).exists():
             raise InvalidError("exists", f"The session {name} exists.", hint="Use session.resume.")
         return self._adopt(name)
 
     def _resume(self, asked: OfSession) -> Json:
         """Also one that `exec` began, if that was in this workspace."""
-        host, name = self._gateway.host, catalog.checked_id(asked.session_id)
-        entry = catalog.entry_of(host.session_file(name))
+        env, name = self._gateway.env, catalog.checked_id(asked.session_id)
+        entry = catalog.entry_of(env.session_file(name))
         return self._adopt(
-            name if entry and entry.workspace == str(find_root(host.cwd)) else self._known(name)
+            name if entry and entry.workspace == str(find_root(env.cwd)) else self._known(name)
         )
 
     def _list(self, asked: Listing) -> Json:

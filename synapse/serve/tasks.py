@@ -30,8 +30,8 @@ class TaskSpec(TaskOverrides):
     prompt: str = Field(min_length=1, description="The whole task: the agent sees nothing else.")
     dry_run: bool = Field(False, description="Work in a copy, which is then discarded.")
 
-    def under(self, host: ProcessEnv, options: RunOptions) -> RunOptions:
-        given = apply_overrides(host, options, self)
+    def under(self, env: ProcessEnv, options: RunOptions) -> RunOptions:
+        given = apply_overrides(env, options, self)
         return replace(given, dry_run=given.dry_run or self.dry_run)
 
 
@@ -42,10 +42,10 @@ class TaskRequest(TaskSpec):
 class Tasks:
     """One at a time, since they share a workspace."""
 
-    def __init__(self, host: ProcessEnv, options: RunOptions, *, ephemeral: bool) -> None:
-        self._host = host
+    def __init__(self, env: ProcessEnv, options: RunOptions, *, ephemeral: bool) -> None:
+        self._env = env
         # The mode is fixed now, so that a later change of the config cannot raise it.
-        self._options = replace(options, mode=resolve_config(host, options).mode)
+        self._options = replace(options, mode=resolve_config(env, options).mode)
         self._ephemeral = ephemeral
         self._sessions: set[str] = set()
         self._turn = asyncio.Lock()
@@ -57,31 +57,31 @@ class Tasks:
         if request.session_id is not None and request.session_id not in self._sessions:
             message = f"{request.session_id!r} is not a session that this server began."
             raise InvalidError("no_session", message)
-        return await self._shielded(request, request.under(self._host, self._options), listener)
+        return await self._shielded(request, request.under(self._env, self._options), listener)
 
     async def browse(self, asked: TaskArguments, listener: Emit) -> Json:
         """Unlike `browse`, it allows no host of its own accord."""
-        visit, terms = (
+        request, config = (
             BrowseRequest(asked.url, asked.max_steps),
-            resolve_config(self._host, self._options),
+            resolve_config(self._env, self._options),
         )
-        decision = terms.policy(self._host).decide("browser_task", Effects(url=visit.target))
+        decision = config.policy(self._env).decide("browser_task", Effects(url=request.target))
         if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
             raise InvalidError("denied", f"{decision.reason}.")
-        turns = lowest(terms.caps.turns, visit.max_turns)
+        turns = lowest(config.limits.turns, request.max_turns)
         conditions: dict[str, Any] = {
             "output_schema": None,
             "require_changes": False,
             "review": False,
         }
-        options = replace(self._options, visit=visit, max_turns=turns, **conditions)
+        options = replace(self._options, browse=request, max_turns=turns, **conditions)
         result = await self._shielded(
             TaskRequest.model_validate({"prompt": asked.goal}), options, listener
         )
-        document = asdict(BrowseResult.of(result, visit.progress)) | {
+        document = asdict(BrowseResult.of(result, request.progress)) | {
             "error": result.to_json()["error"]
         }
-        return self._host.redactor()(document)
+        return self._env.redactor()(document)
 
     async def _shielded(
         self, request: TaskRequest, options: RunOptions, listener: Emit
@@ -98,7 +98,7 @@ class Tasks:
     ) -> RunResult:
         async with self._turn:
             with self._session(request.session_id) as session:
-                self._run = run = Run(self._host, options, session, listener)
+                self._run = run = Run(self._env, options, session, listener)
                 executing = asyncio.create_task(run.execute(Task(request.prompt.strip()).read))
                 try:
                     return await asyncio.shield(executing)
@@ -110,12 +110,12 @@ class Tasks:
         if self._is_closed:
             raise Interrupted(signal.SIGINT)
         if self._ephemeral:
-            return sessions.ephemeral_session(self._host)
+            return sessions.ephemeral_session(self._env)
         self._sessions.add(name := name or new_session_id())
-        return sessions.open_session(self._host, name)
+        return sessions.open_session(self._env, name)
 
     def refuse_if_denied(self, tool: str) -> None:
-        if rule := on_tool(resolve_config(self._host, self._options).rules.deny, tool):
+        if rule := on_tool(resolve_config(self._env, self._options).rules.deny, tool):
             raise InvalidError("denied", f"The rule {rule} denies it.")
 
     async def close(self, signal_number: int = signal.SIGINT) -> None:

@@ -29,11 +29,11 @@ _SHORTEST_TOKEN = 16
 _PROTOCOL = "synapse"
 
 
-def token(host: ProcessEnv) -> tuple[str, Path | None]:
+def token(env: ProcessEnv) -> tuple[str, Path | None]:
     """The variable's, or else one that is made once and kept, with its file."""
-    value, path = host.variable(TOKEN_VARIABLE), None
+    value, path = env.variable(TOKEN_VARIABLE), None
     if value is None:
-        path = host.data_dir / "gateway" / "token"
+        path = env.data_dir / "gateway" / "token"
         with opened_folder(path.parent) as folder, locked(folder):
             if not path.exists():
                 replace_file(folder, path.name, secrets.token_urlsafe(32).encode(), mode=0o600)

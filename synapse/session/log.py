@@ -38,7 +38,7 @@ class SessionLog:
         self.id = session_id
         self.path = path
         self.redact = Redactor()
-        self.past = SessionState([])
+        self.state = SessionState([])
         """All that the log holds, with what is written meanwhile."""
         self._descriptor: int | None = None
 
@@ -73,12 +73,12 @@ class SessionLog:
                     os.fsync(self._descriptor)
             except OSError as error:
                 raise self._failure(error) from error
-        self.past.records.extend(records)
+        self.state.records.extend(records)
 
     def _load(self, descriptor: int, path: Path) -> None:
         with open(descriptor, "rb", closefd=False) as file:
             lines = file.readlines()
-        self.past = read_state(documents_in(lines, path), path)
+        self.state = read_state(documents_in(lines, path), path)
         if lines and not lines[-1].endswith(b"\n"):
             if _is_torn(lines[-1]):
                 os.ftruncate(descriptor, sum(map(len, lines[:-1])))
@@ -99,7 +99,7 @@ class SubagentLog(SessionLog):
     def __init__(self, trunk: SessionLog, agent: str) -> None:
         super().__init__(trunk.id, None)
         self.redact = trunk.redact
-        self.past = trunk.past.of_agent(agent)
+        self.state = trunk.state.of_subagent(agent)
         self._trunk = trunk
         self._agent = agent
 
@@ -166,18 +166,18 @@ def read_documents(path: Path) -> list[tuple[int, Any]]:
 
 
 def read_state(documents: Iterable[tuple[int, Any]], path: Path) -> SessionState:
-    past = SessionState([])
+    state = SessionState([])
     for number, document in documents:
         try:
             record = decode(document)
-            is_first = not past.records
+            is_first = not state.records
             if isinstance(record, HeaderRecord) != is_first:
                 raise ValueError("a session log has one `session` record, which comes first")
-            past.check(record)
+            state.check_next(record)
         except ValueError as error:
             raise unreadable(path, number, str(error)) from None
-        past.records.append(record)
-    return past
+        state.records.append(record)
+    return state
 
 
 def unreadable(path: Path, line: int, reason: str) -> InvalidError:

@@ -28,12 +28,12 @@ Side = Literal["conversation", "files"]
 class SessionState(Frozen):
     records: list[Record]
 
-    def check(self, record: Record) -> None:
+    def check_next(self, record: Record) -> None:
         """Raises ValueError unless `record` can come next."""
         if isinstance(record, RewindRecord) and not 0 < record.to <= len(self.records):
             raise ValueError("it rewinds to no earlier record")
 
-    def line(self, side: Side = "conversation") -> list[int]:
+    def active_positions(self, side: Side = "conversation") -> list[int]:
         """The positions of the records that no rewind of that side has undone."""
         positions, at = [], len(self.records) - 1
         while at >= 0:
@@ -45,20 +45,22 @@ class SessionState(Frozen):
             at -= 1
         return positions[::-1]
 
-    def standing(self, kind: type[R]) -> list[R]:
-        return [record for at in self.line() if isinstance(record := self.records[at], kind)]
+    def active(self, kind: type[R]) -> list[R]:
+        return [
+            record for at in self.active_positions() if isinstance(record := self.records[at], kind)
+        ]
 
     def latest(self, kind: type[R]) -> R | None:
         """Even if it was rewound."""
         return next((record for record in reversed(self.records) if isinstance(record, kind)), None)
 
-    def prompts(self) -> list[int]:
+    def prompt_positions(self) -> list[int]:
         """Where each prompt starts. Its number is its place here, from 1, and never changes."""
         return [at for at, r in enumerate(self.records) if isinstance(r, RunRecord) and r.request]
 
-    def prompt(self) -> tuple[int, RunRecord] | None:
+    def current_prompt(self) -> tuple[int, RunRecord] | None:
         """The one that the conversation is at."""
-        for at in reversed(self.line()):
+        for at in reversed(self.active_positions()):
             if isinstance(record := self.records[at], RunRecord) and record.request:
                 return at, record
         return None
@@ -66,7 +68,7 @@ class SessionState(Frozen):
     def messages(self) -> list[Message]:
         """What the model would be sent next."""
         messages: list[Message] = []
-        for record in map(self.records.__getitem__, self.line()):
+        for record in map(self.records.__getitem__, self.active_positions()):
             if isinstance(record, Prefix):
                 messages = without_reasoning(messages)
             elif isinstance(record, CompactionRecord):
@@ -75,9 +77,9 @@ class SessionState(Frozen):
                 messages.append(record)
         return messages
 
-    def notes(self) -> str:
+    def compaction_notes(self) -> str:
         """Those of the conversation's last compaction."""
-        return "".join(compaction.notes for compaction in self.standing(CompactionRecord)[-1:])
+        return "".join(compaction.notes for compaction in self.active(CompactionRecord)[-1:])
 
     def open_calls(self) -> list[ToolCall]:
         """Those of the last reply that have no result."""
@@ -89,28 +91,28 @@ class SessionState(Frozen):
             answered.add(message.call_id)
         return []
 
-    def ending(self) -> RunResult | None:
+    def last_result(self) -> RunResult | None:
         """How the conversation's last run ended, or None if it was killed."""
-        for record in map(self.records.__getitem__, reversed(self.line())):
+        for record in map(self.records.__getitem__, reversed(self.active_positions())):
             if isinstance(record, RunResult | RunRecord):
                 return record if isinstance(record, RunResult) else None
         return None
 
     def pending(self) -> Pending | None:
-        pending = (ending := self.ending()) and ending.pending
+        pending = (ending := self.last_result()) and ending.pending
         waiting = [call.id for call in self.open_calls()]
         return pending if pending and (*pending.via, pending.call_id)[0] in waiting else None
 
-    def of_agent(self, handle: str) -> "SessionState":
+    def of_subagent(self, handle: str) -> "SessionState":
         return SessionState(
-            [decode(each.record) for each in self.standing(SubagentRecord) if each.agent == handle]
+            [decode(each.record) for each in self.active(SubagentRecord) if each.agent == handle]
         )
 
-    def since_the_prompt(self) -> list[Record]:
-        start = (found := self.prompt()) and found[0]
-        return [self.records[at] for at in self.line() if at >= (start or 0)]
+    def since_prompt(self) -> list[Record]:
+        start = (found := self.current_prompt()) and found[0]
+        return [self.records[at] for at in self.active_positions() if at >= (start or 0)]
 
-    def checkpoints(self, start: int, *, dry: bool) -> list[str]:
+    def checkpoint_names(self, start: int, *, dry: bool) -> list[str]:
         """Every change to the files from that position on, by dry runs or by all else."""
         names, is_dry = [], False
         for record in self.records[start:]:

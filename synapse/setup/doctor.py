@@ -39,9 +39,9 @@ class _DoctorWarning(SynapseError):
 
 
 async def examine(
-    host: ProcessEnv, options: RunOptions, emit: Emit, *, live: bool
+    env: ProcessEnv, options: RunOptions, emit: Emit, *, live: bool
 ) -> list[DoctorCheck]:
-    doctor = _Doctor(host, options, emit)
+    doctor = _Doctor(env, options, emit)
     # Each check, and the one that must not have failed for it to mean anything.
     plan: list[tuple[str, Callable[[], Awaitable[str]], str | None]] = [
         ("config", doctor.config, None),
@@ -73,40 +73,40 @@ async def examine(
 class _Doctor:
     """Each check returns what it found, or raises what a run would."""
 
-    def __init__(self, host: ProcessEnv, options: RunOptions, emit: Emit) -> None:
+    def __init__(self, env: ProcessEnv, options: RunOptions, emit: Emit) -> None:
         self._emit = emit
-        self._host = host
+        self._env = env
         self._options = options
         self._chain: list[providers.Provider] = []
 
     async def config(self) -> str:
-        host = self._host
-        terms = resolve_config(host, self._options)
-        if advice := legacy_home.advice(host, terms.settings):
+        env = self._env
+        config = resolve_config(env, self._options)
+        if advice := legacy_home.advice(env, config.settings):
             raise _DoctorWarning(advice, None)
-        return f"Mode {terms.mode}; {host.config_file if host.config_file.exists() else 'no file'}."
+        return f"Mode {config.mode}; {env.config_file if env.config_file.exists() else 'no file'}."
 
     async def data(self) -> str:
-        host = self._host
-        for path in (host.audit_file, host.session_file("new")):
+        env = self._env
+        for path in (env.audit_file, env.session_file("new")):
             nearest = next(part for part in (path, *path.parents) if os.path.exists(part))
             if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
                 hint = "Mend that path, or set SYNAPSE_DATA_DIR to another."
                 raise SynapseError("io", f"Logs cannot be written at {nearest}.", hint=hint)
-        if host.keys_file.exists() and host.keys_file.stat().st_mode & 0o077:
+        if env.keys_file.exists() and env.keys_file.stat().st_mode & 0o077:
             raise _DoctorWarning(
-                f"Others may read {host.keys_file}.", f"Run: chmod 600 {host.keys_file}"
+                f"Others may read {env.keys_file}.", f"Run: chmod 600 {env.keys_file}"
             )
-        return f"{host.data_dir} can be written."
+        return f"{env.data_dir} can be written."
 
     async def provider(self) -> str:
-        host, options = self._host, self._options
-        settings, keys = resolve_config(host, options).settings, Keys(host)
-        policy = RetryPolicy.from_environment(host)
-        self._chain, warnings = providers.resolve(host, settings, options.provider, options.model)
+        env, options = self._env, self._options
+        settings, keys = resolve_config(env, options).settings, Keys(env)
+        policy = RetryPolicy.from_environment(env)
+        self._chain, warnings = providers.resolve(env, settings, options.provider, options.model)
         first = self._chain[0]
         await Endpoint(first, policy.idle_timeout).aclose()  # It reads the proxy and CA settings.
-        source = providers.find_key(choose(host, settings, keys, options.provider), keys)[1]
+        source = providers.find_key(choose(env, settings, keys, options.provider), keys)[1]
         found = (
             f"{first.name}: {first.model or 'its one model'} at {first.base_url}; key: {source}."
         )
@@ -115,22 +115,22 @@ class _Doctor:
         return found
 
     async def keyring(self) -> str:
-        keys = Keys(self._host)
+        keys = Keys(self._env)
         if name := keys.probe_keyring():
             return f"{name} answers."
         if keys.keyring_fault == "is missing":
-            return f"There is none, so a stored key goes to {self._host.keys_file}."
+            return f"There is none, so a stored key goes to {self._env.keys_file}."
         hint = "Unlock it, or keep keys in environment variables."
         raise _DoctorWarning(f"The keyring {keys.keyring_fault}.", hint)
 
     async def workspace(self) -> str:
-        terms = resolve_run_config(self._host, self._options)
-        return str(terms.root)
+        config = resolve_run_config(self._env, self._options)
+        return str(config.root)
 
     async def git(self) -> str:
-        async with visiting(self._host, self._options) as site:
-            [version] = await site.git.records("version")
-            return f"{version.strip()}; {'a' if site.git.repository else 'not a'} repository."
+        async with visiting(self._env, self._options) as workspace:
+            [version] = await workspace.git.records("version")
+            return f"{version.strip()}; {'a' if workspace.git.repository else 'not a'} repository."
 
     async def sandbox(self) -> str:
         if name := await self._sandbox_for(self._options):
@@ -144,17 +144,17 @@ class _Doctor:
         return f"{name} works; these settings do not use it."
 
     async def _sandbox_for(self, options: RunOptions) -> str | None:
-        async with visiting(self._host, options) as site, AsyncExitStack() as stack:
-            return (await choose_backends(site, [], self._emit, stack)).sandbox
+        async with visiting(self._env, options) as workspace, AsyncExitStack() as stack:
+            return (await choose_backends(workspace, [], self._emit, stack)).sandbox
 
     async def mcp(self) -> str:
-        servers = resolve_config(self._host, self._options).settings.mcp
+        servers = resolve_config(self._env, self._options).settings.mcp
         for name, server in servers.items():
             try:
-                if server.command and pins.load(self._host, name) is None:
-                    pins.program_of(self._host, name, server)
-                pins.trusted(self._host, name, server, thorough=True)
-                secrets.filled(self._host, name, server)
+                if server.command and pins.load(self._env, name) is None:
+                    pins.program_of(self._env, name, server)
+                pins.trusted(self._env, name, server, thorough=True)
+                secrets.filled(self._env, name, server)
             except InvalidError as error:
                 raise (
                     error if server.required else _DoctorWarning(error.message, error.hint or "")

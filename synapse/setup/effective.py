@@ -19,27 +19,27 @@ Row = tuple[str, Any, str]
 _DEFAULT = "default"
 
 
-def describe(host: ProcessEnv) -> Json:
-    terms, warnings = resolve_config(host, RunOptions()), []
+def describe(env: ProcessEnv) -> Json:
+    config, warnings = resolve_config(env, RunOptions()), []
     rows: list[Row] = [
-        ("data_dir", str(host.data_dir), _variable(host, "SYNAPSE_DATA_DIR")),
-        ("workspace", str(terms.root), "working directory"),
+        ("data_dir", str(env.data_dir), _variable(env, "SYNAPSE_DATA_DIR")),
+        ("workspace", str(config.root), "working directory"),
     ]
     try:
-        choice = choose(host, terms.settings, keys := Keys(host), None)
+        choice = choose(env, config.settings, keys := Keys(env), None)
         warnings += [choice.note] if choice.note else []
-        rows += _provider(host, terms, choice, keys)
+        rows += _provider(env, config, choice, keys)
     except InvalidError as error:  # This is where one looks for the cause.
         warnings.append(f"{error.message} {error.hint or ''}".strip())
-    retry = asdict(RetryPolicy.from_environment(host))
-    rows += [(key, value, _variable(host, VARIABLES[key])) for key, value in retry.items()]
-    rows += _terms(host, terms)
+    retry = asdict(RetryPolicy.from_environment(env))
+    rows += [(key, value, _variable(env, VARIABLES[key])) for key, value in retry.items()]
+    rows += _terms(env, config)
     settings = [{"key": key, "value": value, "source": source} for key, value, source in rows]
     return {"settings": settings, "warnings": warnings}
 
 
-def _provider(host: ProcessEnv, terms: RunConfig, choice: Choice, keys: Keys) -> Iterator[Row]:
-    shown = listing.describe(choice, terms.settings, keys, active=True)
+def _provider(env: ProcessEnv, config: RunConfig, choice: Choice, keys: Keys) -> Iterator[Row]:
+    shown = listing.describe(choice, config.settings, keys, active=True)
     values = choice.values
     bare = providers.Provider(
         choice.name, shown["protocol"], values.base_url or "", values.model or ""
@@ -50,34 +50,34 @@ def _provider(host: ProcessEnv, terms: RunConfig, choice: Choice, keys: Keys) ->
             yield key, shown[key], choice.sources[key]
         elif key in ("auth", "context_window"):
             yield key, getattr(bare.quirks, key), _DEFAULT
-    variable = next(filter(host.variable, choice.key_variables), KEY_VARIABLE)
+    variable = next(filter(env.variable, choice.key_variables), KEY_VARIABLE)
     source = f"${variable}" if shown["key_source"] == "environment" else shown["key_source"]
     yield "key", None if source == "none" else "[hidden]", source
 
 
-def _terms(host: ProcessEnv, terms: RunConfig) -> Iterator[Row]:
+def _terms(env: ProcessEnv, config: RunConfig) -> Iterator[Row]:
     """A list that two files add to has a row for each."""
-    user, own = host.config_file.name, str(project.FILE)
-    permissions, limits = terms.settings.permissions, terms.project.limits
+    user, own = env.config_file.name, str(project.FILE)
+    permissions, limits = config.settings.permissions, config.project.limits
     yield (
         "permissions.mode",
-        terms.mode,
+        config.mode,
         user if "mode" in permissions.model_fields_set else _DEFAULT,
     )
     lists: list[Row] = [
         ("permissions.deny", permissions.deny, user),
-        ("permissions.deny", terms.project.permissions.deny, own),
+        ("permissions.deny", config.project.permissions.deny, own),
         ("permissions.ask", permissions.ask, user),
         ("permissions.allow", permissions.allow, user),
-        ("permissions.protect", terms.project.permissions.protect, own),
-        ("network.allow", terms.settings.network.allow, user),
-        ("mcp", list(terms.settings.mcp), user),
-        ("checks", terms.project.checks, own),
+        ("permissions.protect", config.project.permissions.protect, own),
+        ("network.allow", config.settings.network.allow, user),
+        ("mcp", list(config.settings.mcp), user),
+        ("checks", config.project.checks, own),
     ]
     yield from (row for row in lists if row[1])
-    for key, value in zip(type(limits).model_fields, vars(terms.caps).values(), strict=True):
+    for key, value in zip(type(limits).model_fields, vars(config.limits).values(), strict=True):
         yield key, value, own if value and getattr(limits, key) == value else _DEFAULT
 
 
-def _variable(host: ProcessEnv, name: str) -> str:
-    return f"${name}" if host.variable(name) else _DEFAULT
+def _variable(env: ProcessEnv, name: str) -> str:
+    return f"${name}" if env.variable(name) else _DEFAULT

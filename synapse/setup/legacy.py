@@ -64,7 +64,7 @@ class _Mcp(_File):
 F = TypeVar("F", bound=_File)
 
 
-def bring_over(host: ProcessEnv, folder: Path, *, dry_run: bool) -> Json:
+def bring_over(env: ProcessEnv, folder: Path, *, dry_run: bool) -> Json:
     """Import the files in `folder`, all or nothing. They are left as they are."""
     if not legacy_home.files_in(folder):
         raise InvalidError(
@@ -72,15 +72,15 @@ def bring_over(host: ProcessEnv, folder: Path, *, dry_run: bool) -> Json:
             f"{folder} holds none of {', '.join(legacy_home.FILES)}.",
             hint="Name the old home: synapse config import DIR",
         )
-    path = host.config_file
+    path = env.config_file
     with nullcontext(config.load(path)) if dry_run else config.editing(path) as settings:
-        work = _Import(host, folder, settings)
+        work = _Import(env, folder, settings)
         main, permissions, network, mcp = legacy_home.FILES
         work.file(main, _Main, work.provider, work.mode)
         work.file(permissions, _Permissions, work.rules)
         work.file(network, _Network, work.hosts)
         work.file(mcp, _Mcp, work.servers)
-        settings.imported |= folder.resolve() == host.data_dir
+        settings.imported |= folder.resolve() == env.data_dir
     return {
         "source": str(folder),
         "dry_run": dry_run,
@@ -91,7 +91,7 @@ def bring_over(host: ProcessEnv, folder: Path, *, dry_run: bool) -> Json:
 
 @dataclass
 class _Import:
-    host: ProcessEnv
+    env: ProcessEnv
     folder: Path
     settings: Settings
     done: list[Json] = field(default_factory=list)
@@ -129,7 +129,7 @@ class _Import:
         ]
         try:
             self.notes += saved.apply(
-                self.host, settings, Keys(self.host), name, saved.Changes(fields)
+                self.env, settings, Keys(self.env), name, saved.Changes(fields)
             )
             settings.provider = active or name
             self._did("provider", name)
@@ -150,7 +150,7 @@ class _Import:
         if mode is permissions.mode:
             return
         # A config that names no mode has the default, which its owner may have chosen.
-        if self.host.config_file.exists():
+        if self.env.config_file.exists():
             self.notes.append(
                 f"The mode stays {permissions.mode}. Use: synapse permissions set {mode}"
             )
@@ -186,7 +186,7 @@ class _Import:
             try:
                 if name in self.settings.mcp:
                     raise ValueError("it is already saved")
-                server, _ = from_foreign(entry, self.host.cwd)
+                server, _ = from_foreign(entry, self.env.cwd)
             except ValueError as error:
                 self.notes.append(f"The MCP server {name!r} was not imported: {problem_of(error)}.")
                 continue

@@ -42,9 +42,9 @@ def verify(given: Path) -> Source:
     return source
 
 
-def install(host: ProcessEnv, given: Path) -> Plugin:
+def install(env: ProcessEnv, given: Path) -> Plugin:
     source = verify(given)
-    return PluginStore(host).install(source.plugin.manifest, source.files)
+    return PluginStore(env).install(source.plugin.manifest, source.files)
 
 
 def describe(plugin: Plugin) -> Json:

@@ -66,7 +66,7 @@ class FileAccess:
     def _at_hand(self, path: Path) -> Path:
         """In a dry run the model names the original workspace, and gets the copy."""
         is_lent = any(map(path.is_relative_to, (*self.boundary.readable, *self.boundary.skills)))
-        return self._copy.of(path) if self._copy and not is_lent else path
+        return self._copy.path_for(path) if self._copy and not is_lent else path
 
     def _resolve(self, path: Path) -> Path:
         path = real(path)

@@ -32,9 +32,9 @@ class RunGit(Frozen, Tool[GitArguments]):
     name = "git"
     description = "git status, diff against HEAD, recent log, or commit. Commit only if asked to."
     arguments = GitArguments
-    desk: FileAccess
+    files: FileAccess
     git: Git
-    survey: SensitivePathScan
+    path_scan: SensitivePathScan
     tracker: ChangeTracker
     env: Mapping[str, str]
 
@@ -42,7 +42,7 @@ class RunGit(Frozen, Tool[GitArguments]):
         is_commit = arguments.action == "commit"
         if is_commit and not (arguments.message or "").strip():
             raise ToolError("A commit needs a `message`.")
-        paths = tuple(map(self.desk.entry, arguments.paths or ()))
+        paths = tuple(map(self.files.entry, arguments.paths or ()))
         summary = " ".join(
             filter(None, (arguments.action, arguments.message, *(arguments.paths or ())))
         )
@@ -67,17 +67,17 @@ class RunGit(Frozen, Tool[GitArguments]):
                 for state, name in await history.status()
                 if not scope.isdisjoint((root / name, *(root / name).parents))
             ]
-            listed = [each for each in differing if self.desk.policy.may_list(root / each[1])]
+            listed = [each for each in differing if self.files.policy.may_list(root / each[1])]
             for path in paths:
                 if not (
                     os.path.lexists(path) or any((root / n).is_relative_to(path) for _, n in listed)
                 ):
-                    raise ToolError(f"{self.desk.label(path)} does not exist.")
+                    raise ToolError(f"{self.files.label(path)} does not exist.")
             names_a_submodule = list(paths) == [root] and root != self.git.root
             if arguments.action == "commit" and names_a_submodule and not listed:
                 return Outcome(await self._record_submodule(root, history, arguments.message or ""))
             others = {await self._repository_of([path]) for path in own} - {root}
-            note = ", ".join(sorted(map(self.desk.label, others)))
+            note = ", ".join(sorted(map(self.files.label, others)))
             note = note and f"\n[You also changed the repositories {note}. Name each in `paths`.]"
             if hidden := len(differing) - len(listed):
                 note += f"\n[Also changed, and not for you to see: {count(hidden, 'file')}.]"
@@ -99,7 +99,7 @@ class RunGit(Frozen, Tool[GitArguments]):
             )
         # A name that ends in a slash is a nested repository.
         names = list(dict.fromkeys(name for _, name in listed))
-        closed = [n for n in names if n.endswith("/") or not self.desk.policy.may_read(root / n)]
+        closed = [n for n in names if n.endswith("/") or not self.files.policy.may_read(root / n)]
         names = [name for name in names if name not in closed]
         note += f"\n[Left out, as secret, denied or nested: {', '.join(closed)}]" if closed else ""
         if arguments.action == "diff":
@@ -117,7 +117,7 @@ class RunGit(Frozen, Tool[GitArguments]):
         """With nothing left to commit in a submodule, its path means its place in the parent."""
         parent = (
             await self._repository_of([root.parent])
-            if self.desk.boundary.is_open(root.parent)
+            if self.files.boundary.is_open(root.parent)
             else None
         )
         async with self._opened(parent or self.git.root) as history:
@@ -131,8 +131,8 @@ class RunGit(Frozen, Tool[GitArguments]):
         with tempfile.TemporaryDirectory(dir=self.git.private_dir) as name:
             git = await self.git.at(root, Path(name, "git")).prepare()
             # A background job can make or redirect a `.git` at any moment, to point anywhere.
-            if self.desk.policy.is_confined and git.repository:
-                is_mounted = root / ".git" in (await self.survey.first()).repositories
+            if self.files.policy.is_confined and git.repository:
+                is_mounted = root / ".git" in (await self.path_scan.first()).repositories
                 at_start = self.git.repository and self.git.repository.git_dir
                 if git.repository.git_dir != at_start and (
                     not is_mounted or (root / ".git").is_symlink()
@@ -142,7 +142,7 @@ class RunGit(Frozen, Tool[GitArguments]):
 
     async def _repository_of(self, paths: Sequence[Path]) -> Path:
         """The innermost that holds them. One that a command made could point anywhere."""
-        known = {entry.parent for entry in (await self.survey.first()).repositories}
+        known = {entry.parent for entry in (await self.path_scan.first()).repositories}
         roots = {
             next((p for p in (path, *path.parents) if p in known), self.git.root) for path in paths
         }

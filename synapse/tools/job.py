@@ -50,8 +50,8 @@ class ManageJob(Frozen, Tool[JobArguments]):
 
     def _listing(self) -> str:
         lines = [
-            f"{job.handle} ({job.ending.status if job.ending else 'running'}): "
-            + one_line(job.began.summary)
+            f"{job.handle} ({job.result.status if job.result else 'running'}): "
+            + one_line(job.record.summary)
             for job in self.jobs.table.values()
         ]
         return "\n".join(lines) or "There are none."

@@ -42,16 +42,16 @@ class SpeechArguments(Arguments):
 
 @dataclass
 class _MediaTool:
-    desk: FileAccess
+    files: FileAccess
     provider: Provider | None
-    host: ProcessEnv
+    env: ProcessEnv
 
     def _saving(self, name: str, about: str, make: Callable[[], Awaitable[bytes]]) -> Action:
-        target = self.desk.locate(name)
+        target = self.files.locate(name)
 
         async def run() -> Outcome:
-            self.desk.load(target)  # What would refuse the write must do so before it is paid for.
-            self.desk.save(target, data := await make())
+            self.files.load(target)  # What would refuse the write must do so before it is paid for.
+            self.files.save(target, data := await make())
             return Outcome(f"Wrote {name}: {count(len(data), 'byte')}.")
 
         return Action(name, Effects(writes=target.aliases), run, lambda: about)
@@ -71,7 +71,7 @@ class _MediaTool:
                     if len(data) > _MAX_BYTES:
                         raise ToolError("The provider's answer is larger than 48 MiB.")
         except Failure as failure:
-            raise ToolError(one_line(self.desk.redact(failure.message), 600)) from None
+            raise ToolError(one_line(self.files.redact(failure.message), 600)) from None
         except TimeoutError:
             raise ToolError(f"The provider did not answer in {_SECONDS} s.") from None
         finally:
@@ -87,7 +87,7 @@ class GenerateImage(_MediaTool, Tool[ImageArguments]):
 
     def plan(self, arguments: ImageArguments) -> Action:
         form = _form(arguments.path, _PICTURES)
-        model = self.host.variable("SYNAPSE_IMAGE_MODEL") or "gpt-image-1"
+        model = self.env.variable("SYNAPSE_IMAGE_MODEL") or "gpt-image-1"
         # These always answer in base64, and refuse to be asked for it.
         asked = {"output_format": form} if "gpt-image" in model else {"response_format": "b64_json"}
         body = {"model": model, "prompt": arguments.prompt, **asked}
@@ -114,7 +114,7 @@ class Speak(_MediaTool, Tool[SpeechArguments]):
 
     def plan(self, arguments: SpeechArguments) -> Action:
         body = {
-            "model": self.host.variable("SYNAPSE_SPEECH_MODEL") or "gpt-4o-mini-tts",
+            "model": self.env.variable("SYNAPSE_SPEECH_MODEL") or "gpt-4o-mini-tts",
             "input": arguments.text,
             "voice": arguments.voice or "alloy",
             "response_format": _form(arguments.path, _SOUNDS),

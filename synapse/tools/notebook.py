@@ -29,23 +29,23 @@ class EditNotebook(Frozen, Tool[NotebookArguments]):
     name = "edit_notebook"
     description = "Replace, insert or delete one cell of a Jupyter notebook."
     arguments = NotebookArguments
-    desk: FileAccess
+    files: FileAccess
 
     def plan(self, arguments: NotebookArguments) -> Action:
         if arguments.source is None and arguments.action != "delete":
             raise ToolError(f"Not run: {arguments.action} needs `source`.")
-        target = self.desk.locate(arguments.path)
+        target = self.files.locate(arguments.path)
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
             if before is None:
-                raise self.desk.missing(target)
-            self.desk.refuse_markers(arguments.source or "", before)
+                raise self.files.missing(target)
+            self.files.refuse_markers(arguments.source or "", before)
             _validate(before, f"{target.name} is not a valid notebook")
             after = edited(before.decode(), arguments).encode(errors="backslashreplace")
             _validate(after, "Nothing was changed, since the notebook would not be valid")
             return after, f"Done: {arguments.action} at cell {arguments.cell} of {target.name}."
 
-        return change(self.desk, target, rewrite)
+        return change(self.files, target, rewrite)
 
 
 def edited(text: str, edit: NotebookArguments) -> str:

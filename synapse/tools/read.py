@@ -34,16 +34,16 @@ class ReadFile(Frozen, Tool[ReadArguments]):
     description = "Read a text file (each line after its number and a tab) or an image."
     concurrent = True
     arguments = ReadArguments
-    desk: FileAccess
+    files: FileAccess
 
     def plan(self, arguments: ReadArguments) -> Action:
-        target = self.desk.locate(arguments.path)
+        target = self.files.locate(arguments.path)
         run = partial(asyncio.to_thread, self._read, target, arguments)
         return Action(target.name, Effects(reads=target.aliases), run)
 
     def _read(self, target: Target, arguments: ReadArguments) -> Outcome:
-        with self.desk.open(target) as file:
-            is_saved_output = target.path.parent in self.desk.boundary.readable
+        with self.files.open(target) as file:
+            is_saved_output = target.path.parent in self.files.boundary.readable
             start = file.read(8000)
             file.seek(0)
             if media_type := image_type(start):

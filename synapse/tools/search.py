@@ -47,11 +47,11 @@ class Glob(Frozen, Tool[GlobArguments]):
     )
     concurrent = True
     arguments = GlobArguments
-    desk: FileAccess
+    files: FileAccess
     gits: Mapping[Path, Git]
 
     def plan(self, arguments: GlobArguments) -> Action:
-        target = self.desk.locate(arguments.path or ".")
+        target = self.files.locate(arguments.path or ".")
         run = partial(self._list, target, arguments.pattern)
         return Action(arguments.pattern, Effects(reads=target.aliases), run)
 
@@ -59,15 +59,15 @@ class Glob(Frozen, Tool[GlobArguments]):
         from wcmatch import glob
 
         if not target.path.exists():
-            raise self.desk.missing(target)
+            raise self.files.missing(target)
         if not target.path.is_dir():
             raise ToolError(f"{target.name} is a file, and `path` must be a directory.")
         names = await _git_for(target, self.gits).files(target.path)
         patterns = _expand(pattern, target.path)
         matches = glob.globfilter(names, patterns, flags=glob.GLOBSTAR | glob.DOTGLOB)
         paths = [target.path / name for name in sorted(matches)]
-        shown = [path for path in paths if self.desk.policy.may_list(path)]
-        return Outcome("\n".join(map(self.desk.label, shown)) or "No files match.")
+        shown = [path for path in paths if self.files.policy.may_list(path)]
+        return Outcome("\n".join(map(self.files.label, shown)) or "No files match.")
 
 
 class Grep(Frozen, Tool[GrepArguments]):
@@ -78,17 +78,17 @@ class Grep(Frozen, Tool[GrepArguments]):
     )
     concurrent = True
     arguments = GrepArguments
-    desk: FileAccess
+    files: FileAccess
     gits: Mapping[Path, Git]
 
     def plan(self, arguments: GrepArguments) -> Action:
-        target = self.desk.locate(arguments.path or ".")
+        target = self.files.locate(arguments.path or ".")
         run = partial(self._search, target, arguments)
         return Action(arguments.pattern, Effects(reads=target.aliases), run)
 
     async def _search(self, target: Target, arguments: GrepArguments) -> Outcome:
         if not target.path.exists():
-            raise self.desk.missing(target)
+            raise self.files.missing(target)
         git = _git_for(target, self.gits)
         top, rules = await git.search_scope(target.path)
         flags = ["--no-index", "--perl-regexp", "--null", "--line-number", "--column"]
@@ -125,9 +125,9 @@ class Grep(Frozen, Tool[GrepArguments]):
                 while len(rows) <= _MAX_MATCHES and (match := await _next_match(output)):
                     name, number, shown, text = match
                     path = top / name
-                    is_open = path == target.path or self.desk.policy.may_read(path)
+                    is_open = path == target.path or self.files.policy.may_read(path)
                     if is_open and witness.sees(path, shown):
-                        rows.append(f"{self.desk.label(path)}:{number}:{text}")
+                        rows.append(f"{self.files.label(path)}:{number}:{text}")
 
 
 class _MatchVerifier:

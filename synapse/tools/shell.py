@@ -65,10 +65,10 @@ class _Background:
 
     async def run(self) -> JobResult:
         ran = await self.shell.run(self.command, self.seconds, self.feed.write)
-        text = _told(replace(ran, output=self.so_far()), self.seconds or 0)
+        text = _told(replace(ran, output=self.progress()), self.seconds or 0)
         return JobResult("failed" if ran.exit_code else "completed", text, ran.refusals)
 
-    def so_far(self) -> str:
+    def progress(self) -> str:
         return self.feed.take()
 
 

@@ -31,7 +31,7 @@ class Todo(Tool[TodoArguments]):
 
         return Action(arguments.text, Effects(), run)
 
-    def recall(self, messages: Iterable[Message]) -> None:
+    def restore(self, messages: Iterable[Message]) -> None:
         """Take up the list that a resumed conversation had."""
         for message in messages:
             for call in message.calls if isinstance(message, Reply) else ():
@@ -39,5 +39,5 @@ class Todo(Tool[TodoArguments]):
                     if call.name == self.name:
                         self.text = self.parse(call.arguments).text.strip()
 
-    def keepsake(self) -> str:
+    def pinned_text(self) -> str:
         return self.text and tagged("todo", self.text)

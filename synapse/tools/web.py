@@ -40,7 +40,7 @@ class WebFetch(Frozen, Tool[FetchArguments]):
     description = "Get a page from an allowed host, as text."
     concurrent = True
     arguments = FetchArguments
-    gate: EgressFilter
+    egress: EgressFilter
     policy: Policy
 
     def plan(self, arguments: FetchArguments) -> Action:
@@ -50,7 +50,7 @@ class WebFetch(Frozen, Tool[FetchArguments]):
     async def _fetch(self, url: Url) -> Outcome:
         try:
             for _ in range(_MAX_REDIRECTS + 1):
-                page = await _request(self.gate, self.name, url)
+                page = await _request(self.egress, self.name, url)
                 if not page.location:
                     return await _readable(page, url)
                 url = _parsed(page.location, url)
@@ -78,7 +78,7 @@ class WebSearch(Frozen, Tool[SearchArguments]):
     description = "Search the web. Gives titles, addresses and excerpts."
     concurrent = True
     arguments = SearchArguments
-    gate: EgressFilter
+    egress: EgressFilter
     url: Url
     key: str | None
 
@@ -93,7 +93,7 @@ class WebSearch(Frozen, Tool[SearchArguments]):
         headers = {"authorization": f"Bearer {self.key}", "content-type": "application/json"}
         body = json.dumps({"query": query, "max_results": 5}).encode()
         try:
-            page = await _request(self.gate, self.name, self.url, headers, body)
+            page = await _request(self.egress, self.name, self.url, headers, body)
             hits = _Hits.model_validate_json(page.content).results
         except Refused as refusal:
             return _refused(refusal)
@@ -119,7 +119,7 @@ def _refused(refusal: Refused) -> Outcome:
 
 
 async def _request(
-    gate: EgressFilter,
+    egress: EgressFilter,
     tool: str,
     url: Url,
     headers: Mapping[str, str] | None = None,
@@ -127,7 +127,7 @@ async def _request(
 ) -> Page:
     try:
         async with asyncio.timeout(_SECONDS):
-            route = await gate.route(url.host, url.port, secure=url.scheme == "https", via=tool)
+            route = await egress.route(url.host, url.port, secure=url.scheme == "https", via=tool)
             proxy = route.upstream.geturl() if route.upstream else None
             return await fetch(url, route.addresses, proxy, headers or {}, body, _MAX_BYTES)
     except TimeoutError:

@@ -33,20 +33,20 @@ class WriteFile(Frozen, Tool[WriteArguments]):
     name = "write_file"
     description = "Create or replace a file, and make its folders."
     arguments = WriteArguments
-    desk: FileAccess
+    files: FileAccess
 
     def plan(self, arguments: WriteArguments) -> Action:
         if arguments.path.endswith("/"):
             raise ToolError("That names a folder. Write a file in it, and the folder is made.")
-        target = self.desk.locate(arguments.path)
+        target = self.files.locate(arguments.path)
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
-            self.desk.refuse_markers(arguments.content, before)
+            self.files.refuse_markers(arguments.content, before)
             if before is None:
                 return arguments.content.encode(), f"Created {target.name}."
             return _in_the_style_of(before, arguments.content), f"Replaced {target.name}."
 
-        return change(self.desk, target, rewrite)
+        return change(self.files, target, rewrite)
 
 
 class EditFile(Frozen, Tool[EditArguments]):
@@ -56,41 +56,41 @@ class EditFile(Frozen, Tool[EditArguments]):
         "unless replace_all."
     )
     arguments = EditArguments
-    desk: FileAccess
+    files: FileAccess
 
     def plan(self, arguments: EditArguments) -> Action:
-        target = self.desk.locate(arguments.path)
+        target = self.files.locate(arguments.path)
         old, new = arguments.old_string, arguments.new_string
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
             if before is None:
-                raise self.desk.missing(target)
+                raise self.files.missing(target)
             if b"\0" in before[:8000]:
                 raise ToolError(f"{target.name} is binary or UTF-16, not UTF-8 text.")
             if old == new:
                 raise ToolError("Nothing was changed: old_string and new_string are the same.")
-            self.desk.refuse_markers(old + new, before)
+            self.files.refuse_markers(old + new, before)
             after, replaced = replace(before, old, new, everywhere=bool(arguments.replace_all))
             return after, f"Edited {target.name}: {count(replaced, 'replacement')}."
 
-        return change(self.desk, target, rewrite)
+        return change(self.files, target, rewrite)
 
 
 def change(
-    desk: FileAccess, target: Target, rewrite: Callable[[bytes | None], tuple[bytes, str]]
+    files: FileAccess, target: Target, rewrite: Callable[[bytes | None], tuple[bytes, str]]
 ) -> Action:
     def preview() -> str:
-        before = desk.load(target)
+        before = files.load(target)
         return diff(target.name, before or b"", rewrite(before)[0])
 
     async def run() -> Outcome:
-        before = desk.load(target)
+        before = files.load(target)
         after, message = rewrite(before)
-        desk.save(target, after)
+        files.save(target, after)
         return Outcome(message, diff=diff(target.name, before or b"", after)[:_MAX_DIFF])
 
     # Nothing is read before approval from a file that needs approval to be read.
-    is_open = all(map(desk.policy.may_read, target.aliases))
+    is_open = all(map(files.policy.may_read, target.aliases))
     return Action(target.name, Effects(writes=target.aliases), run, preview if is_open else None)
 
 

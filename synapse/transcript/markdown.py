@@ -15,27 +15,27 @@ from synapse.transcript.transcript import (
 )
 
 
-def render(story: Transcript) -> str:
-    entry, cost = story.entry, spent(story.turns, story.usage)
+def render(transcript: Transcript) -> str:
+    entry, cost = transcript.entry, spent(transcript.turns, transcript.usage)
     blocks = [
         f"# Session {code_span(entry.id)}",
         f"**{entry.status.capitalize()}** in {code_span(entry.workspace)}: {cost}.",
     ]
-    for finding in story.findings:
+    for finding in transcript.findings:
         facts = "\n".join(f"{name}: {fact}" for name, fact in finding_facts(finding))
         blocks += [f"**Finding** {code_span(finding_title(finding))}", fenced(facts)]
-    for run in story.runs:
-        blocks += _run(story, run)
+    for run in transcript.runs:
+        blocks += _run(transcript, run)
     return inert("\n\n".join(blocks)) + "\n"
 
 
-def _run(story: Transcript, run: RunEntry) -> list[str]:
-    began, result = run.began, run.result
-    blocks = [f"## {heading(run)}", *([fenced(began.prompt)] if began.prompt else [])]
-    model = code_span(f"{began.provider}:{began.model}")
-    status = story.status_of(run).capitalize()
+def _run(transcript: Transcript, run: RunEntry) -> list[str]:
+    run_record, result = run.run_record, run.result
+    blocks = [f"## {heading(run)}", *([fenced(run_record.prompt)] if run_record.prompt else [])]
+    model = code_span(f"{run_record.provider}:{run_record.model}")
+    status = transcript.status_of(run).capitalize()
     cost = spent(len(run.usages), run.usage)
-    blocks.append(f"**{status}** with {model} in {code_span(began.mode)}: {cost}.")
+    blocks.append(f"**{status}** with {model} in {code_span(run_record.mode)}: {cost}.")
     if result and result.error:
         blocks.append(fenced(result.error.message))
     lists = {

@@ -11,39 +11,44 @@ from synapse.transcript.transcript import RunEntry, Transcript, spent
 EXPORT_VERSION = 1
 
 
-def document(story: Transcript) -> Json:
+def document(transcript: Transcript) -> Json:
     return {
         "version": EXPORT_VERSION,
-        **vars(story.entry),
-        "turns": story.turns,
-        "usage": asdict(story.usage),
-        "pending": story.pending and asdict(story.pending),
-        "findings": list(map(asdict, story.findings)),
-        "safeguards": asdict(story.runs[-1].began.safeguards) if story.runs else None,
+        **vars(transcript.entry),
+        "turns": transcript.turns,
+        "usage": asdict(transcript.usage),
+        "pending": transcript.pending and asdict(transcript.pending),
+        "findings": list(map(asdict, transcript.findings)),
+        "safeguards": asdict(transcript.runs[-1].run_record.safeguards)
+        if transcript.runs
+        else None,
         "runs": [
             {
                 "prompt": run.prompt,
-                "text": run.began.prompt,
+                "text": run.run_record.prompt,
                 "rewound": run.is_rewound,
-                "status": story.status_of(run),
-                "mode": run.began.mode,
+                "status": transcript.status_of(run),
+                "mode": run.run_record.mode,
                 "result": run.result and run.result.to_json(),
             }
-            for run in story.runs
+            for run in transcript.runs
         ],
     }
 
 
-def text(story: Transcript) -> str:
-    entry = story.entry
-    lines = [f"{entry.id}: {entry.status}, in {entry.workspace}", spent(story.turns, story.usage)]
-    for run in story.runs:
-        lines += ["", f"{heading(run)}: {one_line(run.began.prompt)}".removesuffix(": ")]
-        lines += [f"  {line}" for line in _outcome(story, run)]
-    for finding in story.findings:
+def text(transcript: Transcript) -> str:
+    entry = transcript.entry
+    lines = [
+        f"{entry.id}: {entry.status}, in {entry.workspace}",
+        spent(transcript.turns, transcript.usage),
+    ]
+    for run in transcript.runs:
+        lines += ["", f"{heading(run)}: {one_line(run.run_record.prompt)}".removesuffix(": ")]
+        lines += [f"  {line}" for line in _outcome(transcript, run)]
+    for finding in transcript.findings:
         lines += ["", f"Finding {finding_title(finding)}"]
         lines += [f"  {name}: {one_line(fact, 1000)}" for name, fact in finding_facts(finding)]
-    if pending := story.pending:
+    if pending := transcript.pending:
         details = "\n".join(filter(None, (pending.summary, pending.preview))).split("\n")
         lines += ["", f"Waiting at {pending.tool}:", *(f"  | {line}" for line in details)]
         lines.append(f"Go on with: synapse resume {entry.id} {flags_for(pending)}")
@@ -52,8 +57,8 @@ def text(story: Transcript) -> str:
 
 def heading(run: RunEntry) -> str:
     marks = {
-        "resumed": not run.began.request,
-        "dry run": run.began.safeguards.dry_run,
+        "resumed": not run.run_record.request,
+        "dry run": run.run_record.safeguards.dry_run,
         "rolled back": run.result and run.result.rolled_back,
         "rewound": run.is_rewound,
     }
@@ -71,10 +76,12 @@ def finding_facts(finding: Finding) -> list[tuple[str, str]]:
     return [(name, fact) for name, fact in facts.items() if fact]
 
 
-def _outcome(story: Transcript, run: RunEntry) -> list[str]:
-    began, result = run.began, run.result
+def _outcome(transcript: Transcript, run: RunEntry) -> list[str]:
+    run_record, result = run.run_record, run.result
     turns = count(len(run.usages), "turn")
-    lines = [f"{story.status_of(run)} after {turns} of {began.model}, in {began.mode}"]
+    lines = [
+        f"{transcript.status_of(run)} after {turns} of {run_record.model}, in {run_record.mode}"
+    ]
     if result:
         facts = {
             "error": result.error and not result.pending and result.error.message,

@@ -46,11 +46,11 @@ def tag(name: str, *children: str) -> Markup:
     return Markup(f"<{opening}>{inner}</{element}>")
 
 
-def render(story: Transcript) -> str:
-    entry, usage = story.entry, story.usage
-    results = [run.result for run in story.runs if run.result]
+def render(transcript: Transcript) -> str:
+    entry, usage = transcript.entry, transcript.usage
+    results = [run.result for run in transcript.runs if run.result]
     figures = {
-        "turns": f"{story.turns:,}",
+        "turns": f"{transcript.turns:,}",
         "files changed": f"{len({c.path for result in results for c in result.changes}):,}",
         "denials": f"{sum(len(result.denials) for result in results):,}",
         "tokens": f"{usage.input_tokens + usage.output_tokens:,}",
@@ -66,22 +66,29 @@ def render(story: Transcript) -> str:
         ),
     )
     style = Markup(Path(__file__).with_suffix(".css").read_text("utf-8"))
-    findings = [tag("section", tag("h2", "Findings"), *map(_finding, story.findings))]
-    sections = [*(findings if story.findings else []), *(_run(story, run) for run in story.runs)]
+    findings = [tag("section", tag("h2", "Findings"), *map(_finding, transcript.findings))]
+    sections = [
+        *(findings if transcript.findings else []),
+        *(_run(transcript, run) for run in transcript.runs),
+    ]
     body = tag("body", header, tag("main", *sections))
     title = tag("title", f"{entry.status}: {entry.title}")
     return f"{_HEAD}{title}{tag('style', style)}{body}</html>\n"
 
 
-def _run(story: Transcript, run: RunEntry) -> Markup:
-    began, result = run.began, run.result
-    where = f"{began.mode} in {result.sandbox}" if result and result.sandbox else began.mode
-    facts = f"{began.provider}:{began.model} · {where} · {spent(len(run.usages), run.usage)}"
+def _run(transcript: Transcript, run: RunEntry) -> Markup:
+    run_record, result = run.run_record, run.result
+    where = (
+        f"{run_record.mode} in {result.sandbox}" if result and result.sandbox else run_record.mode
+    )
+    facts = (
+        f"{run_record.provider}:{run_record.model} · {where} · {spent(len(run.usages), run.usage)}"
+    )
     return tag(
         "section.rewound" if run.is_rewound else "section",
-        tag("h2", heading(run), " ", _badge(story.status_of(run))),
+        tag("h2", heading(run), " ", _badge(transcript.status_of(run))),
         tag("p.quiet", facts),
-        *([tag("blockquote", began.prompt)] if began.prompt else []),
+        *([tag("blockquote", run_record.prompt)] if run_record.prompt else []),
         *(_outcome(result) if result else []),
         *_part("Changes", _changes(run)),
         *_part("Steps", list(map(_step, run.steps))),

@@ -72,7 +72,7 @@ Step = MessageEntry | CallEntry | CheckEntry | NoteEntry | SubagentEntry
 class RunEntry:
     """One run."""
 
-    began: RunRecord
+    run_record: RunRecord
     prompt: int
     is_rewound: bool
     steps: list[Step] = field(default_factory=list)
@@ -118,25 +118,28 @@ def spent(turns: int, usage: Usage) -> str:
     return f"{count(turns, 'turn')}, {tokens}, {cost}"
 
 
-def read(host: ProcessEnv, reference: str) -> Transcript:
-    path = host.session_file(sessions.find(host, reference))
+def read(env: ProcessEnv, reference: str) -> Transcript:
+    path = env.session_file(sessions.find(env, reference))
     documents = read_documents(path)
-    past, entry = read_state(documents, path), catalog.entry_of(path)
+    state, entry = read_state(documents, path), catalog.entry_of(path)
     assert entry is not None
-    ending = past.ending()  # A killed run has none, and its findings must still be shown.
-    findings = ending.findings if ending else findings_in(past, Path(entry.workspace))
+    ending = state.last_result()  # A killed run has none, and its findings must still be shown.
+    findings = ending.findings if ending else findings_in(state, Path(entry.workspace))
     records = [record for _, record in documents]
-    return Transcript(entry, past.pending(), _sittings(past), records, findings)
+    return Transcript(entry, state.pending(), _sittings(state), records, findings)
 
 
-def _sittings(past: SessionState) -> list[RunEntry]:
+def _sittings(state: SessionState) -> list[RunEntry]:
     runs: list[RunEntry] = []
     calls: dict[str, CallEntry] = {}
     children = _Children()
-    standing, numbers = set(past.line()), {at: n for n, at in enumerate(past.prompts(), start=1)}
-    for at, record in enumerate(past.records):
+    standing, numbers = (
+        set(state.active_positions()),
+        {at: n for n, at in enumerate(state.prompt_positions(), start=1)},
+    )
+    for at, record in enumerate(state.records):
         if isinstance(record, RunRecord):
-            prompt = numbers.get(at) or _continued(SessionState(past.records[:at]), numbers)
+            prompt = numbers.get(at) or _continued(SessionState(state.records[:at]), numbers)
             runs.append(RunEntry(record, prompt, at not in standing))
         elif runs and not children.take(runs[-1], record):
             _add(runs[-1], record, calls, numbers)
@@ -152,7 +155,7 @@ class _Children:
         match record:
             case JobStartRecord(handle, _, str(), task):
                 run.steps.append(
-                    child := SubagentEntry(handle, task, RunEntry(run.began, 0, False))
+                    child := SubagentEntry(handle, task, RunEntry(run.run_record, 0, False))
                 )
                 self._known[handle] = child, {}
             case JobEndRecord(handle, status) if handle in self._known:
@@ -170,7 +173,7 @@ class _Children:
 
 
 def _continued(before: SessionState, numbers: dict[int, int]) -> int:
-    return numbers[found[0]] if (found := before.prompt()) else 0
+    return numbers[found[0]] if (found := before.current_prompt()) else 0
 
 
 def _add(
@@ -223,15 +226,15 @@ def _note(run: RunEntry, event: Json, calls: dict[str, CallEntry]) -> None:
             run.steps.append(NoteEntry(f"{provider}:{model} took over."))
 
 
-def add_diffs(host: ProcessEnv, story: Transcript) -> None:
+def add_diffs(env: ProcessEnv, transcript: Transcript) -> None:
     """From the checkpoints, so that what commands changed is shown too."""
-    vault = CheckpointStore(host.checkpoint_folder(story.entry.id), 0)
-    redact = host.redactor()
-    for run in story.runs:
+    checkpoints = CheckpointStore(env.checkpoint_folder(transcript.entry.id), 0)
+    redact = env.redactor()
+    for run in transcript.runs:
         if run.checkpoints:  # A second holds ignored files that a rollback removed.
-            edits = vault.load_edits(run.checkpoints[0]) or {}
+            edits = checkpoints.load_edits(run.checkpoints[0]) or {}
             shown = {
-                path: diff_of_edit(path, edit, vault)
+                path: diff_of_edit(path, edit, checkpoints)
                 for path, edit in sorted(edits.items())
                 if edit.kind
             }

@@ -21,19 +21,19 @@ _CACHES = frozenset({"__pycache__", ".pytest_cache"})
 
 
 class Protection:
-    def __init__(self, survey: SensitivePathScan, log: SessionLog, *, on_host: bool) -> None:
+    def __init__(self, path_scan: SensitivePathScan, log: SessionLog, *, on_host: bool) -> None:
         """On the host, tools write their caches where they like, and nothing is promised."""
-        self._survey = survey
+        self._path_scan = path_scan
         self._log = log
         self._ignored = _CACHES if on_host else frozenset()
         self._before: dict[str, str | None] | None = None
-        self._owed = log.past.latest(ProtectedRecord) or ProtectedRecord({})
+        self._owed = log.state.latest(ProtectedRecord) or ProtectedRecord({})
         """What an earlier run changed, or may have. Resuming must not make that the norm."""
 
     async def begin(self) -> None:
-        boundary, owed = self._survey.boundary, self._owed
+        boundary, owed = self._path_scan.boundary, self._owed
         if self._before is None and (boundary.protected_globs or owed.states):
-            states = await asyncio.to_thread(self._states, await self._survey.first())
+            states = await asyncio.to_thread(self._states, await self._path_scan.first())
             earlier = replace(boundary, protected_globs=owed.globs, linked_protected=set())
             absent = [name for name in states if earlier.protects(path_of(boundary.root, name))]
             self._before = states | dict.fromkeys(absent) | owed.states
@@ -57,11 +57,11 @@ class Protection:
             await self.begin()
         if (before := self._before) is None:
             return {}
-        after = await asyncio.to_thread(self._states, await self._survey.now())
+        after = await asyncio.to_thread(self._states, await self._path_scan.now())
         return {n: before.get(n) for n in {*before, *after} if before.get(n) != after.get(n)}
 
     def _states(self, found: SensitivePaths) -> dict[str, str | None]:
-        boundary = self._survey.boundary
+        boundary = self._path_scan.boundary
         folders = [path for path in found.protected if not path.is_symlink()]
         below = (Path(entry.path) for entry in walk(folders, closed=boundary.hidden))
         owed = (path_of(boundary.root, name) for name in self._owed.states)

@@ -26,10 +26,10 @@ class WorkspaceCopy(Frozen):
     prefix: Path
     roots: tuple[Path, ...]
     """The originals."""
-    lent: list[Path] = field(default_factory=list)
+    shared_paths: list[Path] = field(default_factory=list)
     """Large ignored files and folders. The copy holds an empty stand-in for each."""
 
-    def of(self, path: Path) -> Path:
+    def path_for(self, path: Path) -> Path:
         """Where the copy of `path` is, or `path` itself if it lies outside the workspace."""
         is_copied = any(map(path.is_relative_to, self.roots))
         if not is_copied or path.is_relative_to(self.prefix):
@@ -49,11 +49,11 @@ class WorkspaceCopy(Frozen):
         """
         holders = {folder for path in guarded for folder in (path, *path.parents)}
         for root in self.roots:
-            make_private_folder(self.of(root).parent)
+            make_private_folder(self.path_for(root).parent)
             folders, made = [(root, False)], []
             while folders:
                 folder, is_ignored = folders.pop()
-                self.of(folder).mkdir()
+                self.path_for(folder).mkdir()
                 made.append(folder)
                 for path in _children(folder):
                     is_spare = is_ignored or path in ignored
@@ -62,8 +62,8 @@ class WorkspaceCopy(Frozen):
                     if path.name == ".git":
                         self._refer_to(path)
                     elif is_spare and path not in holders and _is_large(path):
-                        self.lent.append(path)
-                        (Path.mkdir if path.is_dir() else Path.touch)(self.of(path))
+                        self.shared_paths.append(path)
+                        (Path.mkdir if path.is_dir() else Path.touch)(self.path_for(path))
                     elif path.is_dir() and not path.is_symlink():
                         folders.append((path, is_spare))
                     else:
@@ -75,19 +75,19 @@ class WorkspaceCopy(Frozen):
         if path.is_symlink() or path.is_file():
             # What we may not read, or what has just gone, the agent could not have either.
             with suppress(PermissionError, FileNotFoundError):
-                shutil.copyfile(path, self.of(path), follow_symlinks=False)
+                shutil.copyfile(path, self.path_for(path), follow_symlinks=False)
                 self._copy_attributes(path)
 
     def _copy_attributes(self, path: Path) -> None:
         if os.geteuid() == 0:
             status = path.lstat()
             with suppress(OSError):
-                os.lchown(self.of(path), status.st_uid, status.st_gid)
-        shutil.copystat(path, self.of(path), follow_symlinks=False)
+                os.lchown(self.path_for(path), status.st_uid, status.st_gid)
+        shutil.copystat(path, self.path_for(path), follow_symlinks=False)
 
     def _refer_to(self, git: Path) -> None:
         """A stand-in that git on the host reads through. A sandbox mounts the real one over it."""
-        twin = self.of(git)
+        twin = self.path_for(git)
         if git.is_symlink():
             twin.symlink_to(git.readlink() if real(git).is_relative_to(git.parent) else real(git))
         elif git.is_dir():

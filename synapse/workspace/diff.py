@@ -47,16 +47,17 @@ def _lines(data: bytes) -> list[str]:
     return decode(data).removesuffix("\n").split("\n") if data else []
 
 
-def diff_of_edit(name: str, edit: Edit, vault: CheckpointStore) -> str:
+def diff_of_edit(name: str, edit: Edit, checkpoints: CheckpointStore) -> str:
     if is_secret_name(Path(name).name):
         return "A secret file, which is not shown."
     blobs = [side and side.blob for side in edit.files]
     if any(
-        b is not None and not (vault.has(b) and vault.path(b).stat().st_size <= _LARGEST_COMPARED)
+        b is not None
+        and not (checkpoints.has(b) and checkpoints.path(b).stat().st_size <= _LARGEST_COMPARED)
         for b in blobs
     ):
         return "Too large to show."
-    before, after = (vault.path(blob).read_bytes() if blob else b"" for blob in blobs)
+    before, after = (checkpoints.path(blob).read_bytes() if blob else b"" for blob in blobs)
     if b"\0" in before or b"\0" in after:
         return f"Binary: {len(before):,} bytes before, {len(after):,} after."
     return (

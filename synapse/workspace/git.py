@@ -38,14 +38,14 @@ class Repository(Frozen):
 
 
 class Git:
-    def __init__(self, program: Path, host: ProcessEnv, root: Path, private_dir: Path) -> None:
+    def __init__(self, program: Path, env: ProcessEnv, root: Path, private_dir: Path) -> None:
         self.root = root
         self.repository: Repository | None = None
         self.program = program
-        self._host = host
+        self._env = env
         self.private_dir = private_dir
-        self._env = {
-            "HOME": str(host.home),  # For the user's own ignore file.
+        self._variables = {
+            "HOME": str(env.home),  # For the user's own ignore file.
             "LC_ALL": "C.UTF-8",
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
@@ -58,7 +58,7 @@ class Git:
         return self.repository.object_format if self.repository else "sha1"
 
     def at(self, root: Path, private_dir: Path) -> "Git":
-        return Git(self.program, self._host, root, private_dir)
+        return Git(self.program, self._env, root, private_dir)
 
     async def prepare(self) -> "Git":
         """Find the repository, if there is one, and lay out the private git directory."""
@@ -176,7 +176,9 @@ class Git:
     async def own_settings(self, pattern: str) -> list[tuple[str, str]]:
         """The matching settings as the user's git sees them. Reading them runs nothing."""
         assert self.repository is not None
-        env = {name: self._host.env.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")}
+        env = {
+            name: self._env.variables.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")
+        }
         env["GIT_DIR"] = str(self.repository.git_dir)
         return await self._settings("--get-regexp", pattern, env=env)
 
@@ -203,7 +205,7 @@ class Git:
     ) -> AsyncIterator[asyncio.StreamReader]:
         """A command's output. Leaving the block before its end stops the command."""
         top = top or self.root
-        variables = {**self._env, "GIT_WORK_TREE": str(top), **(env or {})}
+        variables = {**self._variables, "GIT_WORK_TREE": str(top), **(env or {})}
         with tempfile.TemporaryFile(dir=self.private_dir) if given else nullcontext() as stdin:
             if stdin:
                 stdin.write(os.fsencode(given))

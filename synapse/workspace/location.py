@@ -20,20 +20,20 @@ def find_root(cwd: Path) -> Path:
     return cwd
 
 
-def find_program(name: str, host: ProcessEnv, roots: Sequence[Path]) -> Path | None:
+def find_program(name: str, env: ProcessEnv, roots: Sequence[Path]) -> Path | None:
     """The real path of a program on PATH that the agent cannot have put there."""
     # A workspace of `/` holds every program. Only the modes that run on the host accept it.
     fences = [root for root in roots if root != root.parent]
     given = os.path.dirname(name)
-    for folder in [given] if given else host.env.get("PATH", os.defpath).split(os.pathsep):
+    for folder in [given] if given else env.variables.get("PATH", os.defpath).split(os.pathsep):
         found = os.path.isabs(folder) and shutil.which(name, path=folder)
         if found and not any(real(p).is_relative_to(f) for p in (folder, found) for f in fences):
             return real(found)
     return None
 
 
-def find_git(host: ProcessEnv, roots: Sequence[Path]) -> Path:
-    if program := find_program("git", host, roots):
+def find_git(env: ProcessEnv, roots: Sequence[Path]) -> Path:
+    if program := find_program("git", env, roots):
         return program
     raise InvalidError(
         "no_git",
@@ -50,13 +50,13 @@ def installation() -> set[Path]:
     return {real(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}
 
 
-def isolate_imports(host: ProcessEnv, added: Sequence[str]) -> None:
+def isolate_imports(env: ProcessEnv, added: Sequence[str]) -> None:
     """Keep this process from importing or running what the agent could plant.
 
     That takes `PYTHONPATH=src` off the import path, and a venv off the PATH on which libraries
     look for their helpers. `host` keeps the PATH that commands get.
     """
-    roots, own = [find_root(host.cwd), *map(real, added)], installation()
+    roots, own = [find_root(env.cwd), *map(real, added)], installation()
 
     def is_safe(entry: str) -> bool:
         return not any(real(entry).is_relative_to(root) for root in roots if root != root.parent)

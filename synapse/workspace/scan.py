@@ -131,9 +131,11 @@ def _is_ordinary(mode: int) -> bool:
     return stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)
 
 
-def version_of(path: Path, algorithm: str, vault: CheckpointStore | None = None) -> Version | None:
+def version_of(
+    path: Path, algorithm: str, checkpoints: CheckpointStore | None = None
+) -> Version | None:
     """What is at `path` now, reached through no link. With a vault, its contents are kept."""
-    read = vault.keep if vault else blob_id
+    read = checkpoints.keep if checkpoints else blob_id
     try:
         with parent_of(path) as folder:
             mode = os.stat(path.name, dir_fd=folder, follow_symlinks=False).st_mode

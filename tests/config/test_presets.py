@@ -33,7 +33,7 @@ def host(tmp_path):
 
 
 def resolve(host, name=None, **env):
-    host.env.update(env)
+    host.variables.update(env)
     [provider], warnings = providers.resolve(host, settings.load(host.config_file), name, None)
     return provider, warnings
 
@@ -87,7 +87,7 @@ def test_a_presets_key_goes_to_the_vendors_addresses_only(host):
     env = {"SYNAPSE_PROVIDER": "siliconflow", "SILICONFLOW_API_KEY": "k"}
     assert resolve(host, **env, SYNAPSE_BASE_URL=china)[0].key == "k"
     assert resolve(host, SYNAPSE_BASE_URL=GATEWAY)[0].key is None
-    del host.env["SYNAPSE_BASE_URL"]
+    del host.variables["SYNAPSE_BASE_URL"]
     assert saved.save(host, "siliconflow", saved.Changes({"base_url": GATEWAY}))["warnings"]
     assert resolve(host)[0].key is None
     saved.save(host, "siliconflow", saved.Changes({"api_key_env": "SILICONFLOW_API_KEY"}))

@@ -53,7 +53,7 @@ def programs():
 
 
 def imports():
-    driver.shut_out = lambda *_: None
+    driver.isolate_imports = lambda *_: None
 
 
 def git_settings():

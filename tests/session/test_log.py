@@ -47,7 +47,7 @@ def test_a_log_that_is_cut_anywhere_opens_with_its_whole_records(log):
     for size in range(0, len(data), 37):
         log.write_bytes(data[:size])
         with SessionLog("s", log) as opened:
-            assert len(opened.past.records) == data[: size + 1].count(b"\n")
+            assert len(opened.state.records) == data[: size + 1].count(b"\n")
             assert log.read_bytes() == data[: data[: size + 1].rfind(b"\n") + 1]
 
 

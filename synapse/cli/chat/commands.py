@@ -32,7 +32,7 @@ _KEYS = "Alt-Enter, or \\ and Enter, starts a new line. What you type during a t
 
 @dataclass
 class State:
-    host: ProcessEnv
+    env: ProcessEnv
     options: RunOptions
     session: Session
     screen: Screen
@@ -41,17 +41,17 @@ class State:
 
     def change(self, options: RunOptions) -> RunConfig:
         """Only if a run could start with them."""
-        terms = resolve_run_config(self.host, self._in_session(options))
+        config = resolve_run_config(self.env, self._in_session(options))
         self.options = options
-        return terms
+        return config
 
     def provider(self, options: RunOptions) -> Provider:
-        terms = resolve_config(self.host, self._in_session(options))
-        chosen = with_profile_model(options, terms)
-        return providers.resolve(self.host, terms.settings, chosen.provider, chosen.model)[0][0]
+        config = resolve_config(self.env, self._in_session(options))
+        chosen = with_profile_model(options, config)
+        return providers.resolve(self.env, config.settings, chosen.provider, chosen.model)[0][0]
 
     def _in_session(self, options: RunOptions) -> RunOptions:
-        return safeguards.of_the_session(options, self.session.past)
+        return safeguards.of_the_session(options, self.session.state)
 
 
 async def model(state: State, word: str) -> str:
@@ -75,46 +75,46 @@ async def effort(state: State, word: str) -> str:
 
 async def agent(state: State, word: str) -> str:
     """NAME: show or change the profile"""
-    terms = state.change(replace(state.options, agent=word or state.options.agent))
-    return f"Agent: {terms.extensions.profile.name}"
+    config = state.change(replace(state.options, agent=word or state.options.agent))
+    return f"Agent: {config.extensions.profile.name}"
 
 
 async def permissions(state: State, word: str) -> str:
     """MODE: show the rules, or change the mode for this conversation"""
     options = state.options
-    terms = state.change(
+    config = state.change(
         replace(options, mode=Mode.parse(word), read_only=False) if word else options
     )
-    rules = {name: list(map(str, each)) for name, each in vars(terms.rules).items()}
-    facts = {"mode": f"{terms.mode}{', read-only' if terms.read_only else ''}", **rules}
-    return output.fields_text(facts | {"hosts": list(map(str, terms.hosts))})
+    rules = {name: list(map(str, each)) for name, each in vars(config.rules).items()}
+    facts = {"mode": f"{config.mode}{', read-only' if config.read_only else ''}", **rules}
+    return output.fields_text(facts | {"hosts": list(map(str, config.hosts))})
 
 
 async def context(state: State, word: str) -> str:
     """show how full the model's window is"""
     log, window = state.session.log, state.provider(state.options).quirks.context_window
-    used = Conversation(Prefix("", ()), None, log).tokens if log.past.standing(Prefix) else 0
+    used = Conversation(Prefix("", ()), None, log).tokens if log.state.active(Prefix) else 0
     return f"About {used:,} of {window:,} tokens ({used / window:.0%})."
 
 
 async def compact_now(state: State, word: str) -> str:
     """have the model sum the conversation up"""
-    await compact(state.host, state.session, state.options, state.screen.show)
+    await compact(state.env, state.session, state.options, state.screen.show)
     return await context(state, word)
 
 
 async def rewind_to(state: State, word: str) -> str:
     """N|undo: put the files and the conversation back to before the last prompt, or prompt N"""
-    past = state.session.past
+    logged = state.session.state
     if not re.fullmatch(r"|undo|[1-9]\d{0,8}", word):
         raise InvalidError("usage", "Give a prompt's number, or `undo`.")
     target = (
-        rewind.before_last_rewind(past)
+        rewind.before_last_rewind(logged)
         if word == "undo"
-        else rewind.before_prompt(past, int(word) if word else None, ("files", "conversation"))
+        else rewind.before_prompt(logged, int(word) if word else None, ("files", "conversation"))
     )
     changes = await rewind.rewind(
-        state.host, state.session, target, state.screen.show, skip_changed=False
+        state.env, state.session, target, state.screen.show, skip_changed=False
     )
     point = f"prompt {target.prompt}" if target.prompt else "the rewind"
     return f"Back before {point}: {count(len(changes), 'file')} changed."
@@ -122,20 +122,20 @@ async def rewind_to(state: State, word: str) -> str:
 
 async def resume(state: State, word: str) -> str:
     """ID: list this workspace's sessions, or go to one"""
-    host = state.host
+    env = state.env
     if not word:
-        entries = enumerate(catalog.entries(host.sessions_folder), start=1)
-        here = [(n, e) for n, e in entries if e.workspace == str(find_root(host.cwd))][:10]
+        entries = enumerate(catalog.entries(env.sessions_folder), start=1)
+        here = [(n, e) for n, e in entries if e.workspace == str(find_root(env.cwd))][:10]
         rows = [
             [str(number), each.id, each.status, one_line(each.title, 60)] for number, each in here
         ]
         return output.table_text(rows) or "There are no sessions here."
     if state.session.log.path is None:
         raise InvalidError("usage", "An ephemeral conversation cannot go on in a kept session.")
-    if (name := sessions.find(host, word)) != state.session.log.id:
+    if (name := sessions.find(env, word)) != state.session.log.id:
         with ExitStack() as opening:
-            session = opening.enter_context(sessions.open_session(host, name))
-            state.host = sessions.in_session_directory(host, session)
+            session = opening.enter_context(sessions.open_session(env, name))
+            state.env = sessions.in_session_directory(env, session)
             state.holding.close()
             state.holding.push(opening.pop_all())
         state.session = session

@@ -22,18 +22,16 @@ from synapse.runtime.run import Run
 from synapse.session import sessions
 
 
-def chat(host: ProcessEnv, invocation: Invocation, first: str, resume: str | None) -> int:
+def chat(env: ProcessEnv, invocation: Invocation, first: str, resume: str | None) -> int:
     with ExitStack() as stack:
-        session = stack.enter_context(invocation.session(host, resume))
-        host = host if invocation.cd else sessions.in_session_directory(host, session)
-        resolve_run_config(host, invocation.options)
-        screen = Screen(
-            host, commands.COMMANDS, invocation.verbosity, keep=not invocation.ephemeral
-        )
-        state = State(host, invocation.options, session, screen, stack)
-        loop, talk = asyncio.new_event_loop(), ChatLoop(state, invocation)
-        signals.handle(lambda number: loop.call_soon_threadsafe(talk.end, number))
-        return loop.run_until_complete(talk.hold(first))
+        session = stack.enter_context(invocation.session(env, resume))
+        env = env if invocation.cd else sessions.in_session_directory(env, session)
+        resolve_run_config(env, invocation.options)
+        screen = Screen(env, commands.COMMANDS, invocation.verbosity, keep=not invocation.ephemeral)
+        state = State(env, invocation.options, session, screen, stack)
+        loop, chat_loop = asyncio.new_event_loop(), ChatLoop(state, invocation)
+        signals.handle(lambda number: loop.call_soon_threadsafe(chat_loop.end, number))
+        return loop.run_until_complete(chat_loop.hold(first))
 
 
 class ChatLoop:
@@ -60,7 +58,7 @@ class ChatLoop:
         self._stop()
         await asyncio.gather(*filter(None, [self._busy]), return_exceptions=True)
         working.cancel()
-        if self._state.session.log.path and self._state.session.past.records:
+        if self._state.session.log.path and self._state.session.state.records:
             self._screen.line(f"To go on: synapse resume {self._state.session.log.id}", "dim")
         await self._screen.flushed()
         return self._exit_code
@@ -100,7 +98,7 @@ class ChatLoop:
             self._screen.ask("> ")
 
     async def _take(self, line: str) -> None:
-        pending = self._state.session.past.pending()
+        pending = self._state.session.state.pending()
         verdicts = {"/approve": Verdict("approve"), "/reject": Verdict("reject"), "/continue": None}
         try:
             if (word := line.split()[0]) in verdicts:
@@ -120,7 +118,7 @@ class ChatLoop:
         state, screen = self._state, self._screen
         files, self._files = self._files, []
         options = replace(state.options, verdict=verdict)
-        self._run = run = Run(state.host, options, state.session, screen.show, self._approve)
+        self._run = run = Run(state.env, options, state.session, screen.show, self._approve)
         try:
             result = await run.execute(TaskInput([prompt], files, use_stdin=False).read)
         finally:
@@ -143,7 +141,7 @@ class ChatLoop:
             self._screen.ask("(working) > ")
 
     def _show_what_waits(self) -> None:
-        if pending := self._state.session.past.pending():
+        if pending := self._state.session.state.pending():
             advice = "Type your answer." if pending.kind == "question" else "/approve or /reject?"
             self._screen.line(f"{describe(pending)}\n{advice}", "yellow")
 

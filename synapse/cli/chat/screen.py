@@ -40,17 +40,17 @@ class _History(FileHistory):
 
 class Screen(PlainProgress):
     def __init__(
-        self, host: ProcessEnv, commands: Iterable[str], verbosity: int, *, keep: bool
+        self, env: ProcessEnv, commands: Iterable[str], verbosity: int, *, keep: bool
     ) -> None:
         super().__init__(verbosity)
         self.label = "> "
         self._printing: Awaitable[None] | None = None
-        redact = host.redactor()
-        editor = Path(host.variable("VISUAL") or host.variable("EDITOR") or "").name
+        redact = env.redactor()
+        editor = Path(env.variable("VISUAL") or env.variable("EDITOR") or "").name
         self._console = Console(highlight=False, force_terminal=True)
         self._editor = PromptSession[str](
             lambda: self.label,
-            history=_History(host.data_dir / "history", redact) if keep else InMemoryHistory(),
+            history=_History(env.data_dir / "history", redact) if keep else InMemoryHistory(),
             completer=WordCompleter(list(commands), sentence=True),
             complete_while_typing=False,
             key_bindings=_keys(),

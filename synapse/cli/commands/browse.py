@@ -48,28 +48,30 @@ def browse(
     from synapse.policy.network import address_text
     from synapse.session import sessions
 
-    host = ProcessEnv.current()
-    visit = BrowseRequest(url, max_steps, record_dir and record_dir.absolute(), cdp_url)
+    env = ProcessEnv.current()
+    request = BrowseRequest(url, max_steps, record_dir and record_dir.absolute(), cdp_url)
     if cdp_url and not cdp_url.startswith(("http://", "ws://")):
         raise BadParameter("--cdp-url is an address such as http://127.0.0.1:9222.")
     if not "".join(goal).strip():
         raise BadParameter("The goal is empty.")
-    hosts = (*granted.hosts, address_text(visit.target.host, visit.target.port))
-    limits = {"max_turns": visit.max_turns, "timeout": timeout}
-    options = replace(granted, provider=provider, model=model, hosts=hosts, visit=visit, **limits)
-    with sessions.open_session(host) as session:
+    hosts = (*granted.hosts, address_text(request.target.host, request.target.port))
+    limits = {"max_turns": request.max_turns, "timeout": timeout}
+    options = replace(
+        granted, provider=provider, model=model, hosts=hosts, browse=request, **limits
+    )
+    with sessions.open_session(env) as session:
         task = TaskInput(goal, [], use_stdin=False)
-        result, error = carry_out(host, options, session, task.read, PlainProgress(-quiet))
+        result, error = carry_out(env, options, session, task.read, PlainProgress(-quiet))
     if error and error.status == "invalid":
         raise error
-    visited = BrowseResult.of(result, visit.progress)
+    browsed = BrowseResult.of(result, request.progress)
     redact, run = session.log.redact, result.to_json()
-    document = redact(asdict(visited)) | {key: run[key] for key in _OF_THE_RUN}
+    document = redact(asdict(browsed)) | {key: run[key] for key in _OF_THE_RUN}
     if error:
-        output.complain(redact(error.message), error.hint, error, visited.status)
+        output.complain(redact(error.message), error.hint, error, browsed.status)
     if as_json or not error:
         output.write(
             output.STDOUT,
             output.json_line(document) if as_json else f"{inert(document['reason'])}\n",
         )
-    return result.exit_code if result.status == "interrupted" else visited.exit_code
+    return result.exit_code if result.status == "interrupted" else browsed.exit_code

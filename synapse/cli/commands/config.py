@@ -34,8 +34,8 @@ def import_settings(
     from synapse.config.process_env import ProcessEnv
     from synapse.setup import legacy
 
-    host = ProcessEnv.current()
-    done = legacy.bring_over(host, host.cwd / (folder or host.data_dir), dry_run=dry_run)
+    env = ProcessEnv.current()
+    done = legacy.bring_over(env, env.cwd / (folder or env.data_dir), dry_run=dry_run)
     verb = "Would import" if dry_run else "Imported"
     lines = [f"{verb} {entry['kind']}: {entry['value']}" for entry in done["imported"]]
     show(done, as_json, "\n".join(lines) or "There is nothing new to import.")

@@ -49,7 +49,7 @@ def add(
     headers: Annotated[
         list[str] | None, repeated("--header", "K=V", "V may hold ${VARIABLE}.")
     ] = None,
-    env: Annotated[
+    variables: Annotated[
         list[str] | None, repeated("--env", "K[=V]", "V may hold ${VARIABLE}; K alone is ${K}.")
     ] = None,
     enabled: Annotated[
@@ -69,23 +69,23 @@ def add(
     from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands, saved
 
-    host = ProcessEnv.current()
+    env = ProcessEnv.current()
     values = {
         "command": command and command[0],
         "args": command and command[1:],
-        "cwd": command and str(host.cwd),
+        "cwd": command and str(env.cwd),
         "url": url,
         "headers": dict(map(_header, headers or ())),
-        "env": dict(map(_variable, env or ())),
+        "env": dict(map(_variable, variables or ())),
         "enabled_tools": enabled,
         "disabled_tools": disabled,
         "timeout": timeout,
         "startup_timeout": startup_timeout,
         "required": required,
     }
-    server = saved.add(host, name, {key: value for key, value in values.items() if value})
+    server = saved.add(env, name, {key: value for key, value in values.items() if value})
     text = f"Saved {name}. To start it and pin its tools: synapse mcp trust {name}"
-    output.show(commands.describe(host, name, server), as_json, text)
+    output.show(commands.describe(env, name, server), as_json, text)
 
 
 @app.command("import")

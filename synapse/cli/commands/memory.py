@@ -170,8 +170,8 @@ def _memory() -> "Memory":
     from synapse.memory.store import Memory
     from synapse.workspace.location import find_root
 
-    host = ProcessEnv.current()
-    return Memory(find_root(host.cwd), host.data_dir)
+    env = ProcessEnv.current()
+    return Memory(find_root(env.cwd), env.data_dir)
 
 
 def _read(file: Path, most: int) -> bytes:

@@ -35,12 +35,12 @@ def show_permissions(as_json: JsonFlag = False) -> None:
     from synapse.runtime.config import resolve_config
     from synapse.runtime.options import RunOptions
 
-    terms = resolve_config(ProcessEnv.current(), RunOptions())
-    lists = {name: list(map(str, rules)) for name, rules in vars(terms.rules).items()}
-    lists["protect"] = list(terms.protect)
+    config = resolve_config(ProcessEnv.current(), RunOptions())
+    lists = {name: list(map(str, rules)) for name, rules in vars(config.rules).items()}
+    lists["protect"] = list(config.protect)
     rows = [f"{name:8}{entry}" for name, entries in lists.items() for entry in entries]
-    text = "\n".join([f"{terms.mode}: {MEANINGS[terms.mode]}", *rows])
-    show({"mode": terms.mode, **lists}, as_json, text)
+    text = "\n".join([f"{config.mode}: {MEANINGS[config.mode]}", *rows])
+    show({"mode": config.mode, **lists}, as_json, text)
 
 
 @app.command("set")

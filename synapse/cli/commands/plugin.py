@@ -98,5 +98,5 @@ def _pinning() -> "Pinning":
     from synapse.plugins.pinning import Pinning
     from synapse.workspace.location import find_root
 
-    host = ProcessEnv.current()
-    return Pinning(host, find_root(host.cwd))
+    env = ProcessEnv.current()
+    return Pinning(env, find_root(env.cwd))

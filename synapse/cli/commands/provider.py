@@ -182,9 +182,9 @@ def _ready(name: str | None, model: str | None, *, needs_model: bool = True) -> 
     from synapse.config.keys import Keys
     from synapse.config.process_env import ProcessEnv
 
-    host = ProcessEnv.current()
-    keys = Keys(host)
-    choice = choose(host, settings.load(host.config_file), keys, name, model)
+    env = ProcessEnv.current()
+    keys = Keys(env)
+    choice = choose(env, settings.load(env.config_file), keys, name, model)
     if choice.note:
         warn(choice.note)
     return providers.ready(choice, keys, needs_model=needs_model)

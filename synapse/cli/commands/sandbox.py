@@ -40,9 +40,9 @@ def run(
     from synapse.cli.driver import drive_command
     from synapse.config.process_env import ProcessEnv
 
-    host = ProcessEnv.current().moved_to(cd) if cd else ProcessEnv.current()
+    env = ProcessEnv.current().moved_to(cd) if cd else ProcessEnv.current()
     line = command[0] if len(command) == 1 else shlex.join(command)
-    result = drive_command(host, replace(granted, timeout=timeout), line, stream=not as_json)
+    result = drive_command(env, replace(granted, timeout=timeout), line, stream=not as_json)
     for denial in result["denials"]:
         output.note(f"refused: {denial['reason']}")
     if as_json:

@@ -67,12 +67,12 @@ def export(
     from synapse.workspace.destination import Destination
     from synapse.workspace.location import find_root
 
-    host = ProcessEnv.current()
+    env = ProcessEnv.current()
     ending = file.suffix.lower() if file else ".json" if as_json else ""
     chosen = form or {".html": "html", ".htm": "html", ".json": "json"}.get(ending, "markdown")
-    text = transcript.export(host, reference, chosen)
+    text = transcript.export(env, reference, chosen)
     if file:
-        Destination(file.absolute(), [find_root(host.cwd)]).write(text.encode(errors="replace"))
+        Destination(file.absolute(), [find_root(env.cwd)]).write(text.encode(errors="replace"))
         output.show({"path": str(file), "format": chosen}, as_json, f"Wrote {file}.")
     elif as_json and chosen != "json":
         output.show({"format": chosen, "text": text}, as_json, "")
@@ -96,9 +96,9 @@ def compact(
     from synapse.runtime.options import RunOptions
     from synapse.session import sessions
 
-    host, events = ProcessEnv.current(), list[Any]()
-    with sessions.open_session(host, sessions.find(host, reference)) as session:
-        asyncio.run(compact(host, session, RunOptions(provider, model), events.append))
+    env, events = ProcessEnv.current(), list[Any]()
+    with sessions.open_session(env, sessions.find(env, reference)) as session:
+        asyncio.run(compact(env, session, RunOptions(provider, model), events.append))
     [done] = [event for event in events if isinstance(event, Compacted)]
     facts = {key: value for key, value in done.to_json().items() if key != "type"}
     text = f"Compacted from about {done.tokens_before:,} tokens to {done.tokens_after:,}."
@@ -130,12 +130,14 @@ def rewind(
         refuse_together({"--undo": undo, flag: value})
     chosen: dict[Any, bool] = {"files": files, "conversation": conversation}
     sides = tuple(side for side in chosen if chosen[side]) or tuple(chosen)
-    host, events = ProcessEnv.current(), list[Any]()
-    with sessions.open_session(host, sessions.find(host, reference)) as session:
-        past = session.past
-        target = rewind.before_last_rewind(past) if undo else rewind.before_prompt(past, to, sides)
+    env, events = ProcessEnv.current(), list[Any]()
+    with sessions.open_session(env, sessions.find(env, reference)) as session:
+        state = session.state
+        target = (
+            rewind.before_last_rewind(state) if undo else rewind.before_prompt(state, to, sides)
+        )
         changes = asyncio.run(
-            rewind.rewind(host, session, target, events.append, skip_changed=skip_changed)
+            rewind.rewind(env, session, target, events.append, skip_changed=skip_changed)
         )
     what = " and ".join(f"the {side}" for side in target.sides)
     point = f"prompt {target.prompt}" if target.prompt else "the rewind"

@@ -53,8 +53,8 @@ def new(
     from synapse.memory.authoring import scaffold
     from synapse.workspace.location import find_root
 
-    host = ProcessEnv.current()
-    top = host.data_dir if scope == "user" else find_root(host.cwd) / ".synapse"
+    env = ProcessEnv.current()
+    top = env.data_dir if scope == "user" else find_root(env.cwd) / ".synapse"
     path = scaffold(top, name, description, private=scope == "user")
     output.show({"name": name, "path": str(path)}, as_json, f"Wrote {path}.")
 
@@ -68,10 +68,10 @@ def validate(
     from synapse.memory import authoring, skills
     from synapse.workspace.location import find_root
 
-    host = ProcessEnv.current()
+    env = ProcessEnv.current()
     folders = (
         Path(target),
-        *(s / target for s in skills.skill_folders(host, [find_root(host.cwd)])),
+        *(s / target for s in skills.skill_folders(env, [find_root(env.cwd)])),
     )
     path = next((folder for folder in folders if (folder / skills.FILE).exists()), Path(target))
     problems = authoring.validate(path)
@@ -87,11 +87,11 @@ def _skills() -> "dict[str, Skill]":
     from synapse.runtime.config import resolve_config
     from synapse.runtime.options import RunOptions
 
-    host = ProcessEnv.current()
-    terms = resolve_config(host, RunOptions())
-    for warning in terms.extensions.warnings:
+    env = ProcessEnv.current()
+    config = resolve_config(env, RunOptions())
+    for warning in config.extensions.warnings:
         output.warn(warning)
-    policy = terms.policy(host)
-    library = InstructionReader(policy, host.data_dir, output.warn)
-    found = skills.discover(library, host, terms.extensions.folders)
+    policy = config.policy(env)
+    reader = InstructionReader(policy, env.data_dir, output.warn)
+    found = skills.discover(reader, env, config.extensions.plugin_folders)
     return {name: skill for name, skill in found.items() if policy.may_use("skill", name)}

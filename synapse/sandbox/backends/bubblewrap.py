@@ -37,8 +37,8 @@ class Bubblewrap:
     name = "bubblewrap"
 
     def __init__(self, confinement: Confinement) -> None:
-        host, roots = confinement.host, confinement.boundary.roots
-        program, bash = (find_program(name, host, roots) for name in ("bwrap", "bash"))
+        env, roots = confinement.env, confinement.boundary.roots
+        program, bash = (find_program(name, env, roots) for name in ("bwrap", "bash"))
         if program is None or bash is None:
             name, package = ("bash", "bash") if program else ("Bubblewrap (bwrap)", "bubblewrap")
             hint = f"On Debian or Ubuntu: sudo apt-get install {package}."
@@ -66,7 +66,9 @@ class Bubblewrap:
 
     async def start(self, *, writable: bool = True) -> Runner:
         proxy, mounts = self._confinement.proxy, await self._confinement.mounts(writable=writable)
-        doors = " ".join(f"{door.address},{door.port}" for door in (proxy.doors if proxy else ()))
+        doors = " ".join(
+            f"{forward.address},{forward.port}" for forward in (proxy.forwards if proxy else ())
+        )
         arguments = (str(self._bash), doors, *map(str, self._owner or ()))
         command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, *arguments)
         return await Supervised.start(partial(self._spawn, mounts, command), proxy)
@@ -118,9 +120,9 @@ class Bubblewrap:
         options += [_SUPERVISOR_INSIDE]
         for path in (*(mount.path for mount in mounts if mount.kind == "hidden"), "/"):
             options += ["--remount-ro", str(path)]
-        for name, value in (self._confinement.env | self._confinement.given).items():
+        for name, value in (self._confinement.variables | self._confinement.given).items():
             options += ["--setenv", name, value]
-        return [*options, "--chdir", str(self._confinement.host.cwd)]
+        return [*options, "--chdir", str(self._confinement.env.cwd)]
 
 
 def _in_order(mounts: list[Mount]) -> Iterator[Mount]:

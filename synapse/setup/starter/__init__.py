@@ -12,11 +12,11 @@ from synapse.workspace.location import find_root
 _FILES = (Path("AGENTS.md"), project.FILE)
 
 
-def create(host: ProcessEnv) -> Json:
+def create(env: ProcessEnv) -> Json:
     """Write those that are missing at the workspace root."""
-    root = find_root(host.cwd)
+    root = find_root(env.cwd)
     folder = root / project.FILE.parent
-    if root == host.home or real(folder) == host.data_dir:
+    if root == env.home or real(folder) == env.data_dir:
         message = f"{folder} would be the data directory, not a project's."
         raise InvalidError("workspace", message, hint="Run this in the project's own directory.")
     if folder.is_symlink() or folder.is_file():

@@ -33,13 +33,13 @@ class Docker:
 
     async def probe(self) -> None:
         """Prove that a container starts. The first shell that is asked for gets that one."""
-        host, loop = self._confinement.host, asyncio.get_running_loop()
+        env, loop = self._confinement.env, asyncio.get_running_loop()
 
         def report(text: str) -> None:
             loop.call_soon_threadsafe(self._emit, Progressed(text))
 
-        self._engine = await asyncio.to_thread(Engine, host)
-        name = host.variable("SYNAPSE_SANDBOX_IMAGE") or DEFAULT_IMAGE
+        self._engine = await asyncio.to_thread(Engine, env)
+        name = env.variable("SYNAPSE_SANDBOX_IMAGE") or DEFAULT_IMAGE
         self._image = await asyncio.to_thread(self._engine.image, name, report)
         self._confinement.share_saved_output()
         self._spare = await self._start()
@@ -83,24 +83,24 @@ class Docker:
             "use_config_proxy": False,  # The user's proxy settings may hold a password.
             "host_config": self._host_config(await confinement.mounts(writable=writable), uid, gid),
         }
-        user, cwd = f"{uid}:{gid}", confinement.host.cwd
+        user, cwd = f"{uid}:{gid}", confinement.env.cwd
         return await Container.start(self._engine, options, user, cwd, confinement.proxy)
 
     def _host_config(self, mounts: list[Mount], uid: int, gid: int) -> Json:
-        host, info = self._confinement.host, self._engine.info
+        env, info = self._confinement.env, self._engine.info
         scratch = _scratch_folders(mounts)
         tmpfs = {str(path): f"rw,exec,mode=1777,uid={uid},gid={gid}" for path in scratch}
         tmpfs |= {str(m.path): f"ro,uid={uid},gid={gid}" for m in mounts if m.kind == "hidden"}
         # Of two mounts at one path Docker takes neither, and the later is the stricter.
         binds = {m.path: self._bind(m) for m in mounts if str(m.path) not in tmpfs}
-        megabytes = host.integer("SYNAPSE_SANDBOX_MEMORY_MB", 4096, minimum=16)
+        megabytes = env.integer("SYNAPSE_SANDBOX_MEMORY_MB", 4096, minimum=16)
         return {
             "NetworkMode": "none",
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
             "SecurityOpt": ["no-new-privileges", "label=disable"],
             "UsernsMode": "host" if self._engine.has("userns") else "",
-            "PidsLimit": host.integer("SYNAPSE_SANDBOX_PIDS", 4096, minimum=16),
+            "PidsLimit": env.integer("SYNAPSE_SANDBOX_PIDS", 4096, minimum=16),
             **({"Memory": megabytes * 2**20} if info.get("MemoryLimit") else {}),
             **({"MemorySwap": megabytes * 2**20} if info.get("SwapLimit") else {}),
             "ShmSize": 2**30,
@@ -134,7 +134,7 @@ class Docker:
         confinement = self._confinement
         entries = (self._image.get("Config") or {}).get("Env") or ()
         image = dict(entry.partition("=")[::2] for entry in entries)
-        ours = confinement.env
+        ours = confinement.variables
         folders = [
             Path(entry) for entry in ours["PATH"].split(os.pathsep) if posixpath.isabs(entry)
         ]

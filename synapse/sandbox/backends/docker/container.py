@@ -140,7 +140,7 @@ class Container:
             self._script(_KILL, str(output.leader))
 
     def _relay(self, proxy: "Proxy", user: str, loop: asyncio.AbstractEventLoop) -> None:
-        doors = [f"{door.address},{door.port}" for door in proxy.doors]
+        doors = [f"{forward.address},{forward.port}" for forward in proxy.forwards]
         source = Path(relay.__file__).read_text("utf-8")
         script = 'read -r _; exec python3 -I -S -c "$@"'
         attachment = self._spawn(script, source, *doors, user=user)[1]
@@ -156,7 +156,7 @@ class Container:
             )
 
         def connected(door: int, connection: socket.socket) -> None:
-            loop.call_soon_threadsafe(proxy.serve, proxy.doors[door], connection)
+            loop.call_soon_threadsafe(proxy.serve, proxy.forwards[door], connection)
 
         threading.Thread(target=link.serve, args=(connected,), daemon=True).start()
 

@@ -80,10 +80,10 @@ class Attachment:
 
 
 class Engine:
-    def __init__(self, host: ProcessEnv) -> None:
+    def __init__(self, env: ProcessEnv) -> None:
         hint = "Start Docker, or point DOCKER_HOST at its socket."
         with failing_as("Docker does not answer", hint):
-            self.api: Any = docker.from_env(environment=dict(host.env), timeout=30).api
+            self.api: Any = docker.from_env(environment=dict(env.variables), timeout=30).api
             self.info: Json = self.api.info()
 
     def has(self, feature: str) -> bool:
