@@ -53,7 +53,7 @@ class Options(TypedDict, total=False):
     allow_hosts: Sequence[str]
     env: Sequence[str]
     tools: Sequence[str]
-    sandbox_backend: Literal["auto", "bubblewrap", "docker"]
+    sandbox_backend: str
     pause_for_approval: bool
     checks: Sequence[str]
     check_rounds: int

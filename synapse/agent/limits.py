@@ -118,7 +118,8 @@ class Budget:
             ("max_cost", limits.cost and cost is None),
         ):
             if run.turns and is_unknown:
-                message = f"The provider reports no usage, so {limits.describe()[kind]} cannot be kept to."
+                limit = limits.describe()[kind]
+                message = f"The provider reports no usage, so {limit} cannot be kept to."
                 raise LimitReached(kind, message, hint="Limit the run with --max-turns instead.")
 
     def _gauges(self, took: float) -> dict[str, tuple[float, float, float]]:

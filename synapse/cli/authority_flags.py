@@ -1,11 +1,12 @@
 """The flags that say what a run may do, declared once for every command that takes them."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from typer import Option
 
 from synapse.cli.common import flag_group, repeated
+from synapse.sandbox.backends import BackendChoice
 
 
 def _options(
@@ -35,7 +36,7 @@ def _options(
         list[str] | None, repeated("--env", "NAME", "Pass a variable into the sandbox.")
     ] = None,
     sandbox_backend: Annotated[
-        Literal["auto", "bubblewrap", "docker"] | None, Option(help="auto prefers Bubblewrap.")
+        BackendChoice | None, Option(help="auto prefers Bubblewrap.")
     ] = None,
 ) -> Any:
     from synapse.core.errors import InvalidError

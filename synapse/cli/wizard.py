@@ -16,10 +16,10 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
+from synapse.core.protocols import PROTOCOLS
 from synapse.core.text import inert
 from synapse.providers import probe
 
-_PROTOCOLS = ("openai", "responses", "anthropic", "gemini")
 _MAX_LISTED = 30
 _TYPED_KEY = "SYNAPSE_TYPED_KEY"
 
@@ -72,7 +72,7 @@ def _endpoint(current: settings.Settings) -> tuple[str, Json]:
     while True:
         answer = _pick("Provider, or the base URL of another", names, None, anything=True)
         if "://" in answer:
-            protocol = _pick(f"Protocol ({', '.join(_PROTOCOLS)})", _PROTOCOLS, "openai")
+            protocol = _pick(f"Protocol ({', '.join(PROTOCOLS)})", list(PROTOCOLS), "openai")
             name = _pick(
                 "A name for it", [], None if "custom" in names else "custom", anything=True
             )

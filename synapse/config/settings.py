@@ -29,6 +29,7 @@ from synapse.core import strict_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
+from synapse.core.protocols import ProtocolName
 from synapse.store.files import locked, make_private_folder, opened_folder, replace_file
 
 CONFIG_VERSION = 1
@@ -45,7 +46,7 @@ S = TypeVar("S", bound=Section)
 class ProviderSettings(Section):
     """What is left out comes from the preset of the same name, or from the quirks."""
 
-    protocol: Literal["openai", "responses", "anthropic", "gemini"] | None = None
+    protocol: ProtocolName | None = None
     base_url: Url | None = None
     model: Model | None = None
     auth: Literal["bearer", "x-api-key", "api-key", "x-goog-api-key"] | None = None

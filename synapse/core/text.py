@@ -1,7 +1,7 @@
 """Turning bytes into text, and keeping untrusted text from acting as anything else."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _ESCAPE_SEQUENCE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
@@ -53,6 +53,12 @@ def some(items: Sequence[str], most: int = 5) -> str:
 
 def _backticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def one_of(choices: Iterable[str]) -> str:
+    """List two or more choices as `a, b or c`."""
+    *others, last = choices
+    return f"{', '.join(others)} or {last}"
 
 
 def code_span(text: str) -> str:

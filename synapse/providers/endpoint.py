@@ -25,7 +25,7 @@ class Endpoint:
     def __init__(self, provider: Provider, idle_timeout: float) -> None:
         self.provider = provider
         self._patience = idle_timeout
-        self._codec = wire.CODECS[provider.protocol]
+        self._codec = wire.codec_for(provider.protocol)
         self._connection = Connection(provider.base_url, wire.headers(provider))
 
     async def aclose(self) -> None:

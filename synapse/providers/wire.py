@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Protocol
+from importlib import import_module
+from typing import Protocol, cast
 
 from synapse.config.providers import Provider
 from synapse.core.messages import Json, Prompt
+from synapse.core.protocols import PROTOCOLS
 from synapse.providers import history
-from synapse.providers.protocols import anthropic, chat, gemini, responses
 from synapse.providers.protocols.decoder import Decoder
 
 
@@ -23,17 +24,14 @@ class Codec(Protocol):
     def Decoder(self, origin: str) -> Decoder: ...
 
 
-CODECS: Mapping[str, Codec] = {
-    "openai": chat,
-    "responses": responses,
-    "anthropic": anthropic,
-    "gemini": gemini,
-}
+def codec_for(protocol: str) -> Codec:
+    """Return the codec of a protocol. Only the protocols that a run uses are imported."""
+    return cast(Codec, import_module(PROTOCOLS[protocol]))
 
 
 def headers(provider: Provider) -> dict[str, str]:
     auth, key = provider.quirks.auth, provider.key
-    found = {"content-type": "application/json", **CODECS[provider.protocol].HEADERS}
+    found = {"content-type": "application/json", **codec_for(provider.protocol).HEADERS}
     if key:
         found |= {"authorization": f"Bearer {key}"} if auth == "bearer" else {auth: key}
     return found | {name.lower(): value for name, value in provider.headers.items()}
@@ -46,7 +44,7 @@ def body(provider: Provider, prompt: Prompt) -> Json:
         messages=history.fit(prompt.messages, provider),
         schema=prompt.schema if quirks.native_schema else None,
     )
-    request = CODECS[provider.protocol].body(provider, fitted)
+    request = codec_for(provider.protocol).body(provider, fitted)
     name, conversation = request.popitem()
     if quirks.cache_key:  # The same for a whole session, so that it stays with one cache.
         opening = prompt.messages[0].text.encode(errors="replace")

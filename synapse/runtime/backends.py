@@ -1,6 +1,5 @@
 """Where commands and checks run. A sandbox that is needed is proved to work first."""
 
-import sys
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -11,13 +10,11 @@ from synapse.core.modes import Mode
 from synapse.runtime.config import require_safe_workspace
 from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
-from synapse.sandbox.backends.bubblewrap import Bubblewrap
 from synapse.sandbox.backends.host import Unconfined
 from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.selection import select_sandbox
 from synapse.sandbox.shell import Backend, ReadOnly, Sandbox
 from synapse.workspace.location import find_program
-
-_NO_FALLBACK = "Synapse never falls back to the host; --permission-mode full-access runs there."
 
 
 class Backends(Frozen):
@@ -106,26 +103,5 @@ def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Con
 async def _sandbox(
     workspace: Workspace, confinement: Confinement, emit: Emit, stack: AsyncExitStack
 ) -> tuple[str, Sandbox]:
-    wanted, failures = workspace.config.backend, []
-    if wanted == "bubblewrap" or (wanted == "auto" and sys.platform == "linux"):
-        try:
-            await (bubblewrap := Bubblewrap(confinement)).probe()
-            return bubblewrap.name, bubblewrap
-        except Blocked as failure:
-            failures.append(failure)
-    if wanted != "bubblewrap":
-        from synapse.sandbox.backends.docker.backend import Docker
-
-        docker = Docker(confinement, workspace.folder / "private" / "mounts", emit)
-        stack.push_async_callback(docker.aclose)
-        try:
-            await docker.probe()
-            return docker.name, docker
-        except Blocked as failure:
-            failures.append(failure)
-    raise Blocked(
-        "no_sandbox",
-        " ".join(["Commands need a sandbox.", *(failure.message for failure in failures)]),
-        hint=" Or: ".join(filter(None, (failure.hint for failure in failures)))
-        + f" {_NO_FALLBACK}",
-    )
+    folder = workspace.folder / "private" / "mounts"
+    return await select_sandbox(workspace.config.backend, confinement, folder, emit, stack)

@@ -10,6 +10,7 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
+from synapse.core.text import one_of
 from synapse.delegation.profile import Profile
 from synapse.policy import paths
 from synapse.policy.boundary import Boundary
@@ -19,6 +20,7 @@ from synapse.policy.rules import Rules, on_tool
 from synapse.runtime import extensions
 from synapse.runtime.extensions import Extensions
 from synapse.runtime.options import RunOptions
+from synapse.sandbox.backends import BACKEND_CHOICES
 from synapse.workspace.files import links_out_of, real
 from synapse.workspace.location import find_root
 
@@ -181,6 +183,6 @@ def _variable(name: str) -> str:
 
 def _backend(env: ProcessEnv) -> str:
     name = env.variable("SYNAPSE_SANDBOX_BACKEND") or "auto"
-    if name not in ("auto", "bubblewrap", "docker"):
-        raise InvalidError("config", "$SYNAPSE_SANDBOX_BACKEND must be auto, bubblewrap or docker.")
+    if name not in BACKEND_CHOICES:
+        raise InvalidError("config", f"$SYNAPSE_SANDBOX_BACKEND must be {one_of(BACKEND_CHOICES)}.")
     return name

@@ -43,7 +43,7 @@ def test_one_key_variable_is_enough(host, row):
     name, variable, protocol, url = row.split()
     provider, warnings = resolve(host, **{variable: "the-key", "SYNAPSE_MODEL": ""})
     assert (provider.name, provider.protocol, warnings) == (name, protocol, [])
-    assert (provider.base_url + wire.CODECS[protocol].path(provider)).startswith(url)
+    assert (provider.base_url + wire.codec_for(protocol).path(provider)).startswith(url)
     assert provider.model
     assert sum("the-key" in value for value in wire.headers(provider).values()) == 1
 

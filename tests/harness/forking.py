@@ -12,6 +12,8 @@ from multiprocessing import forkserver
 from pathlib import Path
 from unittest import mock
 
+from synapse.core.protocols import PROTOCOLS
+
 MAIN = "\nfrom synapse.cli.main import main\nmain()\n"
 
 _WARM = [
@@ -44,6 +46,8 @@ _WARM = [
         "synapse.runtime.browsing",
         "synapse.cli.commands.browse",
     ),
+    *PROTOCOLS.values(),
+    "synapse.sandbox.backends.bubblewrap",
     "warm",
 ]
 _context = multiprocessing.get_context("forkserver")

@@ -32,7 +32,7 @@ def cases(request, recordings):
 
 def replay(provider, data, seed=0):
     rng, parser = random.Random(seed), EventParser()
-    decoder = wire.CODECS[provider.protocol].Decoder(provider.reasoner)
+    decoder = wire.codec_for(provider.protocol).Decoder(provider.reasoner)
     events, start = [], 0
     while start < len(data):
         end = start + rng.randint(1, rng.choice([3, 40, 2000]))

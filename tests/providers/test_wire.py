@@ -30,14 +30,14 @@ def body(to, *messages, schema=None):
 
 
 def decode(protocol, *events):
-    decoder = wire.CODECS[protocol].Decoder(provider(protocol).reasoner)
+    decoder = wire.codec_for(protocol).Decoder(provider(protocol).reasoner)
     for event in events:
         decoder.feed(event if isinstance(event, str) else json.dumps(event))
     return decoder.reply()
 
 
 def scripted(protocol, text="", calls=(), finish="stop", thought=""):
-    path = wire.CODECS[protocol].path(provider(protocol))
+    path = wire.codec_for(protocol).path(provider(protocol))
     return decode(protocol, *events_for(path, text, calls, finish, thought))
 
 
@@ -212,7 +212,7 @@ def test_a_schema_is_native_where_the_provider_can_enforce_it(schema, openai, an
 @pytest.mark.parametrize("protocol", PROTOCOLS)
 @given(dropped=st.sets(st.integers(0, 15), max_size=4))
 def test_a_stream_with_events_missing_fails_or_leaves_a_history_that_can_be_sent(protocol, dropped):
-    path = wire.CODECS[protocol].path(provider(protocol))
+    path = wire.codec_for(protocol).path(provider(protocol))
     events = events_for(path, "Hi.", [("c1", "f", '{"a": 1}'), ("c2", "g", "{}")], "stop", "Hm.")
     with suppress(Failure):
         reply = decode(protocol, *(e for n, e in enumerate(events) if n not in dropped))

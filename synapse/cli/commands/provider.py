@@ -6,6 +6,8 @@ from typer import Argument, BadParameter, Context, Option
 
 from synapse.cli.common import JsonFlag, ModelFlag, new_app
 from synapse.cli.output import fields_text, show, table_text, warn
+from synapse.core.protocols import PROTOCOLS
+from synapse.core.text import one_of
 
 app = new_app("Save, choose and test model providers.")
 
@@ -25,7 +27,7 @@ def set_provider(
     ] = None,
     protocol: Annotated[
         str | None,
-        Option(metavar="NAME", help="openai (Chat Completions), responses, anthropic or gemini."),
+        Option(metavar="NAME", help=f"{one_of(PROTOCOLS)}. openai is Chat Completions."),
     ] = None,
     auth: Annotated[
         str | None, Option(metavar="KIND", help="bearer, x-api-key, api-key or x-goog-api-key.")

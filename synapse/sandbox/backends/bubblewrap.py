@@ -5,12 +5,13 @@ import os
 import socket
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from synapse.core.errors import Blocked
+from synapse.core.events import Emit
 from synapse.core.text import one_line
 from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.mounts import MASK, Mount, private_mounts, system_mounts, workspace_mounts
@@ -31,10 +32,17 @@ _ISOLATION = (
 )
 
 
+async def open_sandbox(
+    confinement: Confinement, folder: Path, emit: Emit, stack: AsyncExitStack
+) -> "Bubblewrap":
+    """Return the Bubblewrap backend, once a trial sandbox has started."""
+    bubblewrap = Bubblewrap(confinement)
+    await bubblewrap.probe()
+    return bubblewrap
+
+
 class Bubblewrap:
     """Each start is a new sandbox, with the same view of the host."""
-
-    name = "bubblewrap"
 
     def __init__(self, confinement: Confinement) -> None:
         env, roots = confinement.env, confinement.boundary.roots

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import posixpath
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from synapse.core.errors import InvalidError
@@ -21,9 +22,17 @@ DEFAULT_IMAGE = "python:3.13"
 _NOBODY = 65534
 
 
-class Docker:
-    name = "docker"
+async def open_sandbox(
+    confinement: Confinement, folder: Path, emit: Emit, stack: AsyncExitStack
+) -> "Docker":
+    """Return the Docker backend, once a container has started."""
+    docker = Docker(confinement, folder, emit)
+    stack.push_async_callback(docker.aclose)
+    await docker.probe()
+    return docker
 
+
+class Docker:
     def __init__(self, confinement: Confinement, folder: Path, emit: Emit) -> None:
         """`folder` takes the files that are mounted in place of others."""
         self._confinement = confinement
