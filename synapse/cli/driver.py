@@ -6,6 +6,7 @@ import signal
 
 from synapse.cli import output, signals, step_summary
 from synapse.cli.approval import terminal_approver
+from synapse.cli.isolation import isolate_imports
 from synapse.cli.progress import PlainProgress
 from synapse.cli.report import Report
 from synapse.config.process_env import ProcessEnv
@@ -17,7 +18,6 @@ from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import ReplayModels
 from synapse.runtime.run import Run
 from synapse.session.sessions import Session
-from synapse.workspace.location import isolate_imports
 
 
 def drive(

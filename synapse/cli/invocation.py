@@ -13,6 +13,7 @@ from synapse.cli import output
 from synapse.cli.approval import terminal_approver
 from synapse.cli.common import refuse_together
 from synapse.cli.driver import drive
+from synapse.cli.isolation import isolate_imports
 from synapse.cli.report import Report
 from synapse.cli.task_input import TaskInput
 from synapse.config.process_env import ProcessEnv
@@ -24,7 +25,7 @@ from synapse.session import sessions
 from synapse.session.log import read_file
 from synapse.session.records import RunRecord
 from synapse.session.sessions import Session
-from synapse.workspace.location import find_root, isolate_imports
+from synapse.workspace.location import find_root
 
 if TYPE_CHECKING:
     from synapse.runtime.preview import Preview
