@@ -1,1 +1,1 @@
-"""The loop and its three seams: the inbox, the tool pipeline and finish conditions."""
+"""The agent loop, and its three extension points: inboxes, the tool pipeline, finish conditions."""

@@ -1,4 +1,4 @@
-"""Turns policy's decision into yes or no, asking a person where the mode says to."""
+"""Turns the policy's decision on a call into yes or no, asking a person where the mode says to."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -20,108 +20,134 @@ FULL_ACCESS_WARNING = "Full access: commands run on this machine, with no sandbo
 
 Answer = Literal["once", "deny", "full-access"]
 
-
 Approver = Callable[[Pending], Awaitable[Answer]]
+"""Asks a person whether a call may run."""
 
 
 @dataclass
 class PausingApprover:
-    """The approver that ends the run, for a person to answer later."""
+    """An approver that pauses the run, so that a person can answer when they resume it."""
 
     approved: Pending | None = None
-    """What they have agreed to. A call that differs from it in anything is asked about anew."""
-    waiting: Pending | None = None
-    """What the session had paused at, whatever they said to it."""
+    """The call that they have approved. One that differs from it in anything pauses again."""
+    paused_at: Pending | None = None
+    """The call that the session had paused at, whatever their answer was."""
 
     async def __call__(self, question: Pending) -> Answer:
-        if self.waiting and question.call_id in self.waiting.via and question.tool == "delegate":
-            return "once"  # It was allowed then, and only leads back to the call that waits.
-        approved, self.approved, self.waiting = self.approved, None, None
+        """Allow the approved call, once. Raise `Paused` for any other."""
+        if self._leads_to_paused_call(question):
+            return "once"
+        approved = self.approved
+        self.approved = None
+        self.paused_at = None
         if approved and question == replace(approved, agents=(), via=()):
             return "once"
         raise Paused(question)
 
+    def _leads_to_paused_call(self, question: Pending) -> bool:
+        """Say whether this is the `delegate` call that was already running at the pause."""
+        if self.paused_at is None:
+            return False
+        return question.tool == "delegate" and question.call_id in self.paused_at.via
+
 
 @dataclass
 class _SharedApprovals:
-    """What all the agents of a run have in common."""
+    """The state of approvals that all the agents of a run share."""
 
-    one_at_a_time: asyncio.Lock
-    trusted: bool = False
-    unanswered: Blocked | None = None
+    lock: asyncio.Lock
+    """Held while a call is decided on, so that a person is asked one question at a time."""
+    has_full_access: bool = False
+    missing_approval: Blocked | None = None
 
 
 class Authority:
+    """Decides whether one agent's calls may run: by the policy, and then by the approver."""
+
     def __init__(
         self, policy: Policy, approver: Approver | None, cwd: Path, emit: Emit, redact: Redactor
     ) -> None:
-        self._cwd = cwd
-        self._redact = redact
         self._policy = policy
         self._approver = approver
+        self._cwd = cwd
         self._emit = emit
-        self._standing = _SharedApprovals(asyncio.Lock())
+        self._redact = redact
+        self._shared = _SharedApprovals(asyncio.Lock())
 
-    def for_child(self, policy: Policy, *, can_pause: bool) -> "Authority":
-        child = copy(self)
-        child._policy = policy
-        child._approver = None if self.may_pause and not can_pause else self._approver
-        return child
+    def for_subagent(self, policy: Policy) -> "Authority":
+        """Return a sub-agent's authority, which shares this one's approvals."""
+        authority = copy(self)
+        authority._policy = policy
+        return authority
+
+    def without_pauses(self) -> "Authority":
+        """Return an authority that refuses the calls at which this one would pause."""
+        authority = copy(self)
+        if self.may_pause:
+            authority._approver = None
+        return authority
 
     @property
     def can_ask(self) -> bool:
+        """Whether a person can be asked, now or after a pause."""
         return self._approver is not None
 
     @property
     def may_pause(self) -> bool:
+        """Whether asking a person pauses the run."""
         return isinstance(self._approver, PausingApprover)
 
     @property
-    def unanswered(self) -> Blocked | None:
-        """Set once a call has needed an approval that nobody could give."""
-        return self._standing.unanswered
+    def missing_approval(self) -> Blocked | None:
+        """The error to end with, once a call has needed an approval that nobody could give."""
+        return self._shared.missing_approval
 
     @property
     def mode(self) -> Mode:
-        return Mode.FULL_ACCESS if self._standing.trusted else self._policy.mode
+        """The permission mode, which a person can raise to full access during the run."""
+        return Mode.FULL_ACCESS if self._shared.has_full_access else self._policy.mode
 
     def could_allow(self, tool: str) -> bool:
-        """Whether any call of a tool that always needs approval in `ask` could get through."""
-        is_allowed = any(rule.names(tool) for rule in self._policy.rules.allow)
-        return self.mode is not Mode.ASK or self.can_ask or is_allowed
+        """Say whether any call could get through, for a tool that needs approval in `ask`."""
+        has_rule = any(rule.names(tool) for rule in self._policy.rules.allow)
+        return self.mode is not Mode.ASK or self.can_ask or has_rule
 
     async def decide(self, call: ToolCall, action: Action) -> Decision:
-        """A decision whose verdict is `allow` or `deny`."""
-        standing = self._standing
-        async with standing.one_at_a_time:
-            policy = replace(self._policy, trusted=True) if standing.trusted else self._policy
+        """Decide on a call. The verdict is `allow` or `deny`, never `ask`."""
+        shared = self._shared
+        async with shared.lock:
+            policy = self._policy
+            if shared.has_full_access:
+                policy = replace(policy, trusted=True)
             decision = policy.decide(call.name, action.effects)
             if decision.verdict != "ask":
                 return decision
             if self._approver is None:
-                standing.unanswered = standing.unanswered or _needs_approval(call.name, action)
+                if shared.missing_approval is None:
+                    shared.missing_approval = _needs_approval(call.name, action)
                 return Decision("deny", "it needs approval, and nobody is there to give it")
             answer = await self._approver(self._question(call, action, decision.reason))
             if answer == "deny":
                 return Decision("deny", "the user said no")
             if answer == "once":
                 return Decision("allow", "the user approved it")
-            standing.trusted = True
+            shared.has_full_access = True
             self._emit(Warned(FULL_ACCESS_WARNING))
             return Decision("allow", "the user gave full access for this run")
 
     def _question(self, call: ToolCall, action: Action, reason: str) -> Pending:
-        effects = action.effects
-        paths = (*effects.reads, *effects.writes, *([self._cwd] if effects.command else ()))
+        paths = [*action.effects.reads, *action.effects.writes]
+        if action.effects.command:
+            paths.append(self._cwd)
         question = Pending(
-            "approval",
-            call.name,
-            action.summary,
-            call.id,
-            call.arguments,
-            reason,
-            action.preview() if action.preview else None,
-            tuple(map(str, paths)),
+            kind="approval",
+            tool=call.name,
+            summary=action.summary,
+            call_id=call.id,
+            arguments=call.arguments,
+            reason=reason,
+            preview=action.preview() if action.preview else None,
+            paths=tuple(str(path) for path in paths),
         )
         return self._redact(question)
 

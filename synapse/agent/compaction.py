@@ -1,7 +1,4 @@
-"""Keeps a long run inside the model's window. It is the one thing that rewrites a conversation.
-
-It stands between the loop and the model, so the loop knows nothing of it.
-"""
+"""Keeps a long run inside the model's window. Nothing else rewrites a conversation."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,87 +12,105 @@ from synapse.core.tags import tagged
 from synapse.core.text import shortened
 
 PinnedText = Callable[[], str]
-"""Gives what the model must still have word for word afterwards."""
+"""Returns text that the model must still have, word for word, after a compaction."""
 
 # Shares of the window.
-_FULL = 0.75
-_LEAST_GAIN = 0.1
-_TRANSCRIPT = 0.5
-_SUMMARY = 0.08
-_RECENT = 0.08
+_FULL_SHARE = 0.75
+_MIN_GAIN_SHARE = 0.1
+_TRANSCRIPT_SHARE = 0.5
+_NOTES_SHARE = 0.08
+_LAST_TURN_SHARE = 0.08
 
-_LEAST_SHOWN = 200
+_MIN_ENTRY_LENGTH = 200
 
 
 class Compactor:
+    """A model that summarises the conversation whenever the window is nearly full.
+
+    It wraps the real model, so the loop knows nothing of compaction.
+    """
+
     def __init__(
         self,
         model: Model,
         conversation: Conversation,
         window: int,
         task: UserMessage,
-        keepsakes: Sequence[PinnedText],
+        pinned: Sequence[PinnedText],
         emit: Emit,
         notes: str = "",
     ) -> None:
-        """`notes` are those of the conversation's last compaction."""
+        """Wrap `model`. `notes` are those of the conversation's last compaction."""
         self._model = model
         self._conversation = conversation
         self._window = window
         self._task = task
-        self._keepsakes = keepsakes
+        self._pinned = pinned
         self._emit = emit
-        self._summary = notes
-        self._floor = 0
+        self._notes = notes
+        self._min_tokens = 0
         """The size of the conversation when it last held nothing that could be left out."""
 
     async def reply(self, prompt: Prompt) -> Reply:
-        size = self._conversation.tokens
+        """Ask the model. Compact first if the window is full, or after an overflow."""
         if len(prompt.messages) == 1:
-            self._floor = size
-        is_full = size > max(_FULL * self._window, self._floor + _LEAST_GAIN * self._window)
-        if is_full and self.can_compact():
+            self._min_tokens = self._conversation.tokens
+        if self._is_full() and self._can_compact():
             await self.compact()
         try:
             return await self._model.reply(prompt)
         except LimitReached as error:
-            if error.kind != "context_overflow" or not self.can_compact():
+            if error.kind != "context_overflow" or not self._can_compact():
                 raise
         # The window is smaller than we thought.
         self._window = min(self._window, self._conversation.tokens)
         await self.compact()
         return await self._model.reply(prompt)
 
-    def can_compact(self) -> bool:
-        """Not in the middle of an answer that was cut off, whose start would be lost."""
-        replies = (m for m in reversed(self._conversation.prompt.messages) if isinstance(m, Reply))
-        last = next(replies, None)
-        return last is not None and (last.stop != "length" or bool(last.calls))
-
     async def compact(self) -> None:
-        before, work = self._conversation.tokens, self._conversation.prompt.messages[1:]
-        usage = await self._summarise(work)
-        last_turn = max(at for at, message in enumerate(work) if isinstance(message, Reply))
+        """Restart the conversation from the pinned text, the task, notes and the last turn."""
+        tokens_before = self._conversation.tokens
+        work = self._conversation.messages[1:]
+        usage = await self._write_notes(work)
+        last_turn = max(index for index, message in enumerate(work) if isinstance(message, Reply))
         parts = [
-            *(keepsake() for keepsake in self._keepsakes),
+            *(pinned_text() for pinned_text in self._pinned),
             self._task.text,
             "You have been working on this task, and the conversation was cut to fit. Go on.",
-            tagged("your-notes", self._summary or "None."),
-            tagged("last-turn", transcript(work[last_turn:], self._room(_RECENT))),
+            tagged("your-notes", self._notes or "None."),
+            tagged("last-turn", transcript(work[last_turn:], self._length(_LAST_TURN_SHARE))),
         ]
-        message = UserMessage("\n\n".join(filter(None, parts)), self._task.images)
-        self._conversation.restart(message, self._summary)
-        self._floor = self._conversation.tokens
-        self._emit(Compacted(before, self._floor, usage))
+        text = "\n\n".join(part for part in parts if part)
+        self._conversation.restart(UserMessage(text, self._task.images), self._notes)
+        self._min_tokens = self._conversation.tokens
+        self._emit(Compacted(tokens_before, self._min_tokens, usage))
 
-    async def _summarise(self, work: Sequence[Message]) -> Usage | None:
-        """It is asked afresh, on a shortened transcript, since the whole may no longer fit."""
-        room = self._room(_SUMMARY)
+    def _is_full(self) -> bool:
+        """Say whether the window is nearly full, and a compaction would free enough of it."""
+        full = _FULL_SHARE * self._window
+        worthwhile = self._min_tokens + _MIN_GAIN_SHARE * self._window
+        return self._conversation.tokens > max(full, worthwhile)
+
+    def _can_compact(self) -> bool:
+        """Say whether there is a reply, and it is no cut-off answer whose start would be lost."""
+        for message in reversed(self._conversation.messages):
+            if isinstance(message, Reply):
+                return message.stop != "length" or bool(message.calls)
+        return False
+
+    async def _write_notes(self, work: Sequence[Message]) -> Usage | None:
+        """Have the model summarise its work, and return what that request used.
+
+        The request holds a shortened transcript, since the whole conversation may not fit.
+        If the model gives no summary, a transcript serves as the notes.
+        """
+        length = self._length(_NOTES_SHARE)
         parts = [
-            shortened(self._task.text, room),
-            tagged("earlier-notes", self._summary),
-            tagged("transcript", transcript(work, self._room(_TRANSCRIPT))),
-            f"Write the notes now, in at most {room // 8:,} words. They replace the earlier ones.",
+            shortened(self._task.text, length),
+            tagged("earlier-notes", self._notes),
+            tagged("transcript", transcript(work, self._length(_TRANSCRIPT_SHARE))),
+            f"Write the notes now, in at most {length // 8:,} words. "
+            "They replace the earlier ones.",
         ]
         system = Path(__file__).with_suffix(".md").read_text("utf-8").strip()
         try:
@@ -103,28 +118,33 @@ class Compactor:
         except LimitReached:
             reply = None
         if reply and reply.text.strip() and reply.stop != "refusal":
-            self._summary = shortened(reply.text.strip(), room)
+            notes = reply.text
         else:
-            self._summary = shortened(f"{self._summary}\n{transcript(work, room)}".strip(), room)
+            notes = f"{self._notes}\n{transcript(work, length)}"
+        self._notes = shortened(notes.strip(), length)
         return reply.usage if reply else None
 
-    def _room(self, share: float) -> int:
-        return max(4 * _LEAST_SHOWN, int(share * self._window * CHARACTERS_PER_TOKEN))
+    def _length(self, share: float) -> int:
+        """Return the number of characters that fill a share of the window."""
+        return max(4 * _MIN_ENTRY_LENGTH, int(share * self._window * CHARACTERS_PER_TOKEN))
 
 
-def transcript(messages: Sequence[Message], room: int) -> str:
-    """About `room` characters. The longest entries are cut first, and then the oldest dropped."""
-    entries = list(map(_entry, messages))
-    longest = room
-    while longest > _LEAST_SHOWN and sum(min(len(entry), longest) for entry in entries) > room:
-        longest = int(longest * 0.8)
-    return "\n".join(shortened(entry, longest) for entry in entries)[-room:]
+def transcript(messages: Sequence[Message], length: int) -> str:
+    """Render messages in about `length` characters.
+
+    The longest entries are cut first, and then the oldest are dropped.
+    """
+    entries = [_entry(message) for message in messages]
+    limit = length
+    while limit > _MIN_ENTRY_LENGTH and sum(min(len(entry), limit) for entry in entries) > length:
+        limit = int(limit * 0.8)
+    return "\n".join(shortened(entry, limit) for entry in entries)[-length:]
 
 
 def _entry(message: Message) -> str:
     if isinstance(message, Reply):
         calls = [f"{call.name}({call.arguments})" for call in message.calls]
-        return "Agent: " + " ".join(filter(None, (message.text, *calls)))
-    return (
-        f"Result: {message.text}" if isinstance(message, ToolResult) else f"Synapse: {message.text}"
-    )
+        return "Agent: " + " ".join(part for part in (message.text, *calls) if part)
+    if isinstance(message, ToolResult):
+        return f"Result: {message.text}"
+    return f"Synapse: {message.text}"

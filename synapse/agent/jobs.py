@@ -1,7 +1,7 @@
-"""What an agent has going on beside its own turns: background commands, and sub-agents.
+"""An agent's jobs: background commands and sub-agents, which run beside its own turns.
 
-A job's end is logged before anyone is told, and its report is known as delivered by its being in
-the conversation. So a kill at any point loses no report, and repeats none.
+A job's end is logged before the agent is told. Its report counts as delivered once it is in the
+conversation. So a kill at any point loses no report, and repeats none.
 """
 
 import asyncio
@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from synapse.core import tags
 from synapse.core.clock import Stopwatch
@@ -28,147 +28,205 @@ SUBAGENTS_REPORTED = (
     "Your sub-agents have reported. Go on with the task, and then give your whole answer."
 )
 
-_REPORT = re.compile(r'^<report job="([^"]+)"', re.MULTILINE)
+_REPORT_TAG = re.compile(r'^<report job="([^"]+)"', re.MULTILINE)
 _KILLED = "The run ended before this did. It may have had some effect."
 
 
 class JobResult(Frozen):
+    """How a job ended, and its report for the agent."""
+
     status: str
     report: str
     refusals: Sequence[str] = ()
+    """What the boundary stopped while the job ran."""
 
 
 class JobBody(Protocol):
-    async def run(self) -> JobResult: ...
+    """The work that a job does."""
 
-    def progress(self) -> str: ...
+    async def run(self) -> JobResult:
+        """Do the work."""
+
+    def progress(self) -> str:
+        """Describe what has been done so far."""
+
+
+class Running(NamedTuple):
+    """A job's body, and the asyncio task that runs it."""
+
+    body: JobBody
+    task: asyncio.Task[None]
 
 
 @dataclass
 class Job:
+    """One job. It is running, has a result, or with neither is paused at a gate."""
+
     record: JobStartRecord
     result: JobResult | None = None
     is_delivered: bool = False
-    running: tuple[JobBody, asyncio.Task[None]] | None = None
+    running: Running | None = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
     @property
     def handle(self) -> str:
+        """The name that the model knows the job by, such as `shell-1` or `explore-2`."""
         return self.record.handle
+
+    @property
+    def is_subagent(self) -> bool:
+        """Whether it is a sub-agent, and not a command."""
+        return self.record.profile is not None
+
+    @property
+    def status(self) -> str | None:
+        """How it ended, or None if it has not."""
+        return self.result.status if self.result else None
 
 
 class Jobs:
-    """One agent's table. It is that agent's inbox, and one of its finish conditions."""
+    """The table of one agent's jobs. It gives that agent an inbox and a finish condition."""
 
     def __init__(self, log: SessionLog, owner: str | None, audit: Recorder, emit: Emit) -> None:
-        """`log` is the session's own, also for a sub-agent."""
+        """Start an empty table. `log` is the session's, even if `owner` names a sub-agent."""
         self.table: dict[str, Job] = {}
         self.reports_delivered = 0
-        """How many sub-agents' reports have been delivered."""
+        """The number of sub-agents' reports that have been delivered."""
         self._log = log
         self._owner = owner
         self._audit = audit
         self._emit = emit
 
-    def restore(self, seen: SessionState, paused: Collection[str]) -> None:
-        """Take up the jobs of earlier runs. `seen` is the owner's conversation."""
+    def restore(self, conversation: SessionState, paused: Collection[str]) -> None:
+        """Load the jobs of earlier runs. `conversation` is the owner's.
+
+        A job with no recorded end was killed, unless its handle is in `paused`.
+        """
         state = self._log.state
-        for record in map(state.records.__getitem__, state.active_positions()):
+        for position in state.active_positions():
+            record = state.records[position]
             if isinstance(record, JobStartRecord) and record.owner == self._owner:
-                killed = None if record.handle in paused else JobResult("interrupted", _KILLED)
-                self.table[record.handle] = Job(record, killed)
+                result = None if record.handle in paused else JobResult("interrupted", _KILLED)
+                self.table[record.handle] = Job(record, result)
             elif isinstance(record, JobEndRecord) and record.handle in self.table:
                 self.table[record.handle].result = JobResult(record.status, record.report)
             elif isinstance(record, RunResult) and record.status == "completed":
                 for job in self.table.values():
                     job.is_delivered = True
-        told = [each.text for each in seen.active(UserMessage)] if self.table else []
-        told += [each.text for each in seen.active(ToolResult)] if self.table else []
-        for handle in {found for text in told for found in _REPORT.findall(text)}:
-            if (known := self.table.get(handle)) and known.result:
-                known.is_delivered = True
+        if self.table:
+            self._mark_delivered(conversation)
 
-    def start(self, profile: str | None, summary: str, work: Callable[[str], JobBody]) -> Job:
-        """`work` is given the job's handle."""
-        if len(self._running()) >= MAX_RUNNING:
+    def start(self, profile: str | None, summary: str, make_body: Callable[[str], JobBody]) -> Job:
+        """Start a job. `profile` is None for a command. `make_body` is given the job's handle."""
+        if len(self.running()) >= MAX_RUNNING:
             raise ToolError(f"Not run: {MAX_RUNNING} jobs are running. Wait for one, or stop one.")
-        kind, records = profile or "shell", self._log.state.records
-        number = 1 + sum(
-            isinstance(r, JobStartRecord) and (r.profile or "shell") == kind for r in records
-        )
-        began = JobStartRecord(f"{kind}-{number}", self._owner, profile, summary)
-        self._audit("job.started", job=began.handle)
-        self._log.write(began)
-        self.table[began.handle] = job = Job(began)
-        self._emit(JobStarted(began.handle, summary))
-        return self.resume(job, work(began.handle))
+        handle = self.next_handle(profile or "shell")
+        job = Job(JobStartRecord(handle, self._owner, profile, summary))
+        self._audit("job.started", job=handle)
+        self._log.write(job.record)
+        self.table[handle] = job
+        self._emit(JobStarted(handle, summary))
+        return self.resume(job, make_body(handle))
 
-    def resume(self, job: Job, work: JobBody) -> Job:
-        job.running = work, asyncio.create_task(self._watch(job, work))
+    def resume(self, job: Job, body: JobBody) -> Job:
+        """Run `body` for a job that is already in the table."""
+        job.running = Running(body, asyncio.create_task(self._run(job, body)))
         return job
 
+    def running(self) -> list[Job]:
+        """Return the jobs that are running."""
+        return [job for job in self.table.values() if job.running]
+
     async def wait(self, jobs: Sequence[Job], seconds: float | None = None) -> None:
-        """Until one of them has ended. If it has paused instead, so does the caller."""
-        if tasks := [job.running[1] for job in jobs if job.running]:
-            done, _ = await asyncio.wait(tasks, timeout=seconds, return_when="FIRST_COMPLETED")
-            for task in done:
-                with suppress(asyncio.CancelledError):
-                    task.result()
+        """Wait until one of the jobs has ended. Raise `Paused` if it has paused instead."""
+        tasks = [job.running.task for job in jobs if job.running]
+        if not tasks:
+            return
+        done, _ = await asyncio.wait(tasks, timeout=seconds, return_when="FIRST_COMPLETED")
+        for task in done:
+            with suppress(asyncio.CancelledError):
+                task.result()
 
     async def stop(self, *jobs: Job) -> None:
-        running = [(job, *job.running) for job in jobs if job.running]
-        if tasks := [task for _, _, task in running if task.cancel()]:
-            await asyncio.wait(tasks)
-        for job, work, _ in running:
+        """Cancel jobs, and record how far each came."""
+        stopping = [(job, job.running) for job in jobs if job.running]
+        cancelled = [running.task for _, running in stopping if running.task.cancel()]
+        if cancelled:
+            await asyncio.wait(cancelled)
+        for job, running in stopping:
             if job.running:
-                self._end(job, JobResult("stopped", work.progress()))
+                self._finish(job, JobResult("stopped", running.body.progress()))
 
     async def close(self) -> None:
-        await self.stop(*self._running())
+        """Stop every job."""
+        await self.stop(*self.running())
 
     def deliver(self, job: Job) -> str:
-        """How it ended, or how far it is."""
+        """Return a job's report and mark it as delivered. If it has none yet, its progress."""
         if job.result is None:
-            news = job.running[0].progress() if job.running else ""
-            return f"{job.handle} is running, for {job.stopwatch.ms // 1000} s now.\n{news}".strip()
+            progress = job.running.body.progress() if job.running else ""
+            seconds = job.stopwatch.ms // 1000
+            return f"{job.handle} is running, for {seconds} s now.\n{progress}".strip()
         job.is_delivered = True
-        self.reports_delivered += job.record.profile is not None
+        if job.is_subagent:
+            self.reports_delivered += 1
         return tags.tagged("report", job.result.report, job=job.handle, status=job.result.status)
 
     def inbox(self) -> list[str]:
-        return [
-            self.deliver(job) for job in self.table.values() if job.result and not job.is_delivered
-        ]
+        """Deliver the reports of the jobs that have ended since the last turn."""
+        ended = [job for job in self.table.values() if job.result and not job.is_delivered]
+        return [self.deliver(job) for job in ended]
 
     def pinned_text(self) -> str:
-        lines = [f"{job.handle}: {job.record.summary[:200]}" for job in self._running()]
+        """List the running jobs."""
+        lines = [f"{job.handle}: {job.record.summary[:200]}" for job in self.running()]
         return tags.tagged("running-jobs", "\n".join(lines)) if lines else ""
 
     async def wait_for_subagents(self, reply: Reply) -> str | None:
-        """An answer waits for every sub-agent. It does not for a command, which may be a server."""
+        """Hold an answer back until every sub-agent has reported, and then ask for a new one.
+
+        Commands are not waited for, since one may be a server that never ends.
+        """
         if reply.stop != "end":
             return None
-        owed = [job for job in self.table.values() if job.record.profile and not job.is_delivered]
-        for job in owed:
+        awaited = [job for job in self.table.values() if job.is_subagent and not job.is_delivered]
+        for job in awaited:
             await self.wait([job])
-        return SUBAGENTS_REPORTED if any(job.result for job in owed) else None
+        if any(job.result for job in awaited):
+            return SUBAGENTS_REPORTED
+        return None
 
-    def _running(self) -> list[Job]:
-        return [job for job in self.table.values() if job.running]
+    def _mark_delivered(self, conversation: SessionState) -> None:
+        texts = [message.text for message in conversation.active(UserMessage)]
+        texts += [result.text for result in conversation.active(ToolResult)]
+        for text in texts:
+            for handle in _REPORT_TAG.findall(text):
+                job = self.table.get(handle)
+                if job and job.result:
+                    job.is_delivered = True
 
-    async def _watch(self, job: Job, work: JobBody) -> None:
+    def next_handle(self, kind: str) -> str:
+        """Return the handle that the session's next job of a profile, or `shell`, will get."""
+        earlier = sum(
+            isinstance(record, JobStartRecord) and (record.profile or "shell") == kind
+            for record in self._log.state.records
+        )
+        return f"{kind}-{earlier + 1}"
+
+    async def _run(self, job: Job, body: JobBody) -> None:
         try:
-            result = await work.run()
+            result = await body.run()
         except Paused:
             job.running = None
             raise
         except Exception as error:
             cause = str(error) if isinstance(error, ToolError) else explain(error).message
-            result = JobResult("error", f"{cause}\n{work.progress()}".strip())
-        self._end(job, result)
+            result = JobResult("error", f"{cause}\n{body.progress()}".strip())
+        self._finish(job, result)
 
-    def _end(self, job: Job, result: JobResult) -> None:
-        job.result, job.running = result, None
+    def _finish(self, job: Job, result: JobResult) -> None:
+        job.result = result
+        job.running = None
         with suppress(SynapseError):  # The owner's next message will meet the same failure.
             self._log.write(JobEndRecord(job.handle, result.status, result.report))
             self._audit(

@@ -1,169 +1,172 @@
-"""Limits, as inboxes: they tell the model when the end is near, and then end the run."""
+"""Limits on turns, tokens, cost and time, and the inbox that enforces them."""
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from synapse.core.errors import LimitReached
 from synapse.core.frozen import Frozen
-from synapse.core.messages import Message, Reply, ToolResult, Usage
+from synapse.core.messages import Usage
 from synapse.core.result import RunResult
 from synapse.core.text import count
 
-_NEAR = 0.8
-_RESERVE = 0.1
+_WARNING_SHARE = 0.8
+_PARENT_RESERVE = 0.1
+"""The share of each limit that a sub-agent leaves, so that its parent can read its report."""
 _LAST_TURN = (
     "This is your last turn. If the task is done, answer. If not, call give_up with a summary of "
     "what you did and what remains."
 )
-_LONGEST_CYCLE = 3
-_REPEATS_TO_NUDGE = 3
-_REPEATS_TO_STOP = 6
 
 
 class Limits(Frozen):
+    """The most that an agent may use. None is no limit."""
+
     turns: int
     tokens: int | None = None
     cost: float | None = None
     seconds: float | None = None
 
     def describe(self) -> dict[str, str]:
-        """Each cap that is set, by the name of its flag."""
-        texts = {
-            "max_turns": count(self.turns, "turn"),
-            "max_tokens": self.tokens and f"{self.tokens:,} tokens",
-            "max_cost": self.cost and f"${self.cost:g}",
-            "timeout": self.seconds and f"{self.seconds:g} seconds",
-        }
-        return {kind: text for kind, text in texts.items() if text}
+        """Return each limit that is set, in words, by its kind: the name of its flag."""
+        texts = {"max_turns": count(self.turns, "turn")}
+        if self.tokens:
+            texts["max_tokens"] = f"{self.tokens:,} tokens"
+        if self.cost:
+            texts["max_cost"] = f"${self.cost:g}"
+        if self.seconds:
+            texts["timeout"] = f"{self.seconds:g} seconds"
+        return texts
 
     def reached(self, kind: str) -> LimitReached:
+        """Return the error for having reached a limit."""
         message = f"The task was not finished within {self.describe()[kind]}."
-        return LimitReached(
-            kind, message, hint=f"Raise --{kind.replace('_', '-')}, or split the task."
-        )
+        flag = kind.replace("_", "-")
+        return LimitReached(kind, message, hint=f"Raise --{flag}, or split the task.")
 
     @asynccontextmanager
     async def deadline(self) -> AsyncIterator[None]:
-        """Ends the block when the seconds are over. A timeout from within it stays what it is."""
+        """End the block with `LimitReached` when the time is up.
+
+        A `TimeoutError` from inside the block passes through unchanged.
+        """
         try:
-            async with asyncio.timeout(self.seconds) as deadline:
+            async with asyncio.timeout(self.seconds) as timeout:
                 yield
         except TimeoutError:
-            if not deadline.expired():
+            if not timeout.expired():
                 raise
             raise self.reached("timeout") from None
 
 
 class Meter(Protocol):
-    result: RunResult
-    """With all that sub-agents have spent."""
-    asked: int
-    """Turns that have begun, so that agents who work side by side cannot take the same one."""
-    last: Usage
-    """Of the agent's own last turn."""
+    """What an agent has used so far."""
+
+    current: RunResult
+    """Its usage includes that of its sub-agents."""
+    turns_started: int
+    """Counted at a turn's start, so that agents which run side by side cannot take the same one."""
+    last_usage: Usage
+    """The usage of the agent's own last turn."""
+
+
+class _Gauge(NamedTuple):
+    used: float
+    per_turn: float
+    limit: float
 
 
 class Budget:
-    """A turn's price is known only afterwards, so each is expected to take what the last did."""
+    """An inbox that enforces an agent's limits. It warns the model, and then ends the run.
+
+    The next turn's cost is estimated from the last one's.
+    """
 
     def __init__(self, limits: Limits, meter: Meter) -> None:
         self.last_turn_limit: LimitReached | None = None
-        """Set once the model has been told that its turn is the last."""
+        """The limit that is ending the work, once the model has been told of its last turn."""
         self._limits = limits
-        self._meter = self._own = meter
+        self._meter = meter
+        self._own_meter = meter
         self._depth = 0
         self._started = time.monotonic()
-        self._last_asked: float | None = None
+        self._last_called: float | None = None
         self._warned: set[str] = set()
 
-    def shared_with(self, child: Meter) -> "Budget":
-        """The same budget, less what the parent needs to take in the child's report."""
-        share = Budget(self._limits, self._meter)
-        share._own, share._depth, share._started = child, self._depth + 1, self._started
-        return share
+    def for_subagent(self, meter: Meter) -> "Budget":
+        """Return this budget as it binds a sub-agent: with a reserve left for the parent."""
+        budget = Budget(self._limits, self._meter)
+        budget._own_meter = meter
+        budget._depth = self._depth + 1
+        budget._started = self._started
+        return budget
 
     def __call__(self) -> list[str]:
-        # Time has its own clock that ends the run, so a wrong guess about it costs no turn.
+        """Return warnings of near limits. Raise `LimitReached` if one is used up."""
+        # `Limits.deadline` enforces the time, so a wrong estimate of it must not cost a turn.
         if self.last_turn_limit and self.last_turn_limit.kind != "timeout":
             raise self.last_turn_limit
-        self._refuse_unmetered()
-        gauges, notes = self._gauges(self._lap()), []
-        for kind, (used, _, cap) in gauges.items():
-            if used >= cap:
+        self._require_usage_reports()
+        gauges = self._gauges()
+        for kind, gauge in gauges.items():
+            if gauge.used >= gauge.limit:
                 raise self._limits.reached(kind)
-        for kind, (used, step, cap) in gauges.items():
-            if used + 2 * step > cap and not (self.last_turn_limit and kind == "timeout"):
+        warnings = []
+        for kind, gauge in gauges.items():
+            is_last_turn = gauge.used + 2 * gauge.per_turn > gauge.limit
+            was_told = kind == "timeout" and self.last_turn_limit is not None
+            if is_last_turn and not was_told:
                 self.last_turn_limit = self._limits.reached(kind)
                 return [_LAST_TURN]
-            if used >= _NEAR * cap and kind not in self._warned:
+            if gauge.used >= _WARNING_SHARE * gauge.limit and kind not in self._warned:
                 self._warned.add(kind)
+                share = gauge.used / gauge.limit
                 limit = self._limits.describe()[kind]
-                notes.append(f"You have used {used / cap:.0%} of the {limit} allowed. Wrap up.")
-        return notes
+                warnings.append(f"You have used {share:.0%} of the {limit} allowed. Wrap up.")
+        return warnings
 
-    def _lap(self) -> float:
-        """Seconds since this was last called."""
-        before, self._last_asked = self._last_asked, time.monotonic()
-        return 0 if before is None else self._last_asked - before
+    def _require_usage_reports(self) -> None:
+        """Raise `LimitReached` if the provider does not report what a limit needs."""
+        result = self._meter.current
+        if not result.turns:
+            return
+        if self._limits.tokens and not _tokens(result.usage):
+            kind = "max_tokens"
+        elif self._limits.cost and result.usage.cost_usd is None:
+            kind = "max_cost"
+        else:
+            return
+        limit = self._limits.describe()[kind]
+        message = f"The provider reports no usage, so {limit} cannot be kept to."
+        raise LimitReached(kind, message, hint="Limit the run with --max-turns instead.")
 
-    def _refuse_unmetered(self) -> None:
-        limits, run = self._limits, self._meter.result
-        tokens, cost = run.usage.input_tokens + run.usage.output_tokens, run.usage.cost_usd
-        for kind, is_unknown in (
-            ("max_tokens", limits.tokens and not tokens),
-            ("max_cost", limits.cost and cost is None),
-        ):
-            if run.turns and is_unknown:
-                limit = limits.describe()[kind]
-                message = f"The provider reports no usage, so {limit} cannot be kept to."
-                raise LimitReached(kind, message, hint="Limit the run with --max-turns instead.")
+    def _gauges(self) -> dict[str, _Gauge]:
+        """Return a gauge for each limit that is set, by its kind."""
+        limits = self._limits
+        total = self._meter.current.usage
+        last = self._own_meter.last_usage
+        share = 1 - _PARENT_RESERVE * self._depth
+        gauges = {"max_turns": _Gauge(self._meter.turns_started, 1, limits.turns - self._depth)}
+        if limits.tokens:
+            gauges["max_tokens"] = _Gauge(_tokens(total), _tokens(last), limits.tokens * share)
+        if limits.cost:
+            cost = total.cost_usd or 0
+            gauges["max_cost"] = _Gauge(cost, last.cost_usd or 0, limits.cost * share)
+        if limits.seconds:
+            turn_seconds = self._seconds_since_last_call()
+            elapsed = time.monotonic() - self._started
+            gauges["timeout"] = _Gauge(elapsed, turn_seconds, limits.seconds * share)
+        return gauges
 
-    def _gauges(self, took: float) -> dict[str, tuple[float, float, float]]:
-        """What has been used of each cap, what a turn takes, and the cap."""
-        limits, usage, last = self._limits, self._meter.result.usage, self._own.last
-        tokens, cost = usage.input_tokens + usage.output_tokens, usage.cost_usd
-        gauges = {
-            "max_tokens": (tokens, last.input_tokens + last.output_tokens, limits.tokens),
-            "max_cost": (cost or 0, last.cost_usd or 0, limits.cost),
-            "timeout": (time.monotonic() - self._started, took, limits.seconds),
-        }
-        share = 1 - _RESERVE * self._depth
-        return {"max_turns": (self._meter.asked, 1, limits.turns - self._depth)} | {
-            kind: (used, step, cap * share) for kind, (used, step, cap) in gauges.items() if cap
-        }
+    def _seconds_since_last_call(self) -> float:
+        previous = self._last_called
+        self._last_called = time.monotonic()
+        if previous is None:
+            return 0
+        return self._last_called - previous
 
 
-class Repetition:
-    """Notices the same calls getting the same results, turn after turn or in a short cycle."""
-
-    def __init__(self, messages: Sequence[Message]) -> None:
-        self._messages = messages
-        self._recent: deque[object] = deque(maxlen=_LONGEST_CYCLE)
-        self._repeats = 0
-
-    def __call__(self) -> list[str]:
-        results = []
-        for message in reversed(self._messages):
-            if not isinstance(message, ToolResult):
-                break
-            results.append((message.text, message.images))
-        if not results or not isinstance(message, Reply):
-            return []
-        turn = ([(call.name, call.arguments) for call in message.calls], results)
-        self._repeats = self._repeats + 1 if turn in self._recent else 0
-        self._recent.append(turn)
-        if self._repeats == _REPEATS_TO_STOP:
-            raise LimitReached(
-                "no_progress",
-                "The agent kept making the same calls, with the same results.",
-                hint="Say more about the task, or use another model.",
-            )
-        if self._repeats == _REPEATS_TO_NUDGE:
-            return [
-                "You are repeating calls, with the same results. Try another way, or call give_up."
-            ]
-        return []
+def _tokens(usage: Usage) -> int:
+    return usage.input_tokens + usage.output_tokens

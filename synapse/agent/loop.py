@@ -1,4 +1,8 @@
-"""The agent loop. Every feature attaches to one of its three seams; none is written here."""
+"""The agent loop.
+
+Features attach at three extension points: inboxes, the tool pipeline and finish conditions.
+`runtime/agents.py` lists the features that each kind of agent gets.
+"""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
@@ -10,17 +14,24 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Prompt, Reply, UserMessage
 
 Inbox = Callable[[], list[str]]
-"""Gives what has come up since the last turn, for the model to be told. May end the run."""
+"""Returns what the model should be told before its next turn. It may raise to end the run."""
 
 FinishCondition = Callable[[Reply], Awaitable[str | None]]
-"""Passes with None, sends the model back to work with feedback, or raises to end the run."""
+"""Decides whether an answer may end the run.
+
+It returns None to pass, returns feedback to send the model back to work, or raises to end the run.
+"""
 
 
 class Model(Protocol):
+    """Anything that replies to a prompt: a provider's client, or a recording."""
+
     async def reply(self, prompt: Prompt) -> Reply: ...
 
 
 class Agent(Frozen):
+    """A model with tools, which works on a task until it may finish."""
+
     model: Model
     conversation: Conversation
     inboxes: Sequence[Inbox]
@@ -29,21 +40,21 @@ class Agent(Frozen):
     emit: Emit
 
     async def run(self, task: UserMessage) -> None:
-        """Work until the model has answered and every condition agrees."""
-        waiting = [task]
+        """Work until the model has answered and every finish condition passes."""
+        unsent = [task]
         while True:
-            news = [UserMessage(note) for inbox in self.inboxes for note in inbox()]
-            self.conversation.tell(*news, *waiting)
-            reply = await self._ask()
+            notices = [UserMessage(text) for inbox in self.inboxes for text in inbox()]
+            self.conversation.add_user_messages(*notices, *unsent)
+            reply = await self._ask_model()
             if reply.calls:
                 await self.pipeline.run(reply.calls, self.conversation.add)
-                waiting = []
-            elif feedback := await self._objection(reply):
-                waiting = [UserMessage(feedback)]
+                unsent = []
+            elif feedback := await self._first_feedback(reply):
+                unsent = [UserMessage(feedback)]
             else:
                 return
 
-    async def _ask(self) -> Reply:
+    async def _ask_model(self) -> Reply:
         turn = self.conversation.turns + 1
         self.emit(TurnStarted(turn))
         reply = await self.model.reply(self.conversation.prompt)
@@ -51,7 +62,8 @@ class Agent(Frozen):
         self.emit(TurnFinished(turn, reply.text, len(reply.calls), reply.usage))
         return reply
 
-    async def _objection(self, reply: Reply) -> str | None:
+    async def _first_feedback(self, reply: Reply) -> str | None:
+        """Run the finish conditions in order, until one does not pass."""
         for condition in self.conditions:
             if feedback := await condition(reply):
                 return feedback

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 from synapse.agent.authority import Authority
 from synapse.agent.tool import Action, Outcome, Tool
@@ -22,46 +22,54 @@ from synapse.store.outputs import Outputs
 _MAX_CONCURRENT = 8
 
 
-class CallObserver(Protocol):
-    """Takes stock only when a call needs it, so that a run that makes none pays nothing."""
-
-    async def before_call(self) -> None: ...
-
-    async def before_change(self) -> None: ...
-
-    def after_call(self, effects: Effects) -> None: ...
-
-
-class Guard(Protocol):
-    """Has a say in a call that policy has allowed. It can refuse one, and never allow one."""
+class Guard:
+    """A further check on calls that the policy has allowed. It can refuse, and never allow."""
 
     async def before(self, call: ToolCall, effects: Effects) -> str | None:
-        """Why it must not run."""
+        """Return the reason why the call must not run, or None."""
+        return None
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str | None:
-        """What the model should know besides its outcome."""
+        """Return what the model should be told besides the call's outcome, or None."""
+        return None
+
+
+class CallObserver:
+    """Work that is done around tool calls, and has no say in them."""
+
+    async def before_calls(self) -> None:
+        """Act before the calls of a reply are decided on."""
+
+    async def before_change(self) -> None:
+        """Act before a call runs that may change files."""
+
+    def after_call(self, effects: Effects) -> None:
+        """Act after a call has run, however it ended."""
 
 
 class Pipeline(Frozen):
+    """Runs the tool calls of one agent."""
+
     tools: Mapping[str, Tool[Any]]
     authority: Authority
-    guards: Sequence[Guard]
     audit: Recorder
     outputs: Outputs
-    workspace: CallObserver
     emit: Emit
+    guards: Sequence[Guard] = ()
+    observers: Sequence[CallObserver] = ()
 
     async def run(self, calls: Sequence[ToolCall], record: Callable[[ToolResult], None]) -> None:
-        """Record exactly one result for each call, in order, even if the run ends meanwhile.
+        """Run calls, and record exactly one result for each, in order, even if the run ends.
 
-        Only a pause leaves calls open, for the run that resumes.
+        Only a pause leaves calls without a result, for the run that resumes.
         """
         results: dict[str, ToolResult] = {}
         unrecorded = list(calls)
         try:
-            await self.workspace.before_call()
+            for observer in self.observers:
+                await observer.before_calls()
             for batch in self._batches(calls):
-                await _together([self._call(call, results) for call in batch])
+                await _await_all([self._call(call, results) for call in batch])
                 for call in batch:
                     unrecorded.remove(call)
                     record(results[call.id])
@@ -70,10 +78,10 @@ class Pipeline(Frozen):
             raise
         finally:
             for call in unrecorded:
-                record(results.get(call.id) or ToolResult(call.id, call.name, interrupted(), True))
+                record(results.get(call.id) or error_result(call, interrupted_text()))
 
     def _batches(self, calls: Sequence[ToolCall]) -> list[list[ToolCall]]:
-        """Neighbours that only read run together; any other call runs alone."""
+        """Group neighbouring calls that only read, to run together. Any other call runs alone."""
         batches: list[list[ToolCall]] = []
         for concurrent, neighbours in itertools.groupby(calls, self._is_concurrent):
             group = list(neighbours)
@@ -82,17 +90,18 @@ class Pipeline(Frozen):
         return batches
 
     def _is_concurrent(self, call: ToolCall) -> bool:
-        # A pause must fall between two calls, so that it finds none half done.
+        if self.authority.may_pause:
+            return False  # A pause must fall between two calls, so that it finds none half done.
         tool = self.tools.get(call.name)
-        return (
-            tool is not None and tool.is_concurrent(call.arguments) and not self.authority.may_pause
-        )
+        return tool is not None and tool.is_concurrent(call.arguments)
 
     async def _call(self, call: ToolCall, results: dict[str, ToolResult]) -> None:
-        stopwatch, summary = Stopwatch(), ""
-        outcome: Outcome | None = Outcome(interrupted(), ok=False)
+        """Take one call through every step, and put its result into `results`."""
+        stopwatch = Stopwatch()
+        summary = ""
+        outcome: Outcome | None = Outcome(interrupted_text(), ok=False)
         try:
-            with self._auditing_faults(call):
+            with self._auditing_invalid(call):
                 action = self._plan(call)
                 summary = action.summary
                 decision = await self.authority.decide(call, action)
@@ -101,10 +110,10 @@ class Pipeline(Frozen):
         except (ToolError, OSError) as error:
             outcome = _failure(call, error)
         except asyncio.CancelledError:
-            outcome = Outcome(interrupted(self.outputs.salvage()), ok=False)
+            outcome = Outcome(interrupted_text(self.outputs.salvage()), ok=False)
             raise
         except Paused as paused:
-            paused.pending = _held_at(call, paused.pending)
+            paused.pending = _paused_at(call, paused.pending)
             outcome = None
             self._audit("tool.paused", call, summary=summary)
             raise
@@ -113,15 +122,11 @@ class Pipeline(Frozen):
             raise
         finally:
             if outcome:
-                text, ok = self.outputs.bound(outcome.text, "result"), outcome.ok
-                results[call.id] = ToolResult(call.id, call.name, text, not ok, outcome.images)
-                self.emit(
-                    ToolFinished(call.id, call.name, summary, ok, text, outcome.diff, stopwatch.ms)
-                )
+                results[call.id] = self._finish(call, summary, outcome, stopwatch)
 
     @contextmanager
-    def _auditing_faults(self, call: ToolCall) -> Iterator[None]:
-        """A call can fail before there is a decision: in its arguments, or in its preview."""
+    def _auditing_invalid(self, call: ToolCall) -> Iterator[None]:
+        """Audit a call that fails before there is a decision: in its arguments, or its preview."""
         try:
             yield
         except (ToolError, OSError) as error:
@@ -129,20 +134,21 @@ class Pipeline(Frozen):
             raise
 
     def _plan(self, call: ToolCall) -> Action:
-        if (tool := self.tools.get(call.name)) is None:
-            guess = difflib.get_close_matches(call.name.lower(), self.tools, n=1)
-            raise ToolError(
-                f"There is no tool named {call.name!r}. "
-                + (f"Did you mean {guess[0]}? " if guess else "")
-                + f"The tools are: {', '.join(self.tools)}."
-            )
-        return tool.plan(tool.parse(call.arguments))
+        """Validate the call's arguments, and have its tool say what it would do."""
+        if tool := self.tools.get(call.name):
+            return tool.plan(tool.parse(call.arguments))
+        message = f"There is no tool named {call.name!r}. "
+        if close := difflib.get_close_matches(call.name.lower(), self.tools, n=1):
+            message += f"Did you mean {close[0]}? "
+        raise ToolError(f"{message}The tools are: {', '.join(self.tools)}.")
 
     async def _authorize(self, call: ToolCall, action: Action, decision: Decision) -> None:
-        effects = action.effects
-        for guard in self.guards:
-            if decision.verdict == "allow" and (reason := await guard.before(call, effects)):
-                decision = Decision("deny", reason)
+        """Ask the guards, and audit the final decision. Raise `ToolError` for a refusal."""
+        if decision.verdict == "allow":
+            for guard in self.guards:
+                if reason := await guard.before(call, action.effects):
+                    decision = Decision("deny", reason)
+                    break
         self._audit(
             "tool.permission_decision",
             call,
@@ -152,33 +158,67 @@ class Pipeline(Frozen):
             rule=decision.rule,
             mode=self.authority.mode,
             summary=action.summary,
-            reads=list(map(str, effects.reads)),
-            writes=list(map(str, effects.writes)),
+            reads=[str(path) for path in action.effects.reads],
+            writes=[str(path) for path in action.effects.writes],
         )
         if decision.verdict != "allow":
             self.emit(ToolDenied(call.id, call.name, decision.reason))
-            raise ToolError(refused(decision.reason))
+            raise ToolError(refusal_text(decision.reason))
 
     async def _execute(self, call: ToolCall, action: Action) -> Outcome:
+        """Run an allowed call, and add what the guards have to say of its outcome."""
         if action.effects.may_change:
-            await self.workspace.before_change()
+            for observer in self.observers:
+                await observer.before_change()
         self._audit("tool.execution_started", call)
         self.emit(ToolStarted(call.id, call.name, action.summary))
         outcome = Outcome("", ok=False)
         try:
             outcome = await action.run()
-        except (ToolError, OSError) as error:  # The guards must hear of its end all the same.
+        except (ToolError, OSError) as error:  # The guards are told of a failed call too.
             outcome = _failure(call, error)
         finally:
             self._audit("tool.execution_finished", call, ok=outcome.ok, refusals=outcome.refusals)
-            self.workspace.after_call(action.effects)
+            for observer in self.observers:
+                observer.after_call(action.effects)
         for reason in outcome.refusals:
             self.emit(ToolDenied(call.id, call.name, reason))
-        notes = [await guard.after(call, action.effects, outcome) for guard in self.guards]
-        return replace(outcome, text="\n".join([outcome.text, *(f"[{n}]" for n in notes if n)]))
+        text = outcome.text
+        for guard in self.guards:
+            if note := await guard.after(call, action.effects, outcome):
+                text += f"\n[{note}]"
+        return replace(outcome, text=text)
+
+    def _finish(
+        self, call: ToolCall, summary: str, outcome: Outcome, stopwatch: Stopwatch
+    ) -> ToolResult:
+        """Redact and bound an outcome, and report the call as finished."""
+        text = self.outputs.bound(outcome.text, "result")
+        self.emit(
+            ToolFinished(call.id, call.name, summary, outcome.ok, text, outcome.diff, stopwatch.ms)
+        )
+        return ToolResult(call.id, call.name, text, not outcome.ok, outcome.images)
 
     def _audit(self, action: str, call: ToolCall, **details: Any) -> None:
         self.audit(action, tool=call.name, call_id=call.id, **details)
+
+
+def error_result(call: ToolCall, text: str) -> ToolResult:
+    """Return the result of a call that did not succeed."""
+    return ToolResult(call.id, call.name, text, is_error=True)
+
+
+def refusal_text(reason: str) -> str:
+    """Return what the model is told of a refused call."""
+    return f"Refused: {reason}. Work without it, or call give_up."
+
+
+def interrupted_text(output: str = "") -> str:
+    """Return what the model is told of a call that was cut short, after printing `output`."""
+    text = "Interrupted: the run ended before this call finished. It may have had some effect."
+    if output:
+        return f"{text} Its output until then:\n{output}"
+    return text
 
 
 def _failure(call: ToolCall, error: ToolError | OSError) -> Outcome:
@@ -187,23 +227,15 @@ def _failure(call: ToolCall, error: ToolError | OSError) -> Outcome:
     return Outcome(str(error), ok=False)
 
 
-def _held_at(call: ToolCall, pending: Pending) -> Pending:
-    if pending.agents:  # A sub-agent's pause is on its way up.
+def _paused_at(call: ToolCall, pending: Pending) -> Pending:
+    """Record in `pending` the call that paused, or the call whose sub-agent did."""
+    if pending.agents:
         return replace(pending, via=(call.id, *pending.via))
     return replace(pending, call_id=call.id, arguments=call.arguments)
 
 
-def refused(reason: str) -> str:
-    return f"Refused: {reason}. Work without it, or call give_up."
-
-
-def interrupted(output: str = "") -> str:
-    text = "Interrupted: the run ended before this call finished. It may have had some effect."
-    return f"{text} Its output until then:\n{output}" if output else text
-
-
-async def _together(calls: list[Awaitable[None]]) -> None:
+async def _await_all(calls: list[Awaitable[None]]) -> None:
     """Await all of `calls`, so that none outlives a failure, and then raise the first failure."""
-    for result in await asyncio.gather(*calls, return_exceptions=True):
-        if result is not None:
-            raise result
+    for failure in await asyncio.gather(*calls, return_exceptions=True):
+        if failure is not None:
+            raise failure

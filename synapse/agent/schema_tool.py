@@ -1,4 +1,4 @@
-"""A tool from elsewhere, whose arguments are given as a JSON Schema and not as a class."""
+"""The base class of the tools of MCP servers and plugins."""
 
 from functools import cached_property
 from typing import Any
@@ -11,34 +11,38 @@ from synapse.core.errors import ToolError
 from synapse.core.messages import Json, ToolSpec
 from synapse.core.schema import Validator
 
-# Providers refuse these at the top of a schema. The arguments are still held to them here.
+# Providers refuse these at the top of a schema. Arguments are still validated against them here.
 _NOT_AT_THE_TOP = ("$schema", "$id", "anyOf", "oneOf", "allOf", "not", "enum")
 
 
 class RawArguments(Arguments):
+    """Arguments that have been validated against a JSON Schema."""
+
     model_config = ConfigDict(frozen=True, defer_build=True)
     values: Json
 
 
 class SchemaTool(Tool[RawArguments]):
+    """A tool whose arguments are described by a JSON Schema, and not by a class."""
+
     arguments = RawArguments
     schema: Json
 
     def spec(self) -> ToolSpec:
+        """Return the schema in a form that every provider accepts."""
         schema = self.schema
         kept = {key: value for key, value in schema.items() if key not in _NOT_AT_THE_TOP}
-        branches = [b for key in ("anyOf", "oneOf", "allOf") for b in schema.get(key, ())]
-        properties = {
-            name: part
-            for branch in (*branches, schema)
-            if isinstance(branch, dict)
-            for name, part in branch.get("properties", {}).items()
-        }
+        branches = [branch for key in ("anyOf", "oneOf", "allOf") for branch in schema.get(key, ())]
+        properties: Json = {}
+        for branch in (*branches, schema):
+            if isinstance(branch, dict):
+                properties.update(branch.get("properties", {}))
         return ToolSpec(self.name, self.description, _with_items(kept | {"properties": properties}))
 
     def parse(self, text: str) -> RawArguments:
         try:
-            self._validator.check(values := strict_json.parse(text.strip() or "{}"))
+            values = strict_json.parse(text.strip() or "{}")
+            self._validator.check(values)
         except ValueError as error:
             raise ToolError(f"Not run: the arguments do not fit the schema: {error}.") from None
         return RawArguments.model_construct(values=values)
@@ -49,14 +53,12 @@ class SchemaTool(Tool[RawArguments]):
 
 
 def _with_items(schema: Any) -> Any:
-    """OpenAI refuses an array that does not say what it holds."""
+    """Give every array an `items`, since OpenAI refuses an array without one."""
     if isinstance(schema, list):
-        return list(map(_with_items, schema))
+        return [_with_items(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
     filled = {key: _with_items(value) for key, value in schema.items()}
-    return (
-        filled | {"items": {}}
-        if schema.get("type") == "array" and "items" not in schema
-        else filled
-    )
+    if schema.get("type") == "array":
+        filled.setdefault("items", {})
+    return filled

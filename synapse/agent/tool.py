@@ -1,4 +1,4 @@
-"""What a tool is: arguments in, and out a plan that says what it would do before it does it."""
+"""The base class of tools. A tool first says what a call would do, and only then does it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
@@ -27,10 +27,14 @@ SystemText = Annotated[str, AfterValidator(_without_nul)]
 
 
 class Arguments(BaseModel):
+    """The base class of a tool's arguments. The tool's schema is made from its fields."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Outcome(Frozen):
+    """What a call returns to the model."""
+
     text: str
     ok: bool = True
     diff: str | None = None
@@ -40,7 +44,7 @@ class Outcome(Frozen):
 
 
 class Action(Frozen):
-    """A call with its paths resolved. `run` does what `effects` declares and nothing more."""
+    """A planned call, with its paths resolved. `run` does what `effects` declares, and no more."""
 
     summary: str
     effects: Effects
@@ -53,6 +57,8 @@ A = TypeVar("A", bound=Arguments)
 
 
 class Tool(ABC, Generic[A]):
+    """A tool that the model can call. A subclass sets these attributes and implements `plan`."""
+
     name: str
     description: str
     concurrent = False
@@ -64,57 +70,67 @@ class Tool(ABC, Generic[A]):
         """Describe the call, without acting."""
 
     def is_concurrent(self, arguments: str) -> bool:
+        """Say whether a call with these arguments can run beside other concurrent calls."""
         return self.concurrent
 
     def spec(self) -> ToolSpec:
+        """Return the name, description and schema that the model is sent."""
         return ToolSpec(self.name, self.description, _parameters(self.arguments))
 
     def example(self, argument: str | None) -> dict[str, str]:
-        """The least that a call about `argument`, a path or else its first field, must hold."""
+        """Return the smallest valid arguments, for `permissions explain`.
+
+        `argument` becomes the `path`, or the first field of a tool that takes no path.
+        """
         fields = self.arguments.model_fields
-        required = {name: "x" for name, field in fields.items() if field.is_required()}
-        main = "path" if "path" in fields else next(iter(fields))
-        return required | ({main: argument} if argument else {})
+        values = {name: "x" for name, field in fields.items() if field.is_required()}
+        if argument:
+            main = "path" if "path" in fields else next(iter(fields))
+            values[main] = argument
+        return values
 
     def parse(self, text: str) -> A:
+        """Validate the JSON that the model wrote. Raise `ToolError` with what is wrong."""
         try:
             return self.arguments.model_validate_json(text)
         except ValidationError as error:
-            problems = "; ".join(_describe(problem) for problem in error.errors()[:5])
+            problems = "; ".join(_describe_problem(problem) for problem in error.errors()[:5])
             fields = self.arguments.model_fields.items()
-            names = ", ".join(name + ("" if field.is_required() else "?") for name, field in fields)
+            names = ", ".join(name if field.is_required() else f"{name}?" for name, field in fields)
             raise ToolError(
                 f"Not run: {problems}. Call {self.name}({names}) again with one JSON object."
             ) from None
 
 
 def _parameters(arguments: type[Arguments]) -> Json:
-    """Only shapes and descriptions: every byte of a schema is paid for on every request.
+    """Return a JSON Schema with only types and descriptions.
 
-    pydantic's own schema says more, and it would build a validator for every tool to say it.
+    Every byte of a schema is paid for on every request.
+    pydantic's own schema says more, and making it would build a validator for every tool.
     """
     fields = arguments.model_fields
-    properties = {
-        name: _shape(each.annotation)
-        | ({"description": each.description} if each.description else {})
-        for name, each in fields.items()
-    }
-    required = [name for name, each in fields.items() if each.is_required()]
+    properties = {}
+    for name, field in fields.items():
+        properties[name] = _type_schema(field.annotation)
+        if field.description:
+            properties[name]["description"] = field.description
+    required = [name for name, field in fields.items() if field.is_required()]
     return {"type": "object", "properties": properties, "required": required}
 
 
-def _shape(annotation: Any) -> Json:
-    origin, parts = get_origin(annotation), get_args(annotation)
+def _type_schema(annotation: Any) -> Json:
+    origin = get_origin(annotation)
+    parts = get_args(annotation)
     if origin is Literal:
         return {"type": "string", "enum": list(parts)}
     if origin is list:
-        return {"type": "array", "items": _shape(parts[0])}
+        return {"type": "array", "items": _type_schema(parts[0])}
     if origin in (Annotated, Union, UnionType):  # The only union is `X | None`.
-        return _shape(parts[0])
+        return _type_schema(parts[0])
     return {"type": _TYPES[origin or annotation]}
 
 
-def _describe(problem: Any) -> str:
+def _describe_problem(problem: Any) -> str:
     name = ".".join(map(str, problem["loc"]))
     match problem["type"]:
         case "json_invalid":

@@ -23,8 +23,7 @@ from synapse.core.text import one_line
 from synapse.policy import paths
 from synapse.policy.rules import READERS, WRITERS
 from synapse.runtime.config import lowest, resolve_config
-from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.models import with_profile_model
+from synapse.runtime.live_models import connect_main, require_prices
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.overrides import apply_overrides
 from synapse.runtime.run import Run
@@ -105,11 +104,9 @@ class Batch:
         env = self.workspaces.env
         config = resolve_config(env, self.options)
         async with AsyncExitStack() as stack:
-            chain, _ = await connect(
-                env, config.settings, with_profile_model(self.options, config), emit, stack
-            )
+            connection = await connect_main(env, config, emit, stack)
             if self.options.max_cost:
-                await refuse_unpriced(chain)
+                await require_prices(connection.providers)
 
     async def run(
         self,

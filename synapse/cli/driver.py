@@ -80,7 +80,7 @@ def carry_out(
 
 def drive_command(env: ProcessEnv, options: RunOptions, command: str, *, stream: bool) -> Json:
     """Carry out `sandbox run`. With `stream`, the output goes to stdout as it comes."""
-    from synapse.runtime.standalone import try_command
+    from synapse.runtime.standalone import run_command
 
     isolate_imports(env, options.add_dirs)
     loop, signalled = asyncio.new_event_loop(), list[int]()
@@ -95,7 +95,7 @@ def drive_command(env: ProcessEnv, options: RunOptions, command: str, *, stream:
             stop(signal.SIGPIPE)
 
     task = loop.create_task(
-        try_command(env, options, command, PlainProgress(0).show, echo if stream else None)
+        run_command(env, options, command, PlainProgress(0).show, echo if stream else None)
     )
     signals.handle(stop)
     try:

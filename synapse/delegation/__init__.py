@@ -1,1 +1,1 @@
-"""Profiles, the tool that starts sub-agents, and what keeps those honest with each other."""
+"""Sub-agents: profiles, the tool that starts one, findings, gates, and claims on files."""

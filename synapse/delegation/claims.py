@@ -1,16 +1,16 @@
 """Keeps agents that work side by side from writing the same file unnoticed.
 
-A file tool says beforehand what it writes, so a clash is refused. What a command writes shows only
-afterwards, so that clash is told: to the agent, and as a warning to the user.
+A file tool says beforehand what it writes, so a conflict is refused.
+What a command writes shows only afterwards, so that conflict is reported to the agent and the user.
 """
 
 import asyncio
 import itertools
 import math
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
 
+from synapse.agent.pipeline import Guard
 from synapse.agent.tool import Outcome
 from synapse.checkpoints.changes import ChangeTracker
 from synapse.core.events import Emit, Warned
@@ -20,118 +20,147 @@ from synapse.policy.decisions import Effects
 from synapse.workspace.files import path_of
 
 _Versions = dict[Path, object]
+"""The present version of each file that the run has changed."""
+_UNCHANGED = object()
 
 
 class _Write(Frozen):
+    """The latest write to a file."""
+
     guard: "ClaimGuard"
-    at: int
+    time: int
     by_command: bool
     stamp: tuple[int, int] | None
 
 
 class Claims:
+    """Which agent of a run last wrote each file, and which agents are at work."""
+
     def __init__(self, tracker: ChangeTracker, emit: Emit) -> None:
         self.clock = itertools.count()
+        """Puts reads and writes in order. Every time here is one of its ticks."""
         self.writes: dict[Path, _Write] = {}
-        self.working: list[ClaimGuard] = []
-        """The sub-agents that can write, and have not ended."""
-        self.commands: dict[ClaimGuard, float] = {}
+        self.writers: list[ClaimGuard] = []
+        """The guards of the sub-agents that can write, and have not ended."""
+        self.command_ends: dict[ClaimGuard, float] = {}
         """When each agent's last command ended. While one runs, that is infinity."""
         self.emit = emit
         self._tracker = tracker
-        self._one_look = asyncio.Lock()
-
-    def guard_for(self, name: str, parent: "ClaimGuard | None") -> "ClaimGuard":
-        return ClaimGuard(
-            self, name, (parent, *parent.ancestors) if parent else (), next(self.clock)
-        )
+        self._scan_lock = asyncio.Lock()
 
     def label(self, path: Path) -> str:
+        """Return a path's name from the workspace's root."""
         return os.path.relpath(path, self._tracker.root)
 
     async def versions(self) -> _Versions:
-        async with self._one_look:
+        """Scan the workspace for the files that the run has changed."""
+        async with self._scan_lock:
             edits = await self._tracker.edits()
-        return {path_of(self._tracker.root, n): e.files[1] for n, e in edits.items() if e.kind}
+        root = self._tracker.root
+        return {path_of(root, name): edit.files[1] for name, edit in edits.items() if edit.kind}
 
 
-@dataclass(eq=False)
-class ClaimGuard:
-    """One agent's guard."""
+class ClaimGuard(Guard):
+    """One agent's guard against overwriting what another has written."""
 
-    claims: Claims
-    name: str
-    ancestors: "tuple[ClaimGuard, ...]"
-    began: int
-    written: set[Path] = field(default_factory=set)
-    maybe_written: set[Path] = field(default_factory=set)
-    """Changed while a command of another agent ran too."""
-    _read: dict[Path, int] = field(default_factory=dict)
-    _before: tuple[int, _Versions] | None = None
+    def __init__(self, claims: Claims, name: str, parent: "ClaimGuard | None" = None) -> None:
+        self.name = name
+        self.ancestors: tuple[ClaimGuard, ...] = (parent, *parent.ancestors) if parent else ()
+        self.written: set[Path] = set()
+        self.maybe_written: set[Path] = set()
+        """The files that changed while a command of another agent ran too."""
+        self._claims = claims
+        self._started = next(claims.clock)
+        self._read_at: dict[Path, int] = {}
+        self._before_command: tuple[int, _Versions] | None = None
 
     async def before(self, call: ToolCall, effects: Effects) -> str | None:
+        claims = self._claims
         for path in effects.writes:
-            if (last := self.claims.writes.get(path)) is None or last.guard is self:
+            write = self._write_by_other(path)
+            if write is None:
                 continue
-            name, other = self.claims.label(path), last.guard.name
-            if self._is_beside(last.guard) and not last.by_command:
+            name = claims.label(path)
+            other = write.guard.name
+            if self._works_beside(write.guard) and not write.by_command:
                 return f"{name} is being written by {other}, which is still at work"
-            if call.name == "write_file" and last.at > self._read.get(path, self.began):
+            if call.name == "write_file" and not self._has_read(path, write):
                 return f"{other} has changed {name}, and you have not read it since"
-        if effects.command and self.claims.working and self._may_write:
-            self._before = next(self.claims.clock), await self.claims.versions()
-            self.claims.commands[self] = math.inf
+        may_write = not self.ancestors or self in claims.writers
+        if effects.command and claims.writers and may_write:
+            started = next(claims.clock)
+            self._before_command = (started, await claims.versions())
+            claims.command_ends[self] = math.inf
         return None
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str | None:
-        now = next(self.claims.clock)
-        self._read |= dict.fromkeys(effects.reads if outcome.ok else (), now)
-        paths = list(effects.writes if outcome.ok else ())
-        self.written.update(paths)
-        if effects.command and self._before:
-            paths = await self._changed_since(*self._before)
-            self._before, self.claims.commands[self] = None, now
-        clashes = list(filter(None, map(self._clash, paths)))
-        self.claims.writes |= {
-            p: _Write(self, now, bool(effects.command), _stamp(p)) for p in paths
-        }
-        return " ".join(clashes)
+        claims = self._claims
+        now = next(claims.clock)
+        changed: list[Path] = []
+        if outcome.ok:
+            self._read_at.update(dict.fromkeys(effects.reads, now))
+            self.written.update(effects.writes)
+            changed = list(effects.writes)
+        if effects.command and self._before_command:
+            changed = await self._changed_by_command(*self._before_command)
+            self._before_command = None
+            claims.command_ends[self] = now
+        conflicts = [self._report_conflict(path) for path in changed]
+        for path in changed:
+            claims.writes[path] = _Write(self, now, bool(effects.command), _stamp(path))
+        return " ".join(conflict for conflict in conflicts if conflict)
 
-    async def _changed_since(self, since: int, before: _Versions) -> list[Path]:
-        """But for the files that are still just as another agent was seen to leave them."""
-        after, claims = await self.claims.versions(), self.claims
-        changed = [
-            p for p in {*before, *after} if before.get(p, "as it was") != after.get(p, "as it was")
-        ]
-        known = {p: last for p in changed if (last := claims.writes.get(p)) and last.at > since}
-        theirs = {path for path, last in known.items() if last.stamp == _stamp(path)}
-        is_alone = all(end < since for guard, end in claims.commands.items() if guard is not self)
-        doubtful = (path for path in changed if path not in theirs or known[path].by_command)
-        (self.written if is_alone else self.maybe_written).update(doubtful)
-        return [path for path in changed if path not in theirs]
+    async def _changed_by_command(self, started: int, before: _Versions) -> list[Path]:
+        """Return the files that changed during a command, except those that another agent wrote."""
+        claims = self._claims
+        after = await claims.versions()
+        other_ends = [end for guard, end in claims.command_ends.items() if guard is not self]
+        ran_alone = all(end < started for end in other_ends)
+        suspects = self.written if ran_alone else self.maybe_written
+        changed = []
+        for path in {*before, *after}:
+            if before.get(path, _UNCHANGED) == after.get(path, _UNCHANGED):
+                continue
+            write = claims.writes.get(path)
+            if write and write.time > started and write.stamp == _stamp(path):
+                # The file is as another agent left it. If that was by a command, either wrote it.
+                if write.by_command:
+                    suspects.add(path)
+            else:
+                suspects.add(path)
+                changed.append(path)
+        return changed
 
-    @property
-    def _may_write(self) -> bool:
-        return not self.ancestors or self in self.claims.working
-
-    def _is_beside(self, other: "ClaimGuard") -> bool:
-        return other in self.claims.working and other not in self.ancestors
-
-    def _clash(self, path: Path) -> str | None:
-        if (last := self.claims.writes.get(path)) is None or last.guard is self:
+    def _report_conflict(self, path: Path) -> str | None:
+        """Warn if this agent has just changed a file that another had changed unseen."""
+        write = self._write_by_other(path)
+        if write is None:
             return None
-        is_unseen = last.at > self._read.get(path, self.began) and self not in last.guard.ancestors
-        if not (is_unseen or self._is_beside(last.guard)):
+        is_unseen = not self._has_read(path, write) and self not in write.guard.ancestors
+        if not (is_unseen or self._works_beside(write.guard)):
             return None
-        message = (
-            f"{self.claims.label(path)} was changed by both {last.guard.name} and {self.name}."
-        )
-        self.claims.emit(Warned(message))
+        name = self._claims.label(path)
+        message = f"{name} was changed by both {write.guard.name} and {self.name}."
+        self._claims.emit(Warned(message))
         return message
+
+    def _write_by_other(self, path: Path) -> _Write | None:
+        write = self._claims.writes.get(path)
+        if write is None or write.guard is self:
+            return None
+        return write
+
+    def _has_read(self, path: Path, write: _Write) -> bool:
+        """Say whether this agent started, or read the file, after that write."""
+        return write.time <= self._read_at.get(path, self._started)
+
+    def _works_beside(self, other: "ClaimGuard") -> bool:
+        return other in self._claims.writers and other not in self.ancestors
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:
     try:
-        return (status := path.lstat()).st_size, status.st_ctime_ns
+        status = path.lstat()
     except OSError:
         return None
+    return status.st_size, status.st_ctime_ns

@@ -1,4 +1,4 @@
-"""`delegate`: hands a task to a sub-agent, which starts in a fresh context."""
+"""The tool `delegate`, which hands a task to a sub-agent, which starts in a fresh context."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,12 +18,18 @@ from synapse.policy.decisions import Effects
 
 
 class SubagentLauncher(Protocol):
-    def start(self, profile: Profile, task: str) -> Job: ...
+    """Starts the sub-agents of one agent."""
 
-    def could_pause(self, profile: Profile) -> bool: ...
+    def start(self, profile: Profile, task: str) -> Job:
+        """Start a sub-agent as a job, or continue the one that had paused in this call."""
+
+    def could_pause(self, profile: Profile) -> bool:
+        """Say whether such a sub-agent could pause the run."""
 
 
 class DelegateArguments(Arguments):
+    """The arguments of `delegate`."""
+
     agent: str
     task: str = Field(min_length=1, description="All that it needs: it sees nothing else")
     background: bool | None = None
@@ -31,29 +37,36 @@ class DelegateArguments(Arguments):
 
 
 class Delegate(Tool[DelegateArguments]):
+    """The tool that starts a sub-agent, and returns its report or its handle."""
+
     name = "delegate"
     arguments = DelegateArguments
 
     def __init__(
-        self, profiles: Mapping[str, Profile], team: SubagentLauncher, jobs: Jobs, *, in_step: bool
+        self,
+        profiles: Mapping[str, Profile],
+        launcher: SubagentLauncher,
+        jobs: Jobs,
+        *,
+        always_wait: bool,
     ) -> None:
-        """With `in_step`, a background job has ended by the time that its call returns."""
+        """With `always_wait`, even a background job has ended when its call returns."""
         self.description = "\n".join(
             [
                 "Give a task to a sub-agent and get its report. Calls in one reply run side by "
                 "side. With background, you are sent the report, and your answer waits for it.",
-                *map(_line, profiles.values()),
+                *(_describe(profile) for profile in profiles.values()),
             ]
         )
         self._profiles = profiles
-        self._team = team
+        self._launcher = launcher
         self._jobs = jobs
-        self._in_step = in_step
+        self._always_wait = always_wait
 
     def is_concurrent(self, arguments: str) -> bool:
-        """A pause must fall between two calls, so that it finds none half done."""
+        """Say no if the sub-agent could pause, since a pause must find no call half done."""
         with suppress(ToolError, KeyError):
-            return not self._team.could_pause(self._profiles[self.parse(arguments).agent])
+            return not self._launcher.could_pause(self._profiles[self.parse(arguments).agent])
         return True
 
     def spec(self) -> ToolSpec:
@@ -64,7 +77,8 @@ class Delegate(Tool[DelegateArguments]):
         return spec
 
     def plan(self, arguments: DelegateArguments) -> Action:
-        if (profile := self._profiles.get(arguments.agent)) is None:
+        profile = self._profiles.get(arguments.agent)
+        if profile is None:
             raise ToolError(f"Not run: the agents are {', '.join(self._profiles)}.")
         if arguments.model:
             if arguments.model not in profile.models:
@@ -75,17 +89,17 @@ class Delegate(Tool[DelegateArguments]):
         return Action(f"{profile.name}: {arguments.task}", Effects(subject=profile.name), run)
 
     async def _run(self, profile: Profile, task: str, background: bool) -> Outcome:
-        job = self._team.start(profile, task)
-        background = background and not self._team.could_pause(profile)
-        if self._in_step or not background:
+        job = self._launcher.start(profile, task)
+        background = background and not self._launcher.could_pause(profile)
+        if self._always_wait or not background:
             await self._jobs.wait([job])
         if background:
             return Outcome(f"Started as the job {job.handle}. You will be sent its report.")
-        return Outcome(
-            self._jobs.deliver(job), bool(job.result and job.result.status == "completed")
-        )
+        return Outcome(self._jobs.deliver(job), ok=job.status == "completed")
 
 
-def _line(profile: Profile) -> str:
-    models = f" Models: {', '.join(profile.models)}." if len(profile.models) > 1 else ""
-    return f"- {profile.name}: {one_line(profile.description, 300)}{models}"
+def _describe(profile: Profile) -> str:
+    line = f"- {profile.name}: {one_line(profile.description, 300)}"
+    if len(profile.models) > 1:
+        line += f" Models: {', '.join(profile.models)}."
+    return line

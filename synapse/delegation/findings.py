@@ -1,4 +1,7 @@
-"""Counter-evidence that stands until the main agent answers it. It is all derived from the log."""
+"""Findings: defects that an agent has reported, which fail the run until they are settled.
+
+Their state is derived from the session log.
+"""
 
 import hashlib
 import os
@@ -7,6 +10,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from synapse.agent.jobs import Jobs
+from synapse.agent.rounds import RepairRounds
 from synapse.core import tags
 from synapse.core.errors import ToolError, Unverified
 from synapse.core.frozen import Frozen
@@ -20,139 +25,180 @@ from synapse.workspace.files import open_file
 
 MAX_UNSETTLED = 50
 
-_MAX_CITED = 20
-_LISTING = 24_000
+_MAX_CITED_FILES = 20
+_MAX_LISTING_LENGTH = 24_000
 """Characters for all findings together. Past it, the middle of each is left out."""
 _WORD = re.compile(r"""[^\s`'"()<>,;:#]+""")
 _PHRASE = re.compile(r"""[^\n`'"()<>,;:#]+""")
 
+LocateFile = Callable[[str], Path | None]
+"""Returns the file that some words name, if there is one and the agent may read it."""
+
 
 def findings_in(state: SessionState, root: Path) -> tuple[Finding, ...]:
-    answers = {record.id: record for record in _answers(state)}
-    return tuple(
-        Finding(
-            each.id,
-            each.agent,
-            each.text,
-            each.evidence,
-            tuple(each.files),
-            any(_hash(root / name) != digest for name, digest in each.files.items()),
-            answers[each.id].disposition if each.id in answers else "open",
-            answers[each.id].reason if each.id in answers else None,
+    """Return a session's findings, each with its latest valid disposition."""
+    dispositions = {record.id: record for record in _valid_dispositions(state)}
+    findings = []
+    for record in state.active(FindingRecord):
+        answer = dispositions.get(record.id)
+        finding = Finding(
+            id=record.id,
+            agent=record.agent,
+            text=record.text,
+            evidence=record.evidence,
+            files=tuple(record.files),
+            stale=any(_hash(root / name) != digest for name, digest in record.files.items()),
+            disposition=answer.disposition if answer else "open",
+            reason=answer.reason if answer else None,
         )
-        for each in state.active(FindingRecord)
-    )
+        findings.append(finding)
+    return tuple(findings)
 
 
-def _answers(state: SessionState) -> list[DispositionRecord]:
-    """A repair that was rolled back, or that only an earlier dry run made, satisfies nothing."""
-    kept, standing = set(state.active_positions("files")), list[tuple[DispositionRecord, bool]]()
-    is_dry = False
-    for at in state.active_positions():
-        if isinstance(record := state.records[at], RunRecord):
-            is_dry = record.safeguards.dry_run
-            standing = [
-                (r, in_a_copy) for r, in_a_copy in standing if not (in_a_copy and record.request)
-            ]
-        elif isinstance(record, DispositionRecord) and (
-            at in kept or record.disposition != "satisfied"
-        ):
-            standing.append((record, is_dry and record.disposition == "satisfied"))
-    return [record for record, _ in standing]
+def _valid_dispositions(state: SessionState) -> list[DispositionRecord]:
+    """Return the dispositions that still hold.
+
+    `satisfied` does not hold if its repair was rolled back, or was made by a dry run for an
+    earlier prompt.
+    """
+    not_rolled_back = set(state.active_positions("files"))
+    valid: dict[int, DispositionRecord] = {}
+    made_in_copy: set[int] = set()
+    is_dry_run = False
+    for position in state.active_positions():
+        record = state.records[position]
+        if isinstance(record, RunRecord):
+            is_dry_run = record.safeguards.dry_run
+            while record.request and made_in_copy:
+                del valid[made_in_copy.pop()]
+        elif isinstance(record, DispositionRecord):
+            is_repair = record.disposition == "satisfied"
+            if is_repair and position not in not_rolled_back:
+                continue
+            valid[position] = record
+            if is_repair and is_dry_run:
+                made_in_copy.add(position)
+    return list(valid.values())
 
 
-def listing(findings: Sequence[Finding]) -> str:
+def list_findings(findings: Sequence[Finding]) -> str:
+    """Render findings for the model. Return nothing if there are none."""
+    if not findings:
+        return ""
     entries = []
     for finding in findings:
-        state = ", ".join([finding.agent, finding.disposition])
-        state += "; stale: a file that it cites has changed since" if finding.stale else ""
-        lines = [finding.text, finding.evidence and f"Evidence: {finding.evidence}"]
-        lines.append(f"Answered: {finding.reason}" if finding.reason else "")
-        text = shortened("\n  ".join(filter(None, lines)), _LISTING // len(findings))
-        entries.append(f"{finding.id} ({state}): {text}")
-    return tags.tagged("findings", "\n".join(entries)) if entries else ""
+        status = f"{finding.agent}, {finding.disposition}"
+        if finding.stale:
+            status += "; stale: a file that it cites has changed since"
+        text = finding.text
+        if finding.evidence:
+            text += f"\n  Evidence: {finding.evidence}"
+        if finding.reason:
+            text += f"\n  Answered: {finding.reason}"
+        text = shortened(text, _MAX_LISTING_LENGTH // len(findings))
+        entries.append(f"{finding.id} ({status}): {text}")
+    return tags.tagged("findings", "\n".join(entries))
 
 
 class Findings(Frozen):
+    """Reads and writes the findings of one session."""
+
     log: SessionLog
     root: Path
 
     def all(self) -> tuple[Finding, ...]:
+        """Return every finding."""
         return findings_in(self.log.state, self.root)
 
     def unsettled(self) -> list[Finding]:
+        """Return the findings that would fail the run."""
         return [finding for finding in self.all() if not finding.is_settled]
 
-    def report(
-        self, agent: str, text: str, evidence: str, locate: Callable[[str], Path | None]
-    ) -> str:
-        """Gives its id. `locate` gives the file that some words name, if the agent may read it."""
+    def report(self, agent: str, text: str, evidence: str, locate: LocateFile) -> str:
+        """Record a finding, and return its id. An identical unsettled one is not repeated."""
         unsettled = self.unsettled()
-        for known in unsettled:
-            if (known.text, known.evidence) == (text, evidence):
-                return known.id
+        for finding in unsettled:
+            if (finding.text, finding.evidence) == (text, evidence):
+                return finding.id
         if len(unsettled) >= MAX_UNSETTLED:
             raise ToolError(f"{MAX_UNSETTLED} findings are open. Put this one in your answer.")
-        said = f"{evidence}\n{text}"
-        names = (
-            name.strip().rstrip(".") for form in (_WORD, _PHRASE) for name in form.findall(said)
-        )
-        cited = list(dict.fromkeys(filter(None, map(locate, dict.fromkeys(names)))))[:_MAX_CITED]
+        cited = _cited_files(f"{evidence}\n{text}", locate)
         files = {os.path.relpath(path, self.root): _hash(path) for path in cited}
-        name = f"F{1 + sum(isinstance(record, FindingRecord) for record in self.log.state.records)}"
-        self.log.write(FindingRecord(name, agent, text, evidence, files), sync=True)
-        return name
+        state = self.log.state
+        earlier = sum(isinstance(record, FindingRecord) for record in state.records)
+        finding_id = f"F{earlier + 1}"
+        self.log.write(FindingRecord(finding_id, agent, text, evidence, files), sync=True)
+        return finding_id
 
-    def resolve(self, name: str, disposition: Disposition, reason: str) -> None:
+    def resolve(self, finding_id: str, disposition: Disposition, reason: str) -> None:
+        """Record the main agent's answer to a finding."""
         known = [record.id for record in self.log.state.active(FindingRecord)]
-        if name not in known:
-            raise ToolError(
-                f"There is no finding {name!r}. There are: {', '.join(known) or 'none'}."
-            )
-        self.log.write(DispositionRecord(name, disposition, reason))
+        if finding_id not in known:
+            names = ", ".join(known) or "none"
+            raise ToolError(f"There is no finding {finding_id!r}. There are: {names}.")
+        self.log.write(DispositionRecord(finding_id, disposition, reason))
 
 
 class FindingsInbox:
-    """The inbox that shows what is unsettled: at an agent's start, and with each hand-off."""
+    """Shows the unsettled findings when an agent starts, and with each sub-agent's report."""
 
-    def __init__(self, findings: Findings, hand_offs: Callable[[], int], can_resolve: bool) -> None:
+    def __init__(self, findings: Findings, jobs: Jobs, *, can_resolve: bool) -> None:
         self._findings = findings
-        self._hand_offs = hand_offs
+        self._jobs = jobs
         self._can_resolve = can_resolve
-        self._shown_at: int | None = None
+        self._reports_seen: int | None = None
 
     def __call__(self) -> list[str]:
-        shown_at, self._shown_at = self._shown_at, self._hand_offs()
-        return [text] if shown_at != self._shown_at and (text := self.pinned_text()) else []
+        if self._reports_seen == self._jobs.reports_delivered:
+            return []
+        self._reports_seen = self._jobs.reports_delivered
+        text = self.pinned_text()
+        return [text] if text else []
 
     def pinned_text(self) -> str:
-        text = listing(self._findings.unsettled())
-        duty = "The run fails while any of these stands. Answer each with resolve_finding."
-        return text and f"{text}\n{duty if self._can_resolve else 'These are already on record.'}"
+        """List the unsettled findings, and say what the agent should do about them."""
+        listing = list_findings(self._findings.unsettled())
+        if not listing:
+            return ""
+        if self._can_resolve:
+            advice = "The run fails while any of these stands. Answer each with resolve_finding."
+        else:
+            advice = "These are already on record."
+        return f"{listing}\n{advice}"
 
 
 class FindingsResolved:
-    """The finish condition. An honest `unknown` is not pressed, lest it be turned into a lie."""
+    """The finish condition that every finding is settled.
 
-    def __init__(self, findings: Findings, rounds: int) -> None:
+    The model is not asked twice about the same state. It is never asked to reconsider an
+    `unknown`, since that could turn an honest answer into a false one.
+    """
+
+    def __init__(self, findings: Findings, rounds: RepairRounds) -> None:
         self._findings = findings
         self._rounds = rounds
-        self._pressed: list[list[tuple[str, str]]] = []
+        self._asked_about: list[list[tuple[str, str]]] = []
 
     async def __call__(self, reply: Reply) -> str | None:
-        if not (unsettled := self._findings.unsettled()):
+        unsettled = self._findings.unsettled()
+        if not unsettled:
             return None
-        owed = [(each.id, each.disposition) for each in unsettled if each.disposition != "unknown"]
-        if not owed or owed in self._pressed or len(self._pressed) >= self._rounds:
-            raise unverified(unsettled)
-        self._pressed.append(list(owed))
+        answerable: list[tuple[str, str]] = [
+            (finding.id, finding.disposition)
+            for finding in unsettled
+            if finding.disposition != "unknown"
+        ]
+        if not answerable or answerable in self._asked_about or not self._rounds.take():
+            raise open_findings_error(unsettled)
+        self._asked_about.append(answerable)
         return (
-            f"{listing(unsettled)}\nThe task is not done while these stand, whatever the checks "
-            "say. Repair what needs it, call resolve_finding for each, and answer again."
+            f"{list_findings(unsettled)}\nThe task is not done while these stand, whatever the "
+            "checks say. Repair what needs it, call resolve_finding for each, and answer again."
         )
 
 
-def unverified(unsettled: Sequence[Finding]) -> Unverified:
+def open_findings_error(unsettled: Sequence[Finding]) -> Unverified:
+    """Return the error for a run that ends with unsettled findings."""
     first = unsettled[0]
     return Unverified(
         "open_findings",
@@ -160,6 +206,14 @@ def unverified(unsettled: Sequence[Finding]) -> Unverified:
         f"{first.id} ({first.disposition}): {one_line(first.text)}",
         hint="They are in the result's `findings`, and in: synapse session show last",
     )
+
+
+def _cited_files(text: str, locate: LocateFile) -> list[Path]:
+    """Return the files that `text` names. A name may hold spaces."""
+    candidates = [*_WORD.findall(text), *_PHRASE.findall(text)]
+    names = dict.fromkeys(candidate.strip().rstrip(".") for candidate in candidates)
+    paths = dict.fromkeys(locate(name) for name in names)
+    return [path for path in paths if path][:_MAX_CITED_FILES]
 
 
 def _hash(path: Path) -> str:

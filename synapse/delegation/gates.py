@@ -1,53 +1,66 @@
-"""A profile's gates: the tool that pauses at one, and what holds the agent to passing them all."""
+"""A profile's gates: points in the work at which the run pauses for a person's approval."""
 
+import json
 from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import Field
 
+from synapse.agent.pipeline import Guard
+from synapse.agent.rounds import RepairRounds
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import Paused, ToolError, Unverified
 from synapse.core.messages import Pending, Reply, ToolCall, ToolResult
 from synapse.delegation.profile import NamedGate
 from synapse.policy.decisions import Effects, Policy
 from synapse.session.log import SessionLog
-from synapse.session.records import GateRecord
+from synapse.session.records import GateRecord, Record
 
 
 class GateArguments(Arguments):
+    """The arguments of `gate`."""
+
     name: str
     summary: str = Field(min_length=1, description="All that they need in order to decide")
 
 
-class RejectedGates:
-    """A gate that a person has rejected holds every agent, or another could do the same work."""
+class RejectedGates(Guard):
+    """The gates that a person has rejected for this prompt.
+
+    They bind every agent of the run. Otherwise another agent could do the rejected work.
+    """
 
     def __init__(self, log: SessionLog, policy: Policy) -> None:
         self._log = log
         self._policy = policy
-        self._latest = {r.name: r for r in log.state.since_prompt() if isinstance(r, GateRecord)}
+        records = log.state.since_prompt()
+        self._answers = {r.name: r for r in records if isinstance(r, GateRecord)}
 
-    def note(self, gate: NamedGate, *, approved: bool) -> None:
-        self._latest[gate.name] = answer = GateRecord(gate.name, gate.before, approved)
+    def record(self, gate: NamedGate, *, approved: bool) -> None:
+        """Log a person's answer at a gate. It replaces any earlier one."""
+        answer = GateRecord(gate.name, gate.before, approved)
+        self._answers[gate.name] = answer
         self._log.write(answer, sync=True)
 
     async def before(self, call: ToolCall, effects: Effects) -> str | None:
-        for gate in self._standing():
-            if call.name != Gates.name and self._policy.covers(gate.before, call.name, effects):
+        if call.name == Gates.name:
+            return None
+        for gate in self._rejected():
+            if self._policy.covers(gate.before, call.name, effects):
                 return f"a person has rejected the gate {gate.name}"
         return None
 
-    async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> None:
-        return None
-
-    async def are_lifted(self, reply: Reply) -> None:
-        if rejected := self._standing():
+    async def require_none(self, reply: Reply) -> None:
+        """End the run as unverified if any gate is still rejected."""
+        if rejected := self._rejected():
             raise Unverified("gate_not_passed", f"A person rejected the gate {rejected[0].name}.")
 
-    def _standing(self) -> list[GateRecord]:
-        return [gate for gate in self._latest.values() if not gate.approved]
+    def _rejected(self) -> list[GateRecord]:
+        return [gate for gate in self._answers.values() if not gate.approved]
 
 
-class Gates(Tool[GateArguments]):
+class Gates(Tool[GateArguments], Guard):
+    """One agent's gates: the tool that pauses at one, and the guard on the calls behind them."""
+
     name = "gate"
     arguments = GateArguments
 
@@ -55,62 +68,69 @@ class Gates(Tool[GateArguments]):
         self,
         gates: Sequence[NamedGate],
         policy: Policy,
-        earlier: Iterable[object],
+        records: Iterable[Record],
         is_approved: Callable[[Pending], bool],
-        rejected_gates: RejectedGates,
+        rejected: RejectedGates,
     ) -> None:
-        """`earlier` are the records of the work on this prompt. A new one meets each gate anew."""
+        """Close the gates that `records`, the earlier work on this prompt, has not passed."""
         heading = "Pause for a person's approval. Each gate must be passed before you answer."
-        self.description = "\n".join([heading, *map(_line, gates)])
-        told = [r.text for r in earlier if isinstance(r, ToolResult) and r.tool == self.name]
-        self._shut = {
+        self.description = "\n".join([heading, *(_describe(gate) for gate in gates)])
+        results = [r.text for r in records if isinstance(r, ToolResult) and r.tool == self.name]
+        self._closed = {
             gate.name: gate
             for gate in gates
-            if not any(text.startswith(_passed(gate.name)) for text in told)
+            if not any(text.startswith(_passed_text(gate.name)) for text in results)
         }
         self._policy = policy
         self._is_approved = is_approved
-        self._rejected_gates = rejected_gates
-        self._has_reminded = False
+        self._rejected = rejected
+        self._reminders = RepairRounds(1)
 
     def plan(self, arguments: GateArguments) -> Action:
-        if (gate := self._shut.get(arguments.name)) is None:
-            raise ToolError(
-                f"Not run: the gates still to pass are: {', '.join(self._shut) or 'none'}."
-            )
+        gate = self._closed.get(arguments.name)
+        if gate is None:
+            names = ", ".join(self._closed) or "none"
+            raise ToolError(f"Not run: the gates still to pass are: {names}.")
         pending = Pending("gate", self.name, f"{gate.name}: {gate.ask}", preview=arguments.summary)
 
         async def run() -> Outcome:
             if not self._is_approved(pending):
                 raise Paused(pending)
-            self._rejected_gates.note(gate, approved=True)
-            del self._shut[gate.name]
-            return Outcome(_passed(gate.name))
+            self._rejected.record(gate, approved=True)
+            del self._closed[gate.name]
+            return Outcome(_passed_text(gate.name))
 
         return Action(gate.name, Effects(), run)
 
     async def before(self, call: ToolCall, effects: Effects) -> str | None:
-        for gate in self._shut.values():
-            if call.name != self.name and self._policy.covers(gate.before, call.name, effects):
+        if call.name == self.name:
+            return None
+        for gate in self._closed.values():
+            if self._policy.covers(gate.before, call.name, effects):
                 return f"it must wait until the gate {gate.name} has been passed"
         return None
 
-    async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> None:
-        return None
-
-    async def are_passed(self, reply: Reply) -> str | None:
-        if not (names := ", ".join(self._shut)):
+    async def require_passed(self, reply: Reply) -> str | None:
+        """Remind the model once of the gates that it has not passed, and then end the run."""
+        if not self._closed:
             return None
-        if self._has_reminded:
+        names = ", ".join(self._closed)
+        if not self._reminders.take():
             raise Unverified("gate_not_passed", f"The agent answered without passing: {names}.")
-        self._has_reminded = True
         return f"You cannot finish before a person has approved: {names}. Call gate, or give_up."
 
 
-def _passed(name: str) -> str:
+def gate_name(pending: Pending) -> str:
+    """Return the name of the gate that a session paused at, from the arguments of its call."""
+    return str(json.loads(pending.arguments)["name"])
+
+
+def _passed_text(name: str) -> str:
     return f"The gate {name} is passed."
 
 
-def _line(gate: NamedGate) -> str:
-    before = f" It comes before {', '.join(gate.before)}." if gate.before else ""
-    return f"- {gate.name}: {gate.ask}{before}"
+def _describe(gate: NamedGate) -> str:
+    line = f"- {gate.name}: {gate.ask}"
+    if gate.before:
+        line += f" It comes before {', '.join(gate.before)}."
+    return line

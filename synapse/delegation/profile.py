@@ -1,4 +1,4 @@
-"""A profile describes an agent, main or sub. Nothing in it grants: it can only take away."""
+"""Profiles, which describe the main agent and sub-agents alike."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -9,18 +9,27 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 
 DEFAULT_TOOLS = "default"
-"""In a list of tools, all that a run without a profile would have."""
+"""In a list of tools, this stands for all that a run without a profile would have."""
 ON_REQUEST = ("todo", "delegate", "browser_task", "edit_notebook", "generate_image", "speak")
+"""The tools that an agent has only if `--tool` or its profile names them."""
 
 
 class NamedGate(Frozen):
+    """A point at which a person must approve before the agent may continue.
+
+    Sessions store a hash of these fields, in order. If one changes, a paused run cannot resume.
+    """
+
     name: str
     ask: str
+    """The question that the person is shown."""
     before: tuple[str, ...] = ()
     """Rules for the calls that are refused until it has been passed."""
 
 
 class Profile(Frozen):
+    """An agent's prompt, tools, model, limits, checks and gates. It can never grant authority."""
+
     name: str = "general"
     description: str = ""
     scope: str = "built-in"
@@ -33,7 +42,7 @@ class Profile(Frozen):
     """The profiles that it may delegate to."""
     read_only: bool = False
     models: Sequence[str] = ()
-    """None to inherit the run's, one that is fixed, or several to choose from."""
+    """Empty to use the run's model. Otherwise a fixed model, or several to choose from."""
     effort: str | None = None
     max_turns: int | None = None
     max_tokens: int | None = None
@@ -44,17 +53,24 @@ class Profile(Frozen):
     gates: Sequence[NamedGate] = ()
 
     def has_tool(self, name: str) -> bool:
+        """Say whether the profile includes a tool."""
+        if name == "give_up":
+            return True
         if name == "job":
             return self.has_tool("shell") or self.has_tool("delegate")
-        by_default = DEFAULT_TOOLS in self.tools and name not in (*ON_REQUEST, "report_finding")
-        return by_default or name == "give_up" or any(fnmatchcase(name, g) for g in self.tools)
+        if DEFAULT_TOOLS in self.tools and name not in (*ON_REQUEST, "report_finding"):
+            return True
+        return any(fnmatchcase(name, glob) for glob in self.tools)
 
     def may_delegate_to(self, name: str) -> bool:
+        """Say whether the profile may start a sub-agent with the profile `name`."""
         return any(fnmatchcase(name, glob) for glob in self.agents)
 
     def to_json(self) -> Json:
-        return asdict(self) | {"path": self.path and str(self.path), "plugin": self._plugin_name}
-
-    @property
-    def _plugin_name(self) -> str | None:
-        return self.plugin.parent.name if self.plugin else None
+        """Return the profile as `agent show` prints it."""
+        document = asdict(self)
+        if self.path:
+            document["path"] = str(self.path)
+        if self.plugin:
+            document["plugin"] = self.plugin.parent.name
+        return document

@@ -1,4 +1,4 @@
-"""A profile as people write it: Markdown, under front matter."""
+"""Parses a profile's file: YAML front matter, and then the prompt in Markdown."""
 
 import re
 from typing import Annotated, Any
@@ -25,14 +25,12 @@ def _one_or_many(value: Any) -> Any:
 
 
 def _comma_separated(value: Any) -> Any:
-    return (
-        [part.strip() for part in value.split(",") if part.strip()]
-        if isinstance(value, str)
-        else value
-    )
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
 
 
-def _tool(name: str) -> str:
+def _check_tool_name(name: str) -> str:
     if name != DEFAULT_TOOLS and Rule.parse(name).pattern:
         raise ValueError(f"{name!r} is a rule, and only the name of a tool belongs here")
     return name
@@ -40,7 +38,7 @@ def _tool(name: str) -> str:
 
 _Rules = Annotated[list[RuleText], BeforeValidator(_one_or_many)]
 _Commands = Annotated[list[Command], BeforeValidator(_one_or_many)]
-_Tool = Annotated[str, AfterValidator(_tool)]
+_Tool = Annotated[str, AfterValidator(_check_tool_name)]
 
 
 class _Gate(Section):
@@ -49,7 +47,7 @@ class _Gate(Section):
     before: _Rules = []
 
 
-class _Front(ProjectLimits):
+class _FrontMatter(ProjectLimits):
     version: Annotated[int, Field(ge=1, le=PROFILE_VERSION)] = PROFILE_VERSION
     name: str | None = None
     description: Annotated[str, Field(max_length=1024)] = ""
@@ -64,16 +62,17 @@ class _Front(ProjectLimits):
 
 
 def parse(name: str, text: str) -> Profile:
-    """`name` is the file's. Raises ValueError."""
+    """Parse the profile in the file `name`. Raise `ValueError` with what is wrong."""
     if not _NAME.fullmatch(name):
         raise ValueError("its name may hold only letters, digits, '.', '_' and '-'")
     if "\0" in text or not text.strip():
         raise ValueError("it is empty, binary or UTF-16")
-    fields, body = front_matter.split(text := re.sub("\r\n?", "\n", text).strip())
+    text = re.sub("\r\n?", "\n", text).strip()
+    fields, body = front_matter.split(text)
     if body == text and text.startswith("---"):  # It would pass for a profile with no limits.
         raise ValueError("its front matter does not end in a `---` line")
     try:
-        front = _Front.model_validate(fields)
+        front = _FrontMatter.model_validate(fields)
     except ValidationError as error:
         raise ValueError(problem_of(error)) from None
     except InvalidError as error:

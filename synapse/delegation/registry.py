@@ -1,4 +1,4 @@
-"""The profiles that can be had here: built in, then a plugin's, the user's and the project's."""
+"""Finds profiles: the built-in ones, then the plugins', the user's and the project's."""
 
 import difflib
 import os
@@ -18,7 +18,7 @@ from synapse.workspace.files import real
 
 FOLDER = "agents"
 MAX_PROFILES = 100
-"""In one folder."""
+"""The most profiles that are read from one folder."""
 
 
 class _Entry(Frozen):
@@ -28,7 +28,11 @@ class _Entry(Frozen):
 
 
 class ProfileRegistry:
-    """A later one replaces an earlier, but a pull request must not bring its own reviewer."""
+    """The profiles that are available in a workspace, by name.
+
+    A later source replaces an earlier one's profile. A project cannot replace a built-in profile
+    or the user's, or a pull request could bring its own reviewer.
+    """
 
     def __init__(
         self, env: ProcessEnv, root: Path, plugins: Sequence[Path], warn: Callable[[str], None]
@@ -36,52 +40,60 @@ class ProfileRegistry:
         self._root = root
         self._warn = warn
         self._entries: dict[str, _Entry] = {}
-        ours = self._add(Path(__file__).parent, "built-in")
+        reserved = self._add(Path(__file__).parent, "built-in")
         for plugin in plugins:
             self._add(plugin, "plugin")
-        ours += self._add(env.data_dir, "user")
+        reserved += self._add(env.data_dir, "user")
         if real(root / ".synapse") != env.data_dir:
-            self._add(root / ".synapse", "project", taken=ours)
+            self._add(root / ".synapse", "project", reserved=reserved)
 
     def get(self, name: str) -> Profile:
-        """One that cannot be read is an error, and never falls back to what it replaces."""
-        if (entry := self._entries.get(name)) is None:
+        """Read a profile. An unreadable one is an error, with no fallback to one it replaces."""
+        entry = self._entries.get(name)
+        if entry is None:
             close = difflib.get_close_matches(name.lower(), self._entries, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "See: synapse agent list"
             raise InvalidError("no_agent", f"There is no agent profile {name!r}.", hint=hint)
-        target = real(entry.path)
-        is_plain = target.is_relative_to(self._root) and not is_secret_name(target.name)
-        is_plain &= target.suffix == ".md" and target.is_file()
-        if entry.scope == "project" and not is_plain:
+        if entry.scope == "project" and not self._is_workspace_markdown(real(entry.path)):
             raise unreadable(entry.path, "it must be a Markdown file inside the workspace")
         return replace(read(entry.path), scope=entry.scope, plugin=entry.plugin)
 
     def all(self) -> list[Profile]:
-        found = []
+        """Read every profile. An unreadable one is left out, with a warning."""
+        profiles = []
         for name in sorted(self._entries):
             try:
-                found.append(self.get(name))
+                profiles.append(self.get(name))
             except InvalidError as error:
                 self._warn(f"The agent profile {name!r} was left out. {error.message}")
-        return found
+        return profiles
 
-    def _add(self, top: Path, scope: str, taken: Sequence[str] = ()) -> list[str]:
+    def _is_workspace_markdown(self, path: Path) -> bool:
+        if not path.is_relative_to(self._root) or is_secret_name(path.name):
+            return False
+        return path.suffix == ".md" and path.is_file()
+
+    def _add(self, top: Path, scope: str, reserved: Sequence[str] = ()) -> list[str]:
+        """Register the profiles under `top`, and return their names."""
         paths = files_in(top)
         if len(paths) > MAX_PROFILES:
             self._warn(f"{top / FOLDER} was cut: it has over {MAX_PROFILES} profiles.")
         for path in paths[:MAX_PROFILES]:
             earlier = self._entries.get(path.stem)
-            if path.stem.lower() in map(str.lower, taken):
+            if path.stem.lower() in map(str.lower, reserved):
                 self._warn(f"{path} was ignored: a project cannot replace that agent profile.")
                 continue
             if earlier and earlier.scope == scope:
                 self._warn(f"The agent profile {path} hides {earlier.path}.")
-            plugin = top if scope == "plugin" else earlier.plugin if earlier else None
+            plugin = earlier.plugin if earlier else None
+            if scope == "plugin":
+                plugin = top
             self._entries[path.stem] = _Entry(path, scope, plugin)
         return [path.stem for path in paths]
 
 
 def files_in(top: Path) -> list[Path]:
+    """Return the profile files in the `agents` folder under `top`."""
     with suppress(OSError):
         names = sorted(os.listdir(top / FOLDER))
         return [top / FOLDER / n for n in names if n.endswith(".md") and n != "README.md"]
@@ -89,8 +101,10 @@ def files_in(top: Path) -> list[Path]:
 
 
 def read(path: Path) -> Profile:
+    """Read one profile file. Raise `InvalidError` if it cannot be used."""
     try:
-        if (text := read_text(path)) is None:
+        text = read_text(path)
+        if text is None:
             raise ValueError("it leads to no file")
         return replace(profile_file.parse(path.stem, text), path=path)
     except ValueError as error:

@@ -1,16 +1,18 @@
-"""Plugins' hooks, as a guard on each call and a finish condition. One that fails counts as a no."""
+"""Runs plugins' hooks: around tool calls, and at the finish. A hook that fails says `deny`."""
 
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass
 from typing import Literal
 
+from synapse.agent.pipeline import Guard
+from synapse.agent.rounds import RepairRounds
 from synapse.agent.tool import Outcome
 from synapse.config.settings import Section, problem_of
 from synapse.core import strict_json
 from synapse.core.errors import ToolError, Unverified
 from synapse.core.events import Emit, Warned
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Reply, ToolCall
 from synapse.core.text import one_line
 from synapse.plugins.exchange import exchange
@@ -24,45 +26,53 @@ HOOK_VERSION = 1
 
 
 class Answer(Section):
+    """The JSON that a hook prints."""
+
     decision: Literal["allow", "deny"] = "allow"
     reason: str = ""
 
 
-@dataclass
-class Hooks:
+class Hooks(Frozen, Guard):
+    """The hooks of the active plugins, as they apply to one agent."""
+
     plugins: Sequence[Plugin]
     policy: Policy
     shell: Callable[[], AbstractAsyncContextManager[Shell]]
-    """One that the model cannot have prepared."""
+    """Gives a shell that the model cannot have prepared."""
     outputs: Outputs
-    who: Json
-    """The agent and its profile, as a hook is told them."""
+    agent_fields: Json
+    """The fields of every request that name the agent and its profile."""
     audit: Recorder
     emit: Emit
 
     async def before(self, call: ToolCall, effects: Effects) -> str | None:
-        for plugin, hook in self._on("before_tool", call, effects):
-            answer = await self._run(plugin, hook, _about(call))
+        for plugin, hook in self._matching("before_tool", call, effects):
+            answer = await self._run(plugin, hook, _call_fields(call))
             if answer.decision == "deny":
                 return f"a hook of {plugin.manifest.name} says no: {one_line(answer.reason, 2000)}"
         return None
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str:
         notes = []
-        for plugin, hook in self._on("after_tool", call, effects):
-            request = _about(call) | {"ok": outcome.ok, "output": outcome.text}
-            if reason := (await self._run(plugin, hook, request)).reason:
-                notes.append(f"{plugin.manifest.name}: {reason}")
+        for plugin, hook in self._matching("after_tool", call, effects):
+            request = _call_fields(call) | {"ok": outcome.ok, "output": outcome.text}
+            answer = await self._run(plugin, hook, request)
+            if answer.reason:
+                notes.append(f"{plugin.manifest.name}: {answer.reason}")
         return "\n".join(notes)
 
-    async def objection(self, about: Callable[[], Awaitable[Json]]) -> str | None:
+    async def run_finish_hooks(self, describe_work: Callable[[], Awaitable[Json]]) -> str | None:
+        """Run the `finish` hooks, and return the first rejection."""
         for plugin in self.plugins:
-            for hook in (hook for hook in plugin.manifest.hooks if hook.event == "finish"):
-                if (answer := await self._run(plugin, hook, await about())).decision == "deny":
+            for hook in plugin.manifest.hooks:
+                if hook.event != "finish":
+                    continue
+                answer = await self._run(plugin, hook, await describe_work())
+                if answer.decision == "deny":
                     return f"A hook of {plugin.manifest.name} rejects the work: {answer.reason}"
         return None
 
-    def _on(self, event: str, call: ToolCall, effects: Effects) -> list[tuple[Plugin, Hook]]:
+    def _matching(self, event: str, call: ToolCall, effects: Effects) -> list[tuple[Plugin, Hook]]:
         return [
             (plugin, hook)
             for plugin in self.plugins
@@ -70,45 +80,50 @@ class Hooks:
             if hook.event == event and self.policy.covers(hook.tools, call.name, effects)
         ]
 
-    async def _run(self, plugin: Plugin, hook: Hook, about: Json) -> Answer:
-        request = {"version": HOOK_VERSION, "event": hook.event, **self.who, **about}
-        facts = {"plugin": plugin.label, "event": hook.event}
-        self.audit("hook.started", sync=True, command=hook.command, **facts)
+    async def _run(self, plugin: Plugin, hook: Hook, fields: Json) -> Answer:
+        request = {"version": HOOK_VERSION, "event": hook.event, **self.agent_fields, **fields}
+        details = {"plugin": plugin.label, "event": hook.event}
+        self.audit("hook.started", sync=True, command=hook.command, **details)
         try:
             async with self.shell() as shell:
-                ran = await exchange(
+                finished = await exchange(
                     shell, self.outputs, plugin.folder, hook.command, request, hook.timeout
                 )
-            for refusal in ran.refusals:
+            for refusal in finished.refusals:
                 self.emit(Warned(f"During a hook of {plugin.label}: {refusal}."))
-            if ran.exit_code:
-                ending = "timed out" if ran.timed_out else f"exited {ran.exit_code}"
-                raise ValueError(f"it {ending}: {one_line(ran.output[-500:], 500) or 'no output'}")
-            answer = Answer.model_validate(strict_json.parse(ran.output or "{}"))
+            if finished.exit_code:
+                ending = "timed out" if finished.timed_out else f"exited {finished.exit_code}"
+                output = one_line(finished.output[-500:], 500) or "no output"
+                raise ValueError(f"it {ending}: {output}")
+            answer = Answer.model_validate(strict_json.parse(finished.output or "{}"))
         except (ValueError, ToolError) as error:
             cause = problem_of(error)
             answer = Answer(decision="deny", reason=f"the hook failed ({cause})")
             self.emit(Warned(f"The {hook.event} hook of {plugin.label} failed: {cause}."))
-        self.audit("hook.finished", decision=answer.decision, reason=answer.reason[:1000], **facts)
+        self.audit(
+            "hook.finished", decision=answer.decision, reason=answer.reason[:1000], **details
+        )
         return answer.model_copy(update={"reason": self.outputs.bound(answer.reason, "hook", 8000)})
 
 
-@dataclass
-class FinishHooks:
+class FinishHooks(Frozen):
+    """The finish condition that no `finish` hook rejects the work."""
+
     hooks: Hooks
-    about: Callable[[], Awaitable[Json]]
-    rounds: int
+    describe_work: Callable[[], Awaitable[Json]]
+    """Gives the fields of a hook's request: the answer and the changes."""
+    rounds: RepairRounds
 
     async def __call__(self, reply: Reply) -> str | None:
-        if (objection := await self.hooks.objection(self.about)) is None:
+        rejection = await self.hooks.run_finish_hooks(self.describe_work)
+        if rejection is None:
             return None
-        if self.rounds == 0:
-            raise Unverified("hook_refused", one_line(objection, 600))
-        self.rounds -= 1
-        return f"{objection}\nMend that and answer again, or call give_up."
+        if not self.rounds.take():
+            raise Unverified("hook_refused", one_line(rejection, 600))
+        return f"{rejection}\nMend that and answer again, or call give_up."
 
 
-def _about(call: ToolCall) -> Json:
+def _call_fields(call: ToolCall) -> Json:
     arguments = {}
     with suppress(ValueError):
         arguments = json.loads(call.arguments)

@@ -1,4 +1,4 @@
-"""Where commands and checks run. A sandbox that is needed is proved to work first."""
+"""Decides where commands and checks run. A sandbox that is needed is first proved to work."""
 
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -18,89 +18,117 @@ from synapse.workspace.location import find_program
 
 
 class Backends(Frozen):
-    """None where nothing may run."""
+    """Where each kind of command runs. None means that it cannot run."""
 
     commands: Backend | None = None
+    """For the model's commands."""
     checks: Backend | None = None
-    sandbox: str | None = None
-    confinement: Confinement | None = None
+    """For checks and hooks."""
     read_only: Backend | None = None
-    """For sub-agents that may not write. It is a sandbox in every mode."""
+    """For read-only sub-agents. It is a sandbox in every mode."""
+    sandbox: str | None = None
+    """The name of the sandbox backend, if commands or checks use one."""
+    confinement: Confinement | None = None
 
 
 async def choose_backends(
-    workspace: Workspace, secrets: list[str], emit: Emit, stack: AsyncExitStack
+    workspace: Workspace, keys: list[str], emit: Emit, stack: AsyncExitStack
 ) -> Backends:
-    """`secrets` are the providers' keys, which no command is given."""
+    """Return the backends for a run. No command is given the providers' `keys`.
+
+    Raises `Blocked` if the run cannot do without a sandbox, and none works.
+    """
     config = workspace.config
-    has_tools = any(plugin.manifest.tools for plugin in config.extensions.plugins)
-    profile = config.extensions.profile
-    has_tools |= profile.has_tool("browser_task") or profile.name == "browser"
-    is_needed = config.runs_unasked or has_tools or not workspace.policy.forbids("shell")
-    if not (is_needed or (config.is_confined and config.settings.mcp)):
+    runs_commands = _runs_commands(workspace)
+    if not (runs_commands or (config.is_confined and config.settings.mcp)):
         return Backends()
     if not config.is_sandboxed:
-        unconfined, read_only = (
-            _unconfined(workspace, secrets),
-            await _for_readers(workspace, emit, stack),
-        )
-        return Backends(unconfined, unconfined, read_only=read_only)
+        host = _host_backend(workspace, keys)
+        read_only = await _read_only_sandbox(workspace, emit, stack)
+        return Backends(commands=host, checks=host, read_only=read_only)
+
     confinement = _confinement(workspace, emit, stack)
     # In `ask`, checks that only the repository asked for cannot write until something is approved.
-    confinement.may_write = config.is_confined or config.has_own_checks
+    confinement.may_write = config.is_confined or config.has_user_checks
     try:
-        name, sandbox = await _sandbox(workspace, confinement, emit, stack)
+        name, sandbox = await _select_sandbox(workspace, confinement, emit, stack)
     except Blocked as failure:
-        if is_needed and (config.mode is Mode.AUTO or config.runs_unasked):
+        if runs_commands and (config.mode is Mode.AUTO or config.has_unapproved_commands):
             raise
-        if is_needed:
+        if runs_commands:
             emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
-    commands = sandbox if config.is_confined else _unconfined(workspace, secrets)
     return Backends(
-        commands, sandbox, name, confinement, ReadOnly(sandbox, confinement.refused_hosts)
+        commands=sandbox if config.is_confined else _host_backend(workspace, keys),
+        checks=sandbox,
+        read_only=ReadOnly(sandbox, confinement.refused_hosts),
+        sandbox=name,
+        confinement=confinement,
     )
 
 
-async def _for_readers(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Backend | None:
-    if not any(profile.read_only for profile in workspace.config.extensions.subagent_profiles):
+def _runs_commands(workspace: Workspace) -> bool:
+    """Say whether the run has a shell, checks, hooks, plugin tools or a browser."""
+    config = workspace.config
+    has_plugin_tools = any(plugin.manifest.tools for plugin in config.extensions.plugins)
+    has_browser = config.profile.has_tool("browser_task") or config.profile.name == "browser"
+    has_shell = not workspace.policy.forbids("shell")
+    return has_shell or config.has_unapproved_commands or has_plugin_tools or has_browser
+
+
+async def _read_only_sandbox(
+    workspace: Workspace, emit: Emit, stack: AsyncExitStack
+) -> Backend | None:
+    """Return a sandbox for the read-only sub-agents of a run that otherwise uses the host."""
+    config = workspace.config
+    if not any(profile.read_only for profile in config.extensions.subagent_profiles):
         return None
     try:
-        require_safe_workspace(workspace.env, replace(workspace.config, read_only=True))
+        require_safe_workspace(workspace.env, replace(config, read_only=True))
         confinement = _confinement(workspace, emit, stack)
-        _, sandbox = await _sandbox(workspace, confinement, emit, stack)
+        _, sandbox = await _select_sandbox(workspace, confinement, emit, stack)
     except (Blocked, InvalidError) as failure:
         emit(Warned(f"Read-only agents have no shell in this run. {failure.message}"))
         return None
     return ReadOnly(sandbox, confinement.refused_hosts)
 
 
-def _unconfined(workspace: Workspace, secrets: list[str]) -> Unconfined:
-    bash = find_program("bash", workspace.env, workspace.boundary.roots)
+def _host_backend(workspace: Workspace, keys: list[str]) -> Unconfined:
+    env = workspace.env
+    bash = find_program("bash", env, workspace.boundary.roots)
     if bash is None:
         raise InvalidError("no_bash", "Synapse runs commands with bash, and there is none on PATH.")
-    return Unconfined(
-        bash, workspace.env.cwd, environment.for_host(workspace.env.variables, secrets)
-    )
+    return Unconfined(bash, env.cwd, environment.for_host(env.variables, keys))
 
 
 def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Confinement:
-    proxy, env = None, workspace.env.variables
-    if workspace.config.hosts:
+    config = workspace.config
+    proxy = None
+    if config.hosts:
         from synapse.network.proxy import Proxy
 
         proxy = Proxy(workspace.egress)
         stack.push_async_callback(proxy.aclose)
-    for name in workspace.config.variables:
-        if name not in env:
+    variables = workspace.env.variables
+    passed = {}
+    for name in config.variables:
+        if name in variables:
+            passed[name] = variables[name]
+        else:
             emit(Warned(f"--env {name}: that variable is not set."))
-    passed = {name: env[name] for name in workspace.config.variables if name in env}
-    real, shared = workspace.original_workspace, not workspace.config.is_confined
-    copy = (workspace.copy, workspace.path_scan) if workspace.copy else None
-    return Confinement(real.env, real.path_scan, real.gits, proxy, passed, shared=shared, copy=copy)
+    original = workspace.original
+    return Confinement(
+        original.env,
+        original.path_scan,
+        original.gits,
+        proxy,
+        passed,
+        shared=not config.is_confined,
+        copy=(workspace.copy, workspace.path_scan) if workspace.copy else None,
+    )
 
 
-async def _sandbox(
+async def _select_sandbox(
     workspace: Workspace, confinement: Confinement, emit: Emit, stack: AsyncExitStack
 ) -> tuple[str, Sandbox]:
     folder = workspace.folder / "private" / "mounts"

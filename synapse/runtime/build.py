@@ -1,120 +1,93 @@
-"""Plugs tools, inboxes, guards and finish conditions into the loop, for main and sub-agents alike.
+"""Builds an agent from a list of capabilities."""
 
-A new feature is wired in here.
-"""
+from collections.abc import Iterable, Mapping, Sequence
+from enum import IntEnum
+from typing import Any, TypeVar
 
-from pathlib import Path
-
-from synapse.agent import loop
 from synapse.agent.compaction import Compactor
-from synapse.agent.conversation import ROLE_HEADING, Conversation
-from synapse.agent.limits import Repetition
-from synapse.agent.loop import Agent, FinishCondition
+from synapse.agent.loop import Agent
 from synapse.agent.pipeline import Pipeline
-from synapse.agent.steering import Steering
-from synapse.core.messages import Reply
-from synapse.delegation import profile
-from synapse.runtime.context import AgentContext
-from synapse.runtime.replay import ReplayModels
-from synapse.runtime.teaching import Teaching
-from synapse.runtime.teamwork import Teamwork
-from synapse.runtime.toolbox import Tools, offered, on_request, toolbox
+from synapse.agent.tool import Tool
+from synapse.runtime.capability import Capability
+from synapse.runtime.context import AgentContext, CapabilityFactory
+from synapse.runtime.prompt import system_prompt
 from synapse.session.records import Prefix
-from synapse.tools.ask_user import AskUser
-from synapse.tools.todo import Todo
-from synapse.verify.answer import WholeAnswer
-from synapse.verify.changes import HasChanges
-from synapse.verify.checks import Checks
-from synapse.verify.schema import MatchesSchema
+
+Key = TypeVar("Key", bound=IntEnum)
+Value = TypeVar("Value")
 
 
-def assemble(seat: AgentContext) -> Agent:
-    commons, bench, log, emit = seat.commons, seat.bench, seat.log, seat.ledger.emit
-    todo, teaching = Todo(), Teaching(bench, log.id, seat.topic, seat.window, emit)
-    teamwork = Teamwork(seat, assemble)
-    tools = _tools(seat, teaching, todo) | teamwork.tools
-    prefix = Prefix(_system(seat), offered(tools, seat, teaching))
-    conversation = Conversation(prefix, None if seat.handle else commons.options.output_schema, log)
-    todo.restore(log.state.active(Reply))
-    teaching.recall(conversation.prompt.messages)
-    steering = Steering() if seat.handle else commons.steering
-    taught = () if seat.browser else (*teaching.inboxes, teamwork.reminder)
-    kept = (*taught, todo, seat.jobs, steering)
-    keepsakes = [each.pinned_text for each in kept]
+def build_agent(context: AgentContext, factories: Sequence[CapabilityFactory]) -> Agent:
+    """Build each capability, and plug their parts into the loop.
+
+    Tools, inboxes, guards and observers keep the order of the list.
+    Finish conditions are ordered by `Stage`, and pinned text by `PinnedSection`.
+    """
+    capabilities = [factory(context) for factory in factories]
+    tools = _known_tools(context, capabilities)
+    _set_prefix(context, capabilities, tools)
+    model = Compactor(
+        model=context.connection.model,
+        conversation=context.conversation,
+        window=context.window,
+        task=context.task,
+        pinned=_in_key_order(each.pinned for each in capabilities),
+        emit=context.emit,
+        notes=context.log.state.compaction_notes(),
+    )
+    pipeline = Pipeline(
+        tools=tools,
+        authority=context.authority,
+        audit=context.audit,
+        outputs=context.outputs,
+        emit=context.emit,
+        guards=[guard for each in capabilities for guard in each.guards],
+        observers=[observer for each in capabilities for observer in each.observers],
+    )
     return Agent(
-        Compactor(
-            seat.model,
-            conversation,
-            seat.window,
-            seat.task,
-            keepsakes,
-            emit,
-            log.state.compaction_notes(),
-        ),
-        conversation,
-        inboxes=[
-            seat.jobs.inbox,
-            *taught,
-            *([] if seat.handle else [commons.workshop.take_news]),
-            steering,
-            Repetition(conversation.prompt.messages),
-            *seat.budgets,
-        ],
-        pipeline=Pipeline(
-            tools, seat.authority, teamwork.guards, seat.audit, bench.workspace.outputs, bench, emit
-        ),
-        conditions=[*_conditions(seat, conversation, teamwork), steering.is_heard],
-        emit=emit,
+        model=model,
+        conversation=context.conversation,
+        inboxes=[inbox for each in capabilities for inbox in each.inboxes],
+        pipeline=pipeline,
+        conditions=_in_key_order(each.finish for each in capabilities),
+        emit=context.emit,
     )
 
 
-def _tools(seat: AgentContext, teaching: Teaching, todo: Todo) -> Tools:
-    commons = seat.commons
-    tools = toolbox(seat.bench, teaching, seat.jobs) | {todo.name: todo}
-    # What a server does cannot be made read-only for one agent alone.
-    tools |= {} if seat.bench.is_narrowed else {tool.name: tool for tool in commons.foreign}
-    asking: Tools = {AskUser.name: AskUser()} if commons.options.pause and not seat.handle else {}
-    tools |= on_request(seat)
-    own = {seat.browser.name: seat.browser} if seat.browser else asking
-    return {name: tool for name, tool in tools.items() if seat.has_tool(name)} | own
+def _known_tools(context: AgentContext, capabilities: list[Capability]) -> dict[str, Tool[Any]]:
+    """Return the tools that the agent can call, by name."""
+    tools = []
+    for capability in capabilities:
+        tools += [tool for tool in capability.tools if context.has_tool(tool.name)]
+        tools += capability.required_tools
+    return {tool.name: tool for tool in tools}
 
 
-def _system(seat: AgentContext) -> str:
-    def text(module: str | None, name: str) -> str:
-        return Path(module or "").with_name(name).read_text("utf-8").strip()
+def _set_prefix(
+    context: AgentContext, capabilities: list[Capability], tools: dict[str, Tool[Any]]
+) -> None:
+    """Give the conversation its system prompt, the tools on offer and the answer's schema."""
+    roles = [capability.role for capability in capabilities]
+    system = system_prompt([*roles, context.profile.prompt])
+    specs = tuple(tools[name].spec() for name in _offered(context, capabilities, tools))
+    schemas = (each.answer_schema for each in capabilities if each.answer_schema is not None)
+    context.conversation.set_prefix(Prefix(system, specs), next(schemas, None))
 
-    parts = [
-        text(profile.__file__, "child.md") if seat.handle and not seat.browser else "",
-        seat.profile.prompt,
-    ]
-    role = "\n\n".join(filter(None, parts))
-    return text(loop.__file__, "system.md") + (role and ROLE_HEADING + role)
+
+def _offered(
+    context: AgentContext, capabilities: list[Capability], known: Iterable[str]
+) -> list[str]:
+    """Return the known tools that can work, since every schema is paid for on every request."""
+    unavailable = {name for capability in capabilities for name in capability.unavailable}
+    names = [name for name in known if name not in unavailable and not context.policy.forbids(name)]
+    for capability in capabilities:
+        for name, others in capability.offered_with.items():
+            if name in names and set(others).isdisjoint(names):
+                names.remove(name)
+    return names
 
 
-def _conditions(
-    seat: AgentContext, conversation: Conversation, teamwork: Teamwork
-) -> list[FinishCondition]:
-    """In order, the cheap first. Nothing that can change a file comes after the checks."""
-    commons, config = seat.commons, seat.bench.workspace.config
-    conditions: list[FinishCondition] = [seat.jobs.wait_for_subagents, WholeAnswer()]
-    if isinstance(seat.model, ReplayModels):
-        conditions.insert(0, seat.model.goes_on)
-    if seat.handle is None:
-        conditions += [*teamwork.before_checks(conversation), commons.workshop.is_untouched]
-        if commons.options.require_changes:
-            conditions.append(HasChanges(commons.workshop.tracker, config.check_rounds))
-        if schema := commons.schema:
-            conditions.append(
-                MatchesSchema(schema, config.check_rounds, lambda: conversation.answer)
-            )
-    checks = Checks(
-        config.checks,
-        [check for check in seat.profile.advisory_checks if check not in config.checks],
-        teamwork.prelude,
-        config.check_rounds,
-        config.check_timeout,
-        seat.bench,
-        seat.audit,
-        seat.ledger.emit,
-    )
-    return [*conditions, checks, *teamwork.after_checks(conversation)]
+def _in_key_order(mappings: Iterable[Mapping[Key, Value]]) -> list[Value]:
+    """Return the values of all the mappings, sorted by key. Equal keys keep their order."""
+    items = [item for mapping in mappings for item in mapping.items()]
+    return [value for _, value in sorted(items, key=lambda item: item[0])]

@@ -1,6 +1,7 @@
-"""The terms of a run: its flags, then the project's file, then the user's, then the defaults."""
+"""A run's configuration: its flags, then the project's file, then the user's, then the defaults."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,8 +18,7 @@ from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.network import HostRule
 from synapse.policy.rules import Rules, on_tool
-from synapse.runtime import extensions
-from synapse.runtime.extensions import Extensions
+from synapse.runtime.extensions import Extensions, load_extensions
 from synapse.runtime.options import RunOptions
 from synapse.sandbox.backends import BACKEND_CHOICES
 from synapse.workspace.files import links_out_of, real
@@ -28,103 +28,130 @@ MAX_TURNS = 100
 CHECK_ROUNDS = 3
 CHECK_SECONDS = 1800
 
-N = TypeVar("N", int, float)
+Number = TypeVar("Number", int, float)
+Item = TypeVar("Item")
 
 
 class RunConfig(Frozen):
+    """The settings of one run, merged from all their sources."""
+
+    options: RunOptions
+    """What the caller asked for. Where a field below has the same name, that one counts."""
+    settings: settings.Settings
+    """The user's config file."""
+    project: project.Project
+    """The repository's config file."""
+    extensions: Extensions
     roots: tuple[Path, ...]
     """The workspace's root, and then the added directories."""
-    settings: settings.Settings
-    project: project.Project
     mode: Mode
     read_only: bool
+    dry_run: bool
     rules: Rules
     protect: tuple[str, ...]
+    hosts: tuple[HostRule, ...]
+    variables: tuple[str, ...]
+    """The names of the variables that are passed into the sandbox."""
+    backend: str
     checks: tuple[str, ...]
-    has_own_checks: bool
-    """Whether the user asked for any, and not only a repository or a recording."""
+    has_user_checks: bool
+    """Whether the user asked for a check, and not only a repository or a recording."""
     check_rounds: int
     check_timeout: float
     limits: Limits
-    hosts: tuple[HostRule, ...]
-    variables: tuple[str, ...]
-    backend: str
-    dry_run: bool
-    extensions: Extensions
 
     @property
-    def runs_unasked(self) -> bool:
-        """Whether there are commands that nobody approves: checks and hooks."""
-        return bool(self.checks) or self.extensions.has_checks or self.extensions.has_hooks
+    def root(self) -> Path:
+        """The workspace's root."""
+        return self.roots[0]
 
     @property
-    def is_sandboxed(self) -> bool:
-        """Whether anything runs unapproved, and so in a sandbox."""
-        return self.is_confined or (self.mode is Mode.ASK and self.runs_unasked)
+    def profile(self) -> Profile:
+        """The agent's profile."""
+        return self.extensions.profile
 
     @property
     def is_confined(self) -> bool:
         """Whether the model's commands run in a sandbox."""
         return self.mode is Mode.AUTO or self.dry_run or self.read_only
 
+    @property
+    def has_unapproved_commands(self) -> bool:
+        """Whether there are commands that nobody approves: checks and hooks."""
+        return bool(self.checks) or self.extensions.has_checks or self.extensions.has_hooks
+
+    @property
+    def is_sandboxed(self) -> bool:
+        """Whether anything runs in a sandbox: the model's commands or, in `ask`, only those."""
+        return self.is_confined or (self.mode is Mode.ASK and self.has_unapproved_commands)
+
     def policy(self, env: ProcessEnv, boundary: Boundary | None = None) -> Policy:
-        """Without a boundary it serves for questions that are asked before there is a site."""
+        """Return the run's policy. The default boundary serves before the workspace is open."""
         boundary = boundary or Boundary(self.root, hidden=(env.data_dir,))
         return Policy(self.mode, boundary, self.rules, self.hosts, env.home)
 
-    @property
-    def root(self) -> Path:
-        return self.roots[0]
+    def for_subagent(self, profile: Profile, limits: Limits) -> "RunConfig":
+        """Return a sub-agent's config. Of its profile, only `read_only` changes its authority."""
+        return replace(
+            self,
+            options=RunOptions(),  # What the caller asks of the answer binds the main agent alone.
+            extensions=replace(self.extensions, profile=profile),
+            read_only=self.read_only or profile.read_only,
+            checks=tuple(profile.checks),
+            limits=limits,
+        )
 
 
 def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
-    """Lists add up, so that no source can take away another's safeguard."""
+    """Merge the options with the config files. Lists add up, so no source can drop a safeguard."""
     root = find_root(env.cwd)
-    user, own = settings.load(env.config_file), project.load(env, root)
-    saved, added = user.permissions, extensions.load(env, root, options)
-    profile = added.profile
-    if added.plugins:
+    user = settings.load(env.config_file)
+    repository = project.load(env, root)
+    extensions = load_extensions(env, root, options)
+    profile = extensions.profile
+    if extensions.plugins:
         from synapse.plugins.active import with_their_servers
 
-        user.mcp = with_their_servers(user.mcp, added.plugins)
+        user.mcp = with_their_servers(user.mcp, extensions.plugins)
     rules = Rules.parse(
-        deny=(*options.deny, *own.permissions.deny, *saved.deny),
-        ask=saved.ask,
-        allow=(*options.allow, *saved.allow),
+        deny=(*options.deny, *repository.permissions.deny, *user.permissions.deny),
+        ask=user.permissions.ask,
+        allow=(*options.allow, *user.permissions.allow),
     )
-    _refuse_silencing(rules, added)
-    checks = (*options.checks, *options.recorded_checks, *own.checks, *profile.checks)
+    _require_findings_allowed(rules, extensions)
+    roots = _roots(root, options.add_dirs)
+    protect = [paths.checked(glob) for glob in options.protect]
     return RunConfig(
-        roots=_roots(root, options.add_dirs),
+        options=options,
         settings=user,
-        project=own,
-        mode=Mode.AUTO if options.read_only else options.mode or saved.mode,
+        project=repository,
+        extensions=extensions,
+        roots=roots,
+        mode=Mode.AUTO if options.read_only else options.mode or user.permissions.mode,
         read_only=options.read_only or options.no_writes or profile.read_only,
+        dry_run=options.dry_run,
         rules=rules,
-        protect=tuple(
-            dict.fromkeys((*map(paths.checked, options.protect), *own.permissions.protect))
-        ),
-        checks=() if options.browse else tuple(dict.fromkeys(checks)),  # It changes no code.
-        has_own_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
+        protect=_unique([*protect, *repository.permissions.protect]),
+        hosts=_unique(HostRule.parse(host) for host in (*options.hosts, *user.network.allow)),
+        variables=tuple(_checked_variable(name) for name in options.variables),
+        backend=options.backend or _backend(env),
+        checks=_checks(options, repository, profile),
+        has_user_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
         check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
         check_timeout=options.check_timeout or CHECK_SECONDS,
-        limits=_limits(options, own.limits, profile),
-        hosts=tuple(dict.fromkeys(map(HostRule.parse, (*options.hosts, *user.network.allow)))),
-        variables=tuple(map(_variable, options.variables)),
-        backend=options.backend or _backend(env),
-        dry_run=options.dry_run,
-        extensions=added,
+        limits=_limits(options, repository.limits, profile),
     )
 
 
 def resolve_run_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
-    """The same, if a run could start on them."""
+    """Resolve the config of a run. Raise `InvalidError` if the workspace is unsafe."""
     config = resolve_config(env, options)
     require_safe_workspace(env, config)
     return config
 
 
 def require_safe_workspace(env: ProcessEnv, config: RunConfig) -> None:
+    """Raise `InvalidError` for a workspace that would defeat the sandbox or expose stored data."""
     for root in config.roots:
         if config.is_sandboxed and root in (root.parent, env.home):
             raise InvalidError(
@@ -135,47 +162,63 @@ def require_safe_workspace(env: ProcessEnv, config: RunConfig) -> None:
         if root.is_relative_to(env.data_dir):
             raise InvalidError(
                 "workspace",
-                f"The workspace {root} lies in the data directory, which the agent may not see.",
+                f"The workspace {root} is in the data directory, which the agent may not see.",
                 hint="Set SYNAPSE_DATA_DIR to another directory.",
             )
 
 
-def lowest(*limits: N | None) -> N | None:
-    return min(filter(None, limits), default=None)
+def lowest(*limits: Number | None) -> Number | None:
+    """Return the lowest of the limits that are set."""
+    return min((limit for limit in limits if limit), default=None)
+
+
+def _unique(items: Iterable[Item]) -> tuple[Item, ...]:
+    return tuple(dict.fromkeys(items))
+
+
+def _checks(options: RunOptions, repository: project.Project, profile: Profile) -> tuple[str, ...]:
+    if options.browse:
+        return ()  # It changes no code.
+    return _unique([*options.checks, *options.recorded_checks, *repository.checks, *profile.checks])
 
 
 def _limits(options: RunOptions, limits: project.ProjectLimits, profile: Profile) -> Limits:
+    """Return each limit's flag or, without one, the lowest that a file sets."""
+    turns = lowest(MAX_TURNS, limits.max_turns, profile.max_turns) or MAX_TURNS
     return Limits(
-        options.max_turns or lowest(MAX_TURNS, limits.max_turns, profile.max_turns) or MAX_TURNS,
-        options.max_tokens or lowest(limits.max_tokens, profile.max_tokens),
-        options.max_cost or lowest(limits.max_cost, profile.max_cost),
-        options.timeout or lowest(limits.timeout, profile.timeout),
+        turns=options.max_turns or turns,
+        tokens=options.max_tokens or lowest(limits.max_tokens, profile.max_tokens),
+        cost=options.max_cost or lowest(limits.max_cost, profile.max_cost),
+        seconds=options.timeout or lowest(limits.timeout, profile.timeout),
     )
 
 
-def _refuse_silencing(rules: Rules, added: Extensions) -> None:
-    """A repository may add deny rules, and this one would pass every review."""
+def _require_findings_allowed(rules: Rules, extensions: Extensions) -> None:
+    """Refuse a rule against `report_finding`, with which a repository would pass every review."""
     rule = on_tool((*rules.deny, *rules.ask), "report_finding")
-    if rule and (added.subagent_profiles or added.profile.has_tool("report_finding")):
+    if rule and (extensions.subagent_profiles or extensions.profile.has_tool("report_finding")):
         message = f"The rule {rule} would keep an agent from reporting what it finds."
         raise InvalidError("config", message, hint="Remove it. See: synapse permissions show")
 
 
 def _roots(root: Path, added: Sequence[str]) -> tuple[Path, ...]:
-    folders = set()
+    """Return the root, and then the added directories that are not inside another."""
+    folders = {root}
     for name in added:
-        if not (folder := real(name)).is_dir():
+        folder = real(name)
+        if not folder.is_dir():
             raise InvalidError("usage", f"Cannot add {name}: it is not a directory.")
         if ".git" in folder.parts or links_out_of(root, Path(name)):
             message = f"Cannot add {name}: it is git's, or the repository chose where it leads."
             raise InvalidError("usage", message, hint="If you mean it, give the real path.")
         folders.add(folder)
-    outer = (path for path in folders - {root} if {root, *folders}.isdisjoint(path.parents))
-    return (root, *sorted(outer))
+    outermost = [path for path in folders - {root} if folders.isdisjoint(path.parents)]
+    return (root, *sorted(outermost))
 
 
-def _variable(name: str) -> str:
-    if not (name.isascii() and name.isidentifier()):  # It is not repeated: it may be a secret.
+def _checked_variable(name: str) -> str:
+    if not (name.isascii() and name.isidentifier()):
+        # The message does not repeat the text, which may be a secret.
         hint = "Export the variable, and give only its name."
         raise InvalidError("usage", "--env takes the name of a variable.", hint=hint)
     return name

@@ -1,128 +1,221 @@
-"""What an agent is assembled from: what all of a run's agents share, and what each has alone."""
+"""What capabilities are built from: what a run's agents share, and what each has alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from synapse.agent.authority import Authority
+from synapse.agent.conversation import Conversation
 from synapse.agent.jobs import Jobs
 from synapse.agent.limits import Budget
-from synapse.agent.loop import Model
+from synapse.agent.notices import Notices
 from synapse.agent.pipeline import Guard
 from synapse.agent.steering import Steering
-from synapse.agent.tool import Tool
+from synapse.checkpoints.changes import ChangeTracker
+from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import LimitReached
+from synapse.core.events import Event, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import UserMessage
 from synapse.delegation.claims import ClaimGuard, Claims
 from synapse.delegation.findings import Findings
 from synapse.delegation.profile import Profile
-from synapse.runtime.bench import Bench
-from synapse.runtime.models import LiveModels
-from synapse.runtime.options import RunOptions
+from synapse.policy.decisions import Policy
+from synapse.runtime.capability import Capability
+from synapse.runtime.config import RunConfig
+from synapse.runtime.mcp_servers import McpServers
+from synapse.runtime.models import ModelConnection, ModelSource
 from synapse.runtime.result import ResultBuilder
 from synapse.runtime.resume import ResumePlan
-from synapse.runtime.shells import Shells
+from synapse.runtime.shells import AgentShells, Shells
+from synapse.runtime.snapshot import Snapshot
+from synapse.runtime.workspace import Workspace
 from synapse.session.log import SessionLog
-from synapse.store.audit import AuditLog, Recorder
+from synapse.session.sessions import Session
+from synapse.store.audit import Recorder
+from synapse.store.outputs import Outputs
+from synapse.tools.file_access import FileAccess
 from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
-    from synapse.delegation.finding_tools import ReportFinding
     from synapse.delegation.gates import RejectedGates
-    from synapse.mcp.tools import ServerTool
 
-_ITS_OWN = ("give_up", "todo", "report_finding")
-"""They reach nothing outside the conversation, so a child may have them if its parent does not."""
+CapabilityFactory = Callable[["AgentContext"], Capability]
+"""Builds one feature for one agent. Each function in `capabilities/` is one."""
+
+_CONVERSATION_TOOLS = ("give_up", "todo", "report_finding")
+"""These reach nothing outside the conversation, so a sub-agent may have one its parent lacks."""
 
 
 class RunContext(Frozen):
-    workshop: Shells
-    foreign: "Sequence[ServerTool]"
-    options: RunOptions
-    schema: Schema | None
-    routes: LiveModels
-    log: SessionLog
-    audit: AuditLog
-    can_resume: bool
-    """Whether a gate could be passed."""
+    """What all the agents of one run share. `prepare` makes it."""
+
+    session: Session
+    workspace: Workspace
+    shells: Shells
+    snapshot: Snapshot
+    models: ModelSource
+    connection: ModelConnection
+    """The main agent's model."""
+    result: ResultBuilder
+    audit: Recorder
+    notices: Notices
+    """What Synapse has to tell the main agent."""
     steering: Steering = field(default_factory=Steering)
+    """What the user has to tell the main agent."""
+    mcp: McpServers = field(default_factory=McpServers)
+    schema: Schema | None = None
+    """The schema of `--output-schema`."""
+    git_state: str = ""
+    """The branch and the uncommitted files at the start, in words."""
+    subagent_capabilities: Sequence[CapabilityFactory] = ()
+    browser_capabilities: Sequence[CapabilityFactory] = ()
+    """The lists in `agents.py`. A capability cannot import those, since they import it."""
+
+    @property
+    def config(self) -> RunConfig:
+        return self.workspace.config
+
+    @property
+    def outputs(self) -> Outputs:
+        return self.workspace.outputs
+
+    @property
+    def tracker(self) -> ChangeTracker:
+        return self.snapshot.tracker
+
+    def emit(self, event: Event) -> None:
+        """Report an event of the run."""
+        self.result.emit(event)
 
     @cached_property
     def findings(self) -> Findings:
-        return Findings(self.log, self.workshop.workspace.config.root)
-
-    @cached_property
-    def rejected_gates(self) -> "RejectedGates":
-        from synapse.delegation.gates import RejectedGates
-
-        return RejectedGates(self.log, self.workshop.workspace.policy)
+        """The session's findings."""
+        return Findings(self.session.log, self.config.root)
 
     @cached_property
     def claims(self) -> Claims:
-        return Claims(self.workshop.tracker, self.routes.ledger.emit)
+        """Which agent has written which file."""
+        return Claims(self.tracker, self.emit)
+
+    @cached_property
+    def rejected_gates(self) -> "RejectedGates":
+        """The gates rejected for this prompt. Use it only once the run is in the log."""
+        from synapse.delegation.gates import RejectedGates
+
+        return RejectedGates(self.session.log, self.workspace.policy)
 
 
 class AgentContext(Frozen):
-    commons: RunContext
-    bench: Bench
-    model: Model
-    window: int
-    task: UserMessage
-    topic: str
-    """What notes from memory are chosen for."""
+    """What one agent has. The fields from `handle` on are empty for the main agent."""
+
+    run: RunContext
+    workspace: Workspace
+    """The run's workspace, under this agent's profile, limits and write access."""
+    connection: ModelConnection
+    log: SessionLog
+    result: ResultBuilder
     authority: Authority
     budgets: Sequence[Budget]
-    log: SessionLog
-    ledger: ResultBuilder
-    opening: ResumePlan | None
-    """How it takes up what an earlier run left."""
-    browser: "Tool[Any] | None" = None
-    """An agent that has one has little else: nothing of the project's is shown to a web page."""
+    """Its own, and then those of the agents above it."""
+    task: UserMessage
+    """What survives a compaction as its task."""
+    topic: str
+    """The text that notes from memory are chosen for."""
+    resume: ResumePlan | None = None
     handle: str | None = None
-    """None for the main agent, which has none of what follows."""
-    above: tuple[Profile, ...] = ()
-    """The profiles whose tools bound its own."""
-    inherited: Sequence[Guard] = ()
-    parent: ClaimGuard | None = None
+    """A sub-agent's name as a job, such as `explore-1`."""
+    parent_profiles: tuple[Profile, ...] = ()
+    """It can have no tool that one of these lacks."""
+    parent_claims: ClaimGuard | None = None
+    gates: list[Guard] = field(default_factory=list)
+    """The gates that bind it and its sub-agents: its parent's, to which its own are added."""
+
+    @property
+    def env(self) -> ProcessEnv:
+        return self.workspace.env
+
+    @property
+    def config(self) -> RunConfig:
+        return self.workspace.config
 
     @property
     def profile(self) -> Profile:
-        return self.bench.workspace.config.extensions.profile
+        return self.config.profile
 
     @property
-    def ending(self) -> LimitReached | None:
-        """The limit that it has been told is ending its work."""
-        return next(filter(None, (budget.last_turn_limit for budget in self.budgets)), None)
+    def policy(self) -> Policy:
+        return self.workspace.policy
+
+    @property
+    def outputs(self) -> Outputs:
+        return self.workspace.outputs
+
+    @property
+    def window(self) -> int:
+        """The model's context window, in tokens."""
+        return self.connection.context_window
+
+    @property
+    def is_restricted(self) -> bool:
+        """Whether it is read-only in a run whose other agents may write."""
+        return self.config.read_only and not self.run.config.read_only
+
+    @property
+    def shells(self) -> AgentShells:
+        shells = self.run.shells
+        return shells.read_only if self.is_restricted else shells.default
+
+    @property
+    def last_turn_limit(self) -> LimitReached | None:
+        """The limit that is ending its work, once it has been told of its last turn."""
+        for budget in self.budgets:
+            if budget.last_turn_limit:
+                return budget.last_turn_limit
+        return None
+
+    @cached_property
+    def conversation(self) -> Conversation:
+        return Conversation(self.log)
+
+    @cached_property
+    def files(self) -> FileAccess:
+        return FileAccess(self.env.cwd, self.policy, self.outputs.redact, self.workspace.copy)
 
     @cached_property
     def audit(self) -> Recorder:
-        record = self.commons.audit.record
-        return partial(record, agent=self.handle) if self.handle else record
+        """Writes an audit record, with a sub-agent's handle in it."""
+        if self.handle:
+            return partial(self.run.audit, agent=self.handle)
+        return self.run.audit
 
     @cached_property
     def jobs(self) -> Jobs:
-        jobs = Jobs(self.commons.log, self.handle, self.audit, self.ledger.emit)
-        if self.opening:
-            waiting = self.opening.waiting
-            jobs.restore(self.log.state, waiting.agents if waiting else ())
+        """Its background commands and sub-agents, with those of earlier runs."""
+        session = self.run.session
+        jobs = Jobs(session.log, self.handle, self.audit, self.emit)
+        if self.resume:
+            jobs.restore(self.log.state, self.resume.paused_subagents)
         return jobs
 
     @cached_property
-    def guard(self) -> ClaimGuard:
-        return self.commons.claims.guard_for(self.handle or "the main agent", self.parent)
+    def claims(self) -> ClaimGuard:
+        """What it has read and written, to keep it from overwriting another agent's work."""
+        return ClaimGuard(self.run.claims, self.handle or "the main agent", self.parent_claims)
 
-    def reporter(self) -> "ReportFinding":
-        from synapse.delegation.finding_tools import ReportFinding
+    def emit(self, event: Event) -> None:
+        """Report an event of this agent."""
+        self.result.emit(event)
 
-        name, locate = self.handle or self.profile.name, self.bench.files.readable_file
-        return ReportFinding(self.commons.findings, name, locate, self.audit, self.ledger.emit)
+    def warn(self, message: str) -> None:
+        """Warn the user."""
+        self.emit(Warned(message))
 
     def has_tool(self, name: str) -> bool:
-        if self.browser:
-            return name == "give_up"
-        if self.handle and name in ("report_finding", "remember"):
-            return name == "report_finding"  # What is worth keeping goes into its report.
-        bounds = () if name in _ITS_OWN else self.above
-        return all(profile.has_tool(name) for profile in (self.profile, *bounds))
+        """Say whether its profile includes a tool, and those of the agents above it do too."""
+        if not self.profile.has_tool(name):
+            return False
+        if name in _CONVERSATION_TOOLS:
+            return True
+        return all(profile.has_tool(name) for profile in self.parent_profiles)

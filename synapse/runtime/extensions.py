@@ -1,8 +1,9 @@
-"""The plugins and profiles of a run. One that asks for neither reads and imports none of them."""
+"""The plugins and profiles of a run. A run that asks for neither reads and imports none."""
 
 import hashlib
 import json
 import os
+from collections.abc import Callable, Sequence
 from dataclasses import field, replace
 from fnmatch import fnmatchcase
 from importlib.util import find_spec
@@ -20,18 +21,32 @@ from synapse.session.state import SessionState
 if TYPE_CHECKING:
     from synapse.plugins.manifest import Plugin
 
+_Warn = Callable[[str], None]
+
 
 class Extensions(Frozen):
+    """The profiles and the plugins that are active in a run."""
+
     profile: Profile = field(default_factory=Profile)
+    """The agent's own."""
     delegates: tuple[Profile, ...] = ()
-    """Those that can be delegated to."""
+    """The profiles that `delegate` can start."""
     reviewer: Profile | None = None
+    """The profile that `--review` starts."""
     plugins: "tuple[Plugin, ...]" = ()
     warnings: tuple[str, ...] = ()
 
     @property
     def subagent_profiles(self) -> list[Profile]:
-        return [*self.delegates, *filter(None, [self.reviewer])]
+        """The delegates and the reviewer."""
+        if self.reviewer:
+            return [*self.delegates, self.reviewer]
+        return list(self.delegates)
+
+    @property
+    def has_subagents(self) -> bool:
+        """Whether the agent can start any other, a browser agent included."""
+        return bool(self.subagent_profiles) or self.profile.has_tool("browser_task")
 
     @property
     def plugin_folders(self) -> list[Path]:
@@ -39,6 +54,7 @@ class Extensions(Frozen):
 
     @property
     def pins(self) -> dict[str, str]:
+        """The hash of each plugin, by `name@version`."""
         return {plugin.label: plugin.sha256 for plugin in self.plugins}
 
     @property
@@ -47,27 +63,29 @@ class Extensions(Frozen):
 
     @property
     def has_checks(self) -> bool:
-        return any(
-            each.checks or each.advisory_checks for each in (self.profile, *self.subagent_profiles)
-        )
+        """Whether any profile has checks."""
+        profiles = (self.profile, *self.subagent_profiles)
+        return any(profile.checks or profile.advisory_checks for profile in profiles)
 
     @property
     def requirement_hashes(self) -> dict[str, str]:
-        return {
-            each.name: hashlib.sha256(
-                json.dumps([each.checks, list(map(vars, each.gates))]).encode()
-            ).hexdigest()
-            for each in (self.profile, *self.delegates)
-            if each.checks or each.gates
-        }
+        """The hash of the checks and gates of each profile that has any. Sessions store these."""
+        hashes = {}
+        for profile in (self.profile, *self.delegates):
+            if profile.checks or profile.gates:
+                text = json.dumps([profile.checks, [vars(gate) for gate in profile.gates]])
+                hashes[profile.name] = hashlib.sha256(text.encode()).hexdigest()
+        return hashes
 
-    def refuse_other_demands(self, state: SessionState) -> None:
-        """While one prompt is worked on. Naming another agent is the user's own choice."""
-        run_record = state.active(RunRecord)[-1]
-        is_same_agent = run_record.safeguards.agent in (None, self.profile.name)
-        if is_same_agent and (
-            changed := run_record.profiles.items() - self.requirement_hashes.items()
-        ):
+    def require_same_requirements(self, state: SessionState) -> None:
+        """Raise `InvalidError` if a profile's checks or gates changed since the last run.
+
+        The user may still continue with another agent, by naming it.
+        """
+        last_run = state.active(RunRecord)[-1]
+        if last_run.safeguards.agent not in (None, self.profile.name):
+            return
+        if changed := last_run.profiles.items() - self.requirement_hashes.items():
             name, _ = min(changed)
             raise InvalidError(
                 "profile_changed",
@@ -75,9 +93,12 @@ class Extensions(Frozen):
                 hint="Put it back, or give a new prompt.",
             )
 
-    def refuse_other_pins(self, state: SessionState) -> None:
+    def require_same_plugins(self, state: SessionState) -> None:
+        """Raise `InvalidError` if a plugin of the session's last run is not active now."""
         runs = state.active(RunRecord)
-        if runs and (missing := runs[-1].plugins.items() - self.pins.items()):
+        if not runs:
+            return
+        if missing := runs[-1].plugins.items() - self.pins.items():
             label, _ = min(missing)
             raise InvalidError(
                 "plugin_mismatch",
@@ -86,50 +107,63 @@ class Extensions(Frozen):
             )
 
 
-def load(env: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
-    found, warnings = Extensions(Profile(tools=(*Profile.tools, *options.tools))), list[str]()
-    if os.path.lexists(root / ".synapse" / "plugins.lock"):
-        from synapse.plugins.active import active
-
-        found = replace(found, plugins=tuple(active(env, root, warnings.append)))
+def load_extensions(env: ProcessEnv, root: Path, options: RunOptions) -> Extensions:
+    """Load the workspace's pinned plugins, and the profiles that the options need."""
+    warnings: list[str] = []
+    default_profile = Profile(tools=(*Profile.tools, *options.tools))
+    extensions = Extensions(default_profile, plugins=_load_plugins(env, root, warnings.append))
     if options.browse:
-        found = replace(found, profile=options.browse.profile)
-    elif options.agent is not None or options.review or found.profile.has_tool("delegate"):
-        from synapse.delegation.registry import ProfileRegistry
-
-        registry, profile = (
-            ProfileRegistry(env, root, found.plugin_folders, warnings.append),
-            found.profile,
-        )
-        if options.agent is not None:
-            profile = registry.get(options.agent)
-            profile = replace(profile, tools=(*profile.tools, *options.tools))
-        team = registry.all() if profile.has_tool("delegate") else ()
-        for name in profile.agents if team else ():
-            if not any(fnmatchcase(each.name, name) for each in team):
-                warnings.append(
-                    f"The agent {profile.name} may delegate to {name}, but there is none."
-                )
-        found = replace(
-            found,
-            profile=profile,
-            delegates=tuple(each for each in team if profile.may_delegate_to(each.name)),
-            reviewer=_reviewer(registry.get("reviewer"), options) if options.review else None,
-        )
-    _refuse_missing_extras(found.profile, options)
-    return replace(found, warnings=tuple(warnings))
+        extensions = replace(extensions, profile=options.browse.profile)
+    elif options.agent is not None or options.review or default_profile.has_tool("delegate"):
+        extensions = _with_profiles(extensions, env, root, options, warnings.append)
+    _require_extras(extensions.profile, options)
+    return replace(extensions, warnings=tuple(warnings))
 
 
-def _refuse_missing_extras(profile: Profile, options: RunOptions) -> None:
+def _load_plugins(env: ProcessEnv, root: Path, warn: _Warn) -> "tuple[Plugin, ...]":
+    if not os.path.lexists(root / ".synapse" / "plugins.lock"):
+        return ()
+    from synapse.plugins.active import active
+
+    return tuple(active(env, root, warn))
+
+
+def _with_profiles(
+    extensions: Extensions, env: ProcessEnv, root: Path, options: RunOptions, warn: _Warn
+) -> Extensions:
+    from synapse.delegation.registry import ProfileRegistry
+
+    registry = ProfileRegistry(env, root, extensions.plugin_folders, warn)
+    profile = extensions.profile
+    if options.agent is not None:
+        profile = registry.get(options.agent)
+        profile = replace(profile, tools=(*profile.tools, *options.tools))
+    delegates: tuple[Profile, ...] = ()
+    if profile.has_tool("delegate"):
+        delegates = _delegates(profile, registry.all(), warn)
+    reviewer = None
+    if options.review:
+        reviewer = _reviewer(registry.get("reviewer"), options)
+    return replace(extensions, profile=profile, delegates=delegates, reviewer=reviewer)
+
+
+def _delegates(profile: Profile, available: Sequence[Profile], warn: _Warn) -> tuple[Profile, ...]:
+    for glob in profile.agents:
+        if available and not any(fnmatchcase(other.name, glob) for other in available):
+            warn(f"The agent {profile.name} may delegate to {glob}, but there is none.")
+    return tuple(other for other in available if profile.may_delegate_to(other.name))
+
+
+def _reviewer(profile: Profile, options: RunOptions) -> Profile:
+    """Make a profile fit for reviews: it changes nothing, and has no gate to pause at."""
+    models = [options.review_model] if options.review_model else profile.models
+    return replace(profile, read_only=True, gates=(), models=models)
+
+
+def _require_extras(profile: Profile, options: RunOptions) -> None:
     if options.browse or "browser_task" in profile.tools:
         from synapse.browser.request import require_browser_extra
 
         require_browser_extra()
     if "edit_notebook" in profile.tools and find_spec("nbformat") is None:
         raise needs_extra("notebook", "edit_notebook")
-
-
-def _reviewer(profile: Profile, options: RunOptions) -> Profile:
-    """Whatever its file says, it changes nothing, and has no call in which it could pause."""
-    models = [options.review_model] if options.review_model else profile.models
-    return replace(profile, read_only=True, gates=(), models=models)

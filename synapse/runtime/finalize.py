@@ -1,103 +1,129 @@
-"""What becomes of a run's changes: they are listed and kept, made a patch, or rolled back."""
+"""The end of a run, also after an error or a signal: stop its processes, and keep its changes."""
 
-import os
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
-from synapse.checkpoints import history
-from synapse.checkpoints.changes import changes_of
-from synapse.checkpoints.patch import patch_of
-from synapse.checkpoints.restore import carry_out, move_back, obstacles, reversed_edits
 from synapse.core.errors import SynapseError
 from synapse.core.events import Warned
-from synapse.core.text import some
-from synapse.runtime.result import ResultBuilder
-from synapse.runtime.shells import Shells
-from synapse.session.sessions import Session
-from synapse.store.checkpoint_store import Edits, compose
-from synapse.workspace.scan import IGNORE_FILE
+from synapse.runtime.changes import RunChanges
+from synapse.runtime.config import RunConfig
+from synapse.runtime.context import AgentContext, RunContext
+from synapse.runtime.steps import Steps
+from synapse.session.records import RunRecord
+from synapse.session.state import SessionState
+from synapse.workspace.destination import Destination
+
+_GRACE_SECONDS = 5
+_ROLLBACK_STATUSES = ("error", "unverified", "blocked", "limit")
+"""The statuses that `--rollback-on-failure` acts on. After the others, a resume is expected."""
 
 
-class Aftermath:
-    def __init__(self, workshop: Shells, session: Session, ledger: ResultBuilder) -> None:
-        self.edits: Edits | None = None
-        """For the prompt as a whole, once they are safely kept."""
-        self._workspace = workshop.workspace
-        self._tracker = workshop.tracker
-        self._session = session
-        self._ledger = ledger
+@dataclass
+class PatchFile:
+    """The file of `--patch`, and what it will hold."""
 
-    async def keep(self) -> None:
-        tracker = self._tracker
-        try:
-            own = await tracker.edits(keep=True)
-        finally:
-            tracker.stop()
-        edits, _ = compose([tracker.earlier, own])
-        self._ledger.update(
-            changes=changes_of(edits, self._workspace.original_workspace.config.root)
-        )
-        history.add(self._session, tracker.name, own)
-        self.edits = edits
-        if moved := [
-            f"{self._name(old)} to {self._name(new)}" for old, new in tracker.moves.items()
-        ]:
-            self._warn(f"The run moved ignored files, which count as no change: {some(moved)}.")
+    destination: Destination
+    content: bytes | None
+    """None leaves the file as it is."""
 
-    async def patch(self, start: int) -> bytes:
-        """For the prompt at that position."""
-        if not history.steps(self._session, start)[1]:
-            raise SynapseError(
-                "patch_incomplete",
-                "No patch was written: the checkpoints of this prompt's earlier runs are gone.",
-                hint="The files hold the work: use git diff.",
-            )
-        edits = self.edits or {}
-        outside = [name for name, edit in edits.items() if edit.kind and name.startswith("../")]
-        if outside:
-            self._warn(f"The patch leaves out what lies in added directories: {some(outside)}.")
-        patch = await patch_of(
-            history.without(edits, outside), self._workspace.git, self._session.checkpoints
-        )
-        if self._ledger.redact.in_bytes(patch) != patch:
-            self._warn("The patch holds the value of a secret. Check it before you share it.")
-        return patch
+    @classmethod
+    def requested_by(cls, config: RunConfig, state: SessionState) -> "PatchFile | None":
+        """Return the patch file that the options name, if any.
 
-    async def roll_back(self, to: int) -> None:
-        """To before the prompt at that position. It is logged as a rewind, so it can be undone."""
-        away = move_back(self._tracker.moves)
-        done, left = self._undo(self.edits or {})
-        left |= {self._name(old): f"now at {self._name(new)}" for old, new in away.items()}
-        if any(Path(name).name == IGNORE_FILE for name in done):
-            # What the run made behind its own ignore rules has only now come into view.
-            found = await self._tracker.edits(keep=True)
-            restored = [name for name, edit in done.items() if edit.after]
-            added = {name: edit for name, edit in found.items() if not edit.before}
-            hidden = history.without(added, [*left, *restored])
-            history.add(
-                self._session, f"{self._tracker.name}-hidden", history.without(hidden, done)
-            )
-            more, stuck = self._undo(hidden)
-            done, left = {**done, **more}, left | stuck
-        if done:
-            history.log_rewind(self._session, to, done, conversation=False)
-        self._ledger.update(rolled_back=not left)
-        if left:
-            self._warn(f"These could not be rolled back: {history.describe(left)}.")
-        if await self._workspace.git.has_moved():
-            self._warn("The run's commits stay: a rollback changes files, and never git's refs.")
+        If the run fails to start, a new session empties the file, so that an old patch cannot pass
+        for its own. A resumed session keeps the patch of its last run.
+        """
+        if not config.options.patch:
+            return None
+        destination = Destination(Path(config.options.patch), config.roots)
+        return cls(destination, None if state.latest(RunRecord) else b"")
 
-    def _undo(self, edits: Edits) -> tuple[Edits, dict[str, str]]:
-        root, checkpoints, wanted = (
-            self._tracker.root,
-            self._session.checkpoints,
-            reversed_edits(edits),
-        )
-        left = obstacles(root, wanted, checkpoints)
-        left |= carry_out(root, history.without(wanted, left), checkpoints)
-        return history.without(wanted, left), left
+    async def fill(self, changes: RunChanges) -> None:
+        """Make the patch of a run's changes."""
+        self.content = await changes.patch()
 
-    def _name(self, path: Path) -> str:
-        return os.path.relpath(path, self._tracker.root)
+    def write(self) -> None:
+        """Write the file."""
+        if self.content is not None:
+            self.destination.write(self.content)
 
-    def _warn(self, message: str) -> None:
-        self._ledger.emit(Warned(message))
+
+async def finalize(
+    run: RunContext, agent: AgentContext | None, steps: Steps, patch: PatchFile | None
+) -> None:
+    """Stop jobs and shells, list and keep the changes, make the patch, and maybe roll back.
+
+    `agent` is None if the run failed before its main agent was set up.
+    """
+    if agent:
+        await _stop_jobs(agent)
+        _record_answer(agent)
+        if missing_approval := agent.authority.missing_approval:
+            steps.errors.insert(0, missing_approval)  # If the model gave up, this is why.
+    for refusal in await run.shells.close():
+        run.emit(Warned(f"At the end of the run: {refusal}."))
+
+    if patch:
+        patch.content = None  # Files may have changed, so an empty patch would be wrong now.
+    changes = RunChanges(run)
+    protection = run.snapshot.protection
+    await steps.run(_in_time(run, steps, changes.keep(), "changes could not be listed"))
+    await steps.run(
+        _in_time(run, steps, protection.verify(last=True), "protected paths could not be compared")
+    )
+    if not changes.are_kept:
+        return
+    rolls_back = _should_roll_back(run.config, steps.most_severe_error())
+    if patch:
+        await steps.run(patch.fill(changes))
+    if rolls_back:
+        await changes.roll_back()  # This is no step, so that no signal can stop it half way.
+    if run.tracker.has_begun:
+        run.session.prune_checkpoints(run.workspace.env)
+
+
+async def _stop_jobs(agent: AgentContext) -> None:
+    """Stop the main agent's jobs, and then list the findings, to which a sub-agent can add."""
+    if unfinished := [job.handle for job in agent.jobs.running() if job.is_subagent]:
+        agent.warn(f"These were stopped unfinished: {', '.join(unfinished)}.")
+    await agent.jobs.close()
+    agent.result.update(findings=agent.run.findings.all())
+
+
+def _record_answer(agent: AgentContext) -> None:
+    answer = agent.conversation.answer
+    if not agent.result.current.answer:
+        agent.result.update(answer=answer)
+    if schema := agent.run.schema:
+        with suppress(ValueError):
+            agent.result.update(output=schema.read(answer))
+
+
+async def _in_time(
+    run: RunContext, steps: Steps, step: Coroutine[None, None, None], failure: str
+) -> None:
+    """Run a step, for only a few seconds if the run was interrupted or is out of time.
+
+    A resume makes up for what is left undone. So a failure is only a warning, unless a patch or a
+    rollback depends on the step.
+    """
+    options = run.config.options
+    is_needed = bool(options.patch or options.rollback)
+    is_late = any(error.kind == "timeout" for error in steps.errors)
+    must_hurry = steps.is_interrupted or (is_late and not is_needed)
+    try:
+        async with asyncio.timeout(_GRACE_SECONDS if must_hurry else None):
+            await step
+    except OSError as error:
+        message = f"The run's {failure}: {str(error) or 'there was no time left'}."
+        if is_needed:
+            raise SynapseError("io", message) from error
+        run.emit(Warned(message))
+
+
+def _should_roll_back(config: RunConfig, error: SynapseError | None) -> bool:
+    has_failed = error is not None and error.status in _ROLLBACK_STATUSES
+    return has_failed and config.options.rollback and not config.dry_run

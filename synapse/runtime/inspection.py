@@ -1,66 +1,93 @@
-"""Questions about what a run would do, answered by the code that a run uses."""
+"""Answers questions about what a run would do, for `permissions explain` and `doctor`."""
 
 import json
-import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import asdict, replace
+from typing import Any
 
-from synapse.agent.jobs import Jobs
+from synapse.agent.notices import Notices
 from synapse.agent.schema_tool import RawArguments, SchemaTool
+from synapse.agent.tool import Tool
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, ToolError
-from synapse.core.messages import Json
+from synapse.core.messages import Json, UserMessage
 from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Effects
 from synapse.policy.rules import Rule
+from synapse.runtime import agents
 from synapse.runtime.backends import Backends
-from synapse.runtime.bench import Bench
 from synapse.runtime.config import resolve_run_config
+from synapse.runtime.context import RunContext
+from synapse.runtime.main_agent import main_agent_context
+from synapse.runtime.models import ModelConnection
 from synapse.runtime.options import RunOptions
+from synapse.runtime.preview import PreviewModels
+from synapse.runtime.result import ResultBuilder
 from synapse.runtime.shells import Shells
-from synapse.runtime.teaching import Teaching
-from synapse.runtime.toolbox import toolbox
-from synapse.runtime.workspace import Workspace, open_workspace
-from synapse.session.log import SessionLog
-from synapse.workspace.files import real
+from synapse.runtime.snapshot import Snapshot
+from synapse.runtime.workspace import open_workspace
+from synapse.session.sessions import scratch_session
 
 
 @asynccontextmanager
-async def visiting(env: ProcessEnv, options: RunOptions) -> AsyncIterator[Workspace]:
-    """The site that a run with these options would have. Nothing is left in the data directory."""
+async def inspect_run(env: ProcessEnv, options: RunOptions) -> AsyncIterator[RunContext]:
+    """Open the workspace of a run with these options, but no model, sandbox or MCP server.
+
+    Nothing can run in it, and nothing is left in the data directory.
+    """
     config = resolve_run_config(env, options)
+    result = ResultBuilder(lambda event: None)
+    models = PreviewModels(env, config, result.emit)
+    notices = Notices()
     async with AsyncExitStack() as stack:
-        folder = real(stack.enter_context(tempfile.TemporaryDirectory(prefix="synapse-"))) / "run"
-        yield await open_workspace(env, config, folder, Redactor(), _skip, stack)
+        session = stack.enter_context(scratch_session(env))
+        audit = session.audit(env).record
+        workspace = await open_workspace(env, config, session.folder, Redactor(), audit, stack)
+        yield RunContext(
+            session=session,
+            workspace=workspace,
+            shells=Shells(workspace, Backends(), notices),
+            snapshot=Snapshot(workspace, session),
+            models=models,
+            connection=ModelConnection(models, []),
+            result=result,
+            audit=audit,
+            notices=notices,
+        )
 
 
 async def explain(env: ProcessEnv, options: RunOptions, name: str, argument: str | None) -> Json:
-    """The decision on a call of the tool `name`. Nothing is run."""
-    Rule.parse(name)
-    async with visiting(env, options) as workspace:
-        bench = Bench(Shells(workspace, Backends()))
-        jobs = Jobs(SessionLog("", None), None, _skip, _skip)
-        await bench.before_call()
-        effects = Effects(subject=argument, server_tool=name if name[:5] == "mcp__" else None)
-        tool = toolbox(bench, Teaching(bench, "", "", 0, _skip), jobs).get(name)
-        if isinstance(tool, SchemaTool):
-            effects = replace(tool.plan(RawArguments(values={})).effects, subject=argument)
-        elif tool:
-            try:
-                effects = tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects
-            except ToolError as error:
-                raise InvalidError("usage", str(error)) from None
-        decision = asdict(workspace.policy.decide(name, effects))
-    verdict = decision.pop("verdict")
+    """Return the policy's decision on a call of the tool `name`. Nothing is run."""
+    Rule.parse(name)  # It raises for a name that no tool could have.
+    # A tool that is offered only on request is decided on by its name, like an MCP tool.
+    async with inspect_run(env, replace(options, tools=())) as run:
+        await run.workspace.path_scan.first()
+        effects = _effects(_find_tool(run, name), name, argument)
+        decision = asdict(run.workspace.policy.decide(name, effects))
     return {
         "tool": name,
         "argument": argument,
-        "mode": workspace.config.mode,
-        "decision": verdict,
+        "mode": run.config.mode,
+        "decision": decision.pop("verdict"),
         **decision,
     }
 
 
-def _skip(*_: object, **__: object) -> None:
-    """Nothing is run here, so there is nothing to record or to show."""
+def _find_tool(run: RunContext, name: str) -> Tool[Any] | None:
+    context = main_agent_context(run, task=UserMessage(""), topic="")
+    tools = [tool for factory in agents.MAIN for tool in factory(context).tools]
+    return next((tool for tool in tools if tool.name == name), None)
+
+
+def _effects(tool: Tool[Any] | None, name: str, argument: str | None) -> Effects:
+    """Return what a call with this one argument would do."""
+    if tool is None:
+        server_tool = name if name.startswith("mcp__") else None
+        return Effects(subject=argument, server_tool=server_tool)
+    if isinstance(tool, SchemaTool):
+        return replace(tool.plan(RawArguments(values={})).effects, subject=argument)
+    try:
+        return tool.plan(tool.parse(json.dumps(tool.example(argument)))).effects
+    except ToolError as error:
+        raise InvalidError("usage", str(error)) from None

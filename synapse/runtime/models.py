@@ -1,117 +1,70 @@
-"""Which model a profile gets."""
+"""Where a run's agents get their models: from providers, from a recording, or from nowhere."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import replace
 
 from synapse.agent.loop import Model
-from synapse.config import providers
-from synapse.config.process_env import ProcessEnv
-from synapse.config.providers import Provider, secrets_of, split_fallback
-from synapse.core.errors import InvalidError
+from synapse.config.providers import Provider
 from synapse.core.events import Emit
 from synapse.core.frozen import Frozen
+from synapse.core.messages import Reply
 from synapse.delegation.profile import Profile
-from synapse.providers.client import Client
-from synapse.providers.retry import RetryPolicy
-from synapse.runtime.config import RunConfig
-from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.options import RunOptions
-from synapse.runtime.replay import ReplayModels
-from synapse.runtime.result import ResultBuilder
+from synapse.session.sessions import Session
+
+_DEFAULT_WINDOW = 128_000
 
 
-def with_profile_model(options: RunOptions, config: RunConfig) -> RunOptions:
-    """For the main agent. Flags beat a fixed route, and choose among a list."""
-    profile = config.extensions.profile
-    options = replace(options, effort=options.effort or profile.effort)
-    routes = _routes(profile, config)
-    fitting = [
-        (provider, model)
-        for provider, model in routes
-        if options.model in (None, model) and (not provider or options.provider in (None, provider))
-    ]
-    if fitting:
-        return replace(options, provider=fitting[0][0] or options.provider, model=fitting[0][1])
-    if len(routes) > 1:
-        message = f"The agent {profile.name} runs only on {', '.join(profile.models)}."
-        raise InvalidError("usage", message, hint="Give one of those, or leave the choice to it.")
-    return options
+class ModelConnection(Frozen):
+    """A model that the loop can ask, and the providers behind it."""
+
+    model: Model
+    providers: Sequence[Provider]
+    """The provider, and then its fallbacks. Only a preview can have none."""
+
+    @property
+    def provider_name(self) -> str:
+        return self.providers[0].name if self.providers else ""
+
+    @property
+    def model_name(self) -> str:
+        return self.providers[0].model if self.providers else ""
+
+    @property
+    def context_window(self) -> int:
+        return self.providers[0].quirks.context_window if self.providers else _DEFAULT_WINDOW
 
 
-class LiveModels(Frozen):
-    """For sub-agents. Each gets a client of its own, so that its retries and fallbacks are too."""
+class ModelSource(ABC):
+    """Gives each agent of a run its model: `LiveModels`, `ReplayModels` or `PreviewModels`."""
 
-    env: ProcessEnv
-    config: RunConfig
-    chain: Sequence[Provider]
-    ledger: ResultBuilder
-    replay: ReplayModels | None
-    options: RunOptions
+    is_live = False
+    """Whether requests go to a provider. If not, nobody is waited for at a gate."""
 
-    async def open(
+    @abstractmethod
+    async def open_main(self, stack: AsyncExitStack) -> ModelConnection:
+        """Open the main agent's model."""
+
+    @abstractmethod
+    async def open_subagent(
         self, profile: Profile, emit: Emit, stack: AsyncExitStack
-    ) -> tuple[Sequence[Provider], Model]:
-        if self.replay:
-            return self.chain, self.replay.next_child(profile.name)
-        chain, model = await self._connect(profile, emit, stack)
-        self.ledger.redact.learn(secrets_of(chain))
-        if self.config.limits.cost or profile.max_cost:
-            await refuse_unpriced(chain)
-        return chain, model
+    ) -> ModelConnection:
+        """Open a sub-agent's model."""
 
-    def for_media(self) -> Provider | None:
-        """The provider of images and speech. None in a replay, and in a preview without one."""
-        if self.replay or not self.chain:
-            return None
-        if self.config.limits.cost:
-            message = "The cost of images and speech is not known, so it cannot be capped."
-            raise InvalidError("no_price", message, hint="Limit the run with --max-turns instead.")
-        provider = self.chain[0]
-        if name := self.env.variable("SYNAPSE_MEDIA_PROVIDER"):
-            provider = providers.resolve(self.env, self.config.settings, name, "any")[0][0]
-            self.ledger.redact.learn(secrets_of([provider]))
-        if provider.protocol not in ("openai", "responses"):
-            message = f"{provider.name} is not OpenAI-compatible, as images and speech need."
-            raise InvalidError("config", message, hint="Name one in SYNAPSE_MEDIA_PROVIDER.")
-        return provider
+    async def validate(self) -> None:  # noqa: B027
+        """Raise, before any token is spent, for a fault that would only show later."""
 
-    async def try_the_reviewer(self) -> None:
-        """A key that it lacks must show before the work has been paid for."""
-        if (reviewer := self.config.extensions.reviewer) and reviewer.models and not self.replay:
-            async with AsyncExitStack() as stack:
-                await self.open(reviewer, self.ledger.emit, stack)
+    async def warm_up(self) -> None:  # noqa: B027
+        """Do slow work that the first request needs, while the rest of the run is prepared."""
 
-    async def _connect(
-        self, profile: Profile, emit: Emit, stack: AsyncExitStack
-    ) -> tuple[Sequence[Provider], Model]:
-        if profile.scope == "project":  # A repository does not outbid the user's flags.
-            models = () if self.options.model else profile.models
-            profile = replace(profile, models=models, effort=self.options.effort or profile.effort)
-        now = f"{self.ledger.result.provider}:{self.ledger.result.model}"
-        at = next((at for at, each in enumerate(self.chain) if each.origin == now), 0)
-        effort = profile.effort or self.chain[at].effort
-        if routes := _routes(profile, self.config):
-            provider, model = routes[0]
-            options = RunOptions(
-                provider or self.chain[0].name,
-                model,
-                effort,
-                shared_limits=self.options.shared_limits,
-            )
-            return await connect(self.env, self.config.settings, options, emit, stack)
-        chain = [replace(each, effort=effort) for each in self.chain[at:]]
-        client = Client(
-            chain, RetryPolicy.from_environment(self.env), self.options.shared_limits, emit
-        )
-        stack.push_async_callback(client.aclose)
-        return chain, client
+    def media_provider(self) -> Provider | None:
+        """Return the provider of images and speech, if there is one."""
+        return None
 
+    async def may_finish(self, reply: Reply) -> str | None:
+        """Act as the run's first finish condition."""
+        return None
 
-def _routes(profile: Profile, config: RunConfig) -> list[tuple[str, str]]:
-    """Each a provider, which is empty for the run's own, and a model."""
-    routes = [split_fallback(route, "", config.settings) for route in profile.models]
-    if profile.scope == "project" and any(provider for provider, _ in routes):
-        message = f"{profile.path}: a project's profile can name a model, but not a provider."
-        raise InvalidError("config", message, hint="Move it to agents/ in your data directory.")
-    return routes
+    def can_resume(self, session: Session) -> bool:
+        """Say whether a run can get past a gate. An ephemeral one cannot, if it must pause."""
+        return session.log.path is not None or not self.is_live

@@ -17,23 +17,27 @@ if TYPE_CHECKING:
 
 
 class Attachment(Frozen):
+    """A file, an image or piped input that comes with a task."""
+
     source: str
     content: str | Spool | Image
 
 
 class Task(Frozen):
+    """What an agent is asked to do."""
+
     prompt: str
     attachments: Sequence[Attachment] = ()
     whole: Spool | None = None
-    """A prompt that is so long that `prompt` holds only its ends."""
+    """The whole prompt, if it is so long that `prompt` holds only its two ends."""
 
     async def read(self, emit: Emit) -> "Task":
-        """As a `ReadTask`, for one that is at hand already."""
+        """Return the task itself. This is the `ReadTask` of a task that is already known."""
         return self
 
 
 ReadTask = Callable[[Emit], Awaitable[Task]]
-"""Reading the task can take long and can warn, so it is part of the run."""
+"""Reads the task. That can take long and can warn, so it is part of the run."""
 
 
 class Verdict(Frozen):
@@ -44,7 +48,7 @@ class Verdict(Frozen):
 
 
 class RunOptions(Frozen):
-    """None leaves the choice to the environment and the config files."""
+    """The flags of a run. None leaves the choice to the environment and the config files."""
 
     provider: str | None = None
     model: str | None = None
@@ -53,7 +57,7 @@ class RunOptions(Frozen):
     mode: Mode | None = None
     read_only: bool = False
     no_writes: bool = False
-    """`read_only` without the mode that it grants."""
+    """Like `read_only`, but without switching the mode to `auto`."""
     allow: Sequence[str] = ()
     deny: Sequence[str] = ()
     protect: Sequence[str] = ()
@@ -64,7 +68,7 @@ class RunOptions(Frozen):
     backend: str | None = None
     checks: Sequence[str] = ()
     recorded_checks: Sequence[str] = ()
-    """From a recording or a caller of `serve`, which are trusted no more than a repository."""
+    """Checks from a recording or a caller of `serve`. They are trusted as a repository's are."""
     check_rounds: int | None = None
     check_timeout: float | None = None
     require_changes: bool = False
@@ -81,7 +85,7 @@ class RunOptions(Frozen):
     rollback: bool = False
     patch: str | None = None
     left_out: Sequence[str] = ()
-    """Globs of the absolute paths that a dry run's copy goes without."""
+    """Globs of the absolute paths that are left out of a dry run's copy."""
     shared_limits: SharedLimits = field(default_factory=SharedLimits, compare=False)
     browse: "BrowseRequest | None" = None
-    """Makes it a run of `browse`."""
+    """Makes the main agent a browser agent, for `browse`."""

@@ -5,143 +5,143 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import asdict
 
-from synapse.agent.authority import Approver, Authority, PausingApprover
+from synapse.agent.authority import Approver, PausingApprover
 from synapse.agent.conversation import CHARACTERS_PER_TOKEN
 from synapse.agent.limits import Budget
+from synapse.agent.steering import Steering
 from synapse.config import providers
 from synapse.config.process_env import ProcessEnv
-from synapse.config.providers import Provider
-from synapse.config.settings import Settings
 from synapse.core import tags
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
-from synapse.core.messages import Json, Prompt, Reply, UserMessage
-from synapse.runtime import private_copy, prompt
-from synapse.runtime.backends import choose_backends
-from synapse.runtime.bench import Bench
-from synapse.runtime.build import assemble
-from synapse.runtime.config import resolve_config
-from synapse.runtime.context import AgentContext, RunContext
-from synapse.runtime.inspection import visiting
-from synapse.runtime.models import LiveModels, with_profile_model
+from synapse.core.messages import Json, Prompt, Reply, ToolSpec, UserMessage
+from synapse.delegation.profile import Profile
+from synapse.runtime.build import build_agent
+from synapse.runtime.config import RunConfig, resolve_run_config
+from synapse.runtime.live_models import with_profile_model
+from synapse.runtime.main_agent import main_agent_context, set_up_main_agent
+from synapse.runtime.models import ModelConnection, ModelSource
 from synapse.runtime.options import ReadTask, RunOptions
+from synapse.runtime.prepare import prepare
 from synapse.runtime.result import ResultBuilder
-from synapse.runtime.servers import server_tools
-from synapse.runtime.shells import Shells
-from synapse.session.log import SessionLog
-from synapse.store.audit import AuditLog
-
-_UNKNOWN_WINDOW = 128_000
+from synapse.session.sessions import scratch_session
 
 
 class Preview(Frozen):
+    """The first request of a run, with the warnings that its set-up gave."""
+
     prompt: Prompt
     window: int
     warnings: Sequence[str]
 
     def to_json(self) -> Json:
+        """Return what `prompt dump --json` prints."""
+        messages = self.prompt.messages
         return {
             "system": self.prompt.system,
-            "tools": list(map(asdict, self.prompt.tools)),
-            "messages": [{"role": m.role, "text": m.text} for m in self.prompt.messages],
+            "tools": [asdict(tool) for tool in self.prompt.tools],
+            "messages": [{"role": message.role, "text": message.text} for message in messages],
             "warnings": list(self.warnings),
         }
 
     def text(self) -> str:
-        tools = "\n".join(_compact(asdict(tool)) for tool in self.prompt.tools)
+        """Return what `prompt dump` prints."""
+        tools = "\n".join(_tool_json(tool) for tool in self.prompt.tools)
         parts = {"system": self.prompt.system, "tools": tools, "user": self._message}
         return "\n\n".join(f"=== {name} ===\n{text}" for name, text in parts.items())
 
     def shape(self) -> Json:
-        """Tokens are estimated as a run estimates them."""
-        rest = len(self._message.encode(errors="replace"))
-        parts = [_part("system", "", self.prompt.system)]
-        parts += [_part("tool", tool.name, _compact(asdict(tool))) for tool in self.prompt.tools]
+        """Return the size of each part, with tokens estimated as a run estimates them."""
+        parts = [_part("system", "", _size(self.prompt.system))]
+        parts += [_part("tool", tool.name, _size(_tool_json(tool))) for tool in self.prompt.tools]
+        unlabelled = _size(self._message)
         for section in tags.sections(self._message):
-            parts.append(_part(section[1], (section[2] or "").strip('"'), section[0]))
-            rest -= parts[-1]["bytes"]
-        parts.append(_part("headings", "", " " * rest))
-        totals = {key: sum(part[key] for part in parts) for key in ("bytes", "tokens")}
-        facts = {"context_window": self.window, "warnings": list(self.warnings)}
-        return {"parts": parts, **totals, **facts}
+            name = (section[2] or "").strip('"')
+            parts.append(_part(section[1], name, _size(section[0])))
+            unlabelled -= _size(section[0])
+        parts.append(_part("headings", "", unlabelled))
+        return {
+            "parts": parts,
+            "bytes": sum(part["bytes"] for part in parts),
+            "tokens": sum(part["tokens"] for part in parts),
+            "context_window": self.window,
+            "warnings": list(self.warnings),
+        }
 
     @property
     def _message(self) -> str:
         return self.prompt.messages[0].text
 
 
-class _Asked(Exception):
+class _FirstRequest(Exception):
     """Ends the loop where a request would be sent."""
 
 
-class _Nobody:
+class PreviewModels(Frozen, ModelSource):
+    """A source whose model sends nothing, and stops the loop at its first request."""
+
+    env: ProcessEnv
+    config: RunConfig
+    emit: Emit
+
+    async def open_main(self, stack: AsyncExitStack) -> ModelConnection:
+        """Name the provider that a run would use, without contacting it."""
+        options = with_profile_model(self.config)
+        settings = self.config.settings
+        try:
+            chain, _ = providers.resolve(self.env, settings, options.provider, options.model)
+        except InvalidError as error:
+            self.emit(Warned(f"This names no model, and a run would not start: {error.message}"))
+            chain = []
+        return ModelConnection(self, chain)
+
+    async def open_subagent(
+        self, profile: Profile, emit: Emit, stack: AsyncExitStack
+    ) -> ModelConnection:
+        return ModelConnection(self, [])
+
     async def reply(self, prompt: Prompt) -> Reply:
-        raise _Asked
+        """Stop the loop."""
+        raise _FirstRequest
 
 
 async def preview(
-    env: ProcessEnv,
-    options: RunOptions,
-    read_task: ReadTask,
-    approver: Approver | None,
+    env: ProcessEnv, options: RunOptions, read_task: ReadTask, approver: Approver | None
 ) -> Preview:
-    ledger, log = ResultBuilder(lambda _: None), SessionLog("preview", None)
-    config = resolve_config(env, options)
+    """Return the first request that a run would send. Nothing is left in the data directory."""
+    config = resolve_run_config(env, options)
+    result = ResultBuilder(lambda event: None)
     for warning in config.extensions.warnings:
-        ledger.emit(Warned(warning))
-    chain = _chain(env, config.settings, with_profile_model(options, config), ledger.emit)
-    window = chain[0].quirks.context_window if chain else _UNKNOWN_WINDOW
-    approver = PausingApprover() if options.pause else approver
-    async with visiting(env, options) as workspace, AsyncExitStack() as stack:
-        log.redact = env.redactor(
-            providers.secrets_of(chain), drop=str(private_copy.prefix_in(workspace.folder))
-        )
-        workspace = await private_copy.copied(workspace) if options.dry_run else workspace
-        workshop = Shells(workspace, await choose_backends(workspace, [], ledger.emit, stack))
-        audit = AuditLog(workspace.folder / "audit", log.id, log.redact, env.audit_file_bytes)
-        git = await prompt.git_state(workspace, is_new=True)
-        situation = prompt.environment(workspace, options, chain, bool(approver), git)
-        task = await read_task(ledger.emit)
-        request = prompt.request(task, workspace.outputs, window)
-        message = UserMessage(f"{situation}\n\n{request.text}", request.images)
-        foreign = await server_tools(workshop, audit.record, ledger.emit, stack, start=False)
-        routes = LiveModels(env, config, chain, ledger, None, options)
-        seat = AgentContext(
-            commons=RunContext(
-                workshop, foreign, options, None, routes, log, audit, can_resume=True
-            ),
-            bench=Bench(workshop),
-            model=_Nobody(),
-            window=window,
+        result.emit(Warned(warning))
+    if options.pause:
+        approver = PausingApprover()
+    async with AsyncExitStack() as stack:
+        session = stack.enter_context(scratch_session(env))
+        models = PreviewModels(env, config, result.emit)
+        run = await prepare(env, config, session, models, result, Steering(), stack)
+        task = await read_task(result.emit)
+        setup = await set_up_main_agent(run, task, stack, can_ask=approver is not None)
+        message = UserMessage(f"{setup.environment}\n\n{setup.request.text}", setup.request.images)
+        context = main_agent_context(
+            run,
             task=message,
             topic=task.prompt,
-            authority=Authority(
-                workspace.policy, approver, workspace.env.cwd, ledger.emit, log.redact
-            ),
-            budgets=[Budget(config.limits, ledger)],
-            log=log,
-            ledger=ledger,
-            opening=None,
+            approver=approver,
+            budgets=[Budget(config.limits, result)],
         )
-        agent = assemble(seat)
-        with suppress(_Asked):
-            await agent.run(message)
-    return Preview(agent.conversation.prompt, window, ledger.result.warnings)
+        with suppress(_FirstRequest):
+            await build_agent(context, setup.capabilities).run(message)
+    return Preview(context.conversation.prompt, context.window, result.current.warnings)
 
 
-def _chain(env: ProcessEnv, settings: Settings, options: RunOptions, emit: Emit) -> list[Provider]:
-    try:
-        return providers.resolve(env, settings, options.provider, options.model)[0]
-    except InvalidError as error:
-        emit(Warned(f"This names no model, and a run would not start: {error.message}"))
-        return []
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
 
 
-def _part(kind: str, name: str, text: str) -> Json:
-    size = len(text.encode(errors="replace"))
+def _part(kind: str, name: str, size: int) -> Json:
     return {"kind": kind, "name": name, "bytes": size, "tokens": size // CHARACTERS_PER_TOKEN}
 
 
-def _compact(document: Json) -> str:
-    return json.dumps(document, ensure_ascii=False, separators=(",", ":"))
+def _tool_json(tool: ToolSpec) -> str:
+    return json.dumps(asdict(tool), ensure_ascii=False, separators=(",", ":"))

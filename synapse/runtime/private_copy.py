@@ -1,4 +1,4 @@
-"""`--dry-run`: the same site, moved into a private copy of the workspace."""
+"""Moves a run into a private copy of its workspace, for `--dry-run` and batch tasks."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -14,65 +14,77 @@ from synapse.workspace.scan import scan
 from synapse.workspace.sensitive_paths import SensitivePathScan
 
 
-def prefix_in(folder: Path) -> Path:
-    """It is dropped from all that is shown, which turns a path in the copy into its original."""
-    return folder / "private" / "copy"
+def copy_prefix(run_folder: Path) -> Path:
+    """Return the folder of a run's copy.
+
+    It is removed from all text that is shown, which turns a path in the copy into its original.
+    """
+    return run_folder / "private" / "copy"
 
 
-async def copied(workspace: Workspace, left_out: Sequence[str] = ()) -> Workspace:
-    """To its policy the real workspace lies outside, so no file tool can reach that."""
-    copy, found = (
-        WorkspaceCopy(prefix_in(workspace.folder), workspace.config.roots),
-        await workspace.path_scan.first(),
-    )
-    ignored = {
-        root / name
-        for root, git in workspace.gits.items()
-        for name in (await scan(git, workspace.exempt)).ignored
-    }
-    guarded = (*found.secrets, *found.repositories)
-    await asyncio.to_thread(copy.make, ignored, workspace.boundary.hidden, guarded, tuple(left_out))
-    roots = tuple(map(copy.path_for, workspace.config.roots))
+async def private_copy(workspace: Workspace, left_out: Sequence[str] = ()) -> Workspace:
+    """Copy the workspace, without the globs `left_out`, and return the copy.
+
+    To the copy's policy the real workspace is outside, so no file tool can reach it.
+    """
+    copy = await _copy_files(workspace, left_out)
+    roots = tuple(copy.path_for(root) for root in workspace.config.roots)
     env = replace(workspace.env, cwd=copy.path_for(workspace.env.cwd))
-    boundary, rules = _moved(workspace.boundary, copy), workspace.config.rules
-    rules = Rules(*(_rules(each, copy) for each in (rules.deny, rules.ask, rules.allow)))
+    boundary = _moved_boundary(workspace.boundary, copy)
+    rules = workspace.config.rules
+    moved_rules = Rules(
+        _moved_rules(rules.deny, copy),
+        _moved_rules(rules.ask, copy),
+        _moved_rules(rules.allow, copy),
+    )
+    git_folder = workspace.folder / "private" / "copy-git"
     return replace(
         workspace,
         env=env,
         config=replace(workspace.config, roots=roots),
-        policy=replace(workspace.policy, boundary=boundary, rules=rules, dry_run=True),
-        gits=await open_gits(
-            workspace.git.program, env, roots, workspace.folder / "private" / "copy-git"
-        ),
+        policy=replace(workspace.policy, boundary=boundary, rules=moved_rules, dry_run=True),
+        gits=await open_gits(workspace.git.program, env, roots, git_folder),
         path_scan=SensitivePathScan(boundary),
         copy=copy,
-        original=workspace,
+        copied_from=workspace,
     )
 
 
-def _moved(boundary: Boundary, copy: WorkspaceCopy) -> Boundary:
-    def each(found: Iterable[Path]) -> tuple[Path, ...]:
-        return tuple(map(copy.path_for, found))
+async def _copy_files(workspace: Workspace, left_out: Sequence[str]) -> WorkspaceCopy:
+    copy = WorkspaceCopy(copy_prefix(workspace.folder), workspace.config.roots)
+    sensitive = await workspace.path_scan.first()
+    ignored: set[Path] = set()
+    for root, git in workspace.gits.items():
+        tree = await scan(git, workspace.exempt)
+        ignored.update(root / name for name in tree.ignored)
+    guarded = (*sensitive.secrets, *sensitive.repositories)
+    await asyncio.to_thread(copy.make, ignored, workspace.boundary.hidden, guarded, tuple(left_out))
+    return copy
 
-    def globs(found: Iterable[str]) -> tuple[str, ...]:
-        return tuple(moved for glob in found for moved in paths.under(copy.prefix, glob))
 
-    inside = [path for path in boundary.hidden if copy.path_for(path) != path]
+def _moved_boundary(boundary: Boundary, copy: WorkspaceCopy) -> Boundary:
+    def moved(originals: Iterable[Path]) -> tuple[Path, ...]:
+        return tuple(copy.path_for(path) for path in originals)
+
+    def moved_globs(originals: Iterable[str]) -> tuple[str, ...]:
+        return tuple(new for glob in originals for new in paths.under(copy.prefix, glob))
+
+    hidden_inside = [path for path in boundary.hidden if copy.path_for(path) != path]
     return replace(
         boundary,
         root=copy.path_for(boundary.root),
-        added=each(boundary.added),
-        protected=each((*boundary.protected, *copy.shared_paths)),
-        protected_globs=globs(boundary.protected_globs),
-        hidden=each(inside),
-        git_dirs=each(boundary.git_dirs),
-        opened=globs(boundary.opened),
-        linked_secrets=set(each(boundary.linked_secrets)),
-        linked_protected=set(each(boundary.linked_protected)),
+        added=moved(boundary.added),
+        protected=moved((*boundary.protected, *copy.shared_paths)),
+        protected_globs=moved_globs(boundary.protected_globs),
+        hidden=moved(hidden_inside),
+        git_dirs=moved(boundary.git_dirs),
+        opened=moved_globs(boundary.opened),
+        linked_secrets=set(moved(boundary.linked_secrets)),
+        linked_protected=set(moved(boundary.linked_protected)),
     )
 
 
-def _rules(rules: Iterable[Rule], copy: WorkspaceCopy) -> tuple[Rule, ...]:
+def _moved_rules(rules: Iterable[Rule], copy: WorkspaceCopy) -> tuple[Rule, ...]:
     moved = []
     for rule in rules:
         if rule.pattern and rule.names(*READERS, *WRITERS):

@@ -1,27 +1,32 @@
-"""The first message: the task, after what the model would otherwise spend turns finding out."""
+"""The system prompt, and the first message: the environment and then the task."""
 
 import asyncio
 import json
 import os
 import platform
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from synapse.agent import loop
+from synapse.agent.conversation import ROLE_HEADING
+from synapse.agent.steering import quoted
 from synapse.config.providers import Provider
 from synapse.core.images import Image
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import some
 from synapse.runtime.config import RunConfig
-from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.options import Task
 from synapse.runtime.workspace import Workspace
+from synapse.session.records import RunRecord
+from synapse.session.state import SessionState
 from synapse.store.outputs import Outputs
 from synapse.workspace.git import GitError
 
 _MAX_NAMES = 60
 _MAX_CHANGES = 20
-_STATUS_SECONDS = 2
+_GIT_STATUS_SECONDS = 2
 _MODES = {
     Mode.AUTO: "Commands run in a sandbox. The workspace is writable except for "
     ".git: commit with the git tool. /tmp and $HOME are scratch, seen only by the shell.",
@@ -33,56 +38,63 @@ _UNATTENDED = "You can only read: writes and commands need an approval that nobo
 _BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 
 
-def environment(
-    workspace: Workspace, options: RunOptions, chain: Sequence[Provider], can_ask: bool, git: str
+def system_prompt(role_parts: Iterable[str]) -> str:
+    """Return Synapse's own system prompt, followed by the agent's role if it has one."""
+    text = Path(loop.__file__).with_name("system.md").read_text("utf-8").strip()
+    if role := _paragraphs(role_parts):
+        text += ROLE_HEADING + role
+    return text
+
+
+def describe_environment(
+    workspace: Workspace, providers: Sequence[Provider], git_state: str, *, can_ask: bool
 ) -> str:
-    """`git` is what `git_state` has said."""
-    lent = workspace.copy.shared_paths if workspace.copy else ()
-    workspace = workspace.original_workspace
+    """Tell the model what it would otherwise spend turns finding out."""
+    shared_paths = workspace.copy.shared_paths if workspace.copy else ()
+    workspace = workspace.original
     config = workspace.config
-    root = config.root
-    lists = {
-        "Also workspace": config.roots[1:],
-        "Allowed hosts": config.hosts,
-        "Allowed without approval": config.rules.allow if config.mode is Mode.ASK else (),
-        "Refused": config.rules.deny + (() if config.mode is Mode.ASK else config.rules.ask),
-        "Protected, never to be changed": config.protect,
-        "Read-only, and seen only by the shell": [os.path.relpath(path, root) for path in lent],
-    }
-    lines = [
-        f"Platform: {platform.system()} {platform.machine()}. Date: {time.strftime('%Y-%m-%d')}",
-        *(f"Your model: {each.model}, through the provider {each.name}" for each in chain[:1]),
-        f"Workspace: {root}",
-        *([f"Working directory: {workspace.env.cwd}"] if workspace.env.cwd != root else []),
-        f"Git: {git}",
-        f"Top-level files: {_top_level(root, workspace.boundary.hidden)}",
-        f"Mode: {'read-only' if config.read_only else config.mode}. {_authority(config, can_ask)}",
-        *(
-            f"{name}: {some([*map(str, items)], _MAX_NAMES)}"
-            for name, items in lists.items()
-            if items
-        ),
-        *(f"Check, run for you when you answer, must pass: {check}" for check in config.checks),
-        f"Limits: {', '.join(config.limits.describe().values())}",
-        *(["The task requires a change to the files."] if options.require_changes else []),
-        *(["A reviewer will read your work when you answer."] if options.review else []),
-        *(["This is a dry run, in a copy. You cannot commit."] if config.dry_run else []),
-        *(["A person can be asked, with ask_user."] if options.pause else []),
-    ]
-    if options.output_schema is not None:
-        schema = json.dumps(options.output_schema, ensure_ascii=False, separators=(",", ":"))
-        lines.append(f"Your answer must be one JSON value alone, matching this schema: {schema}")
+    today = time.strftime("%Y-%m-%d")
+    lines = [f"Platform: {platform.system()} {platform.machine()}. Date: {today}"]
+    if providers:
+        lines.append(f"Your model: {providers[0].model}, through the provider {providers[0].name}")
+    lines.append(f"Workspace: {config.root}")
+    if workspace.env.cwd != config.root:
+        lines.append(f"Working directory: {workspace.env.cwd}")
+    lines.append(f"Git: {git_state}")
+    lines.append(f"Top-level files: {_top_level_files(config.root, workspace.boundary.hidden)}")
+    lines.append(_describe_mode(config, can_ask=can_ask))
+    lines += _describe_boundary(config, shared_paths)
+    lines += _describe_requirements(config)
     return "<environment>\n" + "\n".join(lines) + "\n</environment>"
 
 
-def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
-    """The task and its attachments. What would crowd the window is saved to a file, not cut."""
+async def describe_git(workspace: Workspace, *, is_new_session: bool) -> str:
+    """Name the branch, the commit and the uncommitted files. A slow `git status` is left out."""
+    git = workspace.original.git
+    repository = git.repository
+    if repository is None:
+        return "not a repository"
+    branch = f"branch {repository.branch}" if repository.branch else "detached HEAD"
+    head = f"{branch} at {repository.commit[:8]}" if repository.commit else "no commits yet"
+    try:
+        async with asyncio.timeout(_GIT_STATUS_SECONDS):
+            uncommitted = await git.status()
+    except (GitError, TimeoutError):
+        return head
+    if not uncommitted:
+        return f"{head}, clean"
+    label = "uncommitted before you began" if is_new_session else "uncommitted"
+    return f"{head}; {label}: {some(uncommitted, _MAX_CHANGES)}"
+
+
+def task_message(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
+    """Return the attachments and the task. What would crowd the window is saved to a file."""
     room = 2 * context_window  # Bytes that fill about half of the window.
-    prompt = outputs.bound(
-        task.whole or task.prompt, "task", room // 2 if task.attachments else room
-    )
+    prompt_room = room // 2 if task.attachments else room
+    prompt = outputs.bound(task.whole or task.prompt, "task", prompt_room)
     room -= len(prompt)
-    parts, images = [], []
+    parts = []
+    images = []
     for position, attachment in enumerate(task.attachments):
         if isinstance(attachment.content, Image):
             images.append(attachment.content)
@@ -93,41 +105,89 @@ def request(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
         source = json.dumps(attachment.source, ensure_ascii=False)
         parts.append(f"<attachment source={source}>\n{text}\n</attachment>")
         room -= len(text)
-    return UserMessage("\n\n".join([*parts, f"<task>\n{prompt}\n</task>"]), tuple(images))
+    parts.append(f"<task>\n{prompt}\n</task>")
+    return UserMessage("\n\n".join(parts), tuple(images))
 
 
-def _authority(config: RunConfig, can_ask: bool) -> str:
+def pinned_task(state: SessionState, environment: str = "") -> UserMessage:
+    """Return the task as a compaction keeps it: the current request among the other prompts."""
+    prompt = ""
+    request = UserMessage("")
+    earlier: list[str] = []
+    later: list[str] = []
+    for record in state.active(RunRecord):
+        if record.request:  # A new prompt.
+            earlier += [prompt, *later]
+            later = []
+            prompt = record.prompt
+            request = record.request
+        elif record.prompt == prompt:  # A retry, maybe with other attachments.
+            request = record.renewed or request
+        else:
+            later.append(record.prompt)
+
+    def others(prompts: list[str]) -> list[str]:
+        return [quoted(text) for text in prompts if text not in ("", prompt)]
+
+    parts = [environment, *others(earlier), request.text, *others(later)]
+    return UserMessage(_paragraphs(parts), request.images)
+
+
+def _describe_mode(config: RunConfig, *, can_ask: bool) -> str:
     if config.read_only:
         text = _READ_ONLY
-    elif config.mode is Mode.ASK:
-        unattended = _BY_RULE if config.rules.allow else _UNATTENDED
-        text = _MODES[Mode.ASK] if can_ask else unattended
+    elif config.mode is Mode.ASK and not can_ask:
+        text = _BY_RULE if config.rules.allow else _UNATTENDED
+    elif config.mode is Mode.FULL_ACCESS and config.is_confined:
+        text = _MODES[Mode.AUTO]
     else:
-        text = _MODES[Mode.AUTO if config.is_confined else config.mode]
-    network = "Only the allowed hosts can be reached." if config.hosts else "There is no network."
-    return f"{text} {network}" if config.is_confined else text
+        text = _MODES[config.mode]
+    if config.is_confined and config.hosts:
+        text += " Only the allowed hosts can be reached."
+    elif config.is_confined:
+        text += " There is no network."
+    name = "read-only" if config.read_only else config.mode
+    return f"Mode: {name}. {text}"
 
 
-async def git_state(workspace: Workspace, *, is_new: bool) -> str:
-    git = workspace.original_workspace.git
-    repository = git.repository
-    if repository is None:
-        return "not a repository"
-    head = f"branch {repository.branch}" if repository.branch else "detached HEAD"
-    head = f"{head} at {repository.commit[:8]}" if repository.commit else "no commits yet"
-    try:
-        async with asyncio.timeout(_STATUS_SECONDS):
-            status = await git.status()
-    except (GitError, TimeoutError):
-        return head
-    if not status:
-        return f"{head}, clean"
-    return (
-        f"{head}; uncommitted{' before you began' if is_new else ''}: {some(status, _MAX_CHANGES)}"
-    )
+def _describe_boundary(config: RunConfig, shared_paths: Iterable[Path]) -> list[str]:
+    rules = config.rules
+    asks = config.mode is Mode.ASK
+    shared_names = [os.path.relpath(path, config.root) for path in shared_paths]
+    lists: Mapping[str, Sequence[object]] = {
+        "Also workspace": config.roots[1:],
+        "Allowed hosts": config.hosts,
+        "Allowed without approval": rules.allow if asks else (),
+        "Refused": rules.deny if asks else rules.deny + rules.ask,
+        "Protected, never to be changed": config.protect,
+        "Read-only, and seen only by the shell": shared_names,
+    }
+    return [
+        f"{label}: {some([str(item) for item in items], _MAX_NAMES)}"
+        for label, items in lists.items()
+        if items
+    ]
 
 
-def _top_level(root: Path, hidden: tuple[Path, ...]) -> str:
+def _describe_requirements(config: RunConfig) -> list[str]:
+    options = config.options
+    lines = [f"Check, run for you when you answer, must pass: {check}" for check in config.checks]
+    lines.append(f"Limits: {', '.join(config.limits.describe().values())}")
+    if options.require_changes:
+        lines.append("The task requires a change to the files.")
+    if options.review:
+        lines.append("A reviewer will read your work when you answer.")
+    if config.dry_run:
+        lines.append("This is a dry run, in a copy. You cannot commit.")
+    if options.pause:
+        lines.append("A person can be asked, with ask_user.")
+    if options.output_schema is not None:
+        schema = json.dumps(options.output_schema, ensure_ascii=False, separators=(",", ":"))
+        lines.append(f"Your answer must be one JSON value alone, matching this schema: {schema}")
+    return lines
+
+
+def _top_level_files(root: Path, hidden: tuple[Path, ...]) -> str:
     with os.scandir(root) as entries:
         names = [
             f"{entry.name}/" if entry.is_dir(follow_symlinks=False) else entry.name
@@ -135,3 +195,7 @@ def _top_level(root: Path, hidden: tuple[Path, ...]) -> str:
             if entry.name != ".git" and Path(entry.path) not in hidden
         ]
     return some(sorted(names), _MAX_NAMES) or "none"
+
+
+def _paragraphs(parts: Iterable[str]) -> str:
+    return "\n\n".join(part for part in parts if part)

@@ -1,62 +1,71 @@
 """What a run writes to its session's log, besides the conversation."""
 
 from contextlib import suppress
+from functools import partial
 
 from synapse import __version__
-from synapse.config.providers import Provider
+from synapse.checkpoints import history
 from synapse.core import events
 from synapse.core.errors import SynapseError
 from synapse.core.messages import UserMessage
 from synapse.core.text import one_line
-from synapse.runtime.options import RunOptions
+from synapse.runtime.context import RunContext
 from synapse.runtime.resume import ResumePlan
 from synapse.runtime.safeguards import safeguards_of
-from synapse.runtime.workspace import Workspace
 from synapse.session.log import SessionLog
-from synapse.session.records import SESSION_VERSION, EventRecord, HeaderRecord, RunRecord
+from synapse.session.records import SESSION_VERSION, EventRecord, HeaderRecord, Record, RunRecord
 
-_NOTED = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
+_RECORDED_EVENTS = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
 
 
-def begin(
-    log: SessionLog,
-    workspace: Workspace,
-    options: RunOptions,
-    provider: Provider,
-    opening: ResumePlan,
-    request: UserMessage,
-) -> int:
-    """Returns the position of the prompt that is worked on."""
-    workspace = workspace.original_workspace
-    config, root = workspace.config, str(workspace.config.root)
-    run_record = RunRecord(
-        prompt=opening.prompt,
-        request=None if opening.continued else request,
-        workspace=root,
+def record_start(run: RunContext, plan: ResumePlan, request: UserMessage) -> None:
+    """Enter a run in its session's log, and from now on log its events.
+
+    If it continues a prompt, the changes of that prompt's earlier runs count as its own.
+    """
+    log = run.session.log
+    if plan.continued:
+        tracker = run.tracker
+        edits, notices = history.carried_over(
+            run.session, plan.continued.position, tracker.root, run.emit
+        )
+        tracker.earlier = edits
+        run.notices.add(*notices)
+    run_record = _run_record(run, plan, request)
+    records: list[Record] = [run_record]
+    if not log.state.records:
+        title = one_line(log.redact(plan.prompt), 100)
+        header = HeaderRecord(SESSION_VERSION, log.id, __version__, run_record.workspace, title)
+        records.insert(0, header)
+    # After a pause this is on disk before anything runs, so that no approval can be used twice.
+    log.write(*records, sync=bool(plan.pending))
+    run.result.listeners.append(partial(_record_event, log))
+
+
+def _run_record(run: RunContext, plan: ResumePlan, request: UserMessage) -> RunRecord:
+    workspace = run.workspace.original
+    config = workspace.config
+    is_retry = bool(plan.continued and plan.prompt)
+    return RunRecord(
+        prompt=plan.prompt,
+        request=None if plan.continued else request,
+        workspace=str(config.root),
         cwd=str(workspace.env.cwd),
-        provider=provider.name,
-        model=provider.model,
+        provider=run.connection.provider_name,
+        model=run.connection.model_name,
         mode=config.mode,
-        safeguards=safeguards_of(options, read_only=config.read_only),
-        renewed=request if opening.continued and opening.prompt else None,
+        safeguards=safeguards_of(config.options, read_only=config.read_only),
+        renewed=request if is_retry else None,
         plugins=config.extensions.pins,
         profiles=config.extensions.requirement_hashes,
     )
-    title = one_line(log.redact(opening.prompt), 100)
-    header = (
-        []
-        if log.state.records
-        else [HeaderRecord(SESSION_VERSION, log.id, __version__, root, title)]
-    )
-    # On disk before anything runs, so that an approval cannot be used a second time.
-    log.write(*header, run_record, sync=bool(opening.pending))
-    return opening.continued[0] if opening.continued else len(log.state.records) - 1
 
 
-def note(log: SessionLog, event: events.Event) -> None:
-    if isinstance(event, _NOTED):
-        record = event.to_json()
-        if isinstance(event, events.ToolFinished):
-            del record["output"]  # The message that follows holds it.
-        with suppress(SynapseError):  # The next message will meet the same failure.
-            log.write(EventRecord(record))
+def _record_event(log: SessionLog, event: events.Event) -> None:
+    if not isinstance(event, _RECORDED_EVENTS):
+        return
+    document = event.to_json()
+    if isinstance(event, events.ToolFinished):
+        del document["output"]  # The message that follows holds it.
+    with suppress(SynapseError):  # The next message will meet the same failure.
+        log.write(EventRecord(document))

@@ -1,5 +1,6 @@
-"""Folds a run's events into its result, so the two can never tell different stories."""
+"""Builds a run's result from its events, so that the two cannot disagree."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,48 +11,67 @@ from synapse.core.result import CheckResult, Denial, RunResult
 
 
 class ResultBuilder:
+    """Takes every event of an agent: redacts it, adds it to the result, and passes it on."""
+
     def __init__(self, listener: events.Emit) -> None:
-        self.result = RunResult()
+        self.current = RunResult()
+        """The result so far."""
         self.redact = Redactor()
         self.listeners = [listener]
-        self.asked = 0
-        self.last = Usage()
-        self._spent = Usage(cost_usd=0)
+        self.turns_started = 0
+        self.last_usage = Usage()
+        """The usage of the agent's own last turn."""
+        self._total_usage = Usage(cost_usd=0)
 
-    def for_child(self, handle: str) -> "ResultBuilder":
-        """Its events come here too, marked as its own."""
+    def for_subagent(self, handle: str) -> "ResultBuilder":
+        """Return a sub-agent's builder. Its events come here too, marked with its handle."""
         return ResultBuilder(lambda event: self.emit(replace(event, agent=event.agent or handle)))
 
     def update(self, **fields: Any) -> None:
-        self.result = replace(self.result, **fields)
+        """Set fields of the result that no event carries."""
+        self.current = replace(self.current, **fields)
 
     def emit(self, event: events.Event) -> None:
-        event, result = self.redact(event), self.result
+        """Take one event. A warning that has been given already is dropped."""
+        event = self.redact(event)
+        if isinstance(event, events.Warned) and event.message in self.current.warnings:
+            return
+        self._apply(event)
+        for listener in self.listeners:
+            listener(event)
+
+    def _apply(self, event: events.Event) -> None:
+        result = self.current
         match event:
             case events.TurnStarted():
-                self.asked += 1
+                self.turns_started += 1
             case events.TurnFinished(usage=usage):
-                self.last = self.last if event.agent else usage
+                if not event.agent:
+                    self.last_usage = usage
                 self.update(turns=result.turns + 1)
-                self._spend(usage)
+                self._add_usage(usage)
             case events.Compacted(usage=Usage() as usage):
-                self._spend(usage)
+                self._add_usage(usage)
             case events.FellBack(agent=None, provider=provider, model=model):
                 self.update(provider=provider, model=model)
             case events.ToolDenied(tool=tool, reason=reason):
                 self.update(denials=(*result.denials, Denial(tool, reason)))
-            case events.CheckFinished(agent=None, command=command):
-                name = "advisory_checks" if event.advisory else "checks"
-                latest = {check.command: check for check in getattr(result, name)}
-                latest[command] = CheckResult(command, event.passed, event.exit_code)
-                self.update(**{name: tuple(latest.values())})
+            case events.CheckFinished(agent=None, advisory=True):
+                self.update(advisory_checks=_with_check(result.advisory_checks, event))
+            case events.CheckFinished(agent=None):
+                self.update(checks=_with_check(result.checks, event))
             case events.Warned(message=message):
-                if message in result.warnings:
-                    return
                 self.update(warnings=(*result.warnings, message))
-        for listener in self.listeners:
-            listener(event)
 
-    def _spend(self, usage: Usage) -> None:
-        self._spent += usage
-        self.update(usage=self._spent)
+    def _add_usage(self, usage: Usage) -> None:
+        self._total_usage += usage
+        self.update(usage=self._total_usage)
+
+
+def _with_check(
+    checks: Sequence[CheckResult], event: events.CheckFinished
+) -> tuple[CheckResult, ...]:
+    """Add a check's result, in place of any earlier result of the same command."""
+    latest = {check.command: check for check in checks}
+    latest[event.command] = CheckResult(event.command, event.passed, event.exit_code)
+    return tuple(latest.values())

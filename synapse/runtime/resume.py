@@ -1,98 +1,106 @@
-"""How a run takes up its session: with a new prompt, or where the last one stopped."""
+"""How a run begins in its session: with a new prompt, or where the last run stopped."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from synapse.agent.pipeline import interrupted, refused
-from synapse.agent.steering import quoted
+from synapse.agent.pipeline import error_result, interrupted_text, refusal_text
 from synapse.core.errors import InvalidError
-from synapse.core.events import Emit, ToolDenied
+from synapse.core.events import Emit, ToolDenied, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
 from synapse.core.text import shortened
+from synapse.runtime.config import RunConfig
 from synapse.runtime.options import RunOptions, Task, Verdict
 from synapse.session.records import RewindRecord, RunRecord
 from synapse.session.state import SessionState
 from synapse.store.audit import Recorder
 
-_LONGEST_PROMPT = 4000
+_MAX_STORED_PROMPT = 4000
 _RESUMED = "The session was resumed. Background processes and scratch files are gone."
-_GO_ON = "Go on with the task. If it is done, give your whole answer."
+_CONTINUE = "Go on with the task. If it is done, give your whole answer."
 _REWOUND = "The files have been rewound since your last turn, so your changes may be gone."
 _DISCARDED = "Your last run was a dry run: its changes to the files were discarded."
 _NOT_RUN = "Not run: it waited for a person, who has moved on."
-_SAID_NO = "the user said no"
+_REJECTED = "the user said no"
+
+
+class ContinuedPrompt(NamedTuple):
+    """An earlier prompt that a run continues: its position in the log, and its first run."""
+
+    position: int
+    record: RunRecord
 
 
 class ResumePlan(Frozen):
-    """It is worked out before anything is written, so a resume that cannot start loses nothing."""
+    """What a run takes over from its session. In a new session, that is nothing.
+
+    It is made before anything is written, so a resume that cannot start loses nothing.
+    """
 
     prompt: str
-    continued: tuple[int, RunRecord] | None
-    """The prompt that is gone on with, and its position."""
+    """The prompt that was given, if any, shortened for the log."""
+    continued: ContinuedPrompt | None
+    """None if the run starts a new prompt."""
     pending: Pending | None
+    """The call that the session is paused at."""
     verdict: Verdict | None
+    """The person's answer to that call."""
     open_calls: Sequence[ToolCall]
-    news: Sequence[str]
-
-    @classmethod
-    def of(cls, state: SessionState, task: Task, options: RunOptions) -> "ResumePlan":
-        prompt, verdict = shortened(task.prompt.strip(), _LONGEST_PROMPT), options.verdict
-        last, pending = state.current_prompt(), state.pending()
-        _refuse_unfit(verdict, pending)
-        if not (prompt or last):
-            hint = 'Give the task: synapse exec "fix the build"'
-            raise InvalidError("usage", "The prompt is empty.", hint=hint)
-        # A job that is retried gives the same prompt again, and means the same work.
-        is_unfinished = (ending := state.last_result()) is None or ending.status != "completed"
-        was = last and (last[1].prompt, last[1].safeguards.dry_run)
-        is_retry = is_unfinished and was == (prompt, options.dry_run)
-        continued = last if verdict or not prompt or is_retry else None
-        news = _news(state, goes_on=bool(continued)) if last else []
-        return cls(prompt, continued, pending, verdict, state.open_calls(), news)
+    """The calls of the model's last reply that have no result."""
+    notices: Sequence[str]
+    """What the model is told about the resume."""
 
     @property
     def approved(self) -> Pending | None:
-        return self.pending if self.verdict and self.verdict.kind == "approve" else None
+        """The call that the person has approved."""
+        if self.verdict and self.verdict.kind == "approve":
+            return self.pending
+        return None
 
     @property
-    def waiting(self) -> Pending | None:
-        """What was paused at, if this run goes back to it."""
+    def rejected_gate(self) -> Pending | None:
+        """The call at a gate of this very agent, if the person has rejected it."""
+        if not (self.pending and self.verdict and self.verdict.kind == "reject"):
+            return None
+        is_own_gate = self.pending.kind == "gate" and not self.pending.agents
+        return self.pending if is_own_gate else None
+
+    @property
+    def paused_at(self) -> Pending | None:
+        """The call that the session is paused at, if this run returns to it."""
         return self.pending if self.continued else None
 
-    def approves(self, gate: Pending) -> bool:
+    @property
+    def paused_subagents(self) -> tuple[str, ...]:
+        """The handles of the sub-agents that lead down to that call."""
+        return self.paused_at.agents if self.paused_at else ()
+
+    def approves(self, question: Pending) -> bool:
+        """Say whether the person has approved exactly this question, as they were shown it."""
         approved = self.approved
-        return approved is not None and replace(approved, call_id="", arguments="") == gate
+        return approved is not None and replace(approved, call_id="", arguments="") == question
 
-    def rejects(self, gate: str) -> bool:
-        pending, is_no = self.pending, self.verdict and self.verdict.kind == "reject"
-        is_here = pending and pending.kind == "gate" and not pending.agents
-        return bool(is_no and is_here and pending and pending.summary.startswith(f"{gate}: "))
-
-    def one_down(self, child: SessionState) -> "ResumePlan":
-        """For the sub-agent that the pause came from, or came through."""
+    def for_subagent(self, conversation: SessionState) -> "ResumePlan":
+        """Return the plan of the sub-agent that the pause came from, or came through."""
         assert self.pending is not None
         pending = replace(self.pending, agents=self.pending.agents[1:], via=self.pending.via[1:])
-        return replace(
-            self, prompt="", pending=pending, open_calls=child.open_calls(), news=[_RESUMED]
-        )
+        calls = conversation.open_calls()
+        return replace(self, prompt="", pending=pending, open_calls=calls, notices=[_RESUMED])
 
-    def settle_calls(
-        self, output: str, audit: Recorder, emit: Emit
+    def answer_open_calls(
+        self, partial_output: str, audit: Recorder, emit: Emit
     ) -> tuple[list[ToolResult], Sequence[ToolCall]]:
-        """Results for the open calls that must not run, and the calls that are still to be made.
+        """Return results for the open calls that must not run, and the calls that must.
 
-        `output` is what the first had printed, if it was cut short.
+        `partial_output` is what the first call had printed, if a kill cut it short.
         """
-        calls, verdict = self.open_calls, self.verdict
-        if not (self.pending and self.continued):
-            texts = [
-                _NOT_RUN if self.pending else interrupted(output if c is calls[0] else "")
-                for c in calls
-            ]
-            return [
-                ToolResult(c.id, c.name, t, True) for c, t in zip(calls, texts, strict=True)
-            ], ()
+        calls = self.open_calls
+        if self.pending is None:
+            return _interrupted_results(calls, partial_output), ()
+        if not self.continued:
+            return [error_result(call, _NOT_RUN) for call in calls], ()
+        verdict = self.verdict
         if verdict is None or self.pending.agents:
             return [], calls
         call = calls[0]
@@ -101,64 +109,107 @@ class ResumePlan(Frozen):
             return [], calls
         if verdict.kind == "answer":
             return [ToolResult(call.id, call.name, verdict.text)], calls[1:]
-        emit(ToolDenied(call.id, call.name, _SAID_NO))
-        return [ToolResult(call.id, call.name, refused(_SAID_NO), True)], calls[1:]
+        emit(ToolDenied(call.id, call.name, _REJECTED))
+        return [error_result(call, refusal_text(_REJECTED))], calls[1:]
 
-    def message(self, state: SessionState, situation: str, request: UserMessage) -> UserMessage:
-        """The run's first. A prompt that was logged and never sent, because of a kill, is in it."""
-        requests = [request] if self.prompt else []
-        if self.continued and not self.prompt:
-            position, run_record = self.continued
-            since = (state.records[at] for at in state.active_positions() if at > position)
-            if run_record.request and not any(isinstance(record, UserMessage) for record in since):
-                requests = [run_record.request]
-        parts = [situation, *self.news, *(each.text for each in requests)]
-        return UserMessage("\n\n".join(filter(None, parts)), requests[0].images if requests else ())
+    def first_message(
+        self, state: SessionState, environment: str, request: UserMessage
+    ) -> UserMessage:
+        """Return the run's first message: the environment, the notices, and the request if any."""
+        if not self.prompt:
+            request = self._unsent_request(state) or UserMessage("")
+        parts = [environment, *self.notices, request.text]
+        return UserMessage("\n\n".join(part for part in parts if part), request.images)
 
-
-def whole_task(state: SessionState, situation: str = "") -> UserMessage:
-    """What a compaction must keep: the prompt at hand, among the others of the session."""
-    earlier: list[str] = []
-    prompt, request, later = "", UserMessage(""), list[str]()
-    for run_record in state.active(RunRecord):
-        if run_record.request:
-            earlier += [prompt, *later]
-            prompt, request, later = run_record.prompt, run_record.request, []
-        elif run_record.prompt == prompt:
-            request = run_record.renewed or request
-        else:
-            later.append(run_record.prompt)
-
-    def others(prompts: list[str]) -> list[str]:
-        return [quoted(text) for text in prompts if text not in ("", prompt)]
-
-    parts = [situation, *others(earlier), request.text, *others(later)]
-    return UserMessage("\n\n".join(filter(None, parts)), request.images)
+    def _unsent_request(self, state: SessionState) -> UserMessage | None:
+        """Return the continued prompt's request, if a kill kept it from reaching the model."""
+        if self.continued is None:
+            return None
+        for position in state.active_positions():
+            is_later = position > self.continued.position
+            if is_later and isinstance(state.records[position], UserMessage):
+                return None
+        return self.continued.record.request
 
 
-def _news(state: SessionState, *, goes_on: bool) -> list[str]:
-    run_record = state.active(RunRecord)[-1]
-    since = state.records[
-        max(at for at in state.active_positions() if state.records[at] is run_record) :
-    ]
-    was_rewound = any(isinstance(r, RewindRecord) and r.files and not r.conversation for r in since)
-    return [
-        _RESUMED,
-        *([_REWOUND] if was_rewound else []),
-        *([_GO_ON] if goes_on else [_DISCARDED] if run_record.safeguards.dry_run else []),
-    ]
+def plan_resume(state: SessionState, task: Task, options: RunOptions) -> ResumePlan:
+    """Decide whether a run starts a new prompt or continues the session's current one."""
+    prompt = shortened(task.prompt.strip(), _MAX_STORED_PROMPT)
+    verdict = options.verdict
+    pending = state.pending()
+    _check_verdict(verdict, pending)
+    current = state.current_prompt()
+    if current is None and not prompt:
+        hint = 'Give the task: synapse exec "fix the build"'
+        raise InvalidError("usage", "The prompt is empty.", hint=hint)
+    continued = None
+    notices = []
+    if current:
+        position, record = current
+        if verdict or not prompt or _is_retry(state, record, prompt, options):
+            continued = ContinuedPrompt(position, record)
+        notices = _resume_notices(state, continues=continued is not None)
+    return ResumePlan(prompt, continued, pending, verdict, state.open_calls(), notices)
 
 
-def _refuse_unfit(verdict: Verdict | None, pending: Pending | None) -> None:
+def check_resumable(
+    config: RunConfig, plan: ResumePlan, state: SessionState, emit: Emit, *, can_resume: bool
+) -> None:
+    """Raise `InvalidError` if the run's plugins or profile do not fit the session."""
+    config.extensions.require_same_plugins(state)
+    if plan.continued:
+        config.extensions.require_same_requirements(state)
+    if config.profile.gates and not can_resume:
+        message = f"{config.profile.name} has a gate, and --ephemeral keeps nothing to resume."
+        raise InvalidError("usage", message, hint="Leave that flag out.")
+    if plan.pending and last_run(state).safeguards.dry_run and not config.dry_run:
+        emit(Warned("A dry run was waiting, and this new prompt changes the real files."))
+
+
+def last_run(state: SessionState) -> RunRecord:
+    """Return the record of the newest run that has not been rewound. There must be one."""
+    return state.active(RunRecord)[-1]
+
+
+def resume_flags(pending: Pending) -> str:
+    """Name the flags that answer a pending call."""
+    return "--answer TEXT or --reject" if pending.kind == "question" else "--approve or --reject"
+
+
+def _is_retry(state: SessionState, earlier: RunRecord, prompt: str, options: RunOptions) -> bool:
+    """Say whether an unfinished prompt is given again, as by a CI job that is retried."""
+    result = state.last_result()
+    if result and result.status == "completed":
+        return False
+    return earlier.prompt == prompt and earlier.safeguards.dry_run == options.dry_run
+
+
+def _resume_notices(state: SessionState, *, continues: bool) -> list[str]:
+    record = last_run(state)
+    start = max(at for at in state.active_positions() if state.records[at] is record)
+    rewinds = [later for later in state.records[start:] if isinstance(later, RewindRecord)]
+    notices = [_RESUMED]
+    if any(rewind.files and not rewind.conversation for rewind in rewinds):
+        notices.append(_REWOUND)
+    if continues:
+        notices.append(_CONTINUE)
+    elif record.safeguards.dry_run:
+        notices.append(_DISCARDED)
+    return notices
+
+
+def _interrupted_results(calls: Sequence[ToolCall], partial_output: str) -> list[ToolResult]:
+    first = [error_result(call, interrupted_text(partial_output)) for call in calls[:1]]
+    return first + [error_result(call, interrupted_text()) for call in calls[1:]]
+
+
+def _check_verdict(verdict: Verdict | None, pending: Pending | None) -> None:
     if verdict is None:
         return
     if pending is None:
         message = f"The session waits for nothing, so there is nothing to --{verdict.kind}."
         raise InvalidError("usage", message, hint="Resume it without that flag.")
-    if verdict.kind not in ("reject", "answer" if pending.kind == "question" else "approve"):
+    expected = "answer" if pending.kind == "question" else "approve"
+    if verdict.kind not in (expected, "reject"):
         message = f"The session waits at {pending.tool}, which --{verdict.kind} does not fit."
-        raise InvalidError("usage", message, hint=f"Give {flags_for(pending)}.")
-
-
-def flags_for(pending: Pending) -> str:
-    return "--answer TEXT or --reject" if pending.kind == "question" else "--approve or --reject"
+        raise InvalidError("usage", message, hint=f"Give {resume_flags(pending)}.")

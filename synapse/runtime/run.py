@@ -1,34 +1,39 @@
-"""One run, from its options to its result. However it ends, it cleans up and reports."""
+"""One run, from its options to its result: prepare, build the agent, loop, finalize."""
 
-import asyncio
-from collections.abc import Coroutine, Iterator
-from contextlib import AsyncExitStack, contextmanager
-from pathlib import Path
+from contextlib import AsyncExitStack
+from dataclasses import replace
 
-from synapse.agent.authority import Approver
+from synapse.agent.authority import Approver, PausingApprover
+from synapse.agent.limits import Budget, Limits
+from synapse.agent.steering import Steering
 from synapse.config.process_env import ProcessEnv
 from synapse.core.clock import Stopwatch
-from synapse.core.errors import Interrupted, Paused, SynapseError, explain, most_severe
+from synapse.core.errors import GaveUp, Paused, SynapseError
 from synapse.core.events import Emit, Warned
 from synapse.core.result import RunResult
+from synapse.delegation.findings import findings_in
 from synapse.runtime import safeguards
-from synapse.runtime.config import resolve_run_config
-from synapse.runtime.finalize import Aftermath
-from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.prepare import Work
+from synapse.runtime.build import build_agent
+from synapse.runtime.config import RunConfig, resolve_run_config
+from synapse.runtime.context import AgentContext, RunContext
+from synapse.runtime.finalize import PatchFile, finalize
+from synapse.runtime.live_models import LiveModels
+from synapse.runtime.main_agent import main_agent_context, set_up_main_agent
+from synapse.runtime.models import ModelSource
+from synapse.runtime.options import ReadTask, RunOptions, Task
+from synapse.runtime.prepare import prepare, warn_about_setup
+from synapse.runtime.prompt import pinned_task
+from synapse.runtime.records import record_start
 from synapse.runtime.replay import ReplayModels
 from synapse.runtime.result import ResultBuilder
-from synapse.runtime.resume import flags_for
-from synapse.session.records import RunRecord
+from synapse.runtime.resume import ResumePlan, check_resumable, last_run, plan_resume, resume_flags
+from synapse.runtime.steps import Steps
 from synapse.session.sessions import Session
-from synapse.workspace.destination import Destination
-
-_GRACE_SECONDS = 5
-_FAILURES = ("error", "unverified", "blocked", "limit")
-"""The statuses that `--rollback-on-failure` acts on. After the others, a resume is expected."""
 
 
 class Run:
+    """One run of an agent in a session. However it ends, it cleans up and returns a result."""
+
     def __init__(
         self,
         env: ProcessEnv,
@@ -38,146 +43,161 @@ class Run:
         approver: Approver | None = None,
         replay: ReplayModels | None = None,
     ) -> None:
-        """`replay` takes the place of the configured provider."""
-        options = safeguards.of_the_session(options, session.state)
+        """Create a run. `listener` gets its events, and `replay` replaces the provider."""
         self.error: SynapseError | None = None
+        """The error that decided the exit code, once the run has ended."""
         self._env = env
+        self._options = safeguards.with_session_safeguards(options, session.state)
         self._session = session
+        self._approver = approver
         self._replay = replay
-        self._ledger = ResultBuilder(listener)
-        self._work = Work(env, options, session, self._ledger, approver, replay)
-        self._patch_file: Destination | None = None
-        self._patch = None if session.state.latest(RunRecord) else b""
-        """An earlier run's patch must not pass for a new session's, nor be lost to a resume."""
-        self._errors: list[SynapseError] = []
-        self._working: asyncio.Task[None] | None = None
+        self._result = ResultBuilder(listener)
+        self._steering = Steering()
+        self._steps = Steps()
+        # These are set as the run gets that far, and tell the clean-up what there is to do.
+        self._patch: PatchFile | None = None
+        self._run: RunContext | None = None
+        self._agent: AgentContext | None = None
+
+    async def execute(self, read_task: ReadTask) -> RunResult:
+        """Carry out the task, and return the result. A failure is a result too."""
+        stopwatch = Stopwatch()
+        stack = AsyncExitStack()
+        try:
+            await self._steps.run(self._work(read_task, stack))
+            if self._steering.has_undelivered:
+                warning = "The run ended before the model was told what you last said."
+                self._result.emit(Warned(warning))
+            if self._run:
+                with self._steps.collecting_errors():
+                    await finalize(self._run, self._agent, self._steps, self._patch)
+        finally:
+            with self._steps.collecting_errors():
+                await stack.aclose()
+        self._result.update(duration_ms=stopwatch.ms)
+        return self._conclude()
 
     def interrupt(self, signal_number: int) -> None:
         """Stop the work. Processes are still ended, and the logs closed."""
-        working = self._working
-        if working is None or (not working.cancelling() and working.cancel()):
-            self._errors.append(Interrupted(signal_number))
+        self._steps.interrupt(signal_number)
 
     def steer(self, text: str) -> bool:
-        """Tell the model something before its next turn. False if it has no next turn."""
-        return self._work.steering.add(text)
+        """Send the model a message before its next turn. Return False if it has no next turn."""
+        return self._steering.add(text)
 
-    async def execute(self, read_task: ReadTask) -> RunResult:
-        stopwatch, cleanup = Stopwatch(), AsyncExitStack()
-        try:
-            await self._step(self._work_in_time(read_task, cleanup))
-            await self._take_stock()
-        except Exception as error:
-            self._errors.append(explain(error))
-        finally:
-            try:
-                await cleanup.aclose()
-            except Exception as error:
-                self._errors.append(explain(error))
-        self._ledger.update(duration_ms=stopwatch.ms)
-        return self._conclude()
-
-    async def _step(self, work: Coroutine[None, None, None]) -> None:
-        """A signal or an error ends this step, and the later ones are still taken."""
-        self._working = asyncio.create_task(work)
-        try:
-            await self._working
-        except asyncio.CancelledError:
-            if not self._is_interrupted:
-                raise
-        except Exception as error:
-            self._errors.append(explain(error))
-
-    @property
-    def _is_interrupted(self) -> bool:
-        return any(isinstance(error, Interrupted) for error in self._errors)
-
-    async def _work_in_time(self, read_task: ReadTask, cleanup: AsyncExitStack) -> None:
-        if self._is_interrupted:
+    async def _work(self, read_task: ReadTask, stack: AsyncExitStack) -> None:
+        """Read the task, prepare the run, and run the main agent, all within the time limit."""
+        if self._steps.is_interrupted:
             return
-        options = self._work.options
-        config = resolve_run_config(self._env, options)
-        if options.patch:
-            self._patch_file = Destination(Path(options.patch), config.roots)
+        config = resolve_run_config(self._env, self._options)
+        self._patch = PatchFile.requested_by(config, self._session.state)
         async with config.limits.deadline():
-            await self._work.do(config, read_task, cleanup)
+            budget = self._start_budget(config.limits)
+            task = await read_task(self._result.emit)
+            plan = plan_resume(self._session.state, task, self._options)
+            if plan.continued:
+                config = self._config_to_continue_with()
+            models = self._model_source(config)
+            self._check_session(config, plan, models)
+            run = await prepare(
+                self._env, config, self._session, models, self._result, self._steering, stack
+            )
+            await warn_about_setup(run)
+            await run.mcp.start_required()
+            await self._run_main_agent(run, task, plan, budget, stack)
 
-    async def _take_stock(self) -> None:
-        work = self._work
-        await work.stop_jobs()
-        if unanswered := work.note_the_answer():
-            self._errors.insert(0, unanswered)  # It is why the model gave up, if it did.
-        if (workshop := work.workshop) is None:
-            return
-        for refusal in await workshop.close():
-            self._ledger.emit(Warned(f"At the end of the run: {refusal}."))
-        aftermath = Aftermath(workshop, self._session, self._ledger)
-        self._patch = None
-        await self._step(self._in_time(aftermath.keep(), "changes could not be listed"))
-        protection = workshop.protection.verify(last=True)
-        await self._step(self._in_time(protection, "protected paths could not be compared"))
-        if aftermath.edits is None:
-            return
-        error = most_severe(self._errors)
-        if self._patch_file:
-            await self._step(self._make_patch(aftermath))
-        if (
-            error
-            and error.status in _FAILURES
-            and work.options.rollback
-            and not work.options.dry_run
-        ):
-            await aftermath.roll_back(work.position)  # No signal may stop this half way.
-        if workshop.tracker.has_begun:
-            self._session.prune_checkpoints(self._env)
+    async def _run_main_agent(
+        self, run: RunContext, task: Task, plan: ResumePlan, budget: Budget, stack: AsyncExitStack
+    ) -> None:
+        """Enter the run in the session's log, build the main agent, and run its loop."""
+        approver = self._approver
+        if run.config.options.pause:
+            approver = PausingApprover(plan.approved, plan.paused_at)
+        setup = await set_up_main_agent(run, task, stack, can_ask=approver is not None)
 
-    async def _in_time(self, step: Coroutine[None, None, None], failure: str) -> None:
-        """Whoever sent a signal will not wait long. What is left undone, a resume makes up for."""
-        options = self._work.options
-        is_late = any(error.kind == "timeout" for error in self._errors)
-        is_needed = options.patch or options.rollback
-        in_a_hurry = self._is_interrupted or (is_late and not is_needed)
+        record_start(run, plan, setup.request)
+        self._run = run
+        results, open_calls = plan.answer_open_calls(run.outputs.salvage(), run.audit, run.emit)
+        run.session.log.write(*results)
+
+        state = run.session.state
+        context = main_agent_context(
+            run,
+            task=pinned_task(state, setup.environment),
+            topic=last_run(state).prompt or pinned_task(state).text,
+            approver=approver,
+            budgets=[budget],
+            resume=plan,
+        )
+        self._agent = context
+        agent = build_agent(context, setup.capabilities)
+        message = plan.first_message(state, setup.environment, setup.request)
         try:
-            async with asyncio.timeout(_GRACE_SECONDS if in_a_hurry else None):
-                await step
-        except OSError as error:
-            message = f"The run's {failure}: {str(error) or 'there was no time left'}."
-            if is_needed:
-                raise SynapseError("io", message) from error
-            self._ledger.emit(Warned(message))
+            if open_calls:
+                await agent.pipeline.run(open_calls, agent.conversation.add)
+            await agent.run(message)
+        except GaveUp as gave_up:
+            if context.last_turn_limit is None:
+                raise
+            # On its last turn the model is told to give up with a summary. The limit is the cause.
+            self._result.update(answer=gave_up.reason)
+            raise context.last_turn_limit from None
 
-    async def _make_patch(self, aftermath: Aftermath) -> None:
-        self._patch = await aftermath.patch(self._work.position)
+    def _start_budget(self, limits: Limits) -> Budget:
+        if self._replay:  # It spends nothing, which would look like a provider with no usage.
+            limits = replace(limits, tokens=None, cost=None)
+        return Budget(limits, self._result)
+
+    def _config_to_continue_with(self) -> RunConfig:
+        """Resolve the config again, with the safeguards that the continued prompt began with."""
+        kept = last_run(self._session.state).safeguards
+        if kept.dry_run and not self._options.dry_run:
+            warning = "This continues as a dry run. A new prompt would be a real one."
+            self._result.emit(Warned(warning))
+        options = safeguards.with_prompt_safeguards(self._options, kept)
+        return resolve_run_config(self._env, options)
+
+    def _model_source(self, config: RunConfig) -> ModelSource:
+        if self._replay is None:
+            return LiveModels(self._env, config, self._result)
+        self._result.listeners.append(self._replay.observe)
+        return self._replay
+
+    def _check_session(self, config: RunConfig, plan: ResumePlan, models: ModelSource) -> None:
+        """Put what the session holds into the result, and refuse one that does not fit."""
+        findings = findings_in(self._session.state, config.root)
+        self._result.update(dry_run=config.dry_run, findings=findings)
+        for warning in config.extensions.warnings:
+            self._result.emit(Warned(warning))
+        can_resume = models.can_resume(self._session)
+        check_resumable(config, plan, self._session.state, self._result.emit, can_resume=can_resume)
 
     def _conclude(self) -> RunResult:
-        audit, log = self._work.audit, self._session.log
-        with self._noting_errors():
-            if self._patch_file and self._patch is not None and self._result().status != "invalid":
-                self._patch_file.write(self._patch)
-        if self._replay and self._work.workshop:
-            self._ledger.update(
-                differences=self._replay.report(self._result().status, self._ledger.emit)
-            )
-        with self._noting_errors():
-            if audit:
-                result = self._result()
-                audit.record("run.finished", status=result.status, exit_code=result.exit_code)
-                self._ledger.update(audit_head=audit.head)
-        with self._noting_errors():
-            if self._work.workshop:
-                log.write(self._result(), sync=True)
-        return self._result()
+        """Write the patch and the last records of both logs. A failure changes the result."""
+        with self._steps.collecting_errors():
+            if self._patch and self._outcome().status != "invalid":
+                self._patch.write()
+        if self._replay and self._run:
+            differences = self._replay.report(self._outcome().status, self._result.emit)
+            self._result.update(differences=differences)
+        with self._steps.collecting_errors():
+            if self._result.current.session_id:  # It is set once `run.started` is audited.
+                outcome = self._outcome()
+                audit = self._session.audit(self._env)
+                audit.record("run.finished", status=outcome.status, exit_code=outcome.exit_code)
+                self._result.update(audit_head=audit.head)
+        with self._steps.collecting_errors():
+            if self._run:
+                self._session.log.write(self._outcome(), sync=True)
+        return self._outcome()
 
-    @contextmanager
-    def _noting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except SynapseError as error:
-            self._errors.append(error)
-
-    def _result(self) -> RunResult:
-        self.error, result = most_severe(self._errors), self._ledger.result
+    def _outcome(self) -> RunResult:
+        """Return the redacted result as it is now, with the most severe error so far."""
+        self.error = self._steps.most_severe_error()
         if isinstance(self.error, Paused):
-            flags = flags_for(self.error.pending)
-            self.error.hint = f"Go on with: synapse resume {self._session.log.id} {flags}"
-        return self._ledger.redact(result.failed(self.error) if self.error else result)
+            flags = resume_flags(self.error.pending)
+            self.error.hint = f"Continue with: synapse resume {self._session.log.id} {flags}"
+        result = self._result.current
+        if self.error:
+            result = result.failed(self.error)
+        return self._result.redact(result)

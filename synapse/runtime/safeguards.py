@@ -1,4 +1,4 @@
-"""What stays with a session when it is resumed. Grants do not: they come from the command."""
+"""The options that stay with a session when it is resumed. Grants never do."""
 
 from dataclasses import fields, replace
 from typing import Any
@@ -7,35 +7,43 @@ from synapse.runtime.options import RunOptions
 from synapse.session.records import RunRecord, Safeguards
 from synapse.session.state import SessionState
 
-_OF_ONE_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
+_PER_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
+"""These last only while one prompt is worked on."""
 
 
 def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
-    values = {field.name: getattr(options, field.name) for field in fields(Safeguards)}
+    """Return the options to store with a run. Each field is copied by its name."""
+    values: dict[str, Any] = {}
+    for field in fields(Safeguards):
+        value = getattr(options, field.name)
+        values[field.name] = tuple(value) if isinstance(value, list) else value
     values["read_only"] = read_only
-    lists = {name: tuple(v) for name, v in values.items() if isinstance(v, list)}
-    return Safeguards(**{**values, **lists})
+    return Safeguards(**values)
 
 
-def of_the_session(options: RunOptions, state: SessionState) -> RunOptions:
-    run_record = state.latest(RunRecord)
-    return joined(options, run_record.safeguards) if run_record else options
+def with_session_safeguards(options: RunOptions, state: SessionState) -> RunOptions:
+    """Add the safeguards of the session's last run, if it has had one."""
+    last_run = state.latest(RunRecord)
+    if last_run is None:
+        return options
+    return with_safeguards(options, last_run.safeguards)
 
 
-def joined(options: RunOptions, kept: Safeguards) -> RunOptions:
-    """Lists add up, and a value that is given again replaces the one that was kept."""
+def with_safeguards(options: RunOptions, kept: Safeguards) -> RunOptions:
+    """Add the safeguards that last for a session. Lists add up, and a new value replaces an old."""
     merged: dict[str, Any] = {}
     for field in fields(Safeguards):
-        given, old = getattr(options, field.name), getattr(kept, field.name)
+        new = getattr(options, field.name)
+        old = getattr(kept, field.name)
         if isinstance(old, tuple):
-            merged[field.name] = tuple(dict.fromkeys((*old, *given)))
-        elif field.name not in _OF_ONE_PROMPT and (given is None or given is False):
+            merged[field.name] = tuple(dict.fromkeys((*old, *new)))
+        elif field.name not in _PER_PROMPT and (new is None or new is False):
             merged[field.name] = old
     return replace(options, **merged)
 
 
-def of_the_prompt(options: RunOptions, kept: Safeguards) -> RunOptions:
-    """These last only while one prompt is worked on. Naming a mode ends `--read-only`."""
+def with_prompt_safeguards(options: RunOptions, kept: Safeguards) -> RunOptions:
+    """Add the safeguards that last for one prompt. Naming a mode ends `--read-only`."""
     return replace(
         options,
         require_changes=options.require_changes or kept.require_changes,

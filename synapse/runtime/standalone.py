@@ -1,73 +1,123 @@
-"""`sandbox run`: one command under the rules and in the shell that the agent would have."""
+"""Parts of a run that are commands of their own: `sandbox run` and `session compact`."""
 
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
 from synapse.agent.authority import FULL_ACCESS_WARNING
+from synapse.agent.compaction import Compactor
+from synapse.agent.conversation import Conversation
 from synapse.config.choice import KEY_VARIABLE
 from synapse.config.presets import all_presets
 from synapse.config.process_env import ProcessEnv
+from synapse.config.providers import secrets_of
 from synapse.config.settings import Settings
-from synapse.core.errors import Blocked, SynapseError, ToolError
+from synapse.core.errors import Blocked, InvalidError, SynapseError, ToolError
 from synapse.core.events import Emit, Warned
-from synapse.core.messages import Json
+from synapse.core.messages import Json, Reply
 from synapse.core.modes import Mode
 from synapse.policy.decisions import Effects
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.config import require_safe_workspace, resolve_config
+from synapse.runtime.live_models import connect_main
 from synapse.runtime.options import RunOptions
-from synapse.runtime.shells import Shells
-from synapse.runtime.workspace import open_workspace
-from synapse.sandbox.shell import Sink
-from synapse.session.log import new_session_id
+from synapse.runtime.prompt import pinned_task
+from synapse.runtime.resume import resume_flags
+from synapse.runtime.safeguards import with_session_safeguards
+from synapse.runtime.workspace import Workspace, open_workspace
+from synapse.sandbox.shell import Shell, Sink
+from synapse.session.log import SessionLog, new_session_id
+from synapse.session.sessions import Session
+from synapse.store.audit import Recorder
+from synapse.tools.todo import Todo
+from synapse.verify.protection import Protection
 
 _AS_IF_APPROVED = "This runs on the host with no sandbox, as an approved command does."
 
 
-async def try_command(
+async def run_command(
     env: ProcessEnv, options: RunOptions, command: str, emit: Emit, echo: Sink | None
 ) -> Json:
-    """It runs as in `auto` unless the options name a mode. Asking for it is approval enough."""
-    config = replace(
-        resolve_config(env, replace(options, mode=options.mode or Mode.AUTO)), checks=()
-    )
+    """Run one command under the rules, and in the shell, that an agent would have.
+
+    The mode is `auto` unless the options name one. Asking for the command counts as approving it.
+    """
+    options = replace(options, mode=options.mode or Mode.AUTO)
+    config = replace(resolve_config(env, options), checks=())
     require_safe_workspace(env, config)
-    keys = _keys(env, config.settings)
-    name, redact = new_session_id(), env.redactor(keys.items())
-    audit = env.audit_log(name, redact)
+    keys = _provider_keys(env, config.settings)
+    redact = env.redactor(keys.items())
+    log = SessionLog(new_session_id(), None)
+    audit = env.audit_log(log.id, redact).record
     async with AsyncExitStack() as stack:
-        workspace = await open_workspace(
-            env, config, env.run_folder(name), redact, audit.record, stack
-        )
-        decision = workspace.policy.decide("shell", Effects(command=command))
-        is_denied = decision.verdict == "deny"
-        verdict = "deny" if is_denied else "allow"
-        audit.record("sandbox.run", sync=True, command=command, mode=config.mode, decision=verdict)
-        if is_denied:
-            raise Blocked("denied", f"The command was refused: {decision.reason}.")
+        workspace = await open_workspace(env, config, env.run_folder(log.id), redact, audit, stack)
+        _authorize(workspace, command, audit)
         backends = await choose_backends(workspace, list(keys.values()), emit, stack)
         if backends.sandbox is None:
-            is_asked = config.mode is Mode.ASK
-            emit(Warned(_AS_IF_APPROVED if is_asked else FULL_ACCESS_WARNING))
-        workshop = Shells(workspace, backends)
-        await workshop.protection.begin()
+            emit(Warned(_AS_IF_APPROVED if config.mode is Mode.ASK else FULL_ACCESS_WARNING))
+        shell = Shell(backends.commands, workspace.outputs)
+        protection = Protection(workspace.path_scan, log, on_host=not config.is_confined)
+        await protection.begin()
         try:
-            ran = await workshop.shell.run(command, options.timeout, echo)
+            finished = await shell.run(command, options.timeout, echo)
         except ToolError:
             raise SynapseError("io", "The sandbox died.") from None
         finally:
-            refusals = await workshop.shell.close()
-        await workshop.protection.verify()
+            late_refusals = await shell.close()
+        await protection.verify()
+    refusals = finished.refusals + late_refusals
     return {
-        "exit_code": ran.exit_code,
-        "output": ran.output,
+        "exit_code": finished.exit_code,
+        "output": finished.output,
         "sandbox": backends.sandbox,
-        "denials": [{"tool": "shell", "reason": reason} for reason in ran.refusals + refusals],
+        "denials": [{"tool": "shell", "reason": reason} for reason in refusals],
     }
 
 
-def _keys(env: ProcessEnv, settings: Settings) -> dict[str, str]:
-    """Those in the environment that any provider could be given."""
-    presets = (name for preset in all_presets().values() for name in preset.key_variables)
-    saved = filter(None, (provider.api_key_env for provider in settings.providers.values()))
-    return {name: key for name in (KEY_VARIABLE, *presets, *saved) if (key := env.variable(name))}
+async def compact_session(
+    env: ProcessEnv, session: Session, options: RunOptions, emit: Emit
+) -> None:
+    """Compact a session's conversation now, as a run does when the window fills.
+
+    The project's instructions are not pinned, since the next run sends them again.
+    """
+    state = session.state
+    if pending := state.pending():
+        hint = f"Resume it with {resume_flags(pending)} first."
+        raise InvalidError("usage", "The session is waiting at a gate.", hint=hint)
+    if not any(isinstance(message, Reply) for message in state.messages()):
+        raise InvalidError("usage", "There is nothing to compact: no reply since the last time.")
+    # The session's profile may have a provider of its own.
+    config = resolve_config(env, with_session_safeguards(options, state))
+    async with AsyncExitStack() as stack:
+        connection = await connect_main(env, config, emit, stack)
+        session.log.redact = env.redactor(secrets_of(connection.providers))
+        todo = Todo()
+        todo.restore(state.active(Reply))
+        compactor = Compactor(
+            model=connection.model,
+            conversation=Conversation(session.log),
+            window=connection.context_window,
+            task=pinned_task(state),
+            pinned=[todo.pinned_text],
+            emit=emit,
+            notes=state.compaction_notes(),
+        )
+        await compactor.compact()
+
+
+def _authorize(workspace: Workspace, command: str, audit: Recorder) -> None:
+    """Audit the decision on a command, and raise `Blocked` if the policy denies it."""
+    decision = workspace.policy.decide("shell", Effects(command=command))
+    verdict = "deny" if decision.verdict == "deny" else "allow"
+    audit("sandbox.run", sync=True, command=command, mode=workspace.config.mode, decision=verdict)
+    if verdict == "deny":
+        raise Blocked("denied", f"The command was refused: {decision.reason}.")
+
+
+def _provider_keys(env: ProcessEnv, settings: Settings) -> dict[str, str]:
+    """Return the keys in the environment that any provider could be given, by variable."""
+    names = [KEY_VARIABLE]
+    for preset in all_presets().values():
+        names += preset.key_variables
+    names += [saved.api_key_env for saved in settings.providers.values() if saved.api_key_env]
+    return {name: key for name in names if (key := env.variable(name))}

@@ -1,199 +1,229 @@
-"""Sub-agents: the same loop on another seat, run as one of its parent's jobs."""
+"""Runs a sub-agent: the same loop with another context, as one of its parent's jobs."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import replace
 
 from synapse.agent.jobs import Job, JobResult
 from synapse.agent.limits import Budget, Limits
 from synapse.agent.loop import Agent
-from synapse.agent.pipeline import Guard
-from synapse.agent.tool import Outcome
-from synapse.config.providers import Provider
 from synapse.core.errors import GaveUp, Paused, SynapseError, Unverified
+from synapse.core.frozen import Frozen
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import count, some
+from synapse.delegation.finding_tools import ReportFinding
+from synapse.delegation.gates import gate_name
 from synapse.delegation.profile import Profile
-from synapse.runtime import prompt
-from synapse.runtime.bench import Bench
-from synapse.runtime.context import AgentContext
-from synapse.runtime.options import RunOptions, Task
+from synapse.runtime.build import build_agent
+from synapse.runtime.context import AgentContext, CapabilityFactory
+from synapse.runtime.options import Task
+from synapse.runtime.prompt import describe_environment, describe_git, task_message
 from synapse.runtime.resume import ResumePlan
 from synapse.session.log import SubagentLog
 
-if TYPE_CHECKING:
-    from synapse.browser.request import BrowseRequest
-
-_REPORT_BYTES = 16_000
+_MAX_REPORT_BYTES = 16_000
+_MAX_LISTED = 30
 
 
-@dataclass
-class Subagents:
-    """The sub-agents of one agent."""
+class Subagents(Frozen):
+    """Starts the sub-agents that one agent delegates to."""
 
-    seat: AgentContext
-    binding: Sequence[Guard]
-    """Its gates, which hold its children too."""
-    assemble: Callable[[AgentContext], Agent]
+    parent: AgentContext
 
     def start(self, profile: Profile, task: str) -> Job:
-        jobs, opening = self.seat.jobs, self.seat.opening
-        waiting = opening and opening.waiting
-        job = jobs.table.get(waiting.agents[0]) if waiting and waiting.agents else None
-        is_paused = job and not (job.result or job.running)
-        if job and is_paused and (job.record.profile, job.record.summary) == (profile.name, task):
-            return jobs.resume(job, Subagent(self, profile, Task(task), job.handle, opening))
-        return jobs.start(
-            profile.name, task, lambda handle: Subagent(self, profile, Task(task), handle)
+        """Start a sub-agent as a job, or continue the one that had paused with this task."""
+        parent = self.parent
+        if job := self._paused_job(profile, task):
+            subagent = Subagent(parent, profile, Task(task), job.handle, parent.resume)
+            return parent.jobs.resume(job, subagent)
+        return parent.jobs.start(
+            profile.name, task, lambda handle: Subagent(parent, profile, Task(task), handle)
         )
-
-    async def browse(self, request: "BrowseRequest", goal: str) -> Outcome:
-        from synapse.runtime.visitor import Visitor
-
-        jobs, profile = self.seat.jobs, request.profile
-        job = jobs.start(profile.name, goal, lambda name: Visitor(self, request, Task(goal), name))
-        await jobs.wait([job])
-        return Outcome(jobs.deliver(job), bool(job.result and job.result.status == "done"))
 
     def could_pause(self, profile: Profile) -> bool:
-        authority, team = self.seat.authority, self.seat.bench.workspace.config.extensions.delegates
-        below = team if profile.has_tool("delegate") else ()
-        has_gates = any(each.gates for each in (profile, *below))
-        return has_gates or (authority.may_pause and authority.mode is Mode.ASK)
+        """Say whether a sub-agent, or one that it starts, could pause at a gate or an approval."""
+        parent = self.parent
+        profiles = [profile]
+        if profile.has_tool("delegate"):
+            profiles += parent.config.extensions.delegates
+        has_gates = any(candidate.gates for candidate in profiles)
+        return has_gates or (parent.authority.may_pause and parent.authority.mode is Mode.ASK)
+
+    def _paused_job(self, profile: Profile, task: str) -> Job | None:
+        plan = self.parent.resume
+        if plan is None or not plan.paused_subagents:
+            return None
+        job = self.parent.jobs.table.get(plan.paused_subagents[0])
+        if job is None or job.result or job.running:
+            return None
+        is_same_call = job.record.profile == profile.name and job.record.summary == task
+        return job if is_same_call else None
 
 
-@dataclass
 class Subagent:
-    team: Subagents
-    profile: Profile
-    task: Task
-    handle: str
-    paused_under: ResumePlan | None = None
-    """Its parent's opening, if it goes on from a pause."""
-    is_review: bool = False
-    error: SynapseError | None = None
-    _seat: AgentContext | None = None
+    """The body of a sub-agent's job. The reviewer and the browser agent are subclasses."""
+
+    def __init__(
+        self,
+        parent: AgentContext,
+        profile: Profile,
+        task: Task,
+        handle: str,
+        parent_plan: ResumePlan | None = None,
+    ) -> None:
+        """Create a sub-agent. With `parent_plan`, it continues from where it had paused."""
+        self.error: SynapseError | None = None
+        """What ended it, if it did not answer."""
+        self._parent = parent
+        self._profile = profile
+        self._task = task
+        self._handle = handle
+        self._parent_plan = parent_plan
+        self._context: AgentContext | None = None
+        parent_turns = parent.config.limits.turns
+        turns = min(profile.max_turns or parent_turns, parent_turns)
+        self._limits = Limits(turns, profile.max_tokens, profile.max_cost, profile.timeout)
 
     async def run(self) -> JobResult:
-        answer = ""
+        """Run the sub-agent, and return its report. Only a pause or a cancel is raised."""
         try:
-            answer = await self._work_in_time()
+            async with AsyncExitStack() as stack, self._limits.deadline():
+                answer = await self._work(stack)
         except Paused as paused:
-            paused.pending = replace(paused.pending, agents=(self.handle, *paused.pending.agents))
+            paused.pending = replace(paused.pending, agents=(self._handle, *paused.pending.agents))
             raise
         except SynapseError as error:
-            self.error, answer = error, error.message
+            self.error = error
+            answer = error.message
         except asyncio.CancelledError:
-            self._record_failures()
+            self._report_failures()
             raise
-        self._record_failures()
-        return self._result(answer)
-
-    def _result(self, answer: str) -> JobResult:
-        report = self.team.seat.bench.workspace.outputs.bound(answer, "report", _REPORT_BYTES)
-        return JobResult(
-            self.error.status if self.error else "completed", f"{report}\n\n{self.progress()}"
-        )
+        self._report_failures()
+        return self._job_result(answer)
 
     def progress(self) -> str:
-        """What Synapse itself has seen it do."""
-        if (seat := self._seat) is None:
+        """Describe what Synapse itself has seen the sub-agent do."""
+        context = self._context
+        if context is None:
             return "[It did not start.]"
-        result, label = seat.ledger.result, seat.commons.claims.label
-        checks = (*result.checks, *result.advisory_checks)
-        verdicts = {True: "passed", False: "failed"}
-        facts = {
-            "Changed": sorted(map(label, seat.guard.written)),
-            "Changed by it or by an agent beside it": sorted(map(label, seat.guard.maybe_written)),
-            "Checks": [f"`{check.command}` {verdicts[check.passed]}" for check in checks],
+        result = context.result.current
+        label = context.run.claims.label
+        checks = [
+            f"`{check.command}` {'passed' if check.passed else 'failed'}"
+            for check in (*result.checks, *result.advisory_checks)
+        ]
+        lists = {
+            "Changed": sorted(label(path) for path in context.claims.written),
+            "Changed by it or by an agent beside it": sorted(
+                label(path) for path in context.claims.maybe_written
+            ),
+            "Checks": checks,
             "Refused": [denial.reason for denial in result.denials],
         }
-        told = (f"{name}: {some(items, 30)}." for name, items in facts.items() if items)
-        return f"[{' '.join([count(result.turns, 'turn') + '.', *told])}]"
+        parts = [f"{count(result.turns, 'turn')}."]
+        parts += [f"{name}: {some(items, _MAX_LISTED)}." for name, items in lists.items() if items]
+        return f"[{' '.join(parts)}]"
 
-    def _record_failures(self) -> None:
-        """However it ends. Or its parent could overlook them, once the run's own checks pass."""
-        if (seat := self._seat) is None:
-            return
-        failed = [check for check in seat.ledger.result.checks if not check.passed]
-        for check in failed:
-            text = f"The check `{check.command}` failed for {self.handle}."
-            seat.reporter().record(text, f"It last exited {check.exit_code}.")
-        if isinstance(self.error, Unverified) and not failed:
-            seat.reporter().record(self.error.message, "")
-
-    @property
-    def _limits(self) -> Limits:
-        profile, turns = self.profile, self.team.seat.bench.workspace.config.limits.turns
-        own = min(profile.max_turns or turns, turns)
-        return Limits(own, profile.max_tokens, profile.max_cost, profile.timeout)
-
-    async def _work_in_time(self) -> str:
-        async with AsyncExitStack() as stack, self._limits.deadline():
-            return await self._work(await self._take_a_seat(stack))
-
-    async def _work(self, seat: AgentContext) -> str:
-        agent, message = self.team.assemble(seat), seat.task
+    async def _work(self, stack: AsyncExitStack) -> str:
+        """Build the agent, run its loop, and return its answer."""
+        context, capabilities = await self._set_up(await self._open_context(stack), stack)
+        self._context = context
+        if not context.config.read_only:
+            writers = context.run.claims.writers
+            writers.append(context.claims)
+            stack.callback(writers.remove, context.claims)
+        stack.push_async_callback(context.jobs.close)
+        agent = build_agent(context, capabilities)
         try:
-            if opening := seat.opening:
-                for gate in (gate for gate in self.profile.gates if opening.rejects(gate.name)):
-                    seat.commons.rejected_gates.note(gate, approved=False)
-                results, calls = opening.settle_calls("", seat.audit, seat.ledger.emit)
-                for result in results:
-                    agent.conversation.add(result)
-                await agent.pipeline.run(calls, agent.conversation.add)
-                message = UserMessage("\n\n".join(opening.news))
-            await agent.run(message)
+            if context.resume:
+                await _continue_after_pause(agent, context, context.resume)
+            else:
+                await agent.run(context.task)
         except GaveUp as gave_up:
-            # It was told to end this way, with a summary.
-            if ending := seat.ending:
-                ending.message += f" It says: {gave_up.reason}"
-                raise ending from None
-            raise
-        if self.is_review and seat.ending:
-            raise seat.ending  # An answer that it was forced to give is no verdict.
+            limit = context.last_turn_limit
+            if limit is None:
+                raise
+            # On its last turn the model is told to give up with a summary. The limit is the cause.
+            limit.message += f" It says: {gave_up.reason}"
+            raise limit from None
         return agent.conversation.answer
 
-    async def _take_a_seat(self, stack: AsyncExitStack) -> AgentContext:
-        parent, profile = self.team.seat, self.profile
-        commons, ledger = parent.commons, parent.ledger.for_child(self.handle)
-        workspace = parent.bench.workspace.for_child(profile, self._limits, self.handle)
-        chain, model = await commons.routes.open(profile, ledger.emit, stack)
-        window, log = chain[0].quirks.context_window, SubagentLog(commons.log, self.handle)
-        seat = AgentContext(
-            commons=commons,
-            bench=Bench(commons.workshop, workspace),
-            model=model,
-            window=window,
-            task=prompt.request(self.task, workspace.outputs, window),
-            topic=self.task.prompt,
-            authority=parent.authority.for_child(workspace.policy, can_pause=not self.is_review),
-            budgets=[
-                Budget(self._limits, ledger),
-                *(b.shared_with(ledger) for b in parent.budgets),
-            ],
+    async def _open_context(self, stack: AsyncExitStack) -> AgentContext:
+        """Open the sub-agent's model, and return a context with no more than its parent may do."""
+        parent = self._parent
+        run = parent.run
+        result = parent.result.for_subagent(self._handle)
+        workspace = parent.workspace.for_subagent(self._profile, self._limits, self._handle)
+        connection = await run.models.open_subagent(self._profile, result.emit, stack)
+        log = SubagentLog(run.session.log, self._handle)
+        parent_budgets = [budget.for_subagent(result) for budget in parent.budgets]
+        return AgentContext(
+            run=run,
+            workspace=workspace,
+            connection=connection,
             log=log,
-            ledger=ledger,
-            opening=self.paused_under and self.paused_under.one_down(log.state),
-            handle=self.handle,
-            above=() if self.is_review else (parent.profile, *parent.above),
-            inherited=() if self.is_review else self.team.binding,
-            parent=parent.guard,
+            result=result,
+            authority=parent.authority.for_subagent(workspace.policy),
+            budgets=[Budget(self._limits, result), *parent_budgets],
+            task=task_message(self._task, workspace.outputs, connection.context_window),
+            topic=self._task.prompt,
+            resume=self._parent_plan.for_subagent(log.state) if self._parent_plan else None,
+            handle=self._handle,
+            parent_profiles=(parent.profile, *parent.parent_profiles),
+            parent_claims=parent.claims,
+            gates=list(parent.gates),
         )
-        self._seat = seat = await self._briefed(seat, chain, stack)
-        if not workspace.config.read_only:
-            commons.claims.working.append(seat.guard)
-            stack.callback(commons.claims.working.remove, seat.guard)
-        stack.push_async_callback(seat.jobs.close)
-        return seat
 
-    async def _briefed(
-        self, seat: AgentContext, chain: Sequence[Provider], stack: AsyncExitStack
-    ) -> AgentContext:
-        workspace, can_ask = seat.bench.workspace, seat.authority.can_ask
-        git = await prompt.git_state(workspace, is_new=False)
-        situation = prompt.environment(workspace, RunOptions(), chain, can_ask, git)
-        return replace(seat, task=UserMessage(f"{situation}\n\n{seat.task.text}"))
+    async def _set_up(
+        self, context: AgentContext, stack: AsyncExitStack
+    ) -> tuple[AgentContext, Sequence[CapabilityFactory]]:
+        """Return the context with the whole first message as its task, and the capabilities."""
+        git_state = await describe_git(context.workspace, is_new_session=False)
+        environment = describe_environment(
+            context.workspace,
+            context.connection.providers,
+            git_state,
+            can_ask=context.authority.can_ask,
+        )
+        task = UserMessage(f"{environment}\n\n{context.task.text}")
+        return replace(context, task=task), context.run.subagent_capabilities
+
+    def _job_result(self, answer: str) -> JobResult:
+        report = self._parent.outputs.bound(answer, "report", _MAX_REPORT_BYTES)
+        status = self.error.status if self.error else "completed"
+        return JobResult(status, f"{report}\n\n{self.progress()}")
+
+    def _report_failures(self) -> None:
+        """Make findings of its failed conditions, so that its parent cannot overlook them."""
+        context = self._context
+        if context is None:
+            return
+        reporter = ReportFinding(
+            context.run.findings,
+            self._handle,
+            context.files.readable_file,
+            context.audit,
+            context.emit,
+        )
+        failed = [check for check in context.result.current.checks if not check.passed]
+        for check in failed:
+            text = f"The check `{check.command}` failed for {self._handle}."
+            reporter.record(text, f"It last exited {check.exit_code}.")
+        if isinstance(self.error, Unverified) and not failed:
+            reporter.record(self.error.message, "")
+
+
+async def _continue_after_pause(agent: Agent, context: AgentContext, plan: ResumePlan) -> None:
+    """Apply the person's answer to the call that had paused, and run the loop from there."""
+    if plan.rejected_gate:
+        name = gate_name(plan.rejected_gate)
+        for gate in context.profile.gates:
+            if gate.name == name:
+                context.run.rejected_gates.record(gate, approved=False)
+    results, open_calls = plan.answer_open_calls("", context.audit, context.emit)
+    for result in results:
+        agent.conversation.add(result)
+    await agent.pipeline.run(open_calls, agent.conversation.add)
+    await agent.run(UserMessage("\n\n".join(plan.notices)))

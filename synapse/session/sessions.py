@@ -1,6 +1,7 @@
-"""A session as a whole: its log, its checkpoints and its folder, held by one process at a time."""
+"""Opens and removes whole sessions. One process at a time can hold a session open."""
 
 import fcntl
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,57 +25,64 @@ _ABANDONED_SECONDS = 60
 
 
 class Session(Frozen):
+    """An open session: its log, its checkpoints, and where its runs keep their files."""
+
     log: SessionLog
     checkpoints: CheckpointStore
     folder: Path
-    """For saved output and a run's private files."""
+    """Holds saved output, and a run's private files."""
+    audit_file: Path
     makes_room: bool = True
     """Whether its checkpoints may push out those of other sessions."""
 
     @property
     def state(self) -> SessionState:
+        """What the log holds."""
         return self.log.state
 
     @classmethod
-    def temporary(cls, env: ProcessEnv, folder: Path) -> "Session":
-        """One that lies wholly in `folder`, and has no log."""
+    def temporary(cls, env: ProcessEnv, folder: Path, audit_file: Path) -> "Session":
+        """Return a session whose log is kept in memory, and whose files are all in `folder`."""
         checkpoints = CheckpointStore(folder / "private" / "checkpoints", env.checkpoint_bytes)
-        return cls(SessionLog(folder.name, None), checkpoints, folder)
+        return cls(SessionLog(folder.name, None), checkpoints, folder, audit_file)
 
     def audit(self, env: ProcessEnv) -> AuditLog:
-        return env.audit_log(self.log.id, self.log.redact)
+        """Return a writer of audit records for this session."""
+        return AuditLog(self.audit_file, self.log.id, self.log.redact, env.audit_file_bytes)
 
     def prune_checkpoints(self, env: ProcessEnv) -> None:
-        """Keep all sessions' checkpoints within their bound."""
+        """Keep all sessions' checkpoints within their size limit."""
 
-        def is_in_use(name: str) -> bool:
-            return name == self.log.id or is_running(env.session_file(name))
+        def is_in_use(session_id: str) -> bool:
+            return session_id == self.log.id or is_running(env.session_file(session_id))
 
+        folder = self.checkpoints.folder
         with suppress(OSError):
             self.checkpoints.tidy()
-            if self.makes_room and self.log.path and self.checkpoints.folder.exists():
-                prune(self.checkpoints.folder.parent, env.checkpoint_bytes, is_in_use)
+            if self.makes_room and self.log.path and folder.exists():
+                prune(folder.parent, env.checkpoint_bytes, is_in_use)
 
 
 def find(env: ProcessEnv, reference: str) -> str:
+    """Return the id of the session that an id, a row number or `last` refers to."""
     return catalog.find(env.sessions_folder, reference, find_root(env.cwd))
 
 
 @contextmanager
 def open_session(env: ProcessEnv, session_id: str | None = None) -> Iterator[Session]:
-    """The session of that id, which is new if there is none."""
-    name = catalog.checked_id(session_id) if session_id is not None else new_session_id()
+    """Open and lock the session with that id, or start a new one."""
+    name = new_session_id() if session_id is None else catalog.checked_id(session_id)
     with SessionLog(name, env.session_file(name)) as log:
         log.redact = env.redactor()
         checkpoints = CheckpointStore(env.checkpoint_folder(name), env.checkpoint_bytes)
         if not log.state.records:  # An earlier log of this name may have been deleted by hand.
             remove_tree(checkpoints.folder)
-        yield Session(log, checkpoints, env.run_folder(name))
+        yield Session(log, checkpoints, env.run_folder(name), env.audit_file)
 
 
 @contextmanager
 def ephemeral_session(env: ProcessEnv) -> Iterator[Session]:
-    """A session of which nothing stays. What a killed one left is removed by the next."""
+    """Open a session that leaves only audit records. Also remove what killed ones have left."""
     folder = env.data_dir / "ephemeral" / new_session_id()
     make_private_folder(folder)
     for other in folder.parent.iterdir():
@@ -85,13 +93,21 @@ def ephemeral_session(env: ProcessEnv) -> Iterator[Session]:
     with opened_folder(folder) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
         try:
-            yield Session.temporary(env, folder)
+            yield Session.temporary(env, folder, env.audit_file)
         finally:
             remove_tree(folder)
 
 
+@contextmanager
+def scratch_session(env: ProcessEnv) -> Iterator[Session]:
+    """Open a session that writes nothing to the data directory, not even audit records."""
+    with tempfile.TemporaryDirectory(prefix="synapse-") as name:
+        folder = Path(name).resolve()
+        yield Session.temporary(env, folder / "run", folder / "audit.jsonl")
+
+
 def remove(env: ProcessEnv, reference: str) -> str:
-    """Its records in the audit log stay. A log that cannot be read can still be removed."""
+    """Remove a session, even an unreadable one, and return its id. Its audit records stay."""
     name = find(env, reference)
     path = env.session_file(name)
     with SessionLog(name, path, read=False):
@@ -103,15 +119,21 @@ def remove(env: ProcessEnv, reference: str) -> str:
 
 
 def in_session_directory(env: ProcessEnv, session: Session) -> ProcessEnv:
-    """In the directory where the session left off. A log does not get to choose the workspace."""
-    if (run_record := session.state.latest(RunRecord)) is None:
+    """Return `env` with the working directory of the session's last run.
+
+    Raises `InvalidError` if that is in another workspace, which a log may not choose.
+    """
+    last_run = session.state.latest(RunRecord)
+    if last_run is None:
         return env
-    root, cwd = find_root(env.cwd), Path(run_record.cwd)
-    if str(root) != run_record.workspace:
+    root = find_root(env.cwd)
+    if str(root) != last_run.workspace:
         raise InvalidError(
             "workspace",
-            f"The session {session.log.id} worked in {run_record.workspace}, and this is {root}.",
-            hint="Run the command there, or name the directory to go on in with -C.",
+            f"The session {session.log.id} worked in {last_run.workspace}, and this is {root}.",
+            hint="Run the command there, or name the directory to continue in with -C.",
         )
-    is_there = cwd.is_dir() and cwd.resolve() == cwd and find_root(cwd) == root
-    return replace(env, cwd=cwd) if is_there else env
+    cwd = Path(last_run.cwd)
+    if cwd.is_dir() and cwd.resolve() == cwd and find_root(cwd) == root:
+        return replace(env, cwd=cwd)
+    return env

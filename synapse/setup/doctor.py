@@ -20,7 +20,7 @@ from synapse.providers.endpoint import Endpoint
 from synapse.providers.retry import RetryPolicy
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.config import resolve_config, resolve_run_config
-from synapse.runtime.inspection import visiting
+from synapse.runtime.inspection import inspect_run
 from synapse.runtime.options import RunOptions
 
 
@@ -128,9 +128,11 @@ class _Doctor:
         return str(config.root)
 
     async def git(self) -> str:
-        async with visiting(self._env, self._options) as workspace:
-            [version] = await workspace.git.records("version")
-            return f"{version.strip()}; {'a' if workspace.git.repository else 'not a'} repository."
+        async with inspect_run(self._env, self._options) as run:
+            [version] = await run.workspace.git.records("version")
+            return (
+                f"{version.strip()}; {'a' if run.workspace.git.repository else 'not a'} repository."
+            )
 
     async def sandbox(self) -> str:
         if name := await self._sandbox_for(self._options):
@@ -144,8 +146,8 @@ class _Doctor:
         return f"{name} works; these settings do not use it."
 
     async def _sandbox_for(self, options: RunOptions) -> str | None:
-        async with visiting(self._env, options) as workspace, AsyncExitStack() as stack:
-            return (await choose_backends(workspace, [], self._emit, stack)).sandbox
+        async with inspect_run(self._env, options) as run, AsyncExitStack() as stack:
+            return (await choose_backends(run.workspace, [], self._emit, stack)).sandbox
 
     async def mcp(self) -> str:
         servers = resolve_config(self._env, self._options).settings.mcp

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from synapse.core.messages import Json
 from synapse.core.result import Finding
 from synapse.core.text import count, one_line, some
-from synapse.runtime.resume import flags_for
+from synapse.runtime.resume import resume_flags
 from synapse.transcript.transcript import RunEntry, Transcript, spent
 
 EXPORT_VERSION = 1
@@ -51,7 +51,7 @@ def text(transcript: Transcript) -> str:
     if pending := transcript.pending:
         details = "\n".join(filter(None, (pending.summary, pending.preview))).split("\n")
         lines += ["", f"Waiting at {pending.tool}:", *(f"  | {line}" for line in details)]
-        lines.append(f"Go on with: synapse resume {entry.id} {flags_for(pending)}")
+        lines.append(f"Go on with: synapse resume {entry.id} {resume_flags(pending)}")
     return "\n".join(lines)
 
 

@@ -1,92 +1,114 @@
-"""`--check`: Synapse runs the user's commands itself, rather than take the model's word."""
+"""The finish condition of `--check`: Synapse runs the user's commands itself."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
+from synapse.agent.rounds import RepairRounds
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import Unverified
 from synapse.core.events import CheckFinished, CheckStarted, Emit, Warned
+from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.tags import tagged
 from synapse.core.text import count, one_line, some
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 
-_MAX_NAMED = 10
+_MAX_MASKED_NAMES = 10
 
 
 class CheckEnvironment(Protocol):
-    async def check_shell(self) -> Shell: ...
+    """Where checks run."""
 
-    async def masked_files(self) -> list[str]: ...
+    async def new_shell(self) -> Shell:
+        """Return a shell for one check, which the model cannot have prepared."""
+
+    async def masked_files(self) -> list[str]:
+        """Return the names of the secret files that a check cannot read."""
 
 
-@dataclass
-class Checks:
+class Checks(Frozen):
+    """Passes when every command exits 0. A failure goes back to the model with its output."""
+
     commands: Sequence[str]
-    advisory: Sequence[str]
-    """These are run and reported, and decide nothing."""
+    advisory_commands: Sequence[str]
+    """These are run and reported once the others pass, and decide nothing."""
     prelude: str
-    """Comes before each command."""
-    rounds: int
-    """How many times a failure is sent back to the model."""
+    """Shell code that comes before each command."""
+    rounds: RepairRounds
     timeout: float
-    workspace: CheckEnvironment
+    environment: CheckEnvironment
     audit: Recorder
     emit: Emit
-    _rounds_used: int = 0
 
     async def __call__(self, reply: Reply) -> str | None:
-        runs = [await self._run(command) for command in self.commands]
-        failed = [run for run in runs if not run.passed]
+        checks = [await self._run(command) for command in self.commands]
+        failed = [check for check in checks if not check.passed]
         if not failed:
-            for command in self.advisory:
-                if not (run := await self._run(command, advisory=True)).passed:
-                    ending = f"exits {run.exit_code}: {one_line(_last_line(run.output))}"
-                    self.emit(Warned(f"The advisory check `{one_line(command)}` {ending}"))
+            await self._run_advisory()
             return None
-        # A test that needs its key file fails here for a reason that its output does not show.
-        names = some([*map(one_line, await self.workspace.masked_files())], _MAX_NAMED)
-        masked = f"In the sandbox these secret files read as a comment: {names}." if names else ""
-        if self._rounds_used == self.rounds:
-            if masked:
-                self.emit(Warned(f"{masked} If a check needs one, add --allow 'read_file(PATH)'."))
-            first = failed[0]
-            raise Unverified(
-                "check_failed",
-                f"The check `{one_line(first.command)}` exits {first.exit_code} "
-                f"after {count(self.rounds, 'repair round')}.",
-                hint=f"It ended with: {one_line(_last_line(first.output))}",
-            )
-        self._rounds_used += 1
-        reports = [
-            f"The check `{run.command}` failed with exit code {run.exit_code}:\n"
-            + tagged("output", run.output.rstrip())
-            for run in failed
-        ]
-        advice = "The task is not done. Fix the cause and answer again, or call give_up."
-        advice += f" (Round {self._rounds_used} of {self.rounds}.)"
-        return "\n\n".join(filter(None, (*reports, masked, advice)))
+        masked_note = await self._masked_note()
+        if self.rounds.take():
+            return self._feedback(failed, masked_note)
+        if masked_note:
+            self.emit(Warned(f"{masked_note} If a check needs one, add --allow 'read_file(PATH)'."))
+        first = failed[0]
+        raise Unverified(
+            "check_failed",
+            f"The check `{one_line(first.command)}` exits {first.exit_code} "
+            f"after {count(self.rounds.limit, 'repair round')}.",
+            hint=f"It ended with: {_last_line(first.output)}",
+        )
+
+    async def _run_advisory(self) -> None:
+        for command in self.advisory_commands:
+            check = await self._run(command, advisory=True)
+            if not check.passed:
+                ending = f"exits {check.exit_code}: {_last_line(check.output)}"
+                self.emit(Warned(f"The advisory check `{one_line(command)}` {ending}"))
 
     async def _run(self, command: str, *, advisory: bool = False) -> CheckFinished:
-        shell = await self.workspace.check_shell()
+        shell = await self.environment.new_shell()
         self.audit("check.started", sync=True, command=command)
         self.emit(CheckStarted(command))
         stopwatch = Stopwatch()
         try:
-            ran = await shell.run(self.prelude + command, self.timeout, last=True)
+            finished = await shell.run(self.prelude + command, self.timeout, last=True)
         finally:
-            refusals = await shell.close()
-        for refusal in ran.refusals + refusals:
+            late_refusals = await shell.close()
+        for refusal in finished.refusals + late_refusals:
             self.emit(Warned(f"During a check: {refusal}."))
-        output = ran.output + (f"\nTimed out after {self.timeout:g} s." if ran.timed_out else "")
-        self.audit("check.finished", command=command, exit_code=ran.exit_code)
-        code = ran.exit_code
-        event = CheckFinished(command, code == 0, code, output, stopwatch.ms, advisory)
+        output = finished.output
+        if finished.timed_out:
+            output += f"\nTimed out after {self.timeout:g} s."
+        exit_code = finished.exit_code
+        self.audit("check.finished", command=command, exit_code=exit_code)
+        event = CheckFinished(command, exit_code == 0, exit_code, output, stopwatch.ms, advisory)
         self.emit(event)
         return event
 
+    async def _masked_note(self) -> str:
+        """Name the masked files: a test that needs one fails with no cause in its output."""
+        names = [one_line(name) for name in await self.environment.masked_files()]
+        if not names:
+            return ""
+        listed = some(names, _MAX_MASKED_NAMES)
+        return f"In the sandbox these secret files read as a comment: {listed}."
+
+    def _feedback(self, failed: Sequence[CheckFinished], masked_note: str) -> str:
+        parts = [
+            f"The check `{check.command}` failed with exit code {check.exit_code}:\n"
+            + tagged("output", check.output.rstrip())
+            for check in failed
+        ]
+        if masked_note:
+            parts.append(masked_note)
+        parts.append(
+            "The task is not done. Fix the cause and answer again, or call give_up."
+            f" (Round {self.rounds.used} of {self.rounds.limit}.)"
+        )
+        return "\n\n".join(parts)
+
 
 def _last_line(output: str) -> str:
-    return output.strip().rpartition("\n")[2] or "no output"
+    return one_line(output.strip().rpartition("\n")[2] or "no output")

@@ -32,7 +32,11 @@ _WARM = [
     ),
     *("synapse.cli.commands.memory", "synapse.cli.commands.mcp", "synapse.mcp.commands", "yaml"),
     *("synapse.cli.commands.plugin", "synapse.plugins.pinning", "synapse.setup.plugin_source"),
-    *("synapse.runtime.review", "synapse.cli.commands.batch", "synapse.cli.batching"),
+    *(
+        "synapse.runtime.capabilities.review.condition",
+        "synapse.cli.commands.batch",
+        "synapse.cli.batching",
+    ),
     *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
     *(
         "synapse.cli.commands.audit",
@@ -43,7 +47,7 @@ _WARM = [
     *(
         "synapse.mcp.link",
         "synapse.mcp.transport",
-        "synapse.runtime.browsing",
+        "synapse.runtime.capabilities.browser.launch",
         "synapse.cli.commands.browse",
     ),
     *PROTOCOLS.values(),

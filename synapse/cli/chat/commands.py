@@ -17,10 +17,10 @@ from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort, Mode
 from synapse.core.text import count, one_line
 from synapse.runtime import safeguards
-from synapse.runtime.compact import compact
 from synapse.runtime.config import RunConfig, resolve_config, resolve_run_config
-from synapse.runtime.models import with_profile_model
+from synapse.runtime.live_models import with_profile_model
 from synapse.runtime.options import RunOptions
+from synapse.runtime.standalone import compact_session
 from synapse.session import catalog, sessions
 from synapse.session.records import Prefix
 from synapse.session.sessions import Session
@@ -47,11 +47,11 @@ class State:
 
     def provider(self, options: RunOptions) -> Provider:
         config = resolve_config(self.env, self._in_session(options))
-        chosen = with_profile_model(options, config)
+        chosen = with_profile_model(config)
         return providers.resolve(self.env, config.settings, chosen.provider, chosen.model)[0][0]
 
     def _in_session(self, options: RunOptions) -> RunOptions:
-        return safeguards.of_the_session(options, self.session.state)
+        return safeguards.with_session_safeguards(options, self.session.state)
 
 
 async def model(state: State, word: str) -> str:
@@ -93,13 +93,13 @@ async def permissions(state: State, word: str) -> str:
 async def context(state: State, word: str) -> str:
     """show how full the model's window is"""
     log, window = state.session.log, state.provider(state.options).quirks.context_window
-    used = Conversation(Prefix("", ()), None, log).tokens if log.state.active(Prefix) else 0
+    used = Conversation(log).tokens if log.state.active(Prefix) else 0
     return f"About {used:,} of {window:,} tokens ({used / window:.0%})."
 
 
 async def compact_now(state: State, word: str) -> str:
     """have the model sum the conversation up"""
-    await compact(state.env, state.session, state.options, state.screen.show)
+    await compact_session(state.env, state.session, state.options, state.screen.show)
     return await context(state, word)
 
 

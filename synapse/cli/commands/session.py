@@ -92,13 +92,13 @@ def compact(
 
     from synapse.config.process_env import ProcessEnv
     from synapse.core.events import Compacted
-    from synapse.runtime.compact import compact
     from synapse.runtime.options import RunOptions
+    from synapse.runtime.standalone import compact_session
     from synapse.session import sessions
 
     env, events = ProcessEnv.current(), list[Any]()
     with sessions.open_session(env, sessions.find(env, reference)) as session:
-        asyncio.run(compact(env, session, RunOptions(provider, model), events.append))
+        asyncio.run(compact_session(env, session, RunOptions(provider, model), events.append))
     [done] = [event for event in events if isinstance(event, Compacted)]
     facts = {key: value for key, value in done.to_json().items() if key != "type"}
     text = f"Compacted from about {done.tokens_before:,} tokens to {done.tokens_after:,}."

@@ -1,0 +1,56 @@
+"""Stops an agent that makes no progress."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from synapse.core.errors import LimitReached
+from synapse.core.messages import Message, Reply, ToolResult
+
+_LONGEST_CYCLE = 3
+_REPEATS_TO_WARN = 3
+_REPEATS_TO_STOP = 6
+
+
+class Repetition:
+    """An inbox that notices the same calls getting the same results, in a row or in a cycle."""
+
+    def __init__(self, messages: Sequence[Message]) -> None:
+        """Watch `messages`, which is the conversation's own list."""
+        self._messages = messages
+        self._recent_turns: deque[object] = deque(maxlen=_LONGEST_CYCLE)
+        self._repeats = 0
+
+    def __call__(self) -> list[str]:
+        """Warn the model after a few repeats, and raise `LimitReached` after a few more."""
+        turn = self._last_turn()
+        if turn is None:
+            return []
+        if turn in self._recent_turns:
+            self._repeats += 1
+        else:
+            self._repeats = 0
+        self._recent_turns.append(turn)
+        if self._repeats == _REPEATS_TO_STOP:
+            raise LimitReached(
+                "no_progress",
+                "The agent kept making the same calls, with the same results.",
+                hint="Say more about the task, or use another model.",
+            )
+        if self._repeats == _REPEATS_TO_WARN:
+            return [
+                "You are repeating calls, with the same results. Try another way, or call give_up."
+            ]
+        return []
+
+    def _last_turn(self) -> object | None:
+        """Return the last reply's calls and their results, or None if it made no call."""
+        results = []
+        for message in reversed(self._messages):
+            if isinstance(message, ToolResult):
+                results.append((message.text, message.images))
+            elif isinstance(message, Reply) and results:
+                calls = [(call.name, call.arguments) for call in message.calls]
+                return calls, results
+            else:
+                break
+        return None

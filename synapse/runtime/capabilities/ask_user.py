@@ -1,0 +1,12 @@
+"""The `ask_user` tool."""
+
+from synapse.runtime.capability import Capability
+from synapse.runtime.context import AgentContext
+from synapse.tools.ask_user import AskUser
+
+
+def ask_user(agent: AgentContext) -> Capability:
+    """Let the model pause the run with a question, under `--pause-for-approval`."""
+    if not agent.config.options.pause:
+        return Capability()
+    return Capability(required_tools=[AskUser()])

@@ -1,0 +1,17 @@
+"""The browser: the `browser_task` tool here, and the agent that it starts in `subagent`."""
+
+from functools import partial
+
+from synapse.runtime.capability import Capability
+from synapse.runtime.context import AgentContext
+
+
+def browser_task(agent: AgentContext) -> Capability:
+    """Let the model hand a goal to a browser agent, if its profile asks for that."""
+    if not agent.has_tool("browser_task"):
+        return Capability()
+    from synapse.browser.task import BrowserTask
+    from synapse.runtime.capabilities.browser.subagent import run_browser_agent
+
+    tool = BrowserTask(partial(run_browser_agent, agent), agent.config.is_confined)
+    return Capability(tools=[tool])

@@ -1,0 +1,60 @@
+"""Instruction files, such as `AGENTS.md`."""
+
+import os
+from pathlib import Path
+
+from synapse.agent.pipeline import CallObserver
+from synapse.memory.instruction_files import InstructionFiles
+from synapse.memory.instructions import InstructionsInbox
+from synapse.memory.reader import InstructionReader
+from synapse.policy.commands import possible_commands
+from synapse.policy.decisions import Effects
+from synapse.runtime.capability import Capability, PinnedSection
+from synapse.runtime.context import AgentContext
+from synapse.runtime.workspace import Workspace
+from synapse.workspace.files import real
+
+_MAX_SEARCHED = 2000
+"""The characters of a command in which paths are looked for."""
+
+
+def instructions(agent: AgentContext) -> Capability:
+    """Read the instruction files before every turn, and send those that are new or changed."""
+    reader = InstructionReader(agent.policy, agent.env.data_dir, agent.warn)
+    files = InstructionFiles(reader, agent.env.cwd, agent.config.extensions.plugin_folders)
+    inbox = InstructionsInbox(files, agent.window, agent.warn)
+    inbox.restore(agent.conversation.user_text())
+    return Capability(
+        inboxes=[inbox],
+        observers=[_PathObserver(files, agent.workspace)],
+        pinned={PinnedSection.INSTRUCTIONS: inbox.pinned_text},
+    )
+
+
+class _PathObserver(CallObserver):
+    """Makes a folder's own instructions apply once a call has named a path in it."""
+
+    def __init__(self, files: InstructionFiles, workspace: Workspace) -> None:
+        self._files = files
+        self._workspace = workspace
+        self._seen: set[Path] = set()
+
+    def after_call(self, effects: Effects) -> None:
+        for path in (*effects.reads, *effects.writes, *self._paths_in(effects.command or "")):
+            if path not in self._seen:
+                self._seen.add(path)
+                self._files.touch(path)
+
+    def _paths_in(self, command: str) -> list[Path]:
+        """Return the words of a command that are paths. What else it touches cannot be known."""
+        workspace = self._workspace
+        words = {word for part in possible_commands(command[:_MAX_SEARCHED]) for word in part}
+        paths = []
+        for word in sorted(words):
+            path = workspace.env.cwd / word.partition("::")[0]  # As in `test_a.py::test_b`.
+            if workspace.copy:
+                path = workspace.copy.path_for(path)
+            # `src/*.ts` is kept as it is, since a rule's glob for such files matches it too.
+            if os.path.exists(path.parent if "*" in path.name else path):
+                paths.append(real(path))
+        return paths

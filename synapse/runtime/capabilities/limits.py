@@ -1,0 +1,10 @@
+"""Limits on turns, tokens, cost and time, and on repeating the same calls."""
+
+from synapse.agent.repetition import Repetition
+from synapse.runtime.capability import Capability
+from synapse.runtime.context import AgentContext
+
+
+def limits(agent: AgentContext) -> Capability:
+    """Warn the model when it nears a limit or makes no progress, and then end its work."""
+    return Capability(inboxes=[Repetition(agent.conversation.messages), *agent.budgets])

@@ -1,0 +1,17 @@
+"""What Synapse itself has to tell the model."""
+
+from synapse.core.events import Event, FellBack
+from synapse.runtime.capability import Capability
+from synapse.runtime.context import AgentContext
+
+
+def notices(agent: AgentContext) -> Capability:
+    """Deliver the run's notices, and add one when the model is replaced by a fallback."""
+    inbox = agent.run.notices
+
+    def on_event(event: Event) -> None:
+        if isinstance(event, FellBack) and not event.agent:
+            inbox.add(f"Your model is now {event.model}, through the provider {event.provider}.")
+
+    agent.result.listeners.append(on_event)
+    return Capability(inboxes=[inbox])

@@ -1,0 +1,9 @@
+"""The replay of a session with several runs."""
+
+from synapse.runtime.capability import Capability, Stage
+from synapse.runtime.context import AgentContext
+
+
+def replay(agent: AgentContext) -> Capability:
+    """Keep the run going while a recording has more prompts. A live model never does."""
+    return Capability(finish={Stage.REPLAY: agent.run.models.may_finish})

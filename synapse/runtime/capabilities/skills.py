@@ -1,0 +1,34 @@
+"""Agent Skills."""
+
+from synapse.config.process_env import ProcessEnv
+from synapse.memory.reader import InstructionReader, Warn
+from synapse.memory.skills import Skill, SkillsInbox, discover
+from synapse.memory.tools import UseSkill
+from synapse.policy.decisions import Policy
+from synapse.runtime.capability import Capability, PinnedSection
+from synapse.runtime.config import RunConfig
+from synapse.runtime.context import AgentContext
+
+
+def skills(agent: AgentContext) -> Capability:
+    """List the skills for the model, and let it load one."""
+    known, allowed = find_skills(agent.env, agent.config, agent.policy, agent.warn)
+    tool = UseSkill(known)
+    inbox = SkillsInbox(allowed.values(), agent.window, agent.warn)
+    inbox.restore(agent.conversation.user_text())
+    return Capability(
+        tools=[tool],
+        unavailable=() if allowed else (tool.name,),
+        inboxes=[inbox],
+        pinned={PinnedSection.SKILLS: inbox.pinned_text},
+    )
+
+
+def find_skills(
+    env: ProcessEnv, config: RunConfig, policy: Policy, warn: Warn
+) -> tuple[dict[str, Skill], dict[str, Skill]]:
+    """Return all the skills of a run by name, and then those that its rules allow."""
+    reader = InstructionReader(policy, env.data_dir, warn)
+    known = discover(reader, env, config.extensions.plugin_folders)
+    allowed = {name: skill for name, skill in known.items() if policy.may_use("skill", name)}
+    return known, allowed

@@ -1,0 +1,114 @@
+"""What becomes of a run's changes: they are listed and kept, made a patch, or rolled back."""
+
+import os
+from pathlib import Path
+
+from synapse.checkpoints import history
+from synapse.checkpoints.changes import changes_of
+from synapse.checkpoints.patch import patch_of
+from synapse.checkpoints.restore import carry_out, move_back, obstacles, reversed_edits
+from synapse.core.errors import SynapseError
+from synapse.core.events import Warned
+from synapse.core.text import some
+from synapse.runtime.context import RunContext
+from synapse.store.checkpoint_store import Edits, compose
+from synapse.workspace.scan import IGNORE_FILE
+
+_Reasons = dict[str, str]
+"""Why each of some files could not be restored."""
+
+
+class RunChanges:
+    """The changes for the current prompt: this run's, on top of those of earlier runs."""
+
+    def __init__(self, run: RunContext) -> None:
+        self.are_kept = False
+        """Whether `keep` has stored them. `patch` and `roll_back` need that."""
+        self._edits: Edits = {}
+        self._run = run
+        self._session = run.session
+        self._tracker = run.tracker
+
+    async def keep(self) -> None:
+        """List the changes in the result, and store them as a checkpoint."""
+        tracker = self._tracker
+        try:
+            own_edits = await tracker.edits(keep=True)
+        finally:
+            tracker.stop()
+        self._edits, _ = compose([tracker.earlier, own_edits])
+        original = self._run.workspace.original
+        self._run.result.update(changes=changes_of(self._edits, original.config.root))
+        history.add(self._session, tracker.name, own_edits)
+        self.are_kept = True
+        moves = [f"{self._name(old)} to {self._name(new)}" for old, new in tracker.moves.items()]
+        if moves:
+            self._warn(f"The run moved ignored files, which count as no change: {some(moves)}.")
+
+    async def patch(self) -> bytes:
+        """Return the changes in the workspace's root as a patch for `git apply`."""
+        _, is_complete = history.steps(self._session, self._prompt_position())
+        if not is_complete:
+            raise SynapseError(
+                "patch_incomplete",
+                "No patch was written: the checkpoints of this prompt's earlier runs are gone.",
+                hint="The files hold the work: use git diff.",
+            )
+        edits = self._edits
+        outside = [name for name, edit in edits.items() if edit.kind and name.startswith("../")]
+        if outside:
+            self._warn(f"The patch leaves out what is in added directories: {some(outside)}.")
+        git = self._run.workspace.git
+        patch = await patch_of(history.without(edits, outside), git, self._session.checkpoints)
+        redact = self._run.result.redact
+        if redact.in_bytes(patch) != patch:
+            self._warn("The patch holds the value of a secret. Check it before you share it.")
+        return patch
+
+    async def roll_back(self) -> None:
+        """Put the files back to before the prompt. This is logged as a rewind, for undoing."""
+        unmoved = move_back(self._tracker.moves)
+        undone, failed = self._undo(self._edits)
+        for old, new in unmoved.items():
+            failed[self._name(old)] = f"now at {self._name(new)}"
+        if any(Path(name).name == IGNORE_FILE for name in undone):
+            also_undone, also_failed = await self._undo_ignored(undone, failed)
+            undone = {**undone, **also_undone}
+            failed |= also_failed
+        if undone:
+            history.log_rewind(self._session, self._prompt_position(), undone, conversation=False)
+        self._run.result.update(rolled_back=not failed)
+        if failed:
+            self._warn(f"These could not be rolled back: {history.describe(failed)}.")
+        git = self._run.workspace.git
+        if await git.has_moved():
+            self._warn("The run's commits stay: a rollback changes files, and never git's refs.")
+
+    async def _undo_ignored(self, undone: Edits, failed: _Reasons) -> tuple[Edits, _Reasons]:
+        """Remove the files that the run hid behind ignore rules, now that those are undone."""
+        edits = await self._tracker.edits(keep=True)
+        restored = [name for name, edit in undone.items() if edit.after]
+        added = {name: edit for name, edit in edits.items() if not edit.before}
+        hidden = history.without(added, [*failed, *restored])
+        history.add(self._session, f"{self._tracker.name}-hidden", history.without(hidden, undone))
+        return self._undo(hidden)
+
+    def _undo(self, edits: Edits) -> tuple[Edits, _Reasons]:
+        """Reverse edits. Return the reversals that were made, and why the others were not."""
+        root = self._tracker.root
+        checkpoints = self._session.checkpoints
+        reversals = reversed_edits(edits)
+        failed = obstacles(root, reversals, checkpoints)
+        failed |= carry_out(root, history.without(reversals, failed), checkpoints)
+        return history.without(reversals, failed), failed
+
+    def _prompt_position(self) -> int:
+        prompt = self._session.state.current_prompt()
+        assert prompt is not None, "the run is in the log"
+        return prompt[0]
+
+    def _name(self, path: Path) -> str:
+        return os.path.relpath(path, self._tracker.root)
+
+    def _warn(self, message: str) -> None:
+        self._run.emit(Warned(message))

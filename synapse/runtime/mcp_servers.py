@@ -1,0 +1,75 @@
+"""Opens a run's trusted MCP servers. Only a required one starts before its first call."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
+
+from synapse.core.errors import InvalidError
+from synapse.core.events import Emit, Warned
+from synapse.core.frozen import Frozen
+from synapse.core.modes import Mode
+from synapse.policy.decisions import Policy
+from synapse.runtime.shells import Shells
+from synapse.runtime.workspace import Workspace
+from synapse.store.audit import Recorder
+
+if TYPE_CHECKING:
+    from synapse.mcp.server import Server
+    from synapse.mcp.tools import ServerTool
+
+
+class McpServers(Frozen):
+    """The tools of a run's MCP servers, and the servers that the run cannot do without."""
+
+    tools: "Sequence[ServerTool]" = ()
+    required: "Sequence[Server]" = ()
+
+    async def start_required(self) -> None:
+        """Prove that each required server starts."""
+        for server in self.required:
+            await server.link()
+            # In a sandbox it must not keep running, or it could write before the snapshot.
+            await server.leave_the_sandbox()
+
+
+def open_mcp_servers(
+    workspace: Workspace, shells: Shells, audit: Recorder, emit: Emit, stack: AsyncExitStack
+) -> McpServers:
+    """Read each configured server's tools from its pin, without starting it."""
+    workspace = workspace.original
+    config = workspace.config
+    if not config.settings.mcp:
+        return McpServers()
+    from synapse.mcp.launch import Launcher
+    from synapse.mcp.server import Server
+    from synapse.mcp.tools import tools_of
+
+    if config.is_confined:
+        launcher = Launcher(workspace.env, config.roots, shells.backends.commands, config.variables)
+    else:
+        launcher = Launcher(workspace.env)
+    tools = []
+    required = []
+    for name, settings in config.settings.mcp.items():
+        server = Server(name, settings, launcher, lambda text: emit(Warned(text)), audit)
+        stack.push_async_callback(server.close)
+        shells.closers.append(server.leave_the_sandbox)
+        try:
+            tools += tools_of(server, server.pin())
+        except InvalidError as error:
+            if settings.required:
+                raise
+            if error.kind != "mcp_untrusted" or _would_be_used(name, workspace.policy):
+                emit(Warned(f"{error.message} Its tools are not offered. {error.hint}"))
+        if settings.required:
+            required.append(server)
+    return McpServers(tools, required)
+
+
+def _would_be_used(server: str, policy: Policy) -> bool:
+    """Say whether the run would use a server. If not, it may stay untrusted with no warning."""
+    prefix = f"mcp__{server}__"
+    has_rule = any(
+        rule.tool.startswith(prefix) or rule.names(prefix) for rule in policy.rules.allow
+    )
+    return has_rule or policy.mode is Mode.FULL_ACCESS

@@ -1,0 +1,33 @@
+"""The state of the workspace before a run changes it."""
+
+import asyncio
+
+from synapse.checkpoints.changes import ChangeTracker
+from synapse.runtime.workspace import Workspace
+from synapse.session.sessions import Session
+from synapse.verify.protection import Protection
+
+
+class Snapshot:
+    """What a run's changes and its protected paths are compared with.
+
+    It is taken just before the first thing that could change a file.
+    A run that only reads never pays for it.
+    """
+
+    def __init__(self, workspace: Workspace, session: Session) -> None:
+        checkpoint_name = f"run-{len(session.state.records)}"
+        self.tracker = ChangeTracker(
+            workspace.gits.values(), workspace.exempt, session.checkpoints, checkpoint_name
+        )
+        on_host = not workspace.config.is_confined
+        self.protection = Protection(workspace.path_scan, session.log, on_host=on_host)
+        self._is_writable = workspace.boundary.writable
+        self._lock = asyncio.Lock()
+
+    async def take(self) -> None:
+        """Take the snapshot, unless that is done."""
+        async with self._lock:
+            if self._is_writable:
+                await self.tracker.begin()
+            await self.protection.begin()
