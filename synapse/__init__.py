@@ -1,15 +1,47 @@
 """Synapse, a headless coding agent.
 
-The public Python API is what this module exports. Every other module is internal.
+The public Python API is what this module and `synapse.events` export. The rest is internal.
 """
 
-TYPE_CHECKING = False  # `typing` would add a third to the time of `synapse --version`.
+# Nothing is imported until it is used: `typing` alone would add a third to `synapse --version`.
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from synapse.api import Event, Options, Result, events, run, stream
+    from synapse.api import (
+        Change,
+        CheckResult,
+        Denial,
+        Difference,
+        Event,
+        Finding,
+        Options,
+        Pending,
+        Problem,
+        Result,
+        Usage,
+        events,
+        run,
+        stream,
+    )
 
 __version__ = "0.1.0"
 
-__all__ = ["Event", "Options", "Result", "__version__", "events", "run", "stream"]
+__all__ = [
+    "Change",
+    "CheckResult",
+    "Denial",
+    "Difference",
+    "Event",
+    "Finding",
+    "Options",
+    "Pending",
+    "Problem",
+    "Result",
+    "Usage",
+    "__version__",
+    "events",
+    "run",
+    "stream",
+]
 
 
 def __getattr__(name: str) -> object:

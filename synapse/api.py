@@ -16,17 +16,34 @@ from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import IO, Any, Literal, NamedTuple, TypedDict, Unpack
 
 import pydantic
 from pydantic import TypeAdapter
 
-from synapse.core import events
+from synapse import events
 from synapse.core.errors import SynapseError
 from synapse.core.events import Event
+from synapse.core.messages import Pending, Usage
+from synapse.core.result import Change, CheckResult, Denial, Difference, Finding, Problem
 from synapse.core.result import RunResult as Result
 
-__all__ = ["Event", "Options", "Result", "events", "run", "stream"]
+__all__ = [
+    "Change",
+    "CheckResult",
+    "Denial",
+    "Difference",
+    "Event",
+    "Finding",
+    "Options",
+    "Pending",
+    "Problem",
+    "Result",
+    "Usage",
+    "events",
+    "run",
+    "stream",
+]
 
 _Path = str | os.PathLike[str]
 _MAIN = "import sys; sys.path += {!r}; from synapse.cli.main import main; main()"
@@ -38,7 +55,7 @@ class Options(TypedDict, total=False):
 
     cwd: _Path
     environ: Mapping[str, str]
-    """In the place of `os.environ`."""
+    """Replaces `os.environ`."""
     files: Sequence[_Path]
     add_dirs: Sequence[_Path]
     provider: str
@@ -77,10 +94,24 @@ class Options(TypedDict, total=False):
     ephemeral: bool
 
 
-_FLAGS = {
+_FLAG_NAMES = {
     "cwd": "cd",
-    **{name: name[:-1] for name in ("files", "add_dirs", "allow_hosts", "tools", "checks")},
+    "files": "file",
+    "add_dirs": "add_dir",
+    "allow_hosts": "allow_host",
+    "tools": "tool",
+    "checks": "check",
 }
+"""The options that are not named as their flags are."""
+
+
+class _Command(NamedTuple):
+    """How to start the child process."""
+
+    arguments: list[str]
+    settings: dict[str, Any]
+    """Its environment and its streams, as keywords of `subprocess.Popen`."""
+    stderr: IO[bytes]
 
 
 def run(prompt: str = "", **options: Unpack[Options]) -> Result:
@@ -88,72 +119,87 @@ def run(prompt: str = "", **options: Unpack[Options]) -> Result:
 
     An exception in the caller, such as KeyboardInterrupt, stops the run, which is saved.
     """
-    with _invocation("--json", prompt, options) as (command, settings):
-        process = subprocess.Popen(command, **settings)
+    with _command("--json", prompt, options) as command:
+        process = subprocess.Popen(command.arguments, **command.settings)
         try:
-            printed = process.communicate()[0]
+            stdout, _ = process.communicate()
         except BaseException:
             process.terminate()
             process.communicate()
             raise
-        found = _decode(printed) if printed.endswith(b"\n") else None
-        return found if isinstance(found, Result) else _lost(process.returncode, settings)
+        last = _decode(stdout) if stdout.endswith(b"\n") else None
+        return _result(last, process.returncode, command)
 
 
 async def stream(
     prompt: str = "", **options: Unpack[Options]
 ) -> AsyncGenerator[Event | Result, None]:
-    """The same run's events, and last its result. Closing or cancelling this stops the run."""
-    with _invocation("--jsonl", prompt, options) as (command, settings):
-        process = await asyncio.create_subprocess_exec(*command, limit=_LONGEST_LINE, **settings)
+    """Carry out a task, and yield its events and last its result.
+
+    Closing or cancelling the generator stops the run.
+    """
+    with _command("--jsonl", prompt, options) as command:
+        process = await asyncio.create_subprocess_exec(
+            *command.arguments, limit=_LONGEST_LINE, **command.settings
+        )
         assert process.stdout is not None
-        found: Event | Result | None = None
+        last: Event | Result | None = None
         try:
-            while (line := await process.stdout.readline()).endswith(b"\n"):
-                if isinstance(found := _decode(line), Event):
-                    yield found
+            async for line in process.stdout:
+                if not line.endswith(b"\n"):
+                    break
+                last = _decode(line)
+                if isinstance(last, Event):
+                    yield last
             await process.wait()
         finally:
             if process.returncode is None:
                 with suppress(ProcessLookupError):
                     os.kill(process.pid, signal.SIGTERM)
                 await process.communicate()
-        yield found if isinstance(found, Result) else _lost(process.returncode, settings)
+        yield _result(last, process.returncode, command)
 
 
 @contextmanager
-def _invocation(
-    form: str, prompt: str, options: Options
-) -> Iterator[tuple[list[str], dict[str, Any]]]:
+def _command(output_flag: str, prompt: str, options: Options) -> Iterator[_Command]:
+    """Turn the options into a command, with the temporary files that it needs."""
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - Options.__annotations__.keys():
         raise TypeError(f"There is no option {min(unknown)!r}.")
+    environ = given.pop("environ", None)
+    session = given.pop("resume", None)
     with ExitStack() as stack:
-        task, complaints = (stack.enter_context(tempfile.TemporaryFile()) for _ in range(2))
-        task.write(prompt.encode(errors="replace"))
-        task.seek(0)
+        stdin = stack.enter_context(tempfile.TemporaryFile())
+        stdin.write(prompt.encode(errors="replace"))
+        stdin.seek(0)
+        stderr = stack.enter_context(tempfile.TemporaryFile())
         if "output_schema" in given:
-            schema = stack.enter_context(tempfile.NamedTemporaryFile("w"))
-            json.dump(given["output_schema"], schema)
-            schema.flush()
-            given["output_schema"] = schema.name
-        environ, session = given.pop("environ", None), given.pop("resume", None)
+            schema_file = stack.enter_context(tempfile.NamedTemporaryFile("w"))
+            json.dump(given["output_schema"], schema_file)
+            schema_file.flush()
+            given["output_schema"] = schema_file.name
         flags = [flag for name, value in given.items() for flag in _flags(name, value)]
-        words = ["exec", "-q", form, *flags]
-        words = words if session is None else ["resume", *words[1:], "--", str(session), "-"]
-        main = _MAIN.format([str(Path(file).parents[1]) for file in (__file__, pydantic.__file__)])
-        streams = {"stdin": task, "stdout": subprocess.PIPE, "stderr": complaints}
-        yield [sys.executable, "-E", "-P", "-c", main, *words], {"env": environ, **streams}
+        if session is None:
+            words = ["exec", "-q", output_flag, *flags]
+        else:
+            words = ["resume", "-q", output_flag, *flags, "--", str(session), "-"]
+        import_path = [str(Path(file).parents[1]) for file in (__file__, pydantic.__file__)]
+        arguments = [sys.executable, "-E", "-P", "-c", _MAIN.format(import_path), *words]
+        settings = {"env": environ, "stdin": stdin, "stdout": subprocess.PIPE, "stderr": stderr}
+        yield _Command(arguments, settings, stderr)
 
 
 def _flags(name: str, value: object) -> list[str]:
-    flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+    flag = "--" + _FLAG_NAMES.get(name, name).replace("_", "-")
     if isinstance(value, bool):
         return [flag] if value else []
-    values = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
-    return [
-        f"{flag}={os.fspath(each) if isinstance(each, os.PathLike) else each}" for each in values
-    ]
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return [f"{flag}={_text(item)}" for item in value]
+    return [f"{flag}={_text(value)}"]
+
+
+def _text(value: object) -> str:
+    return f"{os.fspath(value) if isinstance(value, os.PathLike) else value}"
 
 
 def _decode(line: bytes) -> Event | Result:
@@ -162,12 +208,16 @@ def _decode(line: bytes) -> Event | Result:
 
 
 @cache
-def _adapter(kind: str) -> TypeAdapter[Event | Result]:
-    return TypeAdapter({each.type: each for each in Event.__subclasses__()}.get(kind, Result))
+def _adapter(event_type: str) -> TypeAdapter[Event | Result]:
+    classes = {event_class.type: event_class for event_class in Event.__subclasses__()}
+    return TypeAdapter(classes.get(event_type, Result))
 
 
-def _lost(code: int | None, settings: dict[str, Any]) -> Result:
-    settings["stderr"].seek(0)
-    last = settings["stderr"].read().decode(errors="replace").strip().rpartition("\n")[2]
-    message = f"Synapse's process ended with {code}, and gave no result. {last}".strip()
+def _result(last: Event | Result | None, exit_code: int | None, command: _Command) -> Result:
+    """Return the last thing that the process printed if it is the result, and else an error."""
+    if isinstance(last, Result):
+        return last
+    command.stderr.seek(0)
+    last_line = command.stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
+    message = f"Synapse's process ended with {exit_code}, and gave no result. {last_line}".strip()
     return Result().failed(SynapseError("internal", message))
