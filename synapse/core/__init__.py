@@ -1,1 +1,1 @@
-"""The vocabulary that every layer shares: messages, events, errors. No I/O."""
+"""The types that every layer shares, such as messages, events and errors. No I/O."""

@@ -1,10 +1,10 @@
-"""How a run can end. An error's class carries its status, and the status its exit code.
+"""The errors that end a run. Each class has a status, and each status an exit code.
 
-SynapseError        1    will not pass on retry
+SynapseError        1    a failure that retrying will not fix
 ├── InvalidError    2    bad flags, configuration or input
-├── Unverified      3    a finish condition says no
+├── Unverified      3    a finish condition was not met
 ├── Blocked         4    no approval, no sandbox, or the agent gave up
-├── LimitReached    5    turns, tokens, money, time or room ran out
+├── LimitReached    5    turns, tokens, money, time or context ran out
 ├── Paused          6    a person must approve or answer first
 ├── Unavailable     75   the provider stayed down
 └── Interrupted     128 + the signal's number
@@ -30,7 +30,11 @@ Status = Literal[
 
 
 class SynapseError(Exception):
-    """A failure that names its cause (`kind`, `message`) and its mend (`hint`)."""
+    """The base class of the errors that end a run.
+
+    `kind` names the cause for programs, `message` describes it for people, and `hint` suggests a
+    fix.
+    """
 
     status: Status = "error"
     exit_code = 1
@@ -43,32 +47,44 @@ class SynapseError(Exception):
 
 
 class InvalidError(SynapseError):
+    """The flags, the configuration or the input are invalid."""
+
     status = "invalid"
     exit_code = 2
 
 
 class Unverified(SynapseError):
+    """The model answered, but a finish condition, such as a check, was not met."""
+
     status = "unverified"
     exit_code = 3
 
 
 class Blocked(SynapseError):
+    """The run cannot continue without something it lacks, such as approval or a sandbox."""
+
     status = "blocked"
     exit_code = 4
 
 
 class GaveUp(Blocked):
+    """The agent declared that it cannot do the task."""
+
     def __init__(self, reason: str) -> None:
         super().__init__("gave_up", f"The agent gave up: {reason}")
         self.reason = reason
 
 
 class LimitReached(SynapseError):
+    """The run used up its turns, tokens, money, time or context window."""
+
     status = "limit"
     exit_code = 5
 
 
 class Paused(SynapseError):
+    """The run stopped to wait for a person's approval or answer, and can be resumed."""
+
     status = "paused"
     exit_code = 6
 
@@ -84,11 +100,15 @@ class Paused(SynapseError):
 
 
 class Unavailable(SynapseError):
+    """The provider could not be reached, or kept failing. A later run may succeed."""
+
     status = "unavailable"
     exit_code = 75
 
 
 class Interrupted(SynapseError):
+    """A signal stopped the run."""
+
     status = "interrupted"
 
     def __init__(self, signal_number: int) -> None:
@@ -97,7 +117,7 @@ class Interrupted(SynapseError):
 
 
 class ToolError(Exception):
-    """A tool call failed, and the run goes on. The message tells the model how to recover."""
+    """A tool call failed, but the run continues. The message tells the model how to recover."""
 
 
 _PRECEDENCE: tuple[Status, ...] = (
@@ -114,21 +134,24 @@ _PRECEDENCE: tuple[Status, ...] = (
 
 
 def precedence(status: Status) -> int:
+    """Return a status's rank by severity, where 0 is the most severe."""
     return _PRECEDENCE.index(status)
 
 
 def most_severe(errors: list[SynapseError]) -> SynapseError | None:
-    """The error that decides the exit code when several apply."""
+    """Return the error that decides the exit code, or None if there are no errors."""
     return min(errors, key=lambda error: precedence(error.status), default=None)
 
 
 def explain(error: Exception) -> SynapseError:
-    """Give any exception a kind, a message and a hint."""
+    """Convert any exception to a `SynapseError`, so that it can be reported like the others."""
     if isinstance(error, SynapseError):
         return error
     if isinstance(error, OSError):
-        where = f": {error.filename}" if error.filename else ""
-        explained = SynapseError("io", f"{error.strerror or error}{where}")
+        message = f"{error.strerror or error}"
+        if error.filename:
+            message += f": {error.filename}"
+        explained = SynapseError("io", message)
     else:
         explained = SynapseError(
             "internal",
@@ -139,6 +162,7 @@ def explain(error: Exception) -> SynapseError:
     return explained
 
 
-def needs_extra(extra: str, what: str) -> InvalidError:
+def needs_extra(extra: str, feature: str) -> InvalidError:
+    """Return the error for a feature whose optional dependencies are not installed."""
     hint = f"In a clone of Synapse, run: uv tool install --force '.[{extra}]' (or pipx, or pip)"
-    return InvalidError("no_extra", f"{what} needs Synapse's `{extra}` extra.", hint=hint)
+    return InvalidError("no_extra", f"{feature} needs Synapse's `{extra}` extra.", hint=hint)

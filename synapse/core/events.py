@@ -1,4 +1,7 @@
-"""What a run reports while it works. These fields are public: `--jsonl` prints them."""
+"""The events that a run reports while it works.
+
+Their fields are public, because `--jsonl` prints them. Their docstrings appear in `docs/schemas`.
+"""
 
 from collections.abc import Callable
 from dataclasses import asdict, field
@@ -9,18 +12,24 @@ from synapse.core.messages import Json, Usage
 
 
 class Event(Frozen):
+    """The base class of all events. `type` identifies the subclass in JSON."""
+
     type: ClassVar[str]
     agent: str | None = field(default=None, kw_only=True)
-    """The sub-agent that it happened in."""
+    """The handle of the sub-agent that the event comes from, or None for the main agent."""
 
     def to_json(self) -> Json:
+        """Return the event's type and fields as a JSON object."""
         return {"type": self.type, **asdict(self)}
 
 
 Emit = Callable[[Event], None]
+"""A callback that receives events."""
 
 
 class RunStarted(Event):
+    """The run has been set up, and the agent is about to start."""
+
     type = "run.started"
     session_id: str
     provider: str
@@ -31,18 +40,25 @@ class RunStarted(Event):
 
 
 class TurnStarted(Event):
+    """A turn began: the model is being asked for its next reply."""
+
     type = "turn.started"
     turn: int
 
 
 class TextStreamed(Event):
-    """Part of a reply that may still be discarded. For display only: `--jsonl` leaves it out."""
+    """The model streamed part of a reply.
+
+    The reply may still be discarded, so this is for display only, and `--jsonl` leaves it out.
+    """
 
     type = "text.streamed"
     text: str
 
 
 class Retrying(Event):
+    """A request to the provider failed, and will be sent again after `delay_ms`."""
+
     type = "retry"
     attempt: int
     delay_ms: int
@@ -50,6 +66,8 @@ class Retrying(Event):
 
 
 class FellBack(Event):
+    """A model failed, and the run switched to the fallback `provider` and `model`."""
+
     type = "fallback"
     provider: str
     model: str
@@ -57,6 +75,8 @@ class FellBack(Event):
 
 
 class TurnFinished(Event):
+    """The model finished a reply. `tool_calls` is the number of calls in it."""
+
     type = "turn.finished"
     turn: int
     text: str
@@ -65,14 +85,18 @@ class TurnFinished(Event):
 
 
 class Compacted(Event):
+    """The conversation was shortened to fit the context window. The token counts are estimates."""
+
     type = "compacted"
     tokens_before: int
     tokens_after: int
     usage: Usage | None
-    """Of the request for a summary, if that was answered."""
+    """The usage of the request for a summary, or None if that request was not answered."""
 
 
 class ToolStarted(Event):
+    """A tool call was allowed, and started to run."""
+
     type = "tool.started"
     call_id: str
     tool: str
@@ -80,6 +104,8 @@ class ToolStarted(Event):
 
 
 class ToolDenied(Event):
+    """A tool call or a network connection was refused."""
+
     type = "tool.denied"
     call_id: str
     tool: str
@@ -87,6 +113,8 @@ class ToolDenied(Event):
 
 
 class ToolFinished(Event):
+    """A tool call ended. `ok` is false if it failed or was refused."""
+
     type = "tool.finished"
     call_id: str
     tool: str
@@ -98,11 +126,15 @@ class ToolFinished(Event):
 
 
 class CheckStarted(Event):
+    """A check command started to run."""
+
     type = "check.started"
     command: str
 
 
 class CheckFinished(Event):
+    """A check command ended. An advisory check does not affect the run's status."""
+
     type = "check.finished"
     command: str
     passed: bool
@@ -113,24 +145,32 @@ class CheckFinished(Event):
 
 
 class JobStarted(Event):
+    """A background job started. `job` is its handle."""
+
     type = "job.started"
     job: str
     summary: str
 
 
 class JobFinished(Event):
+    """A background job ended."""
+
     type = "job.finished"
     job: str
     status: str
 
 
 class FindingReported(Event):
+    """An agent reported a finding: a problem that must be resolved before the run completes."""
+
     type = "finding.reported"
     id: str
     text: str
 
 
 class FindingResolved(Event):
+    """A finding was given a disposition, with the reason for it."""
+
     type = "finding.resolved"
     id: str
     disposition: str
@@ -138,12 +178,14 @@ class FindingResolved(Event):
 
 
 class Progressed(Event):
-    """Something slow is under way, such as pulling an image."""
+    """Something slow is in progress, such as pulling an image."""
 
     type = "progress"
     message: str
 
 
 class Warned(Event):
+    """Something needs the user's attention, but does not stop the run."""
+
     type = "warning"
     message: str

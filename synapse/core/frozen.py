@@ -6,9 +6,10 @@ from typing import Any, ClassVar, dataclass_transform
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Frozen:
-    """A subclass is what `@dataclass(frozen=True)` would make of it, but shares these methods.
+    """A base class that turns its subclasses into frozen dataclasses.
 
-    That decorator compiles six methods for each class, which took a quarter of a short run.
+    A subclass behaves as if it had `@dataclass(frozen=True)`. That decorator compiles six methods
+    for each class, which took a quarter of a short run, so subclasses share the ones below instead.
     """
 
     __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
@@ -17,25 +18,28 @@ class Frozen:
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        written, cls.__doc__ = cls.__doc__, "-"  # Or `dataclass` would slowly make one up.
+        docstring = cls.__doc__
+        cls.__doc__ = "-"  # Without a docstring, `dataclass` generates one, which is slow.
         dataclass(init=False, repr=False, eq=False)(cls)
-        cls.__doc__, cls._fields = written, fields(cls)
+        cls.__doc__ = docstring
+        cls._fields = fields(cls)
 
-    def __init__(self, /, *values: Any, **named: Any) -> None:
-        given, state = dict(zip(self.__match_args__, values, strict=False), **named), vars(self)
-        if len(given) < len(values) + len(named):
+    def __init__(self, /, *args: Any, **kwargs: Any) -> None:
+        arguments = dict(zip(self.__match_args__, args, strict=False), **kwargs)
+        if len(arguments) < len(args) + len(kwargs):
             raise TypeError(f"{type(self).__name__} got too many values")
-        for each in self._fields:
-            if each.name in given:
-                state[each.name] = given.pop(each.name)
-            elif each.default is not MISSING:
-                state[each.name] = each.default
-            elif each.default_factory is not MISSING:
-                state[each.name] = each.default_factory()
+        attributes = vars(self)
+        for spec in self._fields:
+            if spec.name in arguments:
+                attributes[spec.name] = arguments.pop(spec.name)
+            elif spec.default is not MISSING:
+                attributes[spec.name] = spec.default
+            elif spec.default_factory is not MISSING:
+                attributes[spec.name] = spec.default_factory()
             else:
-                raise TypeError(f"{type(self).__name__} needs {each.name}")
-        if given:
-            raise TypeError(f"{type(self).__name__} has no {', '.join(given)}")
+                raise TypeError(f"{type(self).__name__} needs {spec.name}")
+        if arguments:
+            raise TypeError(f"{type(self).__name__} has no {', '.join(arguments)}")
 
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(name)
@@ -44,15 +48,17 @@ class Frozen:
         raise FrozenInstanceError(name)
 
     def __eq__(self, other: object) -> bool:
-        return _values(self) == _values(other) if type(other) is type(self) else NotImplemented
+        if type(other) is not type(self):
+            return NotImplemented
+        return _compared_values(self) == _compared_values(other)
 
     def __hash__(self) -> int:
-        return hash(_values(self))
+        return hash(_compared_values(self))
 
     def __repr__(self) -> str:
-        shown = (f"{each.name}={getattr(self, each.name)!r}" for each in self._fields if each.repr)
+        shown = (f"{spec.name}={getattr(self, spec.name)!r}" for spec in self._fields if spec.repr)
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def _values(instance: Frozen) -> tuple[Any, ...]:
-    return tuple(getattr(instance, each.name) for each in instance._fields if each.compare)
+def _compared_values(instance: Frozen) -> tuple[Any, ...]:
+    return tuple(getattr(instance, spec.name) for spec in instance._fields if spec.compare)

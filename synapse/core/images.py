@@ -1,4 +1,4 @@
-"""Images, in the four formats that providers take."""
+"""Images, in the four formats that providers accept."""
 
 import base64
 import re
@@ -16,19 +16,29 @@ _SIGNATURES = {
 
 
 class Image(Frozen):
+    """An image that can be sent to a model."""
+
     media_type: str
     data: str
-    """In base64."""
+    """The image's bytes, in base64."""
 
     @classmethod
     def of(cls, media_type: str, content: bytes) -> "Image":
+        """Create an image from its raw bytes."""
         return cls(media_type, base64.b64encode(content).decode())
 
     @property
     def url(self) -> str:
+        """The image as a `data:` URL."""
         return f"data:{self.media_type};base64,{self.data}"
 
 
 def image_type(content: bytes) -> str | None:
-    """The media type by the first bytes, since providers refuse an image that is misnamed."""
-    return next((kind for kind, start in _SIGNATURES.items() if re.match(start, content)), None)
+    """Detect an image's media type from its first bytes. Return None if it is no known format.
+
+    A file's name is not enough, because providers reject an image whose stated type is wrong.
+    """
+    for media_type, signature in _SIGNATURES.items():
+        if re.match(signature, content):
+            return media_type
+    return None

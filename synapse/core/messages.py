@@ -1,4 +1,4 @@
-"""A conversation, in a form that belongs to no provider."""
+"""The messages of a conversation, in a form that is independent of any provider."""
 
 import json
 from collections.abc import Sequence
@@ -11,10 +11,11 @@ from synapse.core.images import Image
 
 Json = dict[str, Any]
 Stop = Literal["end", "length", "refusal"]
+"""Why a reply stopped: it was complete, it hit the output limit, or it was refused."""
 
 
 class Usage(Frozen):
-    """Tokens and cost. `input_tokens` includes `cached_tokens`; an unknown cost is None."""
+    """Token counts and cost. `input_tokens` includes `cached_tokens`; an unknown cost is null."""
 
     input_tokens: int = 0
     cached_tokens: int = 0
@@ -22,25 +23,30 @@ class Usage(Frozen):
     cost_usd: float | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
-        ours, theirs = self.cost_usd, other.cost_usd
+        cost = None
+        if self.cost_usd is not None and other.cost_usd is not None:
+            cost = self.cost_usd + other.cost_usd
         return Usage(
             self.input_tokens + other.input_tokens,
             self.cached_tokens + other.cached_tokens,
             self.output_tokens + other.output_tokens,
-            None if ours is None or theirs is None else ours + theirs,
+            cost,
         )
 
 
-def is_object(text: str) -> bool:
-    """Whether `text` is a JSON object that can be sent on. Python alone would let NaN through."""
+def is_json_object(text: str) -> bool:
+    """Return whether `text` is a JSON object that is valid to send to a provider."""
     try:
-        json.dumps(value := json.loads(text), allow_nan=False)
+        value = json.loads(text)
+        json.dumps(value, allow_nan=False)  # `json.loads` accepts NaN, which is not JSON.
     except (ValueError, RecursionError):
         return False
     return isinstance(value, dict)
 
 
 class ToolCall(Frozen):
+    """A model's request to run a tool."""
+
     id: str
     name: str
     arguments: str
@@ -48,11 +54,12 @@ class ToolCall(Frozen):
 
     @cached_property
     def is_whole(self) -> bool:
-        return is_object(self.arguments)
+        """Whether the arguments are a valid JSON object."""
+        return is_json_object(self.arguments)
 
 
 class Pending(Frozen):
-    """A call that waits for a person, with all that they need to judge it."""
+    """A call that is waiting for a person, with the details that they need to decide on it."""
 
     kind: Literal["approval", "question", "gate"]
     tool: str
@@ -62,27 +69,31 @@ class Pending(Frozen):
     reason: str | None = None
     preview: str | None = None
     paths: tuple[str, ...] = ()
-    """What it would read or write, with links resolved. For a command, where it would run."""
+    """The paths that it would read or write, with links resolved, or a command's directory."""
     agents: tuple[str, ...] = ()
-    """If a sub-agent made the call: the handles that lead down to it."""
+    """The handles of the sub-agents, from the outermost to the one that made the call."""
     via: tuple[str, ...] = ()
-    """The `delegate` call that each of those runs in."""
+    """The id of the `delegate` call that each of `agents` runs in."""
 
 
 class Reasoning(Frozen):
-    """A provider's opaque reasoning state. It goes back only to the `origin` that made it."""
+    """A provider's opaque reasoning state. It is sent back only to the `origin` that made it."""
 
     origin: str
     state: Json
 
 
 class UserMessage(Frozen):
+    """A message in the user's role, written by the user or by Synapse."""
+
     role: ClassVar[str] = "user"
     text: str
     images: tuple[Image, ...] = ()
 
 
 class Reply(Frozen):
+    """A message from the model: its text and the tool calls that it wants to make."""
+
     role: ClassVar[str] = "assistant"
     text: str
     calls: tuple[ToolCall, ...] = ()
@@ -90,10 +101,12 @@ class Reply(Frozen):
     usage: Usage = field(default_factory=Usage)
     reasoning: Reasoning | None = None
     thought: str = ""
-    """Reasoning that a person can read, where the provider shows any."""
+    """The model's reasoning as readable text, if the provider reveals any."""
 
 
 class ToolResult(Frozen):
+    """The outcome of a tool call, as it is sent to the model."""
+
     role: ClassVar[str] = "tool"
     call_id: str
     tool: str
@@ -106,6 +119,8 @@ Message = UserMessage | Reply | ToolResult
 
 
 class ToolSpec(Frozen):
+    """A tool as it is described to the model. `parameters` is a JSON Schema."""
+
     name: str
     description: str
     parameters: Json

@@ -1,4 +1,4 @@
-"""The permission modes and the names that they go by, and the levels of effort."""
+"""The permission modes and the levels of reasoning effort."""
 
 from enum import StrEnum
 from typing import Literal
@@ -9,16 +9,20 @@ Effort = Literal["off", "low", "medium", "high", "xhigh", "max"]
 
 
 class Mode(StrEnum):
+    """A permission mode, which decides what happens to a call that no rule covers."""
+
     ASK = "ask"
     AUTO = "auto"
     FULL_ACCESS = "full-access"
 
     @classmethod
     def _missing_(cls, value: object) -> "Mode | None":
-        return {"workspace-auto": cls.AUTO, "yolo": cls.FULL_ACCESS}.get(str(value))
+        aliases = {"workspace-auto": cls.AUTO, "yolo": cls.FULL_ACCESS}
+        return aliases.get(str(value))
 
     @classmethod
     def parse(cls, name: str) -> "Mode":
+        """Return the mode with this name or alias. Raise `InvalidError` if there is none."""
         try:
             return cls(name)
         except ValueError:

@@ -1,4 +1,4 @@
-"""Replaces known secret values with markers in whatever is shown, stored or sent."""
+"""Redaction: replacing known secrets with markers in whatever is shown, stored or sent."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -13,51 +13,69 @@ _PASSWORD_IN_URL = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _SECRET_NAME = re.compile(r"(?:(?:^|_|API)KEY|TOKEN|SECRET|PASSWORD|PASSWD)$", re.IGNORECASE)
 _PLAIN_WORD = re.compile(r"[a-zA-Z][a-z_-]{0,14}")
 _PATH = re.compile(r"(?:/[\w.@ -]+)+/?")
+_BASE64_LINE = r"[A-Za-z0-9+/=]{32,}"
 _CREDENTIAL = (
+    # Tokens with a vendor's prefix, AWS key ids and JSON Web Tokens.
     r"\b(?:sk-|[sr]k_live_|gh[opsu]_|github_pat_|glpat-|xox[a-z]-|AIza|npm_|hf_|pypi-)"
     r"(?=[\w-]{0,80}[0-9A-Z])[\w-]{16,}|\bAKIA[0-9A-Z]{16}|\beyJ[\w-]{10,}\.[\w-]{10,}\."
+    # AWS secret keys.
     r"|(?i:secret[ _-]?access[ _-]?key)\W{1,9}[\w/+]{40}"
+    # Private keys, and passwords in URLs.
     r"|-----BEGIN [A-Z ]*PRIVATE KEY|://[^/:@\s]{1,200}:(?![$<{*])[^/@\s]{1,200}@"
+    # A word such as "password", then a long value with both digits and letters.
     r"|(?i:password|passwd|secret|token|api[ _-]?key|bearer)(?:\s*[:=]\s*|\s+is\s+|\s+)[\"'`]?"
     r"(?=[^\s/.]{0,80}[0-9])(?=[^\s/.]{0,80}[a-z])[^\s/.$<{(]{12,}"
 )
 
 
 def holds_a_credential(text: str) -> bool:
-    """By its form alone, so it is a best effort."""
+    """Return whether `text` contains something shaped like a credential. This is best effort."""
     return bool(re.search(_CREDENTIAL, text))
 
 
 def secrets_in(env: Mapping[str, str]) -> dict[str, str]:
-    """The passwords in URLs and what is named like a secret, unless it is a word or a path."""
-    named = {name: value for name, value in env.items() if _SECRET_NAME.search(name)}
-    passwords = {
-        f"{name}_PASSWORD": match[1]
-        for name, value in env.items()
-        if (match := _PASSWORD_IN_URL.search(value))
-    }
-    return {name: value for name, value in (passwords | named).items() if not _is_ordinary(value)}
+    """Return the secrets among environment variables, by label.
+
+    These are passwords in URLs and the values of variables that are named like secrets, except
+    for values that are plain words or paths.
+    """
+    named_like_secrets = {name: value for name, value in env.items() if _SECRET_NAME.search(name)}
+    passwords = {}
+    for name, value in env.items():
+        if match := _PASSWORD_IN_URL.search(value):
+            passwords[f"{name}_PASSWORD"] = match[1]
+    candidates = passwords | named_like_secrets
+    return {name: value for name, value in candidates.items() if not _is_word_or_path(value)}
 
 
-def _is_ordinary(value: str) -> bool:
-    # A key in base64 can start with a slash too, but has capitals throughout.
-    is_path = _PATH.fullmatch(value) and sum(map(str.isupper, value)) < len(value) / 6
-    return bool(is_path or _PLAIN_WORD.fullmatch(value))
+def _is_word_or_path(value: str) -> bool:
+    if _PATH.fullmatch(value):
+        # A key in base64 can start with a slash too, but has capitals throughout.
+        capitals = sum(map(str.isupper, value))
+        return capitals < len(value) / 6
+    return bool(_PLAIN_WORD.fullmatch(value))
 
 
 class Redactor:
+    """A callable that replaces each known secret with a `[REDACTED:label]` marker.
+
+    `secrets` are pairs of a label and a value. The text `drop` is removed without a marker.
+    """
+
     def __init__(self, secrets: Iterable[tuple[str, str]] = (), *, drop: str = "") -> None:
-        """`secrets` are pairs of a label and a value. `drop` is left out, with no marker."""
         self._markers = {drop: ""}
         self.learn(secrets)
 
     def learn(self, secrets: Iterable[tuple[str, str]]) -> None:
-        # A key of several lines is also shown line by line, each after its number.
-        markers = {
-            part.strip(): f"[REDACTED:{name}]"
-            for name, value in secrets
-            for part in (value, *re.findall(r"[A-Za-z0-9+/=]{32,}", value if "\n" in value else ""))
-        }
+        """Add more secrets, as pairs of a label and a value."""
+        markers = {}
+        for label, value in secrets:
+            parts = [value]
+            if "\n" in value:
+                # Tools show files with line numbers, so each line of a key must match by itself.
+                parts += re.findall(_BASE64_LINE, value)
+            for part in parts:
+                markers[part.strip()] = f"[REDACTED:{label}]"
         markers |= self._markers
         # Longest first, in case one secret contains another.
         self._markers = {
@@ -71,20 +89,24 @@ class Redactor:
         }
 
     def unfinished(self, data: bytes) -> int:
-        """How many of the last bytes could be the start of a secret."""
+        """Return how many bytes at the end of `data` could be the start of a secret."""
         return max((overlap(data, value) for value in self._encoded), default=0)
 
     def in_bytes(self, data: bytes) -> bytes:
+        """Return `data` with every secret replaced."""
         for value, marker in self._encoded.items():
             data = data.replace(value, marker)
         return data
 
     def __call__(self, value: T) -> T:
-        """A copy of a string, JSON value or dataclass with every secret replaced."""
-        redacted: T = self._redact(value) if self._markers else value
+        """Return a copy of a string, JSON value or dataclass with every secret replaced."""
+        if not self._markers:
+            return value
+        redacted: T = self._redact(value)
         return redacted
 
     def markers_in(self, text: str) -> list[str]:
+        """Return the markers of known secrets that appear in `text`."""
         return [marker for marker in self._markers.values() if marker and marker in text]
 
     def _redact(self, value: Any) -> Any:
@@ -102,8 +124,10 @@ class Redactor:
 
 
 def overlap(data: bytes, value: bytes) -> int:
-    """The length of the longest end of `data` that is the start, but not the whole, of `value`."""
+    """Return the length of the longest suffix of `data` that is a proper prefix of `value`."""
     start = data.find(value[:1], max(0, len(data) - len(value) + 1))
     while start >= 0 and not value.startswith(data[start:]):
         start = data.find(value[:1], start + 1)
-    return len(data) - start if start >= 0 else 0
+    if start < 0:
+        return 0
+    return len(data) - start

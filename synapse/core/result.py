@@ -1,4 +1,7 @@
-"""The result object: the last thing that every run reports."""
+"""The result object, which is the last thing that every run reports.
+
+The docstrings of these classes appear in `docs/schemas`.
+"""
 
 from dataclasses import asdict, field, replace
 from typing import Any, Literal
@@ -13,23 +16,31 @@ Kind = Literal["added", "modified", "deleted"]
 
 
 class Problem(Frozen):
+    """The error that ended a run: its `kind`, a `message`, and a `hint` on how to fix it."""
+
     kind: str
     message: str
     hint: str | None
 
 
 class CheckResult(Frozen):
+    """The outcome of a check command's last run."""
+
     command: str
     passed: bool
     exit_code: int
 
 
 class Change(Frozen):
+    """A file that the run added, modified or deleted."""
+
     path: str
     kind: Kind
 
 
 class Denial(Frozen):
+    """A tool call or a network connection that was refused, and why."""
+
     tool: str
     reason: str
 
@@ -38,23 +49,26 @@ Disposition = Literal["satisfied", "needs_repair", "unknown", "not_relevant"]
 
 
 class Finding(Frozen):
+    """A problem that an agent reported, with its evidence and its current disposition."""
+
     id: str
     agent: str
     text: str
     evidence: str
     files: tuple[str, ...]
     stale: bool
-    """Whether one of `files` has changed since."""
+    """Whether one of `files` has changed since the finding was reported."""
     disposition: Disposition | Literal["open"]
     reason: str | None
 
     @property
     def is_settled(self) -> bool:
+        """Whether the finding needs no more work."""
         return self.disposition in ("satisfied", "not_relevant")
 
 
 class Difference(Frozen):
-    """Something that a replay found otherwise than its recording says."""
+    """A point at which a replay differed from its recording."""
 
     turn: int
     subject: str
@@ -63,6 +77,8 @@ class Difference(Frozen):
 
 
 class RunResult(Frozen):
+    """The outcome of a run: its status, its answer, what it changed and what it cost."""
+
     status: Status = "completed"
     exit_code: int = 0
     session_id: str | None = None
@@ -89,7 +105,7 @@ class RunResult(Frozen):
     duration_ms: int = 0
 
     def failed(self, error: SynapseError) -> "RunResult":
-        """This result, ended by `error`."""
+        """Return a copy of this result that reports `error` as the reason the run ended."""
         return replace(
             self,
             status=error.status,
@@ -99,4 +115,5 @@ class RunResult(Frozen):
         )
 
     def to_json(self) -> Json:
+        """Return the result as the JSON object that `--json` prints."""
         return {"type": "result", "version": RESULT_VERSION, **asdict(self)}

@@ -1,4 +1,4 @@
-"""JSON Schemas from users and servers. Nothing that one refers to is ever fetched."""
+"""Validation against JSON Schemas from users and servers. References are never fetched."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -10,25 +10,30 @@ _PROBLEMS_SHOWN = 10
 
 
 class Validator:
+    """A validator for one JSON Schema."""
+
     def __init__(self, document: Any) -> None:
-        """A ValueError says why the schema is of no use."""
+        """Check the schema itself. Raise `ValueError`, with the reason, if it is unusable."""
         from jsonschema import Draft202012Validator, SchemaError, validators
         from referencing import Registry, Resource
         from referencing.jsonschema import DRAFT202012
 
         if not isinstance(document, dict):
             raise ValueError("it must be a JSON object")
-        is_named = isinstance(document.get("$schema"), str)
-        dialect = validators.validator_for(document if is_named else {}, Draft202012Validator)
+        names_dialect = isinstance(document.get("$schema"), str)
+        dialect = validators.validator_for(document if names_dialect else {}, Draft202012Validator)
         try:
             dialect.check_schema(document)
         except SchemaError as error:
-            note = " in Python's syntax" if error.validator_value == "regex" else ""
-            raise ValueError(f"{error.json_path}: {one_line(error.message)}{note}") from None
+            reason = f"{error.json_path}: {one_line(error.message)}"
+            if error.validator_value == "regex":
+                reason += " in Python's syntax"
+            raise ValueError(reason) from None
         # An empty registry fetches nothing, so a schema cannot make us open a URL or a file.
         registry: Registry[Any] = Registry()
         resource = Resource.from_contents(document, DRAFT202012)
-        reference = next(_dangling(resource, registry.resolver_with_root(resource)), None)
+        resolver = registry.resolver_with_root(resource)
+        reference = next(_dangling_references(resource, resolver), None)
         if reference is not None:
             raise ValueError(
                 f"$ref {reference!r} is not in this file as a schema, and nothing is fetched"
@@ -36,7 +41,7 @@ class Validator:
         self._validator = dialect(document, registry=registry)
 
     def check(self, value: Any) -> None:
-        """A ValueError says what is wrong with `value`."""
+        """Raise `ValueError`, listing the first few problems, if `value` does not match."""
         from jsonschema.exceptions import best_match
 
         try:
@@ -45,23 +50,28 @@ class Validator:
             raise ValueError("the schema refers to itself without end") from None
         if errors:
             causes = [best_match([error]) for error in errors]
-            raise ValueError("; ".join(f"{e.json_path}: {_short(e.message)}" for e in causes))
+            problems = [f"{cause.json_path}: {_shorten(cause.message)}" for cause in causes]
+            raise ValueError("; ".join(problems))
 
 
-def _dangling(resource: Any, resolver: Any) -> Iterator[str]:
+def _dangling_references(resource: Any, resolver: Any) -> Iterator[str]:
+    """Yield each reference that does not lead to a schema in the same document."""
     from referencing.exceptions import Unresolvable
 
     keywords = resource.contents if isinstance(resource.contents, dict) else {}
-    for reference in (keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords):
+    references = [keywords[key] for key in ("$ref", "$dynamicRef") if key in keywords]
+    for reference in references:
         try:
             if not isinstance(resolver.lookup(reference).contents, dict | bool):
                 yield reference
         except (Unresolvable, ValueError, TypeError, AttributeError):
             yield reference
-    for part in resource.subresources():
-        yield from _dangling(part, resolver.in_subresource(part))
+    for subresource in resource.subresources():
+        yield from _dangling_references(subresource, resolver.in_subresource(subresource))
 
 
-def _short(message: str) -> str:
-    """jsonschema quotes the whole value first, and names the fault last."""
-    return message if len(message) <= 300 else f"{message[:100]} … {message[-200:]}"
+def _shorten(message: str) -> str:
+    """Cut the middle out of a long message: jsonschema quotes the value first, the fault last."""
+    if len(message) <= 300:
+        return message
+    return f"{message[:100]} … {message[-200:]}"

@@ -1,4 +1,4 @@
-"""JSON from people and models, where a doubt is an error and never a guess."""
+"""Strict parsing of JSON from people and models: ambiguous input is an error."""
 
 import json
 import math
@@ -11,10 +11,16 @@ MAX_DEPTH = 64
 
 
 def parse(text: str) -> Any:
-    """Raises ValueError. Python alone would take NaN, and keep one of two equal keys."""
+    """Parse one JSON value. Raise `ValueError` if it is malformed, ambiguous or nested too deeply.
+
+    `json.loads` alone would accept NaN, and would silently keep one of two duplicate keys.
+    """
     try:
         value = json.loads(
-            text, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_object
+            text,
+            parse_constant=_finite_number,
+            parse_float=_finite_number,
+            object_pairs_hook=_object_without_duplicates,
         )
     except json.JSONDecodeError as error:
         raise ValueError(f"it is not one JSON value ({error})") from None
@@ -25,24 +31,32 @@ def parse(text: str) -> Any:
     return value
 
 
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
+def _finite_number(text: str) -> float:
+    number = float(text)
+    if not math.isfinite(number):
         raise ValueError(f"{one_line(text, 20)} is not a number that JSON can hold")
     return number
 
 
-def _object(pairs: list[tuple[str, Any]]) -> Json:
-    found: Json = {}
+def _object_without_duplicates(pairs: list[tuple[str, Any]]) -> Json:
+    members: Json = {}
     for key, value in pairs:
-        if key in found:
+        if key in members:
             raise ValueError(f"the key {one_line(key, 80)!r} is given twice")
-        found[key] = value
-    return found
+        members[key] = value
+    return members
 
 
 def _depth(value: Any) -> int:
-    depth, level = 0, [value]
-    while level := [item for item in level if isinstance(item, dict | list)]:
+    """Return how deeply objects and arrays are nested in `value`, without using recursion."""
+    depth = 0
+    level = [value]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
         depth += 1
-        level = [v for item in level for v in (item.values() if isinstance(item, dict) else item)]
+        level = []
+        for container in containers:
+            if isinstance(container, dict):
+                level.extend(container.values())
+            else:
+                level.extend(container)
     return depth

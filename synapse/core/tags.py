@@ -1,9 +1,9 @@
-"""The tags that tell a model where a text came from."""
+"""The XML-like tags that tell a model where a piece of text came from."""
 
 import json
 import re
 
-_OURS = re.compile(
+_RESERVED_TAG = re.compile(
     r"<(?=\s*/?\s*(?:instructions|memory|skills?|environment|task|attachment|report|findings"
     r"|page-text|the-user-also-said|running-jobs|your-notes|earlier-notes|last-turn)[\s>])",
     re.IGNORECASE,
@@ -12,15 +12,24 @@ _SECTION = re.compile(r'^<([a-z-]+)(?: [a-z]+=(".*"))?>\n((?s:.*?))\n</\1>$', re
 
 
 def plain(text: str) -> str:
-    """`text` unable to close its own tag, or to pass for the task or the environment."""
-    return _OURS.sub("&lt;", text)
+    """Escape Synapse's own tags in untrusted text.
+
+    The text then cannot close the tag around it, or pose as the task or the environment.
+    """
+    return _RESERVED_TAG.sub("&lt;", text)
 
 
 def tagged(tag: str, text: str, **attributes: str) -> str:
-    named = "".join(f" {k}={json.dumps(v, ensure_ascii=False)}" for k, v in attributes.items())
-    return f"<{tag}{plain(named)}>\n{plain(text)}\n</{tag}>"
+    """Wrap `text` in a tag, escaping Synapse's own tags in the text and the attributes."""
+    attribute_text = "".join(
+        f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in attributes.items()
+    )
+    return f"<{tag}{plain(attribute_text)}>\n{plain(text)}\n</{tag}>"
 
 
 def sections(message: str) -> list[re.Match[str]]:
-    """The groups of each are its tag, its attribute in JSON if it has one, and its text."""
+    """Find the tagged sections of a message.
+
+    Each match has three groups: the tag, its attribute's value in JSON (or None), and the text.
+    """
     return list(_SECTION.finditer(message))

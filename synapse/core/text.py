@@ -1,4 +1,4 @@
-"""Turning bytes into text, and keeping untrusted text from acting as anything else."""
+"""Decoding and formatting text, and making untrusted text safe to display."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -6,53 +6,65 @@ from collections.abc import Iterable, Sequence
 _ESCAPE_SEQUENCE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
 )
-# Control characters but tab and newline, then the overrides that reorder text on screen.
+# Control characters other than tab and newline, then the overrides that reorder text on screen.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # GitHub reads `::name` at the start of a line; it, Azure and TeamCity read `##name[` anywhere.
 _CI_COMMAND = re.compile(r"(?<!\S):(?=:\S)|#(?=#[a-zA-Z]*\[)")
 
 
 def decode(data: bytes) -> str:
-    """UTF-8 text without its BOM, with LF line ends and bad bytes replaced."""
+    """Decode UTF-8, dropping a BOM, replacing bad bytes and converting CRLF to LF."""
     return data.decode("utf-8-sig", "replace").replace("\r\n", "\n")
 
 
 def without_colour(text: str) -> str:
+    """Remove terminal escape sequences, such as colours."""
     return _ESCAPE_SEQUENCE.sub("", text)
 
 
 def visible(text: str) -> str:
-    """`text` with control characters spelled out, so that a terminal shows them."""
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+    """Escape control characters, so that a terminal shows them instead of obeying them."""
+    return _CONTROL.sub(lambda match: _escape(match[0]), text.replace("\r\n", "\n"))
 
 
 def spelled_out(text: str) -> str:
-    """`text` with all that would not show, such as the tag characters that a model can read."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Escape every unprintable character except the newline.
+
+    That includes Unicode tag characters, which a person cannot see but a model can read.
+    """
+    return "".join(char if char.isprintable() or char == "\n" else _escape(char) for char in text)
+
+
+def _escape(character: str) -> str:
+    """Return a character as it is written inside a Python string literal."""
+    return ascii(character)[1:-1]
 
 
 def inert(text: str) -> str:
-    """`text` as neither a terminal nor a CI runner will obey it."""
+    """Escape `text` so that neither a terminal nor a CI runner finds a command in it."""
     return _CI_COMMAND.sub(r"\g<0> ", visible(text))
 
 
 def one_line(text: str, width: int = 200) -> str:
+    """Collapse `text` to one line of at most `width` characters."""
     line = " ".join(text[: width * 10].split())
-    return line if len(line) <= width else line[: width - 1] + "…"
+    if len(line) <= width:
+        return line
+    return line[: width - 1] + "…"
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+    """Format a number with its noun, such as `1 file` or `1,200 files`."""
+    plural = "" if number == 1 else "s"
+    return f"{number:,} {noun}{plural}"
 
 
-def some(items: Sequence[str], most: int = 5) -> str:
-    """The first few, and how many more there are."""
-    more = [f"and {len(items) - most:,} more"] if len(items) > most else []
-    return ", ".join([*map(one_line, items[:most]), *more])
-
-
-def _backticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+def some(items: Sequence[str], limit: int = 5) -> str:
+    """List the first `limit` items, and say how many more there are."""
+    shown = [one_line(item) for item in items[:limit]]
+    if len(items) > limit:
+        shown.append(f"and {len(items) - limit:,} more")
+    return ", ".join(shown)
 
 
 def one_of(choices: Iterable[str]) -> str:
@@ -62,19 +74,35 @@ def one_of(choices: Iterable[str]) -> str:
 
 
 def code_span(text: str) -> str:
+    """Format `text` as inline Markdown code, on one line."""
     line = one_line(text, 1000)
-    ticks = _backticks(line, 1)
-    pad = " " if "`" in line or not line else ""
-    return f"{ticks}{pad}{line}{pad}{ticks}"
+    delimiter = _backticks(line, minimum=1)
+    if "`" in line or not line:
+        line = f" {line} "
+    return f"{delimiter}{line}{delimiter}"
 
 
 def fenced(text: str, language: str = "text") -> str:
-    return f"{_backticks(text, 3)}{language}\n{text.rstrip()}\n{_backticks(text, 3)}"
+    """Format `text` as a Markdown code block that nothing in it can close."""
+    fence = _backticks(text, minimum=3)
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def shortened(text: str, room: int) -> str:
-    return text if len(text) <= room else f"{text[: room // 2]}[…]{text[-(room // 2 - 3) :]}"
+def _backticks(text: str, minimum: int) -> str:
+    """Return a run of at least `minimum` backticks that is longer than any run in `text`."""
+    longest = max((len(run) for run in re.findall("`+", text)), default=0)
+    return "`" * max(minimum, longest + 1)
+
+
+def shortened(text: str, limit: int) -> str:
+    """Cut the middle out of `text` if it is longer than `limit` characters."""
+    if len(text) <= limit:
+        return text
+    head_length = limit // 2
+    tail_length = head_length - len("[…]")
+    return f"{text[:head_length]}[…]{text[-tail_length:]}"
 
 
 def dollars(cost: float | None) -> str:
+    """Format a cost in dollars, or return `unknown` for None."""
     return "unknown" if cost is None else f"${cost:.4f}"

@@ -7,7 +7,16 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from synapse.config.providers import Provider
-from synapse.core.messages import Json, Message, Prompt, Reply, Stop, ToolResult, Usage, is_object
+from synapse.core.messages import (
+    Json,
+    Message,
+    Prompt,
+    Reply,
+    Stop,
+    ToolResult,
+    Usage,
+    is_json_object,
+)
 from synapse.providers import schemas
 from synapse.providers.failures import Kind
 from synapse.providers.history import NO_REPLY
@@ -114,7 +123,7 @@ class Decoder(decoder.Decoder):
             if block["type"] == "tool_use":
                 calls.append((block.get("id"), block.get("name"), arguments))
                 block = {"type": "tool_use"}
-            elif is_object(arguments):  # The provider's own tool, which is not ours to run.
+            elif is_json_object(arguments):  # The provider's own tool, which is not ours to run.
                 block["input"] = json.loads(arguments)
             # Thinking that was cut off has no signature, and would be refused.
             if block["type"] != "thinking" or block.get("signature") or stop != "length":

@@ -14,7 +14,7 @@ from synapse.core.messages import (
     ToolResult,
     Usage,
     UserMessage,
-    is_object,
+    is_json_object,
 )
 from synapse.providers import schemas
 from synapse.providers.failures import Kind
@@ -180,7 +180,9 @@ class Decoder(decoder.Decoder):
             return call
         if name != call.name or (call_id and call.id and not same_id):
             return None
-        begins_again = arguments.lstrip().startswith("{") and is_object("".join(call.arguments))
+        begins_again = arguments.lstrip().startswith("{") and is_json_object(
+            "".join(call.arguments)
+        )
         return None if begins_again else call
 
     def _take_detail(self, detail: Json) -> None:
