@@ -1,1 +1,1 @@
-"""Where Synapse runs and what the user has configured."""
+"""The user's configuration, and the environment that Synapse runs in."""

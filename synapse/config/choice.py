@@ -1,4 +1,7 @@
-"""Which provider a run uses, and where each of its settings comes from. It reads no secret."""
+"""Choosing a run's provider, and merging its settings from presets, files, variables and flags.
+
+The result says where to look for the provider's key, but holds no secret.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,10 +18,14 @@ from synapse.core.messages import Json
 ENV_PROVIDER = "env"
 """The name of the provider that SYNAPSE_BASE_URL describes."""
 KEY_VARIABLE = "SYNAPSE_API_KEY"
-BOUND_TO_URL = ("api_key_env", "headers", "secret_headers", "in_keyring")
-"""The settings that lead to a secret, and so do not outlive a change of URL."""
+"""The generic key variable, which is not tied to a vendor."""
+URL_BOUND_SETTINGS = ("api_key_env", "headers", "secret_headers", "in_keyring")
+"""The settings that lead to a secret, and are therefore dropped when the URL changes."""
 
-_VARIABLES = {
+Layer = tuple[str, Json]
+"""Some provider settings, after the name of their source, such as `--model`."""
+
+_SETTING_VARIABLES = {
     "base_url": "SYNAPSE_BASE_URL",
     "model": "SYNAPSE_MODEL",
     "protocol": "SYNAPSE_PROTOCOL",
@@ -27,149 +34,203 @@ _VARIABLES = {
 
 
 class Choice(Frozen):
+    """A chosen provider with its merged settings, before its secrets are looked up."""
+
     name: str
     values: ProviderSettings
     sources: Mapping[str, str]
-    """Where each value came from, and under `provider` why this one was chosen."""
+    """The source of each value. The `provider` entry says why this provider was chosen."""
     key_variables: tuple[str, ...]
+    """The environment variables that may hold its key, in order of preference."""
     needs_key: bool
     priced_model: str | None
     """The model that the configured prices are for."""
     note: str | None = None
-    spare_key: bool = False
-    """Whether SYNAPSE_API_KEY serves it, should it have no key of its own."""
+    """A warning for the user about how the provider was chosen."""
+    falls_back_to_generic_key: bool = False
+    """Whether to use SYNAPSE_API_KEY if the provider has no key of its own."""
 
 
 def choose(
     env: ProcessEnv, settings: Settings, keys: Keys, name: str | None, model: str | None = None
 ) -> Choice:
-    """Flags beat the environment, which beats the config file, which beats a preset's key."""
-    from_env = env.variable("SYNAPSE_PROVIDER") or (
-        ENV_PROVIDER if env.variable("SYNAPSE_BASE_URL") else None
-    )
-    reasons = {
-        "--provider": name,
-        "$SYNAPSE_PROVIDER": env.variable("SYNAPSE_PROVIDER"),
-        "$SYNAPSE_BASE_URL": from_env,
-        env.config_file.name: settings.provider,
-    }
-    why, name = next(((why, n) for why, n in reasons.items() if n), ("", None))
+    """Choose the provider for a run, given the `--provider` and `--model` flags.
+
+    Flags take precedence over the environment, and the environment over the config file. If none
+    of them names a provider, the first preset whose key is available is used.
+    """
+    env_name = env.variable("SYNAPSE_PROVIDER")
+    if not env_name and env.variable("SYNAPSE_BASE_URL"):
+        env_name = ENV_PROVIDER
+
     note = None
-    if name is None:
-        name, why, note = _by_key(env, settings, keys)
+    if name:
+        reason = "--provider"
+    elif env_name:
+        name = env_name
+        reason = "$SYNAPSE_PROVIDER" if env.variable("SYNAPSE_PROVIDER") else "$SYNAPSE_BASE_URL"
+    elif settings.provider:
+        name = settings.provider
+        reason = env.config_file.name
+    else:
+        name, reason, note = _choose_by_key(env, settings, keys)
     name = canonical(name)
-    # The variables describe one provider, and say nothing of another that a flag picks.
-    layers = _from_variables(env) if canonical(from_env or name) == name else []
-    layers += [("--model", {"model": model})] if model else []
-    is_described = bool(from_env) and canonical(from_env or "") == name
-    choice = layered(env, settings, name, layers, why=why, note=note, shared_key=is_described)
-    is_default = canonical(from_env or settings.provider or name) == name
-    return replace(choice, spare_key=is_default and not choice.values.api_key_env)
+
+    # The variables describe one provider, and do not apply to another that a flag picks.
+    is_named_by_env = env_name is not None and canonical(env_name) == name
+    layers = []
+    if env_name is None or is_named_by_env:
+        layers += _variable_layers(env)
+    if model:
+        layers.append(("--model", {"model": model}))
+    choice = layered(
+        env, settings, name, layers, reason=reason, note=note, uses_generic_key=is_named_by_env
+    )
+    is_default = canonical(env_name or settings.provider or name) == name
+    return replace(choice, falls_back_to_generic_key=is_default and not choice.values.api_key_env)
 
 
 def layered(
     env: ProcessEnv,
     settings: Settings,
     name: str,
-    layers: list[tuple[str, Json]],
+    layers: list[Layer],
     *,
-    why: str = "",
+    reason: str = "",
     note: str | None = None,
-    shared_key: bool = False,
+    uses_generic_key: bool = False,
 ) -> Choice:
-    """A provider's preset, then what is saved, then `layers`, each named by its source."""
-    preset, saved = all_presets().get(name), settings.providers.get(name)
+    """Merge a provider's preset, its saved settings and `layers`, in that order.
+
+    Raise `InvalidError` if the provider is unknown or a value is invalid.
+    """
+    preset = all_presets().get(name)
+    saved = settings.providers.get(name)
     if not (preset or saved or name == ENV_PROVIDER):
         raise unknown_provider(name, settings)
-    # A saved secret stays with its address, wherever a variable would move the preset.
-    is_bound = saved is not None and not saved.given().keys().isdisjoint(BOUND_TO_URL)
-    below = (
-        _from_preset(replace(env, variables={}) if is_bound else env, preset)
-        if preset
-        else [("default", {"protocol": "openai"})]
-    )
-    below += [(env.config_file.name, saved.given())] if saved else []
-    values: Json = {}
-    sources = {"provider": why}
-    for source, layer in [*below, *layers]:
-        layer = provider_settings(layer, dict.fromkeys(layer, source)).given()
-        if layer.get("base_url", values.get("base_url")) != values.get("base_url"):
-            values = {key: value for key, value in values.items() if key not in BOUND_TO_URL}
-        values |= layer
-        sources |= dict.fromkeys(layer, source)
-    chosen = ProviderSettings.model_construct(**values)
-    variables = _own_variables(env, preset, chosen, is_saved=saved is not None)
-    needs_key = bool(chosen.api_key_env or (variables and preset and not preset.local))
-    variables += (KEY_VARIABLE,) if shared_key and not chosen.api_key_env else ()
-    priced = saved.model or chosen.model if saved else None
-    return Choice(name, chosen, sources, variables, needs_key, priced, note)
+    values, sources = _merge([*_base_layers(env, preset, saved), *layers])
+    sources = {"provider": reason, **sources}
+
+    key_variables = _key_variables(env, preset, values, is_saved=saved is not None)
+    needs_key = bool(values.api_key_env or (key_variables and preset and not preset.local))
+    if uses_generic_key and not values.api_key_env:
+        key_variables += (KEY_VARIABLE,)
+    priced_model = None
+    if saved:
+        priced_model = saved.model or values.model
+    return Choice(name, values, sources, key_variables, needs_key, priced_model, note)
 
 
 def unknown_provider(name: str, settings: Settings) -> InvalidError:
+    """Return the error for a provider that does not exist, suggesting a similar name."""
     import difflib
 
-    close = difflib.get_close_matches(name.lower(), [*settings.providers, *all_presets()], n=1)
-    guess = f"Did you mean {close[0]!r}? " if close else ""
-    return InvalidError(
-        "config",
-        f"There is no provider named {name!r}.",
-        hint=f"{guess}See: synapse provider list --all",
-    )
+    similar = difflib.get_close_matches(name.lower(), [*settings.providers, *all_presets()], n=1)
+    hint = "See: synapse provider list --all"
+    if similar:
+        hint = f"Did you mean {similar[0]!r}? {hint}"
+    return InvalidError("config", f"There is no provider named {name!r}.", hint=hint)
 
 
 def presets_with_keys(env: ProcessEnv, keys: Keys) -> dict[str, str]:
-    """The presets whose key is at hand, with the variable that holds it."""
-    return {
-        preset.name: variable
-        for find in (env.variable, keys.in_file)
-        for preset in all_presets().values()
-        for variable in reversed(preset.key_variables)
-        if find(variable)
-    }
+    """Map each preset whose key is in the environment or in `.env` to the key's variable."""
+    variable_by_preset = {}
+    for look_up in (env.variable, keys.in_file):
+        for preset in all_presets().values():
+            # In reverse, so that the preferred variable is the last to be stored.
+            for variable in reversed(preset.key_variables):
+                if look_up(variable):
+                    variable_by_preset[preset.name] = variable
+    return variable_by_preset
 
 
-def _by_key(env: ProcessEnv, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
-    found = presets_with_keys(env, keys)
+def _choose_by_key(env: ProcessEnv, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
+    """Return the first preset that has a key, the key's variable, and a note if others do too."""
+    variable_by_preset = presets_with_keys(env, keys)
     advice = legacy_home.advice(env, settings)
-    # The old settings may keep a gateway's key under a vendor's name.
-    if not found or (advice and (env.data_dir / legacy_home.FILES[0]).exists()):
-        is_half_done = env.variable("SYNAPSE_MODEL") or env.variable(KEY_VARIABLE)
-        raise InvalidError(
-            "no_provider",
-            "No model provider is set up"
-            + (": $SYNAPSE_BASE_URL is not set." if is_half_done else "."),
-            hint=advice
-            or "Run `synapse onboard`, or export a key such as ANTHROPIC_API_KEY, or "
-            "SYNAPSE_BASE_URL, SYNAPSE_MODEL and SYNAPSE_API_KEY. `synapse demo` needs none.",
+    # Legacy settings that were not imported may keep a gateway's key under a vendor's name.
+    has_legacy_settings = advice is not None and (env.data_dir / legacy_home.FILES[0]).exists()
+    if not variable_by_preset or has_legacy_settings:
+        raise _no_provider_error(env, advice)
+    name, *others = variable_by_preset
+    reason = f"${variable_by_preset[name]}"
+    note = None
+    if others:
+        note = (
+            f"Using {name} ({reason}); there are also keys for {', '.join(others)}. "
+            "Pick one with --provider, SYNAPSE_PROVIDER or `synapse provider use`."
         )
-    name, *others = found
-    note = (
-        f"Using {name} (${found[name]}); there are also keys for {', '.join(others)}. "
-        "Pick one with --provider, SYNAPSE_PROVIDER or `synapse provider use`."
+    return name, reason, note
+
+
+def _no_provider_error(env: ProcessEnv, advice: str | None) -> InvalidError:
+    message = "No model provider is set up."
+    if env.variable("SYNAPSE_MODEL") or env.variable(KEY_VARIABLE):
+        message = "No model provider is set up: $SYNAPSE_BASE_URL is not set."
+    default_hint = (
+        "Run `synapse onboard`, or export a key such as ANTHROPIC_API_KEY, or "
+        "SYNAPSE_BASE_URL, SYNAPSE_MODEL and SYNAPSE_API_KEY. `synapse demo` needs none."
     )
-    return name, f"${found[name]}", note if others else None
+    return InvalidError("no_provider", message, hint=advice or default_hint)
 
 
-def _from_variables(env: ProcessEnv) -> list[tuple[str, Json]]:
-    return [
-        (f"${variable}", {key: value.split(",") if key == "fallback_models" else value})
-        for key, variable in _VARIABLES.items()
-        if (value := env.variable(variable))
-    ]
+def _merge(layers: list[Layer]) -> tuple[ProviderSettings, dict[str, str]]:
+    """Validate and merge layers, later ones winning. Return the values and their sources."""
+    values: Json = {}
+    sources: dict[str, str] = {}
+    for source, raw_values in layers:
+        layer = provider_settings(raw_values, dict.fromkeys(raw_values, source)).given()
+        if "base_url" in layer and layer["base_url"] != values.get("base_url"):
+            values = {key: value for key, value in values.items() if key not in URL_BOUND_SETTINGS}
+        values |= layer
+        sources |= dict.fromkeys(layer, source)
+    return ProviderSettings.model_construct(**values), sources
 
 
-def _from_preset(env: ProcessEnv, preset: Preset) -> list[tuple[str, Json]]:
+def _base_layers(
+    env: ProcessEnv, preset: Preset | None, saved: ProviderSettings | None
+) -> list[Layer]:
+    """Return the layers below variables and flags: the preset's, then the config file's."""
+    saved_values = saved.given() if saved else {}
+    layers: list[Layer]
+    if preset is None:
+        layers = [("default", {"protocol": "openai"})]
+    elif any(key in saved_values for key in URL_BOUND_SETTINGS):
+        # A saved secret stays with its URL, so no variable may redirect the preset.
+        layers = _preset_layers(replace(env, variables={}), preset)
+    else:
+        layers = _preset_layers(env, preset)
+    if saved:
+        layers.append((env.config_file.name, saved_values))
+    return layers
+
+
+def _variable_layers(env: ProcessEnv) -> list[Layer]:
+    layers: list[Layer] = []
+    for key, variable in _SETTING_VARIABLES.items():
+        if text := env.variable(variable):
+            value = text.split(",") if key == "fallback_models" else text
+            layers.append((f"${variable}", {key: value}))
+    return layers
+
+
+def _preset_layers(env: ProcessEnv, preset: Preset) -> list[Layer]:
     defaults = {"protocol": preset.protocol, "model": preset.model, "auth": preset.auth}
-    moved = preset.url_variable and env.variable(preset.url_variable)
-    source = f"${preset.url_variable}" if moved else "preset"
-    return [("preset", defaults), *((source, {"base_url": url}) for url in preset.urls(env)[:1])]
+    layers: list[Layer] = [("preset", defaults)]
+    if urls := preset.urls(env):
+        source = "preset"
+        if preset.url_from_env(env):
+            source = f"${preset.url_variable}"
+        layers.append((source, {"base_url": urls[0]}))
+    return layers
 
 
-def _own_variables(
-    env: ProcessEnv, preset: Preset | None, chosen: ProviderSettings, *, is_saved: bool
+def _key_variables(
+    env: ProcessEnv, preset: Preset | None, values: ProviderSettings, *, is_saved: bool
 ) -> tuple[str, ...]:
-    if chosen.api_key_env:
-        return (chosen.api_key_env,)
-    if preset and (chosen.base_url in preset.urls(env) or (preset.own_url and not is_saved)):
+    """Return the variables that may hold the key. A preset's apply only to the preset's URLs."""
+    if values.api_key_env:
+        return (values.api_key_env,)
+    if preset and (values.base_url in preset.urls(env) or (preset.own_url and not is_saved)):
         return tuple(preset.key_variables)
     return ()

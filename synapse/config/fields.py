@@ -1,4 +1,4 @@
-"""The kinds of value in the config file, and what each must look like."""
+"""The types of the values in the config file, each with its validation."""
 
 import json
 import re
@@ -14,50 +14,49 @@ from synapse.policy.network import HostRule
 from synapse.policy.rules import Rule
 
 VARIABLE_IN_HEADER = r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}"
+"""Matches `${NAME}` in a header's value."""
 
 
 def names_a_credential(name: str) -> bool:
-    """Whether a header or a query parameter looks as if it carried a credential."""
+    """Return whether the name of a header or query parameter suggests a credential."""
     return bool(re.search("auth|key|token|secret|passw|cookie|credential", name, re.IGNORECASE))
 
 
-def _exact_url(url: str) -> str:
+def _validate_url(url: str) -> str:
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("it must start with http:// or https:// and name a host")
-    if (
-        parts.username
-        or parts.password
-        or any(names_a_credential(k) for k, _ in parse_qsl(parts.query))
-    ):
+    has_key_in_query = any(names_a_credential(name) for name, _ in parse_qsl(parts.query))
+    if parts.username or parts.password or has_key_in_query:
         raise ValueError("it must not hold a user name, password or key")
     if not url.isprintable() or " " in url:
         raise ValueError("it must not hold spaces or control characters")
     return url
 
 
-def _url(url: str) -> str:
-    parts = urlsplit(_exact_url(url))
-    # People paste the whole address of the endpoint as often as its base.
+def _validate_base_url(url: str) -> str:
+    parts = urlsplit(_validate_url(url))
+    # People paste an endpoint's full URL as often as its base URL.
     path = re.sub("/(chat/completions|responses|messages)$", "", parts.path.rstrip("/"))
     return parts._replace(path=path, fragment="").geturl()
 
 
-def _variable(name: str) -> str:
-    # Some keys are valid identifiers too, but none is made of words in one case.
-    is_key = len(name) > 24 and ("_" not in name or name not in (name.upper(), name.lower()))
-    if is_key or not (name.isascii() and name.isidentifier()):
+def _validate_variable_name(name: str) -> str:
+    # Some API keys are valid identifiers too, but none is made of words in a single case.
+    is_words_in_one_case = "_" in name and name in (name.upper(), name.lower())
+    looks_like_key = len(name) > 24 and not is_words_in_one_case
+    if looks_like_key or not (name.isascii() and name.isidentifier()):
         raise ValueError("it must be the name of an environment variable, not its value")
     return name
 
 
-def _model(model: str) -> str:
+def _validate_model(model: str) -> str:
     if not model.strip() or not model.isprintable():
         raise ValueError("it must be a model's id")
     return model.strip()
 
 
-def _headers(headers: dict[str, str]) -> dict[str, str]:
+def _validate_headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not re.fullmatch(r"[A-Za-z0-9_.-]+", name):
             raise ValueError("a header's name may hold only letters, digits, '-', '_' and '.'")
@@ -68,7 +67,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in headers.items()}
 
 
-def _json(fields: dict[str, Any]) -> dict[str, Any]:
+def _validate_json(fields: dict[str, Any]) -> dict[str, Any]:
     try:
         json.dumps(fields, allow_nan=False)
     except (TypeError, ValueError):
@@ -76,11 +75,13 @@ def _json(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _models(models: list[str]) -> list[str]:
-    return [_model(model) for model in models if model.strip()]
+def _validate_models(models: list[str]) -> list[str]:
+    return [_validate_model(model) for model in models if model.strip()]
 
 
 def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """Return a validator that parses a string with `parse`, and keeps its normalised form."""
+
     def check(text: str) -> str:
         try:
             return str(parse(text))
@@ -90,36 +91,37 @@ def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _command(command: str) -> str:
+def _validate_command(command: str) -> str:
     if not command.strip() or "\0" in command:
         raise ValueError("it must be a command")
     return command
 
 
-def _word(text: str) -> str:
+def _validate_text(text: str) -> str:
     if "\0" in text or text != text.encode(errors="replace").decode():
         raise ValueError("it must be UTF-8 text without a NUL")
     return text
 
 
-def _environment(variables: dict[str, str]) -> dict[str, str]:
+def _validate_environment(variables: dict[str, str]) -> dict[str, str]:
     if not all(name.isascii() and name.isidentifier() for name in variables):
         raise ValueError("a variable's name may hold only letters, digits and '_'")
-    return {name: _word(value) for name, value in variables.items()}
+    return {name: _validate_text(value) for name, value in variables.items()}
 
 
 RuleText = Annotated[str, _parsed_by(Rule.parse)]
 HostText = Annotated[str, _parsed_by(HostRule.parse)]
 PathGlob = Annotated[str, _parsed_by(paths.checked)]
-Command = Annotated[str, AfterValidator(_command)]
-ExactUrl = Annotated[str, AfterValidator(_exact_url)]
-Url = Annotated[str, AfterValidator(_url)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Model = Annotated[str, AfterValidator(_model)]
-Models = Annotated[list[str], AfterValidator(_models)]
-Headers = Annotated[dict[str, str], AfterValidator(_headers)]
-JsonFields = Annotated[dict[str, Any], AfterValidator(_json)]
+Command = Annotated[str, AfterValidator(_validate_command)]
+ExactUrl = Annotated[str, AfterValidator(_validate_url)]
+Url = Annotated[str, AfterValidator(_validate_base_url)]
+Variable = Annotated[str, AfterValidator(_validate_variable_name)]
+Model = Annotated[str, AfterValidator(_validate_model)]
+Models = Annotated[list[str], AfterValidator(_validate_models)]
+Headers = Annotated[dict[str, str], AfterValidator(_validate_headers)]
+JsonFields = Annotated[dict[str, Any], AfterValidator(_validate_json)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Word = Annotated[str, AfterValidator(_word)]
-Environment = Annotated[dict[str, str], AfterValidator(_environment)]
+Word = Annotated[str, AfterValidator(_validate_text)]
+"""Text that can be passed to a process, as an argument or in a variable."""
+Environment = Annotated[dict[str, str], AfterValidator(_validate_environment)]

@@ -1,6 +1,7 @@
-"""Where secrets are kept: the keyring or, on a machine without one, the data directory's `.env`.
+"""Storage for secrets: the keyring or, on a machine without one, `.env` in the data directory.
 
-A secret's name is made from its provider's URL, so after a change of URL it is simply not found.
+A secret is stored under a name derived from its provider's URL, so it cannot be found, and thus
+cannot be sent, after the URL changes.
 """
 
 import hashlib
@@ -28,74 +29,91 @@ _DESKTOP_SECONDS = 60
 
 
 def slot(provider: str, url: str, header: str = "") -> str:
-    """The name under which a provider's key, or one of its headers, is kept."""
+    """Return the name under which a provider's key, or one of its secret headers, is stored."""
     digest = hashlib.sha256(f"{provider}\n{url}\n{header.lower()}".encode()).hexdigest()[:16]
     return re.sub("[^A-Z0-9]", "_", f"{_PREFIX}_{provider}_{digest}".upper())
 
 
 class Keys:
-    """Whoever changes it holds the config file's lock."""
+    """The user's stored secrets. Writers must hold the config file's lock."""
 
     def __init__(self, env: ProcessEnv) -> None:
         self._env = env
         self.keyring_fault: str | None = None
-        """Why the keyring cannot be used, once that has shown. It is not tried again."""
+        """Why the keyring failed, if it did. After a failure it is not tried again."""
 
     def find(
-        self, variables: Iterable[str], name: str | None, *, in_keyring: bool
+        self, variables: Iterable[str], slot_name: str | None, *, in_keyring: bool
     ) -> tuple[str | None, Source]:
-        """A secret by its `variables` or its slot's `name`, and where it was."""
+        """Look up a secret by its `variables` or its `slot_name`. Return it and its source."""
         variables = list(variables)
-        if value := next(filter(None, map(self._env.variable, variables)), None):
-            return value, "environment"
-        # A slot is in the file only if the keyring could not take it, and so is the newer one.
-        if name and (value := self.in_file(name)):
-            return value, ".env"
-        if name and in_keyring and (value := self._ask(lambda k: k.get_password(_SERVICE, name))):
-            return value, "keyring"
-        value = next(filter(None, map(self.in_file, variables)), None)
-        return value, ".env" if value else "none"
+        for variable in variables:
+            if value := self._env.variable(variable):
+                return value, "environment"
+        if slot_name:
+            # A slot is in the file only if the keyring could not store it, so the file's is newer.
+            value = self.in_file(slot_name)
+            if value:
+                return value, ".env"
+            if in_keyring:
+                value = self._use_keyring(lambda keyring: keyring.get_password(_SERVICE, slot_name))
+                if value:
+                    return value, "keyring"
+        for variable in variables:
+            if value := self.in_file(variable):
+                return value, ".env"
+        return None, "none"
 
     def in_file(self, name: str) -> str | None:
-        values = [line.value for line in self._lines if line.key == name]
-        return (values[-1] or "").strip() or None if values else None
+        """Return the last value that `.env` gives `name`, or None if it is missing or blank."""
+        for line in reversed(self._lines):
+            if line.key == name:
+                return (line.value or "").strip() or None
+        return None
 
     def store(self, secrets: Mapping[str, str]) -> Source:
+        """Store secrets in the keyring or, failing that, in `.env`. Return which was used."""
+
         def put(keyring: Any) -> bool:
             for name, value in secrets.items():
                 keyring.set_password(_SERVICE, name, value)
-            # A keyring that is switched off takes anything and keeps nothing.
+            # A keyring that is switched off accepts every value and stores none.
             return all(keyring.get_password(_SERVICE, name) == secrets[name] for name in secrets)
 
-        self.in_file("")  # A file that cannot be read stops the change before it begins.
-        if self._ask(put):
-            self._rewrite(secrets, {})
+        self.in_file("")  # Raises if `.env` is unreadable, before anything has been changed.
+        if self._use_keyring(put):
+            self._rewrite_file(remove=secrets, add={})
             return "keyring"
-        self._rewrite(secrets, secrets)
+        self._rewrite_file(remove=secrets, add=secrets)
         return ".env"
 
     def forget(self, names: Iterable[str], *, in_keyring: bool) -> None:
+        """Delete secrets from `.env` and, with `in_keyring`, from the keyring."""
+        names = list(names)
+
         def delete(keyring: Any) -> None:
             for name in names:
                 if keyring.get_password(_SERVICE, name) is not None:
                     keyring.delete_password(_SERVICE, name)
 
-        names = list(names)
-        self._rewrite(names, {})
+        self._rewrite_file(remove=names, add={})
         if in_keyring and names:
-            self._ask(delete)
+            self._use_keyring(delete)
 
     def probe_keyring(self) -> str | None:
-        """The name of the keyring, if one answers."""
+        """Return the name of the keyring, or None if no keyring responds."""
 
         def read(keyring: Any) -> str:
             keyring.get_password(_SERVICE, f"{_PREFIX}_PROBE")
             return str(keyring.get_keyring().name)
 
-        return self._ask(read)
+        return self._use_keyring(read)
 
-    def _ask(self, work: Callable[[Any], T]) -> T | None:
-        """Use the keyring in a thread that can be left behind: a locked one may wait for ever."""
+    def _use_keyring(self, operation: Callable[[Any], T]) -> T | None:
+        """Call `operation` with the `keyring` module. Return None if the keyring fails.
+
+        A locked keyring may block forever, so the call runs in a thread that can be abandoned.
+        """
         if self.keyring_fault:
             return None
         import keyring
@@ -104,14 +122,12 @@ class Keys:
 
         def run() -> None:
             try:
-                future.set_result(work(keyring))
+                future.set_result(operation(keyring))
             except Exception as error:  # Each backend has errors of its own.
                 future.set_exception(error)
 
         threading.Thread(target=run, daemon=True).start()
-        variable = self._env.variable
-        has_screen = sys.platform == "darwin" or variable("DISPLAY") or variable("WAYLAND_DISPLAY")
-        seconds = _DESKTOP_SECONDS if has_screen and not variable("CI") else _UNATTENDED_SECONDS
+        seconds = self._keyring_timeout()
         try:
             return future.result(seconds)
         except TimeoutError:
@@ -122,8 +138,16 @@ class Keys:
             self.keyring_fault = f"is locked or broken ({type(error).__name__})"
         return None
 
+    def _keyring_timeout(self) -> int:
+        variable = self._env.variable
+        has_screen = sys.platform == "darwin" or variable("DISPLAY") or variable("WAYLAND_DISPLAY")
+        if has_screen and not variable("CI"):
+            return _DESKTOP_SECONDS
+        return _UNATTENDED_SECONDS
+
     @cached_property
     def _lines(self) -> list[Any]:
+        """The parsed lines of `.env`."""
         text = read_text(self._env.keys_file)
         if not text:
             return []
@@ -137,15 +161,16 @@ class Keys:
                 )
         return lines
 
-    def _rewrite(self, dropped: Iterable[str], added: Mapping[str, str]) -> None:
-        """Change some entries, and keep every other line as it is."""
-        dropped = set(dropped)
-        kept = [line.original.string for line in self._lines if line.key not in dropped]
-        if len(kept) == len(self._lines) and not added:
+    def _rewrite_file(self, *, remove: Iterable[str], add: Mapping[str, str]) -> None:
+        """Remove and add entries in `.env`, leaving every other line as it is."""
+        removed = set(remove)
+        kept = [line.original.string for line in self._lines if line.key not in removed]
+        if len(kept) == len(self._lines) and not add:
             return
         text = "".join(kept)
-        text += "\n" if text and not text.endswith("\n") else ""
-        for name, value in added.items():
+        if text and not text.endswith("\n"):
+            text += "\n"
+        for name, value in add.items():
             escaped = value.replace("\\", "\\\\").replace("'", "\\'")
             text += f"{name}='{escaped}'\n"
         path = self._env.keys_file.resolve()
@@ -153,4 +178,4 @@ class Keys:
             path.chmod(0o600)
         with opened_folder(path.parent) as folder:
             replace_file(folder, path.name, text.encode(), mode=0o600)
-        del self._lines
+        del self._lines  # Clears the cache.

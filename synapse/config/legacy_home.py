@@ -1,4 +1,4 @@
-"""The files that the TypeScript Synapse kept in its home."""
+"""The settings files left by the earlier, TypeScript version of Synapse."""
 
 from pathlib import Path
 
@@ -9,14 +9,15 @@ FILES = (".synapse.json", "permissions.json", "network-policy.json", ".mcp.json"
 
 
 def files_in(folder: Path) -> list[Path]:
+    """Return the legacy settings files that exist in `folder`."""
     return [folder / name for name in FILES if (folder / name).exists()]
 
 
 def advice(env: ProcessEnv, settings: Settings) -> str | None:
-    """What to tell a user who has those files, and has not imported them."""
+    """Return a warning if the user has legacy settings that have not been imported."""
     if settings.imported or not files_in(env.data_dir):
         return None
     return (
         f"The TypeScript Synapse's settings in {env.data_dir}, deny rules included, are not in "
-        "effect. Bring them over with: synapse config import"
+        "effect. Import them with: synapse config import"
     )

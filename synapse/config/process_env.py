@@ -1,4 +1,4 @@
-"""The process's surroundings, read once and then passed to whatever needs them."""
+"""The process's environment, read once and then passed to whatever needs it."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,10 @@ from synapse.store.audit import AuditLog
 
 
 class ProcessEnv(Frozen):
-    """All three paths are real: they hold no links."""
+    """A snapshot of the environment variables and directories that Synapse runs with.
+
+    `cwd`, `home` and `data_dir` are resolved, so they contain no symbolic links.
+    """
 
     variables: Mapping[str, str]
     cwd: Path
@@ -23,30 +26,40 @@ class ProcessEnv(Frozen):
 
     @classmethod
     def current(cls) -> "ProcessEnv":
-        env = dict(os.environ)
+        """Read the environment of the running process."""
+        variables = dict(os.environ)
         home = Path(os.path.expanduser("~"))
-        data_dir = Path(os.path.expanduser(env.get("SYNAPSE_DATA_DIR") or home / ".synapse"))
-        streams = frozenset((status.st_dev, status.st_ino) for status in map(os.fstat, (1, 2)))
-        return cls(env, Path.cwd(), home.resolve(), data_dir.resolve(), streams)
+        data_dir = Path(os.path.expanduser(variables.get("SYNAPSE_DATA_DIR") or home / ".synapse"))
+        stdout_and_stderr = (os.fstat(1), os.fstat(2))
+        streams = frozenset((status.st_dev, status.st_ino) for status in stdout_and_stderr)
+        return cls(variables, Path.cwd(), home.resolve(), data_dir.resolve(), streams)
 
     def moved_to(self, folder: Path) -> "ProcessEnv":
+        """Return a copy with `folder` as its working directory, which must exist."""
         cwd = (self.cwd / folder).resolve()
         if not cwd.is_dir():
             raise InvalidError("usage", f"Cannot work in {folder}: it is not a directory.")
         return replace(self, cwd=cwd)
 
     def variable(self, name: str) -> str | None:
-        """A variable's value, trimmed. CI sets missing secrets to "", which counts as unset."""
+        """Return a variable's trimmed value, or None if it is unset or blank.
+
+        Blank counts as unset because CI systems set missing secrets to "".
+        """
         return self.variables.get(name, "").strip() or None
 
-    def redactor(self, more: Iterable[tuple[str, str]] = (), *, drop: str = "") -> Redactor:
-        """For the secrets in the environment, and `more`."""
-        return Redactor([*secrets_in(self.variables).items(), *more], drop=drop)
+    def redactor(
+        self, extra_secrets: Iterable[tuple[str, str]] = (), *, drop: str = ""
+    ) -> Redactor:
+        """Return a redactor for the secrets in the environment and for `extra_secrets`."""
+        return Redactor([*secrets_in(self.variables).items(), *extra_secrets], drop=drop)
 
     def audit_log(self, session_id: str, redact: Redactor) -> AuditLog:
+        """Return a writer to the audit log for one session."""
         return AuditLog(self.audit_file, session_id, redact, self.audit_file_bytes)
 
     def integer(self, name: str, default: int, *, minimum: int) -> int:
+        """Read a variable as an integer. Raise `InvalidError` unless it is `minimum` or more."""
         value = self.variable(name) or str(default)
         if not value.removeprefix("-").isdecimal() or int(value) < minimum:
             raise InvalidError(
@@ -68,10 +81,12 @@ class ProcessEnv(Frozen):
 
     @property
     def audit_file_bytes(self) -> int:
+        """The size at which the audit log is rotated."""
         return self.integer("SYNAPSE_AUDIT_MAX_BYTES", 64 * 2**20, minimum=1)
 
     @property
     def checkpoint_bytes(self) -> int:
+        """The most disk space that checkpoints may use."""
         return self.integer("SYNAPSE_CHECKPOINT_MAX_MB", 1024, minimum=1) * 2**20
 
     @property
@@ -79,10 +94,13 @@ class ProcessEnv(Frozen):
         return self.data_dir / "sessions"
 
     def session_file(self, session_id: str) -> Path:
+        """Return the path of a session's log."""
         return self.sessions_folder / f"{session_id}.jsonl"
 
     def checkpoint_folder(self, session_id: str) -> Path:
+        """Return the folder that holds a session's checkpoints."""
         return self.data_dir / "checkpoints" / session_id
 
     def run_folder(self, session_id: str) -> Path:
+        """Return the folder for a session's working files, such as saved output."""
         return self.data_dir / "runs" / session_id

@@ -1,4 +1,4 @@
-"""A repository's `.synapse/config.toml`. It is untrusted, so it has only keys that tighten."""
+"""A repository's `.synapse/config.toml`, which is untrusted and so can only add restrictions."""
 
 from pathlib import Path
 from typing import Annotated
@@ -14,11 +14,15 @@ _ONLY_TIGHTENS = "a project can set only checks, permissions.deny, permissions.p
 
 
 class ProjectPermissions(Section):
+    """The calls that a project denies, and the paths that it makes read-only."""
+
     deny: list[RuleText] = []
     protect: list[PathGlob] = []
 
 
 class ProjectLimits(Section):
+    """The limits that a project puts on a run."""
+
     max_turns: Annotated[int, Field(ge=1)] | None = None
     max_tokens: Annotated[int, Field(ge=1)] | None = None
     max_cost: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
@@ -26,6 +30,8 @@ class ProjectLimits(Section):
 
 
 class Project(Section):
+    """The contents of a project's config file."""
+
     version: int = CONFIG_VERSION
     checks: list[Command] = []
     permissions: ProjectPermissions = Field(default_factory=ProjectPermissions.model_construct)
@@ -33,8 +39,10 @@ class Project(Section):
 
 
 def load(env: ProcessEnv, root: Path) -> Project:
+    """Load the config file of the project at `root`. A missing file counts as an empty one."""
     path = root / FILE
-    if root == env.home or path.parent.resolve() == env.data_dir:  # That is the user's own.
+    is_user_config = root == env.home or path.parent.resolve() == env.data_dir
+    if is_user_config:
         return Project.model_construct()
     if path.exists() and not (path.is_file() and path.resolve().is_relative_to(root)):
         raise unreadable(path, "it must be a file inside the workspace")

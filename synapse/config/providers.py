@@ -1,4 +1,4 @@
-"""A provider that is ready for requests: its settings, its secrets and its quirks."""
+"""Turning a chosen provider into one that is ready for requests, with its secrets and quirks."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -17,18 +17,18 @@ from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 
-OF_THE_MODEL = (
+MODEL_SETTINGS = (
     "context_window",
     "max_output_tokens",
     "input_price",
     "cached_price",
     "output_price",
 )
-"""The settings that describe one model, and no other of its provider."""
+"""The settings that describe one model, and do not apply to the provider's other models."""
 
 
 class Rates(Frozen):
-    """Dollars for a million tokens."""
+    """A model's prices, in dollars per million tokens."""
 
     input: float
     cached: float
@@ -36,138 +36,170 @@ class Rates(Frozen):
 
 
 class Provider(Frozen):
+    """Everything that is needed to send requests to one model at one endpoint."""
+
     name: str
     protocol: str
     base_url: str
     model: str
-    """Empty if the server is to be asked which one it has."""
+    """The model's id. Empty if the server must be asked which model it serves."""
     effort: str | None = None
     rates: Rates | None = None
     overrides: Json = field(default_factory=dict)
     """The quirks that the user has set."""
     body: Json = field(default_factory=dict)
+    """The fields that the user adds to every request."""
     key: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
-    """Its key and its secret header values, by the label that is shown in their place."""
+    """The key and the secret header values, by the label that replaces them in output."""
 
     @property
     def reasoner(self) -> str:
-        """Whose reasoning state it takes. That has another form in each protocol."""
+        """The tag on this model's reasoning state, whose format also depends on the protocol."""
         return f"{self.protocol} {self.origin}"
 
     @property
     def origin(self) -> str:
+        """The provider and the model, as `name:model`."""
         return f"{self.name}:{self.model}"
 
     @cached_property
     def quirks(self) -> Quirks:
-        vendor = presets.behind(self.name, self.base_url)
+        """The built-in quirks for this protocol, vendor and model, with the user's overrides."""
+        vendor = presets.find_vendor(self.name, self.base_url)
         return replace(quirks_of(self.protocol, vendor, self.model), **self.overrides)
 
 
 def secrets_of(providers: Iterable[Provider]) -> list[tuple[str, str]]:
+    """Return the secrets of all `providers`, as pairs of a label and a value."""
     return [secret for provider in providers for secret in provider.secrets.items()]
 
 
 def resolve(
     env: ProcessEnv, settings: Settings, name: str | None, model: str | None
 ) -> tuple[list[Provider], list[str]]:
-    """The provider for a run, then its fallbacks; and what the user should be warned of."""
+    """Return a run's provider followed by its fallbacks, and any warnings for the user."""
     keys = Keys(env)
     choice = choose(env, settings, keys, name, model)
-    providers = [ready(choice, keys)]
+    primary = ready(choice, keys)
+    providers = [primary]
     warnings = [choice.note] if choice.note else []
     for fallback in choice.values.fallback_models:
-        other, model = split_fallback(fallback, choice.name, settings)
-        if other == choice.name:
-            rates = _rates(choice, model)
-            shared = {k: v for k, v in providers[0].overrides.items() if k not in OF_THE_MODEL}
-            providers.append(replace(providers[0], model=model, rates=rates, overrides=shared))
+        fallback_name, fallback_model = split_fallback(fallback, choice.name, settings)
+        if fallback_name == choice.name:
+            providers.append(_with_other_model(primary, choice, fallback_model))
             continue
         try:
-            layer = ("fallback_models", {"model": model})
-            providers.append(ready(layered(env, settings, other, [layer]), keys))
+            layer = ("fallback_models", {"model": fallback_model})
+            providers.append(ready(layered(env, settings, fallback_name, [layer]), keys))
         except InvalidError as error:
             warnings.append(f"The fallback {fallback} cannot be used: {error.message}")
-    return list({provider.origin: provider for provider in providers}.values()), warnings
+    unique = {provider.origin: provider for provider in providers}
+    return list(unique.values()), warnings
 
 
-def split_fallback(fallback: str, own: str, settings: Settings) -> tuple[str, str]:
-    """The provider and the model. A model's own name may hold a colon, as in `qwen3:8b`."""
-    prefix, _, rest = fallback.partition(":")
-    is_provider = canonical(prefix) in (own, *settings.providers, *all_presets())
-    return (canonical(prefix), rest) if rest and is_provider else (own, fallback)
+def split_fallback(fallback: str, default_provider: str, settings: Settings) -> tuple[str, str]:
+    """Split `[PROVIDER:]MODEL` into the provider and the model.
+
+    A model's name may contain a colon too, as in `qwen3:8b`, so only a known provider counts.
+    """
+    prefix, _, model = fallback.partition(":")
+    provider = canonical(prefix)
+    if model and provider in (default_provider, *settings.providers, *all_presets()):
+        return provider, model
+    return default_provider, fallback
 
 
 def find_key(choice: Choice, keys: Keys) -> tuple[str | None, Source]:
-    name = slot(choice.name, choice.values.base_url or "")
-    found = keys.find(choice.key_variables, name, in_keyring=choice.values.in_keyring)
-    return (
-        keys.find([KEY_VARIABLE], None, in_keyring=False)
-        if choice.spare_key and not found[0]
-        else found
-    )
+    """Look up a provider's API key. Return it, or None, and its source."""
+    slot_name = slot(choice.name, choice.values.base_url or "")
+    key, source = keys.find(choice.key_variables, slot_name, in_keyring=choice.values.in_keyring)
+    if not key and choice.falls_back_to_generic_key:
+        return keys.find([KEY_VARIABLE], None, in_keyring=False)
+    return key, source
 
 
 def ready(choice: Choice, keys: Keys, *, needs_model: bool = True) -> Provider:
-    """Gather a choice's secrets, or say what is missing."""
-    values, preset = choice.values, all_presets().get(choice.name)
+    """Build a `Provider` from a choice by looking up its secrets.
+
+    Raise `InvalidError` if the base URL, the model or a required secret is missing.
+    """
+    values = choice.values
+    preset = all_presets().get(choice.name)
     if values.base_url is None:
-        raise _lacks(choice, "base URL", "--base-url", "SYNAPSE_BASE_URL")
+        raise _missing_setting_error(choice, "base URL", "--base-url", "SYNAPSE_BASE_URL")
     if needs_model and values.model is None and not (preset and preset.local):
-        raise _lacks(choice, "model", "--model", "SYNAPSE_MODEL")
-    headers, secrets = _headers(choice, keys)
+        raise _missing_setting_error(choice, "model", "--model", "SYNAPSE_MODEL")
+
+    headers, secrets = _resolve_headers(choice, keys)
     key, source = find_key(choice, keys)
-    is_locked = values.in_keyring and keys.keyring_fault
-    if not key and (is_locked or (choice.needs_key and not secrets)):
-        raise _no_key(choice, keys)
+    keyring_failed = values.in_keyring and keys.keyring_fault is not None
     if key:
-        check_secret(key, " or ".join(f"${name}" for name in choice.key_variables) or source)
+        variables = " or ".join(f"${name}" for name in choice.key_variables)
+        check_secret(key, variables or source)
+        secrets["PROVIDER_KEY"] = key
+    elif keyring_failed or (choice.needs_key and not secrets):
+        raise _missing_key_error(choice, keys)
+
     overrides = values.model_dump(
         include={"auth", "context_window", "max_output_tokens", "native_schema"}, exclude_none=True
     )
+    if not values.prompt_cache:
+        overrides |= {"cache": {}, "cache_key": False}
     return Provider(
         choice.name,
         values.protocol or "openai",
         values.base_url,
         values.model or "",
-        rates=_rates(choice, values.model),
-        overrides=overrides | ({} if values.prompt_cache else {"cache": {}, "cache_key": False}),
+        rates=_configured_rates(choice, values.model),
+        overrides=overrides,
         body=values.body,
         key=key,
         headers=headers,
-        secrets=secrets | ({"PROVIDER_KEY": key} if key else {}),
+        secrets=secrets,
     )
 
 
-def check_secret(value: str, where: str) -> None:
+def check_secret(value: str, label: str) -> None:
+    """Raise `InvalidError` unless `value` is printable ASCII. The message calls it `label`."""
     if not (value.isascii() and value.isprintable()):
         raise InvalidError(
-            "config", f"{where} holds a character that no key has.", hint="Copy the key again."
+            "config", f"{label} holds a character that no key has.", hint="Copy the key again."
         )
 
 
-def _headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[str, str]]:
-    """The headers to send, and the secrets in them."""
-    values, secrets = choice.values, {}
+def _with_other_model(provider: Provider, choice: Choice, model: str) -> Provider:
+    overrides = {
+        name: value for name, value in provider.overrides.items() if name not in MODEL_SETTINGS
+    }
+    rates = _configured_rates(choice, model)
+    return replace(provider, model=model, rates=rates, overrides=overrides)
 
-    def look_up(label: str, variables: list[str], name: str | None) -> str:
-        value, _ = keys.find(variables, name, in_keyring=values.in_keyring)
+
+def _resolve_headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the headers to send, with their secrets filled in, and those secrets by label."""
+    values = choice.values
+    secrets = {}
+
+    def look_up(label: str, variables: list[str], slot_name: str | None) -> str:
+        value, _ = keys.find(variables, slot_name, in_keyring=values.in_keyring)
         if value is None:
-            fault = f" The keyring {keys.keyring_fault}." if name and keys.keyring_fault else ""
-            raise InvalidError(
-                "config",
-                f"A header of provider {choice.name!r} needs {label}, which is not set.{fault}",
-                hint=f"Export it, or run: synapse provider set {choice.name} --header K=V",
-            )
+            message = f"A header of provider {choice.name!r} needs {label}, which is not set."
+            if slot_name and keys.keyring_fault:
+                message += f" The keyring {keys.keyring_fault}."
+            hint = f"Export it, or run: synapse provider set {choice.name} --header K=V"
+            raise InvalidError("config", message, hint=hint)
         check_secret(value, label)
         secrets[label.lstrip("$")] = value.removeprefix("Bearer ")
         return value
 
+    def expand(match: re.Match[str]) -> str:
+        variable = match[1]
+        return look_up(f"${variable}", [variable], None)
+
     headers = {
-        name: re.sub(VARIABLE_IN_HEADER, lambda match: look_up(f"${match[1]}", [match[1]], None), v)
-        for name, v in values.headers.items()
+        name: re.sub(VARIABLE_IN_HEADER, expand, value) for name, value in values.headers.items()
     }
     secrets |= {name: value for name, value in headers.items() if names_a_credential(name)}
     for name in values.secret_headers:
@@ -175,27 +207,34 @@ def _headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[str, str]
     return headers, secrets
 
 
-def _rates(choice: Choice, model: str | None) -> Rates | None:
-    fresh, output = choice.values.input_price, choice.values.output_price
-    if fresh is None or output is None or model != choice.priced_model:
+def _configured_rates(choice: Choice, model: str | None) -> Rates | None:
+    """Return the prices that the user has set, if they are for `model`."""
+    values = choice.values
+    if values.input_price is None or values.output_price is None or model != choice.priced_model:
         return None
-    cached = choice.values.cached_price
-    return Rates(fresh, fresh if cached is None else cached, output)
+    cached_price = values.cached_price
+    if cached_price is None:
+        cached_price = values.input_price
+    return Rates(values.input_price, cached_price, values.output_price)
 
 
-def _lacks(choice: Choice, what: str, flag: str, variable: str) -> InvalidError:
+def _missing_setting_error(choice: Choice, setting: str, flag: str, variable: str) -> InvalidError:
     if choice.name == ENV_PROVIDER:
-        return InvalidError("config", f"${variable} is not set.", hint=f"Export the {what} in it.")
+        return InvalidError(
+            "config", f"${variable} is not set.", hint=f"Export the {setting} in it."
+        )
     return InvalidError(
         "config",
-        f"Provider {choice.name!r} has no {what}.",
+        f"Provider {choice.name!r} has no {setting}.",
         hint=f"Export {variable}, or run: synapse provider set {choice.name} {flag} …",
     )
 
 
-def _no_key(choice: Choice, keys: Keys) -> InvalidError:
+def _missing_key_error(choice: Choice, keys: Keys) -> InvalidError:
     variable = next(iter(choice.key_variables), KEY_VARIABLE)
-    cause = f"the keyring {keys.keyring_fault}" if keys.keyring_fault else f"${variable} is not set"
+    cause = f"${variable} is not set"
+    if keys.keyring_fault:
+        cause = f"the keyring {keys.keyring_fault}"
     return InvalidError(
         "no_key",
         f"Provider {choice.name!r} needs a key, but {cause}.",

@@ -1,4 +1,4 @@
-"""What one model, at one vendor, over one protocol, needs of a request. From `quirks.toml`."""
+"""The differences between protocols, vendors and models, as data from `quirks.toml`."""
 
 import re
 import tomllib
@@ -14,52 +14,67 @@ _CONDITIONS = ("protocol", "presets", "model")
 
 
 class Quirks(Frozen):
+    """How to shape requests for one model, at one vendor, over one protocol."""
+
     auth: str = "bearer"
     """`bearer`, or the name of the header that takes the bare key."""
     context_window: int = 128_000
     max_output_tokens: int | None = None
     output_field: str = "max_tokens"
-    """What Chat Completions calls that limit."""
+    """The name of the Chat Completions field that carries `max_output_tokens`."""
     body: Json = field(default_factory=dict)
-    """Added to every request."""
+    """Fields added to every request."""
     cache: Json = field(default_factory=dict)
-    """Added to every request to turn prompt caching on."""
+    """Fields added to every request to turn prompt caching on."""
     cache_key: bool = False
     """Whether to send a `prompt_cache_key`."""
     effort_field: str = ""
-    """The dotted path that takes the level of effort."""
+    """The dotted path of the request field that carries the effort level."""
     effort_values: Json = field(default_factory=dict)
-    """Levels that go by another name."""
+    """The provider's value for each effort level that it does not know by our name."""
     effort_on: Json = field(default_factory=dict)
-    """Added for every level but `off`."""
+    """Fields added for every effort level except `off`."""
     effort_off: Json = field(default_factory=dict)
+    """Fields added for the effort level `off`."""
     native_schema: bool = True
     """Whether an output schema can be sent together with tools."""
     images_in_results: bool = True
+    """Whether a tool result can contain images."""
     call_id: str | None = None
-    """The form that a tool call's id must have."""
+    """A regular expression that the id of a tool call must match."""
     always_reasoning_content: bool = False
-    states_cost: bool = False
+    """Whether every assistant message must have `reasoning_content`, even if it is empty."""
+    reports_cost: bool = False
     """Whether each reply says what it cost."""
     catalog: str = ""
     """The provider whose prices to look up in genai-prices."""
 
 
 def quirks_of(protocol: str, preset: Preset | None, model: str) -> Quirks:
+    """Combine the rules that apply to a protocol, vendor and model. Later rules win."""
     fields: Json = {}
     for rule in _rules():
-        if (
-            rule.get("protocol", protocol) == protocol
-            and ("presets" not in rule or (preset and preset.name in rule["presets"]))
-            and re.search(rule.get("model", ""), model, re.IGNORECASE)
-        ):
+        if _applies(rule, protocol, preset, model):
             fields |= {key: value for key, value in rule.items() if key not in _CONDITIONS}
     if preset:
-        catalog = preset.name if preset.catalog is None else preset.catalog
-        fields["catalog"] = "" if preset.local else catalog
+        if preset.local:
+            fields["catalog"] = ""
+        elif preset.catalog is None:
+            fields["catalog"] = preset.name
+        else:
+            fields["catalog"] = preset.catalog
     return Quirks(**fields)
+
+
+def _applies(rule: Json, protocol: str, preset: Preset | None, model: str) -> bool:
+    if "protocol" in rule and rule["protocol"] != protocol:
+        return False
+    if "presets" in rule and (preset is None or preset.name not in rule["presets"]):
+        return False
+    return bool(re.search(rule.get("model", ""), model, re.IGNORECASE))
 
 
 @cache
 def _rules() -> list[Json]:
-    return list(tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))["rule"])
+    document = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
+    return list(document["rule"])

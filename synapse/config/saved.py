@@ -1,4 +1,4 @@
-"""Saving, choosing and removing providers."""
+"""Saving, activating and removing providers in the config file."""
 
 import re
 from collections.abc import Mapping
@@ -6,83 +6,88 @@ from dataclasses import field
 
 from synapse.config import settings as config
 from synapse.config.choice import (
-    BOUND_TO_URL,
     ENV_PROVIDER,
     KEY_VARIABLE,
+    URL_BOUND_SETTINGS,
     Choice,
     layered,
     unknown_provider,
 )
 from synapse.config.keys import Keys, slot
-from synapse.config.listing import as_saved, is_literal_secret
+from synapse.config.listing import describe_saved, is_literal_secret
 from synapse.config.presets import Preset, all_presets, canonical
 from synapse.config.process_env import ProcessEnv
-from synapse.config.providers import OF_THE_MODEL, check_secret
+from synapse.config.providers import MODEL_SETTINGS, check_secret
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
 
-_NEVER_FOLLOWS = (
+_NEW_URL_WARNING = (
     "A key never follows to another URL. Give one with --api-key-env or --api-key-stdin."
 )
 _FLAGS = {key: "--" + key.replace("_", "-") for key in ProviderSettings.model_fields} | {
     "headers": "--header",
     "fallback_models": "--fallback-model",
 }
+"""The flag that sets each provider setting, for messages."""
 
 
 class Changes(Frozen):
+    """The changes that the user asks for in one provider."""
+
     fields: Json = field(default_factory=dict)
-    """Of `ProviderSettings`. None leaves one as it is."""
+    """New values for fields of `ProviderSettings`. None leaves a field unchanged."""
     headers: Mapping[str, str] = field(default_factory=dict)
-    """An empty value removes the header."""
+    """New values for headers. An empty value removes the header."""
     key: str | None = field(default=None, repr=False)
 
 
 def save(env: ProcessEnv, name: str, changes: Changes, mode: Mode | None = None) -> Json:
-    """Add or change a provider, and make it the active one. `mode` is saved with it."""
+    """Add or change a provider, make it active, and describe it. Save `mode` too, if given."""
     keys = Keys(env)
     with config.editing(env.config_file) as settings:
         notes = apply(env, settings, keys, name, changes)
-        settings.permissions.mode = mode or settings.permissions.mode
-    return as_saved(env, settings, keys, canonical(name), notes)
+        if mode:
+            settings.permissions.mode = mode
+    return describe_saved(env, settings, keys, canonical(name), notes)
 
 
 def activate(env: ProcessEnv, name: str) -> Json:
-    """Make a provider the active one. A preset is saved, with today's default model."""
-    name, keys = canonical(name), Keys(env)
+    """Make a provider active, and describe it. A preset is saved with today's default model."""
+    name = canonical(name)
+    keys = Keys(env)
     with config.editing(env.config_file) as settings:
         if name not in (*settings.providers, *all_presets()):
             raise unknown_provider(name, settings)
         notes = apply(env, settings, keys, name, Changes())
-    return as_saved(env, settings, keys, name, notes)
+    return describe_saved(env, settings, keys, name, notes)
 
 
 def remove(env: ProcessEnv, name: str) -> Json:
-    """Remove a provider with its stored secrets."""
-    name, keys = canonical(name), Keys(env)
+    """Remove a provider and its stored secrets, and return a report for the user."""
+    name = canonical(name)
+    keys = Keys(env)
     with config.editing(env.config_file) as settings:
         if name not in settings.providers:
-            known = f"Saved: {', '.join(settings.providers) or 'none'}."
-            raise InvalidError("config", f"No provider named {name!r} is saved.", hint=known)
+            hint = f"Saved: {', '.join(settings.providers) or 'none'}."
+            raise InvalidError("config", f"No provider named {name!r} is saved.", hint=hint)
         values = layered(env, settings, name, []).values
         keys.forget(_slots(name, values), in_keyring=values.in_keyring)
         del settings.providers[name]
-        settings.provider = None if settings.provider == name else settings.provider
-    notes = (
-        [f"Its key is still in the keyring, which {keys.keyring_fault}."]
-        if keys.keyring_fault
-        else []
-    )
-    notes += [
+        if settings.provider == name:
+            settings.provider = None
+    warnings = []
+    if keys.keyring_fault:
+        warnings.append(f"Its key is still in the keyring, which {keys.keyring_fault}.")
+    warnings += [
         f"{other} falls back to {fallback}, which now names a model of its own."
         for other, saved in settings.providers.items()
         for fallback in saved.fallback_models
         if fallback.startswith(f"{name}:") and name not in all_presets()
     ]
-    return {"removed": name, "active": settings.provider, "warnings": notes}
+    return {"removed": name, "active": settings.provider, "warnings": warnings}
 
 
 def apply(
@@ -94,91 +99,121 @@ def apply(
     *,
     touch_secrets: bool = True,
 ) -> list[str]:
-    """Change `settings` and the stored secrets, and say what the user may not expect.
+    """Apply `changes` to `settings` and to the stored secrets. Return warnings for the user.
 
-    All that can be refused is refused before any secret is touched.
+    All validation happens before any secret is stored or deleted.
     """
-    name = _checked_name(name)
-    preset, saved = all_presets().get(name), settings.providers.get(name)
+    name = _validate_name(name)
+    preset = all_presets().get(name)
+    saved = settings.providers.get(name)
     before = layered(env, settings, name, []).values if saved else None
-    given = provider_settings(changes.fields, _FLAGS).model_dump(
-        exclude_unset=True, exclude_none=True
-    )
-    values, notes = (
-        _kept(saved, before, given) if saved and before else (_seeded(env, preset, given), [])
-    )
-    has_moved = before and given.get("base_url", before.base_url) != before.base_url
+    requested = provider_settings(changes.fields, _FLAGS)
+    given = requested.model_dump(exclude_unset=True, exclude_none=True)
+    sets_key_variable = "api_key_env" in given
+    if saved and before:
+        values, warnings = _surviving_values(saved, before, given)
+    else:
+        values = _initial_values(env, preset, given)
+        warnings = []
+    secrets = _apply_headers(values, changes.headers)
     if changes.key:
         values.pop("api_key_env", None)
-    secrets = _set_headers(values, changes.headers) | ({"": changes.key} if changes.key else {})
-    # A secret is filed under its address, which must then not depend on a variable.
-    if preset and preset.url_variable and (secrets or changes.headers or "api_key_env" in given):
+        secrets[""] = changes.key  # The key is stored like a header with no name.
+    # A secret is stored under its URL, which must then not depend on a variable.
+    if preset and preset.url_variable and (secrets or changes.headers or sets_key_variable):
         values.setdefault("base_url", before.base_url if before else preset.base_url)
-    settings.providers[name] = provider_settings(values | given, _FLAGS)
+
+    stored = provider_settings(values | given, _FLAGS)
+    settings.providers[name] = stored
     settings.provider = name
     after = layered(env, settings, name, [])
-    _refuse_incomplete(after, secrets)
+    _check_complete(after, secrets)
     if not touch_secrets:
         return []
-    stored, has_variable = settings.providers[name], "api_key_env" in given
-    _move_secrets(keys, before, after, stored, secrets, has_variable=has_variable)
-    is_elsewhere = preset and preset.key_variables and not preset.local and not after.key_variables
-    has_key = changes.key or stored.api_key_env
-    if (has_moved or is_elsewhere) and "base_url" in given and not has_key:
-        notes.append(_NEVER_FOLLOWS)
-        if env.variable(KEY_VARIABLE):
-            notes.append(f"Until then, ${KEY_VARIABLE} is sent there.")
-    return notes
+    _update_secrets(keys, before, after, stored, secrets, sets_key_variable=sets_key_variable)
+    if "base_url" in given and not (changes.key or stored.api_key_env):
+        warnings += _new_url_warnings(env, before, after, given)
+    return warnings
 
 
-def _move_secrets(
+def _new_url_warnings(
+    env: ProcessEnv, before: ProviderSettings | None, after: Choice, given: Json
+) -> list[str]:
+    """Warn that a URL which was given without a key does not get the old key or the preset's."""
+    preset = all_presets().get(after.name)
+    is_hosted_preset = preset is not None and bool(preset.key_variables) and not preset.local
+    lost_preset_key = is_hosted_preset and not after.key_variables
+    if not (lost_preset_key or (before and _changes_url(before, given))):
+        return []
+    warnings = [_NEW_URL_WARNING]
+    if env.variable(KEY_VARIABLE):
+        warnings.append(f"Until then, ${KEY_VARIABLE} is sent there.")
+    return warnings
+
+
+def _changes_url(before: ProviderSettings, given: Json) -> bool:
+    return "base_url" in given and given["base_url"] != before.base_url
+
+
+def _update_secrets(
     keys: Keys,
     before: ProviderSettings | None,
     after: Choice,
     stored: ProviderSettings,
     secrets: Mapping[str, str],
     *,
-    has_variable: bool,
+    sets_key_variable: bool,
 ) -> None:
-    """Store the new ones and forget the stale ones. A variable replaces a stored key."""
-    name, url = after.name, after.values.base_url or ""
+    """Store the new secrets and delete the stale ones. A key variable replaces a stored key."""
+    name = after.name
+    url = after.values.base_url or ""
     if secrets:
         source = keys.store({slot(name, url, header): value for header, value in secrets.items()})
-        stored.in_keyring |= source == "keyring"
+        if source == "keyring":
+            stored.in_keyring = True
     if before:
         stale = set(_slots(name, before)) - set(_slots(name, after.values))
-        stale |= {slot(name, url)} if has_variable else set()
+        if sets_key_variable:
+            stale.add(slot(name, url))
         keys.forget(stale, in_keyring=before.in_keyring)
-    stored.in_keyring &= not has_variable or bool(stored.secret_headers)
+    if sets_key_variable and not stored.secret_headers:
+        stored.in_keyring = False
 
 
-def _seeded(env: ProcessEnv, preset: Preset | None, given: Json) -> Json:
-    """A new provider's start. It is written down, so that no upgrade or variable changes it."""
+def _initial_values(env: ProcessEnv, preset: Preset | None, given: Json) -> Json:
+    """Return the values to save for a new provider, so that no upgrade or variable changes them."""
     if preset is None:
         return {}
     values: Json = {"model": preset.model}
-    is_moved = preset.url_variable and env.variable(preset.url_variable) and "base_url" not in given
-    if is_moved:
+    takes_url_from_env = bool(preset.url_from_env(env)) and "base_url" not in given
+    if takes_url_from_env:
         values["base_url"] = preset.urls(env)[0]
-    if is_moved or (preset.own_url and "base_url" in given):
+    if takes_url_from_env or (preset.own_url and "base_url" in given):
         variable = preset.key_variables[0]
-        values["api_key_env"] = variable if env.variable(variable) or not preset.local else None
+        if env.variable(variable) or not preset.local:
+            values["api_key_env"] = variable
     return values
 
 
-def _kept(saved: ProviderSettings, before: ProviderSettings, given: Json) -> tuple[Json, list[str]]:
-    """What outlives a change, and a word on what does not."""
+def _surviving_values(
+    saved: ProviderSettings, before: ProviderSettings, given: Json
+) -> tuple[Json, list[str]]:
+    """Return the saved values that outlive a change, and a warning about dropped model settings."""
     values = saved.given()
-    if given.get("base_url", before.base_url) != before.base_url:
-        values = {key: value for key, value in values.items() if key not in BOUND_TO_URL}
-    is_other_model = before.model and given.get("model", before.model) != before.model
-    stale = [key for key in OF_THE_MODEL if is_other_model and key in values and key not in given]
+    if _changes_url(before, given):
+        values = {key: value for key, value in values.items() if key not in URL_BOUND_SETTINGS}
+    stale = []
+    if before.model and given.get("model", before.model) != before.model:
+        stale = [key for key in MODEL_SETTINGS if key in values and key not in given]
+    if not stale:
+        return values, []
+    for key in stale:
+        del values[key]
     flags = ", ".join(_FLAGS[key] for key in stale)
-    note = f"These described {before.model}, and were dropped: {flags}."
-    return {key: values[key] for key in values if key not in stale}, [note] if stale else []
+    return values, [f"These described {before.model}, and were dropped: {flags}."]
 
 
-def _checked_name(name: str) -> str:
+def _validate_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]*", name) or name == ENV_PROVIDER:
         raise InvalidError(
             "usage",
@@ -188,33 +223,45 @@ def _checked_name(name: str) -> str:
     return canonical(name)
 
 
-def _set_headers(values: Json, changes: Mapping[str, str]) -> dict[str, str]:
-    """Put `changes` in `values`, but for the secret ones, which are returned."""
-    provider_settings({"headers": changes}, _FLAGS)
-    changed = set(map(str.lower, changes))
-    secrets = {name: v for name, v in changes.items() if v and is_literal_secret(name, v)}
-    kept = {name: v for name, v in values.get("headers", {}).items() if name.lower() not in changed}
-    values["headers"] = kept | {name: v for name, v in changes.items() if v and name not in secrets}
-    names = [name for name in values.get("secret_headers", []) if name.lower() not in changed]
-    values["secret_headers"] = [*names, *secrets]
+def _apply_headers(values: Json, changes: Mapping[str, str]) -> dict[str, str]:
+    """Apply header changes to `values`. Return the secret headers, of which it gets only names."""
+    provider_settings({"headers": changes}, _FLAGS)  # Raises if a header is invalid.
+    changed = {name.lower() for name in changes}
+    old_headers = values.get("headers", {})
+    headers = {name: value for name, value in old_headers.items() if name.lower() not in changed}
+    secrets = {}
+    for name, value in changes.items():
+        if value and is_literal_secret(name, value):
+            secrets[name] = value
+        elif value:
+            headers[name] = value
+    values["headers"] = headers
+    unchanged = [name for name in values.get("secret_headers", []) if name.lower() not in changed]
+    values["secret_headers"] = [*unchanged, *secrets]
     return secrets
 
 
-def _refuse_incomplete(choice: Choice, secrets: Mapping[str, str]) -> None:
-    values, preset = choice.values, all_presets().get(choice.name)
-    missing = {
-        "--base-url": values.base_url is None,
-        "--model": values.model is None and not (preset and preset.local),
-        "--input-price": values.input_price is None and values.output_price is not None,
-        "--output-price": values.output_price is None and values.input_price is not None,
-    }
-    if flags := [flag for flag, is_missing in missing.items() if is_missing]:
+def _check_complete(choice: Choice, secrets: Mapping[str, str]) -> None:
+    """Raise `InvalidError` if a required setting is missing or a secret is malformed."""
+    values = choice.values
+    preset = all_presets().get(choice.name)
+    missing = []
+    if values.base_url is None:
+        missing.append("--base-url")
+    if values.model is None and not (preset and preset.local):
+        missing.append("--model")
+    if values.input_price is None and values.output_price is not None:
+        missing.append("--input-price")
+    if values.output_price is None and values.input_price is not None:
+        missing.append("--output-price")
+    if missing:
         hint = None if preset else "Or pick a preset: synapse provider list --all"
-        message = f"Provider {choice.name!r} needs {' and '.join(flags)}."
+        message = f"Provider {choice.name!r} needs {' and '.join(missing)}."
         raise InvalidError("usage", message, hint=hint)
     for value in secrets.values():
         check_secret(value, "The key")
 
 
 def _slots(name: str, values: ProviderSettings) -> list[str]:
+    """Return the names under which a provider's key and secret headers are stored."""
     return [slot(name, values.base_url or "", header) for header in ("", *values.secret_headers)]

@@ -1,11 +1,11 @@
-"""The user's `config.toml`: its format, and reading and changing it without loss."""
+"""The user's `config.toml`: its format, and how it is read and edited without loss."""
 
 import difflib
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
@@ -37,6 +37,8 @@ MAX_CONFIG_BYTES = 2**20
 
 
 class Section(BaseModel):
+    """The base class of config tables. An unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
@@ -44,7 +46,7 @@ S = TypeVar("S", bound=Section)
 
 
 class ProviderSettings(Section):
-    """What is left out comes from the preset of the same name, or from the quirks."""
+    """One provider's settings. Omitted values come from its preset or from the quirks."""
 
     protocol: ProtocolName | None = None
     base_url: Url | None = None
@@ -62,15 +64,18 @@ class ProviderSettings(Section):
     prompt_cache: bool = True
     body: JsonFields = {}
     secret_headers: list[str] = []
-    """Headers whose values are kept with the keys."""
+    """The names of the headers whose values are stored as secrets."""
     in_keyring: bool = False
-    """Whether to look there. Asking is slow, and may put a dialog on the screen."""
+    """Whether to look for secrets in the keyring, which is slow and may show a dialog."""
 
     def given(self) -> Json:
+        """Return the values that differ from the defaults."""
         return self.model_dump(exclude_defaults=True)
 
 
 class PermissionSettings(Section):
+    """The default permission mode and the saved rules."""
+
     mode: Mode = Mode.ASK
     deny: list[RuleText] = []
     ask: list[RuleText] = []
@@ -78,11 +83,13 @@ class PermissionSettings(Section):
 
 
 class NetworkSettings(Section):
+    """The hosts that the agent may reach."""
+
     allow: list[HostText] = []
 
 
 class McpServer(Section):
-    """A program to start, or an address. A value may hold `${VARIABLE}`."""
+    """An MCP server: a program to start, or a URL. Values may contain `${VARIABLE}`."""
 
     command: Command | None = None
     args: list[Word] = []
@@ -100,16 +107,18 @@ class McpServer(Section):
     def _has_one_transport(self) -> "McpServer":
         if (self.command is None) == (self.url is None):
             raise ValueError("it needs either a command or a url")
-        if self.headers if self.command else self.args or self.env:
+        if (self.command and self.headers) or (not self.command and (self.args or self.env)):
             raise ValueError("headers go with a url, and args and env with a command")
         return self
 
 
 class Settings(Section):
+    """The contents of `config.toml`."""
+
     version: int = CONFIG_VERSION
     provider: str | None = None
     imported: bool = False
-    """Whether the TypeScript Synapse's files beside this one have been brought over."""
+    """Whether the legacy settings files in the same folder have been imported."""
     permissions: PermissionSettings = Field(default_factory=PermissionSettings.model_construct)
     network: NetworkSettings = Field(default_factory=NetworkSettings.model_construct)
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
@@ -117,30 +126,39 @@ class Settings(Section):
 
 
 def first_problem(error: ValidationError, unknown: str = "unknown key") -> tuple[str, str]:
-    """The key at fault and what is wrong with it. Never its value, which might be a secret."""
+    """Return the first invalid key and what is wrong with it, but never its possibly secret value.
+
+    `unknown` is the reason to give for a key that the model does not have.
+    """
     problem = error.errors()[0]
-    wording = {"extra_forbidden": unknown, "missing": "it is missing"}
-    reason = wording.get(problem["type"], problem["msg"].removeprefix("Value error, "))
-    return ".".join(map(str, problem["loc"])), reason
+    key = ".".join(str(part) for part in problem["loc"])
+    if problem["type"] == "extra_forbidden":
+        return key, unknown
+    if problem["type"] == "missing":
+        return key, "it is missing"
+    return key, problem["msg"].removeprefix("Value error, ")
 
 
 def problem_of(error: Exception, unknown: str = "unknown key") -> str:
+    """Describe an error in one line. A validation error becomes `key: reason`."""
     if isinstance(error, ValidationError):
-        return ": ".join(filter(None, first_problem(error, unknown)))
+        return ": ".join(part for part in first_problem(error, unknown) if part)
     return str(error)
 
 
 def provider_settings(values: Json, labels: Mapping[str, str]) -> ProviderSettings:
-    """`labels` say how the user spells each field. A value of None counts as not given."""
+    """Validate provider settings, ignoring None. `labels` name the fields in error messages."""
+    given = {key: value for key, value in values.items() if value is not None}
     try:
-        return ProviderSettings.model_validate({k: v for k, v in values.items() if v is not None})
+        return ProviderSettings.model_validate(given)
     except ValidationError as error:
         key, reason = first_problem(error)
-        raise InvalidError("config", f"{labels[key.partition('.')[0]]}: {reason}.") from None
+        label = labels[key.partition(".")[0]]
+        raise InvalidError("config", f"{label}: {reason}.") from None
 
 
 def read_text(path: Path) -> str | None:
-    """A settings file's text, or None if there is no such file."""
+    """Return a settings file's text, or None if the file does not exist."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_CONFIG_BYTES + 1)
@@ -157,58 +175,62 @@ def read_text(path: Path) -> str | None:
 
 
 def read_json(path: Path) -> Json | None:
-    """A file's JSON object, or None if there is no such file."""
+    """Return the JSON object in a file, or None if the file does not exist."""
     text = read_text(path)
+    if text is None:
+        return None
     try:
-        document = None if text is None else strict_json.parse(text)
+        document = strict_json.parse(text)
     except ValueError as error:
         raise unreadable(path, str(error)) from None
-    if text is not None and not isinstance(document, dict):
+    if not isinstance(document, dict):
         raise unreadable(path, "it must hold a JSON object")
     return document
 
 
 def load(path: Path) -> Settings:
+    """Load the user's settings. Raise `InvalidError` if the file is invalid."""
     return read_toml(path, Settings)
 
 
-def read_toml(path: Path, form: type[S], *, unknown: str = "unknown key") -> S:
-    """A missing file counts as an empty one."""
+def read_toml(path: Path, model: type[S], *, unknown: str = "unknown key") -> S:
+    """Read a TOML file and validate it as `model`. A missing file counts as an empty one."""
     text = read_text(path)
     if text is None:
-        return form.model_construct()
+        return model.model_construct()
     try:
         document = tomllib.loads(text)
         if document.get("version", CONFIG_VERSION) != CONFIG_VERSION:
             raise unreadable(path, f"version: this Synapse reads version {CONFIG_VERSION} only")
-        return form.model_validate(document)
+        return model.model_validate(document)
     except RecursionError:
         raise unreadable(path, "it is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
         raise unreadable(path, str(error)) from None
     except ValidationError as error:
-        raise unreadable(path, problem_of(error, unknown) + _advice(error, form)) from None
+        raise unreadable(path, problem_of(error, unknown) + _suggestion(error, model)) from None
 
 
-def _advice(error: ValidationError, form: type[Section]) -> str:
-    """For a key that is unknown."""
+def _suggestion(error: ValidationError, model: type[Section]) -> str:
+    """Return advice to append to the message about an unknown key, or an empty string."""
     problem = error.errors()[0]
     if problem["type"] != "extra_forbidden":
         return ""
-    if (key := str(problem["loc"][-1])) == "api_key":
+    key = str(problem["loc"][-1])
+    if key == "api_key":
         return "; keys are not kept here, so use `synapse provider set NAME --api-key-stdin`"
-    schema = form.model_json_schema()
-    known = {
-        name for part in (schema, *schema["$defs"].values()) for name in part.get("properties", ())
-    }
-    close = difflib.get_close_matches(key, known - {key}, n=1)
-    return f"; `{close[0]}` may be meant" if close else ""
+    schema = model.model_json_schema()
+    tables = [schema, *schema["$defs"].values()]
+    known_keys = {name for table in tables for name in table.get("properties", ())}
+    if similar := difflib.get_close_matches(key, known_keys - {key}, n=1):
+        return f"; `{similar[0]}` may be meant"
+    return ""
 
 
 @contextmanager
 def editing(path: Path) -> Iterator[Settings]:
-    """Lock, load, and save what the block changed. If the block raises, nothing is saved."""
-    path = path.resolve()  # A config kept among dotfiles stays a link.
+    """Lock and load the settings, and save the block's changes unless it raises."""
+    path = path.resolve()  # If the config is a link into a dotfiles folder, it stays a link.
     make_private_folder(path.parent)
     with opened_folder(path.parent) as folder, locked(folder):
         settings = load(path)
@@ -223,40 +245,27 @@ def _document(settings: Settings) -> Json:
 
 
 def _rewritten(text: str, before: Json, after: Json) -> str:
-    """A file with comments is changed in place, which is slower, so that they are kept."""
+    """Return the file's new text. One with comments is edited in place, which is slower."""
     import tomli_w
 
     if "#" in text:
         import tomlkit
 
+        from synapse.config.toml_edit import update_table
+
         document = tomlkit.parse(text.replace("\r\n", "\n"))
         document["version"] = CONFIG_VERSION
-        _carry_over(document, before, after)
-        # Dotted keys and inline tables can make an edit in place mean something else.
+        update_table(document, before, after)
+        # Dotted keys and inline tables can change the meaning of an edit, so read it back.
         with suppress(ValueError):
-            if (
-                _document(Settings.model_validate(tomllib.loads(edited := tomlkit.dumps(document))))
-                == after
-            ):
+            edited = tomlkit.dumps(document)
+            if _document(Settings.model_validate(tomllib.loads(edited))) == after:
                 return edited
     return tomli_w.dumps(after)
 
 
-def _carry_over(table: Any, before: Json, after: Json) -> None:
-    for key in before.keys() - after.keys():
-        table.pop(key, None)
-    for key, value in after.items():
-        if isinstance(value, dict) and key in table:
-            _carry_over(table[key], before.get(key, {}), value)
-        elif (
-            isinstance(value, list) and value and key in table and value[:-1] == before.get(key, [])
-        ):
-            table[key].append(value[-1])
-        elif value != before.get(key):
-            table[key] = value
-
-
 def unreadable(path: Path, reason: str) -> InvalidError:
+    """Return the error for a settings file that cannot be used."""
     return InvalidError(
-        "config", f"{path}: {reason}.", hint="Mend the file; Synapse has left it as it is."
+        "config", f"{path}: {reason}.", hint="Fix the file; Synapse has left it as it is."
     )

@@ -96,7 +96,7 @@ class HostRule(Frozen):
         return address_text(self.host, self.port)
 
     @property
-    def flaw(self) -> str | None:
+    def why_ineffective(self) -> str | None:
         """Why this rule lets nothing through, if that shows without a lookup."""
         address = "127.0.0.1" if self.host == "localhost" else self.host
         if self.host[0] == "*" or _LABELS.fullmatch(address):

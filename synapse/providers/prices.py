@@ -24,7 +24,7 @@ class Prices:
             self._loading = loop.call_later(_LOAD_AFTER_SECONDS, loop.run_in_executor, *load)
 
     async def are_known(self) -> bool:
-        if self._provider.rates or self._provider.quirks.states_cost:
+        if self._provider.rates or self._provider.quirks.reports_cost:
             return True
         return (await self.added_to(Usage(input_tokens=1), 0)).cost_usd is not None
 
