@@ -1,1 +1,1 @@
-"""Talking to models: wire codecs, failures and retries."""
+"""Requests to model providers: wire protocols, streaming, retries, fallbacks and prices."""

@@ -1,4 +1,4 @@
-"""Gets a whole reply: retries, does without what a provider refuses, then tries the next model."""
+"""The model client, which retries a request, downgrades it, and then falls back to other models."""
 
 import asyncio
 from collections.abc import Sequence
@@ -15,12 +15,17 @@ from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
 from synapse.providers.shared_limits import SharedLimits
 
-# Text takes about four characters a token. Twice that is no tokenizer's doing.
-_MOST_CHARACTERS_A_TOKEN = 8
-_SMALLEST_TRUNCATED = 16_000
+# Text averages about four characters per token. No tokenizer reaches twice that.
+_MAX_CHARACTERS_PER_TOKEN = 8
+_MIN_TRUNCATED_CHARACTERS = 16_000
 
 
 class Client:
+    """Gets replies from the first of several providers that works.
+
+    The providers after the first are fallbacks. One that takes over stays in use for the run.
+    """
+
     def __init__(
         self,
         providers: Sequence[Provider],
@@ -28,63 +33,68 @@ class Client:
         shared_limits: SharedLimits,
         emit: Emit,
     ) -> None:
-        """The providers after the first are fallbacks. One that takes over stays for the run."""
-        self._waiting = list(providers)
+        self._remaining = list(providers)
         self._policy = policy
         self._shared_limits = shared_limits
         self._emit = emit
-        self._take_next()
+        self._use_next_provider()
 
     async def aclose(self) -> None:
+        """Close the connection to the current provider."""
         await self._endpoint.aclose()
 
     async def reply(self, prompt: Prompt) -> Reply:
+        """Return the model's complete reply. Raise a `SynapseError` if every provider fails."""
         while True:
             try:
-                return await self._persist(prompt)
+                return await self._reply_with_retries(prompt)
             except Failure as failure:
-                if not self._waiting:
+                if not self._remaining:
                     raise failure.final() from failure
-                old, new = self._endpoint.provider, self._waiting[0]
+                old = self._endpoint.provider
+                new = self._remaining[0]
                 self._emit(Warned(f"{new.origin} takes over from {old.origin}. {failure.message}"))
                 self._emit(FellBack(new.name, new.model, failure.message))
             await self.aclose()
-            self._take_next()
+            self._use_next_provider()
 
-    def _take_next(self) -> None:
-        provider = self._waiting.pop(0)
+    def _use_next_provider(self) -> None:
+        provider = self._remaining.pop(0)
         self._endpoint = Endpoint(provider, self._policy.idle_timeout)
         self._downgrades = RequestDowngrades(provider)
         self._prices = Prices(provider)
         if provider.effort and not wire.effort_fields(provider):
             self._emit(Warned(f"{provider.origin} has no setting for --effort, so it is ignored."))
 
-    async def _persist(self, prompt: Prompt) -> Reply:
+    async def _reply_with_retries(self, prompt: Prompt) -> Reply:
+        """Ask the current provider until it replies, or no retry or downgrade is left."""
         failures: list[Failure] = []
-        self._prices.load_soon()
+        self._prices.schedule_preload()
         while True:
-            await self._shared_limits.wait(origin := self._endpoint.provider.origin)
+            origin = self._endpoint.provider.origin
+            await self._shared_limits.wait(origin)
             try:
                 return await self._attempt(prompt)
             except Failure as failure:
                 failures.append(failure)
                 delay = self._policy.delay(failures)
                 if delay is None:
-                    if self._downgrades.make(prompt, failure):
+                    if self._downgrades.try_downgrade(prompt, failure):
                         continue
                     raise
                 if failure.kind == "rate_limited":
-                    self._shared_limits.hold(origin, delay)
+                    self._shared_limits.pause(origin, delay)
                 self._emit(Retrying(len(failures), round(delay * 1000), failure.message))
             await asyncio.sleep(delay)
 
     async def _attempt(self, prompt: Prompt) -> Reply:
+        """Send one request, and return the reply with its cost filled in."""
         reply, cache_written = await self._endpoint.ask(
-            self._downgrades.applied_to(prompt), lambda text: self._emit(TextStreamed(text))
+            self._downgrades.apply(prompt), lambda text: self._emit(TextStreamed(text))
         )
-        for warning in self._downgrades.settle(prompt):
+        for warning in self._downgrades.mark_accepted(prompt):
             self._emit(Warned(warning))
-        if _was_truncated(prompt, reply.usage.input_tokens):
+        if _looks_truncated(prompt, reply.usage.input_tokens):
             self._emit(
                 Warned(
                     f"{self._endpoint.provider.origin} reports far fewer input tokens than were "
@@ -92,11 +102,13 @@ class Client:
                     "(Ollama: OLLAMA_CONTEXT_LENGTH)."
                 )
             )
-        usage = await self._prices.added_to(reply.usage, cache_written)
+        usage = await self._prices.with_cost(reply.usage, cache_written)
         self._shared_limits.cost += usage.cost_usd or 0
         return replace(reply, usage=usage)
 
 
-def _was_truncated(prompt: Prompt, input_tokens: int) -> bool:
-    sent = len(prompt.system) + sum(len(message.text) for message in prompt.messages)
-    return sent > _SMALLEST_TRUNCATED and 0 < input_tokens < sent / _MOST_CHARACTERS_A_TOKEN
+def _looks_truncated(prompt: Prompt, input_tokens: int) -> bool:
+    """Return whether the server counted too few input tokens to have read the whole prompt."""
+    characters = len(prompt.system) + sum(len(message.text) for message in prompt.messages)
+    fewest_plausible_tokens = characters / _MAX_CHARACTERS_PER_TOKEN
+    return characters > _MIN_TRUNCATED_CHARACTERS and 0 < input_tokens < fewest_plausible_tokens

@@ -1,7 +1,7 @@
-"""What a request can do without, should a provider refuse it. No I/O.
+"""Dropping the optional parts of a request when a provider rejects it. No I/O.
 
-Nothing says beforehand whether a gateway takes a schema, or whether its model can see. An image
-that the user attached is part of the task, and is never left out.
+There is no way to know beforehand whether a gateway accepts a schema, or whether its model can see
+images. An image that the user attached is part of the task, and is never dropped.
 """
 
 from dataclasses import replace
@@ -10,53 +10,65 @@ from synapse.config.providers import Provider
 from synapse.core.messages import Prompt, ToolResult
 from synapse.providers.failures import Failure
 
-# Servers refuse an image with 400, 404, 413 or 500.
-_MAY_BE_REFUSALS = ("bad_request", "bad_url", "context_overflow", "server_error")
-_UNSEEN = "\n[The provider refused this image, so you cannot see it.]"
+# Servers reject an image with status 400, 404, 413 or 500.
+_POSSIBLE_REJECTIONS = ("bad_request", "bad_url", "context_overflow", "server_error")
+_IMAGE_DROPPED_NOTE = "\n[The provider refused this image, so you cannot see it.]"
 
 
 class RequestDowngrades:
+    """The parts that are left out of requests to one provider: the schema, and tools' images."""
+
     def __init__(self, provider: Provider) -> None:
         self._origin = provider.origin
         self._sends_schema = provider.quirks.native_schema
         self._without_images: set[int] = set()
-        self._accepted = 0
-        """How many messages the provider has taken. They cannot be at fault, and never change."""
-        self._untold: list[str] = []
+        """The positions of the tool results that are sent without their images."""
+        self._accepted_count = 0
+        """How many messages the provider has accepted. They are not at fault, and never change."""
+        self._pending_warnings: list[str] = []
 
-    def make(self, prompt: Prompt, failure: Failure) -> bool:
-        """Give up one thing that the provider has not accepted yet. False if there is none."""
-        if failure.kind not in _MAY_BE_REFUSALS or failure.wait is not None:
+    def try_downgrade(self, prompt: Prompt, failure: Failure) -> bool:
+        """Drop one part that the provider has not accepted yet. Return False if there is none."""
+        if failure.kind not in _POSSIBLE_REJECTIONS or failure.wait is not None:
             return False
-        if prompt.schema and self._sends_schema and not (self._accepted or failure.transient):
+        is_first_request = self._accepted_count == 0
+        if prompt.schema and self._sends_schema and is_first_request and not failure.transient:
             self._sends_schema = False
-            self._untold.append("refused to enforce the schema, so only Synapse checks it")
+            self._pending_warnings.append(
+                "refused to enforce the schema, so only Synapse checks it"
+            )
             return True
-        new = {
+        with_new_images = {
             position
             for position, message in enumerate(prompt.messages)
-            if position >= self._accepted and isinstance(message, ToolResult) and message.images
+            if position >= self._accepted_count
+            and isinstance(message, ToolResult)
+            and message.images
         }
-        if new <= self._without_images:
+        if with_new_images <= self._without_images:
             return False
-        self._without_images |= new
-        self._untold.append("refused an image that the agent read, and went on without it")
+        self._without_images |= with_new_images
+        self._pending_warnings.append(
+            "refused an image that the agent read, and continued without it"
+        )
         return True
 
-    def applied_to(self, prompt: Prompt) -> Prompt:
-        if len(prompt.messages) < self._accepted:  # The conversation was compacted.
-            self._accepted, self._without_images = 1, set()
-        messages = [
-            replace(message, text=message.text + _UNSEEN, images=())
-            if position in self._without_images and isinstance(message, ToolResult)
-            else message
-            for position, message in enumerate(prompt.messages)
-        ]
+    def apply(self, prompt: Prompt) -> Prompt:
+        """Return `prompt` without the parts that have been dropped."""
+        if len(prompt.messages) < self._accepted_count:  # The conversation was compacted.
+            self._accepted_count = 1
+            self._without_images = set()
+        messages = []
+        for position, message in enumerate(prompt.messages):
+            if position in self._without_images and isinstance(message, ToolResult):
+                message = replace(message, text=message.text + _IMAGE_DROPPED_NOTE, images=())
+            messages.append(message)
         schema = prompt.schema if self._sends_schema else None
         return replace(prompt, messages=messages, schema=schema)
 
-    def settle(self, prompt: Prompt) -> list[str]:
-        """Note that `prompt` was answered, and say what that took."""
-        self._accepted = len(prompt.messages)
-        told, self._untold = self._untold, []
-        return [f"{self._origin} {what}." for what in told]
+    def mark_accepted(self, prompt: Prompt) -> list[str]:
+        """Record that `prompt` was answered. Return a warning for each downgrade that it needed."""
+        self._accepted_count = len(prompt.messages)
+        warnings = [f"{self._origin} {warning}." for warning in self._pending_warnings]
+        self._pending_warnings = []
+        return warnings

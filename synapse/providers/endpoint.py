@@ -1,4 +1,4 @@
-"""One provider and model, over one connection. Each method tries once."""
+"""Single requests to one provider and model. Retrying is left to the caller."""
 
 import asyncio
 import json
@@ -17,89 +17,104 @@ from synapse.providers.protocols.decoder import Decoder
 from synapse.providers.sse import MAX_EVENT_BYTES, EventParser
 
 _SECONDS_AFTER_STOP = 10
+"""How long to wait for the rest of a stream once its stop reason has arrived."""
 _MAX_PAGES = 20
-"""Of a list of models, or of a reply that comes in several responses."""
+"""The most pages to fetch of a model list, or of a reply that spans several responses."""
 
 
 class Endpoint:
+    """A connection to one provider and model. Its methods try once, and raise `Failure`."""
+
     def __init__(self, provider: Provider, idle_timeout: float) -> None:
         self.provider = provider
-        self._patience = idle_timeout
+        self._idle_timeout = idle_timeout
         self._codec = wire.codec_for(provider.protocol)
         self._connection = Connection(provider.base_url, wire.headers(provider))
 
     async def aclose(self) -> None:
+        """Close the connection."""
         await self._connection.close()
 
     async def ask(self, prompt: Prompt, on_text: Callable[[str], None]) -> tuple[Reply, int]:
-        """A whole reply, and how many tokens it wrote to the cache.
+        """Stream one reply, passing its text to `on_text` as it arrives.
 
-        Its decoder dies with it, so a partial reply is never spliced to another.
+        Return the complete reply, and the number of tokens written to the prompt cache. Each call
+        has its own decoder, so a partial reply is never joined to that of another attempt.
         """
         request = wire.body(self.provider, prompt)
         decoder = self._codec.Decoder(self.provider.reasoner)
-        with self._explained():
+        with self._explaining_failures():
             try:
                 await self._stream(request, decoder, on_text)
             except TimeoutError:
-                if not decoder.stop_reason:  # With one, only the end marker may be missing.
+                # After a stop reason, only the end marker can be missing.
+                if not decoder.stop_reason:
                     raise
             for _ in range(_MAX_PAGES):
-                if not (continuation := decoder.continuation()):
+                continuation = decoder.continuation()
+                if not continuation:
                     break
                 await self._stream({**continuation, **request}, decoder, on_text)
-            with _parsing():
+            with _catching_malformed_events():
                 return decoder.reply(), decoder.cache_written
 
     async def models(self) -> list[str]:
-        """The ids of the models that can hold a conversation."""
-        first = path = self._codec.models_path(self.provider)
-        found: set[str] = set()
-        with self._explained():
+        """Return the sorted ids of the provider's chat models."""
+        first_path = self._codec.models_path(self.provider)
+        separator = "&" if "?" in first_path else "?"
+        path = first_path
+        model_ids: set[str] = set()
+        with self._explaining_failures():
             for _ in range(_MAX_PAGES):
-                async with asyncio.timeout(self._patience):
-                    ids, following = _page_of_models(await self._connection.get(path))
-                found.update(ids)
-                if not following:
+                async with asyncio.timeout(self._idle_timeout):
+                    ids, next_query = _parse_models_page(await self._connection.get(path))
+                model_ids.update(ids)
+                if not next_query:
                     break
-                path = first + ("&" if "?" in first else "?") + urlencode(following)
-        return sorted(found)
+                path = first_path + separator + urlencode(next_query)
+        return sorted(model_ids)
 
     async def _stream(
         self, request: Json, decoder: Decoder, on_text: Callable[[str], None]
     ) -> None:
+        """Send `request`, and feed the events of the response to `decoder`."""
         text = json.dumps(request, ensure_ascii=False, separators=(",", ":"))
-        path, body = self._codec.path(self.provider), text.encode(errors="replace")
+        path = self._codec.path(self.provider)
+        body = text.encode(errors="replace")
         async with (
-            asyncio.timeout(self._patience) as idle,
+            asyncio.timeout(self._idle_timeout) as idle,
             self._connection.post(path, body) as chunks,
         ):
             async for data, is_event in _events(chunks):
                 # Keep-alive comments do not count: a gateway sends them for a dead model too.
-                idle.reschedule(asyncio.get_running_loop().time() + self._patience)
-                with _parsing():
-                    shown = decoder.feed(data) if is_event or data.startswith("{") else ""
+                idle.reschedule(asyncio.get_running_loop().time() + self._idle_timeout)
+                new_text = ""
+                if is_event or data.startswith("{"):
+                    with _catching_malformed_events():
+                        new_text = decoder.feed(data)
                 if not (is_event or decoder.stop_reason):
                     raise Failure("bad_url", f"The provider answered with no model reply: {data}")
-                if shown:
-                    on_text(shown)
+                if new_text:
+                    on_text(new_text)
                 if decoder.done:
                     break
                 if decoder.stop_reason:
-                    wait = min(self._patience, _SECONDS_AFTER_STOP)
+                    wait = min(self._idle_timeout, _SECONDS_AFTER_STOP)
                     idle.reschedule(asyncio.get_running_loop().time() + wait)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explaining_failures(self) -> Iterator[None]:
+        """Turn a timeout into a `Failure`, and make a failure's message safe and useful to show."""
         try:
             yield
         except TimeoutError:
-            message = f"The provider sent nothing for {self._patience:g} s."
+            message = f"The provider sent nothing for {self._idle_timeout:g} s."
             raise Failure("connection", message) from None
         except Failure as failure:
-            # Servers echo keys. They are taken out first, or the cut could leave half of one.
+            # Servers echo keys. Redact before shortening, or the cut could leave half of one.
             provider = self.provider
-            failure.message = one_line(Redactor(provider.secrets.items())(failure.message), 600)
+            redact = Redactor(provider.secrets.items())
+            failure.message = one_line(redact(failure.message), 600)
             if failure.kind == "bad_url":
                 failure.message += f" (The base URL is {provider.base_url}.)"
             elif failure.kind == "auth" and not provider.secrets:
@@ -108,7 +123,7 @@ class Endpoint:
 
 
 @contextmanager
-def _parsing() -> Iterator[None]:
+def _catching_malformed_events() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError):
@@ -116,37 +131,53 @@ def _parsing() -> Iterator[None]:
 
 
 async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[tuple[str, bool]]:
-    """The data of each event, and True; or the whole body of a response that is no stream."""
+    """Yield `(data, True)` for each server-sent event.
+
+    If the response turns out not to be an event stream, yield `(body, False)` once instead.
+    """
     parser = EventParser()
-    unparsed: bytearray | None = bytearray()
+    body = bytearray()
+    has_events = False
     async for chunk in chunks:
-        if unparsed is not None and len(unparsed) < MAX_EVENT_BYTES:
-            unparsed += chunk
+        if not has_events and len(body) < MAX_EVENT_BYTES:
+            body += chunk
         for data in parser.feed(chunk):
-            unparsed = None
+            has_events = True
+            body.clear()
             yield data, True
     for data in parser.close():
-        unparsed = None
+        has_events = True
         yield data, True
-    text = (unparsed or b"").decode(errors="replace").strip()
+    if has_events:
+        return
+    text = body.decode(errors="replace").strip()
     if text and not text.startswith((":", "data", "event")):
         yield text, False
 
 
-def _page_of_models(data: bytes) -> tuple[list[str], Json]:
-    """The ids on one page, and the query for the next. The protocols' forms do not clash."""
+def _parse_models_page(data: bytes) -> tuple[list[str], Json]:
+    """Return the model ids on one page, and the query for the next page if there is one.
+
+    The protocols' formats are distinct, so this one function reads all of them.
+    """
     try:
         page = json.loads(data)
-        page = {"data": page} if isinstance(page, list) else page
-        if "data" in page:
-            following = {"after_id": page["last_id"]} if page.get("has_more") else {}
-            return [str(model["id"]) for model in page["data"] or ()], following
+        if isinstance(page, list):
+            page = {"data": page}
+        next_query = {}
+        if "data" in page:  # OpenAI and Anthropic.
+            if page.get("has_more"):
+                next_query["after_id"] = page["last_id"]
+            return [str(model["id"]) for model in page["data"] or ()], next_query
+        # Gemini.
         ids = [
             model["name"].removeprefix("models/")
             for model in page["models"]
             if "generateContent" in model.get("supportedGenerationMethods", ["generateContent"])
         ]
-        return ids, {"pageToken": token} if (token := page.get("nextPageToken")) else {}
+        if token := page.get("nextPageToken"):
+            next_query["pageToken"] = token
+        return ids, next_query
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
         text = data[:65536].decode(errors="replace")
         raise Failure("bad_url", f"The provider answered with no list of models: {text}") from None

@@ -1,4 +1,4 @@
-"""Why a request failed: read from statuses and error codes, and what each cause means for a run."""
+"""Classifying a failed request by its status and error code, and mapping it to a run's error."""
 
 import json
 import re
@@ -65,9 +65,9 @@ _KIND_OF_CODE: dict[str, Kind] = {
     "invalid_prompt": "refusal",
     "rate_limit_exceeded": "rate_limited",
     "rate_limit_error": "rate_limited",
-    "tool_use_failed": "server_error",  # The model slipped; asking again usually works.
+    "tool_use_failed": "server_error",  # A bad tool call; asking again usually works.
 }
-# Most providers have no code for these causes, so a refused request is known by its wording.
+# Most providers have no code for these causes, so they are recognised by the error's wording.
 _KIND_OF_WORDING: dict[str, Kind] = {
     "exceeds the context window|prompt (is )?too long|maximum number of tokens allowed"
     "|maximum (context|prompt) length|reduce the length of the messages"
@@ -82,7 +82,11 @@ _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
 class Failure(Exception):
-    """One attempt failed. `wait` is the delay in seconds that the server asked for."""
+    """One attempt at a request failed.
+
+    `wait` is the delay in seconds that the server asked for, and `transient` says whether a retry
+    may succeed.
+    """
 
     def __init__(self, kind: Kind, message: str, *, wait: float | None = None) -> None:
         self.kind = kind
@@ -94,68 +98,87 @@ class Failure(Exception):
         return self.message
 
     def final(self) -> SynapseError:
-        """The error that ends the run when no attempt is left."""
+        """Return the error that ends the run when no attempt is left."""
         if self.kind in _TRANSIENT:
             hint = _HINTS.get(self.kind, "Try again later.")
             return Unavailable(self.kind, self.message, hint=hint)
         if self.kind == "bad_request" and re.search("cache_control|prompt_cache", self.message):
             hint = "Set prompt_cache = false for this provider in config.toml."
             return SynapseError(self.kind, self.message, hint=hint)
-        error = LimitReached if self.kind == "context_overflow" else SynapseError
-        return error(self.kind, self.message, hint=_HINTS.get(self.kind))
+        if self.kind == "context_overflow":
+            return LimitReached(self.kind, self.message, hint=_HINTS.get(self.kind))
+        return SynapseError(self.kind, self.message, hint=_HINTS.get(self.kind))
 
 
 def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
-    """The failure in a response whose status is not 200. Header names are in lower case."""
+    """Classify a response whose status is not 200. Header names must be in lower case."""
     if 300 <= status < 400:
         target = headers.get("location", "elsewhere")
         return Failure("bad_url", f"The provider redirects, and keys never follow, to {target}")
-    error = _error_in(body)
+    error = _parse_error(body)
     detail = error.get("message") or body.decode(errors="replace") or "no details"
     failure = Failure(_classify(status, error), f"The provider answered {status}: {detail}")
-    failure.wait = _wait_in(error) or _wait(headers)
-    if (advice := headers.get("x-should-retry")) in ("true", "false"):
-        failure.transient = advice == "true"
+    failure.wait = _wait_from_error(error) or _wait_from_headers(headers)
+    should_retry = headers.get("x-should-retry")
+    if should_retry in ("true", "false"):
+        failure.transient = should_retry == "true"
     return failure
 
 
 def from_stream(error: Any) -> Failure:
-    """The failure in an error object that arrived inside a 200 response."""
+    """Classify an error object that arrived inside a 200 response."""
     if not isinstance(error, dict):
         error = {"message": error}
-    statuses = [error.get(key) for key in ("code", "status_code")]
-    fallback = 400 if error.get("type") == "invalid_request_error" else 500
-    status = next((value for value in statuses if isinstance(value, int)), fallback)
+    status = _implied_status(error)
     message = f"The provider reported an error: {error.get('message') or error}"
-    return Failure(_classify(status, error), message, wait=_wait_in(error))
+    return Failure(_classify(status, error), message, wait=_wait_from_error(error))
+
+
+def _implied_status(error: Mapping[str, Any]) -> int:
+    """Return the HTTP status that an error inside a stream stands for."""
+    for key in ("code", "status_code"):
+        status = error.get(key)
+        if isinstance(status, int):
+            return status
+    if error.get("type") == "invalid_request_error":
+        return 400
+    return 500
 
 
 def _classify(status: int, error: Mapping[str, Any]) -> Kind:
-    reasons = [detail.get("reason") for detail in _details(error)]
-    for code in map(str, (error.get("code"), error.get("type"), *reasons)):
+    """Classify by the error's code if possible, then by its wording, and last by the status."""
+    details = _details(error)
+    codes = [str(error.get("code")), str(error.get("type"))]
+    codes += [str(detail.get("reason")) for detail in details]
+    for code in codes:
         if code.endswith("spend_limit_exceeded"):
             return "quota"
         if code in _KIND_OF_CODE:
             return _KIND_OF_CODE[code]
-    # Gemini words a limit for the minute and one for the day alike. Only their ids differ.
-    if status == 429 and any("PerDay" in str(d.get("violations")) for d in _details(error)):
+    # Gemini words its per-minute and per-day limits alike. Only their ids differ.
+    if status == 429 and any("PerDay" in str(detail.get("violations")) for detail in details):
         return "quota"
     if status in (400, 404, 422, 500):
         for wording, kind in _KIND_OF_WORDING.items():
             if re.search(wording, str(error.get("message")), re.IGNORECASE):
                 return kind
-    return _KIND_OF_STATUS.get(status, "server_error" if status >= 500 else "bad_request")
+    if status >= 500:
+        return "server_error"
+    return _KIND_OF_STATUS.get(status, "bad_request")
 
 
-def _error_in(body: bytes) -> Mapping[str, Any]:
-    """The error object of any protocol. A page that is not JSON has none."""
+def _parse_error(body: bytes) -> Mapping[str, Any]:
+    """Extract the error object from a body in any protocol's format. An HTML page has none."""
     try:
-        document = json.loads(body)
+        error = json.loads(body)
     except (ValueError, RecursionError):
-        return {} if body.lstrip().startswith(b"<") else {"message": body.decode(errors="replace")}
-    if isinstance(document, list) and document:
-        document = document[0]
-    error = document.get("error", document) if isinstance(document, dict) else document
+        if body.lstrip().startswith(b"<"):
+            return {}
+        return {"message": body.decode(errors="replace")}
+    if isinstance(error, list) and error:
+        error = error[0]
+    if isinstance(error, dict) and "error" in error:
+        error = error["error"]
     if isinstance(error, dict):
         return {"message": json.dumps(error), **error}
     return {"message": error}
@@ -163,23 +186,29 @@ def _error_in(body: bytes) -> Mapping[str, Any]:
 
 def _details(error: Mapping[str, Any]) -> list[Mapping[str, Any]]:
     details = error.get("details")
-    return [d for d in details if isinstance(d, dict)] if isinstance(details, list) else []
+    if not isinstance(details, list):
+        return []
+    return [detail for detail in details if isinstance(detail, dict)]
 
 
-def _wait_in(error: Mapping[str, Any]) -> float | None:
-    delays = (str(detail.get("retryDelay")).removesuffix("s") for detail in _details(error))
-    return next((float(delay) for delay in delays if _NUMBER.fullmatch(delay)), None)
+def _wait_from_error(error: Mapping[str, Any]) -> float | None:
+    for detail in _details(error):
+        delay = str(detail.get("retryDelay")).removesuffix("s")
+        if _NUMBER.fullmatch(delay):
+            return float(delay)
+    return None
 
 
-def _wait(headers: Mapping[str, str]) -> float | None:
-    hints = [
-        float(value) * seconds
-        for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1.0))
-        if _NUMBER.fullmatch(value := headers.get(name, "").strip())
-    ]
-    if hints:
-        return hints[0] or hints[-1]  # Azure sends 0 ms beside a real number of seconds.
+def _wait_from_headers(headers: Mapping[str, str]) -> float | None:
+    delays = []
+    for name, seconds_per_unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
+        value = headers.get(name, "").strip()
+        if _NUMBER.fullmatch(value):
+            delays.append(float(value) * seconds_per_unit)
+    if delays:
+        return delays[0] or delays[-1]  # Azure sends 0 ms beside a real number of seconds.
     try:
-        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+        retry_at = parsedate_to_datetime(headers["retry-after"]).timestamp()
     except (KeyError, ValueError):
         return None
+    return max(0.0, retry_at - time.time())

@@ -1,6 +1,7 @@
-"""Fits a conversation to one provider, whichever made it. No I/O.
+"""Adapting a conversation to one provider, even if another provider produced it. No I/O.
 
-Each message is changed by what came before it alone, so each request still extends the last.
+How a message is changed depends only on the messages before it, so each request still extends the
+previous one and the prompt cache stays valid.
 """
 
 import hashlib
@@ -14,16 +15,22 @@ from synapse.core.images import Image
 from synapse.core.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 
 NO_REPLY = "(no reply)"
-"""Stands in for an empty reply, which servers reject."""
+"""The text that is sent in place of an empty reply, which servers reject."""
 
 
 def fit(messages: Sequence[Message], provider: Provider) -> list[Message]:
-    fitted = list(_with_valid_calls(_with_users_joined(messages), provider))
-    return fitted if provider.quirks.images_in_results else list(_with_images_moved(fitted))
+    """Return `messages` in a form that `provider` accepts."""
+    fitted = list(_with_valid_calls(_with_user_messages_joined(messages), provider))
+    if provider.quirks.images_in_results:
+        return fitted
+    return list(_with_images_moved(fitted))
 
 
-def _with_users_joined(messages: Sequence[Message]) -> list[Message]:
-    """A run that is resumed before the model replied leaves two, which some templates refuse."""
+def _with_user_messages_joined(messages: Sequence[Message]) -> list[Message]:
+    """Merge consecutive user messages, which some chat templates reject.
+
+    They occur when a run is resumed before the model has replied.
+    """
     joined: list[Message] = []
     for message in messages:
         if isinstance(message, UserMessage) and joined and isinstance(joined[-1], UserMessage):
@@ -37,47 +44,54 @@ def _with_users_joined(messages: Sequence[Message]) -> list[Message]:
 
 
 def _with_valid_calls(messages: Sequence[Message], provider: Provider) -> Iterator[Message]:
-    """Servers check the whole history, so one bad call would spoil every later request.
+    """Repair the ids, names and arguments of tool calls, and drop other models' reasoning state.
 
-    This runs over all messages on every turn, so one that is fit already is not copied.
+    Servers check the whole history, so one bad call would fail every later request. This runs over
+    all messages on every turn, so a message that is already valid is not copied.
     """
-    form, reasoner = provider.quirks.call_id, provider.reasoner
-    ids: dict[str, str] = {}
+    id_pattern = provider.quirks.call_id
+    reasoning_origin = provider.reasoner
+    id_to_send: dict[str, str] = {}
     for position, message in enumerate(messages):
         if isinstance(message, Reply):
             for call in message.calls:
-                fits = not form or (call.id not in ids and re.fullmatch(form, call.id))
-                ids[call.id] = call.id if fits else _hashed(f"{position}:{call.id}")
-            calls = tuple(_valid(call, ids[call.id]) for call in message.calls)
+                if id_pattern and (call.id in id_to_send or not re.fullmatch(id_pattern, call.id)):
+                    id_to_send[call.id] = _hashed_id(f"{position}:{call.id}")
+                else:
+                    id_to_send[call.id] = call.id
+            calls = tuple(_valid_call(call, id_to_send[call.id]) for call in message.calls)
             if calls != message.calls:
                 message = replace(message, calls=calls)
-            if message.reasoning and message.reasoning.origin != reasoner:
+            if message.reasoning and message.reasoning.origin != reasoning_origin:
                 message = replace(message, reasoning=None)
         elif isinstance(message, ToolResult):
-            call_id, tool = ids[message.call_id], _name(message.tool)
-            if (call_id, tool) != (message.call_id, message.tool):
+            call_id = id_to_send[message.call_id]
+            tool = _valid_name(message.tool)
+            if call_id != message.call_id or tool != message.tool:
                 message = replace(message, call_id=call_id, tool=tool)
         yield message
 
 
-def _valid(call: ToolCall, call_id: str) -> ToolCall:
-    if call.is_whole and (call_id, _name(call.name)) == (call.id, call.name):
+def _valid_call(call: ToolCall, call_id: str) -> ToolCall:
+    name = _valid_name(call.name)
+    if call.is_whole and call_id == call.id and name == call.name:
         return call
-    return ToolCall(call_id, _name(call.name), call.arguments if call.is_whole else "{}")
+    arguments = call.arguments if call.is_whole else "{}"
+    return ToolCall(call_id, name, arguments)
 
 
-def _hashed(text: str) -> str:
-    """Nine letters and digits, which every provider takes as an id."""
+def _hashed_id(text: str) -> str:
+    """Derive an id of nine letters and digits, a form that every provider accepts."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:9]
 
 
 @lru_cache
-def _name(name: str) -> str:
+def _valid_name(name: str) -> str:
     return re.sub(r"^[^a-zA-Z_]|[^a-zA-Z0-9_-]", "_", name)[:64]
 
 
 def _with_images_moved(messages: Sequence[Message]) -> Iterator[Message]:
-    """Where a result holds text only, its images follow the last result as the user's."""
+    """Move images out of tool results, into a user message that follows the turn's last result."""
     images: tuple[Image, ...] = ()
     for message, following in zip(messages, [*messages[1:], None], strict=True):
         if isinstance(message, ToolResult) and message.images:

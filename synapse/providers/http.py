@@ -1,4 +1,4 @@
-"""The only module that knows httpx."""
+"""HTTP requests, for providers and for the web tools. No other module imports httpx."""
 
 import asyncio
 import ssl
@@ -20,20 +20,29 @@ _MAX_DOCUMENT_BYTES = 32 * 2**20
 
 
 async def warm_up() -> None:
-    """Load what the first request would stop to import. Run it beside something that waits."""
-    await asyncio.sleep(0)  # So that the other has started its process.
+    """Import what the first request would otherwise stop to import.
+
+    Run this concurrently with a task that waits for a subprocess.
+    """
+    await asyncio.sleep(0)  # Let the other task start its subprocess first.
     await anyio.lowlevel.checkpoint()
 
 
 class Connection:
-    """Kept alive for the run. Redirects are never followed, so a key stays with its URL."""
+    """An HTTP client for one base URL, kept alive for the whole run.
+
+    Redirects are never followed, so a key is sent only to the URL that it belongs to.
+    """
 
     def __init__(self, base_url: str, headers: Mapping[str, str]) -> None:
         try:
             self._base = httpx.URL(base_url)
-            self._client = httpx.AsyncClient(
+            verify: bool | ssl.SSLContext = True
+            if self._base.scheme != "https":
                 # Loading the trust store is slow, and plain HTTP has no use for it.
-                verify=self._base.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
+                verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            self._client = httpx.AsyncClient(
+                verify=verify,
                 timeout=httpx.Timeout(None, connect=10),
                 limits=httpx.Limits(keepalive_expiry=120),
                 headers={"user-agent": f"synapse/{__version__}", **headers},
@@ -46,23 +55,24 @@ class Connection:
             ) from error
 
     async def close(self) -> None:
+        """Close the connection."""
         await self._client.aclose()
 
     async def get(self, path: str) -> bytes:
+        """Send a GET request, and return the body of the response."""
         async with self._request("GET", path, None) as chunks:
             return await _read(chunks, _MAX_DOCUMENT_BYTES)
 
     def post(self, path: str, body: bytes) -> AbstractAsyncContextManager[AsyncIterator[bytes]]:
+        """Send a POST request. Entering the result gives the chunks of the response."""
         return self._request("POST", path, body)
 
     @asynccontextmanager
     async def _request(
         self, method: str, path: str, body: bytes | None
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The chunks of a 200 response. Anything else raises a Failure."""
-        base, _, own_query = str(self._base).partition("?")
-        joiner = ("&" if "?" in path else "?") if own_query else ""
-        url = httpx.URL(base.rstrip("/") + path + joiner + own_query)
+        """Yield the chunks of a 200 response. Raise `Failure` for any other outcome."""
+        url = self._url(path)
         try:
             async with self._client.stream(method, url, content=body) as response:
                 chunks = response.aiter_bytes()
@@ -77,18 +87,32 @@ class Connection:
         except httpx.HTTPError as error:
             reason = str(error) or type(error).__name__
             message = f"The connection to {url.netloc.decode()} failed: {reason}"
-            raise Failure("tls" if _is_untrusted(error) else "connection", message) from error
+            if _is_certificate_error(error):
+                raise Failure("tls", message) from error
+            raise Failure("connection", message) from error
+
+    def _url(self, path: str) -> httpx.URL:
+        """Append `path` to the base URL, keeping the query of each."""
+        base, _, base_query = str(self._base).partition("?")
+        url = base.rstrip("/") + path
+        if base_query:
+            separator = "&" if "?" in path else "?"
+            url += separator + base_query
+        return httpx.URL(url)
 
 
 class Page(Frozen):
+    """The response to a `fetch`."""
+
     status: int
     location: str | None
-    """Where a redirect leads."""
+    """The target of a redirect, or None if the response is not one."""
     media_type: str
     charset: str | None
     content: bytes
     text: str
     is_cut: bool
+    """Whether the body was truncated at the size limit."""
 
 
 async def fetch(
@@ -97,27 +121,37 @@ async def fetch(
     proxy: str | None,
     headers: Mapping[str, str],
     body: bytes | None,
-    most: int,
+    max_bytes: int,
 ) -> Page:
-    """One request, to one of `addresses` or else through `proxy`. A failure is an OSError."""
+    """Send one request, directly to one of `addresses` or else through `proxy`.
+
+    The request is a POST if there is a `body`. Raise `OSError` if it fails.
+    """
     headers = {"user-agent": f"synapse/{__version__}", "host": url.authority, **headers}
+    method = "GET" if body is None else "POST"
+    if proxy:
+        destinations: Sequence[str] = [url.host]
+        extensions = {}
+    else:
+        destinations = addresses
+        # The connection goes to an address, but the certificate is checked against the name.
+        extensions = {"sni_hostname": url.host}
     failure: Exception = OSError("it has no address")
     try:
         transport = httpx.AsyncHTTPTransport(proxy=proxy)
         async with httpx.AsyncClient(
             transport=transport, timeout=httpx.Timeout(None, connect=10)
         ) as client:
-            for address in [url.host] if proxy else addresses:
+            for address in destinations:
                 request = client.build_request(
-                    "GET" if body is None else "POST",
+                    method,
                     str(replace(url, host=address)),
                     headers=headers,
                     content=body,
-                    # The certificate is checked against the name, though the address is dialled.
-                    extensions={} if proxy else {"sni_hostname": url.host},
+                    extensions=extensions,
                 )
                 try:
-                    return await _page(await client.send(request, stream=True), most)
+                    return await _read_page(await client.send(request, stream=True), max_bytes)
                 except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                     failure = error
     except (httpx.HTTPError, httpx.InvalidURL, ValueError, LookupError) as error:
@@ -125,30 +159,34 @@ async def fetch(
     raise OSError(f"{url.authority}: {str(failure) or type(failure).__name__}")
 
 
-async def _page(response: httpx.Response, most: int) -> Page:
+async def _read_page(response: httpx.Response, max_bytes: int) -> Page:
     async with aclosing(response):
-        content = await _read(response.aiter_bytes(), most)
+        data = await _read(response.aiter_bytes(), max_bytes)
+    content = data[:max_bytes]
+    location = response.headers["location"] if response.has_redirect_location else None
+    content_type = response.headers.get("content-type", "")
     return Page(
-        response.status_code,
-        response.headers["location"] if response.has_redirect_location else None,
-        response.headers.get("content-type", "").partition(";")[0].strip().lower(),
-        response.charset_encoding,
-        content[:most],
-        content[:most].decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff"),
-        len(content) > most,
+        status=response.status_code,
+        location=location,
+        media_type=content_type.partition(";")[0].strip().lower(),
+        charset=response.charset_encoding,
+        content=content,
+        text=content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff"),
+        is_cut=len(data) > max_bytes,
     )
 
 
-async def _read(chunks: AsyncIterator[bytes], most: int = _MAX_ERROR_BYTES) -> bytes:
+async def _read(chunks: AsyncIterator[bytes], max_bytes: int = _MAX_ERROR_BYTES) -> bytes:
+    """Read to the end, or until more than `max_bytes` have arrived."""
     data = bytearray()
     async for chunk in chunks:
         data += chunk
-        if len(data) > most:
+        if len(data) > max_bytes:
             break
     return bytes(data)
 
 
-def _is_untrusted(error: BaseException | None) -> bool:
+def _is_certificate_error(error: BaseException | None) -> bool:
     while error and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__cause__ or error.__context__
     return error is not None

@@ -1,4 +1,4 @@
-"""Questions about a provider, each asked once: does it work, and which models does it have."""
+"""One-off requests that test a provider or list its models. They are never retried."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -13,20 +13,21 @@ from synapse.core.text import some
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.failures import Failure
 
-SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 _GREETING = Prompt("Be brief.", (), [UserMessage("Reply with OK.")])
-_FEWEST_TOKENS = 16
-"""The least that the Responses protocol allows. A reply that is cut there is proof enough."""
+_MIN_OUTPUT_TOKENS = 16
+"""The lowest limit that the Responses protocol allows. Even a truncated reply passes the test."""
 
 
 async def models(provider: Provider) -> list[str]:
-    async with _reaching(provider, SECONDS) as endpoint:
+    """Return the ids of the models that the provider serves."""
+    async with _open_endpoint(provider, _TIMEOUT_SECONDS) as endpoint:
         return await endpoint.models()
 
 
 async def with_model(provider: Provider) -> Provider:
-    """`provider`, with the only model that its server has if none was named."""
+    """Return `provider` with a model. If none was named, its server must have exactly one."""
     if provider.model:
         return provider
     served = await models(provider)
@@ -39,10 +40,12 @@ async def with_model(provider: Provider) -> Provider:
     return replace(provider, model=served[0])
 
 
-async def greet(provider: Provider, seconds: float = SECONDS) -> Json:
-    provider, stopwatch = await with_model(provider), Stopwatch()
-    brief = replace(provider, overrides={**provider.overrides, "max_output_tokens": _FEWEST_TOKENS})
-    async with _reaching(brief, seconds) as endpoint:
+async def greet(provider: Provider, seconds: float = _TIMEOUT_SECONDS) -> Json:
+    """Test a provider with a minimal request, and return a report. Raise if it fails."""
+    provider = await with_model(provider)
+    stopwatch = Stopwatch()
+    overrides = {**provider.overrides, "max_output_tokens": _MIN_OUTPUT_TOKENS}
+    async with _open_endpoint(replace(provider, overrides=overrides), seconds) as endpoint:
         await endpoint.ask(_GREETING, lambda _: None)
     return {
         "ok": True,
@@ -55,7 +58,8 @@ async def greet(provider: Provider, seconds: float = SECONDS) -> Json:
 
 
 @asynccontextmanager
-async def _reaching(provider: Provider, seconds: float) -> AsyncIterator[Endpoint]:
+async def _open_endpoint(provider: Provider, seconds: float) -> AsyncIterator[Endpoint]:
+    """Open an endpoint with a deadline, and convert its failures to `SynapseError`."""
     try:
         async with aclosing(Endpoint(provider, seconds)) as endpoint, asyncio.timeout(seconds):
             yield endpoint

@@ -1,4 +1,4 @@
-"""The one retry policy."""
+"""The retry policy for all requests to providers."""
 
 import random
 
@@ -11,18 +11,23 @@ VARIABLES = {
     "rate_limit_retries": "SYNAPSE_RATE_LIMIT_RETRIES",
     "idle_timeout": "SYNAPSE_IDLE_TIMEOUT",
 }
-LONGEST_WAIT = 120
-"""A server that asks for more seconds than this is down, as far as a CI job is concerned."""
+"""The environment variable that sets each field of `RetryPolicy`."""
+_MAX_WAIT_SECONDS = 120
+"""A server that asks for a longer wait than this is down, as far as a CI job is concerned."""
 
 
 class RetryPolicy(Frozen):
+    """How often to retry a request, and how long to wait between attempts."""
+
     retries: int
     rate_limit_retries: int
-    """-1 for no bound."""
+    """The retries after rate limits, which are counted separately. -1 means no limit."""
     idle_timeout: int
+    """The seconds that a provider may stay silent before the attempt fails."""
 
     @classmethod
     def from_environment(cls, env: ProcessEnv) -> "RetryPolicy":
+        """Read the policy from environment variables, with defaults for those not set."""
         return cls(
             env.integer(VARIABLES["retries"], 4, minimum=0),
             env.integer(VARIABLES["rate_limit_retries"], 8, minimum=-1),
@@ -30,14 +35,23 @@ class RetryPolicy(Frozen):
         )
 
     def delay(self, failures: list[Failure]) -> float | None:
-        """Seconds to wait after the last of one request's `failures`, or None to give up."""
+        """Return the seconds to wait after a request's latest failure, or None to give up."""
         last = failures[-1]
-        limited = last.kind == "rate_limited"
-        alike = sum((failure.kind == "rate_limited") == limited for failure in failures)
-        allowed = self.rate_limit_retries if limited else self.retries
-        if not last.transient or 0 <= allowed < alike or (last.wait or 0) > LONGEST_WAIT:
+        rate_limits = sum(failure.kind == "rate_limited" for failure in failures)
+        if last.kind == "rate_limited":
+            attempts = rate_limits
+            max_retries = self.rate_limit_retries
+            max_backoff = 30
+        else:
+            attempts = len(failures) - rate_limits
+            max_retries = self.retries
+            max_backoff = 8
+
+        is_exhausted = max_retries >= 0 and attempts > max_retries
+        if not last.transient or is_exhausted or (last.wait or 0) > _MAX_WAIT_SECONDS:
             return None
         if last.wait is not None:
             return max(last.wait, 0.05)  # A hint of zero must not become a busy loop.
-        backoff = min(0.5 * 2.0 ** min(alike - 1, 10), 30 if limited else 8)
+        doublings = min(attempts - 1, 10)
+        backoff = min(0.5 * 2.0**doublings, max_backoff)
         return backoff * random.uniform(0.75, 1)

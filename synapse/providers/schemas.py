@@ -1,55 +1,76 @@
-"""Which JSON Schemas a provider can enforce while it generates. Synapse validates all of them."""
+"""Deciding which JSON Schemas a provider can enforce while it generates.
+
+Synapse validates the answer against the schema afterwards in any case.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
 from synapse.core.messages import Json
 
-_COMMON = {
+_COMMON_KEYWORDS = {
     *("type", "title", "description", "enum", "const", "anyOf", "items", "$ref", "$defs"),
     *("properties", "required", "additionalProperties"),
 }
-_OPENAI = _COMMON | {"pattern", "minimum", "maximum", "multipleOf", "minItems", "maxItems"}
-# Anthropic refuses recursion, and references are how it comes about.
-_ANTHROPIC = (_COMMON | {"default"}) - {"$ref", "$defs"}
+_OPENAI_KEYWORDS = _COMMON_KEYWORDS | {
+    "pattern",
+    "minimum",
+    "maximum",
+    "multipleOf",
+    "minItems",
+    "maxItems",
+}
+# Anthropic rejects recursive schemas, and only references can make a schema recursive.
+_ANTHROPIC_KEYWORDS = (_COMMON_KEYWORDS | {"default"}) - {"$ref", "$defs"}
 
 
-def bare(schema: Json) -> Json:
+def without_metadata(schema: Json) -> Json:
+    """Return `schema` without its `$schema` and `$id` keywords."""
     return {key: value for key, value in schema.items() if key not in ("$schema", "$id")}
 
 
 def for_openai(schema: Json) -> Json | None:
-    """It takes any object schema as advice, and enforces those that keep to its strict form."""
+    """Return OpenAI's response format for `schema`, or None if it does not describe an object.
+
+    OpenAI takes any object schema as guidance, but enforces only those in its strict subset.
+    """
     if schema.get("type") != "object":
         return None
-    schema = bare(schema)
+    schema = without_metadata(schema)
     strict = all(
-        _is_closed(part, _OPENAI)
+        _is_closed(part, _OPENAI_KEYWORDS)
         and set(part.get("required", ())) == set(part.get("properties", ()))
-        for part in _parts(schema)
+        for part in _subschemas(schema)
     )
     return {"name": "answer", "schema": schema, "strict": strict}
 
 
 def for_anthropic(schema: Json) -> Json | None:
-    schema = bare(schema)
-    return schema if all(_is_closed(part, _ANTHROPIC) for part in _parts(schema)) else None
+    """Return the schema to send to Anthropic, or None if Anthropic cannot enforce it."""
+    schema = without_metadata(schema)
+    if all(_is_closed(part, _ANTHROPIC_KEYWORDS) for part in _subschemas(schema)):
+        return schema
+    return None
 
 
 def _is_closed(part: Any, keywords: set[str]) -> bool:
-    """Whether `part` has a type, uses only `keywords`, and allows no property that it omits."""
+    """Return whether `part` has a type, uses only `keywords`, and allows no unlisted property."""
     if not isinstance(part, dict) or not part.keys() <= keywords:
         return False
-    kinds = part.get("type", ())
-    is_typed = bool(kinds) or "anyOf" in part or "$ref" in part
-    is_open = "object" in kinds and part.get("additionalProperties") is not False
-    return is_typed and not is_open and ("array" not in kinds or "items" in part)
+    types = part.get("type", ())
+    is_typed = bool(types) or "anyOf" in part or "$ref" in part
+    is_open = "object" in types and part.get("additionalProperties") is not False
+    has_untyped_items = "array" in types and "items" not in part
+    return is_typed and not is_open and not has_untyped_items
 
 
-def _parts(schema: Any) -> Iterator[Any]:
+def _subschemas(schema: Any) -> Iterator[Any]:
+    """Yield `schema` and every schema nested in it."""
     yield schema
     if isinstance(schema, dict):
-        named = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
-        items = [schema["items"]] if "items" in schema else []
-        for part in (*named, *items, *schema.get("anyOf", ())):
-            yield from _parts(part)
+        children = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+        if "items" in schema:
+            children.append(schema["items"])
+        children.extend(schema.get("anyOf", ()))
+        for child in children:
+            yield from _subschemas(child)

@@ -1,4 +1,4 @@
-"""What clients that work side by side have in common: a provider's rate limit, and a purse."""
+"""The limits that concurrent clients share: providers' rate limits, and a budget."""
 
 import asyncio
 import random
@@ -10,25 +10,29 @@ from synapse.core.errors import LimitReached
 
 @dataclass
 class SharedLimits:
-    max_cost: float | None = None
-    """Dollars for all of them together."""
-    cost: float = 0
-    _held_until: dict[str, float] = field(default_factory=dict)
+    """Makes clients back off together after a rate limit, and caps their total cost."""
 
-    def hold(self, origin: str, seconds: float) -> None:
-        """One client has been told to slow down, which holds for all."""
+    max_cost: float | None = None
+    """The budget of all clients together, in dollars."""
+    cost: float = 0
+    _paused_until: dict[str, float] = field(default_factory=dict)
+
+    def pause(self, origin: str, seconds: float) -> None:
+        """Delay every client's requests to `origin`, because one of them was rate limited."""
         until = time.monotonic() + seconds
-        self._held_until[origin] = max(until, self._held_until.get(origin, 0))
+        self._paused_until[origin] = max(until, self._paused_until.get(origin, 0))
 
     async def wait(self, origin: str) -> None:
-        """Until a request may be sent. They do not all set off in the same instant."""
-        while (left := self._held_until.get(origin, 0) - time.monotonic()) > 0:
-            await asyncio.sleep(left * random.uniform(1, 1.25))
+        """Wait until a request may be sent to `origin`. Raise if the budget is spent."""
+        while (remaining := self._paused_until.get(origin, 0) - time.monotonic()) > 0:
+            # The jitter keeps the clients from all resuming in the same instant.
+            await asyncio.sleep(remaining * random.uniform(1, 1.25))
         self.refuse_if_spent()
 
     def refuse_if_spent(self) -> None:
+        """Raise `LimitReached` if the budget is used up."""
         if self.max_cost is not None and self.cost >= self.max_cost:
             message = f"The batch has spent its ${self.max_cost:g}."
             raise LimitReached(
-                "max_cost", message, hint="Run it again, to go on with as much more."
+                "max_cost", message, hint="Run it again to continue with a new budget."
             )

@@ -1,4 +1,4 @@
-"""Server-sent events, from bytes split anywhere."""
+"""An incremental parser for server-sent events."""
 
 from synapse.providers.failures import Failure
 
@@ -6,7 +6,10 @@ MAX_EVENT_BYTES = 32 * 2**20
 
 
 class EventParser:
-    """Gives each event's data. No protocol that we speak needs its other fields."""
+    """Extracts the data of each event from a stream whose chunks may be split anywhere.
+
+    The other fields of an event are ignored, since no supported protocol needs them.
+    """
 
     def __init__(self) -> None:
         self._line = bytearray()
@@ -15,13 +18,16 @@ class EventParser:
         self._after_cr = False
 
     def feed(self, chunk: bytes) -> list[str]:
+        """Parse the next chunk, and return the data of the events that it completes."""
         if not chunk:
             return []
-        skip_lf = self._after_cr and chunk.startswith(b"\n")
+        completes_crlf = self._after_cr and chunk.startswith(b"\n")
         self._after_cr = chunk.endswith(b"\r")
+        if completes_crlf:
+            chunk = chunk[1:]
         events = []
         # Lines are split as bytes: str.splitlines() also breaks on U+2028, which is legal in JSON.
-        for piece in chunk[skip_lf:].splitlines(keepends=True):
+        for piece in chunk.splitlines(keepends=True):
             self._line += piece
             self._size += len(piece)
             if self._size > MAX_EVENT_BYTES:
@@ -31,10 +37,11 @@ class EventParser:
         return events
 
     def close(self) -> list[str]:
-        """The last event, which some servers send without the blank line after it."""
+        """Return the last event's data, if the server sent no blank line after it."""
         return self._end_line() + self._end_line()
 
     def _end_line(self) -> list[str]:
+        """Process the buffered line. If it is blank, return the data of the event that it ends."""
         line = bytes(self._line).rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf")
         self._line.clear()
         if line.startswith(b"data:"):
@@ -42,5 +49,8 @@ class EventParser:
         if line:
             return []
         data = b"\n".join(self._data)
-        self._data, self._size = [], 0
-        return [data.decode(errors="replace")] if data.strip() else []
+        self._data = []
+        self._size = 0
+        if not data.strip():
+            return []
+        return [data.decode(errors="replace")]

@@ -1,4 +1,4 @@
-"""Picks a provider's codec, and adds to its request what all four have in common. No I/O."""
+"""Building a request: the protocol's codec, plus the parts that all protocols share. No I/O."""
 
 import hashlib
 from collections.abc import Mapping
@@ -14,14 +14,22 @@ from synapse.providers.protocols.decoder import Decoder
 
 
 class Codec(Protocol):
-    """A module that speaks one protocol. Its body's last field is the conversation."""
+    """The interface of a module that implements one wire protocol."""
 
     HEADERS: Mapping[str, str]
+    """The headers that the protocol requires on every request."""
 
-    def path(self, provider: Provider) -> str: ...
-    def models_path(self, provider: Provider) -> str: ...
-    def body(self, provider: Provider, prompt: Prompt) -> Json: ...
-    def Decoder(self, origin: str) -> Decoder: ...
+    def path(self, provider: Provider) -> str:
+        """Return the path, below the base URL, at which to request a reply."""
+
+    def models_path(self, provider: Provider) -> str:
+        """Return the path, below the base URL, that lists the models."""
+
+    def body(self, provider: Provider, prompt: Prompt) -> Json:
+        """Return the body of a request. Its last field must be the conversation."""
+
+    def Decoder(self, origin: str) -> Decoder:
+        """Create a decoder for one reply, which tags its reasoning state with `origin`."""
 
 
 def codec_for(protocol: str) -> Codec:
@@ -30,14 +38,18 @@ def codec_for(protocol: str) -> Codec:
 
 
 def headers(provider: Provider) -> dict[str, str]:
-    auth, key = provider.quirks.auth, provider.key
-    found = {"content-type": "application/json", **codec_for(provider.protocol).HEADERS}
-    if key:
-        found |= {"authorization": f"Bearer {key}"} if auth == "bearer" else {auth: key}
-    return found | {name.lower(): value for name, value in provider.headers.items()}
+    """Return the headers for a provider's requests. The user's own override the others."""
+    auth = provider.quirks.auth
+    defaults = {"content-type": "application/json", **codec_for(provider.protocol).HEADERS}
+    if provider.key and auth == "bearer":
+        defaults["authorization"] = f"Bearer {provider.key}"
+    elif provider.key:
+        defaults[auth] = provider.key
+    return defaults | {name.lower(): value for name, value in provider.headers.items()}
 
 
 def body(provider: Provider, prompt: Prompt) -> Json:
+    """Return the body of the request that sends `prompt` to `provider`."""
     quirks = provider.quirks
     fitted = replace(
         prompt,
@@ -45,21 +57,26 @@ def body(provider: Provider, prompt: Prompt) -> Json:
         schema=prompt.schema if quirks.native_schema else None,
     )
     request = codec_for(provider.protocol).body(provider, fitted)
-    name, conversation = request.popitem()
-    if quirks.cache_key:  # The same for a whole session, so that it stays with one cache.
-        opening = prompt.messages[0].text.encode(errors="replace")
-        request["prompt_cache_key"] = hashlib.sha256(opening).hexdigest()[:32]
+    conversation_field, conversation = request.popitem()
+    if quirks.cache_key:
+        # The key is the same for a whole session, so that its requests reach the same cache.
+        first_message = prompt.messages[0].text.encode(errors="replace")
+        request["prompt_cache_key"] = hashlib.sha256(first_message).hexdigest()[:32]
     for fields in (quirks.cache, quirks.body, effort_fields(provider), provider.body):
         request = _merged(request, fields)
-    request.pop(name, None)
-    # Last, so that each request's bytes extend those of the one before.
-    return {**request, name: conversation}
+    request.pop(conversation_field, None)
+    # The conversation goes last, so that each request's bytes extend those of the one before.
+    return {**request, conversation_field: conversation}
 
 
 def effort_fields(provider: Provider) -> Json:
-    quirks, effort = provider.quirks, provider.effort
-    if effort is None or effort == "off":
-        return quirks.effort_off if effort else {}
+    """Return the request fields that set the provider's level of reasoning effort."""
+    quirks = provider.quirks
+    effort = provider.effort
+    if effort is None:
+        return {}
+    if effort == "off":
+        return quirks.effort_off
     if not quirks.effort_field:
         return quirks.effort_on
     fields = quirks.effort_values.get(effort, effort)
@@ -68,9 +85,12 @@ def effort_fields(provider: Provider) -> Json:
     return _merged(quirks.effort_on, fields)
 
 
-def _merged(base: Json, more: Json) -> Json:
+def _merged(base: Json, overrides: Json) -> Json:
+    """Merge two JSON objects recursively, without changing either."""
     merged = dict(base)
-    for key, value in more.items():
-        both = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merged(base[key], value) if both else value
+    for key, value in overrides.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict):
+            merged[key] = _merged(base[key], value)
+        else:
+            merged[key] = value
     return merged

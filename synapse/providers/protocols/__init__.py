@@ -1,1 +1,1 @@
-"""One module for each wire protocol. None of them does I/O."""
+"""One module for each wire protocol, implementing `wire.Codec`. None of them does I/O."""

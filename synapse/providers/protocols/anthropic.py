@@ -1,4 +1,4 @@
-"""Anthropic Messages. No I/O."""
+"""The codec for Anthropic's Messages API. No I/O."""
 
 import itertools
 import json
@@ -21,33 +21,41 @@ from synapse.providers import schemas
 from synapse.providers.failures import Kind
 from synapse.providers.history import NO_REPLY
 from synapse.providers.protocols import decoder
-from synapse.providers.protocols.decoder import join, json_text, number, stated_cost
+from synapse.providers.protocols.decoder import join, json_text, reported_cost, token_count
 
 # Not the newest version, but the one that other hosts of this protocol know.
 HEADERS: Mapping[str, str] = {"anthropic-version": "2023-06-01"}
 
-_OUTPUT_TOKENS = 32_000
+_DEFAULT_OUTPUT_TOKENS = 32_000
 
 
 def path(provider: Provider) -> str:
+    """Return the path at which to request a reply."""
     return _versioned(provider, "/messages")
 
 
 def models_path(provider: Provider) -> str:
+    """Return the path that lists the models."""
     return _versioned(provider, "/models?limit=1000")
 
 
 def _versioned(provider: Provider, path: str) -> str:
-    return path if provider.base_url.partition("?")[0].endswith("/v1") else f"/v1{path}"
+    """Prefix `path` with `/v1`, unless the base URL already ends in it."""
+    base_url = provider.base_url.partition("?")[0]
+    if base_url.endswith("/v1"):
+        return path
+    return f"/v1{path}"
 
 
 def body(provider: Provider, prompt: Prompt) -> Json:
+    """Encode `prompt` as the body of a Messages request."""
     quirks = provider.quirks
+    default_max_tokens = min(_DEFAULT_OUTPUT_TOKENS, quirks.context_window // 4)
     request: Json = {
         "model": provider.model,
         "stream": True,
-        "max_tokens": quirks.max_output_tokens or min(_OUTPUT_TOKENS, quirks.context_window // 4),
-        # With a marker of its own, the part that all runs share stays cached between them.
+        "max_tokens": quirks.max_output_tokens or default_max_tokens,
+        # The system prompt has its own cache marker, so that it stays cached between runs.
         "system": [{"type": "text", "text": prompt.system, **quirks.cache}],
     }
     if prompt.tools:
@@ -55,23 +63,26 @@ def body(provider: Provider, prompt: Prompt) -> Json:
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
             for tool in prompt.tools
         ]
-    if prompt.schema and (schema := schemas.for_anthropic(prompt.schema)):
+    schema = schemas.for_anthropic(prompt.schema) if prompt.schema else None
+    if schema:
         request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
     turns = itertools.groupby(prompt.messages, lambda message: isinstance(message, Reply))
     request["messages"] = [
         {
             "role": "assistant" if is_reply else "user",
-            "content": [block for message in messages for block in _encode(message)],
+            "content": [block for message in messages for block in _encode_message(message)],
         }
         for is_reply, messages in turns
     ]
     return request
 
 
-def _encode(message: Message) -> list[Json]:
+def _encode_message(message: Message) -> list[Json]:
     if isinstance(message, Reply):
         return _encode_reply(message)
-    blocks: list[Json] = [{"type": "text", "text": message.text}] if message.text.strip() else []
+    blocks: list[Json] = []
+    if message.text.strip():
+        blocks.append({"type": "text", "text": message.text})
     blocks += [
         {"type": "image", "source": {"type": "base64", **vars(image)}} for image in message.images
     ]
@@ -86,23 +97,30 @@ def _encode_reply(reply: Reply) -> list[Json]:
         {"type": "tool_use", "id": call.id, "name": call.name, "input": json.loads(call.arguments)}
         for call in reply.calls
     ]
-    if reply.reasoning:  # Thinking goes back unchanged, and in its place among the other blocks.
-        blocks = reply.reasoning.state["blocks"]
-        blocks = [calls.pop(0) if block["type"] == "tool_use" else block for block in blocks]
+    blocks: list[Json] = []
+    if reply.reasoning:
+        # Thinking must go back unchanged, and in its original place among the other blocks.
+        for block in reply.reasoning.state["blocks"]:
+            if block["type"] == "tool_use":
+                block = calls.pop(0)
+            blocks.append(block)
     else:
         blocks = [{"type": "text", "text": reply.text}, *calls]
     blocks = [block for block in blocks if block["type"] != "text" or block["text"].strip()]
-    is_empty = not (reply.calls or reply.text.strip())
-    return [*blocks, {"type": "text", "text": NO_REPLY}] if is_empty else blocks
+    if not reply.calls and not reply.text.strip():
+        blocks.append({"type": "text", "text": NO_REPLY})
+    return blocks
 
 
 class Decoder(decoder.Decoder):
-    STOPS: ClassVar[Mapping[str, Stop]] = {
+    """Decodes the events of a Messages stream."""
+
+    STOP_REASONS: ClassVar[Mapping[str, Stop]] = {
         "max_tokens": "length",
         "pause_turn": "length",
         "refusal": "refusal",
     }
-    FAULTS: ClassVar[Mapping[str, Kind]] = {
+    FAILURE_REASONS: ClassVar[Mapping[str, Kind]] = {
         "model_context_window_exceeded": "context_overflow",
         "schema_enforcement_failed": "server_error",
     }
@@ -110,56 +128,66 @@ class Decoder(decoder.Decoder):
     def __init__(self, origin: str) -> None:
         super().__init__(origin)
         self._blocks: dict[int, Json] = {}
-        self._pieces: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-        self._counts: Json = {}
+        """Each content block as it started, by index."""
+        self._deltas: dict[int, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        """The text streamed into each block, by index and then by field."""
+        self._raw_usage: Json = {}
 
     def reply(self) -> Reply:
-        stop = self._stop(whole=bool(self.stop_reason))
-        blocks, calls = [], []
+        stop = self._resolve_stop(is_complete=bool(self.stop_reason))
+        blocks = []
+        calls = []
         for index, start in sorted(self._blocks.items()):
-            grown = {name: join(pieces) for name, pieces in self._pieces[index].items()}
-            arguments = grown.pop("partial_json", "") or json_text(start.get("input"))
-            block = start | {name: (start.get(name) or "") + rest for name, rest in grown.items()}
+            streamed = {name: join(pieces) for name, pieces in self._deltas[index].items()}
+            arguments = streamed.pop("partial_json", "") or json_text(start.get("input"))
+            block = dict(start)
+            for name, rest in streamed.items():
+                block[name] = (start.get(name) or "") + rest
             if block["type"] == "tool_use":
                 calls.append((block.get("id"), block.get("name"), arguments))
                 block = {"type": "tool_use"}
-            elif is_json_object(arguments):  # The provider's own tool, which is not ours to run.
+            elif is_json_object(arguments):  # A tool that the provider runs itself.
                 block["input"] = json.loads(arguments)
-            # Thinking that was cut off has no signature, and would be refused.
-            if block["type"] != "thinking" or block.get("signature") or stop != "length":
-                blocks.append(block)
+            # Thinking that was cut off has no signature, and would be rejected.
+            if block["type"] == "thinking" and not block.get("signature") and stop == "length":
+                continue
+            blocks.append(block)
         text = [block["text"] for block in blocks if block["type"] == "text"]
         thought = [block["thinking"] for block in blocks if block["type"] == "thinking"]
         is_plain = all(block["type"] in ("text", "tool_use") for block in blocks)
-        return self._reply(stop, text, thought, calls, None if is_plain else {"blocks": blocks})
+        state = None if is_plain else {"blocks": blocks}
+        return self._build_reply(stop, text, thought, calls, state)
 
-    def _take(self, event: Json) -> str:
+    def _handle_event(self, event: Json) -> str:
         match event.get("type"):
             case "message_start":
-                self._count(event["message"].get("usage"))
+                self._update_usage(event["message"].get("usage"))
             case "content_block_start":
                 self._blocks[event["index"]] = event["content_block"]
             case "content_block_delta":
                 for name, piece in event["delta"].items():
                     if name != "type" and isinstance(piece, str):
-                        self._pieces[event["index"]][name].append(piece)
+                        self._deltas[event["index"]][name].append(piece)
                 return str(event["delta"].get("text") or "")
             case "message_delta":
                 self.stop_reason = event["delta"].get("stop_reason") or self.stop_reason
-                self._count(event.get("usage"))
+                self._update_usage(event.get("usage"))
             case "message_stop":
-                self.done, self.stop_reason = True, self.stop_reason or "end_turn"
-            case "message":  # A server that will not stream.
+                self.done = True
+                self.stop_reason = self.stop_reason or "end_turn"
+            case "message":  # From a server that does not stream.
                 self._blocks = dict(enumerate(event["content"]))
                 self.stop_reason = event.get("stop_reason")
-                self._count(event.get("usage"))
+                self._update_usage(event.get("usage"))
         return ""
 
-    def _count(self, usage: Json | None) -> None:
-        """Later figures are totals, and replace earlier ones."""
-        self._counts |= {key: value for key, value in (usage or {}).items() if value is not None}
-        counts = self._counts
-        cached = number(counts, "cache_read_input_tokens")
-        self.cache_written = number(counts, "cache_creation_input_tokens")
-        total = number(counts, "input_tokens") + cached + self.cache_written
-        self.usage = Usage(total, cached, number(counts, "output_tokens"), stated_cost(counts))
+    def _update_usage(self, usage: Json | None) -> None:
+        """Record token counts. Later figures are totals, and replace earlier ones."""
+        self._raw_usage |= {key: value for key, value in (usage or {}).items() if value is not None}
+        counts = self._raw_usage
+        cached = token_count(counts, "cache_read_input_tokens")
+        self.cache_written = token_count(counts, "cache_creation_input_tokens")
+        total = token_count(counts, "input_tokens") + cached + self.cache_written
+        self.usage = Usage(
+            total, cached, token_count(counts, "output_tokens"), reported_cost(counts)
+        )

@@ -1,4 +1,4 @@
-"""What the four protocols' decoders have in common. No I/O."""
+"""The base class and helpers that the protocols' decoders share. No I/O."""
 
 import json
 import os
@@ -11,53 +11,59 @@ from synapse.providers.failures import Failure, Kind, from_stream
 
 
 class Decoder(ABC):
-    """Folds one response's events into a reply."""
+    """Assembles a `Reply` from the events of a streamed response."""
 
-    STOPS: ClassVar[Mapping[str, Stop]]
-    """The reasons for stopping that are no plain end, in lower case."""
-    FAULTS: ClassVar[Mapping[str, Kind]]
-    """The reasons for stopping that void the reply."""
+    STOP_REASONS: ClassVar[Mapping[str, Stop]]
+    """The provider's stop reasons, in lower case, that mean something other than a normal end."""
+    FAILURE_REASONS: ClassVar[Mapping[str, Kind]]
+    """The provider's stop reasons, in lower case, that mean the request failed."""
 
     def __init__(self, origin: str) -> None:
         self.done = False
-        """Whether the stream's last event has come."""
+        """Whether the stream's last event has arrived."""
         self.stop_reason: str | None = None
-        """As the provider words it."""
+        """Why the reply stopped, in the provider's own terms."""
         self.usage = Usage()
         self.cache_written = 0
         """Input tokens that were written to the cache, which some providers charge more for."""
         self._origin = origin
 
     def feed(self, data: str) -> str:
-        """Take one event, and return the visible text that it adds."""
+        """Process one event's data, and return the visible text that it adds."""
         if data.strip() == "[DONE]":
             self.done = True
             return ""
         event = json.loads(data)
         if event.get("error") or "error" in (event.get("type"), event.get("object")):
             raise from_stream(event.get("error") or event)
-        return self._take(event)
+        return self._handle_event(event)
 
     def continuation(self) -> Json | None:
-        """Fields with which to repeat the request, if the reply goes on in another response."""
+        """Return the fields to repeat the request with, if the reply needs another response."""
         return None
 
     @abstractmethod
     def reply(self) -> Reply:
-        """The whole reply. Raises a Failure if the events did not make one."""
+        """Return the complete reply. Raise `Failure` if the events did not form one."""
 
     @abstractmethod
-    def _take(self, event: Json) -> str: ...
+    def _handle_event(self, event: Json) -> str:
+        """Process one parsed event, and return the visible text that it adds."""
 
-    def _stop(self, *, whole: bool, refused: bool = False) -> Stop:
+    def _resolve_stop(self, *, is_complete: bool, refused: bool = False) -> Stop:
+        """Translate the provider's stop reason. Raise `Failure` if the reply is unusable."""
         reason = str(self.stop_reason).lower()
-        if not whole:
+        if not is_complete:
             raise Failure("incomplete_stream", "The provider's reply ended before it was complete.")
-        if reason in self.FAULTS:
-            raise Failure(self.FAULTS[reason], f"The provider broke off: {self.stop_reason}.")
-        return "refusal" if refused else self.STOPS.get(reason, "end")
+        if reason in self.FAILURE_REASONS:
+            raise Failure(
+                self.FAILURE_REASONS[reason], f"The provider broke off: {self.stop_reason}."
+            )
+        if refused:
+            return "refusal"
+        return self.STOP_REASONS.get(reason, "end")
 
-    def _reply(
+    def _build_reply(
         self,
         stop: Stop,
         text: Iterable[str],
@@ -65,16 +71,30 @@ class Decoder(ABC):
         calls: Iterable[tuple[Any, Any, str]],
         state: Json | None,
     ) -> Reply:
-        """`calls` are ids, names and arguments, any of which a gateway may have left out."""
+        """Assemble a reply from its streamed pieces.
+
+        Each of `calls` is an id, a name and arguments, any of which a gateway may have left out.
+        """
         if stop == "refusal":
-            calls, state = (), None
-        whole: dict[str, ToolCall] = {}
-        for given, name, arguments in calls:
-            call_id = str(given) if given and str(given) not in whole else _new_id()
-            arguments = "{}" if arguments.strip() in ("", "null") else arguments.strip()
-            whole[call_id] = ToolCall(call_id, str(name or "unnamed"), arguments)
-        reasoning = Reasoning(self._origin, state) if state else None
-        return Reply(join(text), tuple(whole.values()), stop, self.usage, reasoning, join(thought))
+            calls = ()
+            state = None
+        calls_by_id: dict[str, ToolCall] = {}
+        for given_id, name, arguments in calls:
+            call_id = str(given_id)
+            if not given_id or call_id in calls_by_id:
+                call_id = _new_id()
+            arguments = arguments.strip()
+            if arguments in ("", "null"):
+                arguments = "{}"
+            calls_by_id[call_id] = ToolCall(call_id, str(name or "unnamed"), arguments)
+        return Reply(
+            text=join(text),
+            calls=tuple(calls_by_id.values()),
+            stop=stop,
+            usage=self.usage,
+            reasoning=Reasoning(self._origin, state) if state else None,
+            thought=join(thought),
+        )
 
 
 def join(pieces: Iterable[str]) -> str:
@@ -83,26 +103,30 @@ def join(pieces: Iterable[str]) -> str:
 
 
 def json_text(arguments: Any) -> str:
-    """Arguments as text, whether the provider sent text or an object."""
+    """Return a call's arguments as JSON text, whether the provider sent text or an object."""
     if arguments is None or isinstance(arguments, str):
         return arguments or ""
     return json.dumps(arguments, ensure_ascii=False)
 
 
-def number(document: Json, *path: str) -> int:
-    """A count that may be missing or null at any level."""
+def token_count(document: Json, *path: str) -> int:
+    """Return the count at `path`, or 0 if it is missing or null at any level."""
     for key in path[:-1]:
         document = document.get(key) or {}
     return int(document.get(path[-1]) or 0)
 
 
-def stated_cost(usage: Json) -> float | None:
-    """The price in dollars, from OpenRouter or xAI."""
-    for key, dollars in (("cost", 1), ("cost_in_usd_ticks", 1e-10)):
-        if isinstance(value := usage.get(key), int | float) and 0 <= value < float("inf"):
-            upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+def reported_cost(usage: Json) -> float | None:
+    """Return the cost in dollars that OpenRouter or xAI reports in `usage`, if there is one."""
+    for key, dollars_per_unit in (("cost", 1), ("cost_in_usd_ticks", 1e-10)):
+        value = usage.get(key)
+        if isinstance(value, int | float) and 0 <= value < float("inf"):
+            cost = value * dollars_per_unit
+            vendor_cost = (usage.get("cost_details") or {}).get("upstream_inference_cost")
             # With the user's own vendor key, `cost` is only the gateway's fee.
-            return float(value * dollars + ((usage.get("is_byok") and upstream) or 0))
+            if usage.get("is_byok") and vendor_cost:
+                cost += vendor_cost
+            return float(cost)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Gemini's generateContent. No I/O."""
+"""The codec for Gemini's generateContent API. No I/O."""
 
 import base64
 import itertools
@@ -13,29 +13,36 @@ from synapse.providers import schemas
 from synapse.providers.failures import Kind
 from synapse.providers.history import NO_REPLY
 from synapse.providers.protocols import decoder
-from synapse.providers.protocols.decoder import join, json_text, number
+from synapse.providers.protocols.decoder import join, json_text, token_count
 
 HEADERS: Mapping[str, str] = {}
 
-# A turn's first call must be signed. Google takes this in place of another model's signature.
-_UNSIGNED = base64.b64encode(b"skip_thought_signature_validator").decode()
+# A turn's first call must be signed. Google accepts this in place of another model's signature.
+_PLACEHOLDER_SIGNATURE = base64.b64encode(b"skip_thought_signature_validator").decode()
 
 
 def path(provider: Provider) -> str:
+    """Return the path at which to request a reply."""
     model = quote(provider.model.removeprefix("models/"), safe="")
     return f"/models/{model}:streamGenerateContent?alt=sse"
 
 
 def models_path(provider: Provider) -> str:
+    """Return the path that lists the models."""
     return "/models?pageSize=1000"
 
 
 def body(provider: Provider, prompt: Prompt) -> Json:
+    """Encode `prompt` as the body of a Gemini request."""
     request: Json = {"systemInstruction": {"parts": [{"text": prompt.system}]}}
     if prompt.tools:
         declarations = [
-            {"name": t.name, "description": t.description, "parametersJsonSchema": t.parameters}
-            for t in prompt.tools
+            {
+                "name": tool.name,
+                "description": tool.description,
+                "parametersJsonSchema": tool.parameters,
+            }
+            for tool in prompt.tools
         ]
         request["tools"] = [{"functionDeclarations": declarations}]
     config: Json = {}
@@ -43,9 +50,11 @@ def body(provider: Provider, prompt: Prompt) -> Json:
         config["maxOutputTokens"] = provider.quirks.max_output_tokens
     if prompt.schema:
         config["responseMimeType"] = "application/json"
-        config["responseJsonSchema"] = schemas.bare(prompt.schema)
-    request |= {"generationConfig": config} if config else {}
-    known_ids = {
+        config["responseJsonSchema"] = schemas.without_metadata(prompt.schema)
+    if config:
+        request["generationConfig"] = config
+    # A result carries its call's id only if Gemini itself issued that id.
+    gemini_call_ids = {
         part["functionCall"].get("id")
         for message in prompt.messages
         if isinstance(message, Reply) and message.reasoning
@@ -56,45 +65,62 @@ def body(provider: Provider, prompt: Prompt) -> Json:
     request["contents"] = [
         {
             "role": "model" if role == Reply.role else "user",
-            "parts": [part for message in messages for part in _encode(message, known_ids)],
+            "parts": [
+                part for message in messages for part in _encode_message(message, gemini_call_ids)
+            ],
         }
         for role, messages in itertools.groupby(prompt.messages, lambda message: message.role)
     ]
     return request
 
 
-def _encode(message: Message, known_ids: set[str | None]) -> list[Json]:
+def _encode_message(message: Message, gemini_call_ids: set[str | None]) -> list[Json]:
     if isinstance(message, Reply):
         return _encode_reply(message)
-    images = [{"inlineData": {"mimeType": i.media_type, "data": i.data}} for i in message.images]
+    images = [
+        {"inlineData": {"mimeType": image.media_type, "data": image.data}}
+        for image in message.images
+    ]
     if not isinstance(message, ToolResult):
         return [{"text": message.text}, *images]
-    response: Json = {"id": message.call_id} if message.call_id in known_ids else {}
+    response: Json = {}
+    if message.call_id in gemini_call_ids:
+        response["id"] = message.call_id
     response["name"] = message.tool
     response["response"] = {"error" if message.is_error else "output": message.text}
-    return [{"functionResponse": response | ({"parts": images} if images else {})}]
+    if images:
+        response["parts"] = images
+    return [{"functionResponse": response}]
 
 
 def _encode_reply(reply: Reply) -> list[Json]:
     calls = [{"name": call.name, "args": json.loads(call.arguments)} for call in reply.calls]
-    if reply.reasoning:  # Each signature goes back on the part that it came on.
-        parts = [
-            part | {"functionCall": part["functionCall"] | calls.pop(0)}
-            if "functionCall" in part
-            else part
-            for part in reply.reasoning.state["parts"]
-        ]
+    parts: list[Json] = []
+    if reply.reasoning:
+        # Each signature must go back on the part that it arrived on.
+        for part in reply.reasoning.state["parts"]:
+            if "functionCall" in part:
+                part = part | {"functionCall": part["functionCall"] | calls.pop(0)}
+            parts.append(part)
     else:
-        parts = [{"text": reply.text}] if reply.text else []
+        if reply.text:
+            parts.append({"text": reply.text})
         parts += [{"functionCall": call} for call in calls]
-    if first_call := next((part for part in parts if "functionCall" in part), None):
-        first_call.setdefault("thoughtSignature", _UNSIGNED)
-    return parts if reply.calls or reply.text else [*parts, {"text": NO_REPLY}]
+    call_parts = [part for part in parts if "functionCall" in part]
+    if call_parts:
+        call_parts[0].setdefault("thoughtSignature", _PLACEHOLDER_SIGNATURE)
+    if not reply.calls and not reply.text:
+        parts.append({"text": NO_REPLY})
+    return parts
 
 
 class Decoder(decoder.Decoder):
-    STOPS: ClassVar[Mapping[str, Stop]] = dict.fromkeys(("max_tokens", "continuation"), "length")
-    FAULTS: ClassVar[Mapping[str, Kind]] = {
+    """Decodes the events of a Gemini stream."""
+
+    STOP_REASONS: ClassVar[Mapping[str, Stop]] = dict.fromkeys(
+        ("max_tokens", "continuation"), "length"
+    )
+    FAILURE_REASONS: ClassVar[Mapping[str, Kind]] = {
         **dict.fromkeys(("malformed_function_call", "malformed_response", "other"), "server_error"),
         **dict.fromkeys(("unexpected_tool_call", "too_many_tool_calls"), "server_error"),
         "missing_thought_signature": "bad_request",
@@ -103,53 +129,68 @@ class Decoder(decoder.Decoder):
     def __init__(self, origin: str) -> None:
         super().__init__(origin)
         self._parts: list[Json] = []
-        self._token: str | None = None
-        self._earlier = Usage()
+        self._continuation_token: str | None = None
+        self._earlier_usage = Usage()
+        """The usage of the previous responses, if the reply spans several."""
 
     def continuation(self) -> Json | None:
-        if self.stop_reason != "CONTINUATION" or not self._token:
+        if self.stop_reason != "CONTINUATION" or not self._continuation_token:
             return None
-        token, self._token = self._token, None
-        self.done, self.stop_reason, self._earlier = False, None, self.usage
+        token = self._continuation_token
+        self._continuation_token = None
+        self._earlier_usage = self.usage
+        self.done = False
+        self.stop_reason = None
         return {"continuationToken": token}
 
     def reply(self) -> Reply:
-        # The many other reasons, such as SAFETY and RECITATION, are all filters.
-        is_filtered = str(self.stop_reason).lower() not in ("stop", *self.STOPS)
-        stop = self._stop(whole=bool(self.stop_reason), refused=is_filtered)
+        # The many other reasons, such as SAFETY and RECITATION, all come from content filters.
+        is_filtered = str(self.stop_reason).lower() not in ("stop", *self.STOP_REASONS)
+        stop = self._resolve_stop(is_complete=bool(self.stop_reason), refused=is_filtered)
         text = [part.get("text", "") for part in self._parts if not part.get("thought")]
         thought = [part.get("text", "") for part in self._parts if part.get("thought")]
         calls = [part["functionCall"] for part in self._parts if "functionCall" in part]
         is_signed = any("thoughtSignature" in part for part in self._parts)
         has_state = is_signed or any("id" in call for call in calls)
-        named = [(call.get("id"), call.get("name"), json_text(call.get("args"))) for call in calls]
-        return self._reply(stop, text, thought, named, self._state() if has_state else None)
+        call_fields = [
+            (call.get("id"), call.get("name"), json_text(call.get("args"))) for call in calls
+        ]
+        state = self._reasoning_state() if has_state else None
+        return self._build_reply(stop, text, thought, call_fields, state)
 
-    def _take(self, event: Json) -> str:
+    def _handle_event(self, event: Json) -> str:
         if usage := event.get("usageMetadata"):
-            self.usage = self._earlier + Usage(
-                number(usage, "promptTokenCount"),
-                number(usage, "cachedContentTokenCount"),
-                number(usage, "candidatesTokenCount") + number(usage, "thoughtsTokenCount"),
+            self.usage = self._earlier_usage + Usage(
+                token_count(usage, "promptTokenCount"),
+                token_count(usage, "cachedContentTokenCount"),
+                token_count(usage, "candidatesTokenCount")
+                + token_count(usage, "thoughtsTokenCount"),
             )
-        if reason := (event.get("promptFeedback") or {}).get("blockReason"):
+        feedback = event.get("promptFeedback") or {}
+        if reason := feedback.get("blockReason"):
             self.stop_reason = f"blocked: {reason}"
         if event.get("candidates"):
             candidate = event["candidates"][0]
             self.stop_reason = candidate.get("finishReason") or self.stop_reason
-            self._token = candidate.get("continuationToken") or self._token
+            self._continuation_token = (
+                candidate.get("continuationToken") or self._continuation_token
+            )
             parts = (candidate.get("content") or {}).get("parts") or []
             self._parts += parts
             return "".join(part.get("text", "") for part in parts if not part.get("thought"))
         return ""
 
-    def _state(self) -> Json:
-        """The parts to send back: streamed text joined, and without unsigned summaries."""
-        kept = [p for p in self._parts if "thoughtSignature" in p or not p.get("thought")]
+    def _reasoning_state(self) -> Json:
+        """Return the parts to send back, with text joined and unsigned thoughts removed."""
+        kept = [
+            part for part in self._parts if "thoughtSignature" in part or not part.get("thought")
+        ]
         parts: list[Json] = []
-        for is_plain, run in itertools.groupby(kept, lambda part: part.keys() <= {"text"}):
-            if not is_plain:
-                parts += run
-            elif text := join(part.get("text", "") for part in run):
+        for is_plain_text, group in itertools.groupby(kept, lambda part: part.keys() <= {"text"}):
+            if not is_plain_text:
+                parts += group
+                continue
+            text = join(part.get("text", "") for part in group)
+            if text:
                 parts.append({"text": text})
         return {"parts": parts}
