@@ -1,1 +1,1 @@
-"""Pure decisions: what may be read, written and run."""
+"""The permission policy: what may be read, written, run and reached. It only decides."""

@@ -1,7 +1,7 @@
-"""The one description of what the agent may touch.
+"""The boundary: the single description of which paths the agent may read and write.
 
 The file tools ask it about each path and the sandbox builds its mounts from it, so the two
-cannot disagree. Every path given to it is absolute and already free of links.
+cannot disagree. Every path given to it must be absolute, with its links already resolved.
 """
 
 import fnmatch
@@ -11,31 +11,34 @@ from enum import Enum, auto
 from pathlib import Path
 
 from synapse.core.frozen import Frozen
-from synapse.policy.paths import matches, names_the_file
+from synapse.policy.paths import matches, targets_file_name
 
 
-def _any_of(*globs: str) -> re.Pattern[str]:
+def _compile_globs(*globs: str) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
 
 
-_SECRET_NAMES = _any_of(
+_SECRET_NAMES = _compile_globs(
     *(".env", ".env.*", ".envrc", ".netrc", ".pypirc", ".git-credentials"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.pem", "*.key", "*.p12", "*.pfx"),
 )
-_PUBLIC_NAMES = _any_of(
+_PUBLIC_NAMES = _compile_globs(
     *("*.example", "*.sample", "*.template", "*.dist"),
     *("*cert.pem", "*chain.pem", "ca.pem", "ca-bundle.pem", "public.pem", "*.pub.pem"),
 )
 
 DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
-"""Published packages hold no secrets of the user's, and need the certificates that they ship."""
+"""Folders of installed packages. They hold no user secrets, and need their own certificates."""
 
 
 def is_secret_name(name: str) -> bool:
+    """Return whether a file's name suggests that it holds secrets, as `.env` does."""
     return bool(_SECRET_NAMES.match(name)) and not _PUBLIC_NAMES.match(name)
 
 
 class Zone(Enum):
+    """The kind of access that the boundary gives to a path."""
+
     WRITABLE = auto()
     READ_ONLY = auto()
     SECRET = auto()
@@ -44,73 +47,101 @@ class Zone(Enum):
 
 
 class Boundary(Frozen):
+    """The workspace's folders, and the paths in and around them that are treated specially."""
+
     root: Path
     writable: bool = True
     added: tuple[Path, ...] = ()
-    """More folders that count as workspace."""
+    """Other folders that count as part of the workspace."""
     protected: tuple[Path, ...] = ()
-    """Inside the workspace, but read-only."""
+    """Paths that are inside the workspace, but read-only."""
     protected_globs: tuple[str, ...] = ()
+    """Globs of more such paths."""
     hidden: tuple[Path, ...] = ()
-    """Never seen, even where they lie inside the workspace."""
+    """Paths that the agent never sees, even if they are inside the workspace."""
     readable: tuple[Path, ...] = ()
-    """Readable wherever they lie: saved output."""
+    """Paths that are readable even outside the workspace, such as saved output."""
     skills: tuple[Path, ...] = ()
-    """The user's skills and plugins. They are readable wherever they lie, but for their secrets."""
+    """The user's skills and plugins, which are readable anywhere, except for their secrets."""
     git_dirs: tuple[Path, ...] = ()
-    """Read-only in the sandbox, and closed to the file tools because of their credentials."""
+    """Git's folders: read-only in the sandbox. They hold credentials, so file tools are refused."""
     opened: tuple[str, ...] = ()
-    """Globs of files that are named like secrets, and that the user has opened on purpose."""
+    """Globs of files that are named like secrets, but that the user has explicitly allowed."""
     linked_secrets: set[Path] = field(default_factory=set)
+    """Paths that are secret whatever their own names, such as the targets of secret links."""
     linked_protected: set[Path] = field(default_factory=set)
-    """These two hold whatever the paths' own names. The survey fills them before the first call."""
+    """Paths that are protected whatever their own names, such as the targets of protected links.
+
+    The scan for sensitive paths fills both sets before the first tool call.
+    """
 
     @property
     def roots(self) -> tuple[Path, ...]:
+        """All of the workspace's top-level folders."""
         return (self.root, *self.added)
 
     def zone(self, path: Path) -> Zone:
-        if _within(path, self.readable):
+        """Classify `path`. The first test that matches decides."""
+        if _is_within(path, self.readable):
             return Zone.READ_ONLY
-        if _within(path, self.skills):
-            is_private = is_secret_name(path.name) or ".git" in map(str.lower, path.parts)
-            return Zone.OUTSIDE if is_private else Zone.READ_ONLY
+        if _is_within(path, self.skills):
+            if is_secret_name(path.name) or _has_git_folder(path.parts):
+                return Zone.OUTSIDE
+            return Zone.READ_ONLY
         root = next((root for root in self.roots if path.is_relative_to(root)), None)
-        if root is None or _within(path, self.hidden):
+        if root is None or _is_within(path, self.hidden):
             return Zone.OUTSIDE
         parts = path.relative_to(root).parts
-        # A case-insensitive file system opens `.git` by the name `.GIT`.
-        if ".git" in map(str.lower, parts) or _within(path, self.git_dirs):
+        if _has_git_folder(parts) or _is_within(path, self.git_dirs):
             return Zone.GIT
-        by_name = parts and is_secret_name(path.name) and DEPENDENCY_FOLDERS.isdisjoint(parts)
-        if (by_name or path in self.linked_secrets) and not self._is_opened(path):
+        has_secret_name = (
+            bool(parts) and is_secret_name(path.name) and DEPENDENCY_FOLDERS.isdisjoint(parts)
+        )
+        if (has_secret_name or path in self.linked_secrets) and not self._is_opened(path):
             return Zone.SECRET
-        return Zone.READ_ONLY if self.is_read_only(path) else Zone.WRITABLE
+        if self.is_read_only(path):
+            return Zone.READ_ONLY
+        return Zone.WRITABLE
 
     def is_open(self, path: Path) -> bool:
-        """Whether the boundary lets `path` be read in every mode."""
+        """Return whether the boundary lets `path` be read in every mode."""
         return self.zone(path) in (Zone.WRITABLE, Zone.READ_ONLY)
 
     def is_read_only(self, path: Path) -> bool:
-        locked = (*self.protected, *self.readable, *self.skills)
+        """Return whether writing to `path` is forbidden, by itself or with the whole workspace."""
+        read_only_paths = (*self.protected, *self.readable, *self.skills)
         is_protected = bool(self.protected_globs) and self.protects(path)
-        return not self.writable or _within(path, locked) or is_protected
+        return not self.writable or _is_within(path, read_only_paths) or is_protected
 
     def protects(self, path: Path) -> bool:
-        """Installing a package must not count as adding tests, so those folders must be named."""
-        packages = DEPENDENCY_FOLDERS.intersection(path.parts[len(self.root.parts) :])
-        return not self.linked_protected.isdisjoint((path, *path.parents)) or any(
-            matches(glob, path, self.roots, any_case=True)
-            for glob in self.protected_globs
-            if not packages or any(folder in glob for folder in packages)
-        )
+        """Return whether a protected glob covers `path`, directly or through a link.
+
+        Inside a dependency folder, only a glob that names that folder counts. Otherwise installing
+        a package would count as adding tests.
+        """
+        if not self.linked_protected.isdisjoint((path, *path.parents)):
+            return True
+        parts_below_root = path.parts[len(self.root.parts) :]
+        dependency_folders = DEPENDENCY_FOLDERS.intersection(parts_below_root)
+        for glob in self.protected_globs:
+            if dependency_folders and not any(folder in glob for folder in dependency_folders):
+                continue
+            if matches(glob, path, self.roots, any_case=True):
+                return True
+        return False
 
     def _is_opened(self, path: Path) -> bool:
-        # A rule for a whole folder is not about the secrets that happen to lie in it.
+        # A rule for a whole folder does not open the secrets that happen to be in it.
         return any(
-            matches(glob, path, self.roots) and names_the_file(glob, path) for glob in self.opened
+            matches(glob, path, self.roots) and targets_file_name(glob, path)
+            for glob in self.opened
         )
 
 
-def _within(path: Path, folders: tuple[Path, ...]) -> bool:
+def _is_within(path: Path, folders: tuple[Path, ...]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _has_git_folder(parts: tuple[str, ...]) -> bool:
+    # A case-insensitive file system opens `.git` by the name `.GIT`.
+    return ".git" in map(str.lower, parts)

@@ -1,4 +1,7 @@
-"""Decides on what a call would do, so that no tool can skip a check by its name."""
+"""Deciding whether a tool call is allowed, denied, or needs approval.
+
+The decision rests on the call's effects, so no tool can skip a check because of its name.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,36 +19,45 @@ from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 
 Verdict = Literal["deny", "ask", "allow"]
 VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
-"""The strictest first."""
-_OBJECTIONS = ("give_up", "report_finding")
+"""The verdicts, from the strictest to the most lenient."""
+_OBJECTION_TOOLS = ("give_up", "report_finding")
+"""The tools with which an agent raises a problem."""
 
 
 class Effects(Frozen):
+    """What a tool call would do, declared before it runs."""
+
     reads: tuple[Path, ...] = ()
     writes: tuple[Path, ...] = ()
     command: str | None = None
     url: Url | None = None
     commits: bool = False
     subject: str | None = None
-    """What a rule's pattern is matched against, where that is none of the above."""
+    """The text that a rule's pattern is matched against, if it is no path, command or URL."""
     remembers: Path | None = None
-    """The memory that it adds to. Its scope is the subject."""
+    """The memory file that the call adds to. `subject` is then the memory's scope."""
     server_tool: str | None = None
-    """An MCP tool, by the name that its server knows. What that does, nobody can tell."""
+    """The MCP tool that is called, by its server's name for it. Its effects are unknown."""
 
     @property
     def may_change(self) -> bool:
+        """Whether the call could change files."""
         return bool(self.writes or self.command or self.remembers or self.server_tool)
 
 
 class Decision(Frozen):
+    """A verdict on a call, with the reason and the rule that decided it, if one did."""
+
     verdict: Verdict
     reason: str
     rule: str | None = None
 
 
 class Policy(Frozen):
-    """The boundary comes first, then deny rules, ask rules, allow rules, and last the mode."""
+    """The permission policy of one agent.
+
+    The boundary is applied first, then deny rules, ask rules, allow rules, and last the mode.
+    """
 
     mode: Mode
     boundary: Boundary
@@ -53,7 +65,7 @@ class Policy(Frozen):
     hosts: tuple[HostRule, ...] = ()
     home: Path = Path("/")
     trusted: bool = False
-    """The user has answered a question with full access, so only ask rules still ask."""
+    """Whether the user granted full access at a prompt, after which only ask rules still ask."""
     dry_run: bool = False
 
     @property
@@ -62,48 +74,57 @@ class Policy(Frozen):
         return self.mode is Mode.AUTO or self.dry_run or not self.boundary.writable
 
     def decide(self, tool: str, effects: Effects) -> Decision:
-        """The strictest of the decisions on each effect."""
-        decisions = [self._on_path(tool, path, writing=False) for path in effects.reads]
-        decisions += [self._on_path(tool, path, writing=True) for path in effects.writes]
+        """Decide on each effect of a call, and return the strictest decision."""
+        decisions = [self._decide_path(tool, path, writing=False) for path in effects.reads]
+        decisions += [self._decide_path(tool, path, writing=True) for path in effects.writes]
         if effects.command is not None:
-            decisions.append(self._on_command(tool, effects.command))
+            decisions.append(self._decide_command(tool, effects.command))
         if effects.url:
-            decisions.append(self._on_url(tool, effects.url))
+            decisions.append(self._decide_url(tool, effects.url))
         if effects.server_tool:
-            names, reason = (tool, effects.server_tool), "an MCP server acts outside the boundary"
-            decisions.append(self._only_by_rule(names, effects.subject or "", reason))
+            names = (tool, effects.server_tool)
+            reason = "an MCP server acts outside the boundary"
+            decisions.append(self._decide_unsandboxed(names, effects.subject or "", reason))
         elif effects.remembers:
-            decisions.append(self._on_memory(tool, effects.remembers, effects.subject or ""))
+            decisions.append(self._decide_memory(tool, effects.remembers, effects.subject or ""))
         elif effects.subject:
-            decisions.append(self._on_subject(tool, self._on_history(effects), effects.subject))
-        return min(
-            decisions or [self._by_rules(tool, Decision("allow", "touches nothing"))],
-            key=lambda decision: VERDICTS.index(decision.verdict),
-        )
+            decisions.append(
+                self._decide_subject(tool, self._default_for_subject(effects), effects.subject)
+            )
+        if not decisions:
+            return self._apply_rules(tool, Decision("allow", "touches nothing"))
+        return min(decisions, key=lambda decision: VERDICTS.index(decision.verdict))
 
     def may_read(self, path: Path) -> bool:
-        """Whether `path` can be shown without asking, as a search that finds it would."""
+        """Return whether the contents of `path` can be shown without asking, as in a search."""
         restricting = (*self.rules.deny, *self.rules.ask)
         return self.boundary.is_open(path) and not self._path_rule(restricting, READERS, path)
 
     def may_list(self, path: Path) -> bool:
+        """Return whether the name of `path` can appear in a listing."""
         is_outside = self.boundary.zone(path) is Zone.OUTSIDE
         return not is_outside and not self._path_rule(self.rules.deny, READERS, path)
 
     def may_use(self, tool: str, subject: str) -> bool:
+        """Return whether a call of `tool` on `subject` would be allowed or asked about."""
         return self.decide(tool, Effects(subject=subject)).verdict != "deny"
 
-    def covers(self, rules: Sequence[str], tool: str, effects: Effects) -> bool:
-        """Whether these, as deny rules, would refuse the call. An objection is never covered."""
-        denying = replace(self, rules=Rules.parse(deny=rules, ask=(), allow=()))
-        return tool not in _OBJECTIONS and denying.decide(tool, effects).rule is not None
+    def covers(self, rule_texts: Sequence[str], tool: str, effects: Effects) -> bool:
+        """Return whether these rules, taken as deny rules, would match the call.
+
+        A call that raises a problem, such as `give_up`, is never covered.
+        """
+        denying = replace(self, rules=Rules.parse(deny=rule_texts, ask=(), allow=()))
+        return tool not in _OBJECTION_TOOLS and denying.decide(tool, effects).rule is not None
 
     def forbids(self, tool: str) -> bool:
-        """Whether the rules refuse every call of `tool`."""
-        asking = self.rules.ask if self.mode is not Mode.ASK else ()
-        return rules.on_tool((*self.rules.deny, *asking), tool) is not None
+        """Return whether the rules refuse every call of `tool`."""
+        refusing = self.rules.deny
+        if self.mode is not Mode.ASK:  # The other modes never ask, so an ask rule denies.
+            refusing = (*refusing, *self.rules.ask)
+        return rules.on_tool(refusing, tool) is not None
 
-    def _on_path(self, tool: str, path: Path, *, writing: bool) -> Decision:
+    def _decide_path(self, tool: str, path: Path, *, writing: bool) -> Decision:
         zone = self.boundary.zone(path)
         if zone is Zone.OUTSIDE:
             return Decision("deny", f"{path} is outside the workspace {self.boundary.root}")
@@ -111,76 +132,106 @@ class Policy(Frozen):
             return Decision("deny", f"{path} belongs to git; read it with git commands")
         if writing and self.boundary.is_read_only(path):
             return Decision("deny", f"{path} is read-only in this run")
-        # An edit that misses shows the file, so what may not be read may not be written.
-        bound = (*READERS, *WRITERS) if writing else READERS
-        deny, ask = (self._path_rule(r, bound, path) for r in (self.rules.deny, self.rules.ask))
+        # A failed edit shows the file, so what may not be read may not be written either.
+        tools = (*READERS, *WRITERS) if writing else READERS
+        deny = self._path_rule(self.rules.deny, tools, path)
+        ask = self._path_rule(self.rules.ask, tools, path)
         if zone is Zone.SECRET:
-            verdict = "deny" if self.mode is Mode.AUTO else self._sensitive
+            verdict = "deny" if self.mode is Mode.AUTO else self._default_verdict
             default = Decision(verdict, f"{path} is a secret file")
-            return self._by_rules(tool, default, deny, ask, can_allow=False)
+            return self._apply_rules(tool, default, deny, ask, can_allow=False)
         if not writing:
-            return self._by_rules(tool, Decision("allow", "reads in the workspace"), deny, ask)
-        allow = rules.on_path(self.rules.allow, WRITERS, path, self.boundary.roots, any_case=False)
-        default = Decision(self._sensitive, "writes in the workspace")
-        return self._by_rules(tool, default, deny, ask, allow)
+            return self._apply_rules(tool, Decision("allow", "reads in the workspace"), deny, ask)
+        allow = rules.match_path(
+            self.rules.allow, WRITERS, path, self.boundary.roots, any_case=False
+        )
+        default = Decision(self._default_verdict, "writes in the workspace")
+        return self._apply_rules(tool, default, deny, ask, allow)
 
-    def _on_command(self, tool: str, command: str) -> Decision:
-        if not self.is_confined and (harm := catastrophe(command, self.home, self.boundary.roots)):
-            return Decision("deny", f"it would {harm}, which no mode allows")
+    def _decide_command(self, tool: str, command: str) -> Decision:
+        if not self.is_confined:
+            harm = catastrophe(command, self.home, self.boundary.roots)
+            if harm:
+                return Decision("deny", f"it would {harm}, which no mode allows")
         where = "in the sandbox" if self.is_confined else "on the host"
-        return self._by_rules(
+        return self._apply_rules(
             tool,
-            Decision(self._sensitive, f"runs {where}"),
+            Decision(self._default_verdict, f"runs {where}"),
             rules.on_any_command(self.rules.deny, command),
             rules.on_any_command(self.rules.ask, command),
             rules.on_every_command(self.rules.allow, command),
         )
 
-    def _on_url(self, tool: str, url: Url) -> Decision:
+    def _decide_url(self, tool: str, url: Url) -> Decision:
         if not network.is_allowed(self.hosts, url.host, url.port):
             return Decision("deny", network.refusal(url.host, url.port))
-        default = Decision(self._sensitive, f"reaches the allowed host {url.host}")
-        return self._on_subject(tool, default, unquote(str(url)), url.host, url.authority)
+        default = Decision(self._default_verdict, f"reaches the allowed host {url.host}")
+        return self._decide_subject(tool, default, unquote(str(url)), url.host, url.authority)
 
-    def _on_history(self, effects: Effects) -> Decision:
+    def _default_for_subject(self, effects: Effects) -> Decision:
+        """Return the decision on a call with only a subject, if no rule matches it."""
         if not effects.commits:
             return Decision("allow", "only reads")
         if self.dry_run or not self.boundary.writable:
             return Decision("deny", "the repository is read-only in this run")
-        return Decision(self._sensitive, "commits to the repository")
+        return Decision(self._default_verdict, "commits to the repository")
 
-    def _on_memory(self, tool: str, path: Path, scope: str) -> Decision:
+    def _decide_memory(self, tool: str, path: Path, scope: str) -> Decision:
         if self.dry_run or not self.boundary.writable:
             return Decision("deny", "memory is read-only in this run")
         if scope == "user":
-            return self._only_by_rule((tool,), scope, "the user's memory reaches every project")
+            return self._decide_unsandboxed(
+                (tool,), scope, "the user's memory reaches every project"
+            )
         if self.boundary.protects(path):
             return Decision("deny", f"{path} is protected")
-        default = Decision(self._sensitive, "writes to the project's memory")
-        deny, ask = (self._path_rule(r, WRITERS, path) for r in (self.rules.deny, self.rules.ask))
-        by_path = self._by_rules(tool, default, deny, ask)
-        by_scope = self._on_subject(tool, default, scope)
-        return by_path if (deny or ask) and by_scope.verdict != "deny" else by_scope
+        default = Decision(self._default_verdict, "writes to the project's memory")
+        deny = self._path_rule(self.rules.deny, WRITERS, path)
+        ask = self._path_rule(self.rules.ask, WRITERS, path)
+        by_path = self._apply_rules(tool, default, deny, ask)
+        by_scope = self._decide_subject(tool, default, scope)
+        if (deny or ask) and by_scope.verdict != "deny":
+            return by_path
+        return by_scope
 
-    def _only_by_rule(self, names: tuple[str, ...], subject: str, reason: str) -> Decision:
-        """For what no sandbox can hold. A rule about any of the tool's names counts."""
+    def _decide_unsandboxed(self, names: tuple[str, ...], subject: str, reason: str) -> Decision:
+        """Decide on an effect that no sandbox can contain, so a sandboxed run needs an allow rule.
 
-        def find(among: tuple[Rule, ...]) -> Rule | None:
-            each = (rules.on_tool(among, n) or rules.on_subject(among, n, subject) for n in names)
-            return next(filter(None, each), None)
+        A rule about any of the tool's `names` counts.
+        """
 
-        found = map(find, (self.rules.deny, self.rules.ask, self.rules.allow))
-        decision = self._by_rules(names[0], Decision(self._sensitive, reason), *found)
+        def first_match(candidates: tuple[Rule, ...]) -> Rule | None:
+            for name in names:
+                rule = rules.on_tool(candidates, name) or rules.match_subject(
+                    candidates, name, subject
+                )
+                if rule:
+                    return rule
+            return None
+
+        tool = names[0]
+        decision = self._apply_rules(
+            tool,
+            Decision(self._default_verdict, reason),
+            first_match(self.rules.deny),
+            first_match(self.rules.ask),
+            first_match(self.rules.allow),
+        )
         if decision.verdict == "allow" and decision.rule is None and self.is_confined:
-            rule = names[0] if len(names) > 1 else f"{names[0]}({subject})"
-            return Decision("deny", f"{reason}, so it needs the allow rule {rule}")
+            needed_rule = tool if len(names) > 1 else f"{tool}({subject})"
+            return Decision("deny", f"{reason}, so it needs the allow rule {needed_rule}")
         return decision
 
-    def _on_subject(self, tool: str, default: Decision, *subjects: str) -> Decision:
-        lists = (self.rules.deny, self.rules.ask, self.rules.allow)
-        return self._by_rules(tool, default, *(rules.on_subject(r, tool, *subjects) for r in lists))
+    def _decide_subject(self, tool: str, default: Decision, *subjects: str) -> Decision:
+        return self._apply_rules(
+            tool,
+            default,
+            rules.match_subject(self.rules.deny, tool, *subjects),
+            rules.match_subject(self.rules.ask, tool, *subjects),
+            rules.match_subject(self.rules.allow, tool, *subjects),
+        )
 
-    def _by_rules(
+    def _apply_rules(
         self,
         tool: str,
         default: Decision,
@@ -190,26 +241,38 @@ class Policy(Frozen):
         *,
         can_allow: bool = True,
     ) -> Decision:
-        """`deny`, `ask` and `allow` are the rules whose patterns match the effect."""
-        if rule := deny or rules.on_tool(self.rules.deny, tool):
+        """Apply the rules in order of precedence, and return `default` if none applies.
+
+        `deny`, `ask` and `allow` are the rules whose patterns match the effect. Rules about the
+        whole tool are looked up here. No rule can loosen a `default` that denies.
+        """
+        rule = deny or rules.on_tool(self.rules.deny, tool)
+        if rule:
             return Decision("deny", f"the rule {rule} denies it", str(rule))
         if default.verdict == "deny":
             return default
-        if rule := ask or rules.on_tool(self.rules.ask, tool):
+        rule = ask or rules.on_tool(self.rules.ask, tool)
+        if rule:
             if self.mode is Mode.ASK:
                 return Decision("ask", f"the rule {rule} asks for approval", str(rule))
             reason = f"the rule {rule} asks for approval, and {self.mode} mode never asks"
             return Decision("deny", reason, str(rule))
-        if can_allow and (rule := allow or rules.on_tool(self.rules.allow, tool)):
+        if not can_allow:
+            return default
+        rule = allow or rules.on_tool(self.rules.allow, tool)
+        if rule:
             return Decision("allow", f"the rule {rule} allows it", str(rule))
         return default
 
     def _path_rule(
-        self, among: tuple[Rule, ...], tools: tuple[str, ...], path: Path
+        self, candidates: tuple[Rule, ...], tools: tuple[str, ...], path: Path
     ) -> Rule | None:
         # A case-insensitive file system would otherwise open a denied file by another spelling.
-        return rules.on_path(among, tools, path, self.boundary.roots, any_case=True)
+        return rules.match_path(candidates, tools, path, self.boundary.roots, any_case=True)
 
     @property
-    def _sensitive(self) -> Verdict:
-        return "ask" if self.mode is Mode.ASK and not self.trusted else "allow"
+    def _default_verdict(self) -> Verdict:
+        """The verdict on a sensitive effect, such as a write, that no rule covers."""
+        if self.mode is Mode.ASK and not self.trusted:
+            return "ask"
+        return "allow"

@@ -1,4 +1,4 @@
-"""Globs that name paths in the workspace, for rules and for protected paths."""
+"""Matching workspace paths against globs, for rules and for protected paths."""
 
 import re
 from collections.abc import Sequence
@@ -11,29 +11,37 @@ _MAX_ALTERNATIVES = 200
 
 
 def matches(glob: str, path: Path, roots: Sequence[Path], *, any_case: bool = False) -> bool:
-    """Whether `glob` names `path` or a folder above it. A bare name matches at any depth."""
+    """Return whether `glob` matches `path` or a folder above it.
+
+    A bare name matches at any depth. A glob that starts with `/` is tried both from each of
+    `roots` and as an absolute path.
+    """
     pattern = _compiled(glob, any_case)
     names = [str(path.relative_to(root)) for root in roots if path.is_relative_to(root)]
-    names += [str(path)[1:]] if glob.startswith("/") else []
+    if glob.startswith("/"):
+        names.append(str(path)[1:])
     return any(map(pattern.match, names))
 
 
-def names_the_file(glob: str, path: Path) -> bool:
-    """Whether the last part of `glob` is about the file's own name, as `*.key` is and `*` not."""
+def targets_file_name(glob: str, path: Path) -> bool:
+    """Return whether the last part of `glob` picks the file by name: `*.key` does, `*` does not."""
     last = glob.rpartition("/")[2]
     return bool(last.strip("*?")) and bool(_compiled(last).match(path.name))
 
 
 def under(prefix: Path, glob: str) -> list[str]:
-    """`glob`, and if it may be absolute, the same for a tree that was copied under `prefix`."""
-    return [glob, _escaped(prefix) + glob] if glob.startswith("/") else [glob]
+    """Return `glob` and, if it may be absolute, its equivalent for a tree copied under `prefix`."""
+    if glob.startswith("/"):
+        return [glob, _escaped(prefix) + glob]
+    return [glob]
 
 
 def seen_from(outer: Path, glob: str, inner: Path) -> list[str]:
-    """What `glob` names under the root `outer`, as globs for the root `inner` that lies in it."""
+    """Translate a glob for the root `outer` into globs for the root `inner`, which is inside it."""
     if matches(glob, inner, [outer], any_case=True):
         return ["."]
-    return [glob, f"{_escaped(outer)}/{re.sub(r'^([.]?/)+', '', glob)}"]
+    relative_glob = re.sub(r"^([.]?/)+", "", glob)
+    return [glob, f"{_escaped(outer)}/{relative_glob}"]
 
 
 def _escaped(path: Path) -> str:
@@ -41,13 +49,14 @@ def _escaped(path: Path) -> str:
 
 
 def checked(glob: str) -> str:
-    """`glob`, or an error if it could never name anything."""
+    """Return `glob` unchanged. Raise `InvalidError` if it could never match anything."""
     _compiled(glob)
     return glob
 
 
 @cache
 def _compiled(glob: str, any_case: bool = False) -> re.Pattern[str]:
+    """Translate a glob into a regular expression. Raise `InvalidError` if it is unusable."""
     import bracex
     from wcmatch import glob as wildcards
 
@@ -65,11 +74,24 @@ def _compiled(glob: str, any_case: bool = False) -> re.Pattern[str]:
                 f"{glob} would match nothing: `~` and `..` are not expanded.",
                 hint="Give a path from the workspace root, or an absolute one.",
             )
-        # `docs/**` names the folder too, so that nothing can be added to it.
-        name = re.sub(r"(/\*\*|/)+$", "", alternative)
-        is_anchored = "/" in alternative.rstrip("/") or name == "."
-        name = re.sub(r"^(\.?/)+|^\.$", "", name) if is_anchored else f"**/{name}"
-        globs += [name, f"{name}/**"] if name else ["**", "."]
-    globs += [text.replace("[", "\\[") for text in globs if "[" in text]  # As in `app/[id]`.
-    flags = wildcards.GLOBSTAR | wildcards.DOTGLOB | (wildcards.IGNORECASE if any_case else 0)
-    return re.compile("|".join(wildcards.translate(globs, flags=flags)[0]))
+        globs += _with_descendants(alternative)
+    # Brackets may also be part of a name, as in `app/[id]`.
+    globs += [text.replace("[", "\\[") for text in globs if "[" in text]
+    flags = wildcards.GLOBSTAR | wildcards.DOTGLOB
+    if any_case:
+        flags |= wildcards.IGNORECASE
+    patterns, _ = wildcards.translate(globs, flags=flags)
+    return re.compile("|".join(patterns))
+
+
+def _with_descendants(glob: str) -> list[str]:
+    """Return globs, relative to a root, for the paths that `glob` names and all below them."""
+    # `docs/**` names the folder too, so that nothing can be added to it.
+    name = re.sub(r"(/\*\*|/)+$", "", glob)
+    is_anchored = "/" in glob.rstrip("/") or name == "."
+    if not is_anchored:
+        return [f"**/{name}", f"**/{name}/**"]
+    name = re.sub(r"^(\.?/)+|^\.$", "", name)
+    if not name:  # The root itself.
+        return ["**", "."]
+    return [name, f"{name}/**"]

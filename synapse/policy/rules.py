@@ -1,4 +1,4 @@
-"""Permission rules: `TOOL` or `TOOL(PATTERN)`, and what each one covers."""
+"""Parsing permission rules, and matching them against tools, paths and commands."""
 
 import difflib
 import re
@@ -18,15 +18,18 @@ TOOLS = (
     *("skill", "web_fetch", "web_search", "ask_user", "report_finding", "resolve_finding"),
     *("search_memory", "browser_task", "browser_act", "generate_image", "speak", "gate"),
 )
-"""Every name that a rule may use besides `mcp__*` and `plugin__*`. A typo must not pass unseen."""
+"""The names that a rule may use, besides `mcp__*` and `plugin__*`, so that typos are caught."""
 
 
 class Rule(Frozen):
+    """A permission rule, written as `TOOL` or `TOOL(PATTERN)`."""
+
     tool: str
     pattern: str | None = None
 
     @classmethod
     def parse(cls, text: str) -> "Rule":
+        """Parse a rule. Raise `InvalidError` if it is malformed or could never match."""
         match = re.fullmatch(r"([\w*?.-]+)(?:\((.*\S.*)\))?", text.strip(), re.DOTALL)
         if match is None:
             raise InvalidError(
@@ -34,16 +37,14 @@ class Rule(Frozen):
                 f"{text!r} is not a rule.",
                 hint="Write TOOL or TOOL(PATTERN), such as 'shell(git push*)'.",
             )
-        rule = cls(match[1], match[2] and match[2].strip())
+        tool, pattern = match.groups()
+        rule = cls(tool, pattern.strip() if pattern else None)
         if not (rule.names(*TOOLS) or rule.tool.startswith(("mcp_", "plugin_", "*"))):
-            close = difflib.get_close_matches(rule.tool.lower(), TOOLS, n=1)
-            hint = f"Did you mean {close[0]}?" if close else f"The tools: {', '.join(TOOLS)}."
+            hint = f"The tools: {', '.join(TOOLS)}."
+            if similar := difflib.get_close_matches(rule.tool.lower(), TOOLS, n=1):
+                hint = f"Did you mean {similar[0]}?"
             raise InvalidError("usage", f"The rule {text!r} names no tool.", hint=hint)
-        if (
-            rule.pattern
-            and re.search(rf"\)[, ]+({'|'.join(TOOLS)})\(|:\*$", rule.pattern)
-            and rule.tool != "web_fetch"
-        ):
+        if rule.pattern and _is_common_mistake(rule.pattern) and rule.tool != "web_fetch":
             hint = "Give each rule on its own, and end a prefix with a bare *: 'shell(git push*)'."
             raise InvalidError("usage", f"The rule {text!r} would match nothing.", hint=hint)
         if rule.pattern and rule.tool in (*READERS, *WRITERS):
@@ -51,49 +52,59 @@ class Rule(Frozen):
         return rule
 
     def __str__(self) -> str:
-        return self.tool if self.pattern is None else f"{self.tool}({self.pattern})"
+        if self.pattern is None:
+            return self.tool
+        return f"{self.tool}({self.pattern})"
 
     def names(self, *tools: str) -> bool:
-        """`mcp__SERVER` names all of that server's."""
-        is_server = self.tool.startswith("mcp__") and self.tool.count("__") == 1
-        globs = (self.tool, f"{self.tool}__*") if is_server else (self.tool,)
+        """Return whether the rule is about any of `tools`.
+
+        `mcp__SERVER` is about every tool of that server.
+        """
+        globs = [self.tool]
+        if self.tool.startswith("mcp__") and self.tool.count("__") == 1:
+            globs.append(f"{self.tool}__*")
         return any(fnmatchcase(tool, glob) for tool in tools for glob in globs)
 
 
 class Rules(Frozen):
+    """A set of rules, grouped by the verdict that they give."""
+
     deny: tuple[Rule, ...] = ()
     ask: tuple[Rule, ...] = ()
     allow: tuple[Rule, ...] = ()
 
     @classmethod
     def parse(cls, *, deny: Iterable[str], ask: Iterable[str], allow: Iterable[str]) -> "Rules":
-        return cls(*(tuple(map(Rule.parse, dict.fromkeys(texts))) for texts in (deny, ask, allow)))
+        """Parse each group of rules, skipping repeated ones."""
+        return cls(_parse_unique(deny), _parse_unique(ask), _parse_unique(allow))
 
 
 def on_tool(rules: Iterable[Rule], tool: str) -> Rule | None:
-    """The first rule that covers every call of `tool`."""
-    return next((rule for rule in rules if rule.pattern in (None, "*") and rule.names(tool)), None)
+    """Return the first rule that covers every call of `tool`."""
+    for rule in rules:
+        if rule.pattern in (None, "*") and rule.names(tool):
+            return rule
+    return None
 
 
-def on_path(
+def match_path(
     rules: Iterable[Rule], tools: Sequence[str], path: Path, roots: Sequence[Path], any_case: bool
 ) -> Rule | None:
-    """The first rule for one of `tools` whose pattern covers `path`."""
-    patterned = (rule for rule in rules if rule.names(*tools))
-    return next(
-        (
-            r
-            for r in patterned
-            if r.pattern and paths.matches(r.pattern, path, roots, any_case=any_case)
-        ),
-        None,
-    )
+    """Return the first rule for one of `tools` whose pattern matches `path`."""
+    for rule in rules:
+        if not (rule.pattern and rule.names(*tools)):
+            continue
+        if paths.matches(rule.pattern, path, roots, any_case=any_case):
+            return rule
+    return None
 
 
-def on_subject(rules: Iterable[Rule], tool: str, *subjects: str) -> Rule | None:
+def match_subject(rules: Iterable[Rule], tool: str, *subjects: str) -> Rule | None:
+    """Return the first rule for `tool` whose pattern matches any of `subjects`."""
     for rule in rules:
         if rule.pattern and rule.names(tool):
-            # `git push *` is meant to cover a bare `git push` too.
+            # A `[` matches itself, and `git push *` covers a bare `git push` too.
             globs = {rule.pattern.replace("[", "[[]"), rule.pattern.removesuffix(" *")}
             if any(fnmatchcase(subject, glob) for subject in subjects for glob in globs):
                 return rule
@@ -101,16 +112,34 @@ def on_subject(rules: Iterable[Rule], tool: str, *subjects: str) -> Rule | None:
 
 
 def on_any_command(rules: Sequence[Rule], text: str) -> Rule | None:
-    """The first rule that matches `text`, or any command that is chained or nested in it."""
+    """Return the first rule that matches `text`, or any command chained or nested in it."""
     if not any(rule.pattern and rule.names("shell") for rule in rules):
         return None
-    nested = map(" ".join, possible_commands(text))
-    return on_subject(rules, "shell", text.strip(), *plain_commands(text) or (), *nested)
+    nested = [" ".join(words) for words in possible_commands(text)]
+    chained = plain_commands(text) or []
+    return match_subject(rules, "shell", text.strip(), *chained, *nested)
 
 
 def on_every_command(rules: Sequence[Rule], text: str) -> Rule | None:
-    """A rule that spells `text` out, or the first of those that cover each command of a chain."""
-    if exact := next((r for r in rules if r.names("shell") and r.pattern == text.strip()), None):
-        return exact
-    covering = [on_subject(rules, "shell", command) for command in plain_commands(text) or ()]
-    return covering[0] if covering and all(covering) else None
+    """Return a rule if `rules` cover everything that `text` runs.
+
+    That is a rule whose pattern is exactly `text` or, if each command of the chain is matched by
+    some rule, the rule that matches the first command.
+    """
+    for rule in rules:
+        if rule.names("shell") and rule.pattern == text.strip():
+            return rule
+    commands = plain_commands(text) or []
+    covering = [match_subject(rules, "shell", command) for command in commands]
+    if covering and all(covering):
+        return covering[0]
+    return None
+
+
+def _parse_unique(texts: Iterable[str]) -> tuple[Rule, ...]:
+    return tuple(Rule.parse(text) for text in dict.fromkeys(texts))
+
+
+def _is_common_mistake(pattern: str) -> bool:
+    """Return whether a pattern is several rules run together, or a prefix that ends in `:*`."""
+    return bool(re.search(rf"\)[, ]+({'|'.join(TOOLS)})\(|:\*$", pattern))
