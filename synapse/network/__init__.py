@@ -1,1 +1,1 @@
-"""The one way out: a gate that applies the network policy, and the sandbox's proxy behind it."""
+"""Outbound connections: the egress filter, and the sandbox's proxy, which goes through it."""

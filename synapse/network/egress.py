@@ -1,4 +1,4 @@
-"""Decides on every connection that the sandbox or a web tool asks for, and audits it."""
+"""The egress filter, which checks and audits every connection of the sandbox and the web tools."""
 
 import asyncio
 import base64
@@ -14,77 +14,92 @@ from synapse.store.audit import Recorder
 
 
 class Refused(Exception):
-    """The policy says no. The message names the host and the mend."""
+    """The network policy denied a connection. The message names the host and the fix."""
 
 
 class Route(Frozen):
+    """How to reach a host that the policy allows."""
+
     addresses: Sequence[str]
-    """Those that were checked. Connecting to the name would resolve it again, maybe elsewhere."""
+    """The addresses that were checked. Resolving the name again could give different ones."""
     upstream: SplitResult | None
-    """The job's own proxy, which is given the name instead."""
+    """The proxy that the environment sets, if any. It is given the host's name, not an address."""
 
     @property
     def upstream_headers(self) -> list[tuple[str, str]]:
+        """The header that authenticates to the upstream proxy, if its URL has credentials."""
         if not (self.upstream and self.upstream.username):
             return []
-        pair = unquote(f"{self.upstream.username}:{self.upstream.password or ''}")
-        return [("Proxy-Authorization", f"Basic {base64.b64encode(pair.encode()).decode()}")]
+        credentials = unquote(f"{self.upstream.username}:{self.upstream.password or ''}")
+        encoded = base64.b64encode(credentials.encode()).decode()
+        return [("Proxy-Authorization", f"Basic {encoded}")]
 
 
 class EgressFilter:
+    """Applies the host rules to each outbound connection, and records the decision."""
+
     def __init__(self, env: ProcessEnv, rules: Sequence[HostRule], record: Recorder) -> None:
         self.rules = rules
         self._env = env
         self._record = record
 
     async def route(self, host: str, port: int, *, secure: bool, via: str) -> Route:
-        """How to reach `host`, whose name is canonical. Raises Refused, or OSError."""
+        """Check a connection to `host`, which must be canonical, and return its route.
+
+        `via` names the requester in the audit log. Raise `Refused` if the policy denies the
+        connection, and `OSError` if the name does not resolve or the proxy setting is invalid.
+        """
         entry = {"host": host, "port": port, "via": via}
         try:
             route = await self._decide(host, port, secure)
         except (Refused, OSError) as error:
             self._record("network.connection", **entry, decision="deny", reason=str(error))
             raise
-        upstream = route.upstream and route.upstream.hostname
+        proxy_host = route.upstream.hostname if route.upstream else None
         self._record(
             "network.connection",
             **entry,
             decision="allow",
             addresses=route.addresses,
-            proxy=upstream,
+            proxy=proxy_host,
         )
         return route
 
     async def _decide(self, host: str, port: int, secure: bool) -> Route:
-        # The name is judged first, since a lookup alone would carry data to its owner's server.
+        # Check the name first: even a DNS lookup would leak data to the name's owner.
         if not network.is_allowed(self.rules, host, port):
             raise Refused(network.refusal(host, port))
-        upstream = None if network.is_local(host) else self._upstream(host, port, secure)
+        upstream = None
+        if not network.is_local(host):
+            upstream = self._upstream_proxy(host, port, secure)
+        loop = asyncio.get_running_loop()
         try:
-            found = await asyncio.get_running_loop().getaddrinfo(
-                host, port, type=socket.SOCK_STREAM
-            )
+            resolved = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except socket.gaierror:
             if upstream is None:
                 raise
-            found = []  # Behind a company's proxy, often only the proxy can resolve names.
-        addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+            resolved = []  # Behind a company's proxy, often only the proxy can resolve names.
+        addresses = list(dict.fromkeys(str(sockaddr[0]) for *_, sockaddr in resolved))
         for address in addresses:
             if reason := network.address_refusal(self.rules, host, port, address):
                 raise Refused(reason)
         return Route(addresses, upstream)
 
-    def _upstream(self, host: str, port: int, secure: bool) -> SplitResult | None:
+    def _upstream_proxy(self, host: str, port: int, secure: bool) -> SplitResult | None:
+        """Return the proxy that the environment variables set for this host, if any."""
         from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
         def setting(name: str) -> str | None:
             return self._env.variable(name) or self._env.variable(name.upper())
 
         url = setting("https_proxy" if secure else "http_proxy") or setting("all_proxy")
-        if not url or proxy_bypass_environment(f"{host}:{port}", {"no": setting("no_proxy") or ""}):
+        no_proxy = setting("no_proxy") or ""
+        if not url or proxy_bypass_environment(f"{host}:{port}", {"no": no_proxy}):
             return None
+        if "://" not in url:
+            url = f"http://{url}"
         try:
-            upstream = urlsplit(url if "://" in url else f"http://{url}")
+            upstream = urlsplit(url)
             if upstream.scheme in ("http", "https") and upstream.hostname and upstream.port != 0:
                 return upstream
         except ValueError:

@@ -1,7 +1,8 @@
-"""The host's end of the sandbox's network: an HTTP proxy, and plain forwards to loopback ports."""
+"""The host's side of the sandbox's network: an HTTP proxy, and forwards to loopback ports."""
 
 import asyncio
 import socket
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 
 import h11
@@ -9,115 +10,137 @@ import h11
 from synapse.core.errors import SynapseError
 from synapse.core.frozen import Frozen
 from synapse.network.egress import EgressFilter, Refused, Route
-from synapse.policy.network import Url, address_text, is_local
-
-Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+from synapse.policy.network import HostRule, Url, address_text, is_local
 
 PROXY_PORT = 31288
 UNREACHABLE = "Cannot connect"
+"""The start of the proxy's reply when it cannot reach an allowed host."""
 _MAX_CONNECTIONS = 128
 _MAX_REFUSALS = 20
-_SECONDS = 30
-_CHUNK = 2**16
+_TIMEOUT_SECONDS = 30
+_CHUNK_BYTES = 2**16
 _HOP_BY_HOP = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
 
 
+class Stream(Frozen):
+    """The two directions of one connection."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+
+
 class ForwardedPort(Frozen):
-    """A port that is listened on inside the sandbox."""
+    """A port inside the sandbox whose connections are passed to the `Proxy`."""
 
     address: str
     port: int
     host: str | None = None
-    """What a forward leads to on the host. None for the proxy."""
+    """The loopback host that the port is forwarded to, or None for the HTTP proxy's own port."""
 
 
 class Proxy:
-    """It listens on nothing itself: a backend hands it the connections made to its doors."""
+    """Serves the sandbox's connections, passing each one through the egress filter.
+
+    The proxy opens no listening socket itself. A sandbox backend listens on each of `forwards`, and
+    hands over the connections.
+    """
 
     def __init__(self, egress: EgressFilter, via: str = "sandbox") -> None:
+        self.forwards = [ForwardedPort("127.0.0.1", PROXY_PORT), *_loopback_forwards(egress.rules)]
         self._via = via
-        forwards = {
-            (address, rule.port): ForwardedPort(address, rule.port, rule.host)
-            for rule in egress.rules
-            # The sandbox has no privilege with which to listen on a low port.
-            if rule.port and rule.port >= 1024 and rule.port != PROXY_PORT and is_local(rule.host)
-            if (address := "127.0.0.1" if rule.host == "localhost" else rule.host)
-        }
-        self.forwards = [ForwardedPort("127.0.0.1", PROXY_PORT), *forwards.values()]
         self._egress = egress
         self._tasks: set[asyncio.Task[None]] = set()
         self._refusals: dict[str, None] = {}
+        """The messages of refused connections, as an ordered set."""
         self._failure: SynapseError | None = None
 
     def serve(self, forward: ForwardedPort, connection: socket.socket) -> None:
+        """Serve one connection in the background, or close it if too many are open."""
         if len(self._tasks) >= _MAX_CONNECTIONS:
-            return connection.close()
+            connection.close()
+            return
         task = asyncio.create_task(self._serve(forward, connection))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        return None
 
     async def accept(self, listener: socket.socket, forward: ForwardedPort) -> None:
+        """Serve every connection made to `listener`, until it fails or the task is cancelled."""
         with listener, suppress(OSError):
             listener.setblocking(False)
             while True:
-                self.serve(forward, (await asyncio.get_running_loop().sock_accept(listener))[0])
+                connection, _ = await asyncio.get_running_loop().sock_accept(listener)
+                self.serve(forward, connection)
                 await asyncio.sleep(0)  # A flood of connections must not starve the run.
 
     def take_refusals(self) -> list[str]:
-        """Those since the last call. A connection that could not be audited ends the run here."""
+        """Return the messages of the connections that were refused since the last call.
+
+        If a connection could not be audited, raise that error, which ends the run.
+        """
         if self._failure:
             raise self._failure
-        refusals, self._refusals = list(self._refusals), {}
+        refusals = list(self._refusals)
+        self._refusals = {}
         return refusals
 
     async def aclose(self) -> None:
+        """Close every open connection."""
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _serve(self, forward: ForwardedPort, connection: socket.socket) -> None:
-        with suppress(OSError, Refused, h11.ProtocolError), ExitStack() as opened:
-            client = await asyncio.open_connection(sock=connection)
-            opened.callback(client[1].close)
+        with suppress(OSError, Refused, h11.ProtocolError), ExitStack() as cleanup:
+            reader, writer = await asyncio.open_connection(sock=connection)
+            client = Stream(reader, writer)
+            cleanup.callback(client.writer.close)
             try:
                 if forward.host is None:
-                    await self._answer(client, opened)
+                    await self._serve_http(client, cleanup)
                 else:
                     route = await self._route(forward.host, forward.port, secure=False)
-                    await _splice(client, await _connect(route, forward.port, opened))
+                    server = await _connect(route, forward.port, cleanup)
+                    await _splice(client, server)
             except SynapseError as error:
                 self._failure = error
 
-    async def _answer(self, client: Stream, opened: ExitStack) -> None:
-        """Serve one request. Another on the same connection could name another host."""
+    async def _serve_http(self, client: Stream, cleanup: ExitStack) -> None:
+        """Serve a single proxy request, since a second one could name a different host."""
         parser = h11.Connection(h11.SERVER)
         try:
-            async with asyncio.timeout(_SECONDS):
-                request = await _next_event(parser, client[0])
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                request = await _next_event(parser, client.reader)
                 if not isinstance(request, h11.Request):
-                    return None
-                host, port, path = _target(request)
+                    return
+                host, port, path = _parse_target(request)
                 route = await self._route(host, port, secure=path is None)
-                server = await _connect(route, port, opened)
+                server = await _connect(route, port, cleanup)
                 if path is None and route.upstream:
-                    await _ask_for_tunnel(server, address_text(host, port), route)
+                    await _request_tunnel(server, address_text(host, port), route)
         except Refused as refusal:
-            return _reply(client, 403, f"Refused: {refusal}")
+            _send_error(client, 403, f"Refused: {refusal}")
+            return
         except (ValueError, h11.ProtocolError):
-            return _reply(client, 400, "This proxy takes CONNECT and http:// requests")
+            _send_error(client, 400, "This proxy takes CONNECT and http:// requests")
+            return
         except OSError as error:
-            return _reply(client, 502, f"{UNREACHABLE}: {str(error) or 'timed out'}")
-        if path is None:
-            client[1].write(b"HTTP/1.1 200 Connected\r\n\r\n")
-            server[1].write(parser.trailing_data[0])
-            return await _splice(client, server)
-        head = _rewritten(request, address_text(host, None if port == 80 else port), path, route)
-        sending = asyncio.create_task(_send_request(head, parser, client, server))
-        opened.callback(sending.cancel)
-        return await _copy(server[0], client[1])
+            _send_error(client, 502, f"{UNREACHABLE}: {str(error) or 'timed out'}")
+            return
+
+        if path is None:  # A CONNECT tunnel.
+            client.writer.write(b"HTTP/1.1 200 Connected\r\n\r\n")
+            already_received, _ = parser.trailing_data
+            server.writer.write(already_received)
+            await _splice(client, server)
+        else:
+            authority = address_text(host, None if port == 80 else port)
+            head = _rewrite_request(request, authority, path, route)
+            sending = asyncio.create_task(_send_request(head, parser, client, server))
+            cleanup.callback(sending.cancel)
+            await _copy(server.reader, client.writer)
 
     async def _route(self, host: str, port: int, *, secure: bool) -> Route:
+        """Ask the egress filter for a route, and remember a refusal for `take_refusals`."""
         try:
             return await self._egress.route(host, port, secure=secure, via=self._via)
         except Refused as refusal:
@@ -126,91 +149,132 @@ class Proxy:
             raise
 
 
-def _target(request: h11.Request) -> tuple[str, int, str | None]:
-    """The host, the port and, unless a tunnel is asked for, the path."""
-    is_tunnel, target = request.method == b"CONNECT", request.target.decode("ascii")
-    url = Url.parse(f"https://{target}" if is_tunnel else target)
-    if not is_tunnel and url.scheme != "http":
+def _loopback_forwards(rules: Iterable[HostRule]) -> list[ForwardedPort]:
+    """Return a forward for each rule that allows a port on the host's loopback interface."""
+    forwards = {}
+    for rule in rules:
+        # The sandbox lacks the privilege to listen on a low port.
+        if rule.port and rule.port >= 1024 and rule.port != PROXY_PORT and is_local(rule.host):
+            address = "127.0.0.1" if rule.host == "localhost" else rule.host
+            forwards[address, rule.port] = ForwardedPort(address, rule.port, rule.host)
+    return list(forwards.values())
+
+
+def _parse_target(request: h11.Request) -> tuple[str, int, str | None]:
+    """Return a request's host, port and path. The path is None for a CONNECT request."""
+    target = request.target.decode("ascii")
+    if request.method == b"CONNECT":
+        url = Url.parse(f"https://{target}")
+        return url.host, url.port, None
+    url = Url.parse(target)
+    if url.scheme != "http":
         raise ValueError(target)
-    return url.host, url.port, None if is_tunnel else url.path
+    return url.host, url.port, url.path
 
 
-def _rewritten(request: h11.Request, authority: str, path: str, route: Route) -> h11.Request:
-    """With the Host that was decided on, since one address can serve many."""
-    kept = [pair for pair in request.headers.raw_items() if pair[0].lower() not in _HOP_BY_HOP]
+def _rewrite_request(request: h11.Request, authority: str, path: str, route: Route) -> h11.Request:
+    """Return the request to send on, without its hop-by-hop headers.
+
+    `Host` is set to the host that was checked, since one address can serve many hosts.
+    """
+    kept = [
+        (name, value)
+        for name, value in request.headers.raw_items()
+        if name.lower() not in _HOP_BY_HOP
+    ]
     headers = [("Host", authority), *kept, *route.upstream_headers, ("Connection", "close")]
     target = f"http://{authority}{path}" if route.upstream else path
     return h11.Request(method=request.method, target=target, headers=headers)  # type: ignore[arg-type]
 
 
-async def _connect(route: Route, port: int, opened: ExitStack) -> Stream:
-    places, is_secure = [(address, port) for address in route.addresses], False
+async def _connect(route: Route, port: int, cleanup: ExitStack) -> Stream:
+    """Connect to the upstream proxy, or else to the first of the route's addresses that answers."""
+    endpoints = [(address, port) for address in route.addresses]
+    use_tls = False
     if upstream := route.upstream:
-        is_secure = upstream.scheme == "https"
-        places = [(upstream.hostname or "", upstream.port or (443 if is_secure else 80))]
+        use_tls = upstream.scheme == "https"
+        default_port = 443 if use_tls else 80
+        endpoints = [(upstream.hostname or "", upstream.port or default_port)]
     failure = OSError("it has no address")
-    for address, number in places:
+    for address, endpoint_port in endpoints:
         try:
-            async with asyncio.timeout(_SECONDS / min(3, len(places))):
-                server = await asyncio.open_connection(address, number, ssl=is_secure or None)
+            # Leave time to try up to three addresses.
+            async with asyncio.timeout(_TIMEOUT_SECONDS / min(3, len(endpoints))):
+                reader, writer = await asyncio.open_connection(
+                    address, endpoint_port, ssl=use_tls or None
+                )
         except OSError as error:
             failure = error
         else:
-            opened.callback(server[1].close)
-            return server
+            cleanup.callback(writer.close)
+            return Stream(reader, writer)
     raise failure
 
 
-async def _ask_for_tunnel(upstream: Stream, authority: str, route: Route) -> None:
+async def _request_tunnel(upstream: Stream, authority: str, route: Route) -> None:
+    """Ask the upstream proxy for a tunnel to `authority`. Raise `OSError` if it refuses."""
     headers = [("Host", authority), *route.upstream_headers]
     request = h11.Request(method="CONNECT", target=authority, headers=headers)
-    upstream[1].write(h11.Connection(h11.CLIENT).send(request))
+    upstream.writer.write(h11.Connection(h11.CLIENT).send(request))
     try:
-        status = (await upstream[0].readuntil(b"\r\n\r\n")).partition(b" ")[2][:3]
+        head = await upstream.reader.readuntil(b"\r\n\r\n")
+        _, _, after_version = head.partition(b" ")
+        status = after_version[:3]
     except (EOFError, asyncio.LimitOverrunError):
         status = b""
     if not status.startswith(b"2"):
-        raise OSError(f"the job's proxy answered {int(status) if status.isdigit() else 'nothing'}")
+        answer = int(status) if status.isdigit() else "nothing"
+        raise OSError(f"the job's proxy answered {answer}")
 
 
 async def _send_request(
     head: h11.Request, parser: h11.Connection, client: Stream, server: Stream
 ) -> None:
-    sender, event = h11.Connection(h11.CLIENT), head
+    """Send a request's head to the server, and then stream its body from the client."""
+    sender = h11.Connection(h11.CLIENT)
     try:
-        server[1].write(sender.send(event))
-        while isinstance(part := await _next_event(parser, client[0]), h11.Data):
-            server[1].write(sender.send(part))
-            await server[1].drain()
-        server[1].write(sender.send(h11.EndOfMessage()))
+        server.writer.write(sender.send(head))
+        while True:
+            event = await _next_event(parser, client.reader)
+            if not isinstance(event, h11.Data):
+                break
+            server.writer.write(sender.send(event))
+            await server.writer.drain()
+        server.writer.write(sender.send(h11.EndOfMessage()))
     except (OSError, h11.ProtocolError):
-        server[1].close()
+        server.writer.close()
 
 
 async def _next_event(parser: h11.Connection, reader: asyncio.StreamReader) -> object:
     while (event := parser.next_event()) is h11.NEED_DATA:
-        parser.receive_data(await reader.read(_CHUNK))
+        parser.receive_data(await reader.read(_CHUNK_BYTES))
     return event
 
 
-def _reply(client: Stream, status: int, text: str) -> None:
-    """The text is the reason phrase too, which is all that most clients show of a failed tunnel."""
+def _send_error(client: Stream, status: int, text: str) -> None:
+    """Send an error response with `text` as its body.
+
+    The text is also the reason phrase, which is all that most clients show of a failed tunnel.
+    """
     line = text.encode("ascii", "replace")
     head = b"HTTP/1.1 %d %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"
-    client[1].write(head % (status, line, len(line) + 1) + line + b"\n")
+    client.writer.write(head % (status, line, len(line) + 1) + line + b"\n")
 
 
 async def _splice(client: Stream, server: Stream) -> None:
-    await asyncio.gather(_copy(client[0], server[1]), _copy(server[0], client[1]))
+    """Copy data in both directions until both have ended."""
+    await asyncio.gather(_copy(client.reader, server.writer), _copy(server.reader, client.writer))
 
 
 async def _copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Copy `reader` to `writer`, then half-close `writer`, or close it if that is impossible."""
     try:
-        while data := await reader.read(_CHUNK):
+        while data := await reader.read(_CHUNK_BYTES):
             writer.write(data)
             await writer.drain()
         if writer.can_write_eof():
-            return writer.write_eof()
+            writer.write_eof()
+            return
     except OSError:
         pass
-    return writer.close()
+    writer.close()
