@@ -1,1 +1,1 @@
-"""A session's log: its records, the state that they add up to, and finding sessions."""
+"""Sessions: the log file, its records, the state they add up to, and the list of sessions."""

@@ -1,4 +1,4 @@
-"""Finding sessions. Only the two ends of each log are read."""
+"""Listing and finding sessions. For speed, only the start and the end of each log are read."""
 
 import json
 import re
@@ -11,22 +11,27 @@ from synapse.session.log import is_running
 from synapse.store.files import lines_backwards
 
 LAST = "last"
+"""The reference that means the newest session of the current workspace."""
 
-_SEE = "See: synapse session list"
+_LIST_HINT = "See: synapse session list"
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
+_BOM_AND_WHITESPACE = b"\xef\xbb\xbf \t\r\n"
 
 
 class Entry(Frozen):
+    """A summary of one session: a row of `synapse session list`."""
+
     id: str
     title: str
     workspace: str
     status: str
-    """Its last run's, or `running`, `interrupted` after a kill, or `unreadable`."""
+    """The status of its last run, or `running`, `interrupted` (it was killed) or `unreadable`."""
     created: str
     updated: str
 
 
 def checked_id(text: str) -> str:
+    """Return `text` if it is a valid session id, and raise `InvalidError` otherwise."""
     if text == LAST or not _ID.fullmatch(text):
         raise InvalidError(
             "usage",
@@ -37,59 +42,77 @@ def checked_id(text: str) -> str:
 
 
 def entries(folder: Path) -> list[Entry]:
-    """Newest first."""
-    found = filter(None, map(entry_of, folder.glob("*.jsonl")))
-    return sorted(found, key=lambda entry: (entry.updated, entry.id), reverse=True)
+    """List the sessions in `folder`, the most recently updated first."""
+    sessions = []
+    for path in folder.glob("*.jsonl"):
+        if entry := entry_of(path):
+            sessions.append(entry)
+    return sorted(sessions, key=lambda entry: (entry.updated, entry.id), reverse=True)
 
 
 def find(folder: Path, reference: str, workspace: Path) -> str:
-    """The id that is meant by an id, a row of the list, or `last`."""
-    if reference != LAST and _ID.fullmatch(reference) and entry_of(folder / f"{reference}.jsonl"):
-        return reference
+    """Resolve `reference` to a session id: it is an id, a row number of the list, or `last`."""
     if reference == LAST:
         for entry in entries(folder):
             if entry.workspace == str(workspace):
                 return entry.id
         message = f"There is no session of the workspace {workspace}."
-    else:
-        rows = entries(folder) if re.fullmatch("[1-9][0-9]{0,8}", reference) else []
-        if rows and int(reference) <= len(rows):
+        raise InvalidError("no_session", message, hint=_LIST_HINT)
+
+    if _ID.fullmatch(reference) and entry_of(folder / f"{reference}.jsonl"):
+        return reference
+
+    is_row_number = re.fullmatch("[1-9][0-9]{0,8}", reference)
+    if is_row_number:
+        rows = entries(folder)
+        if int(reference) <= len(rows):
             return rows[int(reference) - 1].id
-        message = f"There is no session {reference!r}."
-    hint = "Before a prompt, name the session or give --last." if " " in reference else _SEE
-    raise InvalidError("no_session", message, hint=hint)
+
+    hint = _LIST_HINT
+    if " " in reference:  # It is probably a prompt, given where a session was expected.
+        hint = "Before a prompt, name the session or give --last."
+    raise InvalidError("no_session", f"There is no session {reference!r}.", hint=hint)
 
 
 def entry_of(path: Path) -> Entry | None:
-    """None if there is no such session, or its first line is not written yet."""
+    """Summarize the session log at `path`.
+
+    Return None if the file does not exist, or if its first line is not completely written yet.
+    """
     try:
         with path.open("rb") as file:
-            first = next((line for line in file if line.strip(b"\xef\xbb\xbf \t\r\n")), b"")
-            if not first.endswith(b"\n"):
+            first_line = next((line for line in file if line.strip(_BOM_AND_WHITESPACE)), b"")
+            if not first_line.endswith(b"\n"):
                 return None
-            header = json.loads(first)
-            status, updated, workspace = _end_of(file.fileno())
+            header = json.loads(first_line)
+            status, updated, workspace = _read_tail(file.fileno())
+        if not status:
+            status = "running" if is_running(path) else "interrupted"
         return Entry(
-            path.stem,
-            str(header["title"]),
-            str(workspace or header["workspace"]),
-            status or ("running" if is_running(path) else "interrupted"),
-            str(header.get("timestamp", "")),
-            updated,
+            id=path.stem,
+            title=str(header["title"]),
+            workspace=str(workspace or header["workspace"]),
+            status=status,
+            created=str(header.get("timestamp", "")),
+            updated=updated,
         )
     except FileNotFoundError:
         return None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        return Entry(path.stem, "", "", "unreadable", "", "")
+        return Entry(path.stem, title="", workspace="", status="unreadable", created="", updated="")
 
 
-def _end_of(descriptor: int) -> tuple[str | None, str, str | None]:
-    """The last run's status if it ended, the last record's time, and the last run's workspace."""
+def _read_tail(descriptor: int) -> tuple[str | None, str, str | None]:
+    """Return the last run's status, the last record's time, and the last run's workspace.
+
+    The status is None if that run has not ended.
+    """
     updated = ""
     for line in lines_backwards(descriptor):
         with suppress(ValueError, AttributeError):
             record = json.loads(line)
-            updated = updated or str(record.get("timestamp", ""))
+            if not updated:
+                updated = str(record.get("timestamp", ""))
             if record.get("type") in ("run", "result"):
                 return record.get("status"), updated, record.get("workspace")
     return None, updated, None

@@ -1,4 +1,7 @@
-"""The session log's file: appended to by one process at a time, and whole after any kill."""
+"""Reading and writing a session's log, a file with one JSON record a line.
+
+One process at a time appends to a log, and the log stays readable wherever that process is killed.
+"""
 
 import codecs
 import fcntl
@@ -22,35 +25,41 @@ from synapse.store.files import append, open_log
 MAX_BYTES = 2**30
 
 _LOCK_TRIES = 20
-"""A listing holds the lock for an instant, to see whether a session is running."""
+"""Locking is retried, because `is_running` in another process holds the lock for an instant."""
 
 
 def new_session_id() -> str:
-    """An id that sorts by time."""
+    """Return a new, unique id that sorts by time."""
     return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(4).hex()}"
 
 
 class SessionLog:
-    """Open it with `with`. Without a path, it keeps nothing."""
+    """The append-only log of one session.
+
+    Use it as a context manager: entering locks the file and, unless `read` is false, loads its
+    records. Without a path, nothing is written to disk.
+    """
 
     def __init__(self, session_id: str, path: Path | None, *, read: bool = True) -> None:
-        self._read = read
         self.id = session_id
         self.path = path
         self.redact = Redactor()
         self.state = SessionState([])
-        """All that the log holds, with what is written meanwhile."""
+        """The records that were loaded, followed by those written since."""
+        self._should_read = read
         self._descriptor: int | None = None
 
     def __enter__(self) -> "SessionLog":
         if self.path:
             try:
-                self._descriptor = _take(self.path)
-                if self._read:
+                self._descriptor = _open_locked(self.path)
+                if self._should_read:
                     self._load(self._descriptor, self.path)
             except BaseException as error:
                 self.__exit__()
-                raise self._failure(error) if isinstance(error, OSError) else error from None
+                if isinstance(error, OSError):
+                    raise self._write_error(error) from None
+                raise error from None
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,31 +70,37 @@ class SessionLog:
             self._descriptor = None
 
     def write(self, *records: Record, sync: bool = False) -> None:
-        """Append all of them, or on a full disk none."""
+        """Append `records`, with secrets redacted. If the disk is full, none of them is written.
+
+        With `sync`, wait until they have reached the disk.
+        """
         if self._descriptor is not None:
-            lines = [
-                json.dumps({**self.redact(encode(record)), "timestamp": timestamp()}) + "\n"
-                for record in records
-            ]
+            lines = [self._line(record) for record in records]
             try:
                 append(self._descriptor, "".join(lines).encode())
                 if sync:
                     os.fsync(self._descriptor)
             except OSError as error:
-                raise self._failure(error) from error
+                raise self._write_error(error) from error
         self.state.records.extend(records)
 
+    def _line(self, record: Record) -> str:
+        document = self.redact(encode(record))
+        return json.dumps({**document, "timestamp": timestamp()}) + "\n"
+
     def _load(self, descriptor: int, path: Path) -> None:
+        """Read the records, and repair the end of the file so that the next one starts a line."""
         with open(descriptor, "rb", closefd=False) as file:
             lines = file.readlines()
         self.state = read_state(documents_in(lines, path), path)
         if lines and not lines[-1].endswith(b"\n"):
-            if _is_torn(lines[-1]):
-                os.ftruncate(descriptor, sum(map(len, lines[:-1])))
+            if _is_partial_record(lines[-1]):
+                complete_bytes = sum(len(line) for line in lines[:-1])
+                os.ftruncate(descriptor, complete_bytes)
             else:
                 append(descriptor, b"\n")
 
-    def _failure(self, error: OSError) -> SynapseError:
+    def _write_error(self, error: OSError) -> SynapseError:
         return SynapseError(
             "session_failed",
             f"Cannot write the session log {self.path}: {error.strerror}.",
@@ -94,29 +109,33 @@ class SessionLog:
 
 
 class SubagentLog(SessionLog):
-    """A sub-agent's conversation, which is kept inside its session's log."""
+    """The log of a sub-agent's conversation, whose records are nested in its session's log."""
 
-    def __init__(self, trunk: SessionLog, agent: str) -> None:
-        super().__init__(trunk.id, None)
-        self.redact = trunk.redact
-        self.state = trunk.state.of_subagent(agent)
-        self._trunk = trunk
+    def __init__(self, parent: SessionLog, agent: str) -> None:
+        super().__init__(parent.id, None)
+        self.redact = parent.redact
+        self.state = parent.state.of_subagent(agent)
+        self._parent = parent
         self._agent = agent
 
     def write(self, *records: Record, sync: bool = False) -> None:
-        self._trunk.write(
-            *(SubagentRecord(self._agent, encode(each)) for each in records), sync=sync
-        )
+        """Append `records` to the session's log, each wrapped in a `SubagentRecord`."""
+        nested = [SubagentRecord(self._agent, encode(record)) for record in records]
+        self._parent.write(*nested, sync=sync)
         super().write(*records)
 
 
-def _take(path: Path) -> int:
-    """The kernel lets go of the lock if this process dies, so none is ever stale."""
+def _open_locked(path: Path) -> int:
+    """Open a log, lock it exclusively, and return its descriptor.
+
+    The kernel releases the lock if this process dies, so a lock is never stale.
+    """
     for _ in range(_LOCK_TRIES):
         descriptor = open_log(path)
         with suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.fstat(descriptor).st_nlink:  # Or the last holder removed it.
+            # A file with no links was deleted by the previous holder of the lock.
+            if os.fstat(descriptor).st_nlink:
                 return descriptor
         os.close(descriptor)
         time.sleep(0.01)
@@ -128,6 +147,7 @@ def _take(path: Path) -> int:
 
 
 def is_running(path: Path) -> bool:
+    """Return whether a process has the log at `path` locked for writing."""
     try:
         with path.open("rb") as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -137,22 +157,29 @@ def is_running(path: Path) -> bool:
 
 
 def documents_in(lines: Iterable[bytes], path: Path) -> Iterator[tuple[int, Json]]:
-    """Each record with its line number. Half a last line, which a kill can leave, is none."""
+    """Parse a log's lines as JSON, and yield each document with its line number.
+
+    Blank lines are skipped, and so is the half-written last line that a killed process can leave.
+    """
     for number, line in enumerate(lines, start=1):
         if line.removeprefix(codecs.BOM_UTF8).strip():
             try:
                 yield number, json.loads(line)
             except (ValueError, RecursionError):
-                if not _is_torn(line):
-                    raise unreadable(path, number, "it is not JSON") from None
+                if not _is_partial_record(line):
+                    raise _bad_line_error(path, number, "it is not JSON") from None
 
 
 def read_file(path: Path) -> SessionState:
-    """A session log, or its JSON export. It is not locked, and a run may still be adding to it."""
+    """Read the state of a session from its log or its JSON export.
+
+    The file is not locked, so a run may still be adding to it.
+    """
     return read_state(read_documents(path), path)
 
 
 def read_documents(path: Path) -> list[tuple[int, Any]]:
+    """Return the numbered JSON documents of a session's log or JSON export, without validation."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -160,12 +187,14 @@ def read_documents(path: Path) -> list[tuple[int, Any]]:
         raise InvalidError("input", f"Cannot read {path}: {error.strerror}.") from None
     if len(data) > MAX_BYTES:
         raise InvalidError("input", f"{path} is larger than 1 GiB.")
+    # An export is a single JSON object. Anything else is read as a log.
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         return list(enumerate(json.loads(data)["records"], start=1))
     return list(documents_in(io.BytesIO(data), path))
 
 
 def read_state(documents: Iterable[tuple[int, Any]], path: Path) -> SessionState:
+    """Decode numbered documents into a session's state. Raise `InvalidError` for a bad one."""
     state = SessionState([])
     for number, document in documents:
         try:
@@ -175,22 +204,26 @@ def read_state(documents: Iterable[tuple[int, Any]], path: Path) -> SessionState
                 raise ValueError("a session log has one `session` record, which comes first")
             state.check_next(record)
         except ValueError as error:
-            raise unreadable(path, number, str(error)) from None
+            raise _bad_line_error(path, number, str(error)) from None
         state.records.append(record)
     return state
 
 
-def unreadable(path: Path, line: int, reason: str) -> InvalidError:
+def _bad_line_error(path: Path, line: int, reason: str) -> InvalidError:
     return InvalidError(
         "bad_session",
         f"Cannot read the session {path}, line {line}: {reason}.",
-        hint="It was left as it is. Mend that line, or upgrade Synapse if a later one wrote it.",
+        hint="It was left as it is. Fix that line, or upgrade Synapse if a later one wrote it.",
     )
 
 
-def _is_torn(line: bytes) -> bool:
-    start = b'{"type": "'
-    if line.endswith(b"\n") or not start.startswith(line[: len(start)].rstrip(b"\0")):
+def _is_partial_record(line: bytes) -> bool:
+    """Return whether `line` is the start of a record whose write was cut short."""
+    if line.endswith(b"\n"):
+        return False
+    record_start = b'{"type": "'
+    line_start = line[: len(record_start)].rstrip(b"\0")
+    if not record_start.startswith(line_start):
         return False
     try:
         json.loads(line)

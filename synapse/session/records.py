@@ -1,4 +1,7 @@
-"""What a session log holds, one record a line. These fields are a stored format."""
+"""The records of a session log, and their conversion to and from JSON.
+
+The field names and `type` strings here are a stored format: existing logs depend on them.
+"""
 
 import json
 from dataclasses import asdict, field
@@ -16,16 +19,22 @@ SESSION_VERSION = 1
 
 
 class HeaderRecord(Frozen):
+    """The first record of every log, which identifies the session."""
+
     type: ClassVar[str] = "session"
     version: int
     id: str
     synapse: str
+    """The version of Synapse that created the session."""
     workspace: str
     title: str
 
 
 class Safeguards(Frozen):
-    """The options that only restrict a run. Nothing that grants is ever read from a log."""
+    """The options that restrict a run, saved so that they still apply when it is resumed.
+
+    Options that grant permissions are never read from a log.
+    """
 
     checks: tuple[str, ...] = ()
     check_rounds: int | None = None
@@ -49,11 +58,12 @@ class Safeguards(Frozen):
 
 
 class RunRecord(Frozen):
-    """One command's work starts: on a new prompt, or with no `request` on the one before."""
+    """The start of a run: one command's work on a new prompt, or on the previous prompt."""
 
     type: ClassVar[str] = "run"
     prompt: str
     request: UserMessage | None
+    """The message for a new prompt, or None if the run continues the previous one."""
     workspace: str
     cwd: str
     provider: str
@@ -61,69 +71,81 @@ class RunRecord(Frozen):
     mode: str
     safeguards: Safeguards
     renewed: UserMessage | None = None
-    """The same prompt as it was given again, maybe with other attachments."""
+    """The message with which the same prompt was given again, maybe with other attachments."""
     plugins: dict[str, str] = field(default_factory=dict)
     """The hash of each active plugin, by `name@version`."""
     profiles: dict[str, str] = field(default_factory=dict)
-    """The hash of what each profile demands, if it demands anything."""
+    """The hash of each profile's requirements, for the profiles that have any."""
 
 
 class Prefix(Frozen):
+    """The system prompt and the tools, which are sent ahead of the messages from here on."""
+
     type: ClassVar[str] = "prefix"
     system: str
     tools: tuple[ToolSpec, ...]
 
 
 class CompactionRecord(Frozen):
+    """A compaction: `message` replaces the conversation so far. `notes` is the model's summary."""
+
     type: ClassVar[str] = "compaction"
     message: UserMessage
     notes: str
 
 
 class EventRecord(Frozen):
-    """An event that the messages do not show, for people who read the session later."""
+    """An event that the messages do not show, kept for people who read the session later."""
 
     type: ClassVar[str] = "event"
     event: Json
 
 
 class ProtectedRecord(Frozen):
-    """The state that protected paths must have. An absent path has None."""
+    """The state that each protected path must keep. The state of an absent path is None."""
 
     type: ClassVar[str] = "protected"
     states: dict[str, str | None]
     globs: tuple[str, ...] = ()
-    """Any other path that these name was absent."""
+    """The protected patterns. A path that matches one but is not in `states` was absent."""
 
 
 class EditsRecord(Frozen):
-    """The run before this record changed files, as that checkpoint tells."""
+    """A reference to the checkpoint that lists the file edits of the preceding run."""
 
     type: ClassVar[str] = "edits"
     checkpoint: str
 
 
 class RewindRecord(Frozen):
-    """Everything from the record at position `to` on is undone."""
+    """A rewind, which undoes everything from the record at position `to` onwards.
+
+    It applies to the conversation, the files, or both.
+    """
 
     type: ClassVar[str] = "rewind"
     to: int
     conversation: bool
     files: bool
     checkpoint: str | None = None
+    """The checkpoint that lists the edits made by the rewind itself, if it made any."""
 
 
 class JobStartRecord(Frozen):
+    """The start of a job, which is a command or a sub-agent."""
+
     type: ClassVar[str] = "job"
     handle: str
     owner: str | None
     """The sub-agent that started it, or None for the main agent."""
     profile: str | None
-    """None for a command."""
+    """The sub-agent's profile, or None if the job is a command."""
     summary: str
 
 
 class JobEndRecord(Frozen):
+    """The end of a job, with its report."""
+
     type: ClassVar[str] = "job_end"
     handle: str
     status: str
@@ -131,7 +153,7 @@ class JobEndRecord(Frozen):
 
 
 class SubagentRecord(Frozen):
-    """A record of a sub-agent's own conversation."""
+    """A wrapper around one record of a sub-agent's conversation."""
 
     type: ClassVar[str] = "nested"
     agent: str
@@ -139,16 +161,20 @@ class SubagentRecord(Frozen):
 
 
 class FindingRecord(Frozen):
+    """A finding that an agent reported, with its evidence."""
+
     type: ClassVar[str] = "finding"
     id: str
     agent: str
     text: str
     evidence: str
     files: dict[str, str]
-    """The SHA-256 of each file that it cites, by its path from the workspace's root."""
+    """The SHA-256 of each file that it cites, by path relative to the workspace's root."""
 
 
 class DispositionRecord(Frozen):
+    """A decision on the finding with this `id`, and the reason for it."""
+
     type: ClassVar[str] = "disposition"
     id: str
     disposition: Disposition
@@ -156,13 +182,15 @@ class DispositionRecord(Frozen):
 
 
 class ReviewRecord(Frozen):
-    """A reviewer has read, to the end, the task and changes that have this hash."""
+    """A completed review. `digest` is the hash of the task and changes that the reviewer read."""
 
     type: ClassVar[str] = "review"
     digest: str
 
 
 class GateRecord(Frozen):
+    """The user's approval or rejection of a named gate."""
+
     type: ClassVar[str] = "gate"
     name: str
     before: tuple[str, ...]
@@ -170,12 +198,15 @@ class GateRecord(Frozen):
 
 
 class UnknownRecord(Frozen):
-    """Of a type that a later release has added. It holds its place, since positions count."""
+    """A record of a type that a later release added.
+
+    It is kept as a placeholder, because rewinds refer to records by position.
+    """
 
     type: str
 
 
-_Typed = (
+_TypedRecord = (
     HeaderRecord
     | RunRecord
     | Prefix
@@ -184,8 +215,7 @@ _Typed = (
     | ProtectedRecord
     | EditsRecord
     | RewindRecord
-) | (
-    JobStartRecord
+    | JobStartRecord
     | JobEndRecord
     | SubagentRecord
     | FindingRecord
@@ -193,16 +223,18 @@ _Typed = (
     | ReviewRecord
     | GateRecord
 )
-Record = _Typed | Message | RunResult | UnknownRecord
+Record = _TypedRecord | Message | RunResult | UnknownRecord
 
 _CLASSES: dict[str, Any] = {
-    **{c.type: c for c in get_args(_Typed)},
-    **{f"message {c.role}": c for c in (UserMessage, Reply, ToolResult)},
+    **{cls.type: cls for cls in get_args(_TypedRecord)},
+    **{f"message {cls.role}": cls for cls in (UserMessage, Reply, ToolResult)},
     "result": RunResult,
 }
+"""The class for each kind of record. The kind is its `type`, plus the role for a message."""
 
 
 def encode(record: Record) -> Json:
+    """Return the JSON document that stores `record` in a log."""
     if isinstance(record, RunResult):
         return record.to_json()
     if isinstance(record, UserMessage | Reply | ToolResult):
@@ -211,15 +243,10 @@ def encode(record: Record) -> Json:
 
 
 def decode(document: Any) -> Record:
-    """Raises ValueError."""
-    if not (isinstance(document, dict) and isinstance(kind := document.get("type"), str)):
-        raise ValueError("it is no record")
-    if kind == "message" and (kind := f"message {document.get('role')}") not in _CLASSES:
-        raise ValueError("its role is unknown")
-    if kind == "session" and (version := document.get("version")) != SESSION_VERSION:
-        raise ValueError(
-            f"it has version {json.dumps(version)}, and this Synapse reads {SESSION_VERSION}"
-        )
+    """Return the record that a JSON document stores. Raise `ValueError` if it is invalid."""
+    kind = _kind_of(document)
+    if kind == "session":
+        _check_version(document.get("version"))
     if kind not in _CLASSES:
         return UnknownRecord(kind)
     from pydantic import ValidationError
@@ -228,12 +255,31 @@ def decode(document: Any) -> Record:
         record: Record = _adapter(kind).validate_python(document)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise ValueError(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+        location = ".".join(str(part) for part in problem["loc"])
+        raise ValueError(f"{location}: {problem['msg']}") from None
     if isinstance(record, SubagentRecord):
         if record.record.get("type") == SubagentRecord.type:
             raise ValueError("a nested record holds another")
-        decode(record.record)
+        decode(record.record)  # Only to validate it.
     return record
+
+
+def _kind_of(document: Any) -> str:
+    if not isinstance(document, dict) or not isinstance(document.get("type"), str):
+        raise ValueError("it is no record")
+    kind: str = document["type"]
+    if kind == "message":
+        kind = f"message {document.get('role')}"
+        if kind not in _CLASSES:
+            raise ValueError("its role is unknown")
+    return kind
+
+
+def _check_version(version: object) -> None:
+    if version != SESSION_VERSION:
+        raise ValueError(
+            f"it has version {json.dumps(version)}, and this Synapse reads {SESSION_VERSION}"
+        )
 
 
 @cache

@@ -1,7 +1,8 @@
-"""What a session's records add up to. No I/O.
+"""The state of a session, computed from its records without any I/O.
 
-The log only grows, so a rewind is a record too. It names a position, and the *line* of records
-that count continues from just before there. A rewind is undone by rewinding to before it.
+The log only grows, so a rewind is a record too. It names a position, and the records from that
+position up to the rewind stop counting. Those that still count are called *active*. A rewind is
+undone by rewinding to before it.
 """
 
 from dataclasses import replace
@@ -23,52 +24,66 @@ from synapse.session.records import (
 
 R = TypeVar("R")
 Side = Literal["conversation", "files"]
+"""The two things that can be rewound separately. Each is a field of `RewindRecord`."""
 
 
 class SessionState(Frozen):
+    """A session's records, and queries over them. A position is an index into `records`."""
+
     records: list[Record]
 
     def check_next(self, record: Record) -> None:
-        """Raises ValueError unless `record` can come next."""
+        """Raise `ValueError` if `record` cannot be appended to these records."""
         if isinstance(record, RewindRecord) and not 0 < record.to <= len(self.records):
             raise ValueError("it rewinds to no earlier record")
 
     def active_positions(self, side: Side = "conversation") -> list[int]:
-        """The positions of the records that no rewind of that side has undone."""
-        positions, at = [], len(self.records) - 1
-        while at >= 0:
-            record = self.records[at]
+        """Return, in order, the positions of the records that no rewind of `side` has undone."""
+        positions = []
+        position = len(self.records) - 1
+        while position >= 0:
+            record = self.records[position]
             if isinstance(record, RewindRecord) and getattr(record, side):
-                at = record.to
+                position = record.to
             else:
-                positions.append(at)
-            at -= 1
+                positions.append(position)
+            position -= 1
         return positions[::-1]
 
     def active(self, kind: type[R]) -> list[R]:
-        return [
-            record for at in self.active_positions() if isinstance(record := self.records[at], kind)
-        ]
+        """Return the active records of the class `kind`, in order."""
+        return [record for record in self._active_records() if isinstance(record, kind)]
 
     def latest(self, kind: type[R]) -> R | None:
-        """Even if it was rewound."""
-        return next((record for record in reversed(self.records) if isinstance(record, kind)), None)
+        """Return the last record of the class `kind`, even if it was rewound."""
+        for record in reversed(self.records):
+            if isinstance(record, kind):
+                return record
+        return None
 
     def prompt_positions(self) -> list[int]:
-        """Where each prompt starts. Its number is its place here, from 1, and never changes."""
-        return [at for at, r in enumerate(self.records) if isinstance(r, RunRecord) and r.request]
+        """Return the position at which each prompt starts, including rewound prompts.
+
+        A prompt's number is its place in this list, counted from 1, so it never changes.
+        """
+        return [
+            position
+            for position, record in enumerate(self.records)
+            if isinstance(record, RunRecord) and record.request
+        ]
 
     def current_prompt(self) -> tuple[int, RunRecord] | None:
-        """The one that the conversation is at."""
-        for at in reversed(self.active_positions()):
-            if isinstance(record := self.records[at], RunRecord) and record.request:
-                return at, record
+        """Return the position and the record of the last active prompt."""
+        for position in reversed(self.active_positions()):
+            record = self.records[position]
+            if isinstance(record, RunRecord) and record.request:
+                return position, record
         return None
 
     def messages(self) -> list[Message]:
-        """What the model would be sent next."""
+        """Return the conversation as it would be sent to the model next."""
         messages: list[Message] = []
-        for record in map(self.records.__getitem__, self.active_positions()):
+        for record in self._active_records():
             if isinstance(record, Prefix):
                 messages = without_reasoning(messages)
             elif isinstance(record, CompactionRecord):
@@ -78,53 +93,85 @@ class SessionState(Frozen):
         return messages
 
     def compaction_notes(self) -> str:
-        """Those of the conversation's last compaction."""
-        return "".join(compaction.notes for compaction in self.active(CompactionRecord)[-1:])
+        """Return the notes of the conversation's last compaction, or an empty string."""
+        compactions = self.active(CompactionRecord)
+        if not compactions:
+            return ""
+        return compactions[-1].notes
 
     def open_calls(self) -> list[ToolCall]:
-        """Those of the last reply that have no result."""
+        """Return the tool calls of the last reply that have no result yet."""
         answered = set()
         for message in reversed(self.messages()):
-            if not isinstance(message, ToolResult):
-                calls = message.calls if isinstance(message, Reply) else ()
-                return [call for call in calls if call.id not in answered]
-            answered.add(message.call_id)
+            if isinstance(message, ToolResult):
+                answered.add(message.call_id)
+            elif isinstance(message, Reply):
+                return [call for call in message.calls if call.id not in answered]
+            else:
+                break
         return []
 
     def last_result(self) -> RunResult | None:
-        """How the conversation's last run ended, or None if it was killed."""
-        for record in map(self.records.__getitem__, reversed(self.active_positions())):
-            if isinstance(record, RunResult | RunRecord):
-                return record if isinstance(record, RunResult) else None
+        """Return the result of the conversation's last run, or None if that run was killed."""
+        for record in reversed(self._active_records()):
+            if isinstance(record, RunResult):
+                return record
+            if isinstance(record, RunRecord):
+                break
         return None
 
     def pending(self) -> Pending | None:
-        pending = (ending := self.last_result()) and ending.pending
-        waiting = [call.id for call in self.open_calls()]
-        return pending if pending and (*pending.via, pending.call_id)[0] in waiting else None
+        """Return the call at which the last run paused, if that call is still open."""
+        result = self.last_result()
+        if result is None or result.pending is None:
+            return None
+        pending = result.pending
+        # If a sub-agent paused, the call that is open here is the one that led to the sub-agent.
+        outermost_id = pending.via[0] if pending.via else pending.call_id
+        if any(call.id == outermost_id for call in self.open_calls()):
+            return pending
+        return None
 
     def of_subagent(self, handle: str) -> "SessionState":
-        return SessionState(
-            [decode(each.record) for each in self.active(SubagentRecord) if each.agent == handle]
-        )
+        """Return the state of the conversation of the sub-agent `handle`."""
+        nested = self.active(SubagentRecord)
+        return SessionState([decode(outer.record) for outer in nested if outer.agent == handle])
 
     def since_prompt(self) -> list[Record]:
-        start = (found := self.current_prompt()) and found[0]
-        return [self.records[at] for at in self.active_positions() if at >= (start or 0)]
+        """Return the active records from the current prompt on, or all if there is no prompt."""
+        start = 0
+        if prompt := self.current_prompt():
+            start, _ = prompt
+        return [self.records[position] for position in self.active_positions() if position >= start]
 
     def checkpoint_names(self, start: int, *, dry: bool) -> list[str]:
-        """Every change to the files from that position on, by dry runs or by all else."""
-        names, is_dry = [], False
+        """Return the checkpoint of every change to the files from position `start` on.
+
+        With `dry`, return those of dry runs. Otherwise return those of real runs and of rewinds.
+        """
+        names = []
+        in_dry_run = False
         for record in self.records[start:]:
             if isinstance(record, RunRecord):
-                is_dry = record.safeguards.dry_run
+                in_dry_run = record.safeguards.dry_run
             elif isinstance(record, EditsRecord | RewindRecord) and record.checkpoint:
-                is_by_a_dry_run = is_dry and isinstance(record, EditsRecord)
-                if is_by_a_dry_run == dry:
+                is_from_dry_run = in_dry_run and isinstance(record, EditsRecord)
+                if is_from_dry_run == dry:
                     names.append(record.checkpoint)
         return names
 
+    def _active_records(self) -> list[Record]:
+        return [self.records[position] for position in self.active_positions()]
+
 
 def without_reasoning(messages: list[Message]) -> list[Message]:
-    """Providers bind it to the prefix that it was made under."""
-    return [replace(m, reasoning=None) if isinstance(m, Reply) else m for m in messages]
+    """Return `messages` with the reasoning removed from each reply.
+
+    Providers bind reasoning to the prefix that it was produced under, so a new prefix voids it.
+    """
+    stripped = []
+    for message in messages:
+        if isinstance(message, Reply):
+            message = replace(message, reasoning=None)
+        stripped.append(message)
+    return stripped
