@@ -1,1 +1,1 @@
-"""What a run changed in the files: tracking it, making a patch of it, and undoing it."""
+"""A run's changes to the files: tracking them, making a patch of them, and undoing them."""

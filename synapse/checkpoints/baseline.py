@@ -1,9 +1,10 @@
-"""A tree as it was before a run's first change, and how it differs now."""
+"""A snapshot of a directory tree before a run's first change, to compare the tree with later."""
 
 import asyncio
 import stat
 import time
 from io import BytesIO
+from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
@@ -13,41 +14,57 @@ from synapse.workspace.git import Git, GitError
 from synapse.workspace.scan import Exempt, Scan, Stamp, Trace, parents, scan, version_of
 
 MAX_COPIED = 64 * 2**20
-"""A larger file that git does not have is not copied ahead of every run."""
+"""The largest file that is copied ahead of a run when git does not have its contents."""
 
 _CLOCK_STEP_NS = 10_000_000
-"""File times come from a clock that lags by up to this."""
+"""How far the clock that sets file times can lag behind the real time."""
 
 
 class Baseline(Frozen):
+    """The state of one directory tree before a run changed it."""
+
     git: Git
     exempt: Exempt
     start: Scan
+    """The scan that was made when the baseline was taken."""
     blobs: dict[str, str]
+    """The blob id of each file whose contents are known, by name."""
     taken_ns: int
 
     @classmethod
     async def take(cls, git: Git, exempt: Exempt, checkpoints: CheckpointStore) -> "Baseline":
-        """What git has already is borrowed from it, so a clean repository is never read."""
+        """Scan the tree at `git.root`, and copy the files whose contents git does not have.
+
+        Git's hashes are used for the other files, so no file of a clean repository is read.
+        """
         try:
             tracked = await git.tracked()
-        except GitError:  # A damaged index only costs us its hashes.
+        except GitError:  # With a damaged index we only lose its hashes.
             tracked = {}
         start = await scan(git, exempt, tracked)
-        # A size that differs gives away converted line ends, which git calls no change.
-        blobs = {
-            name: found[0]
-            for name, stamp in start.entries.items()
-            if (found := tracked.get(name)) and found[1] == stamp.size
-        }
+        blobs = {}
+        for name, stamp in start.entries.items():
+            if blob_and_size := tracked.get(name):
+                blob, size = blob_and_size
+                # A different size reveals converted line endings, which git calls no change.
+                if size == stamp.size:
+                    blobs[name] = blob
         baseline = cls(git, exempt, start, blobs, time.time_ns() - _CLOCK_STEP_NS)
-        await asyncio.to_thread(baseline._copy_the_rest, checkpoints)
+        await asyncio.to_thread(baseline._copy_files_not_in_git, checkpoints)
         return baseline
 
-    def _copy_the_rest(self, checkpoints: CheckpointStore) -> None:
-        """The smallest first, and into half of the room: the run's own files need some too."""
-        entries, reserve = self.start.entries, checkpoints.room // 2
-        names = [n for n in entries if n not in self.blobs and not stat.S_ISDIR(entries[n].mode)]
+    def _copy_files_not_in_git(self, checkpoints: CheckpointStore) -> None:
+        """Copy the files without a blob id into the store, the smallest first.
+
+        Half of the free space is reserved for the files that the run will write.
+        """
+        entries = self.start.entries
+        reserve = checkpoints.room // 2
+        names = [
+            name
+            for name, stamp in entries.items()
+            if name not in self.blobs and not stat.S_ISDIR(stamp.mode)
+        ]
         for name in sorted(names, key=lambda name: entries[name].size):
             if entries[name].size > min(MAX_COPIED, checkpoints.room - reserve):
                 break
@@ -55,61 +72,82 @@ class Baseline(Frozen):
                 self.blobs[name] = version.blob
 
     async def edits(self, checkpoints: CheckpointStore | None = None) -> tuple[Edits, Scan]:
-        """With a vault, both sides of each edit are kept in it."""
+        """Scan the tree again, and return how it differs from the baseline, with the new scan.
+
+        If `checkpoints` is given, the contents before and after each edit are stored in it.
+        """
         now = await scan(self.git, self.exempt, self.start.entries)
         edits = await asyncio.to_thread(self._compare, now, checkpoints)
         if checkpoints and self.git.repository:
-            wanted = {edit.before.blob for edit in edits.values() if edit.before} - {""}
-            if missing := [blob for blob in wanted if not checkpoints.has(blob)]:
-                await self._fetch(missing, checkpoints)
+            old_blobs = {edit.before.blob for edit in edits.values() if edit.before} - {""}
+            missing = [blob for blob in old_blobs if not checkpoints.has(blob)]
+            if missing:
+                await self._copy_from_git(missing, checkpoints)
         return edits, now
 
     def _compare(self, now: Scan, checkpoints: CheckpointStore | None) -> Edits:
-        edits, old, new = {}, self.start.entries, now.entries
-        moved = set(self.moves(now).values())
-        for name in {name for name, _ in old.items() ^ new.items()}:
-            # A file that was ignored is the user's, whatever has become of the rules or of it.
-            is_users = self.start.ignores(name) or not moved.isdisjoint((name, *parents(name)))
-            if is_users and name not in old:
+        old_entries = self.start.entries
+        move_targets = set(self.moves(now).values())
+        touched = {name for name, _ in old_entries.items() ^ now.entries.items()}
+        edits = {}
+        for name in touched:
+            if name in old_entries:
+                before = Version(old_entries[name].mode, self.blobs.get(name, ""))
+            elif self.start.ignores(name) or not move_targets.isdisjoint((name, *parents(name))):
+                # A file that was ignored is the user's, even if it moved or the rules changed.
                 continue
-            before = Version(old[name].mode, self.blobs.get(name, "")) if name in old else None
+            else:
+                before = None
             after = version_of(self.git.root / name, self.git.algorithm, checkpoints)
-            if before != after or (before and not before.blob and not before.is_folder):
+            old_contents_unknown = before is not None and not before.blob and not before.is_folder
+            if before != after or old_contents_unknown:
                 edits[name] = Edit(before, after)
         return edits
 
     def moves(self, now: Scan) -> dict[str, str]:
-        """Where ignored files and folders went, as with a renamed parent. Nothing holds a copy."""
-        root, old = self.git.root, self.start.ignored
-        gone = {
+        """Return the new name of each ignored file or folder that has moved, by its old name.
+
+        One moves when its parent is renamed, for example. No checkpoint has a copy of it.
+        """
+        vanished = {
             trace.inode: name
-            for name, trace in old.items()
+            for name, trace in self.start.ignored.items()
             if name not in now.ignored and name not in now.entries
         }
-        if not gone:
+        if not vanished:
             return {}
         present: dict[str, Stamp | Trace] = {**now.entries, **now.ignored}
-        found = {}
+        moves = {}
         for name, entry in present.items():
-            if (origin := gone.get(entry.inode)) and name not in self.start.entries:
-                # The inode of something deleted is soon used again, but not with its old times.
-                times = (
-                    each.stat(follow_symlinks=False).st_mtime_ns for each in walk([root / name])
-                )
-                if Trace.of(root / name) == old[origin] or any(t < self.taken_ns for t in times):
-                    found[origin] = name
-        return found
+            old_name = vanished.get(entry.inode)
+            if not old_name or name in self.start.entries:
+                continue
+            if self._has_old_times(self.git.root / name, self.start.ignored[old_name]):
+                moves[old_name] = name
+        return moves
 
-    async def _fetch(self, blobs: list[str], checkpoints: CheckpointStore) -> None:
-        def keep(data: bytes) -> None:
+    def _has_old_times(self, path: Path, old_trace: Trace) -> bool:
+        """Return whether `path` still matches `old_trace`, or holds anything older than the run.
+
+        This tells a move from a new file that reuses the inode of a deleted one.
+        """
+        if Trace.of(path) == old_trace:
+            return True
+        return any(
+            entry.stat(follow_symlinks=False).st_mtime_ns < self.taken_ns for entry in walk([path])
+        )
+
+    async def _copy_from_git(self, blobs: list[str], checkpoints: CheckpointStore) -> None:
+        def store(data: bytes) -> None:
             checkpoints.keep(BytesIO(data), len(data), self.git.algorithm)
 
         try:
-            await self.git.copy_blobs(blobs, keep)
-        except GitError:  # The run has wrecked the repository. What is missing is reported later.
+            await self.git.copy_blobs(blobs, store)
+        except GitError:  # The run has damaged the repository. Missing blobs are reported later.
             return
 
     def to_json(self) -> Json:
+        """Return the baseline as JSON, to be saved in case the run is killed."""
         return {
             "root": str(self.git.root),
             "inode": self.git.root.stat().st_ino,
@@ -121,6 +159,7 @@ class Baseline(Frozen):
 
     @classmethod
     def from_json(cls, document: Json, git: Git, exempt: Exempt) -> "Baseline":
+        """Rebuild a baseline from what `to_json` returned."""
         entries = {name: Stamp(*stamp) for name, stamp in document["entries"].items()}
         ignored = {name: Trace(*trace) for name, trace in document["ignored"].items()}
         return cls(git, exempt, Scan(entries, ignored), document["blobs"], document["taken_ns"])

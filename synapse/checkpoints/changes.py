@@ -1,4 +1,7 @@
-"""Which files a run added, modified or deleted, by whatever means. Ignored files are left out."""
+"""Tracking which files a run added, modified or deleted, whichever tool or command did it.
+
+Files that git ignores are left out.
+"""
 
 import asyncio
 import os
@@ -12,120 +15,158 @@ from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, compose
 from synapse.store.files import TEMPORARY
 from synapse.workspace.files import parent_of, path_of
 from synapse.workspace.git import Git
-from synapse.workspace.scan import Exempt, parents
+from synapse.workspace.scan import Exempt, Scan, parents
 
 BASELINE = "baseline"
-"""The checkpoint of a run that is under way, or was killed. Its time is the run's pulse."""
+"""The name of the checkpoint that holds the baselines of a run in progress, or of a killed run.
 
-_PULSE_SECONDS = 0.1
-_SLACK_NS = 400_000_000
+Its modification time is the run's heartbeat, which shows when a killed run died.
+"""
+
+_HEARTBEAT_SECONDS = 0.1
+_HEARTBEAT_SLACK_NS = 400_000_000
+"""How long after its last heartbeat a killed run may still have changed files."""
 
 
 class ChangeTracker:
+    """A tracker of one run's changes to the files, in all of the workspace's roots.
+
+    `gits` has one item for each root, the main root first. `name` is the name that this run's
+    checkpoint will have.
+    """
+
     def __init__(
         self, gits: Iterable[Git], exempt: Exempt, checkpoints: CheckpointStore, name: str
     ) -> None:
-        """The first of `gits` is the workspace's root. `name` is for this run's checkpoint."""
         self.name = name
         self.checkpoints = checkpoints
         self.earlier: Edits = {}
-        """What runs before this one did for the same prompt."""
+        """The edits that earlier runs made for the same prompt."""
         self.moves: dict[Path, Path] = {}
-        """The user's ignored files that this run has moved, as of the last look."""
+        """The user's ignored files that this run has moved, as of the last call of `edits`."""
         self._gits = list(gits)
         self._exempt = exempt
         self._baselines: list[Baseline] = []
-        self._pulse: asyncio.TimerHandle | None = None
+        self._next_heartbeat: asyncio.TimerHandle | None = None
         self.root = self._gits[0].root
 
     @property
     def has_begun(self) -> bool:
+        """Whether the baselines have been taken."""
         return bool(self._baselines)
 
     async def begin(self) -> None:
-        """Note the workspace as it is, unless that is done. A run that only reads never pays."""
-        if not self._baselines:
-            baselines = [
-                await Baseline.take(git, self._exempt, self.checkpoints) for git in self._gits
-            ]
-            trees = [baseline.to_json() for baseline in baselines]
-            self.checkpoints.save(BASELINE, {"name": self.name, "trees": trees})
-            self._baselines = baselines
-            self._beat()
+        """Take and save a baseline of each root, unless that is already done.
 
-    def _beat(self) -> None:
+        Call this just before the first change, so that a run that only reads never pays for it.
+        """
+        if self._baselines:
+            return
+        baselines = [await Baseline.take(git, self._exempt, self.checkpoints) for git in self._gits]
+        trees = [baseline.to_json() for baseline in baselines]
+        self.checkpoints.save(BASELINE, {"name": self.name, "trees": trees})
+        self._baselines = baselines
+        self._heartbeat()
+
+    def _heartbeat(self) -> None:
         with suppress(OSError):
             os.utime(self.checkpoints.file(BASELINE))
-        self._pulse = asyncio.get_running_loop().call_later(_PULSE_SECONDS, self._beat)
+        loop = asyncio.get_running_loop()
+        self._next_heartbeat = loop.call_later(_HEARTBEAT_SECONDS, self._heartbeat)
 
     def stop(self) -> None:
-        if self._pulse:
-            self._pulse.cancel()
+        """Stop the heartbeat."""
+        if self._next_heartbeat:
+            self._next_heartbeat.cancel()
 
     async def edits(self, *, keep: bool = False) -> Edits:
-        """This run's alone. With `keep`, their contents go into the vault."""
-        found: dict[str, Edit] = {}
+        """Return the edits of this run alone. With `keep`, also store their contents."""
+        store = self.checkpoints if keep else None
+        edits: dict[str, Edit] = {}
         self.moves = {}
         for baseline in self._baselines:
             tree = baseline.git.root
-            edits, now = await baseline.edits(self.checkpoints if keep else None)
-            found |= _from_root(edits, tree, self.root)
+            tree_edits, now = await baseline.edits(store)
+            edits |= _relative_to_root(tree_edits, tree, self.root)
             self.moves |= {tree / old: tree / new for old, new in baseline.moves(now).items()}
-        return found
+        return edits
 
     async def changed(self) -> dict[Path, Kind]:
-        """For the prompt as a whole."""
+        """Return how each file has changed for the current prompt, including its earlier runs."""
         edits, _ = compose([self.earlier, await self.edits()])
-        return {path_of(self.root, name): e.kind for name, e in edits.items() if e.kind}
+        return {path_of(self.root, name): edit.kind for name, edit in edits.items() if edit.kind}
 
 
 async def recover(
     checkpoints: CheckpointStore, exempt: Exempt, git_at: Callable[[Path], Git]
 ) -> tuple[str, Edits, Sequence[str]]:
-    """A killed run's name and edits, and the files that changed too late to be among them."""
+    """Work out a killed run's edits from the baselines that it saved.
+
+    Return the name for its checkpoint, its edits, and the files that changed after it died.
+    Temporary files that it left behind are deleted.
+    """
     document = checkpoints.load(BASELINE)
     assert document is not None
-    died_ns = checkpoints.file(BASELINE).stat().st_mtime_ns + _SLACK_NS
-    found: dict[str, Edit] = {}
-    late: list[str] = []
+    died_ns = checkpoints.file(BASELINE).stat().st_mtime_ns + _HEARTBEAT_SLACK_NS
+    edits: dict[str, Edit] = {}
+    changed_later: list[str] = []
     for tree in document["trees"]:
         root = Path(tree["root"])
-        # Against a fresh checkout, every untracked file would look deleted.
+        # Skip a root that was replaced: in a fresh checkout, every untracked file looks deleted.
         if not root.is_dir() or root.stat().st_ino != tree["inode"]:
             continue
         baseline = Baseline.from_json(tree, await git_at(root).prepare(), exempt)
-        edits, now = await baseline.edits(checkpoints)
-        own = {}
-        # A folder that is moved in brings files whose own times are old.
-        recent = {
-            name
-            for name, stamp in now.entries.items()
-            if stamp.changed_ns > died_ns and name in edits
-        }
-        for name, edit in edits.items():
-            if TEMPORARY.fullmatch(Path(name).name) and not edit.before:
-                with parent_of(root / name) as folder:
-                    os.unlink(Path(name).name, dir_fd=folder)
-            elif not recent.isdisjoint((name, *parents(name))):
-                late += [name] if edit.kind else []
-            else:
-                own[name] = edit
-        found |= _from_root(own, root, Path(document["trees"][0]["root"]))
-    return document["name"], found, late
+        tree_edits, now = await baseline.edits(checkpoints)
+        tree_edits = _delete_temporary_files(root, tree_edits)
+        run_edits, late_names = _split_at_death(tree_edits, now, died_ns)
+        main_root = Path(document["trees"][0]["root"])
+        edits |= _relative_to_root(run_edits, root, main_root)
+        changed_later += late_names
+    return document["name"], edits, changed_later
+
+
+def _delete_temporary_files(root: Path, edits: Edits) -> Edits:
+    """Delete the files that interrupted writes left behind, and return the other edits."""
+    remaining = {}
+    for name, edit in edits.items():
+        file_name = Path(name).name
+        if TEMPORARY.fullmatch(file_name) and not edit.before:
+            with parent_of(root / name) as folder:
+                os.unlink(file_name, dir_fd=folder)
+        else:
+            remaining[name] = edit
+    return remaining
+
+
+def _split_at_death(edits: Edits, now: Scan, died_ns: int) -> tuple[Edits, list[str]]:
+    """Return the edits made up to `died_ns`, and the names of the files that changed later."""
+    recent = {
+        name for name, stamp in now.entries.items() if stamp.changed_ns > died_ns and name in edits
+    }
+    run_edits = {}
+    late_names = []
+    for name, edit in edits.items():
+        # Parents count, because a folder that is moved in brings files whose own times are old.
+        if recent.isdisjoint((name, *parents(name))):
+            run_edits[name] = edit
+        elif edit.kind:
+            late_names.append(name)
+    return run_edits, late_names
 
 
 def changes_of(edits: Edits, root: Path) -> tuple[Change, ...]:
-    """A path outside the main root is absolute."""
+    """Return `edits` as the sorted changes of a run's result. Paths outside `root` are absolute."""
     changes = []
     for name, edit in edits.items():
-        path = path_of(root, name) if name.startswith("../") else name
-        changes += (
-            [Change(os.fsencode(path).decode(errors="replace"), edit.kind)] if edit.kind else []
-        )
+        if kind := edit.kind:
+            path = path_of(root, name) if name.startswith("../") else name
+            printable_path = os.fsencode(path).decode(errors="replace")
+            changes.append(Change(printable_path, kind))
     return tuple(sorted(changes, key=lambda change: change.path))
 
 
-def _from_root(edits: Edits, tree: Path, root: Path) -> Edits:
+def _relative_to_root(edits: Edits, tree: Path, root: Path) -> Edits:
+    """Return `edits`, whose names are relative to `tree`, with names relative to `root`."""
     if tree == root:
         return edits
     return {os.path.relpath(tree / name, root): edit for name, edit in edits.items()}

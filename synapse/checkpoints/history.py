@@ -1,4 +1,4 @@
-"""A session's history of the files: adding a run's edits to it, reading it, and going back."""
+"""A session's history of file edits: recording those of runs and rewinds, and reading them."""
 
 import tempfile
 from collections.abc import Iterable
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synapse.checkpoints import changes
 from synapse.checkpoints.changes import BASELINE
-from synapse.checkpoints.restore import carry_out, is_at, obstacles
+from synapse.checkpoints.restore import carry_out, has_version, obstacles
 from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Emit, Warned
 from synapse.core.text import some
@@ -20,7 +20,10 @@ from synapse.workspace.scan import Exempt
 
 
 def add(session: Session, name: str, edits: Edits) -> None:
-    """The baseline goes last, so that a kill at any point leaves one record or the other."""
+    """Save a run's edits as the checkpoint `name`, log it, and delete the run's baseline.
+
+    The baseline is deleted last, so that a kill at any point leaves one or the other.
+    """
     if edits and EditsRecord(name) not in session.state.records:
         session.checkpoints.save_edits(name, edits)
         session.log.write(EditsRecord(name), sync=True)
@@ -28,12 +31,14 @@ def add(session: Session, name: str, edits: Edits) -> None:
 
 
 async def recover(env: ProcessEnv, session: Session, emit: Emit) -> None:
-    """Add what a killed run changed, which it could not do itself."""
+    """Add the last run's edits to the history, if it was killed before it could do so itself."""
     run_record = session.state.latest(RunRecord)
     if run_record is None or not session.checkpoints.file(BASELINE).exists():
         return
     program = find_git(env, (find_root(env.cwd), Path(run_record.workspace)))
-    exempt = Exempt(() if run_record.safeguards.dry_run else (env.data_dir,), env.streams)
+    # A dry run's copy of the workspace is itself in the data directory.
+    exempt_folders = () if run_record.safeguards.dry_run else (env.data_dir,)
+    exempt = Exempt(exempt_folders, env.streams)
     with tempfile.TemporaryDirectory(dir=session.checkpoints.folder) as folder:
 
         def git_at(root: Path) -> Git:
@@ -46,46 +51,65 @@ async def recover(env: ProcessEnv, session: Session, emit: Emit) -> None:
 
 
 def steps(session: Session, start: int, *, dry: bool = False) -> tuple[list[Edits], bool]:
-    """The edits from that position of the log on, and whether all of them are still kept."""
-    loaded = list(
-        map(session.checkpoints.load_edits, session.state.checkpoint_names(start, dry=dry))
-    )
-    return [edits for edits in loaded if edits is not None], None not in loaded
+    """Load the edits of each run and rewind from the log position `start` on.
+
+    Return them in order, and whether all of their checkpoints still exist. With `dry`, load the
+    edits of dry runs instead.
+    """
+    names = session.state.checkpoint_names(start, dry=dry)
+    loaded = [session.checkpoints.load_edits(name) for name in names]
+    available = [edits for edits in loaded if edits is not None]
+    return available, len(available) == len(names)
 
 
 def carried_over(session: Session, start: int, root: Path, emit: Emit) -> tuple[Edits, list[str]]:
-    """What earlier runs did for the prompt at `start`, as far as it is still so in `root`, and
-    what the model must be told of the rest.
+    """Restore the edits that earlier runs made for the prompt at position `start`.
 
-    A dry run's edits are made again, since `root` is then a fresh copy.
+    Return the edits that are still in place in `root`, and notices that tell the model about the
+    rest. The edits of dry runs are applied again, because `root` is then a fresh copy.
     """
-    (real, has_real), (dry, has_dry) = steps(session, start), steps(session, start, dry=True)
-    news = [] if has_dry else ["Your earlier changes to the files are gone. Make them again."]
-    if not (has_real and has_dry):
+    real_steps, real_is_complete = steps(session, start)
+    dry_steps, dry_is_complete = steps(session, start, dry=True)
+    notices = []
+    if not dry_is_complete:
+        notices.append("Your earlier changes to the files are gone. Make them again.")
+    if not (real_is_complete and dry_is_complete):
         emit(Warned("The checkpoints of this prompt's earlier runs are gone, and do not count."))
-    again, _ = compose(dry)
-    stuck = obstacles(root, again, session.checkpoints)
-    carry_out(root, without(again, stuck), session.checkpoints)
-    edits, _ = compose([*real, *dry])
-    moved = [name for name, edit in edits.items() if not is_at(path_of(root, name), edit.after)]
-    if files := sorted(name for name in moved if edits[name].kind):
+
+    dry_edits, _ = compose(dry_steps)
+    conflicts = obstacles(root, dry_edits, session.checkpoints)
+    carry_out(root, without(dry_edits, conflicts), session.checkpoints)
+
+    edits, _ = compose([*real_steps, *dry_steps])
+    altered = [
+        name for name, edit in edits.items() if not has_version(path_of(root, name), edit.after)
+    ]
+    files = sorted(name for name in altered if edits[name].kind)
+    if files:
         emit(Warned(f"These are not as the agent left them, and count as yours: {some(files)}."))
-        news.append(f"These files are not as you left them, so check them: {some(files, 50)}.")
-    return without(edits, moved), news
+        notices.append(f"These files are not as you left them, so check them: {some(files, 50)}.")
+    return without(edits, altered), notices
 
 
-def log_rewind(session: Session, to: int, done: Edits | None, *, conversation: bool) -> None:
-    """`done` is None if the files were left alone."""
-    name = f"rewind-{len(session.state.records)}" if done else None
-    if name and done:
-        session.checkpoints.save_edits(name, done)
-    session.log.write(RewindRecord(to, conversation, done is not None, name), sync=True)
+def log_rewind(session: Session, to: int, applied: Edits | None, *, conversation: bool) -> None:
+    """Log a rewind to position `to`, and save its edits so that it can be undone.
+
+    `applied` is what the rewind did to the files, or None if it was not a rewind of the files.
+    """
+    checkpoint = None
+    if applied:
+        checkpoint = f"rewind-{len(session.state.records)}"
+        session.checkpoints.save_edits(checkpoint, applied)
+    record = RewindRecord(to, conversation, files=applied is not None, checkpoint=checkpoint)
+    session.log.write(record, sync=True)
 
 
 def without(edits: Edits, names: Iterable[str]) -> Edits:
-    left_out = set(names)
-    return {name: edit for name, edit in edits.items() if name not in left_out}
+    """Return `edits` without those of the given paths."""
+    excluded = set(names)
+    return {name: edit for name, edit in edits.items() if name not in excluded}
 
 
 def describe(reasons: dict[str, str]) -> str:
+    """Format the first few paths in `reasons` as `path (reason)`, for a message."""
     return some([f"{name} ({reason})" for name, reason in sorted(reasons.items())])

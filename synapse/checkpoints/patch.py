@@ -1,21 +1,62 @@
-"""Edits as a patch for `git apply`. git writes it from the kept contents, not from the tree."""
+"""Turning edits into a patch for `git apply`.
+
+Git writes the patch from the contents in the checkpoint store, not from the working tree.
+"""
 
 import tempfile
 from pathlib import Path
 
 from synapse.core.errors import SynapseError
 from synapse.core.text import some
-from synapse.store.checkpoint_store import CheckpointStore, Edits
+from synapse.store.checkpoint_store import CheckpointStore, Edits, Version
 from synapse.workspace.git import Git
+
+# With these protections on, git would silently leave out a name such as `git~1`.
+_ALLOW_ALL_NAMES = ("-c", "core.protectNTFS=false", "-c", "core.protectHFS=false")
+
+_Files = dict[str, tuple[Version | None, Version | None]]
+"""The version of each changed file before and after, by name."""
 
 
 async def patch_of(edits: Edits, git: Git, checkpoints: CheckpointStore) -> bytes:
-    """Every path must lie in the root of `git`."""
+    """Return `edits` as a binary patch. Every path must be inside `git.root`.
+
+    The patch is the difference between two git trees, built in a temporary object directory.
+    """
     files = {name: edit.files for name, edit in edits.items() if edit.kind}
     if not files:
         return b""
+    _require_contents(files, checkpoints)
+    blobs = {version.blob for versions in files.values() for version in versions if version}
+    old_files = {name: before for name, (before, _) in files.items() if before}
+    new_files = {name: after for name, (_, after) in files.items() if after}
+
+    with tempfile.TemporaryDirectory(dir=git.private_dir) as folder:
+        env = {"GIT_OBJECT_DIRECTORY": folder, "GIT_INDEX_FILE": f"{folder}/index"}
+
+        async def run(*arguments: str, stdin: str = "", cwd: Path = Path(folder)) -> bytes:
+            command = (*_ALLOW_ALL_NAMES, *arguments)
+            async with git.stream(*command, top=cwd, env=env, given=stdin) as output:
+                return await output.read()
+
+        async def write_tree(versions: dict[str, Version]) -> str:
+            await run("update-index", "-z", "--index-info", stdin=_index_info(versions))
+            tree_id = await run("write-tree")
+            Path(folder, "index").unlink(missing_ok=True)
+            return tree_id.decode().strip()
+
+        import_blobs = ("hash-object", "-w", "--no-filters", "--stdin-paths")
+        await run(*import_blobs, stdin="\n".join(blobs), cwd=checkpoints.path(""))
+        trees = (await write_tree(old_files), await write_tree(new_files))
+        return await run("diff-tree", "-p", "--binary", "--full-index", "--no-renames", *trees)
+
+
+def _require_contents(files: _Files, checkpoints: CheckpointStore) -> None:
+    """Raise `SynapseError` unless the store has every version of `files` intact."""
     lost = [
-        n for n, sides in files.items() if not all(checkpoints.is_whole(s.blob) for s in sides if s)
+        name
+        for name, versions in files.items()
+        if not all(checkpoints.is_whole(version.blob) for version in versions if version)
     ]
     if lost:
         raise SynapseError(
@@ -23,23 +64,10 @@ async def patch_of(edits: Edits, git: Git, checkpoints: CheckpointStore) -> byte
             f"No patch was written, since the contents of {some(sorted(lost))} were not kept.",
             hint="Commit or ignore large files, or raise SYNAPSE_CHECKPOINT_MAX_MB.",
         )
-    blobs = {side.blob for sides in files.values() for side in sides if side}
-    with tempfile.TemporaryDirectory(dir=git.private_dir) as folder:
-        env = {"GIT_OBJECT_DIRECTORY": folder, "GIT_INDEX_FILE": f"{folder}/index"}
 
-        async def run(*arguments: str, given: str = "", top: Path = Path(folder)) -> bytes:
-            # With these guards on, git would leave a name such as `git~1` out in silence.
-            flags = ("-c", "core.protectNTFS=false", "-c", "core.protectHFS=false")
-            async with git.stream(*flags, *arguments, top=top, env=env, given=given) as output:
-                return await output.read()
 
-        store = ("hash-object", "-w", "--no-filters", "--stdin-paths")
-        await run(*store, given="\n".join(blobs), top=checkpoints.path(""))
-        trees = []
-        for side in (0, 1):
-            versions = {name: version for name in files if (version := files[name][side])}
-            listed = "".join(f"{v.mode:o} {v.blob}\t{name}\0" for name, v in versions.items())
-            await run("update-index", "-z", "--index-info", given=listed)
-            trees.append((await run("write-tree")).decode().strip())
-            Path(folder, "index").unlink(missing_ok=True)
-        return await run("diff-tree", "-p", "--binary", "--full-index", "--no-renames", *trees)
+def _index_info(versions: dict[str, Version]) -> str:
+    """Return the input for `git update-index -z --index-info`."""
+    return "".join(
+        f"{version.mode:o} {version.blob}\t{name}\0" for name, version in versions.items()
+    )

@@ -1,4 +1,7 @@
-"""Carries edits out on a tree, forwards or backwards. It follows no link and removes no tree."""
+"""Applying edits to a directory tree, forwards or backwards.
+
+Nothing here follows a symbolic link or removes a folder that is not empty.
+"""
 
 import errno
 import os
@@ -12,124 +15,156 @@ from synapse.store.files import replace_file, temporary_name
 from synapse.workspace.files import make_folder, parent_of, path_of
 from synapse.workspace.scan import version_of
 
+# The reasons why an edit cannot be applied, as the user sees them.
 CHANGED = "changed since"
 NOT_KEPT = "its contents were not kept"
 
 
 def reversed_edits(edits: Edits) -> Edits:
+    """Return the edits that undo `edits`."""
     return {name: Edit(edit.after, edit.before) for name, edit in edits.items()}
 
 
-def is_at(path: Path, version: Version | None) -> bool:
-    now = version_of(path, algorithm_of(version.blob if version else ""))
-    return now == version
+def has_version(path: Path, version: Version | None) -> bool:
+    """Return whether `path` is now exactly `version`, where None means that it is absent."""
+    blob = version.blob if version else ""
+    return version_of(path, algorithm_of(blob)) == version
 
 
 def obstacles(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
-    """Why each edit that cannot be carried out cannot. One that is done already is no obstacle."""
-    found = {}
+    """Return the reason for each edit that cannot be applied, by path.
+
+    An edit that is already applied is not a conflict.
+    """
+    reasons = {}
     for name, (before, after) in edits.items():
         path = path_of(root, name)
-        if is_at(path, after):
+        if has_version(path, after):
             continue
-        if not is_at(path, before):
-            found[name] = CHANGED
-        elif after and not after.is_folder and not checkpoints.is_whole(after.blob):
-            found[name] = NOT_KEPT
-        elif after and not after.is_folder and before and before.is_folder:
-            inside = (os.path.relpath(entry, root) for entry in path.rglob("*"))
-            found |= {} if all(other in edits for other in inside) else {name: CHANGED}
-    return found
+        if not has_version(path, before):
+            reasons[name] = CHANGED
+        elif after and not after.is_folder:
+            if not checkpoints.is_whole(after.blob):
+                reasons[name] = NOT_KEPT
+            elif before and before.is_folder and _contains_other_files(path, root, edits):
+                reasons[name] = CHANGED
+    return reasons
+
+
+def _contains_other_files(folder: Path, root: Path, edits: Edits) -> bool:
+    """Return whether `folder` contains anything that `edits` does not cover."""
+    return any(os.path.relpath(entry, root) not in edits for entry in folder.rglob("*"))
 
 
 def carry_out(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
-    """Each file changes at once, so doing it again after a kill finishes the job.
+    """Apply `edits` under `root`, and return the reason for each one that failed, by path.
 
-    Returns what failed, and why.
+    Each file is replaced atomically, so after a kill the same call finishes the job.
     """
     targets = {path_of(root, name): edit.after for name, edit in edits.items()}
-    paths = sorted(path for path, target in targets.items() if not is_at(path, target))
+    # Sorted, a folder comes before its contents. Reversed, it comes after them.
+    paths = sorted(path for path, target in targets.items() if not has_version(path, target))
     failures: dict[str, str] = {}
 
     @contextmanager
-    def attempt(path: Path) -> Iterator[None]:
+    def recording_failure(path: Path) -> Iterator[None]:
         try:
             yield
         except OSError as error:
             failures[os.path.relpath(path, root)] = error.strerror or str(error)
 
     for path in paths:
-        with attempt(path):
-            _open_up(path)
+        with recording_failure(path):
+            _make_folder_accessible(path)
     for path in reversed(paths):
-        with attempt(path):
-            _clear(path, targets[path])
+        with recording_failure(path):
+            _remove_obsolete(path, targets[path])
     for path in paths:
         if target := targets[path]:
-            with attempt(path):
-                _place(path, target, checkpoints)
+            with recording_failure(path):
+                _write_version(path, target, checkpoints)
     for path in reversed(paths):
-        if (target := targets[path]) and target.is_folder:
-            with attempt(path):
+        target = targets[path]
+        if target and target.is_folder:
+            with recording_failure(path):
                 _set_folder_mode(path, stat.S_IMODE(target.mode))
     return failures
 
 
-def _open_up(path: Path) -> None:
-    """The run may have locked a folder against its own user."""
-    now = version_of(path, "sha1") if path.is_dir() else None
-    if now and now.is_folder and now.mode & stat.S_IRWXU != stat.S_IRWXU:
-        _set_folder_mode(path, stat.S_IMODE(now.mode) | stat.S_IRWXU)
+def _make_folder_accessible(path: Path) -> None:
+    """Give the owner full access to `path` if it is a folder, in case the run took that away."""
+    if not path.is_dir():
+        return
+    current = version_of(path, "sha1")
+    if current and current.is_folder and current.mode & stat.S_IRWXU != stat.S_IRWXU:
+        _set_folder_mode(path, stat.S_IMODE(current.mode) | stat.S_IRWXU)
 
 
 def _set_folder_mode(path: Path, mode: int) -> None:
-    with parent_of(path) as folder:
-        if stat.S_ISDIR(os.stat(path.name, dir_fd=folder, follow_symlinks=False).st_mode):
-            os.chmod(path.name, mode, dir_fd=folder)
+    with parent_of(path) as parent:
+        if _is_folder(parent, path.name):
+            os.chmod(path.name, mode, dir_fd=parent)
 
 
-def _clear(path: Path, target: Version | None) -> None:
-    """Remove what a rename would not replace. A folder that holds other files stays."""
+def _is_folder(parent: int, name: str) -> bool:
+    return stat.S_ISDIR(os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode)
+
+
+def _remove_obsolete(path: Path, target: Version | None) -> None:
+    """Remove `path` if it should be absent, or if it changes between file and folder.
+
+    A rename replaces it in the other cases. A folder that still contains files stays.
+    """
     try:
-        with parent_of(path) as folder:
-            is_folder = stat.S_ISDIR(
-                os.stat(path.name, dir_fd=folder, follow_symlinks=False).st_mode
-            )
-            if target is None or target.is_folder != is_folder:
-                (os.rmdir if is_folder else os.unlink)(path.name, dir_fd=folder)
+        with parent_of(path) as parent:
+            is_folder = _is_folder(parent, path.name)
+            if target is not None and target.is_folder == is_folder:
+                return
+            if is_folder:
+                os.rmdir(path.name, dir_fd=parent)
+            else:
+                os.unlink(path.name, dir_fd=parent)
     except OSError as error:
         if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ENOTEMPTY):
             raise
 
 
-def _place(path: Path, target: Version, checkpoints: CheckpointStore) -> None:
+def _write_version(path: Path, target: Version, checkpoints: CheckpointStore) -> None:
+    """Make `path` the folder, link or file that `target` describes."""
     if target.is_folder:
         make_folder(path)
         return
     data = checkpoints.path(target.blob).read_bytes()
-    with parent_of(path, create=True) as folder:
-        if not stat.S_ISLNK(target.mode):
-            replace_file(folder, path.name, data, mode=stat.S_IMODE(target.mode), exact=True)
-            return
-        os.symlink(data, temporary := temporary_name(), dir_fd=folder)
-        try:
-            if os.geteuid() == 0:
-                owner = os.fstat(folder)
-                os.chown(
-                    temporary, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False
-                )
-            os.replace(temporary, path.name, src_dir_fd=folder, dst_dir_fd=folder)
-        except OSError:
-            os.unlink(temporary, dir_fd=folder)
-            raise
+    with parent_of(path, create=True) as parent:
+        if stat.S_ISLNK(target.mode):
+            _replace_with_link(parent, path.name, data)
+        else:
+            replace_file(parent, path.name, data, mode=stat.S_IMODE(target.mode), exact=True)
+
+
+def _replace_with_link(parent: int, name: str, link_target: bytes) -> None:
+    """Atomically make `name` a symbolic link. As root, give the link to its folder's owner."""
+    temporary = temporary_name()
+    os.symlink(link_target, temporary, dir_fd=parent)
+    try:
+        if os.geteuid() == 0:
+            owner = os.fstat(parent)
+            os.chown(temporary, owner.st_uid, owner.st_gid, dir_fd=parent, follow_symlinks=False)
+        os.replace(temporary, name, src_dir_fd=parent, dst_dir_fd=parent)
+    except OSError:
+        os.unlink(temporary, dir_fd=parent)
+        raise
 
 
 def move_back(moves: dict[Path, Path]) -> dict[Path, Path]:
-    """Returns those that could not be, because their place is taken."""
-    left = dict(moves)
+    """Undo `moves`, which maps old paths to new ones.
+
+    Return the moves that could not be undone, usually because the old path is taken.
+    """
+    remaining = dict(moves)
     for old, new in moves.items():
         with suppress(OSError), parent_of(new) as source, parent_of(old, create=True) as target:
             if not os.path.lexists(old):
                 os.rename(new.name, old.name, src_dir_fd=source, dst_dir_fd=target)
-                del left[old]
-    return left
+                del remaining[old]
+    return remaining

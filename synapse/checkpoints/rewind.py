@@ -1,4 +1,4 @@
-"""`session rewind`: the files, the conversation or both, back to before a prompt."""
+"""`session rewind`: returning the files, the conversation or both to before a prompt."""
 
 from pathlib import Path
 
@@ -17,18 +17,21 @@ from synapse.store.checkpoint_store import Edits, compose
 
 
 class Target(Frozen):
+    """Where a rewind goes back to, and what it applies to."""
+
     position: int
+    """The position in the log of the first record to undo."""
     sides: tuple[Side, ...]
     prompt: int | None
-    """Its number, or None to undo a rewind."""
+    """The number of the prompt at that position, or None when undoing a rewind."""
 
 
 def before_prompt(state: SessionState, number: int | None, sides: tuple[Side, ...]) -> Target:
-    """By default the newest that is not rewound yet."""
+    """Return the target just before prompt `number`, by default the newest not yet rewound."""
     prompts = state.prompt_positions()
     if number is None:
-        standing = {at for side in sides for at in state.active_positions(side)}
-        numbers = [number for number, at in enumerate(prompts, start=1) if at in standing]
+        active = {position for side in sides for position in state.active_positions(side)}
+        numbers = [number for number, position in enumerate(prompts, start=1) if position in active]
         if not numbers:
             hint = "To undo the last rewind, give --undo."
             raise InvalidError("usage", "The session is rewound to its start.", hint=hint)
@@ -40,67 +43,77 @@ def before_prompt(state: SessionState, number: int | None, sides: tuple[Side, ..
 
 
 def before_last_rewind(state: SessionState) -> Target:
-    for at, record in reversed(list(enumerate(state.records))):
+    """Return the target that undoes the last rewind or rollback, unless a run has followed it."""
+    for position, record in reversed(list(enumerate(state.records))):
         if isinstance(record, RunRecord):
             break
         if isinstance(record, RewindRecord):
-            sides: tuple[Side, ...] = ("files", "conversation")
-            return Target(at, tuple(side for side in sides if getattr(record, side)), None)
+            sides: list[Side] = []
+            if record.files:
+                sides.append("files")
+            if record.conversation:
+                sides.append("conversation")
+            return Target(position, tuple(sides), prompt=None)
     raise InvalidError("usage", "Nothing has been rewound or rolled back since the last run.")
 
 
 async def rewind(
     env: ProcessEnv, session: Session, target: Target, emit: Emit, *, skip_changed: bool
 ) -> tuple[Change, ...]:
-    """Returns what it did to the files. If any cannot be put back, none is touched."""
+    """Rewind the session to `target`, and return the changes that this made to the files.
+
+    If any file cannot be restored, none is touched. With `skip_changed`, the others are restored.
+    """
     await history.recover(env, session, emit)
     run_record = session.state.latest(RunRecord)
-    root = Path(run_record.workspace if run_record else env.cwd)
-    edits = (
-        _plan(session, root, target.position, skip_changed, emit)
-        if "files" in target.sides
-        else None
-    )
-    session.audit(env).record(
-        "session.rewound", sync=True, prompt=target.prompt, sides=target.sides
-    )
+    root = Path(run_record.workspace) if run_record else env.cwd
+    edits = None
+    if "files" in target.sides:
+        edits = _plan_undo(session, root, target.position, skip_changed, emit)
+    audit = session.audit(env)
+    audit.record("session.rewound", sync=True, prompt=target.prompt, sides=target.sides)
     if failures := carry_out(root, edits or {}, session.checkpoints):
         raise SynapseError(
             "io",
             f"The rewind is not finished: {history.describe(failures)}.",
-            hint="Mend that, and give the same command again.",
+            hint="Fix that, and run the same command again.",
         )
     history.log_rewind(session, target.position, edits, conversation="conversation" in target.sides)
     session.prune_checkpoints(env)
     return changes_of(edits or {}, root)
 
 
-def _plan(session: Session, root: Path, start: int, skip_changed: bool, emit: Emit) -> Edits:
-    steps, is_whole = history.steps(session, start)
-    if not is_whole:
+def _plan_undo(session: Session, root: Path, start: int, skip_changed: bool, emit: Emit) -> Edits:
+    """Return the edits that undo every change from position `start` on, or raise if none can."""
+    steps, is_complete = history.steps(session, start)
+    if not is_complete:
         raise SynapseError(
             "no_checkpoint",
             "This session's checkpoints are gone: they made room for newer ones, or were deleted.",
-            hint="--conversation still works. SYNAPSE_CHECKPOINT_MAX_MB sets the room.",
+            hint="--conversation still works. SYNAPSE_CHECKPOINT_MAX_MB sets their size limit.",
         )
-    places = {r.workspace for r in session.state.records[start:] if isinstance(r, RunRecord)}
-    if steps and len(places) > 1:
+    records = session.state.records[start:]
+    workspaces = {record.workspace for record in records if isinstance(record, RunRecord)}
+    if steps and len(workspaces) > 1:
         raise SynapseError(
             "workspace",
-            f"These runs worked in several workspaces: {', '.join(sorted(places))}.",
+            f"These runs worked in several workspaces: {', '.join(sorted(workspaces))}.",
             hint="Rewind to a prompt after the move, or give --conversation.",
         )
     if steps and not root.is_dir():
         raise SynapseError("workspace", f"The session's workspace {root} is gone.")
-    made, shared = compose(steps)
-    edits = reversed_edits(made)
-    stuck = obstacles(root, edits, session.checkpoints) | dict.fromkeys(shared, CHANGED)
-    if stuck and not skip_changed:
+
+    net_edits, changed_between_runs = compose(steps)
+    undo = reversed_edits(net_edits)
+    conflicts = obstacles(root, undo, session.checkpoints)
+    for name in changed_between_runs:
+        conflicts[name] = CHANGED
+    if conflicts and not skip_changed:
         raise SynapseError(
             "conflict",
-            f"Nothing was rewound, because of {history.describe(stuck)}.",
+            f"Nothing was rewound, because of {history.describe(conflicts)}.",
             hint="Give --skip-changed to leave those as they are and rewind the rest.",
         )
-    if stuck:
-        emit(Warned(f"Left as they are: {history.describe(stuck)}."))
-    return history.without(edits, stuck)
+    if conflicts:
+        emit(Warned(f"Left as they are: {history.describe(conflicts)}."))
+    return history.without(undo, conflicts)
