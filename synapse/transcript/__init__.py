@@ -1,4 +1,4 @@
-"""A session as people and scripts read it."""
+"""Showing and exporting a session, as text, Markdown, HTML or JSON."""
 
 import json
 
@@ -7,8 +7,11 @@ from synapse.transcript import markdown, outline, page, transcript
 
 
 def export(env: ProcessEnv, reference: str, form: str) -> str:
-    told = transcript.read(env, reference)
+    """Return the session that `reference` names as `json`, `html`, or otherwise Markdown."""
+    session = transcript.read(env, reference)
     if form == "json":
-        return json.dumps({**outline.document(told), "records": told.records}) + "\n"
-    transcript.add_diffs(env, told)
-    return page.render(told) if form == "html" else markdown.render(told)
+        return json.dumps({**outline.document(session), "records": session.records}) + "\n"
+    transcript.add_diffs(env, session)
+    if form == "html":
+        return page.render(session)
+    return markdown.render(session)

@@ -1,8 +1,11 @@
-"""A session as Markdown. Whatever a user, a model or a tool wrote is fenced, so it stays text."""
+"""Rendering a session as Markdown.
 
+Whatever a user, a model or a tool wrote is put in a code span or fence, so it cannot act as markup.
+"""
+
+from synapse.core.result import Finding, RunResult
 from synapse.core.text import code_span, fenced, inert, one_line
-from synapse.transcript.outline import finding_facts, finding_title, heading
-from synapse.transcript.transcript import (
+from synapse.transcript.entries import (
     CallEntry,
     CheckEntry,
     MessageEntry,
@@ -11,65 +14,101 @@ from synapse.transcript.transcript import (
     Step,
     SubagentEntry,
     Transcript,
-    spent,
+    format_usage,
 )
+from synapse.transcript.outline import finding_fields, finding_title, heading
 
 
 def render(transcript: Transcript) -> str:
-    entry, cost = transcript.entry, spent(transcript.turns, transcript.usage)
+    """Return the whole session as a Markdown document."""
+    entry = transcript.entry
+    usage = format_usage(transcript.turns, transcript.usage)
     blocks = [
         f"# Session {code_span(entry.id)}",
-        f"**{entry.status.capitalize()}** in {code_span(entry.workspace)}: {cost}.",
+        f"**{entry.status.capitalize()}** in {code_span(entry.workspace)}: {usage}.",
     ]
     for finding in transcript.findings:
-        facts = "\n".join(f"{name}: {fact}" for name, fact in finding_facts(finding))
-        blocks += [f"**Finding** {code_span(finding_title(finding))}", fenced(facts)]
+        blocks += _finding_blocks(finding)
     for run in transcript.runs:
-        blocks += _run(transcript, run)
+        blocks += _run_blocks(transcript, run)
     return inert("\n\n".join(blocks)) + "\n"
 
 
-def _run(transcript: Transcript, run: RunEntry) -> list[str]:
-    run_record, result = run.run_record, run.result
-    blocks = [f"## {heading(run)}", *([fenced(run_record.prompt)] if run_record.prompt else [])]
-    model = code_span(f"{run_record.provider}:{run_record.model}")
+def _finding_blocks(finding: Finding) -> list[str]:
+    fields = "\n".join(f"{name}: {value}" for name, value in finding_fields(finding))
+    return [f"**Finding** {code_span(finding_title(finding))}", fenced(fields)]
+
+
+def _run_blocks(transcript: Transcript, run: RunEntry) -> list[str]:
+    record = run.run_record
+    blocks = [f"## {heading(run)}"]
+    if record.prompt:
+        blocks.append(fenced(record.prompt))
+    model = code_span(f"{record.provider}:{record.model}")
     status = transcript.status_of(run).capitalize()
-    cost = spent(len(run.usages), run.usage)
-    blocks.append(f"**{status}** with {model} in {code_span(run_record.mode)}: {cost}.")
-    if result and result.error:
-        blocks.append(fenced(result.error.message))
-    lists = {
-        "Changes": [f"{each.kind} {code_span(each.path)}" for each in result.changes]
-        if result
-        else [],
-        "Denials": [code_span(f"{each.tool}: {each.reason}") for each in result.denials]
-        if result
-        else [],
-        "Warnings": list(map(code_span, result.warnings)) if result else [],
-    }
-    for title, items in lists.items():
-        blocks += [f"### {title}", "\n".join(f"- {item}" for item in items)] if items else []
-    blocks += ["### Diff"] if run.diffs else []
+    usage = format_usage(len(run.usages), run.usage)
+    blocks.append(f"**{status}** with {model} in {code_span(record.mode)}: {usage}.")
+    if run.result:
+        blocks += _result_blocks(run.result)
+    if run.diffs:
+        blocks.append("### Diff")
     for path, diff in run.diffs.items():
         blocks += [code_span(path), fenced(diff, "diff")]
-    return [*blocks, "### Steps", *(block for step in run.steps for block in _step(step))]
+    blocks.append("### Steps")
+    for step in run.steps:
+        blocks += _step_blocks(step)
+    return blocks
 
 
-def _step(step: Step) -> list[str]:
+def _result_blocks(result: RunResult) -> list[str]:
+    blocks = []
+    if result.error:
+        blocks.append(fenced(result.error.message))
+    lists = {
+        "Changes": [f"{change.kind} {code_span(change.path)}" for change in result.changes],
+        "Denials": [code_span(f"{denial.tool}: {denial.reason}") for denial in result.denials],
+        "Warnings": [code_span(warning) for warning in result.warnings],
+    }
+    for title, items in lists.items():
+        if items:
+            blocks += [f"### {title}", "\n".join(f"- {item}" for item in items)]
+    return blocks
+
+
+def _step_blocks(step: Step) -> list[str]:
     match step:
         case MessageEntry():
-            return ["**Answer**" if step.is_answer else "**Model**", fenced(step.text)]
+            title = "**Answer**" if step.is_answer else "**Model**"
+            return [title, fenced(step.text)]
         case CallEntry():
-            body = fenced(step.diff, "diff") if step.diff else fenced(step.output)
-            is_long = one_line(step.summary, 1000) != step.summary
-            title = f"**Tool** {code_span(step.call.name)} {code_span(step.summary)}: {step.state}"
-            return [title, *([fenced(step.summary)] if is_long else []), body]
+            return _call_blocks(step)
         case CheckEntry():
-            verdict = f"failed with exit code {step.exit_code}" if step.exit_code else "passed"
+            verdict = "passed"
+            if step.exit_code:
+                verdict = f"failed with exit code {step.exit_code}"
             return [f"**Check** {code_span(step.command)}: {verdict}", fenced(step.output)]
         case SubagentEntry():
-            inner = [block for each in step.work.steps for block in _step(each)]
-            title = f"**Sub-agent** {code_span(step.handle)}: {code_span(step.status)}"
-            return [title, fenced(step.task), *inner, f"**End of** {code_span(step.handle)}"]
+            return _subagent_blocks(step)
         case NoteEntry():
             return [code_span(step.text)]
+
+
+def _call_blocks(step: CallEntry) -> list[str]:
+    blocks = [f"**Tool** {code_span(step.call.name)} {code_span(step.summary)}: {step.state}"]
+    summary_was_shortened = one_line(step.summary, 1000) != step.summary
+    if summary_was_shortened:
+        blocks.append(fenced(step.summary))
+    if step.diff:
+        blocks.append(fenced(step.diff, "diff"))
+    else:
+        blocks.append(fenced(step.output))
+    return blocks
+
+
+def _subagent_blocks(subagent: SubagentEntry) -> list[str]:
+    handle = code_span(subagent.handle)
+    blocks = [f"**Sub-agent** {handle}: {code_span(subagent.status)}", fenced(subagent.task)]
+    for step in subagent.run.steps:
+        blocks += _step_blocks(step)
+    blocks.append(f"**End of** {handle}")
+    return blocks

@@ -1,12 +1,14 @@
-"""A session as one HTML page. It has no script and loads nothing, and its policy allows neither."""
+"""Rendering a session as one self-contained HTML page.
+
+The page has no scripts and loads nothing, and its content security policy allows neither.
+"""
 
 import html
 from pathlib import Path
 
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import count, dollars, one_line, visible
-from synapse.transcript.outline import finding_facts, heading
-from synapse.transcript.transcript import (
+from synapse.transcript.entries import (
     CallEntry,
     CheckEntry,
     MessageEntry,
@@ -15,8 +17,9 @@ from synapse.transcript.transcript import (
     Step,
     SubagentEntry,
     Transcript,
-    spent,
+    format_usage,
 )
+from synapse.transcript.outline import finding_fields, heading
 
 _HEAD = (
     '<!doctype html><html lang="en"><meta charset="utf-8">'
@@ -24,116 +27,144 @@ _HEAD = (
     '<meta http-equiv="Content-Security-Policy" '
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
-_TONES = {
-    **dict.fromkeys(("completed", "ok", "passed", "added", "satisfied", "not_relevant"), "good"),
-    **dict.fromkeys(("paused", "running", "open", "denied", "modified", "interrupted"), "warn"),
-}
-_LINES = {"+": "plus", "-": "minus", "@": "hunk"}
-_LONGEST_OPEN_DIFF = 200
+_GOOD_STATUSES = ("completed", "ok", "passed", "added", "satisfied", "not_relevant")
+_WARNING_STATUSES = ("paused", "running", "open", "denied", "modified", "interrupted")
+_DIFF_LINE_CLASSES = {"+": "plus", "-": "minus", "@": "hunk"}
+_MAX_EXPANDED_DIFF_LINES = 200
 
 
 class Markup(str):
-    """What `tag` has made. Any other string is escaped."""
+    """HTML that is safe to insert as it is. `tag` escapes every other string."""
 
 
-def tag(name: str, *children: str) -> Markup:
-    """`name` is ours, with any classes after dots and attributes after a space."""
-    head, _, attributes = name.partition(" ")
-    element, *classes = head.split(".")
-    styled = f'class="{" ".join(classes)}"' if classes else ""
-    opening = " ".join(filter(None, (element, styled, attributes)))
-    inner = "".join(c if isinstance(c, Markup) else html.escape(visible(c)) for c in children)
-    return Markup(f"<{opening}>{inner}</{element}>")
+def tag(spec: str, *children: str) -> Markup:
+    """Build an HTML element, escaping each child that is not `Markup`.
+
+    `spec` is the element's name, with classes after dots and attributes after a space, such as
+    `p.row` or `details open`. It is not escaped, so it must never come from a session.
+    """
+    selector, _, attributes = spec.partition(" ")
+    element, *classes = selector.split(".")
+    opening = element
+    if classes:
+        opening += f' class="{" ".join(classes)}"'
+    if attributes:
+        opening += f" {attributes}"
+    content = "".join(_escaped(child) for child in children)
+    return Markup(f"<{opening}>{content}</{element}>")
+
+
+def _escaped(child: str) -> str:
+    if isinstance(child, Markup):
+        return child
+    return html.escape(visible(child))
 
 
 def render(transcript: Transcript) -> str:
-    entry, usage = transcript.entry, transcript.usage
+    """Return the whole session as an HTML document."""
+    entry = transcript.entry
+    sections = []
+    if transcript.findings:
+        findings = [_finding(finding) for finding in transcript.findings]
+        sections.append(tag("section", tag("h2", "Findings"), *findings))
+    sections += [_run_section(transcript, run) for run in transcript.runs]
+    title = tag("title", f"{entry.status}: {entry.title}")
+    style = tag("style", Markup(Path(__file__).with_suffix(".css").read_text("utf-8")))
+    body = tag("body", _header(transcript), tag("main", *sections))
+    return f"{_HEAD}{title}{style}{body}</html>\n"
+
+
+def _header(transcript: Transcript) -> Markup:
+    entry = transcript.entry
+    usage = transcript.usage
     results = [run.result for run in transcript.runs if run.result]
-    figures = {
+    changed_paths = {change.path for result in results for change in result.changes}
+    totals = {
         "turns": f"{transcript.turns:,}",
-        "files changed": f"{len({c.path for result in results for c in result.changes}):,}",
+        "files changed": f"{len(changed_paths):,}",
         "denials": f"{sum(len(result.denials) for result in results):,}",
         "tokens": f"{usage.input_tokens + usage.output_tokens:,}",
         "cost": dollars(usage.cost_usd),
         "time": f"{sum(result.duration_ms for result in results) / 1000:,.1f} s",
     }
-    header = tag(
+    figures = [tag("div", tag("dt", name), tag("dd", value)) for name, value in totals.items()]
+    return tag(
         "header",
         tag("p.quiet", f"Synapse session {entry.id} · {entry.workspace} · {entry.updated}"),
         tag("h1", _badge(entry.status), " ", entry.title),
-        tag(
-            "dl", *(tag("div", tag("dt", name), tag("dd", text)) for name, text in figures.items())
-        ),
+        tag("dl", *figures),
     )
-    style = Markup(Path(__file__).with_suffix(".css").read_text("utf-8"))
-    findings = [tag("section", tag("h2", "Findings"), *map(_finding, transcript.findings))]
-    sections = [
-        *(findings if transcript.findings else []),
-        *(_run(transcript, run) for run in transcript.runs),
-    ]
-    body = tag("body", header, tag("main", *sections))
-    title = tag("title", f"{entry.status}: {entry.title}")
-    return f"{_HEAD}{title}{tag('style', style)}{body}</html>\n"
 
 
-def _run(transcript: Transcript, run: RunEntry) -> Markup:
-    run_record, result = run.run_record, run.result
-    where = (
-        f"{run_record.mode} in {result.sandbox}" if result and result.sandbox else run_record.mode
-    )
-    facts = (
-        f"{run_record.provider}:{run_record.model} · {where} · {spent(len(run.usages), run.usage)}"
-    )
-    return tag(
-        "section.rewound" if run.is_rewound else "section",
+def _run_section(transcript: Transcript, run: RunEntry) -> Markup:
+    record = run.run_record
+    result = run.result
+    mode = record.mode
+    if result and result.sandbox:
+        mode += f" in {result.sandbox}"
+    usage = format_usage(len(run.usages), run.usage)
+    children = [
         tag("h2", heading(run), " ", _badge(transcript.status_of(run))),
-        tag("p.quiet", facts),
-        *([tag("blockquote", run_record.prompt)] if run_record.prompt else []),
-        *(_outcome(result) if result else []),
-        *_part("Changes", _changes(run)),
-        *_part("Steps", list(map(_step, run.steps))),
-    )
+        tag("p.quiet", f"{record.provider}:{record.model} · {mode} · {usage}"),
+    ]
+    if record.prompt:
+        children.append(tag("blockquote", record.prompt))
+    if result:
+        children += _outcome(result)
+    children += _subsection("Changes", _changes(run))
+    children += _subsection("Steps", [_step(step) for step in run.steps])
+    return tag("section.rewound" if run.is_rewound else "section", *children)
 
 
 def _outcome(result: RunResult) -> list[Markup]:
-    pending = result.pending
-    checks = [
-        tag(
-            "p.row",
-            _badge("passed" if check.passed else f"exit {check.exit_code}"),
-            tag("code", check.command),
-        )
-        for check in result.checks
-    ]
+    elements = []
+    if result.error:
+        elements.append(tag("p.notice", result.error.message))
+    if result.pending and result.pending.preview:
+        elements.append(_diff(result.pending.preview))
+    if result.answer:
+        elements += _subsection("Answer", [tag("p.said", result.answer)])
+    checks = []
+    for check in result.checks:
+        verdict = "passed" if check.passed else f"exit {check.exit_code}"
+        checks.append(tag("p.row", _badge(verdict), tag("code", check.command)))
     denials = [
-        tag("p.row", _badge("denied"), tag("b", d.tool), tag("span", d.reason))
-        for d in result.denials
+        tag("p.row", _badge("denied"), tag("b", denial.tool), tag("span", denial.reason))
+        for denial in result.denials
     ]
-    return [
-        *([tag("p.notice", result.error.message)] if result.error else []),
-        *([_diff(pending.preview)] if pending and pending.preview else []),
-        *_part("Answer", [tag("p.said", result.answer)] if result.answer else []),
-        *_part("Checks", checks),
-        *_part("Denials", denials),
-        *_part("Warnings", [tag("p", warning) for warning in result.warnings]),
-    ]
+    elements += _subsection("Checks", checks)
+    elements += _subsection("Denials", denials)
+    elements += _subsection("Warnings", [tag("p", warning) for warning in result.warnings])
+    return elements
 
 
 def _finding(finding: Finding) -> Markup:
-    source = finding.agent + (", stale" if finding.stale else "")
-    text = tag("span", one_line(finding.text, 140))
-    title = (_badge(finding.disposition), tag("b", finding.id), text, tag("small", source))
-    facts = "\n\n".join(f"{name}: {fact}" for name, fact in finding_facts(finding))
-    return _folded(title, [tag("pre", facts)], not finding.is_settled)
+    source = finding.agent
+    if finding.stale:
+        source += ", stale"
+    summary = [
+        _badge(finding.disposition),
+        tag("b", finding.id),
+        tag("span", one_line(finding.text, 140)),
+        tag("small", source),
+    ]
+    fields = "\n\n".join(f"{name}: {value}" for name, value in finding_fields(finding))
+    return _details(summary, [tag("pre", fields)], is_open=not finding.is_settled)
 
 
 def _changes(run: RunEntry) -> list[Markup]:
-    kinds = {change.path: change.kind for change in run.result.changes} if run.result else {}
+    """Return a row for each changed file, which expands to its diff if there is one."""
+    kinds = {}
+    if run.result:
+        kinds = {change.path: change.kind for change in run.result.changes}
     rows = []
     for path in {**kinds, **run.diffs}:
-        title, diff = (_badge(kinds.get(path, "modified")), tag("code", path)), run.diffs.get(path)
-        is_short = diff and diff.count("\n") < _LONGEST_OPEN_DIFF
-        rows.append(_folded(title, [_diff(diff)], bool(is_short)) if diff else tag("p.row", *title))
+        summary = [_badge(kinds.get(path, "modified")), tag("code", path)]
+        if diff := run.diffs.get(path):
+            is_short = diff.count("\n") < _MAX_EXPANDED_DIFF_LINES
+            rows.append(_details(summary, [_diff(diff)], is_open=is_short))
+        else:
+            rows.append(tag("p.row", *summary))
     return rows
 
 
@@ -142,51 +173,84 @@ def _step(step: Step) -> Markup:
         case MessageEntry():
             return tag("p.said", step.text)
         case CallEntry():
-            short = one_line(step.summary, 140)
-            took = f"{step.duration_ms / 1000:.1f} s" if step.duration_ms >= 100 else ""
-            title = (
-                _badge(step.state),
-                tag("b", step.call.name),
-                tag("code", short),
-                tag("small", took),
-            )
-            whole = [tag("pre", step.summary)] if short != step.summary else []
-            return _folded(
-                title, [*whole, _diff(step.diff) if step.diff else tag("pre", step.output)], False
-            )
+            return _call(step)
         case CheckEntry():
-            verdict = _badge(f"exit {step.exit_code}" if step.exit_code else "passed")
-            title = (
-                verdict,
-                tag("b", "check"),
-                tag("code", one_line(step.command, 140)),
-                tag("small"),
-            )
-            return _folded(title, [tag("pre", step.output or "No output.")], bool(step.exit_code))
+            return _check(step)
         case SubagentEntry():
-            task = tag("code", one_line(step.task, 140))
-            turns = count(len(step.work.usages), "turn")
-            title = (_badge(step.status), tag("b", step.handle), task, tag("small", turns))
-            inner = tag("div.child", tag("blockquote", step.task), *map(_step, step.work.steps))
-            return _folded(title, [inner], False)
+            return _subagent(step)
         case NoteEntry():
             return tag("p.quiet", step.text)
 
 
-def _part(title: str, rows: list[Markup]) -> list[Markup]:
-    return [tag("h3", title), *rows] if rows else []
+def _call(step: CallEntry) -> Markup:
+    short_summary = one_line(step.summary, 140)
+    duration = ""
+    if step.duration_ms >= 100:
+        duration = f"{step.duration_ms / 1000:.1f} s"
+    summary = [
+        _badge(step.state),
+        tag("b", step.call.name),
+        tag("code", short_summary),
+        tag("small", duration),
+    ]
+    body = []
+    if short_summary != step.summary:
+        body.append(tag("pre", step.summary))
+    if step.diff:
+        body.append(_diff(step.diff))
+    else:
+        body.append(tag("pre", step.output))
+    return _details(summary, body, is_open=False)
 
 
-def _folded(title: tuple[Markup, ...], body: list[Markup], is_open: bool) -> Markup:
-    return tag("details open" if is_open else "details", tag("summary.row", *title), *body)
+def _check(check: CheckEntry) -> Markup:
+    failed = check.exit_code != 0
+    summary = [
+        _badge(f"exit {check.exit_code}" if failed else "passed"),
+        tag("b", "check"),
+        tag("code", one_line(check.command, 140)),
+        tag("small"),
+    ]
+    return _details(summary, [tag("pre", check.output or "No output.")], is_open=failed)
 
 
-def _badge(word: str) -> Markup:
-    return tag(f"span.badge.{_TONES.get(word, 'bad')}", word)
+def _subagent(subagent: SubagentEntry) -> Markup:
+    summary = [
+        _badge(subagent.status),
+        tag("b", subagent.handle),
+        tag("code", one_line(subagent.task, 140)),
+        tag("small", count(len(subagent.run.usages), "turn")),
+    ]
+    steps = [_step(step) for step in subagent.run.steps]
+    body = tag("div.child", tag("blockquote", subagent.task), *steps)
+    return _details(summary, [body], is_open=False)
+
+
+def _subsection(title: str, rows: list[Markup]) -> list[Markup]:
+    """Return `rows` under a heading, or nothing if there are no rows."""
+    if not rows:
+        return []
+    return [tag("h3", title), *rows]
+
+
+def _details(summary: list[Markup], body: list[Markup], *, is_open: bool) -> Markup:
+    """Return a row that the reader can expand and collapse."""
+    return tag("details open" if is_open else "details", tag("summary.row", *summary), *body)
+
+
+def _badge(status: str) -> Markup:
+    if status in _GOOD_STATUSES:
+        tone = "good"
+    elif status in _WARNING_STATUSES:
+        tone = "warn"
+    else:
+        tone = "bad"
+    return tag(f"span.badge.{tone}", status)
 
 
 def _diff(text: str) -> Markup:
-    return tag(
-        "pre.diff",
-        *(tag(f"span.{_LINES.get(row[:1], 'same')}", row + "\n") for row in text.split("\n")),
-    )
+    lines = []
+    for line in text.split("\n"):
+        css_class = _DIFF_LINE_CLASSES.get(line[:1], "same")
+        lines.append(tag(f"span.{css_class}", line + "\n"))
+    return tag("pre.diff", *lines)
