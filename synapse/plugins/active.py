@@ -1,4 +1,7 @@
-"""The plugins that apply in a workspace: pinned by its lock, accepted by this user, and intact."""
+"""Finding the plugins that are active in a workspace.
+
+A plugin is active if the workspace's lock pins it, the user has accepted it, and it is intact.
+"""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,7 +17,8 @@ from synapse.plugins.store import PluginStore
 from synapse.workspace.files import real
 
 
-def lock_of(root: Path) -> Lock:
+def load_lock(root: Path) -> Lock:
+    """Load the plugin lock of the workspace at `root`. It must not be behind a link."""
     path = root / LOCK
     if real(path) != path or (path.exists() and not path.is_file()):
         raise unreadable(path, "it must be a file, and not reached through a link")
@@ -22,48 +26,67 @@ def lock_of(root: Path) -> Lock:
 
 
 def active(env: ProcessEnv, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
-    """The lock is the repository's, so by itself it activates nothing."""
-    store, found = PluginStore(env), []
+    """Return the active plugins of the workspace at `root`, and warn of other pinned ones.
+
+    The lock comes with the repository, so a pin activates nothing until the user accepts it.
+    """
+    store = PluginStore(env)
     index = store.index()
-    for name, pin in lock_of(root).plugins.items():
+    plugins = []
+    for name, pin in load_lock(root).plugins.items():
         label = f"{name}@{pin.version}"
-        if (installed := index.plugins.get(name, {}).get(pin.version)) is None:
+        installed = index.find(name, pin.version)
+        if installed is None:
             warn(f"{LOCK} pins {label}, which is not installed, so it does not apply.")
             continue
         plugin = store.open(name, pin.version, pin.sha256)
         if installed.accepted and installed.sha256 == pin.sha256:
-            found.append(plugin)
+            plugins.append(plugin)
         else:
             warn(f"{LOCK} pins {label}. It applies once you accept it: synapse plugin use {label}")
-    refuse_unmet([plugin.manifest for plugin in found])
-    return found
+    check_requirements([plugin.manifest for plugin in plugins])
+    return plugins
 
 
 def with_their_servers(
-    own: dict[str, McpServer], plugins: Sequence[Plugin]
+    user_servers: dict[str, McpServer], plugins: Sequence[Plugin]
 ) -> dict[str, McpServer]:
-    return {name: server for each in plugins for name, server in each.servers().items()} | own
+    """Return the MCP servers of `plugins` and of the user. The user's win where names clash."""
+    servers: dict[str, McpServer] = {}
+    for plugin in plugins:
+        servers |= plugin.servers()
+    return servers | user_servers
 
 
-def refuse_unmet(manifests: Sequence[Manifest]) -> None:
-    versions = {each.name: each.version for each in manifests}
-    for each in manifests:
-        if not fits(__version__, each.requires.synapse):
+def check_requirements(manifests: Sequence[Manifest]) -> None:
+    """Raise `InvalidError` unless this Synapse and these plugins meet what each one requires."""
+    versions = {manifest.name: manifest.version for manifest in manifests}
+    for manifest in manifests:
+        requires = manifest.requires
+        if not fits(__version__, requires.synapse):
             message = (
-                f"{each.name} needs Synapse {each.requires.synapse}, and this is {__version__}."
+                f"{manifest.name} needs Synapse {requires.synapse}, and this is {__version__}."
             )
             raise InvalidError("plugin_requirement", message)
-        for name, wanted in each.requires.plugins.items():
-            if name not in versions or not fits(versions[name], wanted):
-                have = f"{versions[name]} is in use" if name in versions else "it is not in use"
-                message = f"{each.name} needs the plugin {f'{name} {wanted}'.strip()}, and {have}."
-                raise InvalidError("plugin_requirement", message, hint="See: synapse plugin list")
+        for name, specifier in requires.plugins.items():
+            if name not in versions:
+                problem = "it is not in use"
+            elif not fits(versions[name], specifier):
+                problem = f"{versions[name]} is in use"
+            else:
+                continue
+            requirement = f"{name} {specifier}".strip()
+            message = f"{manifest.name} needs the plugin {requirement}, and {problem}."
+            raise InvalidError("plugin_requirement", message, hint="See: synapse plugin list")
 
 
-def fits(version: str, wanted: str) -> bool:
-    """Raises ValueError if either cannot be read."""
-    if wanted.strip() in ("", "*"):
+def fits(version: str, specifier: str) -> bool:
+    """Return whether `version` satisfies `specifier`, such as `>=1.2`.
+
+    An empty specifier or `*` allows any version. Raise `ValueError` if either cannot be parsed.
+    """
+    if specifier.strip() in ("", "*"):
         return True
     from packaging.specifiers import SpecifierSet
 
-    return SpecifierSet(wanted).contains(version, prereleases=True)
+    return SpecifierSet(specifier).contains(version, prereleases=True)

@@ -1,4 +1,4 @@
-"""Runs a plugin's command in a shell: JSON on its stdin, and its stdout as the answer."""
+"""Running a plugin's command in a shell, with a JSON request on stdin and its reply on stdout."""
 
 import json
 import os
@@ -12,36 +12,45 @@ from synapse.plugins.manifest import FOLDER_VARIABLE
 from synapse.sandbox.shell import Finished, Shell
 from synapse.store.outputs import Outputs
 
-MAX_ANSWER = 2**20
+MAX_OUTPUT_BYTES = 2**20
 
-# What it writes to stderr is of interest only if it fails.
-_RUN = """exec 3>&1; errors=$( (eval {command}) 2>&1 >&3 3>&- <{request} ); code=$?
+# The command's stderr is added to the output only if the command fails.
+_SCRIPT = """exec 3>&1; errors=$( (eval {command}) 2>&1 >&3 3>&- <{request} ); code=$?
 [ "$code" = 0 ] || printf '%s' "$errors"; exit "$code"
 """
 
 
 def prelude(folder: Path) -> str:
-    """Python's cache in the plugin's folder would change its hash."""
+    """Return the shell line that sets up the environment for a command of the plugin in `folder`.
+
+    Python's bytecode cache is turned off, since writing it there would change the plugin's hash.
+    """
     return f"export {FOLDER_VARIABLE}={shlex.quote(str(folder))} PYTHONDONTWRITEBYTECODE=1\n"
 
 
 async def exchange(
     shell: Shell, outputs: Outputs, folder: Path, command: str, request: Json, seconds: float
 ) -> Finished:
-    """The request lies with the saved output, which a sandbox can read and cannot write."""
+    """Run `command` with `request` on its stdin, for at most `seconds`.
+
+    The request goes through a file among the saved outputs, which a sandbox can read but not write.
+    """
     path, file = outputs.create(journal=False)
     with file:
         file.write(json.dumps(outputs.redact(request)).encode() + b"\n")
     path = path.rename(outputs.folder / f"request-{os.urandom(8).hex()}.json")
-    script = _RUN.format(command=shlex.quote(command), request=shlex.quote(str(path)))
-    answer = bytearray()
+    script = _SCRIPT.format(command=shlex.quote(command), request=shlex.quote(str(path)))
+    output = bytearray()
 
-    def keep(chunk: bytes) -> None:
-        answer.extend(chunk[: MAX_ANSWER + 1 - len(answer)])
+    def collect(chunk: bytes) -> None:
+        # One byte over the limit is kept, to show that the limit was exceeded.
+        output.extend(chunk[: MAX_OUTPUT_BYTES + 1 - len(output)])
 
     try:
-        ran = await shell.run(prelude(folder) + script, seconds, keep)
+        finished = await shell.run(prelude(folder) + script, seconds, collect)
     finally:
         path.unlink()
-    cut = "\n[Cut at 1 MiB.]" if len(answer) > MAX_ANSWER else ""
-    return replace(ran, output=decode(bytes(answer)).strip() + cut)
+    text = decode(bytes(output)).strip()
+    if len(output) > MAX_OUTPUT_BYTES:
+        text += "\n[Cut at 1 MiB.]"
+    return replace(finished, output=text)

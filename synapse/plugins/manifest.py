@@ -1,4 +1,4 @@
-"""`plugin.json`."""
+"""A plugin's manifest, `plugin.json`, which declares its hooks, tools and MCP servers."""
 
 import re
 from pathlib import Path
@@ -19,9 +19,12 @@ from synapse.core.frozen import Frozen
 
 FILE = "plugin.json"
 FOLDER_VARIABLE = "PLUGIN_DIR"
+"""The variable through which a plugin's commands and servers find its folder."""
 
 
 def _matching(pattern: str, meaning: str) -> AfterValidator:
+    """Return a validator for `pattern`, whose error message gives `meaning` instead."""
+
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"it must be {meaning}")
@@ -42,11 +45,15 @@ Digest = Annotated[str, _matching("[0-9a-f]{64}", "a SHA-256")]
 
 
 class Requirements(Section):
+    """Version specifiers for Synapse, and for the other plugins that a plugin needs."""
+
     synapse: str = ""
     plugins: dict[Name, str] = {}
 
 
 class Hook(Section):
+    """A command that runs before or after a tool call, or when the agent wants to finish."""
+
     event: Literal["before_tool", "after_tool", "finish"]
     command: Command
     tools: list[RuleText] = ["*"]
@@ -54,6 +61,8 @@ class Hook(Section):
 
 
 class CommandSpec(Section):
+    """A tool that a plugin offers to the model, implemented by a shell command."""
+
     name: Name
     description: Annotated[str, Field(min_length=1, max_length=1024)]
     command: Command
@@ -62,6 +71,8 @@ class CommandSpec(Section):
 
 
 class Manifest(Section):
+    """The contents of `plugin.json`."""
+
     format: Literal[1] = 1
     name: Name
     version: Version
@@ -73,42 +84,55 @@ class Manifest(Section):
 
 
 class Plugin(Frozen):
+    """A plugin on disk: its manifest, its folder, and the hash of its files."""
+
     manifest: Manifest
     folder: Path
     sha256: str
 
     @property
     def label(self) -> str:
+        """The plugin's `name@version`."""
         return f"{self.manifest.name}@{self.manifest.version}"
 
     def tool_name(self, tool: CommandSpec) -> str:
+        """Return the name under which the model is offered `tool`."""
         return f"plugin__{self.manifest.name}__{tool.name}"
 
     def servers(self) -> dict[str, McpServer]:
-        """As the user would have added them. Each still needs `mcp trust`."""
+        """Return the plugin's MCP servers, configured as if the user had added them.
 
-        def placed(text: str) -> str:
-            return text.replace(f"${{{FOLDER_VARIABLE}}}", str(self.folder))
+        Each still needs `mcp trust` before it is used.
+        """
+        return {
+            f"{self.manifest.name}-{name}": self._configure(server)
+            for name, server in self.manifest.mcp_servers.items()
+        }
 
-        found = {}
-        for name, server in self.manifest.mcp_servers.items():
-            env = {"PYTHONDONTWRITEBYTECODE": "1"} | server.env
-            launch = server.command and {
-                "command": placed(server.command),
-                "args": list(map(placed, server.args)),
-                "env": {key: placed(value) for key, value in env.items()},
-                "cwd": str(self.folder),
-            }
-            found[f"{self.manifest.name}-{name}"] = server.model_copy(update=launch or {})
-        return found
+    def _configure(self, server: McpServer) -> McpServer:
+        """Return a copy of `server` that starts in the plugin's folder, if it is a command."""
+        if not server.command:
+            return server.model_copy()
+        env = {"PYTHONDONTWRITEBYTECODE": "1"} | server.env
+        launch = {
+            "command": self._expand_folder(server.command),
+            "args": [self._expand_folder(argument) for argument in server.args],
+            "env": {name: self._expand_folder(value) for name, value in env.items()},
+            "cwd": str(self.folder),
+        }
+        return server.model_copy(update=launch)
+
+    def _expand_folder(self, text: str) -> str:
+        return text.replace(f"${{{FOLDER_VARIABLE}}}", str(self.folder))
 
 
 def read(folder: Path) -> Manifest:
-    if (document := read_json(folder / FILE)) is None:
-        raise InvalidError(
-            "no_plugin", f"There is no {folder / FILE}.", hint="Name a plugin's folder."
-        )
+    """Read and validate the manifest of the plugin in `folder`."""
+    path = folder / FILE
+    document = read_json(path)
+    if document is None:
+        raise InvalidError("no_plugin", f"There is no {path}.", hint="Name a plugin's folder.")
     try:
         return Manifest.model_validate(document)
     except ValidationError as error:
-        raise unreadable(folder / FILE, problem_of(error)) from None
+        raise unreadable(path, problem_of(error)) from None

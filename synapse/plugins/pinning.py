@@ -1,4 +1,7 @@
-"""`plugin use`, `rollback`, `remove`, `materialize` and `list`."""
+"""Managing which plugins a project pins.
+
+This implements `plugin use`, `rollback`, `remove`, `materialize` and `list`.
+"""
 
 import os
 from pathlib import Path
@@ -11,19 +14,24 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
 from synapse.plugins import contents, documents, manifest
-from synapse.plugins.active import active, lock_of, refuse_unmet
+from synapse.plugins.active import active, check_requirements, load_lock
 from synapse.plugins.documents import LOCK, EarlierPin, Index, Installed, Lock, Pin
 from synapse.plugins.manifest import Plugin
 from synapse.plugins.store import PluginStore
 from synapse.session.log import new_session_id
 from synapse.workspace.files import real, write_file
 
-_HISTORY = 20
-_SEE = "See: synapse plugin list"
+_MAX_HISTORY = 20
+_LIST_HINT = "See: synapse plugin list"
 _OVERRIDABLE = ("agents", "rules", "skills")
 
 
 class Pinning(Frozen):
+    """The plugin commands for the project at `root`.
+
+    A `reference` is `name@version`, or just a name.
+    """
+
     env: ProcessEnv
     root: Path
 
@@ -32,72 +40,81 @@ class Pinning(Frozen):
         return PluginStore(self.env)
 
     def use(self, reference: str) -> Plugin:
-        """A bare name means the newest version."""
+        """Accept an installed plugin and pin it. A bare name means the newest version."""
         name, _, version = reference.partition("@")
         with self._store.editing() as index:
-            version = version or max(_versions(index, name), key=Version)
-            installed, lock = _installed(index, name, version), lock_of(self.root)
+            if not version:
+                version = max(_installed_versions(index, name), key=Version)
+            installed = _require_installed(index, name, version)
+            lock = load_lock(self.root)
             plugin = self._store.open(name, version, installed.sha256)
-            pin, installed.accepted = Pin(version=version, sha256=plugin.sha256), True
-            if (old := lock.plugins.get(name)) and old != pin:
-                lock.history = [*lock.history, EarlierPin(name=name, **dict(old))][-_HISTORY:]
+            installed.accepted = True
+            pin = Pin(version=version, sha256=plugin.sha256)
+            previous = lock.plugins.get(name)
+            if previous and previous != pin:
+                earlier = EarlierPin(name=name, version=previous.version, sha256=previous.sha256)
+                lock.history = [*lock.history, earlier][-_MAX_HISTORY:]
             lock.plugins[name] = pin
-            self._save(lock, index, "plugin.used", plugin.label)
+            self._save_lock(lock, index, "plugin.used", plugin.label)
         return plugin
 
     def rollback(self, name: str | None) -> Plugin:
+        """Restore the most recently replaced pin of the plugin `name`, or of any plugin."""
         with self._store.editing() as index:
-            lock = lock_of(self.root)
-            found = [at for at, pin in enumerate(lock.history) if name in (None, pin.name)]
-            if not found:
+            lock = load_lock(self.root)
+            positions = [
+                position
+                for position, pin in enumerate(lock.history)
+                if name is None or pin.name == name
+            ]
+            if not positions:
+                message = f"{LOCK} holds no earlier pin to return to."
                 hint = "To stop using one: synapse plugin remove NAME --keep"
-                raise InvalidError(
-                    "no_pin", f"{LOCK} holds no earlier pin to return to.", hint=hint
-                )
-            old = lock.history.pop(found[-1])
-            plugin = self._store.open(old.name, old.version, old.sha256)
-            # The history is the repository's word, and no more trusted than its pins.
-            if not _installed(index, old.name, old.version).accepted:
+                raise InvalidError("no_pin", message, hint=hint)
+            earlier = lock.history.pop(positions[-1])
+            plugin = self._store.open(earlier.name, earlier.version, earlier.sha256)
+            # The history comes with the repository, so it is trusted no more than the pins are.
+            if not _require_installed(index, earlier.name, earlier.version).accepted:
                 message = f"The earlier pin is {plugin.label}, which you have never accepted."
-                raise InvalidError(
-                    "no_pin", message, hint=f"Run: synapse plugin use {plugin.label}"
-                )
-            lock.plugins[old.name] = Pin(version=old.version, sha256=old.sha256)
-            self._save(lock, index, "plugin.rolled_back", plugin.label)
+                hint = f"Run: synapse plugin use {plugin.label}"
+                raise InvalidError("no_pin", message, hint=hint)
+            lock.plugins[earlier.name] = Pin(version=earlier.version, sha256=earlier.sha256)
+            self._save_lock(lock, index, "plugin.rolled_back", plugin.label)
         return plugin
 
     def remove(self, reference: str, *, keep: bool) -> Json:
-        name, _, version = reference.partition("@")
+        """Unpin a plugin and, unless `keep`, uninstall it. A bare name means every version."""
+        name, _, wanted = reference.partition("@")
+
+        def is_wanted(version: str) -> bool:
+            return not wanted or version == wanted
+
         with self._store.editing() as index:
-            lock = lock_of(self.root)
-            is_pinned = name in lock.plugins and version in ("", lock.plugins[name].version)
-            known = list(index.plugins.get(name, ()))
-            gone = [each for each in known if version in ("", each) and not keep]
-            if not (gone or is_pinned):
+            lock = load_lock(self.root)
+            is_pinned = name in lock.plugins and is_wanted(lock.plugins[name].version)
+            removed = []
+            if not keep:
+                removed = [version for version in index.plugins.get(name, ()) if is_wanted(version)]
+            if not removed and not is_pinned:
                 state = "pinned here" if keep else "installed"
-                raise InvalidError("no_plugin", f"{reference} is not {state}.", hint=_SEE)
+                raise InvalidError("no_plugin", f"{reference} is not {state}.", hint=_LIST_HINT)
             if is_pinned:
                 del lock.plugins[name]
                 lock.history = [pin for pin in lock.history if pin.name != name]
-                self._save(lock, index, "plugin.unpinned", reference)
-            for each in gone:
-                del index.plugins[name][each]
-                self._store.discard(name, each)
-            index.plugins = {key: value for key, value in index.plugins.items() if value}
-        return {"name": name, "removed": gone, "unpinned": is_pinned}
+                self._save_lock(lock, index, "plugin.unpinned", reference)
+            for version in removed:
+                del index.plugins[name][version]
+                self._store.uninstall(name, version)
+            index.plugins = {key: versions for key, versions in index.plugins.items() if versions}
+        return {"name": name, "removed": removed, "unpinned": is_pinned}
 
-    def materialize(self, given: str) -> tuple[Plugin, Path]:
-        """`given` is a path inside a plugin, after the plugin's name if two have it."""
-        found = [
-            (plugin, name, file)
-            for plugin in active(self.env, self.root, lambda _: None)
-            for name, file in contents.read(plugin.folder, is_source=False).items()
-            if os.path.normpath(given) in (name, f"{plugin.manifest.name}/{name}")
-        ]
-        if len(found) != 1:
-            message = f"{'More than one' if found else 'No'} plugin that is in use has {given}."
-            raise InvalidError("no_file", message, hint="Write it as NAME/agents/FILE.md.")
-        [(plugin, name, file)] = found
+    def materialize(self, path: str) -> tuple[Plugin, Path]:
+        """Copy a file of an active plugin into the project, where it overrides the original.
+
+        `path` is relative to the plugin's folder, with the plugin's name in front if two plugins
+        have such a file. Return the plugin and the path of the copy.
+        """
+        plugin, name, file = self._find_file(path)
         if Path(name).parts[0] not in _OVERRIDABLE:
             message = f"A project can override only what is in {', '.join(_OVERRIDABLE)}."
             raise InvalidError("usage", message, hint="Hooks and tools stay as they were pinned.")
@@ -106,12 +123,14 @@ class Pinning(Frozen):
             if os.path.lexists(target):
                 raise InvalidError("exists", f"{target} exists, and was left as it is.")
             if real(target) != target:
-                raise InvalidError("workspace", f"{target} lies behind a link in the workspace.")
+                raise InvalidError("workspace", f"{target} is behind a link in the workspace.")
             write_file(target, file.data, 0o777 if file.is_executable else 0o666)
         return plugin, target
 
     def listing(self) -> list[Json]:
-        pins, index = lock_of(self.root).plugins, self._store.index()
+        """Return a row for each installed version, and for each pin that is not installed."""
+        pins = load_lock(self.root).plugins
+        index = self._store.index()
         rows = [
             self._row(name, version, installed, pins.get(name))
             for name, versions in index.plugins.items()
@@ -120,44 +139,69 @@ class Pinning(Frozen):
         rows += [
             {"name": name, **dict(pin), "description": "", "active": False, "status": "missing"}
             for name, pin in pins.items()
-            if pin.version not in index.plugins.get(name, ())
+            if index.find(name, pin.version) is None
         ]
         return sorted(rows, key=lambda row: row["name"])
 
-    def _row(self, name: str, version: str, installed: Installed, pin: Pin | None) -> Json:
-        pin = pin if pin and pin.version == version else None
-        status = "active" if pin and installed.accepted else "unaccepted" if pin else "installed"
-        try:
-            about = self._store.open(name, version, (pin or installed).sha256).manifest.description
-        except InvalidError:
-            about, status = "", "mismatch"
-        facts = {"name": name, "version": version, "sha256": installed.sha256, "description": about}
-        return facts | {"active": status == "active", "status": status}
+    def _find_file(self, path: str) -> tuple[Plugin, str, contents.File]:
+        """Return the one active plugin that has `path`, with the file's name and contents."""
+        matches = []
+        for plugin in active(self.env, self.root, lambda _: None):
+            for name, file in contents.read(plugin.folder, is_source=False).items():
+                if os.path.normpath(path) in (name, f"{plugin.manifest.name}/{name}"):
+                    matches.append((plugin, name, file))
+        if len(matches) != 1:
+            how_many = "More than one" if matches else "No"
+            message = f"{how_many} plugin that is in use has {path}."
+            raise InvalidError("no_file", message, hint="Write it as NAME/agents/FILE.md.")
+        return matches[0]
 
-    def _save(self, lock: Lock, index: Index, action: str, label: str) -> None:
+    def _row(self, name: str, version: str, installed: Installed, pin: Pin | None) -> Json:
+        if pin and pin.version == version:
+            status = "active" if installed.accepted else "unaccepted"
+            expected_hash = pin.sha256
+        else:
+            status = "installed"
+            expected_hash = installed.sha256
+        try:
+            description = self._store.open(name, version, expected_hash).manifest.description
+        except InvalidError:
+            description = ""
+            status = "mismatch"
+        return {
+            "name": name,
+            "version": version,
+            "sha256": installed.sha256,
+            "description": description,
+            "active": status == "active",
+            "status": status,
+        }
+
+    def _save_lock(self, lock: Lock, index: Index, action: str, label: str) -> None:
+        """Check the requirements of the plugins in `lock`, audit `action`, and write the lock."""
         if real(self.root / LOCK.parent) == self.env.data_dir:
             raise InvalidError("workspace", f"{self.root} is no project.", hint="Go to one.")
-        refuse_unmet(
-            [
-                manifest.read(self._store.folder(name, pin.version))
-                for name, pin in lock.plugins.items()
-                if (known := index.plugins.get(name, {}).get(pin.version)) and known.accepted
-            ]
-        )
-        env = self.env
-        audit = env.audit_log(new_session_id(), Redactor())
+        manifests = []
+        for name, pin in lock.plugins.items():
+            installed = index.find(name, pin.version)
+            if installed and installed.accepted:
+                manifests.append(manifest.read(self._store.folder(name, pin.version)))
+        check_requirements(manifests)
+        audit = self.env.audit_log(new_session_id(), Redactor())
         audit.record(action, sync=True, plugin=label, workspace=str(self.root))
         write_file(self.root / LOCK, documents.encoded(lock))
 
 
-def _versions(index: Index, name: str) -> dict[str, Installed]:
+def _installed_versions(index: Index, name: str) -> dict[str, Installed]:
+    """Return the installed versions of a plugin. Raise `InvalidError` if there are none."""
     if not index.plugins.get(name):
         hint = "First: synapse plugin install DIR"
         raise InvalidError("no_plugin", f"The plugin {name!r} is not installed.", hint=hint)
     return index.plugins[name]
 
 
-def _installed(index: Index, name: str, version: str) -> Installed:
-    if version not in (versions := _versions(index, name)):
-        raise InvalidError("no_plugin", f"{name}@{version} is not installed.", hint=_SEE)
+def _require_installed(index: Index, name: str, version: str) -> Installed:
+    versions = _installed_versions(index, name)
+    if version not in versions:
+        raise InvalidError("no_plugin", f"{name}@{version} is not installed.", hint=_LIST_HINT)
     return versions[version]

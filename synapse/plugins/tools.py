@@ -1,4 +1,4 @@
-"""A plugin's tool. It is a command, so it is decided on and confined as one of `shell` is."""
+"""The tools that plugins offer to the model."""
 
 import json
 from functools import partial
@@ -14,24 +14,38 @@ from synapse.store.outputs import Outputs
 
 
 class CommandTool(SchemaTool):
+    """A plugin's tool, which runs a command with the call's arguments as JSON on its stdin.
+
+    The same permission rules and the same sandbox apply as to a command of the `shell` tool.
+    """
+
     def __init__(self, plugin: Plugin, spec: CommandSpec, shell: Shell, outputs: Outputs) -> None:
         self.name = plugin.tool_name(spec)
         self.description = spec.description
         self.schema = spec.input_schema
         self._spec = spec
-        self._ask = partial(exchange, shell, outputs, plugin.folder, spec.command)
+        self._folder = plugin.folder
+        self._shell = shell
+        self._outputs = outputs
 
     def plan(self, arguments: RawArguments) -> Action:
         subject = json.dumps(arguments.values, ensure_ascii=False, sort_keys=True)
         effects = Effects(command=self._spec.command, subject=subject)
-        return Action(
-            subject, effects, partial(self._run, arguments.values), lambda: self._spec.command
-        )
+        run = partial(self._run, arguments.values)
+        return Action(subject, effects, run, preview=lambda: self._spec.command)
 
     async def _run(self, values: Json) -> Outcome:
-        ran = await self._ask(values, self._spec.timeout)
-        lines = [ran.output, *(f"[Refused: {refusal}]" for refusal in ran.refusals)]
-        if ran.exit_code:
-            lines.append("[Timed out.]" if ran.timed_out else f"[exit code {ran.exit_code}]")
-        text = "\n".join(filter(None, lines)) or "Done."
-        return Outcome(text, ran.exit_code == 0, refusals=ran.refusals)
+        spec = self._spec
+        finished = await exchange(
+            self._shell, self._outputs, self._folder, spec.command, values, spec.timeout
+        )
+        lines = []
+        if finished.output:
+            lines.append(finished.output)
+        lines += [f"[Refused: {refusal}]" for refusal in finished.refusals]
+        if finished.exit_code and finished.timed_out:
+            lines.append("[Timed out.]")
+        elif finished.exit_code:
+            lines.append(f"[exit code {finished.exit_code}]")
+        text = "\n".join(lines) or "Done."
+        return Outcome(text, ok=finished.exit_code == 0, refusals=finished.refusals)
