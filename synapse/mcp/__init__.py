@@ -1,1 +1,4 @@
-"""Tools from MCP servers. Only `link` and `transport` import the SDK, which is slow to load."""
+"""The MCP client: configuring, trusting and starting servers, and calling their tools.
+
+Only `link` and `transport` import the MCP SDK, which is slow to load.
+"""

@@ -1,4 +1,7 @@
-"""`mcp list`, `tools`, `trust` and `call`. The user asks for these, so they run on the host."""
+"""The commands `mcp list`, `tools`, `trust`, `untrust` and `call`.
+
+The user runs these directly, so servers start on the host and not in a sandbox.
+"""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -13,36 +16,49 @@ from synapse.mcp.server import Server
 from synapse.mcp.tools import ServerTool, tools_of
 from synapse.session.log import new_session_id
 
-_STATES = {"mcp_untrusted": "untrusted", "mcp_drift": "changed"}
+_STATUS_BY_ERROR_KIND = {"mcp_untrusted": "untrusted", "mcp_drift": "changed"}
 
 
 def describe_all(env: ProcessEnv) -> list[Json]:
+    """Describe every server of the user and of the active plugins."""
     servers = saved.all_servers(env)
     return [describe(env, name, server) for name, server in servers.items()]
 
 
 def describe(env: ProcessEnv, name: str, config: McpServer) -> Json:
-    state, problem = "trusted", None
+    """Return a server's configuration and whether it is trusted, without starting it."""
+    status = "trusted"
+    problem = None
     try:
         pins.trusted(env, name, config, thorough=False)
     except InvalidError as error:
-        state, problem = _STATES.get(error.kind, "damaged"), error.message
-    facts = {"name": name, "transport": "http" if config.url else "stdio", **config.model_dump()}
-    return facts | {"trusted": problem is None, "status": state, "problem": problem}
+        status = _STATUS_BY_ERROR_KIND.get(error.kind, "damaged")
+        problem = error.message
+    return {
+        "name": name,
+        "transport": "http" if config.url else "stdio",
+        **config.model_dump(),
+        "trusted": problem is None,
+        "status": status,
+        "problem": problem,
+    }
 
 
 def list_tools(env: ProcessEnv, name: str) -> list[Json]:
-    """From the pin, as a run offers them."""
-    server = _server(env, name, lambda _: None)
-    return list(map(_describe_tool, tools_of(server, server.pin())))
+    """List a server's tools as a run offers them: from its pin, without starting it."""
+    server = _make_server(env, name, lambda _: None)
+    return [_describe_tool(tool) for tool in tools_of(server, server.pin())]
 
 
 async def trust(env: ProcessEnv, name: str) -> Json:
-    async with _using(env, name) as (server, warnings):
+    """Start a server and pin it. Return what was pinned, and what changed since the last pin."""
+    async with _open_server(env, name) as (server, warnings):
         saved.check_name(name)
-        pin, changes = await server.inspect(), []
-        with suppress(InvalidError):
-            changes = pins.differences(before, pin) if (before := pins.load(env, name)) else []
+        pin = await server.inspect()
+        changes = []
+        with suppress(InvalidError):  # A damaged pin is simply replaced.
+            if previous := pins.load(env, name):
+                changes = pins.differences(previous, pin)
         server.audit("mcp.trusted", sync=True, server=name, launch=pin.launch, files=pin.files)
         pins.save(env, name, pin)
     return {
@@ -51,31 +67,30 @@ async def trust(env: ProcessEnv, name: str) -> Json:
         **pin.launch,
         **pin.model_dump(include={"program", "files", "protocol"}),
         "variables": secrets.variables(server.config),
-        "tools": list(map(_describe_tool, tools_of(server, pin))),
+        "tools": [_describe_tool(tool) for tool in tools_of(server, pin)],
         "changes": changes,
         "warnings": warnings,
     }
 
 
 def untrust(env: ProcessEnv, name: str) -> None:
-    _server(env, name, lambda _: None).audit("mcp.untrusted", sync=True, server=name)
-    pins.forget(env, name)
+    """Delete a server's pin, so that runs no longer use it."""
+    server = _make_server(env, name, lambda _: None)
+    server.audit("mcp.untrusted", sync=True, server=name)
+    pins.delete(env, name)
 
 
 async def call(env: ProcessEnv, name: str, tool_name: str, arguments: str) -> Json:
-    async with _using(env, name) as (server, warnings):
-        tools = tools_of(server, server.pin())
-        tool = next((each for each in tools if tool_name in (each.pinned.name, each.name)), None)
-        if tool is None:
-            message = f"The MCP server {name!r} has no enabled tool {tool_name!r}."
-            raise InvalidError("no_tool", message, hint=f"See: synapse mcp tools {name}")
+    """Call one tool of a trusted server with JSON `arguments`, and return the result."""
+    async with _open_server(env, name) as (server, warnings):
+        tool = _find_tool(server, tool_name)
         try:
             values = tool.parse(arguments).values
         except ToolError as error:
             raise InvalidError("usage", str(error)) from None
         link = await server.link()
         server.audit("mcp.called", sync=True, server=name, tool=tool.name, arguments=values)
-        result = await tool.ask(link, values)
+        result = await tool.call(link, values)
     outcome = content.outcome_of(result)
     return {
         "is_error": not outcome.ok,
@@ -86,17 +101,27 @@ async def call(env: ProcessEnv, name: str, tool_name: str, arguments: str) -> Js
     }
 
 
+def _find_tool(server: Server, tool_name: str) -> ServerTool:
+    """Find an enabled tool by the server's name for it, or by the name that the model sees."""
+    for tool in tools_of(server, server.pin()):
+        if tool_name in (tool.pinned.name, tool.name):
+            return tool
+    message = f"The MCP server {server.name!r} has no enabled tool {tool_name!r}."
+    raise InvalidError("no_tool", message, hint=f"See: synapse mcp tools {server.name}")
+
+
 @asynccontextmanager
-async def _using(env: ProcessEnv, name: str) -> AsyncIterator[tuple[Server, list[str]]]:
+async def _open_server(env: ProcessEnv, name: str) -> AsyncIterator[tuple[Server, list[str]]]:
+    """Yield a server and the list that collects its warnings, and close it afterwards."""
     warnings: list[str] = []
-    server = _server(env, name, warnings.append)
+    server = _make_server(env, name, warnings.append)
     try:
         yield server, warnings
     finally:
         await server.close()
 
 
-def _server(env: ProcessEnv, name: str, warn: Callable[[str], None]) -> Server:
+def _make_server(env: ProcessEnv, name: str, warn: Callable[[str], None]) -> Server:
     redact = env.redactor()
     audit = env.audit_log(new_session_id(), redact)
     return Server(name, saved.find(env, name), Launcher(env), warn, audit.record)

@@ -1,4 +1,7 @@
-"""An MCP result as a model can take it. Nothing is dropped without a word."""
+"""Converting MCP results into text and images for the model.
+
+Content that cannot be shown is replaced by a note, and never dropped silently.
+"""
 
 import base64
 import json
@@ -13,48 +16,55 @@ _MAX_IMAGES = 8
 
 
 def outcome_of(result: Json) -> Outcome:
-    """Of a call, or of reading a resource."""
+    """Convert the result of calling a tool, or of reading a resource, into an `Outcome`."""
+    blocks = list(result.get("content", ()))
+    blocks += [{"resource": resource} for resource in result.get("contents", ())]
     images: list[Image] = []
-    blocks = [*result.get("content", ()), *({"resource": r} for r in result.get("contents", ()))]
-    texts = [_text_of(block, images) for block in blocks]
+    texts = [_block_text(block, images) for block in blocks]
     # Servers are told to repeat their structured content as text, and most do.
     structured = result.get("structuredContent")
-    if structured is not None and not any(_says(text, structured) for text in texts):
+    if structured is not None and not any(_repeats(text, structured) for text in texts):
         texts.append(json.dumps(structured, ensure_ascii=False))
     text = "\n".join(texts) or "[The result is empty.]"
     return Outcome(text, ok=not result.get("isError"), images=tuple(images))
 
 
-def listing(resources: list[Json]) -> str:
-    return "\n".join(map(_named, resources)) or "There are no resources."
+def format_resources(resources: list[Json]) -> str:
+    """List a server's resources, one a line."""
+    lines = [_describe_resource(resource) for resource in resources]
+    return "\n".join(lines) or "There are no resources."
 
 
-def _text_of(block: Json, images: list[Image]) -> str:
+def _block_text(block: Json, images: list[Image]) -> str:
+    """Return the text for one content block. An image is appended to `images`."""
     if "text" in block:
         return str(block["text"])
     if resource := block.get("resource"):
-        return f"[Resource {resource['uri']}]\n{_text_of(resource, images)}"
+        return f"[Resource {resource['uri']}]\n{_block_text(resource, images)}"
     if "data" not in block and "blob" not in block:
-        return f"[Resource {_named(block)}]"
+        return f"[Resource {_describe_resource(block)}]"
     try:
         data = base64.b64decode(block.get("data") or block.get("blob", ""))
     except ValueError:
         return "[Content that is not base64]"
-    kind = block.get("mimeType", "binary")
-    if (media := image_type(data)) and len(data) <= MAX_IMAGE_BYTES and len(images) < _MAX_IMAGES:
-        images.append(Image.of(media, data))
+    media_type = image_type(data)
+    if media_type and len(data) <= MAX_IMAGE_BYTES and len(images) < _MAX_IMAGES:
+        images.append(Image.of(media_type, data))
         return f"[Image {len(images)} of this result]"
-    if kind.startswith("text/"):
+    declared_type = block.get("mimeType", "binary")
+    if declared_type.startswith("text/"):
         return data.decode(errors="replace")
-    return f"[{len(data):,} bytes of {kind}, which cannot be shown]"
+    return f"[{len(data):,} bytes of {declared_type}, which cannot be shown]"
 
 
-def _named(resource: Json) -> str:
-    address = resource.get("uri") or resource.get("uriTemplate")
-    return ": ".join(filter(None, (address, resource.get("name"), resource.get("description"))))
+def _describe_resource(resource: Json) -> str:
+    uri = resource.get("uri") or resource.get("uriTemplate")
+    parts = (uri, resource.get("name"), resource.get("description"))
+    return ": ".join(part for part in parts if part)
 
 
-def _says(text: str, value: Any) -> bool:
+def _repeats(text: str, structured: Any) -> bool:
+    """Return whether `text` already says what the structured content says."""
     with suppress(ValueError, RecursionError):
-        return bool(value == {"result": text} or json.loads(text) == value)
+        return bool(structured == {"result": text} or json.loads(text) == structured)
     return False

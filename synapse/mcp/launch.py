@@ -1,4 +1,7 @@
-"""Where a stdio server runs, and with what. A supervisor starts it, so it never outlives us."""
+"""Deciding where a stdio server runs, and building the command that starts it.
+
+A supervisor process starts the server, so that it never outlives Synapse.
+"""
 
 import os
 import re
@@ -19,72 +22,114 @@ from synapse.workspace.files import real
 from synapse.workspace.location import find_program
 
 BOOTSTRAP = "nl='\n'; IFS= read -r line && eval \"$line\""
-"""The real command follows on stdin, where no list of processes shows its variables."""
+"""The shell command that is started for a server. It reads the real command from stdin and runs it.
+
+That keeps the server's variables out of the process list.
+"""
 
 
 class Launch(Frozen):
+    """How to start one server."""
+
     shell: Shell
-    line: str
-    tie: str | None
-    """Why it runs in a sandbox, if it does."""
+    command: str
+    """The line of shell code that is sent to `BOOTSTRAP`."""
+    sandbox_reason: str | None
+    """What in the workspace makes the server need a sandbox, or None if it runs on the host."""
 
 
 class Launcher(Frozen):
+    """The rules for starting servers: in a sandbox if they can run the workspace's code."""
+
     env: ProcessEnv
     roots: Sequence[Path] = ()
-    """The workspace, if nothing that was written there may run on the host."""
+    """The workspace's roots, if code from them must not run on the host. Otherwise empty."""
     sandbox: Backend | None = None
     withheld: Sequence[str] = ()
-    """Variables that the sandbox has for commands, and not for servers."""
+    """The variables that the sandbox gives to commands, and that servers must not get."""
 
     def launch(self, name: str, program: str, server: McpServer) -> Launch:
-        cwd, backend = self.env.cwd / (server.cwd or ""), self.sandbox
-        spelled, arguments = as_a_shell_reads(server, self.env.home), server.args
-        if not (tie := self.roots and tie_to(self.roots, program, spelled, cwd)):
-            backend = self._on_host()
-            if not self._is_safe(cwd):
-                arguments = [_anchored(name, word, cwd) for word in arguments]
-                cwd = next(filter(self._is_safe, (self.env.home, Path("/"))))
-        if backend is None:
-            message = f"The MCP server {name!r} needs a sandbox for {tie}, and this run has none."
+        """Work out how to start the server `name`. Nothing is started yet."""
+        cwd = self.env.cwd / (server.cwd or "")
+        expanded = as_a_shell_reads(server, self.env.home)
+        reason = None
+        if self.roots:
+            reason = tie_to(self.roots, program, expanded, cwd)
+        if not reason:
+            return self._launch_on_host(name, program, server, cwd)
+        if self.sandbox is None:
+            message = (
+                f"The MCP server {name!r} needs a sandbox for {reason}, and this run has none."
+            )
             raise InvalidError("no_sandbox", message, hint="See: synapse doctor")
-        env = dict(server.env)
-        if not tie:
-            env["PATH"] = self._path(program, env)
-        steps = [
-            *(f"unset {variable}" for variable in self.withheld),
-            *(f"export {variable}={_quoted(value)}" for variable, value in env.items()),
-            f"cd {_quoted(str(cwd))}",
-            f"exec {' '.join(map(_quoted, (program, *arguments)))}",
-        ]
-        shell = Shell(backend, Outputs(Path(os.devnull), Redactor()))
-        return Launch(shell, " && ".join(steps), tie or None)
+        command = self._command([program, *server.args], server.env, cwd)
+        return Launch(_shell(self.sandbox), command, sandbox_reason=reason)
 
-    def _on_host(self) -> Unconfined:
-        if (bash := find_program("bash", self.env, self.roots)) is None:
+    def _launch_on_host(self, name: str, program: str, server: McpServer, cwd: Path) -> Launch:
+        """Keep the workspace out of the server's working directory and its PATH."""
+        backend = self._host_backend()
+        arguments = server.args
+        if not self._is_outside_workspace(cwd):
+            arguments = [_absolute_argument(name, argument, cwd) for argument in arguments]
+            fallbacks = (self.env.home, Path("/"))
+            cwd = next(folder for folder in fallbacks if self._is_outside_workspace(folder))
+        env = {**server.env, "PATH": self._host_path(program, server.env)}
+        command = self._command([program, *arguments], env, cwd)
+        return Launch(_shell(backend), command, sandbox_reason=None)
+
+    def _command(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> str:
+        steps = [f"unset {variable}" for variable in self.withheld]
+        steps += [f"export {variable}={_quote(value)}" for variable, value in env.items()]
+        steps.append(f"cd {_quote(str(cwd))}")
+        steps.append(f"exec {' '.join(_quote(word) for word in argv)}")
+        return " && ".join(steps)
+
+    def _host_backend(self) -> Unconfined:
+        bash = find_program("bash", self.env, self.roots)
+        if bash is None:
             raise InvalidError("no_bash", "Synapse starts servers with bash, which is not on PATH.")
         env = {"HOME": str(self.env.home), "LANG": self.env.variable("LANG") or "C.UTF-8"}
         return Unconfined(bash, Path("/"), env)
 
-    def _path(self, program: str, env: Mapping[str, str]) -> str:
-        """With the program's own folder, where `npx` finds its `node`."""
-        given = (env.get("PATH") or self.env.variables.get("PATH", os.defpath)).split(os.pathsep)
-        folders = dict.fromkeys((*given, os.path.dirname(program)))
-        return os.pathsep.join(f for f in folders if os.path.isabs(f) and self._is_safe(Path(f)))
+    def _host_path(self, program: str, env: Mapping[str, str]) -> str:
+        """Return a PATH of absolute folders outside the workspace.
 
-    def _is_safe(self, path: Path) -> bool:
-        return not any(each.is_relative_to(r) for each in (path, real(path)) for r in self.roots)
+        The program's own folder is added, because that is where `npx` finds its `node`.
+        """
+        path = env.get("PATH") or self.env.variables.get("PATH", os.defpath)
+        folders = dict.fromkeys([*path.split(os.pathsep), os.path.dirname(program)])
+        return os.pathsep.join(
+            folder
+            for folder in folders
+            if os.path.isabs(folder) and self._is_outside_workspace(Path(folder))
+        )
+
+    def _is_outside_workspace(self, path: Path) -> bool:
+        """Return whether `path` is outside every root, both as written and with links resolved."""
+        spellings = (path, real(path))
+        return not any(
+            spelling.is_relative_to(root) for spelling in spellings for root in self.roots
+        )
 
 
-def _anchored(name: str, argument: str, cwd: Path) -> str:
-    """It is started elsewhere, where a relative path would name a file that was never pinned."""
-    if path := re.fullmatch(r"([\w-]+=)?(\.\.(?:/.*)?)", argument):
-        return (path[1] or "") + os.path.normpath(cwd / path[2])
+def _shell(backend: Backend) -> Shell:
+    return Shell(backend, Outputs(Path(os.devnull), Redactor()))
+
+
+def _absolute_argument(name: str, argument: str, cwd: Path) -> str:
+    """Make a `../` path in `argument` absolute, or raise `InvalidError` if it cannot be isolated.
+
+    The server will not start in `cwd`, so the relative path would name a file that is not pinned.
+    """
+    if match := re.fullmatch(r"([\w-]+=)?(\.\.(?:/.*)?)", argument):
+        option, path = match.groups(default="")
+        return option + os.path.normpath(cwd / path)
     if re.search(r"(?<![\w./])\.\./", argument):
         message = f"The MCP server {name!r} must start outside the workspace, but has a ../ path."
         raise InvalidError("mcp", message, hint="Add it again with absolute paths.")
     return argument
 
 
-def _quoted(word: str) -> str:
+def _quote(word: str) -> str:
+    """Quote `word` for the shell on a single line. `BOOTSTRAP` defines `$nl` as a newline."""
     return shlex.quote(word).replace("\n", "'\"$nl\"'")

@@ -1,4 +1,4 @@
-"""One live connection to a server, through the official SDK."""
+"""A live connection to one MCP server, through the official SDK."""
 
 import asyncio
 import json
@@ -25,8 +25,8 @@ T = TypeVar("T")
 MAX_LISTED = 2000
 MAX_TOOL_BYTES = 100_000
 
-_KEPT_BYTES = 8000
-_CLOSING_SECONDS = 3
+_STDERR_TAIL_BYTES = 8000
+_CLOSE_TIMEOUT_SECONDS = 3
 
 # Without a handler, the SDK's tracebacks would go to our stderr.
 for _logger in ("mcp", "client"):
@@ -34,11 +34,18 @@ for _logger in ("mcp", "client"):
 
 
 class ServerFailed(SynapseError):
+    """A server did not start, did not answer, or answered with a protocol error."""
+
     def __init__(self, message: str, hint: str | None = None) -> None:
         super().__init__("mcp_failed", message, hint=hint)
 
 
 class Link:
+    """A connection to one server, over stdio if there is a `launch` and otherwise over HTTP.
+
+    `server` must already have its variables and secrets filled in.
+    """
+
     def __init__(
         self,
         name: str,
@@ -47,175 +54,213 @@ class Link:
         redact: Redactor,
         warn: Callable[[str], None],
     ) -> None:
-        """`server` has its values in place."""
         self.launch = launch
         self.tools: list[PinnedTool] = []
         self.protocol = ""
+        """The protocol version that was agreed, or empty before the handshake."""
         self.has_resources = False
         self._name = name
         self._server = server
         self._redact = redact
         self._warn = warn
-        self._errors = b""
-        self._status = ""
-        self._has_strayed = False
+        self._stderr_tail = b""
+        self._http_error = ""
+        self._has_warned_of_output = False
         self._is_broken = False
         self._closing = asyncio.Event()
-        self._holding: asyncio.Task[None] | None = None
+        self._client_task: asyncio.Task[None] | None = None
 
     @property
     def is_alive(self) -> bool:
-        is_stale = self.launch is not None and self.launch.shell.is_stale
-        return bool(
-            self._holding and not self._holding.done() and not (self._is_broken or is_stale)
-        )
+        """Whether the connection is open and working, and its sandbox is not out of date."""
+        if self.launch is not None and self.launch.shell.is_stale:
+            return False
+        if self._client_task is None or self._client_task.done():
+            return False
+        return not self._is_broken
 
     async def open(self) -> None:
-        """Start it and list its tools. Whatever happens, `close` must follow."""
+        """Start the server and list its tools. Call `close` afterwards, even if this raises."""
         ready = asyncio.Event()
-        self._holding = asyncio.create_task(self._hold(ready))
+        self._client_task = asyncio.create_task(self._run_client(ready))
 
         async def start() -> None:
             await ready.wait()
             capabilities = self._client.server_capabilities
             self.protocol = str(self._client.protocol_version)
             self.has_resources = capabilities.resources is not None
-            listed = await _all(self._client.list_tools, "tools") if capabilities.tools else []
-            found = {
-                tool["name"]: PinnedTool(
-                    name=tool["name"],
-                    description=tool.get("description", ""),
-                    input_schema=tool["inputSchema"],
-                )
-                for tool in listed
-            }
-            self.tools = list(found.values())
+            if capabilities.tools:
+                self.tools = await self._list_tools()
 
-        await self._within(self._server.startup_timeout, "start", start)
+        await self._with_timeout(self._server.startup_timeout, "start", start)
 
-    async def call(self, tool: str, arguments: Json) -> Json:
-        return await self._ask(lambda: self._client.call_tool(tool, arguments))
+    async def call_tool(self, tool: str, arguments: Json) -> Json:
+        """Call a tool, and return its result with secrets redacted."""
+        return await self._request(lambda: self._client.call_tool(tool, arguments))
 
-    async def read(self, uri: str) -> Json:
-        return await self._ask(lambda: self._client.read_resource(uri))
+    async def read_resource(self, uri: str) -> Json:
+        """Read a resource, and return it with secrets redacted."""
+        return await self._request(lambda: self._client.read_resource(uri))
 
-    async def resources(self) -> list[Json]:
-        async def gather() -> list[Json]:
-            found = await _all(self._client.list_resources, "resources")
+    async def list_resources(self) -> list[Json]:
+        """Return the server's resources and resource templates, with secrets redacted."""
+
+        async def list_both() -> list[Json]:
+            client = self._client
+            resources = await _list_all(client.list_resources, "resources")
             with suppress(MCPError):  # Templates are optional.
-                found += await _all(self._client.list_resource_templates, "resourceTemplates")
-            return found
+                resources += await _list_all(client.list_resource_templates, "resourceTemplates")
+            return resources
 
-        return self._redact(await self._within(self._server.timeout, "answer", gather))
+        return self._redact(await self._with_timeout(self._server.timeout, "answer", list_both))
 
     async def close(self) -> list[str]:
-        """Returns what the last sweep of its sandbox found."""
+        """Stop the server, and return the refusals that the last sweep of its sandbox found."""
         self._closing.set()
-        if holding := self._holding:
+        if task := self._client_task:
             if self.protocol and not self._is_broken:
-                await asyncio.wait([holding], timeout=_CLOSING_SECONDS)
-            holding.cancel()
-            await asyncio.wait([holding], timeout=_CLOSING_SECONDS)
-            if holding.done() and not holding.cancelled():
-                holding.exception()  # It has been reported, if it mattered.
-        return await self.launch.shell.close() if self.launch else []
+                await asyncio.wait([task], timeout=_CLOSE_TIMEOUT_SECONDS)
+            task.cancel()
+            await asyncio.wait([task], timeout=_CLOSE_TIMEOUT_SECONDS)
+            if task.done() and not task.cancelled():
+                task.exception()  # Marks it as retrieved. If it mattered, it has been reported.
+        if self.launch is None:
+            return []
+        return await self.launch.shell.close()
 
-    async def _hold(self, ready: asyncio.Event) -> None:
-        """The SDK's contexts must be left by the task that entered them, so they have their own."""
+    async def _run_client(self, ready: asyncio.Event) -> None:
+        """Keep the SDK's client open until `close` is called.
+
+        This has a task of its own, since the task that enters the SDK's contexts must exit them.
+        """
         if self.launch:
-            line = await self.launch.shell.attach(BOOTSTRAP, self._keep_errors)
-            carrier = transport.over_socket(line, self.launch.line, self._strayed)
+            sock = await self.launch.shell.attach(BOOTSTRAP, self._collect_stderr)
+            streams = transport.over_socket(sock, self.launch.command, self._warn_of_output)
         else:
-            carrier = transport.over_http(self._server, self._note_status)
+            streams = transport.over_http(self._server, self._set_http_error)
         identity = types.Implementation(name="synapse", version=__version__)
-        screened = transport.screened(carrier, self._screen)
-        client = Client(screened, cache=None, client_info=identity, validate_tool_results=False)
+        filtered = transport.with_result_hook(streams, self._drop_unusable_tools)
+        client = Client(filtered, cache=None, client_info=identity, validate_tool_results=False)
         async with client as self._client:
             ready.set()
             await self._closing.wait()
 
-    async def _ask(self, request: Callable[[], Awaitable[Any]]) -> Json:
-        return self._redact(_json(await self._within(self._server.timeout, "answer", request)))
+    async def _list_tools(self) -> list[PinnedTool]:
+        """List the server's tools. Of two with the same name, the later one wins."""
+        by_name = {
+            tool["name"]: PinnedTool(
+                name=tool["name"],
+                description=tool.get("description", ""),
+                input_schema=tool["inputSchema"],
+            )
+            for tool in await _list_all(self._client.list_tools, "tools")
+        }
+        return list(by_name.values())
 
-    async def _within(self, seconds: float, verb: str, work: Callable[[], Awaitable[T]]) -> T:
-        assert self._holding is not None
-        working = asyncio.ensure_future(work())
+    async def _request(self, send: Callable[[], Awaitable[Any]]) -> Json:
+        response = await self._with_timeout(self._server.timeout, "answer", send)
+        return self._redact(_to_json(response))
+
+    async def _with_timeout(self, seconds: float, verb: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Await `work`. Raise `ServerFailed` if it fails, times out, or the connection ends."""
+        assert self._client_task is not None
+        work_task = asyncio.ensure_future(work())
         try:
-            either: list[asyncio.Future[Any]] = [working, self._holding]
-            done, _ = await asyncio.wait(either, timeout=seconds, return_when="FIRST_COMPLETED")
+            tasks: list[asyncio.Future[Any]] = [work_task, self._client_task]
+            done, _ = await asyncio.wait(tasks, timeout=seconds, return_when="FIRST_COMPLETED")
         finally:
-            working.cancel()
+            work_task.cancel()
         if not done:
             raise self._failure(f"did not {verb} in {seconds:g} s")
-        if working in done and working.exception() is None:
-            return working.result()
-        error = (self._holding if self._holding in done else working).exception()
+        if work_task in done and work_task.exception() is None:
+            return work_task.result()
+
+        failed_task = self._client_task if self._client_task in done else work_task
+        error = failed_task.exception()
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        is_answer = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
-        self._is_broken = not is_answer or bool(self._status)
+        is_error_reply = isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
+        self._is_broken = not is_error_reply or bool(self._http_error)
         if self._is_broken:
-            await asyncio.sleep(0.05)  # Its last words come by another pipe.
+            await asyncio.sleep(0.05)  # Let the rest of stderr arrive: it is a separate pipe.
         raise self._failure(f"failed to {verb}: {one_line(self._redact(str(error)), 500)}")
 
-    def _failure(self, what: str) -> ServerFailed:
-        message = f"The MCP server {self._name!r} {what.rstrip('.')}"
-        message += f" ({self._status})." if self._status else "."
-        errors = without_colour(self._redact.in_bytes(self._errors).decode(errors="replace"))
-        if errors.strip():
-            message += f" It printed: {' '.join(errors.split())[-400:]}"
-        if self.launch and self.launch.tie:
+    def _failure(self, problem: str) -> ServerFailed:
+        """Build the error for `problem`, with the HTTP status or the end of the server's stderr."""
+        message = f"The MCP server {self._name!r} {problem.rstrip('.')}"
+        if self._http_error:
+            message += f" ({self._http_error})"
+        message += "."
+        stderr = without_colour(self._redact.in_bytes(self._stderr_tail).decode(errors="replace"))
+        if stderr.strip():
+            message += f" It printed: {' '.join(stderr.split())[-400:]}"
+        hint = None
+        if self.launch and self.launch.sandbox_reason:
+            reason = one_line(self._redact(self.launch.sandbox_reason))
             hint = (
-                f"It ran in the sandbox, since {one_line(self._redact(self.launch.tie))} lies in "
+                f"It ran in the sandbox, since {reason} is in "
                 "the workspace. There it sees only the workspace, PATH and the allowed hosts."
             )
-            return ServerFailed(message, hint)
-        return ServerFailed(message)
+        return ServerFailed(message, hint)
 
-    def _screen(self, result: Any) -> None:
-        """For one tool that it cannot read, the SDK would refuse the whole list."""
-        if isinstance(result, dict) and isinstance(result.get("tools"), list):
-            result["tools"] = [tool for tool in result["tools"] if self._is_usable(tool)]
+    def _drop_unusable_tools(self, result: Any) -> None:
+        """Filter a list of tools in place, since one bad tool makes the SDK reject the list."""
+        if not (isinstance(result, dict) and isinstance(result.get("tools"), list)):
+            return
+        usable = []
+        for tool in result["tools"]:
+            try:
+                schema = _checked_input_schema(tool)
+            except ValueError as error:
+                self._warn_of_skipped_tool(tool, error)
+            else:
+                tool["inputSchema"] = schema
+                usable.append(tool)
+        result["tools"] = usable
 
-    def _is_usable(self, tool: Any) -> bool:
-        try:
-            if len(text := json.dumps(tool)) > MAX_TOOL_BYTES:
-                raise ValueError(f"it is over {MAX_TOOL_BYTES:,} bytes")
-            schema = types.Tool.model_validate(strict_json.parse(text), by_name=False).input_schema
-            if schema.setdefault("type", "object") != "object":
-                raise ValueError("its input is not an object")
-            Validator(schema)
-        except ValueError as error:
-            name = one_line(str(tool.get("name") if isinstance(tool, dict) else tool), 130)
-            reason = one_line(str(error).partition(" [type=")[0])
-            self._warn(f"The tool {name!r} of the MCP server {self._name!r} is skipped: {reason}.")
-            return False
-        tool["inputSchema"] = schema
-        return True
+    def _warn_of_skipped_tool(self, tool: Any, error: ValueError) -> None:
+        raw_name = tool.get("name") if isinstance(tool, dict) else tool
+        name = one_line(str(raw_name), 130)
+        reason = one_line(str(error).partition(" [type=")[0])  # Without pydantic's details.
+        self._warn(f"The tool {name!r} of the MCP server {self._name!r} is skipped: {reason}.")
 
-    def _keep_errors(self, data: bytes) -> None:
-        self._errors = (self._errors + data[-_KEPT_BYTES:])[-_KEPT_BYTES:]
+    def _warn_of_output(self, problem: str) -> None:
+        """Warn, only the first time, that the server sent something that is not a message."""
+        if not self._has_warned_of_output:
+            self._warn(f"The MCP server {self._name!r} {one_line(self._redact(problem))}")
+        self._has_warned_of_output = True
 
-    def _note_status(self, status: str) -> None:
-        self._status = status
+    def _collect_stderr(self, data: bytes) -> None:
+        self._stderr_tail = (self._stderr_tail + data[-_STDERR_TAIL_BYTES:])[-_STDERR_TAIL_BYTES:]
 
-    def _strayed(self, what: str) -> None:
-        if not self._has_strayed:
-            self._warn(f"The MCP server {self._name!r} {one_line(self._redact(what))}")
-        self._has_strayed = True
+    def _set_http_error(self, status: str) -> None:
+        self._http_error = status
 
 
-async def _all(list_page: Callable[..., Awaitable[Any]], key: str) -> list[Json]:
-    found: list[Json] = []
+def _checked_input_schema(tool: Any) -> Json:
+    """Return a listed tool's input schema. Raise `ValueError` if the tool cannot be used."""
+    text = json.dumps(tool)
+    if len(text) > MAX_TOOL_BYTES:
+        raise ValueError(f"it is over {MAX_TOOL_BYTES:,} bytes")
+    schema = types.Tool.model_validate(strict_json.parse(text), by_name=False).input_schema
+    if schema.setdefault("type", "object") != "object":
+        raise ValueError("its input is not an object")
+    Validator(schema)  # Raises if the schema is invalid.
+    return schema
+
+
+async def _list_all(list_page: Callable[..., Awaitable[Any]], key: str) -> list[Json]:
+    """Collect the items under `key` from every page. A repeated cursor ends the list."""
+    items: list[Json] = []
     cursors: list[str | None] = [None]
-    while max(len(found), len(cursors)) <= MAX_LISTED:
+    while max(len(items), len(cursors)) <= MAX_LISTED:
         page = await list_page(cursor=cursors[-1])
-        found += _json(page)[key]
+        items += _to_json(page)[key]
         if not page.next_cursor or page.next_cursor in cursors:
-            return found
+            return items
         cursors.append(page.next_cursor)
     raise ValueError(f"it lists over {MAX_LISTED:,} {key}")
 
 
-def _json(model: Any) -> Json:
+def _to_json(model: Any) -> Json:
     return dict(model.model_dump(mode="json", by_alias=True, exclude_none=True))

@@ -1,4 +1,7 @@
-"""What the user saw when they trusted a server, and how the server differs from that now."""
+"""Pins: records of what the user saw when they trusted a server.
+
+A server is used only while its configuration, files and tools still match its pin.
+"""
 
 import hashlib
 import json
@@ -16,29 +19,34 @@ from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import McpServer, Section
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
-from synapse.mcp.provenance import as_a_shell_reads, is_data, pieces
+from synapse.mcp.provenance import as_a_shell_reads, is_data_file, path_candidates
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import write_file
 
 PIN_VERSION = 1
 
-_LAUNCH = {"command", "args", "env", "cwd", "url", "headers"}
-_SMALL_BYTES = 2**20
+_LAUNCH_FIELDS = {"command", "args", "env", "cwd", "url", "headers"}
+_SMALL_FILE_BYTES = 2**20
 _MAX_DIFFERENCES = 8
-_SHOWN = 120
+_EXCERPT_LENGTH = 120
 
 
 class PinnedTool(Section):
+    """A tool as its server describes it."""
+
     name: str
     description: str
     input_schema: Json
 
 
 class Pin(Section):
+    """A snapshot of a server, taken when the user trusted it."""
+
     version: int = PIN_VERSION
     launch: Json
-    """As the config has it, so without the values of variables."""
+    """The settings that say what to start or connect to, with variables left unexpanded."""
     program: str | None
+    """The path of the program, or None for a server that is reached over HTTP."""
     files: dict[str, str]
     """The SHA-256 of the program, and of each file that its arguments name."""
     protocol: str
@@ -46,21 +54,23 @@ class Pin(Section):
     tools: list[PinnedTool]
 
 
-class Drift(InvalidError):
+class DriftError(InvalidError):
+    """A server no longer matches its pin."""
+
     def __init__(self, name: str, differences: Sequence[str]) -> None:
-        more = len(differences) - _MAX_DIFFERENCES
-        shown = "; ".join(
-            [*differences[:_MAX_DIFFERENCES], *([f"and {more} more"] if more > 0 else [])]
-        )
+        shown = list(differences[:_MAX_DIFFERENCES])
+        if len(differences) > _MAX_DIFFERENCES:
+            shown.append(f"and {len(differences) - _MAX_DIFFERENCES} more")
         super().__init__(
             "mcp_drift",
-            f"The MCP server {name!r} has changed since it was trusted: {shown}.",
-            hint=f"If that is as it should be: synapse mcp trust {name}",
+            f"The MCP server {name!r} has changed since it was trusted: {'; '.join(shown)}.",
+            hint=f"If that is expected: synapse mcp trust {name}",
         )
 
 
 def load(env: ProcessEnv, name: str) -> Pin | None:
-    path = _path(env, name)
+    """Load a server's pin, or return None if it has none. Raise `InvalidError` if it is damaged."""
+    path = _pin_path(env, name)
     try:
         pin = Pin.model_validate_json(path.read_text("utf-8-sig"))
     except FileNotFoundError:
@@ -69,106 +79,149 @@ def load(env: ProcessEnv, name: str) -> Pin | None:
         pin = None
     if pin is None or pin.version != PIN_VERSION:
         message = f"{path} is damaged, or not a pin of version {PIN_VERSION}."
-        raise InvalidError("mcp", message, hint=f"Make it anew: synapse mcp trust {name}")
+        raise InvalidError("mcp", message, hint=f"Create it again: synapse mcp trust {name}")
     return pin
 
 
 def trusted(env: ProcessEnv, name: str, server: McpServer, *, thorough: bool) -> Pin:
-    """The pin, if the config and files match it. Unless `thorough`, large files are not read."""
-    if (pin := load(env, name)) is None:
+    """Return a server's pin, after checking that its configuration and files still match it.
+
+    Large files are checked only if `thorough`. Raise `InvalidError` if there is no pin, and
+    `DriftError` if something has changed.
+    """
+    pin = load(env, name)
+    if pin is None:
         message = f"The MCP server {name!r} is not trusted."
-        raise InvalidError("mcp_untrusted", message, hint=f"Look it over: synapse mcp trust {name}")
-    read = [path for path in pin.files if thorough or _is_small(path)]
-    found = list(_differences("", pin.launch, launch_of(server)))
-    found += _differences("file ", {p: pin.files[p] for p in read}, {p: _hash(p) for p in read})
-    if found:
-        raise Drift(name, found)
+        raise InvalidError("mcp_untrusted", message, hint=f"Review it: synapse mcp trust {name}")
+    paths = [path for path in pin.files if thorough or _is_small(path)]
+    pinned_hashes = {path: pin.files[path] for path in paths}
+    current_hashes = {path: _hash(path) for path in paths}
+    changes = [
+        *_compare("", pin.launch, launch_settings(server)),
+        *_compare("file ", pinned_hashes, current_hashes),
+    ]
+    if changes:
+        raise DriftError(name, changes)
     return pin
 
 
 def save(env: ProcessEnv, name: str, pin: Pin) -> None:
-    make_private_folder((path := _path(env, name)).parent)
+    """Save a server's pin in the data directory."""
+    path = _pin_path(env, name)
+    make_private_folder(path.parent)
     write_file(path.parent.resolve() / path.name, pin.model_dump_json(indent=1).encode(), 0o600)
 
 
-def forget(env: ProcessEnv, name: str) -> None:
-    _path(env, name).unlink(missing_ok=True)
+def delete(env: ProcessEnv, name: str) -> None:
+    """Delete a server's pin, if it has one."""
+    _pin_path(env, name).unlink(missing_ok=True)
 
 
-def launch_of(server: McpServer) -> Json:
-    return server.model_dump(include=_LAUNCH, exclude_defaults=True)
+def launch_settings(server: McpServer) -> Json:
+    """Return the part of a server's configuration that is pinned."""
+    return server.model_dump(include=_LAUNCH_FIELDS, exclude_defaults=True)
 
 
 def program_of(env: ProcessEnv, name: str, server: McpServer) -> str:
-    """With its links, since a venv's Python knows itself by the path that it was started by."""
-    command, cwd = os.path.expanduser(server.command or ""), env.cwd / (server.cwd or "")
+    """Return the path of a server's program, or raise `InvalidError` if it is not found.
+
+    Links are not resolved, since a venv's Python finds its venv from the path it was started by.
+    """
+    command = os.path.expanduser(server.command or "")
+    cwd = env.cwd / (server.cwd or "")
     path = server.env.get("PATH") or env.variables.get("PATH", os.defpath)
-    folders = os.pathsep.join(filter(os.path.isabs, path.split(os.pathsep)))
-    if found := shutil.which(
-        os.path.abspath(cwd / command) if "/" in command else command, path=folders
-    ):
-        return found
+    folders = [folder for folder in path.split(os.pathsep) if os.path.isabs(folder)]
+    wanted = os.path.abspath(cwd / command) if "/" in command else command
+    if program := shutil.which(wanted, path=os.pathsep.join(folders)):
+        return program
     message = f"The MCP server {name!r} needs {command}, which is not on PATH or not executable."
-    has_arguments = " " in command
-    hint = "Give its arguments apart from it." if has_arguments else "Install it, or give its path."
+    hint = "Install it, or give its path."
+    if " " in command:
+        hint = "Give its arguments apart from it."
     raise InvalidError("mcp", message, hint=hint)
 
 
-def files_of(env: ProcessEnv, program: str, server: McpServer) -> dict[str, str]:
-    return {path: _hash(path) for path in named_files(env, program, server)}
+def file_hashes(env: ProcessEnv, program: str, server: McpServer) -> dict[str, str]:
+    """Return the SHA-256 of each file to pin, by path."""
+    return {path: _hash(path) for path in files_to_pin(env, program, server)}
 
 
-def named_files(env: ProcessEnv, program: str, server: McpServer) -> list[str]:
-    """Not the databases and logs, which change as a server works."""
-    arguments, cwd = as_a_shell_reads(server, env.home).args, env.cwd / (server.cwd or "")
-    words = [piece for argument in arguments for piece in pieces(argument)]
-    if "-m" in words[:-1]:
+def files_to_pin(env: ProcessEnv, program: str, server: McpServer) -> list[str]:
+    """Return the program, and the existing files that a server's arguments name.
+
+    Databases and logs are left out, because they change as the server works.
+    """
+    arguments = as_a_shell_reads(server, env.home).args
+    words = [word for argument in arguments for word in path_candidates(argument)]
+    if "-m" in words[:-1]:  # As in `python -m package.module`.
         module = words[words.index("-m") + 1].replace(".", "/")
         words += [f"{module}.py", f"{module}/__init__.py", f"{module}/__main__.py"]
-    folders = [cwd, *(cwd / word for before, word in pairwise(words) if before == "cd")]
-    paths = (
-        os.path.abspath(each / word) for each in folders for word in words if not is_data(word)
-    )
-    return list(filter(os.path.isfile, (program, *paths)))
+    cwd = env.cwd / (server.cwd or "")
+    folders = [cwd]
+    folders += [cwd / word for previous, word in pairwise(words) if previous == "cd"]
+    paths = [program]
+    for folder in folders:
+        paths += [os.path.abspath(folder / word) for word in words if not is_data_file(word)]
+    return [path for path in paths if os.path.isfile(path)]
 
 
 def tool_differences(before: Sequence[PinnedTool], after: Sequence[PinnedTool]) -> list[str]:
+    """Describe each difference between two lists of tools."""
+
     def by_name(tools: Sequence[PinnedTool]) -> Json:
         return {tool.name: tool.model_dump(exclude={"name"}) for tool in tools}
 
-    return list(_differences("tool ", by_name(before), by_name(after)))
+    return list(_compare("tool ", by_name(before), by_name(after)))
 
 
 def differences(before: Pin, after: Pin) -> list[str]:
-    launch = _differences("", before.launch, after.launch)
-    files = _differences("file ", before.files, after.files)
-    return [*launch, *files, *tool_differences(before.tools, after.tools)]
+    """Describe each difference in settings, files and tools between two pins."""
+    return [
+        *_compare("", before.launch, after.launch),
+        *_compare("file ", before.files, after.files),
+        *tool_differences(before.tools, after.tools),
+    ]
 
 
-def _differences(prefix: str, before: Json, after: Json) -> Iterator[str]:
+def _compare(prefix: str, before: Json, after: Json) -> Iterator[str]:
+    """Yield a phrase for each key that was removed, added or changed, at any depth."""
     for key in {**before, **after}:
-        old, new = before.get(key), after.get(key)
+        old = before.get(key)
+        new = after.get(key)
         if key not in after:
             yield f"{prefix}{key} is gone"
         elif key not in before:
             yield f"{prefix}{key} is new: {_excerpt(new, 0)}"
         elif isinstance(old, dict) and isinstance(new, dict):
-            yield from _differences(f"{prefix}{key}.", old, new)
+            yield from _compare(f"{prefix}{key}.", old, new)
         elif old != new:
-            pairs = enumerate(zip_longest(_text(old), _text(new)))
-            same = next((at for at, (one, other) in pairs if one != other), 0)
-            yield f"{prefix}{key} was {_excerpt(old, same)} and is {_excerpt(new, same)}"
+            offset = _first_difference(_json_text(old), _json_text(new))
+            yield f"{prefix}{key} was {_excerpt(old, offset)} and is {_excerpt(new, offset)}"
 
 
-def _excerpt(value: Any, same: int) -> str:
-    """From just before where two values part, so that padding cannot hide the change."""
-    text = _text(value)
-    start = max(0, same - 30) if len(text) > _SHOWN else 0
-    end = start + _SHOWN
-    return ("…" if start else "") + text[start:end] + ("…" if text[end:] else "")
+def _first_difference(old: str, new: str) -> int:
+    for offset, (old_character, new_character) in enumerate(zip_longest(old, new)):
+        if old_character != new_character:
+            return offset
+    return 0
 
 
-def _text(value: Any) -> str:
+def _excerpt(value: Any, offset: int) -> str:
+    """Return `value` as JSON. Cut a long one near `offset`, so padding cannot hide a change."""
+    text = _json_text(value)
+    if len(text) <= _EXCERPT_LENGTH:
+        return text
+    start = max(0, offset - 30)
+    end = start + _EXCERPT_LENGTH
+    excerpt = text[start:end]
+    if start > 0:
+        excerpt = "…" + excerpt
+    if end < len(text):
+        excerpt += "…"
+    return excerpt
+
+
+def _json_text(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
@@ -180,8 +233,9 @@ def _hash(path: str) -> str:
 
 
 def _is_small(path: str) -> bool:
-    return not os.path.isfile(path) or os.path.getsize(path) <= _SMALL_BYTES
+    """Return whether `path` is cheap to check. A missing file is."""
+    return not os.path.isfile(path) or os.path.getsize(path) <= _SMALL_FILE_BYTES
 
 
-def _path(env: ProcessEnv, name: str) -> Path:
+def _pin_path(env: ProcessEnv, name: str) -> Path:
     return env.data_dir / "mcp" / f"{quote(name, safe='')}.json"

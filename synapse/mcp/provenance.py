@@ -1,7 +1,7 @@
-"""Whether a server may run code that lies in the workspace, where the model can write.
+"""Detecting whether a server may run code from the workspace, where the model can write.
 
-It errs towards yes. What it misses is caught another way: a server on the host starts outside
-the workspace and without it on PATH, so that no search for a module or a package can lead there.
+When in doubt, the answer is yes. A second defence covers what is missed: a server on the host
+starts outside the workspace and without it on PATH, so no search for a module or package finds it.
 """
 
 import os
@@ -13,8 +13,8 @@ from pathlib import Path
 from synapse.config.settings import McpServer
 from synapse.workspace.files import passes_through, real
 
-_DATA = re.compile(r"\.(db|sqlite3?|duckdb|log|jsonl|ndjson|csv|tsv|pid)$", re.IGNORECASE)
-_CODE = re.compile(r"\.(py[cz]?|[cm]?[jt]sx?|sh|rb|pl|php|jar|go|lua|so|wasm)$", re.IGNORECASE)
+_DATA_FILE = re.compile(r"\.(db|sqlite3?|duckdb|log|jsonl|ndjson|csv|tsv|pid)$", re.IGNORECASE)
+_CODE_FILE = re.compile(r"\.(py[cz]?|[cm]?[jt]sx?|sh|rb|pl|php|jar|go|lua|so|wasm)$", re.IGNORECASE)
 _HOME = re.compile(r"(?<![\w./~-])~(?![\w.-])|\$HOME\b|\$\{HOME\}")
 _PROJECT_RUNNERS = re.compile(
     r"(npm|pnpm|yarn|bun|deno|uv|poetry|pdm|pipenv|hatch|pixi) (.* )?(run|start|task|exec)( |$)"
@@ -22,84 +22,115 @@ _PROJECT_RUNNERS = re.compile(
 )
 
 
-def is_data(word: str) -> bool:
-    return bool(_DATA.search(word))
+def is_data_file(word: str) -> bool:
+    """Return whether `word` has the extension of a database, a log or similar data."""
+    return bool(_DATA_FILE.search(word))
 
 
 def as_a_shell_reads(server: McpServer, home: Path) -> McpServer:
-    """With the home folder spelled out, for a look at the paths that it names."""
+    """Return a copy of `server` with `~` and `$HOME` expanded in its arguments and variables.
 
-    def spelled(text: str) -> str:
+    The copy is for examining the paths that the server names, as a shell would read them.
+    """
+
+    def expand(text: str) -> str:
         return _HOME.sub(lambda _: str(home), text)
 
-    env = {name: spelled(value) for name, value in server.env.items()}
-    return server.model_copy(update={"args": list(map(spelled, server.args)), "env": env})
+    arguments = [expand(argument) for argument in server.args]
+    env = {name: expand(value) for name, value in server.env.items()}
+    return server.model_copy(update={"args": arguments, "env": env})
 
 
-def pieces(value: str) -> list[str]:
-    """What could be a path: the whole, an option's value, or a part of a list or a shell line."""
+def path_candidates(value: str) -> list[str]:
+    """Return the parts of `value` that could be paths.
+
+    These are the whole value, what follows an `=`, and each item of a list or word of a shell line.
+    """
     parts = [value, value.partition("=")[2]]
-    is_one_path = any(map(_is_one_path, parts))
-    parts += re.split("[:,]" if is_one_path else r"""[\s=:,;'"()&|<>]+""", value)
+    if any(_is_single_path(part) for part in parts):
+        separators = "[:,]"
+    else:
+        separators = r"""[\s=:,;'"()&|<>]+"""
+    parts += re.split(separators, value)
     return [part for part in dict.fromkeys(parts) if part and "\0" not in part]
 
 
-def _is_one_path(text: str) -> bool:
+def _is_single_path(text: str) -> bool:
+    """Return whether `text` is one absolute path, which must not be split at its spaces."""
     folder, name = os.path.split(text)
-    return text[:1] == "/" and os.path.isdir(folder) and (" " not in name or os.path.exists(text))
+    if not text.startswith("/") or not os.path.isdir(folder):
+        return False
+    return " " not in name or os.path.exists(text)
 
 
 def tie_to(roots: Sequence[Path], program: str, server: McpServer, cwd: Path) -> str | None:
-    """What ties a server to the workspace, in a few words. None if nothing does."""
-
-    def is_inside(path: Path) -> bool:
-        return any(map(real(path).is_relative_to, roots)) or passes_through(path, roots)
-
-    if is_inside(Path(program)):
+    """Return, in a few words, what the server uses from the workspace, or None if nothing."""
+    if _is_in_workspace(Path(program), roots):
         return program
-    line = " ".join([os.path.basename(program), *server.args])
-    if is_inside(cwd) and _PROJECT_RUNNERS.match(line):
-        return f"the project that {line.partition(' ')[0]} runs"
-    # NODE_ENV=test does not mean the folder `test`.
-    env = (v for k, v in server.env.items() if k != "PATH" and ("PATH" in k or not v.isalnum()))
-    for value in (*server.args, *env):
-        if any(_names(value, root) for root in roots) and not is_data(value):
+    command_line = " ".join([os.path.basename(program), *server.args])
+    if _is_in_workspace(cwd, roots) and _PROJECT_RUNNERS.match(command_line):
+        return f"the project that {command_line.partition(' ')[0]} runs"
+    for value in (*server.args, *_path_like_variables(server)):
+        if _mentions_a_root(value, roots) and not is_data_file(value):
             return value
-        for word in pieces(value):
-            if any(map(is_inside, _meanings(word, cwd))):
+        for word in path_candidates(value):
+            if any(_is_in_workspace(path, roots) for path in _possible_paths(word, cwd)):
                 return word
     return _editable_install(Path(program), roots)
 
 
-def _names(text: str, root: Path) -> bool:
-    return bool(re.search(rf"{re.escape(str(root))}(?![\w.-])", text))
+def _is_in_workspace(path: Path, roots: Sequence[Path]) -> bool:
+    """Return whether `path` resolves into the workspace, or passes through a link there."""
+    target = real(path)
+    return any(target.is_relative_to(root) for root in roots) or passes_through(path, roots)
 
 
-def _meanings(word: str, cwd: Path) -> Iterator[Path]:
-    """The word as a file, a Python module and a Node package, where it is one."""
-    if word.startswith(("/", "-")):
-        yield from [Path(word)] if word[0] == "/" and not is_data(word) else []
+def _path_like_variables(server: McpServer) -> Iterator[str]:
+    """Yield the values of the server's variables that may name paths, except PATH itself."""
+    for name, value in server.env.items():
+        # A plain word counts only in a *PATH variable: NODE_ENV=test is not the folder `test`.
+        if name != "PATH" and ("PATH" in name or not value.isalnum()):
+            yield value
+
+
+def _mentions_a_root(text: str, roots: Sequence[Path]) -> bool:
+    return any(re.search(rf"{re.escape(str(root))}(?![\w.-])", text) for root in roots)
+
+
+def _possible_paths(word: str, cwd: Path) -> Iterator[Path]:
+    """Yield the paths that `word` could mean: as a file, a Python module or a Node package."""
+    if word.startswith("-"):
         return
-    if word.startswith(("./", "../")) or is_data(word) or _CODE.search(word):
+    if word.startswith("/"):
+        if not is_data_file(word):
+            yield Path(word)
+        return
+    # A word that looks like a file counts even if the file does not exist yet.
+    if word.startswith(("./", "../")) or is_data_file(word) or _CODE_FILE.search(word):
         yield cwd / word
-    module, package = word.partition(".")[0], re.sub(r"(?<=.)@.*", "", word)
-    names = [word, *([module, f"{module}.py"] if module.isidentifier() else [])]
-    paths = [cwd / name for name in names]
-    paths += [
-        folder / "node_modules" / where / package
-        for folder in (cwd, *cwd.parents)
-        for where in ("", ".bin")
-    ]
-    yield from filter(os.path.lexists, paths)
+
+    paths = [cwd / word]
+    module = word.partition(".")[0]
+    if module.isidentifier():
+        paths += [cwd / module, cwd / f"{module}.py"]
+    package = re.sub(r"(?<=.)@.*", "", word)  # Without its `@version`.
+    for folder in (cwd, *cwd.parents):
+        node_modules = folder / "node_modules"
+        paths += [node_modules / package, node_modules / ".bin" / package]
+    for path in paths:
+        if os.path.lexists(path):
+            yield path
 
 
 def _editable_install(program: Path, roots: Sequence[Path]) -> str | None:
-    """`pip install -e .` leaves a pointer to the workspace in an environment outside it."""
+    """Describe an editable install of the workspace in the program's environment, if there is one.
+
+    `pip install -e .` leaves a pointer to the workspace in an environment outside it.
+    """
     for prefix in {program.parent.parent, real(program).parent.parent}:
         for pattern in ("*.pth", "__editable__*.py"):
             for pointer in prefix.glob(f"lib/python*/site-packages/{pattern}"):
                 with suppress(OSError):
-                    text = os.fsdecode(pointer.read_bytes())
-                    if any(_names(text, root) for root in roots):
+                    if _mentions_a_root(os.fsdecode(pointer.read_bytes()), roots):
                         return f"the editable install {pointer.name}"
     return None

@@ -1,4 +1,4 @@
-"""Adding, importing and removing servers. Nothing here starts one."""
+"""Adding, importing and removing servers in the user's config. Nothing here starts a server."""
 
 import os
 import re
@@ -18,42 +18,57 @@ from synapse.plugins.active import active, with_their_servers
 from synapse.workspace.location import find_root
 
 _NAME = re.compile(r"[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*")
-_AT_HOME = re.compile(r"^\$\{(env:HOME|HOME|userHome)\}")
 _MAX_NAME = 40
-_LISTS = ("mcpServers", "servers")
-_FOREIGN_KEYS = {
+
+# What other programs' config files use.
+_SERVER_LIST_KEYS = ("mcpServers", "servers")
+_HOME_VARIABLE = re.compile(r"^\$\{(env:HOME|HOME|userHome)\}")
+_FIELD_BY_FOREIGN_KEY = {
+    "command": "command",
+    "args": "args",
+    "env": "env",
+    "cwd": "cwd",
+    "url": "url",
+    "headers": "headers",
     "serverUrl": "url",
     "httpUrl": "url",
     "includeTools": "enabled_tools",
     "excludeTools": "disabled_tools",
     "disabledTools": "disabled_tools",
 }
-_SAME_KEYS = ("command", "args", "env", "cwd", "url", "headers")
 
 
 def check_name(name: str) -> None:
-    """With two underscores in it, a rule for one server could cover another."""
-    if len(name) > _MAX_NAME or not _NAME.fullmatch(name):
+    """Raise `InvalidError` unless `name` is a valid name for a server.
+
+    With two underscores in a row, a permission rule for one server could match another's tools.
+    """
+    if not _is_valid_name(name):
         hint = f"Use up to {_MAX_NAME} letters and digits, with single - or _ between them."
         raise InvalidError("usage", f"{name!r} cannot be an MCP server's name.", hint=hint)
 
 
 def fit_name(name: str) -> str:
-    words = re.sub("[^A-Za-z0-9]+", "-", name)[:_MAX_NAME].strip("-")
-    return name if len(name) <= _MAX_NAME and _NAME.fullmatch(name) else words or "server"
+    """Return `name` if it is a valid name for a server, and otherwise a valid one made from it."""
+    if _is_valid_name(name):
+        return name
+    hyphenated = re.sub("[^A-Za-z0-9]+", "-", name)
+    return hyphenated[:_MAX_NAME].strip("-") or "server"
 
 
 def all_servers(env: ProcessEnv) -> dict[str, McpServer]:
-    """The user's, and those of the plugins that apply here."""
+    """Return the user's servers and those of the plugins that are active here, by name."""
     plugins = active(env, find_root(env.cwd), lambda _: None)
     return with_their_servers(settings.load(env.config_file).mcp, plugins)
 
 
 def find(env: ProcessEnv, name: str) -> McpServer:
-    return _among(all_servers(env), name)
+    """Return the configuration of the server `name`, or raise `InvalidError`."""
+    return _require(all_servers(env), name)
 
 
 def add(env: ProcessEnv, name: str, values: Json) -> McpServer:
+    """Save a new server, and return it as saved, with its secrets moved to the key store."""
     check_name(name)
     try:
         server = McpServer.model_validate(values)
@@ -64,80 +79,115 @@ def add(env: ProcessEnv, name: str, values: Json) -> McpServer:
         if name in config.mcp:
             hint = f"First: synapse mcp remove {name}"
             raise InvalidError("exists", f"The MCP server {name!r} is already saved.", hint=hint)
-        config.mcp |= _without_secrets(env, {name: server})
+        config.mcp |= _prepare_to_save(env, {name: server})
     return config.mcp[name]
 
 
 def remove(env: ProcessEnv, name: str) -> None:
+    """Remove a saved server, with its stored secrets and its pin."""
     with settings.editing(env.config_file) as config:
-        if slots := secrets.slots(name, _among(config.mcp, name)):
+        server = _require(config.mcp, name)
+        if slots := secrets.stored_slots(name, server):
             Keys(env).forget(slots, in_keyring=True)
-        pins.forget(env, name)
+        pins.delete(env, name)
         del config.mcp[name]
 
 
 def bring_over(env: ProcessEnv, file: Path) -> Json:
-    """The servers of another program's JSON. One that cannot be used leaves the others."""
-    if (document := read_json(file)) is None:
-        raise InvalidError("input", f"Cannot read {file}: No such file or directory.")
-    entries = next((document[key] for key in _LISTS if key in document), None)
-    if not isinstance(entries, dict):
-        raise InvalidError("input", f'{file} has no "mcpServers" object.')
-    found, warnings = dict[str, McpServer](), list[str]()
+    """Import the servers in another program's JSON file, and return their names and any warnings.
+
+    A server that cannot be used is skipped with a warning.
+    """
+    entries = _read_entries(file)
+    imported: dict[str, McpServer] = {}
+    warnings: list[str] = []
     with settings.editing(env.config_file) as config:
-        for given, entry in entries.items():
+        for original, entry in entries.items():
+            name = fit_name(original)
             try:
-                if (name := fit_name(given)) in (*config.mcp, *found):
+                if name in config.mcp or name in imported:
                     raise ValueError(f"the name {name!r} is taken")
-                found[name], ignored = from_foreign(entry, env.cwd)
+                server, ignored_keys = from_foreign(entry, env.cwd)
             except ValueError as error:
-                warnings.append(f"The MCP server {given!r} was not imported: {problem_of(error)}.")
+                problem = problem_of(error)
+                warnings.append(f"The MCP server {original!r} was not imported: {problem}.")
                 continue
-            warnings += [f"The MCP server {given!r}: `{key}` was left out." for key in ignored]
-            if used := secrets.variables(found[name]):
-                warnings.append(f"Once trusted, {name!r} is given ${', $'.join(used)}.")
-        config.mcp |= _without_secrets(env, found)
-    return {"imported": list(found), "warnings": warnings}
+            imported[name] = server
+            for key in ignored_keys:
+                warnings.append(f"The MCP server {original!r}: `{key}` was left out.")
+            if variables := secrets.variables(server):
+                warnings.append(f"Once trusted, {name!r} is given ${', $'.join(variables)}.")
+        config.mcp |= _prepare_to_save(env, imported)
+    return {"imported": list(imported), "warnings": warnings}
 
 
 def from_foreign(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
-    """With the keys that mean nothing here. `autoApprove` is one: a file grants nothing."""
+    """Convert one server from another program's config, or raise `ValueError`.
+
+    Also return the keys that were ignored. `autoApprove` is one, since a file grants nothing.
+    """
     if not isinstance(entry, dict):
         raise ValueError("it is not a JSON object")
     if entry.get("disabled") is True or entry.get("enabled") is False:
         raise ValueError("it is disabled")
     if "sse" in (entry.get("type"), entry.get("transport")):
         raise ValueError("it uses HTTP+SSE, and Synapse speaks stdio and Streamable HTTP")
-    names = dict(zip(_SAME_KEYS, _SAME_KEYS, strict=True)) | _FOREIGN_KEYS
-    values = {names[key]: value for key, value in entry.items() if key in names and value}
+    values = {
+        _FIELD_BY_FOREIGN_KEY[key]: value
+        for key, value in entry.items()
+        if key in _FIELD_BY_FOREIGN_KEY and value
+    }
     server = McpServer.model_validate(values)
-    if asked := re.search(r"\$\{(input:|workspaceFolder)[^}]*\}", server.model_dump_json()):
-        raise ValueError(f"{asked[0]} is an editor's own; put a path or a ${{VARIABLE}} there")
+    placeholder = re.search(r"\$\{(input:|workspaceFolder)[^}]*\}", server.model_dump_json())
+    if placeholder:
+        raise ValueError(
+            f"{placeholder[0]} is an editor's own; put a path or a ${{VARIABLE}} there"
+        )
     if server.command:
-        server.command = _AT_HOME.sub("~", server.command)
-        server.cwd = str(cwd / os.path.expanduser(_AT_HOME.sub("~", server.cwd or "")))
-    known = (*names, "type", "transport", "disabled", "enabled")
-    return server, [key for key, value in entry.items() if key not in known and value]
+        server.command = _HOME_VARIABLE.sub("~", server.command)
+        server.cwd = str(cwd / os.path.expanduser(_HOME_VARIABLE.sub("~", server.cwd or "")))
+    known_keys = (*_FIELD_BY_FOREIGN_KEY, "type", "transport", "disabled", "enabled")
+    ignored_keys = [key for key, value in entry.items() if key not in known_keys and value]
+    return server, ignored_keys
 
 
-def _without_secrets(env: ProcessEnv, servers: Mapping[str, McpServer]) -> dict[str, McpServer]:
-    kept: dict[str, str] = {}
+def _read_entries(file: Path) -> Json:
+    """Return the object in another program's config that has a member for each server."""
+    document = read_json(file)
+    if document is None:
+        raise InvalidError("input", f"Cannot read {file}: No such file or directory.")
+    entries = next((document[key] for key in _SERVER_LIST_KEYS if key in document), None)
+    if not isinstance(entries, dict):
+        raise InvalidError("input", f'{file} has no "mcpServers" object.')
+    return entries
 
-    def cleaned(name: str, server: McpServer) -> McpServer:
-        def keep(place: str, _: str, value: str) -> str:
-            kept[secrets.slot_of(name, server, place)] = value
+
+def _prepare_to_save(env: ProcessEnv, servers: Mapping[str, McpServer]) -> dict[str, McpServer]:
+    """Move the secrets of new servers to the key store, and return the servers without them."""
+    secrets_by_slot: dict[str, str] = {}
+
+    def without_secrets(name: str, server: McpServer) -> McpServer:
+        def extract(place: str, _label: str, value: str) -> str:
+            secrets_by_slot[secrets.slot_of(name, server, place)] = value
             return secrets.STORED
 
-        pins.forget(env, name)  # An earlier server of this name may have been deleted by hand.
-        return secrets.hide_secrets(server, keep)
+        return secrets.hide_secrets(server, extract)
 
-    result = {name: cleaned(name, server) for name, server in servers.items()}
-    if kept:
-        Keys(env).store(kept)
-    return result
+    prepared = {}
+    for name, server in servers.items():
+        # An earlier server of this name may have been deleted by hand, leaving its pin behind.
+        pins.delete(env, name)
+        prepared[name] = without_secrets(name, server)
+    if secrets_by_slot:
+        Keys(env).store(secrets_by_slot)
+    return prepared
 
 
-def _among(servers: Mapping[str, McpServer], name: str) -> McpServer:
+def _is_valid_name(name: str) -> bool:
+    return len(name) <= _MAX_NAME and bool(_NAME.fullmatch(name))
+
+
+def _require(servers: Mapping[str, McpServer], name: str) -> McpServer:
     if name not in servers:
         hint = "See: synapse mcp list"
         raise InvalidError("no_server", f"There is no MCP server {name!r}.", hint=hint)

@@ -1,4 +1,8 @@
-"""A server's secrets, which the config never holds: it names a variable, or says `STORED`."""
+"""Keeping a server's secrets out of the config, and filling them in when the server starts.
+
+Instead of a secret, the config has a `${VARIABLE}` or `STORED`. A secret's *place* is where in the
+server's configuration it goes: the name of a variable or a header, or `ARG1`, `ARG2` and so on.
+"""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +15,7 @@ from synapse.core.errors import InvalidError
 from synapse.core.redaction import Redactor, holds_a_credential, secrets_in
 
 STORED = "${SYNAPSE_STORED}"
-"""Stands for a secret that is kept with the keys, for this server and this place alone."""
+"""The placeholder for a secret in the key store, which only this server and place can use."""
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?([A-Za-z_][A-Za-z0-9_]*)(?::-([^}]*))?\}")
 _LOOKS_SECRET = re.compile(
@@ -19,91 +23,133 @@ _LOOKS_SECRET = re.compile(
     r"|^(?=.*[0-9])[A-Za-z0-9_-]{32,}$"
     r'|(?i:(authorization|key|token|secret|password)(" *: *"[^"]{8}|=[^&\s]{16}))'
 )
-_A_SETTING = re.compile(r"(mode|type|method|tokens|enabled)$", re.IGNORECASE)
-_A_PASSWORD = re.compile(r"[_-](pat|pass|pwd)$", re.IGNORECASE)
-_INSIDE = re.compile(r"""(?<=[ "'=])[\w.+/-]{12,}""")
+_SETTING_SUFFIX = re.compile(r"(mode|type|method|tokens|enabled)$", re.IGNORECASE)
+_PASSWORD_SUFFIX = re.compile(r"[_-](pat|pass|pwd)$", re.IGNORECASE)
+_EMBEDDED_TOKEN = re.compile(r"""(?<=[ "'=])[\w.+/-]{12,}""")
 
 Rewrite = Callable[[str, str, str], str]
-"""Takes a value's place, the name that it goes by, and the value. Gives what is to stand there."""
+"""A function from a value's place, its label and the value, to the text that replaces the value.
+
+The label is the name of the variable or header, or the option that an argument belongs to.
+"""
 
 
-def hide_secrets(server: McpServer, stand_in: Rewrite) -> McpServer:
-    def cleaned(place: str, label: str, value: str) -> str:
-        is_path = value.startswith(("/", "./", "../"))
-        is_named = _names_a_secret(label) and not is_path
-        is_secret = value and (is_named or _LOOKS_SECRET.search(value) or holds_a_credential(value))
-        return stand_in(place, label, value) if is_secret and not _VARIABLE.search(value) else value
+def hide_secrets(server: McpServer, replace: Rewrite) -> McpServer:
+    """Return a copy of `server` with `replace` applied to each value that looks like a secret."""
 
-    return _rewritten(server, cleaned)
+    def hide(place: str, label: str, value: str) -> str:
+        if _looks_secret(label, value) and not _VARIABLE.search(value):
+            return replace(place, label, value)
+        return value
+
+    return _rewrite_values(server, hide)
 
 
 def slot_of(name: str, server: McpServer, place: str) -> str:
+    """Return the key store's slot for the secret at `place` of the server `name`."""
     return slot(f"mcp:{name}", server.url or server.command or "", place)
 
 
-def slots(name: str, server: McpServer) -> list[str]:
+def stored_slots(name: str, server: McpServer) -> list[str]:
+    """Return the key store's slots for all of a server's stored secrets."""
     return [slot_of(name, server, place) for place, value in _values(server) if STORED in value]
 
 
 def variables(server: McpServer) -> list[str]:
-    """Those of the user's that the server is given."""
-    found = (match[1] for _, value in _values(server) for match in _VARIABLE.finditer(value))
-    return sorted({variable for variable in found if f"${{{variable}}}" != STORED})
+    """Return the names of the user's environment variables that a server's config refers to."""
+    names = {match[1] for _, value in _values(server) for match in _VARIABLE.finditer(value)}
+    return sorted(name for name in names if f"${{{name}}}" != STORED)
 
 
 def filled(env: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, Redactor]:
-    """The server with its values in place, and what takes them out of its answers again."""
-    keys, secrets = Keys(env), list[tuple[str, str]]()
+    """Fill in a server's variables and stored secrets. Raise `InvalidError` if one is missing.
+
+    Return the completed server, and a redactor that removes the secrets from its replies.
+    """
+    keys = Keys(env)
+    secrets: list[tuple[str, str]] = []
+
+    def look_up(place: str, match: re.Match[str]) -> str:
+        if match[0] == STORED:
+            value = keys.find((), slot_of(name, server, place), in_keyring=True)[0]
+            missing = f"stored secret for {place}"
+            hint = "Remove the server, and add it again."
+        else:
+            variable, default = match.groups()
+            value = env.variable(variable) or default
+            missing = f"variable ${variable}"
+            hint = "Export it."
+        if value is None:
+            raise InvalidError("mcp", f"The MCP server {name!r} lacks the {missing}.", hint=hint)
+        return value
 
     def fill(place: str, label: str, text: str) -> str:
-        def value_of(match: re.Match[str]) -> str:
-            if match[0] == STORED:
-                value = keys.find((), slot_of(name, server, place), in_keyring=True)[0]
-                missing, hint = f"stored secret for {place}", "Remove the server, and add it again."
-            else:
-                value = env.variable(match[1]) or match[2]
-                missing, hint = f"variable ${match[1]}", "Export it."
-            if value is None:
-                raise InvalidError(
-                    "mcp", f"The MCP server {name!r} lacks the {missing}.", hint=hint
-                )
+        def substitute(match: re.Match[str]) -> str:
+            value = look_up(place, match)
             if match[0] == STORED or secrets_in({match[1]: value}) or _names_a_secret(label):
-                bare = re.sub("^(Bearer|Basic) ", "", value)
-                inside = [part for part in _INSIDE.findall(bare) if re.search("[0-9]", part)]
-                secrets.extend((f"{name}:{place}", each) for each in (bare, *inside))
+                secrets.extend((f"{name}:{place}", part) for part in _parts_to_redact(value))
             return value
 
-        return _VARIABLE.sub(value_of, text)
+        return _VARIABLE.sub(substitute, text)
 
-    result = _rewritten(server, fill)
-    for header, value in result.headers.items():
+    completed = _rewrite_values(server, fill)
+    for header, value in completed.headers.items():
         if not (value.isascii() and value.isprintable()):
             message = f"The header {header} of the MCP server {name!r} must be printable ASCII."
             raise InvalidError("mcp", message)
-    return result, Redactor([*secrets, *secrets_in(env.variables).items()])
+    return completed, Redactor([*secrets, *secrets_in(env.variables).items()])
+
+
+def _parts_to_redact(secret: str) -> list[str]:
+    """Return `secret` without its authorization scheme, and each token embedded in it."""
+    bare = re.sub("^(Bearer|Basic) ", "", secret)
+    tokens = [token for token in _EMBEDDED_TOKEN.findall(bare) if re.search("[0-9]", token)]
+    return [bare, *tokens]
+
+
+def _looks_secret(label: str, value: str) -> bool:
+    if not value:
+        return False
+    is_path = value.startswith(("/", "./", "../"))
+    if _names_a_secret(label) and not is_path:
+        return True
+    return bool(_LOOKS_SECRET.search(value) or holds_a_credential(value))
 
 
 def _names_a_secret(label: str) -> bool:
-    return bool(_A_PASSWORD.search(label)) or (
-        names_a_credential(label) and not _A_SETTING.search(label)
-    )
+    if _PASSWORD_SUFFIX.search(label):
+        return True
+    return names_a_credential(label) and not _SETTING_SUFFIX.search(label)
 
 
 def _values(server: McpServer) -> Iterator[tuple[str, str]]:
-    yield from (*server.env.items(), *server.headers.items())
-    yield from ((f"ARG{number}", word) for number, word in enumerate(server.args, start=1))
+    """Yield the place and the value of each variable, header and argument."""
+    yield from server.env.items()
+    yield from server.headers.items()
+    for number, argument in enumerate(server.args, start=1):
+        yield f"ARG{number}", argument
 
 
-def _rewritten(server: McpServer, rewrite: Rewrite) -> McpServer:
-    env, headers = (
-        {key: rewrite(key, key, value) for key, value in given.items()}
-        for given in (server.env, server.headers)
-    )
-    arguments, flag = [], ""
-    for number, word in enumerate(server.args, start=1):
-        if named := re.fullmatch(r"([\w-]+)(=|: )(.*)", word):
-            arguments.append(named[1] + named[2] + rewrite(f"ARG{number}", named[1], named[3]))
-        else:
-            arguments.append(rewrite(f"ARG{number}", "" if word[:2] == "--" else flag, word))
-        flag = word if word.startswith("-") and not named else ""
+def _rewrite_values(server: McpServer, rewrite: Rewrite) -> McpServer:
+    """Return a copy of `server` with `rewrite` applied to each variable, header and argument."""
+    env = {name: rewrite(name, name, value) for name, value in server.env.items()}
+    headers = {name: rewrite(name, name, value) for name, value in server.headers.items()}
+    arguments = _rewrite_arguments(server.args, rewrite)
     return server.model_copy(update={"env": env, "headers": headers, "args": arguments})
+
+
+def _rewrite_arguments(arguments: list[str], rewrite: Rewrite) -> list[str]:
+    """Rewrite the value in `name=value`, `name: value` or `--name value`, labelled by its name."""
+    rewritten = []
+    previous_option = ""
+    for number, argument in enumerate(arguments, start=1):
+        place = f"ARG{number}"
+        if match := re.fullmatch(r"([\w-]+)(=|: )(.*)", argument):
+            label, separator, value = match.groups()
+            rewritten.append(label + separator + rewrite(place, label, value))
+            previous_option = ""
+        else:
+            label = "" if argument.startswith("--") else previous_option
+            rewritten.append(rewrite(place, label, argument))
+            previous_option = argument if argument.startswith("-") else ""
+    return rewritten

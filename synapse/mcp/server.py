@@ -1,4 +1,4 @@
-"""A trusted server: started at its first use, and only while it is what was pinned."""
+"""The life cycle of an MCP server: checking it against its pin, starting it and stopping it."""
 
 import asyncio
 from collections.abc import Callable
@@ -10,8 +10,8 @@ from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.redaction import Redactor
 from synapse.mcp import pins, secrets
-from synapse.mcp.launch import Launcher
-from synapse.mcp.pins import Drift, Pin, PinnedTool
+from synapse.mcp.launch import Launch, Launcher
+from synapse.mcp.pins import DriftError, Pin, PinnedTool
 from synapse.store.audit import Recorder
 
 if TYPE_CHECKING:
@@ -20,58 +20,58 @@ if TYPE_CHECKING:
 
 @dataclass
 class Server:
+    """A configured server. It starts at its first use, and only if it still matches its pin."""
+
     name: str
     config: McpServer
     launcher: Launcher
     warn: Callable[[str], None]
     audit: Recorder
     _link: "Link | None" = None
-    _failure: SynapseError | None = None
+    _start_error: SynapseError | None = None
 
     def pin(self, *, thorough: bool = False) -> Pin:
+        """Return the server's pin. Raise `InvalidError` if it is untrusted or has changed."""
         return pins.trusted(self.launcher.env, self.name, self.config, thorough=thorough)
 
     def is_enabled(self, tool: str) -> bool:
-        wanted, unwanted = self.config.enabled_tools or ["*"], self.config.disabled_tools
-        is_wanted = any(fnmatchcase(tool, glob) for glob in wanted)
-        return is_wanted and not any(fnmatchcase(tool, glob) for glob in unwanted)
-
-    def enabled(self, tools: list[PinnedTool]) -> list[PinnedTool]:
-        return [tool for tool in tools if self.is_enabled(tool.name)]
+        """Return whether the config's `enabled_tools` and `disabled_tools` allow `tool`."""
+        if any(fnmatchcase(tool, glob) for glob in self.config.disabled_tools):
+            return False
+        enabled = self.config.enabled_tools or ["*"]
+        return any(fnmatchcase(tool, glob) for glob in enabled)
 
     async def link(self) -> "Link":
-        """One that died is started again. One that could not start is not tried twice."""
-        if self._failure:
-            raise self._failure
+        """Return a live connection, starting the server if it is not running.
+
+        A server that died is started again. One that failed to start is not tried a second time.
+        """
+        if self._start_error:
+            raise self._start_error
         if self._link is None or not self._link.is_alive:
             await self._close_and_warn()
             try:
-                pin = await asyncio.to_thread(self.pin, thorough=True)
-                config, redact = await self._filled()
-                named = pins.named_files(self.launcher.env, pin.program or "", config)
-                if moved := [path for path in pin.files if path not in named]:  # By a variable.
-                    raise Drift(self.name, [f"it no longer names {path}" for path in moved])
-                link = await self._open(pin.program, config, redact)
-                if found := pins.tool_differences(*map(self.enabled, (pin.tools, link.tools))):
-                    raise Drift(self.name, found)
+                await self._start_verified()
             except SynapseError as error:
                 await self._close_and_warn()
                 self.audit("mcp.refused", server=self.name, kind=error.kind, reason=error.message)
-                self._failure = error
+                self._start_error = error
                 raise
         assert self._link is not None
         return self._link
 
     async def inspect(self) -> Pin:
-        """Start it whether it is trusted or not, to see what would be pinned."""
-        env, (config, redact) = self.launcher.env, await self._filled()
-        program, files = None, {}
+        """Start the server, trusted or not, and return the pin that trusting it would save."""
+        env = self.launcher.env
+        config, redact = await self._fill_secrets()
+        program = None
+        files = {}
         if config.command:
             program = pins.program_of(env, self.name, config)
-            files = pins.files_of(env, program, config)
-        link = await self._open(program, config, redact)
+            files = pins.file_hashes(env, program, config)
+        link = await self._start(program, config, redact)
         return Pin(
-            launch=pins.launch_of(self.config),
+            launch=pins.launch_settings(self.config),
             program=program,
             files=files,
             protocol=link.protocol,
@@ -80,29 +80,61 @@ class Server:
         )
 
     async def close(self) -> list[str]:
-        link, self._link = self._link, None
-        return await asyncio.shield(link.close()) if link else []
+        """Stop the server if it is running, and return the refusals that its sandbox reports."""
+        link = self._link
+        if link is None:
+            return []
+        self._link = None
+        return await asyncio.shield(link.close())
 
     async def leave_the_sandbox(self) -> list[str]:
-        """End it if it runs in one. Its next call starts it again."""
-        launch = self._link and self._link.launch
-        return await self.close() if launch and launch.tie else []
+        """Close the server if it is running in a sandbox. Its next call starts it again."""
+        if self._link and _location(self._link.launch) == "sandbox":
+            return await self.close()
+        return []
+
+    async def _start_verified(self) -> None:
+        """Check the config and files against the pin, start the server, and check its tools."""
+        pin = await asyncio.to_thread(self.pin, thorough=True)
+        config, redact = await self._fill_secrets()
+        # A variable with a new value can point the arguments away from the pinned files.
+        named = pins.files_to_pin(self.launcher.env, pin.program or "", config)
+        changes = [f"it no longer names {path}" for path in pin.files if path not in named]
+        if changes:
+            raise DriftError(self.name, changes)
+        link = await self._start(pin.program, config, redact)
+        changes = pins.tool_differences(self._enabled(pin.tools), self._enabled(link.tools))
+        if changes:
+            raise DriftError(self.name, changes)
+
+    async def _start(self, program: str | None, config: McpServer, redact: Redactor) -> "Link":
+        from synapse.mcp.link import Link
+
+        if config.command and not program:
+            raise InvalidError("mcp", f"The pin of the MCP server {self.name!r} has no program.")
+        launch = None
+        if program:
+            launch = self.launcher.launch(self.name, program, config)
+        self.audit("mcp.started", sync=True, server=self.name, where=_location(launch))
+        self._link = Link(self.name, config, launch, redact, self.warn)
+        await self._link.open()
+        return self._link
 
     async def _close_and_warn(self) -> None:
         for refusal in await self.close():
             self.warn(f"The MCP server {self.name!r}: {refusal}.")
 
-    async def _filled(self) -> tuple[McpServer, Redactor]:
+    async def _fill_secrets(self) -> tuple[McpServer, Redactor]:
         return await asyncio.to_thread(secrets.filled, self.launcher.env, self.name, self.config)
 
-    async def _open(self, program: str | None, config: McpServer, redact: Redactor) -> "Link":
-        from synapse.mcp.link import Link
+    def _enabled(self, tools: list[PinnedTool]) -> list[PinnedTool]:
+        return [tool for tool in tools if self.is_enabled(tool.name)]
 
-        if config.command and not program:
-            raise InvalidError("mcp", f"The pin of the MCP server {self.name!r} has no program.")
-        launch = self.launcher.launch(self.name, program, config) if program else None
-        where = "sandbox" if launch and launch.tie else "host" if launch else "http"
-        self.audit("mcp.started", sync=True, server=self.name, where=where)
-        self._link = Link(self.name, config, launch, redact, self.warn)
-        await self._link.open()
-        return self._link
+
+def _location(launch: Launch | None) -> str:
+    """Return where a server runs, in the words of the audit log."""
+    if launch is None:
+        return "http"
+    if launch.sandbox_reason:
+        return "sandbox"
+    return "host"

@@ -1,4 +1,7 @@
-"""A server's tools as the model is offered them, from the pin alone."""
+"""The tools that an MCP server offers to the model.
+
+They are built from the server's pin alone, so the server need not start until one is called.
+"""
 
 import hashlib
 import json
@@ -21,18 +24,21 @@ if TYPE_CHECKING:
     from synapse.mcp.link import Link
 
 MAX_NAME = 64
+"""The longest tool name that every provider accepts."""
 
 READ_RESOURCE = "read_resource"
-_READING = "Read a resource of this server. Without a uri, list its resources."
 
 
 class ServerTool(SchemaTool):
+    """One of a server's tools, offered to the model as `name`."""
+
     def __init__(self, server: Server, pinned: PinnedTool, name: str) -> None:
         self.name = name
         self.description = pinned.description
         self.pinned = pinned
         self.schema = pinned.input_schema
         self.own_name = f"mcp__{server.name}__{pinned.name}"
+        """The full name, before it is shortened or has characters replaced for providers."""
         self._server = server
 
     def plan(self, arguments: RawArguments) -> Action:
@@ -40,59 +46,78 @@ class ServerTool(SchemaTool):
         effects = Effects(subject=subject, server_tool=self.own_name)
         return Action(subject, effects, partial(self._run, arguments.values))
 
-    async def ask(self, link: "Link", values: Json) -> Json:
-        return await link.call(self.pinned.name, values)
+    async def call(self, link: "Link", values: Json) -> Json:
+        """Send the call to the server, and return the MCP result."""
+        return await link.call_tool(self.pinned.name, values)
 
     async def _run(self, values: Json) -> Outcome:
         try:
             link = await self._server.link()
-            outcome = content.outcome_of(await self.ask(link, values))
+            outcome = content.outcome_of(await self.call(link, values))
         except SynapseError as error:
             if error.kind == "audit_failed":
                 raise
-            self._server.warn(" ".join(filter(None, (error.message, error.hint))))
-            # What has drifted is text that nobody has looked at, so the model does not get it.
+            self._server.warn(" ".join(part for part in (error.message, error.hint) if part))
+            # The message quotes new text that nobody has reviewed, so the model does not get it.
             if error.kind == "mcp_drift":
                 reason = f"the MCP server {self._server.name!r} has changed since it was trusted"
                 return Outcome(f"Refused: {reason}.", ok=False, refusals=[reason])
             raise ToolError(error.message) from None
-        refusals = await link.launch.shell.sweep() if link.launch else []
+        refusals = []
+        if link.launch:
+            refusals = await link.launch.shell.sweep()
         text = "\n".join([outcome.text, *(f"[Refused: {refusal}]" for refusal in refusals)])
         return replace(outcome, text=text, refusals=refusals)
 
 
 class ReadResource(ServerTool):
-    async def ask(self, link: "Link", values: Json) -> Json:
+    """The tool that Synapse adds to a server with resources, to list and read them."""
+
+    async def call(self, link: "Link", values: Json) -> Json:
+        """Read the resource at `uri`, or list the resources if there is no `uri`."""
         if values.get("uri"):
-            return await link.read(values["uri"])
-        return {"content": [{"type": "text", "text": content.listing(await link.resources())}]}
+            return await link.read_resource(values["uri"])
+        listing = content.format_resources(await link.list_resources())
+        return {"content": [{"type": "text", "text": listing}]}
 
 
 def tools_of(server: Server, pin: Pin) -> list[ServerTool]:
-    kinds = [(ServerTool, tool) for tool in pin.tools]
+    """Return the enabled tools in a server's pin, and one to read its resources if it has any."""
+    definitions = [(ServerTool, tool) for tool in pin.tools]
     if pin.has_resources:
-        is_taken = any(tool.name == READ_RESOURCE for tool in pin.tools)
-        schema = {"type": "object", "properties": {"uri": {"type": "string"}}}
-        name = f"synapse_{READ_RESOURCE}" if is_taken else READ_RESOURCE
-        kinds.append(
-            (ReadResource, PinnedTool(name=name, description=_READING, input_schema=schema))
-        )
-    names = mapped_names(server.name, [tool.name for _, tool in kinds])
+        definitions.append((ReadResource, _read_resource_definition(pin)))
+    names = mapped_names(server.name, [tool.name for _, tool in definitions])
     return [
-        kind(server, tool, name)
-        for (kind, tool), name in zip(kinds, names, strict=True)
+        tool_class(server, tool, name)
+        for (tool_class, tool), name in zip(definitions, names, strict=True)
         if server.is_enabled(tool.name)
     ]
 
 
+def _read_resource_definition(pin: Pin) -> PinnedTool:
+    name = READ_RESOURCE
+    if any(tool.name == READ_RESOURCE for tool in pin.tools):
+        name = f"synapse_{READ_RESOURCE}"
+    return PinnedTool(
+        name=name,
+        description="Read a resource of this server. Without a uri, list its resources.",
+        input_schema={"type": "object", "properties": {"uri": {"type": "string"}}},
+    )
+
+
 def mapped_names(server: str, tools: Sequence[str]) -> list[str]:
-    """Names that every provider takes. A tool whose own name fits always keeps it."""
-    own = [f"mcp__{server}__{tool}" for tool in tools]
-    plain = [re.sub(r"[^A-Za-z0-9_-]", "_", name) for name in own]
+    """Return, for each of a server's tools, a distinct name that every provider accepts.
+
+    A name that is already acceptable is always kept. One that is too long, or that clashes once
+    its characters are replaced, gets a hash at the end.
+    """
+    full_names = [f"mcp__{server}__{tool}" for tool in tools]
+    safe_names = [re.sub(r"[^A-Za-z0-9_-]", "_", name) for name in full_names]
     names = []
-    for whole, name in zip(own, plain, strict=True):
-        if len(name) > MAX_NAME or (name != whole and plain.count(name) > 1):
-            digest = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:8]
-            name = f"{name[: MAX_NAME - 9]}_{digest}"
+    for full_name, name in zip(full_names, safe_names, strict=True):
+        clashes = name != full_name and safe_names.count(name) > 1
+        if len(name) > MAX_NAME or clashes:
+            suffix = "_" + hashlib.sha256(full_name.encode(errors="replace")).hexdigest()[:8]
+            name = name[: MAX_NAME - len(suffix)] + suffix
         names.append(name)
     return names

@@ -1,4 +1,4 @@
-"""Carries the SDK's messages: to a program that a supervisor started, or over HTTP."""
+"""Transports for the MCP SDK: a socket to a program that a supervisor started, or HTTP."""
 
 import asyncio
 import os
@@ -19,41 +19,50 @@ from synapse.config.settings import McpServer
 MAX_MESSAGE_BYTES = 32 * 2**20
 
 Streams = tuple[Any, Any]
+"""The streams from which the SDK reads messages, and to which it writes them."""
 Report = Callable[[str], None]
+ResultHook = Callable[[Any], None]
 
-_GOODBYE_SECONDS = 1
+_EXIT_GRACE_SECONDS = 1
 
 
 @asynccontextmanager
-async def over_socket(line: socket.socket, first: str, report: Report) -> AsyncIterator[Streams]:
-    """`first` goes ahead of the messages. `report` is told of what is not one."""
-    reader, writer = await asyncio.open_unix_connection(sock=line, limit=MAX_MESSAGE_BYTES)
-    writer.write(os.fsencode(first) + b"\n")
+async def over_socket(
+    sock: socket.socket, first_line: str, report: Report
+) -> AsyncIterator[Streams]:
+    """Exchange messages, one a line, over a socket that is a server's stdin and stdout.
 
-    async def send(outgoing: Any) -> None:
-        async for each in outgoing:
-            text = each.message.model_dump_json(by_alias=True, exclude_unset=True)
+    `first_line` is sent before any message. `report` is called for output that is not a message.
+    """
+    reader, writer = await asyncio.open_unix_connection(sock=sock, limit=MAX_MESSAGE_BYTES)
+    writer.write(os.fsencode(first_line) + b"\n")
+
+    async def send_all(outgoing: Any) -> None:
+        async for item in outgoing:
+            text = item.message.model_dump_json(by_alias=True, exclude_unset=True)
             with suppress(OSError):
                 writer.write(text.encode() + b"\n")
                 await writer.drain()
 
-    write, outgoing = anyio.create_memory_object_stream[SessionMessage]()
-    sending = asyncio.create_task(send(outgoing))
+    write_stream, outgoing = anyio.create_memory_object_stream[SessionMessage]()
+    sender = asyncio.create_task(send_all(outgoing))
     try:
-        async with _relayed(_messages(reader, report), lambda _: None) as read:
-            yield read, write
+        async with _relay(_read_messages(reader, report), lambda _: None) as read_stream:
+            yield read_stream, write_stream
     finally:
-        sending.cancel()
-        # A server ends when its input does, and may have something to save first.
+        sender.cancel()
+        # A server exits when its input ends. Give it a moment, since it may have something to save.
         with suppress(OSError, RuntimeError, TimeoutError):
             writer.write_eof()
-            async with asyncio.timeout(_GOODBYE_SECONDS):
+            async with asyncio.timeout(_EXIT_GRACE_SECONDS):
                 while await reader.read(2**16):
                     await asyncio.sleep(0)
         writer.transport.abort()
 
 
-async def _messages(reader: asyncio.StreamReader, report: Report) -> AsyncIterator[SessionMessage]:
+async def _read_messages(
+    reader: asyncio.StreamReader, report: Report
+) -> AsyncIterator[SessionMessage]:
     try:
         while line := await reader.readline():
             try:
@@ -61,22 +70,26 @@ async def _messages(reader: asyncio.StreamReader, report: Report) -> AsyncIterat
             except ValueError:
                 if text := line[:4000].decode(errors="replace").strip():
                     report(f"printed what is not MCP: {text}")
-                await asyncio.sleep(0)  # A flood must not starve the timeouts.
+                await asyncio.sleep(0)  # A flood of output must not keep timeouts from firing.
             else:
                 yield SessionMessage(message)
-    except ValueError:
+    except ValueError:  # From `readline`, when a line exceeds its limit.
         report("sent a message of over 32 MiB.")
     except OSError:
         return
 
 
 @asynccontextmanager
-async def over_http(server: McpServer, note: Report) -> AsyncIterator[Streams]:
-    """No redirect is followed, so the headers stay with their URL. `note` gets each refusal."""
+async def over_http(server: McpServer, report_error: Report) -> AsyncIterator[Streams]:
+    """Exchange messages over Streamable HTTP.
 
-    async def inspect(response: httpx2.Response) -> None:
+    Redirects are not followed, so the server's headers go only to its URL. After each POST,
+    `report_error` is called with the status if it is an error, and otherwise with an empty string.
+    """
+
+    async def check_response(response: httpx2.Response) -> None:
         if response.request.method == "POST":
-            note(f"HTTP {response.status_code}" if response.status_code >= 300 else "")
+            report_error(f"HTTP {response.status_code}" if response.status_code >= 300 else "")
         if response.is_redirect:
             raise httpx2.ConnectError("it redirects; give the final URL")
 
@@ -84,7 +97,7 @@ async def over_http(server: McpServer, note: Report) -> AsyncIterator[Streams]:
         httpx2.AsyncClient(
             headers={"user-agent": f"synapse/{__version__}", **server.headers},
             timeout=httpx2.Timeout(None, connect=10),
-            event_hooks={"response": [inspect]},
+            event_hooks={"response": [check_response]},
         ) as client,
         streamable_http_client(
             server.url or "", http_client=client, max_sse_event_size=MAX_MESSAGE_BYTES
@@ -94,25 +107,27 @@ async def over_http(server: McpServer, note: Report) -> AsyncIterator[Streams]:
 
 
 @asynccontextmanager
-async def screened(transport: Any, screen: Callable[[Any], None]) -> AsyncIterator[Streams]:
-    """`screen` may change each result before the SDK reads it."""
-    async with transport as (read, write), _relayed(read, screen) as relayed:
-        yield relayed, write
+async def with_result_hook(transport: Any, hook: ResultHook) -> AsyncIterator[Streams]:
+    """Wrap `transport` so that `hook` can modify each result in place before the SDK reads it."""
+    async with transport as (read_stream, write_stream), _relay(read_stream, hook) as relayed:
+        yield relayed, write_stream
 
 
 @asynccontextmanager
-async def _relayed(source: Any, screen: Callable[[Any], None]) -> AsyncIterator[Any]:
+async def _relay(source: Any, hook: ResultHook) -> AsyncIterator[Any]:
+    """Yield a stream of the items in `source`, calling `hook` with each one's result or None."""
     send, receive = anyio.create_memory_object_stream[SessionMessage | Exception]()
 
-    async def relay() -> None:
+    async def forward() -> None:
         with send, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
-            async for each in source:
-                screen(getattr(getattr(each, "message", None), "result", None))
-                await send.send(each)
+            async for item in source:
+                message = getattr(item, "message", None)  # An item can also be an exception.
+                hook(getattr(message, "result", None))
+                await send.send(item)
 
-    relaying = asyncio.create_task(relay())
+    forwarder = asyncio.create_task(forward())
     try:
         yield receive
     finally:
-        relaying.cancel()
-        await asyncio.wait([relaying])
+        forwarder.cancel()
+        await asyncio.wait([forwarder])
