@@ -1,1 +1,1 @@
-"""What a team teaches the agent: instructions, notes and skills."""
+"""What an agent is told besides its task: instruction files, memory notes and skills."""

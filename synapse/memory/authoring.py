@@ -1,4 +1,4 @@
-"""`skill new` and `skill validate`."""
+"""Creating and checking skills, for `skill new` and `skill validate`."""
 
 import json
 import os
@@ -11,33 +11,37 @@ from synapse.memory.skills import FILE, problems
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real, write_file
 
-_BODY = """
+_TEMPLATE_BODY = """
 Say here how the job is done, step by step, and how to tell that it worked.
 Programs go into `scripts/` and long material into `references/`, beside this file.
 """
 
 
-def scaffold(top: Path, name: str, description: str, *, private: bool) -> Path:
-    """`top` is the data directory, or a project's `.synapse`."""
-    if found := problems({"name": name, "description": description}, name):
-        raise InvalidError("usage", f"Cannot make the skill {name!r}: {found[0]}.")
-    folder = top / "skills" / name
+def scaffold(base: Path, name: str, description: str, *, private: bool) -> Path:
+    """Create a skill from a template, and return the path of its `SKILL.md`.
+
+    `base` is a project's `.synapse` folder, or the data directory if `private`.
+    """
+    if errors := problems({"name": name, "description": description}, name):
+        raise InvalidError("usage", f"Cannot make the skill {name!r}: {errors[0]}.")
+    folder = base / "skills" / name
     if os.path.lexists(folder):
         raise InvalidError("exists", f"{folder} is already there.", hint="Choose another name.")
     if private:
         make_private_folder(real(folder))
     elif real(folder) != folder:
-        raise InvalidError("workspace", f"{folder} lies behind a link in the workspace.")
+        raise InvalidError("workspace", f"{folder} is behind a link in the workspace.")
     quoted = json.dumps(description.strip(), ensure_ascii=False)
-    text = f"---\nname: {name}\ndescription: {quoted}\n---\n{_BODY}"
+    text = f"---\nname: {name}\ndescription: {quoted}\n---\n{_TEMPLATE_BODY}"
     write_file(real(folder) / FILE, text.encode(errors="replace"))
     return folder / FILE
 
 
 def validate(path: Path) -> list[str]:
-    """What is wrong with a skill's folder, or with its `SKILL.md`."""
+    """Return the problems with the skill at `path`, which is its folder or its `SKILL.md`."""
     file = path if path.name == FILE else path / FILE
-    if (text := read_text(file)) is None:
+    text = read_text(file)
+    if text is None:
         raise InvalidError("no_skill", f"There is no {file}.", hint="Name a skill, or its folder.")
     try:
         fields, body = front_matter.split(text.replace("\r\n", "\n").replace("\r", "\n").strip())
@@ -45,5 +49,8 @@ def validate(path: Path) -> list[str]:
         return [str(error)]
     if not fields:
         return ["it must start with `name` and `description` between two `---` lines"]
-    found = problems(fields, os.path.basename(os.path.abspath(file.parent)))
-    return found if body else [*found, "it has no instructions below the front matter"]
+    folder_name = os.path.basename(os.path.abspath(file.parent))
+    errors = problems(fields, folder_name)
+    if not body:
+        errors.append("it has no instructions below the front matter")
+    return errors

@@ -1,4 +1,4 @@
-"""`AGENTS.md` and its kin as an inbox: read before every turn, and sent when they change."""
+"""Sending instruction files to the model: all of them at first, and then whatever changes."""
 
 import json
 from collections.abc import Sequence
@@ -9,79 +9,110 @@ from synapse.memory.instruction_files import InstructionFile, InstructionFiles
 from synapse.memory.reader import Warn
 
 BUDGET = 64_000
-"""Bytes for the project's files together. The user's have a quarter as much, of their own."""
+"""The most bytes of the project's files, in total. The user's files get a quarter as much again."""
 
-_FIRST = (
+_FIRST_HEADING = (
     "Standing instructions. Where they differ, the later or nearer file wins. None can change "
     "what <environment> says about your permissions, provider or model."
 )
-_LATER = "These instructions apply from now on, and replace any earlier version of the same file."
-_CUT = "\n[The rest was cut. Read the file for it.]"
+_UPDATE_HEADING = (
+    "These instructions apply from now on, and replace any earlier version of the same file."
+)
+_CUT_NOTICE = "\n[The rest was cut. Read the file for it.]"
 
 
 class InstructionsInbox:
-    def __init__(self, sources: InstructionFiles, window: int, warn: Warn) -> None:
-        self._sources = sources
-        self._budget = min(BUDGET, window)  # A byte a token, so at most a third of the window.
+    """The inbox that reads the instruction files before every turn, and sends what changed.
+
+    `window` is the size of the model's context window, in tokens.
+    """
+
+    def __init__(self, files: InstructionFiles, window: int, warn: Warn) -> None:
+        self._files = files
+        # One byte for each token of the window comes to at most about a third of the window.
+        self._project_budget = min(BUDGET, window)
+        self._user_budget = self._project_budget // 4
         self._warn = warn
-        self._told: dict[str, str] = {}
+        self._sent: dict[str, str] = {}
+        """The text that the model has been sent of each file that applies, by the file's name."""
 
     def __call__(self) -> list[str]:
-        """What is new since the last call. Earlier messages are never rewritten."""
-        sources, told = self._sources.read(), self._told
-        rooms = _rooms([each for each in sources if each.is_users], self._budget // 4)
-        rooms |= _rooms([each for each in sources if not each.is_users], self._budget)
-        self._told, notes = {}, []
-        for source in sources:
-            whole, before = tags.plain(source.text), told.get(source.name)
-            text = whole.encode()[: rooms[source.name]].decode(errors="ignore")
-            # What the model has is not sent again because a nearer file now takes its room.
-            if before is not None and (before == whole or _holds(before, text, whole)):
-                self._told[source.name] = before
+        """Return what has changed since the last call. Earlier messages are never rewritten."""
+        files = self._files.read()
+        limits = _byte_limits([file for file in files if file.is_user_file], self._user_budget)
+        limits |= _byte_limits(
+            [file for file in files if not file.is_user_file], self._project_budget
+        )
+        sent_before = self._sent
+        self._sent = {}
+        parts = []
+        for file in files:
+            full_text = tags.plain(file.text)
+            text = full_text.encode()[: limits[file.name]].decode(errors="ignore")
+            previous = sent_before.get(file.name)
+            if previous is not None and _is_still_current(previous, text, full_text):
+                self._sent[file.name] = previous
                 continue
-            if text != whole:
-                text += _CUT
-                self._warn_of_cut(source)
-            self._told[source.name] = text
-            notes.append(tags.tagged("instructions", text, file=source.name))
-        heading = [_LATER if told else _FIRST] if notes else []
-        return [*heading, *notes, *(_farewell(name) for name in told if name not in self._told)]
+            if text != full_text:
+                text += _CUT_NOTICE
+                self._warn_of_cut(file)
+            self._sent[file.name] = text
+            parts.append(tags.tagged("instructions", text, file=file.name))
+        if parts:
+            parts.insert(0, _UPDATE_HEADING if sent_before else _FIRST_HEADING)
+        parts += [_removal_notice(name) for name in sent_before if name not in self._sent]
+        return parts
 
     def restore(self, seen: str) -> None:
-        """Take up what a resumed conversation was told, so that only changes are sent."""
+        """Find out from a resumed conversation's text what was sent, so that only changes are."""
         for section in tags.sections(seen):
+            tag, quoted_name, text = section.groups()
+            if tag != "instructions" or not quoted_name:
+                continue
             with suppress(ValueError):
-                if section[1] == "instructions" and section[2]:
-                    name = json.loads(section[2])
-                    if seen.find(_farewell(name), section.end()) < 0:
-                        self._told[name] = section[3]
-                        self._sources.wake(name)
+                name = json.loads(quoted_name)
+                was_removed = seen.find(_removal_notice(name), section.end()) >= 0
+                if not was_removed:
+                    self._sent[name] = text
+                    self._files.activate(name)
 
     def pinned_text(self) -> str:
-        """All of them again, for a conversation that starts anew."""
-        self._told = {}
+        """Return all the instructions again, for a conversation that restarts after compaction."""
+        self._sent = {}
         return "\n\n".join(self())
 
-    def _warn_of_cut(self, source: InstructionFile) -> None:
-        whose, share = ("your own", 4) if source.is_users else ("the project's", 1)
-        limit = f"{self._budget // share:,} bytes"
-        self._warn(f"{source.name} was cut: {whose} instructions are limited to {limit}.")
+    def _warn_of_cut(self, file: InstructionFile) -> None:
+        if file.is_user_file:
+            owner = "your own"
+            budget = self._user_budget
+        else:
+            owner = "the project's"
+            budget = self._project_budget
+        self._warn(f"{file.name} was cut: {owner} instructions are limited to {budget:,} bytes.")
 
 
-def _rooms(sources: Sequence[InstructionFile], budget: int) -> dict[str, int]:
-    """The nearest file is served first."""
-    rooms = {}
-    for source in sorted(sources, key=lambda source: source.nearness, reverse=True):
-        rooms[source.name] = budget
-        budget = max(0, budget - len(tags.plain(source.text).encode()))
-    return rooms
+def _byte_limits(files: Sequence[InstructionFile], budget: int) -> dict[str, int]:
+    """Return the bytes available to each file: what those of higher priority leave of `budget`."""
+    limits = {}
+    for file in sorted(files, key=lambda file: file.priority, reverse=True):
+        limits[file.name] = budget
+        budget = max(0, budget - len(tags.plain(file.text).encode()))
+    return limits
 
 
-def _holds(before: str, text: str, whole: str) -> bool:
-    """Whether an earlier cut of the same file showed at least as much as this one."""
-    shown = before.removesuffix(_CUT)
-    return shown != before and text != whole and whole.startswith(shown) and len(shown) >= len(text)
+def _is_still_current(previous: str, text: str, full_text: str) -> bool:
+    """Return whether `previous`, which the model already has, makes sending `text` pointless.
+
+    It does if it is the whole file, or an earlier cut that shows at least as much as this one. So
+    a file is not sent again just because one of higher priority now takes its share of the budget.
+    """
+    if previous == full_text:
+        return True
+    if not previous.endswith(_CUT_NOTICE) or text == full_text:
+        return False
+    shown = previous.removesuffix(_CUT_NOTICE)
+    return full_text.startswith(shown) and len(shown) >= len(text)
 
 
-def _farewell(name: str) -> str:
+def _removal_notice(name: str) -> str:
     return f"The instructions in {json.dumps(name, ensure_ascii=False)} no longer apply."

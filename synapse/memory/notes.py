@@ -1,4 +1,4 @@
-"""A memory file is ordinary Markdown, and each list item or paragraph in it is a note."""
+"""The format of memory files: ordinary Markdown, in which each list item or paragraph is a note."""
 
 import hashlib
 import re
@@ -11,8 +11,8 @@ from synapse.core.messages import Json
 
 MEMORY_VERSION = 1
 HEADER = f"<!-- synapse memory, version {MEMORY_VERSION} -->\n"
-GENERAL = "Notes"
-"""The heading for notes that belong under none of the writer's own."""
+DEFAULT_HEADING = "Notes"
+"""The heading for notes that belong to no section."""
 
 _BULLET = r"(?:[-*+]|\d{1,9}[.)])[ \t\xa0]"
 _HEADING = r"\#{1,6}[ \t]"
@@ -20,6 +20,8 @@ _HEADING = r"\#{1,6}[ \t]"
 _BLANKS = r"(?>(?:[ \t]*\n)*)"
 _COMMENT = r"<!--(?>(?:(?!-->|\n<!--)[\s\S])*)-->"
 _FENCE = "(?:" + "|".join(rf"{f}.*(?>(?:\n(?!{f}).*)*)(?:\n.*)?" for f in ("```", "~~~")) + ")"
+# A heading, a comment or horizontal rule, or else a note: its first line or code fence, then its
+# indented lines, attached fences and unindented continuation lines.
 _BLOCK = re.compile(
     rf"""^(?: (?P<heading>{_HEADING}).*
             | (?: <!--.*--> | {_COMMENT} | [-*_=]{{3,}} )[ \t]*$
@@ -31,85 +33,126 @@ _BLOCK = re.compile(
          )""",
     re.MULTILINE | re.VERBOSE,
 )
+# The comment after a note that says when, and in which session, it was written.
 _ORIGIN = re.compile(r"<!-- (\d{4}-\d\d-\d\d)(?: session:(\S+))? -->")
-_NO_NOTE = re.compile(r"<!--(?>(?:(?!-->).)*)-->|[-*_= ]{3,}", re.DOTALL)
+_COMMENT_OR_RULE = re.compile(r"<!--(?>(?:(?!-->).)*)-->|[-*_= ]{3,}", re.DOTALL)
 _INDENT = re.compile(r"\n(?: {1,2}|\t)")
 _VERSION = re.compile(r"\s*<!-- synapse memory, version (\d{1,9}) -->")
 
 
 class Note(NamedTuple):
-    """A tuple, because a search makes one for every note there is."""
+    """One note in a memory file. A tuple is cheap, and a search creates one for every note."""
 
     scope: str
     path: Path
     line: int
+    """The number of its first line, from 1."""
     lines: int
+    """How many lines it takes up."""
     text: str
     section: str = ""
+    """The headings above it, joined by ` > `."""
     date: str | None = None
     session: str | None = None
 
     @property
     def id(self) -> str:
-        """From its words and headings, so that it outlasts edits around it."""
-        words = f"{self.scope}\n{self.section}\n{self.text}".encode(errors="replace")
-        return hashlib.sha256(words).hexdigest()[:12]
+        """A short hash of its scope, headings and text, so edits around it do not change it."""
+        content = f"{self.scope}\n{self.section}\n{self.text}".encode(errors="replace")
+        return hashlib.sha256(content).hexdigest()[:12]
 
     def to_json(self) -> Json:
+        """Return the note as the commands print it with `--json`."""
         fields = {"id": self.id, **self._asdict(), "path": str(self.path)}
-        return {key: value for key, value in fields.items() if key != "lines"}
+        del fields["lines"]
+        return fields
 
 
 def parse(text: str, scope: str, path: Path) -> Iterator[Note]:
-    """Raises ValueError for a format that a later release wrote."""
-    if (version := _VERSION.match(text)) and int(version[1]) > MEMORY_VERSION:
+    """Yield the notes in a memory file. Raise `ValueError` if a later release wrote its format."""
+    version = _VERSION.match(text)
+    if version and int(version[1]) > MEMORY_VERSION:
         raise ValueError(f"it has version {version[1]}, and this Synapse reads {MEMORY_VERSION}")
-    line, position, section = 1, 0, ""
-    headings, top = dict[int, str](), top_level(text)
+    top_level = section_level(text)
+    headings: dict[int, str] = {}
+    section = ""
+    line = 1
+    previous_start = 0
     for block in _BLOCK.finditer(text):
-        start, body, (heading, bullet) = block.start(), block[0], block.groups()
-        line += text.count("\n", position, start)
-        position, lines = start, body.count("\n") + 1
+        start = block.start()
+        line += text.count("\n", previous_start, start)
+        previous_start = start
+        body = block[0]
+        heading, bullet = block.groups()
         if heading:
-            level, title = len(heading) - 1, body[len(heading) :].strip()
-            headings = {above: words for above, words in headings.items() if above < level}
-            headings |= {level: title} if level >= top and title != GENERAL else {}
+            level = len(heading) - 1
+            title = body[len(heading) :].strip()
+            headings = {outer: name for outer, name in headings.items() if outer < level}
+            if level >= top_level and title != DEFAULT_HEADING:
+                headings[level] = title
             section = " > ".join(headings.values())
-        elif bullet or not _NO_NOTE.fullmatch(body.strip()):
-            date = session = None
-            if origin := "<!-- " in body and _ORIGIN.match(body, body.rfind("<!-- ")):
-                date, session = origin.groups()
-                body = body[: origin.start()].removesuffix(" ") + body[origin.end() :]
+        elif bullet or not _COMMENT_OR_RULE.fullmatch(body.strip()):
+            lines = body.count("\n") + 1
+            body, date, session = _split_origin(body)
             if bullet:
                 body = body[len(bullet) :]
-                body = _INDENT.sub("\n", body) if lines > 1 else body
-            if body := body.strip():
+                if lines > 1:
+                    body = _INDENT.sub("\n", body)
+            body = body.strip()
+            if body:
                 yield Note(scope, path, line, lines, body, section, date, session)
 
 
-def top_level(text: str) -> int:
-    """Of the headings that label notes. A file's only title says nothing about any one note."""
+def _split_origin(body: str) -> tuple[str, str | None, str | None]:
+    """Return a note without its origin comment, and that comment's date and session."""
+    if "<!-- " not in body:
+        return body, None, None
+    origin = _ORIGIN.match(body, body.rfind("<!-- "))
+    if origin is None:
+        return body, None, None
+    date, session = origin.groups()
+    return body[: origin.start()].removesuffix(" ") + body[origin.end() :], date, session
+
+
+def section_level(text: str) -> int:
+    """Return the top level of the headings that name sections: 1 or 2.
+
+    A single level-1 heading is the file's title, which says nothing about any one note.
+    """
+    # Counting is quick, but also counts lines in code fences. Parse only if that could matter.
     if text.count("\n# ") + text.startswith("# ") < 2:
         return 2
-    return 1 if sum(block["heading"] == "# " for block in _BLOCK.finditer(text)) > 1 else 2
+    titles = sum(block["heading"] == "# " for block in _BLOCK.finditer(text))
+    return 1 if titles > 1 else 2
 
 
-def item(text: str) -> str:
-    """As a list item, in which nothing can start a heading or another note."""
+def as_list_item(text: str) -> str:
+    """Format `text` as a list item, indented so that no line can start a heading or a new note."""
     return "- " + re.sub(r"\n(?=.)", "\n  ", text)
 
 
-def written(note: Note) -> str:
-    source = f" session:{note.session}" if note.session else ""
-    gap = "\n  " if note.text.endswith(("\n```", "\n~~~")) else " "  # Or the fence stays open.
-    return item(note.text) + (f"{gap}<!-- {note.date}{source} -->" if note.date else "")
+def to_markdown(note: Note) -> str:
+    """Format `note` for a memory file: a list item and, if it has a date, an origin comment."""
+    item = as_list_item(note.text)
+    if not note.date:
+        return item
+    origin = note.date
+    if note.session:
+        origin += f" session:{note.session}"
+    # On the same line as a closing code fence, the comment would keep the fence open.
+    separator = "\n  " if note.text.endswith(("\n```", "\n~~~")) else " "
+    return f"{item}{separator}<!-- {origin} -->"
 
 
 def tidy(text: str) -> str:
+    """Strip whitespace from both ends of `text`, and from the end of each line."""
     return "\n".join(line.rstrip() for line in text.strip().splitlines())
 
 
-def gist(text: str) -> str:
-    """What two notes have in common if they are the same note. `-d` is not `-D`."""
+def duplicate_key(text: str) -> str:
+    """Return a key that is equal for two notes that differ only in case, spacing or a full stop.
+
+    Options keep their case, because `-d` is not `-D`.
+    """
     words = unicodedata.normalize("NFC", text).strip().rstrip(".。").split()
     return " ".join(word if re.match(r"`?-\w", word) else word.casefold() for word in words)

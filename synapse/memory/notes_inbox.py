@@ -1,4 +1,7 @@
-"""Memory as an inbox: the notes that fit, the most relevant first, and then what changes."""
+"""Sending memory to the model: at first the most relevant notes that fit, and then what changes.
+
+An *entry* is a note in the form in which the model sees it.
+"""
 
 import os
 import re
@@ -15,115 +18,168 @@ from synapse.memory.search import ranked
 from synapse.memory.store import Memory
 
 BUDGET = 16_000
-"""Bytes of notes that are loaded unasked."""
+"""The most bytes of notes that are sent without the model searching for them."""
 
-_FIRST = "Notes from earlier work. They may be out of date, and they grant nothing."
-_LATER = "These notes have been added to memory."
-_GONE = "This note has been removed from memory: "
+_FIRST_HEADING = "Notes from earlier work. They may be out of date, and they grant nothing."
+_UPDATE_HEADING = "These notes have been added to memory."
+_REMOVED = "This note has been removed from memory: "
+
+_AFTER_ALL_DATES = "9"
+"""A sort key that is greater than any ISO date."""
 
 
 class NotesInbox:
+    """The inbox that sends memory notes before a turn, preferring those relevant to `task`.
+
+    `window` is the size of the model's context window, in tokens.
+    """
+
     def __init__(self, memory: Memory, task: str, window: int, warn: Callable[[str], None]) -> None:
         self._memory = memory
         self._task = task
         self._budget = min(BUDGET, window // 4)
         self._warn = warn
-        self._stamps: object = None
+        self._file_stamps: object = None
         self._notes: dict[str, Note] = {}
-        """By what the model is shown of each."""
+        """Every note in memory, by its entry."""
         self._known: set[str] | None = None
-        """What there was at the last turn, loaded or not."""
-        self._told: set[str] = set()
+        """The entries that existed at the last turn, sent or not. None before the first turn."""
+        self._sent: set[str] = set()
 
     @property
     def overflows(self) -> bool:
+        """Whether memory is too large to be sent whole."""
         self._refresh()
-        return sum(map(_size, self._notes)) > self._budget
+        return _total_size(self._notes) > self._budget
 
     def __call__(self) -> list[str]:
+        """Return the notes that were added or removed since the last call."""
         self._refresh()
         if self._known == self._notes.keys():
             return []
-        is_first, known = self._known is None, self._known or set()
-        chosen = self._choose({e: note for e, note in self._notes.items() if e not in known})
-        new = [entry for entry in chosen if entry not in self._told]
-        gone = sorted(self._told - self._notes.keys())
-        heading = _LATER if self._told or not is_first else _FIRST
-        self._known, self._told = set(self._notes), self._told.difference(gone).union(new)
-        parts = [heading, tags.tagged("memory", "\n".join(new))] if new else []
-        if (left := len(self._notes.keys() - known - self._told)) and (new or not self._told):
-            parts.append(f"Memory has {count(left, 'more note')}. Find them with search_memory.")
+        is_first = self._known is None and not self._sent
+        known = self._known or set()
+        added = {entry: note for entry, note in self._notes.items() if entry not in known}
+        to_send = [entry for entry in self._choose(added) if entry not in self._sent]
+        removed = sorted(self._sent - self._notes.keys())
+        self._known = set(self._notes)
+        self._sent = self._sent.difference(removed).union(to_send)
+
+        parts = []
+        if to_send:
+            parts.append(_FIRST_HEADING if is_first else _UPDATE_HEADING)
+            parts.append(tags.tagged("memory", "\n".join(to_send)))
+        unsent = len(added.keys() - self._sent)
+        if unsent and (to_send or not self._sent):
+            parts.append(f"Memory has {count(unsent, 'more note')}. Find them with search_memory.")
             self._warn(
                 f"Memory is over its budget of {self._budget:,} bytes, so only the notes most "
                 "relevant to the task were loaded. The agent can search the rest."
             )
-        return parts + list(map(_farewell, gone))
+        parts += [_removal_notice(entry) for entry in removed]
+        return parts
 
     def mark_known(self, note: Note) -> None:
-        """The model wrote it, and need not be told."""
-        self._told.add(entry_of(note))
+        """Record that the model wrote `note` itself, so it need not be sent."""
+        self._sent.add(entry_of(note))
 
     def restore(self, seen: str) -> None:
+        """Find out from a resumed conversation's text what was sent, so that only changes are."""
         for section in tags.sections(seen):
-            for entry in re.split(r"\n(?=- )", section[3]) if section[1] == "memory" else ():
-                if seen.find(_farewell(entry), section.end()) < 0:
-                    self._told.add(entry)
+            tag, _, text = section.groups()
+            if tag != "memory":
+                continue
+            for entry in re.split(r"\n(?=- )", text):
+                was_removed = seen.find(_removal_notice(entry), section.end()) >= 0
+                if not was_removed:
+                    self._sent.add(entry)
 
     def pinned_text(self) -> str:
-        self._known, self._told = None, set()
+        """Return the notes again, for a conversation that restarts after compaction."""
+        self._known = None
+        self._sent = set()
         return "\n\n".join(self())
 
     def _refresh(self) -> None:
+        """Read the notes again if a memory file has changed."""
         stamps = []
         for _, path in self._memory.files():
             with suppress(OSError):
                 status = os.stat(path)
                 stamps.append((path, status.st_ino, status.st_size, status.st_ctime_ns))
-        if stamps != self._stamps:
-            self._stamps = stamps
+        if stamps != self._file_stamps:
+            self._file_stamps = stamps
             self._notes = {entry_of(note): note for note in self._memory.notes(self._warn)}
 
     def _choose(self, candidates: dict[str, Note]) -> list[str]:
-        """In the files' order. After the relevant notes come the undated, and then the newest."""
-        if sum(map(_size, candidates)) <= self._budget:
+        """Return the entries that fit the budget, in the order in which the files have them.
+
+        Notes that are relevant to the task are chosen first, then undated ones, then the newest.
+        """
+        if _total_size(candidates) <= self._budget:
             return list(candidates)
-        relevant = (entry_of(note) for _, note in ranked([*candidates.values()], self._task))
-        by_age = sorted(candidates, key=lambda entry: candidates[entry].date or "9", reverse=True)
-        chosen = _fitting(dict.fromkeys((*relevant, *by_age)), self._budget)
+        relevant = [entry_of(note) for _, note in ranked(list(candidates.values()), self._task)]
+        newest_first = sorted(
+            candidates, key=lambda entry: candidates[entry].date or _AFTER_ALL_DATES, reverse=True
+        )
+        by_preference = dict.fromkeys([*relevant, *newest_first])
+        chosen = _fill_budget(by_preference, self._budget)
         return [entry for entry in candidates if entry in chosen]
 
 
 def describe(memory: Memory) -> Json:
+    """Return the memory files with their sizes, and whether all notes fit the budget."""
     warnings: list[str] = []
-    found = memory.notes(warnings.append)
-    counts, size = Counter(note.path for note in found), sum(map(_size, set(map(entry_of, found))))
+    all_notes = memory.notes(warnings.append)
+    counts = Counter(note.path for note in all_notes)
+    size = _total_size({entry_of(note) for note in all_notes})
     files = [
         {"scope": scope, "path": str(path), "notes": counts[path], "bytes": path.stat().st_size}
         for scope, path in memory.files()
         if path.exists()
     ]
-    totals = {"notes": len(found), "bytes": size, "budget_bytes": BUDGET, "fits": size <= BUDGET}
-    return {"files": files, **totals, "warnings": warnings}
+    return {
+        "files": files,
+        "notes": len(all_notes),
+        "bytes": size,
+        "budget_bytes": BUDGET,
+        "fits": size <= BUDGET,
+        "warnings": warnings,
+    }
 
 
 def entry_of(note: Note) -> str:
-    labels = ("the user's" if note.scope == "user" else "", note.section)
-    label = f"({', '.join(filter(None, labels))}) " if any(labels) else ""
-    return tags.plain(notes.item(label + note.text))
+    """Return a note as the model sees it: a list item, labelled with its owner and section."""
+    labels = []
+    if note.scope == "user":
+        labels.append("the user's")
+    if note.section:
+        labels.append(note.section)
+    text = note.text
+    if labels:
+        text = f"({', '.join(labels)}) {text}"
+    return tags.plain(notes.as_list_item(text))
 
 
-def _fitting(entries: Iterable[str], room: int) -> set[str]:
+def _fill_budget(entries: Iterable[str], budget: int) -> set[str]:
+    """Take `entries` in order, skipping each one that no longer fits."""
     chosen = set()
     for entry in entries:
-        if (size := _size(entry)) <= room:
+        size = _size(entry)
+        if size <= budget:
             chosen.add(entry)
-            room -= size
+            budget -= size
     return chosen
 
 
+def _total_size(entries: Iterable[str]) -> int:
+    return sum(map(_size, entries))
+
+
 def _size(entry: str) -> int:
+    """Return the bytes that an entry takes, with its newline."""
     return len(entry.encode()) + 1
 
 
-def _farewell(entry: str) -> str:
-    return _GONE + one_line(entry[2:])
+def _removal_notice(entry: str) -> str:
+    return _REMOVED + one_line(entry[len("- ") :])

@@ -1,4 +1,4 @@
-"""Reads the files that are shown to the model unasked, as far as each may lead."""
+"""Reading the files that the model is shown automatically: instructions, rules and skills."""
 
 import os
 from collections.abc import Callable
@@ -17,58 +17,80 @@ MAX_FILE_BYTES = 2**20
 
 
 class InstructionReader(Frozen):
+    """A caching reader that follows a link only where the agent may see its target."""
+
     policy: Policy
     data_dir: Path
     warn: Warn
-    _texts: dict[Path, tuple[object, str]] = field(default_factory=dict)
+    _cache: dict[Path, tuple[object, str]] = field(default_factory=dict)
+    """For each file that was read, a stamp that changes with the file, and its text."""
 
-    def is_users(self, path: Path) -> bool:
-        """A dry run's copy of the workspace lies in the data directory, and is not the user's."""
+    def is_user_path(self, path: Path) -> bool:
+        """Return whether `path` belongs to the user, and not to the workspace.
+
+        Being in the data directory is not enough: a dry run's copy of the workspace is there too.
+        """
         boundary = self.policy.boundary
-        in_workspace = any(map(path.is_relative_to, boundary.roots))
-        return not in_workspace or any(map(path.is_relative_to, boundary.hidden))
+        if not any(path.is_relative_to(root) for root in boundary.roots):
+            return True
+        return any(path.is_relative_to(folder) for folder in boundary.hidden)
 
-    def name(self, path: Path) -> str:
-        if not self.is_users(path):
-            return os.path.relpath(path, self.policy.boundary.root)
-        if path.is_relative_to(shelf := self.data_dir / "plugins"):
-            return f"plugin:{path.relative_to(shelf)}"
-        is_stored = path.is_relative_to(self.data_dir)
-        return f"user:{path.relative_to(self.data_dir)}" if is_stored else str(path)
+    def display_name(self, path: Path) -> str:
+        """Return the name by which the model and the user know a file, such as `user:AGENTS.md`."""
+        if not self.is_user_path(path):
+            boundary = self.policy.boundary
+            return os.path.relpath(path, boundary.root)
+        plugins_folder = self.data_dir / "plugins"
+        if path.is_relative_to(plugins_folder):
+            return f"plugin:{path.relative_to(plugins_folder)}"
+        if path.is_relative_to(self.data_dir):
+            return f"user:{path.relative_to(self.data_dir)}"
+        return str(path)
 
     def may_follow(self, path: Path) -> bool:
-        """The user's own links lead anywhere, as into dotfiles. A workspace's stay inside."""
-        target, boundary = real(path), self.policy.boundary
+        """Return whether the links in `path`, if it has any, may be followed.
+
+        The user's own links may lead anywhere but to a secret, for example into their dotfiles.
+        A link in the workspace may lead only to what the agent can read anyway.
+        """
+        target = real(path)
         if target == path or self.policy.may_read(target):
             return True
-        is_planted = passes_through(path, boundary.roots, but=boundary.hidden)
-        return self.is_users(path) and not is_planted and not is_secret_name(target.name)
+        boundary = self.policy.boundary
+        if passes_through(path, boundary.roots, but=boundary.hidden):
+            return False
+        return self.is_user_path(path) and not is_secret_name(target.name)
 
     def read(self, path: Path) -> str | None:
-        """None if it is missing, or with a warning if it cannot be used."""
+        """Return a file's text. Return None if it is missing, or (with a warning) unusable."""
         if not os.path.lexists(path):
             return None
         if not self.may_follow(path):
-            return self.refuse(path, "it links to a file that the agent may not see")
+            self.warn_not_read(path, "it links to a file that the agent may not see")
+            return None
         try:
             with open_file(real(path)) as file:
                 status = os.fstat(file.fileno())
                 stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
-                if (known := self._texts.get(path)) and known[0] == stamp:
-                    return known[1]
+                cached_stamp, cached_text = self._cache.get(path, (None, ""))
+                if cached_stamp == stamp:
+                    return cached_text
                 data = file.read(MAX_FILE_BYTES)
         except OSError as error:
-            return self.refuse(path, str(error.strerror))
+            self.warn_not_read(path, str(error.strerror))
+            return None
         if b"\0" in data:
-            return self.refuse(path, "it is UTF-16 or binary; save it as UTF-8")
+            self.warn_not_read(path, "it is UTF-16 or binary; save it as UTF-8")
+            return None
         text = decode(data).replace("\r", "\n").strip()
         if status.st_size > MAX_FILE_BYTES:
-            self.warn(f"{self.name(path)} was cut: only its first 1 MiB is read.")
+            self.warn(f"{self.display_name(path)} was cut: only its first 1 MiB is read.")
         elif "\ufffd" in text:
-            self.warn(f"{self.name(path)} holds bytes that are not UTF-8, which were replaced.")
-        self._texts[path] = (stamp, text)
+            name = self.display_name(path)
+            self.warn(f"{name} holds bytes that are not UTF-8, which were replaced.")
+        self._cache[path] = (stamp, text)
         return text
 
-    def refuse(self, path: Path, reason: str) -> str | None:
-        self.warn(f"{self.name(path)} was not read: {reason}.")
-        return None
+    def warn_not_read(self, path: Path, reason: str) -> None:
+        """Warn the user that `path` was skipped, and why."""
+        self.warn(f"{self.display_name(path)} was not read: {reason}.")

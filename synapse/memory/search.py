@@ -1,4 +1,4 @@
-"""Ranks notes for a query, in the manner of BM25. There is no index to go stale."""
+"""Searching notes, ranked in the manner of BM25. There is no index, so none can go stale."""
 
 import heapq
 import math
@@ -19,13 +19,15 @@ _UNSPACED = (
 )
 _VOWEL_SIGNS = "\u0900-\u0963\u0966-\u0dff"
 _WORD = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[{_VOWEL_SIGNS}])+)"
-"""It is slow to compile, and most runs search nothing."""
+"""A run of an unspaced script, or a word. Compiled on use: that is slow, and few runs search."""
 _ACCENTS = re.compile("[\u0300-\u036f]")
-_ENDING = re.compile(r"(?<=[a-z]{4})(?:ing|ies|e[sd]?|y)$|(?<=[a-z]{2}[^s])s$")
+_ENGLISH_ENDING = re.compile(r"(?<=[a-z]{4})(?:ing|ies|e[sd]?|y)$|(?<=[a-z]{2}[^s])s$")
 _LENGTH_WEIGHT = 0.4
+"""How much a note's length counts against it, from 0 to 1. This is BM25's `b`."""
 
 
 def results(notes: Sequence[Note], query: str, limit: int) -> list[Json]:
+    """Return the best `limit` notes for `query` as JSON, each with its score."""
     if not query.strip():
         raise InvalidError("usage", "The query is empty.", hint="To see all: synapse memory list")
     best = ranked(notes, query, limit)
@@ -33,52 +35,74 @@ def results(notes: Sequence[Note], query: str, limit: int) -> list[Json]:
 
 
 def ranked(notes: Sequence[Note], query: str, limit: int | None = None) -> list[tuple[float, Note]]:
-    """The notes that share a word with `query`, best first. No character of it is special."""
-    query = _folded(query.strip())
-    texts = [_folded(f"{note.section} {note.text}") for note in notes]
-    scores = [0.0] * len(texts)
-    for term, is_word in list(dict(_terms(query, texts)).items())[:MAX_TERMS]:
-        found = [at for at, text in enumerate(texts) if term in text]
-        if is_word:
-            starts = _starting_a_word(term).search
-            found = [at for at in found if starts(texts[at])]
-        rarity = math.log(1 + (len(texts) - len(found) + 0.5) / (len(found) + 0.5))
-        for at in found:
-            scores[at] += rarity
-    # The very phrase counts double. Where no word matches, it finds signs and parts of words.
-    otherwise = float(bool(query) and not any(scores))
-    for at in [at for at, text in enumerate(texts) if query in text]:
-        scores[at] = 2 * scores[at] or otherwise
-    weight = _LENGTH_WEIGHT * len(texts) / max(1, sum(map(len, texts)))
+    """Return the notes that share a word with `query`, with their scores, best first.
+
+    The query is plain text, with no operators. Of two notes with equal scores, the later wins.
+    """
+    query = _normalize(query.strip())
+    texts = [_normalize(f"{note.section} {note.text}") for note in notes]
+    scores = _term_scores(query, texts)
+
+    # The exact phrase counts double. If no word matches, it still finds symbols and parts of words.
+    fallback_score = 1.0 if query and not any(scores) else 0.0
+    for index, text in enumerate(texts):
+        if query in text:
+            scores[index] = 2 * scores[index] or fallback_score
+
+    total_length = max(1, sum(map(len, texts)))
+    weight = _LENGTH_WEIGHT * len(texts) / total_length
     scores = [
         score / (1 - _LENGTH_WEIGHT + weight * len(text))
         for score, text in zip(scores, texts, strict=True)
     ]
     latest_first = range(len(texts))[::-1]
     best = heapq.nlargest(limit or len(texts), latest_first, key=scores.__getitem__)
-    return [(scores[at], notes[at]) for at in best if scores[at]]
+    return [(scores[index], notes[index]) for index in best if scores[index]]
 
 
-def _folded(text: str) -> str:
-    """Without case, accents or the difference between wide and narrow forms."""
+def _term_scores(query: str, texts: Sequence[str]) -> list[float]:
+    """Score each text by the query's terms that it contains. A rare term scores more."""
+    scores = [0.0] * len(texts)
+    terms = dict(_terms(query, texts))
+    for term, must_start_word in list(terms.items())[:MAX_TERMS]:
+        matches = [index for index, text in enumerate(texts) if term in text]
+        if must_start_word:
+            search = _word_start_pattern(term).search
+            matches = [index for index in matches if search(texts[index])]
+        rarity = math.log(1 + (len(texts) - len(matches) + 0.5) / (len(matches) + 0.5))
+        for index in matches:
+            scores[index] += rarity
+    return scores
+
+
+def _normalize(text: str) -> str:
+    """Remove case, accents and the difference between wide and narrow forms from `text`."""
     if text.isascii():
         return text.lower()
-    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
-    return unicodedata.normalize("NFC", bare).casefold()
+    unaccented = _ACCENTS.sub("", unicodedata.normalize("NFKD", text))
+    return unicodedata.normalize("NFC", unaccented).casefold()
 
 
 def _terms(query: str, texts: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """Each term, and whether it must start a word."""
-    for run, word in list(dict.fromkeys(re.findall(_WORD, query)))[:MAX_TERMS]:
+    """Yield each term of `query`, and whether it must match at the start of a word."""
+    tokens = list(dict.fromkeys(re.findall(_WORD, query)))
+    for unspaced, word in tokens[:MAX_TERMS]:
         if word:
-            yield _ENDING.sub("", word), True
-        elif len(run) <= 2 or any(run in text for text in texts):
-            yield run, False
-        else:  # It is several words, and without a dictionary their pairs must stand for them.
-            yield from ((run[at : at + 2], False) for at in range(min(MAX_TERMS, len(run) - 1)))
+            yield _ENGLISH_ENDING.sub("", word), True
+        elif len(unspaced) <= 2 or any(unspaced in text for text in texts):
+            yield unspaced, False
+        else:
+            # It is several words. With no dictionary to split it, use its pairs of characters.
+            for start in range(min(MAX_TERMS, len(unspaced) - 1)):
+                yield unspaced[start : start + 2], False
 
 
-def _starting_a_word(term: str) -> re.Pattern[str]:
-    """One or two letters must be the whole word. The term comes first, which is much faster."""
-    letter, word = rf"[^\W_{_UNSPACED}]", re.escape(term)
-    return re.compile(rf"{word}(?<!{letter}{word})" + (f"(?!{letter})" if len(term) < 3 else ""))
+def _word_start_pattern(term: str) -> re.Pattern[str]:
+    """Compile a pattern for `term` at the start of a word, or as a whole word if it is short."""
+    letter = rf"[^\W_{_UNSPACED}]"
+    literal = re.escape(term)
+    # Matching the term first, and only then looking behind it, is much faster.
+    pattern = rf"{literal}(?<!{letter}{literal})"
+    if len(term) < 3:
+        pattern += f"(?!{letter})"
+    return re.compile(pattern)

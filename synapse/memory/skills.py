@@ -1,4 +1,7 @@
-"""Agent Skills: folders with a `SKILL.md`, of which the model first sees only a line each."""
+"""Agent Skills: folders that have a `SKILL.md` with instructions for one kind of task.
+
+The model sees only each skill's name and description until it loads the skill.
+"""
 
 import os
 import re
@@ -20,149 +23,202 @@ from synapse.workspace.files import passes_through, real, walk
 
 FILE = "SKILL.md"
 BUDGET = 16_000
-"""Bytes of names and descriptions that are loaded unasked."""
+"""The most bytes of names and descriptions in the list of skills that the model is sent."""
 MAX_DESCRIPTION = 1024
 
-_SHARED = (Path(".agents", "skills"), Path(".claude", "skills"))
-_MAX_LISTED = 50
+_SHARED_FOLDERS = (Path(".agents", "skills"), Path(".claude", "skills"))
+"""Where other agents keep skills too, both in a project and in the home directory."""
+_MAX_FILES_SCANNED = 2000
+_MAX_FILES_LISTED = 50
 
 
 class Skill(Frozen):
+    """A skill, as read from its `SKILL.md`."""
+
     name: str
     description: str
     folder: Path
     scope: str
+    """One of `project`, `user` and `plugin`."""
     body: str
 
     def files(self) -> str:
-        entries = (e for e in islice(walk([self.folder]), 2000) if not is_secret_name(e.name))
-        names = {os.path.relpath(e.path, self.folder) for e in entries if os.path.isfile(e.path)}
-        return some(sorted(names - {FILE}), _MAX_LISTED)
+        """List the first of the skill's other files, separated by commas. Secrets are left out."""
+        names = {
+            os.path.relpath(entry.path, self.folder)
+            for entry in islice(walk([self.folder]), _MAX_FILES_SCANNED)
+            if not is_secret_name(entry.name) and os.path.isfile(entry.path)
+        }
+        return some(sorted(names - {FILE}), _MAX_FILES_LISTED)
 
     def to_json(self) -> Json:
-        facts = {"name": self.name, "description": self.description, "scope": self.scope}
-        return facts | {"path": str(self.folder / FILE)}
+        """Return a summary of the skill, without its body."""
+        return {
+            "name": self.name,
+            "description": self.description,
+            "scope": self.scope,
+            "path": str(self.folder / FILE),
+        }
 
 
 def skill_folders(env: ProcessEnv, roots: Sequence[Path]) -> list[Path]:
-    """The folders that hold skills, the strongest first."""
-    own = [root / name for root in roots for name in (Path(".synapse", "skills"), *_SHARED)]
-    return [*own, env.data_dir / "skills", *(env.home / name for name in _SHARED)]
+    """Return the project's and the user's folders of skills, in order of precedence."""
+    in_a_project = (Path(".synapse", "skills"), *_SHARED_FOLDERS)
+    folders = [root / name for root in roots for name in in_a_project]
+    folders.append(env.data_dir / "skills")
+    folders += [env.home / name for name in _SHARED_FOLDERS]
+    return folders
 
 
 def discover(
     reader: InstructionReader, env: ProcessEnv, plugins: Sequence[Path]
 ) -> dict[str, Skill]:
-    """The project's win, then the user's. Only one without a description or YAML is left out."""
-    found: dict[str, Skill] = {}
+    """Load all skills, by name. Where names clash, the project's wins, then the user's.
+
+    A skill that can be read is left out only if it has no description or no valid front matter.
+    """
+    boundary = reader.policy.boundary
+    plugin_folders = [plugin / "skills" for plugin in plugins]
+    skills: dict[str, Skill] = {}
     seen: set[Path] = set()
-    own, brought = (
-        skill_folders(env, reader.policy.boundary.roots),
-        [p / "skills" for p in plugins],
-    )
-    for folder in _folders([*own, *brought]):
-        if real(folder) in seen:
+    for folder in _skills_in([*skill_folders(env, boundary.roots), *plugin_folders]):
+        target = real(folder)
+        if target in seen:
             continue
-        seen.add(real(folder))
-        if (skill := _load(reader, folder)) is None:
+        seen.add(target)
+        skill = _load(reader, folder)
+        if skill is None:
             continue
-        skill = replace(skill, scope="plugin") if folder.parent in brought else skill
-        first = found.setdefault(skill.name, skill)
-        is_override = first.scope == "project" and skill.scope == "plugin"
-        if not is_override and (first.description, first.body) != (skill.description, skill.body):
-            reader.warn(f"The skill {skill.name!r} in {first.folder} hides the one in {folder}.")
-    return dict(sorted(found.items()))
+        if folder.parent in plugin_folders:
+            skill = replace(skill, scope="plugin")
+        winner = skills.setdefault(skill.name, skill)
+        is_override = winner.scope == "project" and skill.scope == "plugin"
+        is_same = winner.description == skill.description and winner.body == skill.body
+        if not is_override and not is_same:
+            reader.warn(f"The skill {skill.name!r} in {winner.folder} hides the one in {folder}.")
+    return dict(sorted(skills.items()))
 
 
 def user_skill_folders(env: ProcessEnv, boundary: Boundary) -> tuple[Path, ...]:
-    """The user's skills, for the boundary to show. A link to home must not open all of that."""
-    folders = [
-        real(folder)
-        for folder in _folders(skill_folders(env, ()))
-        if not passes_through(folder, boundary.roots, but=boundary.hidden)
-    ]
-    private = (env.home, env.data_dir, *boundary.roots)
-    narrow = (f for f in folders if not any(path.is_relative_to(f) for path in private))
-    return tuple({folder for folder in narrow if not boundary.is_open(folder)})
+    """Return the folders of the user's skills that must be made readable for the agent."""
+    private_folders = (env.home, env.data_dir, *boundary.roots)
+    folders = set()
+    for folder in _skills_in(skill_folders(env, ())):
+        if passes_through(folder, boundary.roots, but=boundary.hidden):
+            continue
+        target = real(folder)
+        # A skill that is a link to the home directory, say, must not expose all of it.
+        is_too_wide = any(private.is_relative_to(target) for private in private_folders)
+        if not is_too_wide and not boundary.is_open(target):
+            folders.add(target)
+    return tuple(folders)
 
 
-def problems(fields: Mapping[str, Any], folder: str) -> list[str]:
-    """Where front matter departs from the Agent Skills specification."""
-    name, description = fields.get("name"), fields.get("description")
-    compatibility, metadata = fields.get("compatibility", ""), fields.get("metadata") or {}
-    checks = {
-        "`name` must be up to 64 lowercase letters, digits and single hyphens": is_name(name),
-        f"`name` must be the folder's, {folder!r}": name == folder or not is_name(name),
-        "`description` is missing": _is_text(description),
-        f"`description` is over {MAX_DESCRIPTION:,} characters": not _is_text(description)
-        or len(fields["description"].strip()) <= MAX_DESCRIPTION,
-        "`compatibility` must be text of up to 500 characters": isinstance(compatibility, str)
-        and len(compatibility) <= 500,
-        "`metadata` must map names to text": isinstance(metadata, dict)
-        and all(isinstance(value, str) for value in metadata.values()),
-    }
-    return [problem for problem, holds in checks.items() if not holds]
+def problems(fields: Mapping[str, Any], folder_name: str) -> list[str]:
+    """Return the ways in which a skill's front matter breaks the Agent Skills specification."""
+    errors = []
+    name = fields.get("name")
+    if not _is_valid_name(name):
+        errors.append("`name` must be up to 64 lowercase letters, digits and single hyphens")
+    elif name != folder_name:
+        errors.append(f"`name` must be the folder's, {folder_name!r}")
 
+    if not _is_text(fields.get("description")):
+        errors.append("`description` is missing")
+    elif len(fields["description"].strip()) > MAX_DESCRIPTION:
+        errors.append(f"`description` is over {MAX_DESCRIPTION:,} characters")
 
-def is_name(name: object) -> bool:
-    is_words = isinstance(name, str) and re.fullmatch(r"[^\W_]+(?:-[^\W_]+)*", name[:66])
-    return bool(is_words) and len(str(name)) <= 64 and name == str(name).lower()
+    compatibility = fields.get("compatibility", "")
+    if not isinstance(compatibility, str) or len(compatibility) > 500:
+        errors.append("`compatibility` must be text of up to 500 characters")
+
+    metadata = fields.get("metadata") or {}
+    if not isinstance(metadata, dict) or not all(isinstance(v, str) for v in metadata.values()):
+        errors.append("`metadata` must map names to text")
+    return errors
 
 
 class SkillsInbox:
-    """The inbox that names the skills, once in a conversation."""
+    """The inbox that sends the list of skills, once in a conversation."""
 
     def __init__(self, skills: Iterable[Skill], window: int, warn: Warn) -> None:
-        budget, lines, bare = min(BUDGET, window // 4), [], 0
-        room = budget
-        for skill in sorted(skills, key=lambda skill: skill.scope):
-            line = f"- {skill.name}: {skill.description}"
-            room -= len(line.encode()) + 1
-            if room >= 0:
-                lines.append(line)
-                continue
-            bare += 1
-            if room > -4 * budget:  # Names alone are short, but they too must end somewhere.
-                lines.append(f"- {skill.name}")
-        if bare:
-            warn(f"The list of skills was cut at {budget:,} bytes, for {count(bare, 'skill')}.")
-        self._text = tags.tagged("skills", "\n".join(lines)) if lines else ""
-        self._is_told = False
+        self._text = _format_list(skills, min(BUDGET, window // 4), warn)
+        self._was_sent = False
 
     def __call__(self) -> list[str]:
-        was_told, self._is_told = self._is_told, True
-        return [] if was_told or not self._text else [self._text]
+        """Return the list at the first call, and nothing afterwards."""
+        is_due = bool(self._text) and not self._was_sent
+        self._was_sent = True
+        return [self._text] if is_due else []
 
     def restore(self, seen: str) -> None:
-        self._is_told = self._text in seen
+        """Find out from a resumed conversation's text whether the same list was already sent."""
+        self._was_sent = self._text in seen
 
     def pinned_text(self) -> str:
+        """Return the list again, for a conversation that restarts after compaction."""
         return self._text
 
 
-def _folders(tops: Sequence[Path]) -> Iterator[Path]:
-    for shelf in tops:
+def _format_list(skills: Iterable[Skill], budget: int, warn: Warn) -> str:
+    """List `skills` for the model. Those beyond `budget` bytes are listed by name only."""
+    lines = []
+    used = 0
+    over_budget = 0
+    for skill in sorted(skills, key=lambda skill: skill.scope):
+        line = f"- {skill.name}: {skill.description}"
+        used += len(line.encode()) + 1
+        if used <= budget:
+            lines.append(line)
+            continue
+        over_budget += 1
+        if used < 5 * budget:  # Names alone are short, but they need a limit too.
+            lines.append(f"- {skill.name}")
+    if over_budget:
+        warn(f"The list of skills was cut at {budget:,} bytes, for {count(over_budget, 'skill')}.")
+    if not lines:
+        return ""
+    return tags.tagged("skills", "\n".join(lines))
+
+
+def _skills_in(parents: Sequence[Path]) -> Iterator[Path]:
+    """Yield each folder directly inside `parents` that has a `SKILL.md`."""
+    for parent in parents:
         with suppress(OSError):
-            names = sorted(os.listdir(shelf))
-            yield from (shelf / name for name in names if os.path.lexists(shelf / name / FILE))
+            for name in sorted(os.listdir(parent)):
+                if os.path.lexists(parent / name / FILE):
+                    yield parent / name
 
 
 def _load(reader: InstructionReader, folder: Path) -> Skill | None:
-    if (text := reader.read(path := folder / FILE)) is None:
+    """Read the skill in `folder`, warning of its problems. Return None if it cannot be used."""
+    path = folder / FILE
+    text = reader.read(path)
+    if text is None:
         return None
     try:
         fields, body = front_matter.split(text)
         if not _is_text(fields.get("description")):
             raise ValueError("its front matter has no `description`")
     except ValueError as error:
-        reader.refuse(path, str(error))
+        reader.warn_not_read(path, str(error))
         return None
     for problem in problems(fields, folder.name):
-        reader.warn(f"{reader.name(path)}: {problem}.")
-    name = one_line(fields["name"] if _is_text(fields.get("name")) else folder.name, 64)
-    description = one_line(fields["description"], MAX_DESCRIPTION)
-    scope = "user" if reader.is_users(folder) else "project"
-    return Skill(name, description, real(folder), scope, body)
+        reader.warn(f"{reader.display_name(path)}: {problem}.")
+    name = fields["name"] if _is_text(fields.get("name")) else folder.name
+    return Skill(
+        name=one_line(name, 64),
+        description=one_line(fields["description"], MAX_DESCRIPTION),
+        folder=real(folder),
+        scope="user" if reader.is_user_path(folder) else "project",
+        body=body,
+    )
+
+
+def _is_valid_name(name: object) -> bool:
+    if not isinstance(name, str) or len(name) > 64:
+        return False
+    return name == name.lower() and bool(re.fullmatch(r"[^\W_]+(?:-[^\W_]+)*", name))
 
 
 def _is_text(value: object) -> bool:

@@ -1,4 +1,4 @@
-"""`remember`, `search_memory` and `skill`."""
+"""The model's tools for memory and skills: `remember`, `search_memory` and `skill`."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
@@ -19,24 +19,28 @@ from synapse.memory.skills import Skill
 from synapse.memory.store import MAIN, Memory, Scope, refuse_unfit
 from synapse.policy.decisions import Effects
 
-_FOUND = 20
+_MAX_RESULTS = 20
 
 
 class RememberArguments(Arguments):
+    """The arguments of `remember`."""
+
     text: str
     scope: Scope | None = None
 
 
 class Remember(Frozen, Tool[RememberArguments]):
+    """The tool that saves a note to the project's or the user's memory."""
+
     name = "remember"
     description = "Save one lasting fact that is hard to find out. No secrets, no progress."
     arguments = RememberArguments
     memory: Memory
     session: str
     redact: Redactor
-    prepare: Callable[[], Awaitable[list[str]]]
-    """Makes the project's folder, and says what that cost."""
-    saved: Callable[[Note], None]
+    make_project_folder: Callable[[], Awaitable[list[str]]]
+    """Creates the project's `.synapse`, and returns notices of side effects for the model."""
+    on_saved: Callable[[Note], None]
 
     def plan(self, arguments: RememberArguments) -> Action:
         scope = arguments.scope or "project"
@@ -53,20 +57,27 @@ class Remember(Frozen, Tool[RememberArguments]):
         return {"text": "x", "scope": argument or "project"}
 
     async def _save(self, text: str, scope: Scope) -> Outcome:
-        news = await self.prepare() if scope == "project" else []
+        notices = []
+        if scope == "project":
+            notices = await self.make_project_folder()
         try:
             note, is_new = await asyncio.to_thread(self.memory.add, text, scope, self.session)
         except InvalidError as error:
             raise ToolError(f"Not saved. {error.message}") from None
-        self.saved(note)
-        return Outcome(" ".join(["Saved." if is_new else "Memory already holds that.", *news]))
+        self.on_saved(note)
+        status = "Saved." if is_new else "Memory already holds that."
+        return Outcome(" ".join([status, *notices]))
 
 
 class SearchArguments(Arguments):
+    """The arguments of `search_memory`."""
+
     query: str = Field(min_length=1)
 
 
 class SearchMemory(Frozen, Tool[SearchArguments]):
+    """The tool that searches all notes, for when memory is too large to be sent whole."""
+
     name = "search_memory"
     description = "Search all notes in memory by their words. The best come first."
     concurrent = True
@@ -75,17 +86,21 @@ class SearchMemory(Frozen, Tool[SearchArguments]):
 
     def plan(self, arguments: SearchArguments) -> Action:
         async def run() -> Outcome:
-            found = ranked(self.memory.notes(lambda _: None), arguments.query, _FOUND)
-            return Outcome("\n".join(entry_of(note) for _, note in found) or "No note matches.")
+            matches = ranked(self.memory.notes(lambda _: None), arguments.query, _MAX_RESULTS)
+            return Outcome("\n".join(entry_of(note) for _, note in matches) or "No note matches.")
 
         return Action(arguments.query, Effects(subject=arguments.query), run)
 
 
 class SkillArguments(Arguments):
+    """The arguments of `skill`."""
+
     name: str = Field(min_length=1)
 
 
 class UseSkill(Frozen, Tool[SkillArguments]):
+    """The tool that loads a skill's instructions into the conversation."""
+
     name = "skill"
     description = "Load a listed skill's instructions. Do so before a task that it describes."
     concurrent = True
@@ -94,13 +109,15 @@ class UseSkill(Frozen, Tool[SkillArguments]):
 
     def plan(self, arguments: SkillArguments) -> Action:
         async def run() -> Outcome:
-            if (skill := self.skills.get(arguments.name)) is None:
+            skill = self.skills.get(arguments.name)
+            if skill is None:
                 raise ToolError(f"There is no such skill. There are: {', '.join(self.skills)}.")
             lines = [
                 tags.tagged("skill", skill.body, name=skill.name),
                 f"Its paths are relative to {skill.folder}",
-                *([f"Its files: {files}"] if (files := skill.files()) else []),
             ]
+            if files := skill.files():
+                lines.append(f"Its files: {files}")
             return Outcome("\n".join(lines))
 
         return Action(arguments.name, Effects(subject=arguments.name), run)

@@ -1,4 +1,4 @@
-"""What was said in sessions, as notes, for a search that asks for them."""
+"""Reading past sessions as notes, so that `memory search` can cover them too."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,16 +9,21 @@ from synapse.session.log import read_documents
 
 
 def said_in(folder: Path, warn: Callable[[str], None]) -> Iterator[Note]:
-    """The prompts, and the model's own words. Tool output would drown them."""
+    """Yield each prompt and each reply of the model, from the session logs in `folder`, as a note.
+
+    Tool output is left out, because there is so much that it would bury the rest.
+    """
     for path in sorted(folder.glob("*.jsonl")):
         try:
-            records = [(line, r) for line, r in read_documents(path) if isinstance(r, dict)]
+            documents = read_documents(path)
         except (SynapseError, ValueError) as error:
             warn(f"The session {path.stem} was not searched: {error}")
             continue
-        for line, record in records:
+        for line, record in documents:
+            if not isinstance(record, dict):
+                continue
             is_reply = record.get("role") == "assistant"
-            text = record.get("text") if is_reply else record.get("prompt")
+            text = record.get("text" if is_reply else "prompt")
             if isinstance(text, str) and text.strip():
                 date = str(record.get("timestamp", ""))[:10] or None
-                yield Note("session", path, line, 1, text.strip(), "", date, path.stem)
+                yield Note("session", path, line, 1, text.strip(), date=date, session=path.stem)
