@@ -1,1 +1,1 @@
-"""What Synapse keeps on disk: the session log, the audit log and long output."""
+"""What Synapse keeps on disk: the audit log, checkpoints and long output."""

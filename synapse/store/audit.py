@@ -1,4 +1,4 @@
-"""The audit log: one JSON record a line, each holding the hash of the one before."""
+"""Writing the audit log: one JSON record per line, each with the hash of the one before."""
 
 import hashlib
 import json
@@ -23,17 +23,20 @@ from synapse.store.files import (
 
 AUDIT_VERSION = 1
 GENESIS = "0" * 64
+"""The `prev` hash of the log's first record."""
 
 Recorder = Callable[..., None]
-"""`AuditLog.record`, maybe with some details filled in."""
+"""A callable like `AuditLog.record`, possibly with some details already filled in."""
 
 
 class AuditLog:
-    """One session's writer. Any number of them can share the file."""
+    """One session's writer to the audit log. Any number of writers can share the file.
 
-    def __init__(self, path: Path, session_id: str, redact: Redactor, file_bytes: int) -> None:
-        """The file is rotated once it holds `file_bytes`."""
-        self._file_bytes = file_bytes
+    The file is rotated when it reaches `max_file_bytes`.
+    """
+
+    def __init__(self, path: Path, session_id: str, redact: Redactor, max_file_bytes: int) -> None:
+        self._max_file_bytes = max_file_bytes
         self._path = path
         self._session_id = session_id
         self._redact = redact
@@ -44,7 +47,7 @@ class AuditLog:
         """Append a record. With `sync`, it and all before it are on disk when this returns."""
         try:
             make_private_folder(self._path.parent)
-            # The folder is what is locked, since the file is renamed when it is full.
+            # Lock the folder rather than the file, which is renamed when it is full.
             with opened_folder(self._path.parent) as folder, ExitStack() as stack:
                 with locked(folder):
                     descriptor = self._open(stack)
@@ -59,22 +62,25 @@ class AuditLog:
             ) from error
 
     def _open(self, stack: ExitStack) -> int:
+        """Open the log for appending, after rotating it if it is full."""
         descriptor = open_log(self._path)
         stack.callback(os.close, descriptor)
-        if os.fstat(descriptor).st_size < self._file_bytes:
+        if os.fstat(descriptor).st_size < self._max_file_bytes:
             return descriptor
         os.fsync(descriptor)
-        number = max(map(_number, rotated_files(self._path)), default=0) + 1
+        used_numbers = [_rotation_number(path) for path in rotated_files(self._path)]
+        number = max(used_numbers, default=0) + 1
         self._path.rename(self._path.with_suffix(f".{number:06}.jsonl"))
         return self._open(stack)
 
-    def _previous(self, descriptor: int) -> str:
-        if found := _last_hash(descriptor):
-            return found
+    def _previous_hash(self, descriptor: int) -> str:
+        """Return the hash of the log's last record, which may be in a rotated file."""
+        if digest := _last_hash(descriptor):
+            return digest
         for path in reversed(rotated_files(self._path)):
             with path.open("rb") as file:
-                if found := _last_hash(file.fileno()):
-                    return found
+                if digest := _last_hash(file.fileno()):
+                    return digest
         return GENESIS
 
     def _append(self, descriptor: int, action: str, details: Json) -> None:
@@ -85,30 +91,37 @@ class AuditLog:
             "session_id": self._session_id,
             "action": action,
             **details,
-            "prev": self._previous(descriptor),
+            "prev": self._previous_hash(descriptor),
         }
         digest = digest_of(record)
-        # A power cut can leave half a line. It stays as evidence, and the chain steps over it.
-        torn = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
+        # A power cut can leave half a line. It stays as evidence, and the chain skips it.
+        ends_mid_line = size > 0 and os.pread(descriptor, 1, size - 1) != b"\n"
         line = json.dumps({**record, "hash": digest}).encode() + b"\n"
-        append(descriptor, b"\n" + line if torn else line)
+        if ends_mid_line:
+            line = b"\n" + line
+        append(descriptor, line)
         self.head = digest
 
 
 def digest_of(record: Json) -> str:
+    """Return the SHA-256 hash of a record, leaving out its own `hash` field."""
     body = {key: value for key, value in record.items() if key != "hash"}
     canonical = json.dumps(body, sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(canonical.encode()).hexdigest()
 
 
 def rotated_files(path: Path) -> list[Path]:
-    """The full files of the log at `path`, oldest first."""
-    return sorted(filter(_number, path.parent.glob(f"{path.stem}.*.jsonl")), key=_number)
+    """Return the rotated files of the log at `path`, oldest first."""
+    candidates = path.parent.glob(f"{path.stem}.*.jsonl")
+    return sorted((file for file in candidates if _rotation_number(file)), key=_rotation_number)
 
 
-def _number(rotated: Path) -> int:
-    digits = rotated.suffixes[0][1:]
-    return int(digits) if digits.isdecimal() and len(rotated.suffixes) == 2 else 0
+def _rotation_number(path: Path) -> int:
+    """Return the number in a name such as `audit.000003.jsonl`, or 0 if there is none."""
+    digits = path.suffixes[0][1:]
+    if digits.isdecimal() and len(path.suffixes) == 2:
+        return int(digits)
+    return 0
 
 
 def _last_hash(descriptor: int) -> str | None:

@@ -1,4 +1,4 @@
-"""Reading the audit log back, oldest file first, in constant memory."""
+"""Reading and verifying the audit log, oldest file first, in constant memory."""
 
 import json
 import os
@@ -16,7 +16,9 @@ from synapse.store.files import locked, opened_folder
 
 
 @dataclass
-class Verified:
+class VerificationReport:
+    """The result of verifying an intact log. `head` is the hash of its last record."""
+
     ok: bool = True
     records: int = 0
     head: str | None = None
@@ -24,51 +26,57 @@ class Verified:
 
 
 def records(path: Path, session_id: str | None = None) -> Iterator[Json]:
+    """Yield the log's records, or only those of one session. Unreadable lines are skipped."""
     for _, line in _lines(path):
-        if (record := _parsed(line)) and session_id in (None, record.get("session_id")):
+        record = _parse_record(line)
+        if record and (session_id is None or record.get("session_id") == session_id):
             yield record
 
 
-def verify(path: Path, head: str | None = None, start: str | None = None) -> Verified:
-    """Raises unless every record follows from the one before, and `head` is among them.
+def verify(path: Path, head: str | None = None, start: str | None = None) -> VerificationReport:
+    """Verify the hash chain. Raise `SynapseError` if it is broken, or if `head` is not in it.
 
-    `start` is the hash that the oldest record must follow, once older files have been removed.
+    `start` is the hash that the oldest record must follow, if older files have been removed.
     """
-    found, previous, has_head = Verified(), start or GENESIS, head is None
-    for where, line in _lines(path):
-        if (record := _parsed(line)) is None:
-            if not _is_torn(line):
-                raise _broken(f"{where} is not a record")
-            found.warnings.append(f"{where} is half a record, as a crash leaves.")
+    report = VerificationReport()
+    previous = start or GENESIS
+    has_head = head is None
+    for location, line in _lines(path):
+        record = _parse_record(line)
+        if record is None:
+            if not _is_partial_record(line):
+                raise _broken_chain_error(f"{location} is not a record")
+            report.warnings.append(f"{location} is half a record, as a crash leaves.")
             continue
-        # The very bytes are compared, or a repeated key could show a reader something else.
+        # Compare the exact bytes too, or a duplicate key could show a reader something else.
         if record.get("hash") != digest_of(record) or json.dumps(record).encode() != line:
-            raise _broken(f"{where} was altered")
+            raise _broken_chain_error(f"{location} was altered")
         if record.get("prev") != previous:
-            hint = (
-                None
-                if found.records
-                else "If you removed older files, give --start with their last hash."
-            )
-            raise _broken(f"{where} does not follow from the record before it", hint)
-        previous = found.head = record["hash"]
-        found.records += 1
+            hint = None
+            if report.records == 0:
+                hint = "If you removed older files, give --start with their last hash."
+            raise _broken_chain_error(f"{location} does not follow from the record before it", hint)
+        previous = record["hash"]
+        report.head = previous
+        report.records += 1
         has_head = has_head or previous == head
     if not has_head:
-        raise _broken(f"no record has the hash {head}", "The log was cut short or written anew.")
-    return found
+        raise _broken_chain_error(
+            f"no record has the hash {head}", "The log was truncated or rewritten."
+        )
+    return report
 
 
-def _broken(reason: str, hint: str | None = None) -> SynapseError:
+def _broken_chain_error(reason: str, hint: str | None = None) -> SynapseError:
     return SynapseError("audit_broken", f"The audit log's chain is broken: {reason}.", hint=hint)
 
 
-def _is_torn(line: bytes) -> bool:
-    """Whether it starts as a record does, and stops before that record's end."""
+def _is_partial_record(line: bytes) -> bool:
+    """Return whether `line` starts like a record but stops before the record's end."""
     return b'{"version": '.startswith(line[:12]) and not re.search(rb'"hash": "\w{64}"\}', line)
 
 
-def _parsed(line: bytes) -> Json | None:
+def _parse_record(line: bytes) -> Json | None:
     try:
         record = json.loads(line.decode())
     except (ValueError, RecursionError):
@@ -77,7 +85,10 @@ def _parsed(line: bytes) -> Json | None:
 
 
 def _lines(path: Path) -> Iterator[tuple[str, bytes]]:
-    """Each line with its place, of the log as it stood when this began. Writers go on meanwhile."""
+    """Yield each line of the log with its location, such as `audit.jsonl line 7`.
+
+    The log is read as it was at the start. Writers can keep appending meanwhile.
+    """
     if not path.parent.is_dir():
         return
     with ExitStack() as stack:
@@ -86,16 +97,18 @@ def _lines(path: Path) -> Iterator[tuple[str, bytes]]:
             current = stack.enter_context(path.open("rb")) if path.exists() else None
             size = os.fstat(current.fileno()).st_size if current else 0
         for file in older:
-            with file.open("rb") as opened:
-                yield from _lines_of(opened, file.name, file.stat().st_size)
+            with file.open("rb") as stream:
+                yield from _lines_of(stream, file.name, file.stat().st_size)
         if current:
             yield from _lines_of(current, path.name, size)
 
 
 def _lines_of(file: BinaryIO, name: str, size: int) -> Iterator[tuple[str, bytes]]:
+    """Yield the non-blank lines that start in the first `size` bytes, with their locations."""
     for number, line in enumerate(file, start=1):
         if size <= 0:
             return
         size -= len(line)
-        if line := line.removeprefix(b"\xef\xbb\xbf").strip():
+        line = line.removeprefix(b"\xef\xbb\xbf").strip()
+        if line:
             yield f"{name} line {number}", line

@@ -1,6 +1,7 @@
-"""A session's checkpoints: lists of edits, and the contents that those name.
+"""Storage for a session's checkpoints: lists of edits, and the file contents that they refer to.
 
-Only files that changed are kept, each once, under the id that git would give it.
+Only files that changed are stored. Each content is stored once, as a blob, under the id that git
+would give it.
 """
 
 import hashlib
@@ -21,12 +22,15 @@ from synapse.store.files import make_private_folder, opened_folder, replace_file
 
 CHECKPOINT_VERSION = 1
 
-_LEAST_CHARGE = 4 * 2**20
-"""What each session counts for at least, which bounds their number too."""
+_MIN_SESSION_BYTES = 4 * 2**20
+"""The least that a session counts for in pruning, which also bounds the number of sessions."""
 
 
 class Version(NamedTuple):
-    """A file, link or folder at one time. `blob` is empty for a folder, or if it is not known."""
+    """The state of a file, link or folder at one time.
+
+    `blob` is the id of its contents. It is empty for a folder, or if the contents are unknown.
+    """
 
     mode: int
     blob: str = ""
@@ -37,72 +41,93 @@ class Version(NamedTuple):
 
     @property
     def git_mode(self) -> int:
+        """The mode that git would record: a link, an executable file or a plain file."""
         if stat.S_ISLNK(self.mode):
             return stat.S_IFLNK
-        return stat.S_IFREG | (0o755 if self.mode & stat.S_IXUSR else 0o644)
+        if self.mode & stat.S_IXUSR:
+            return stat.S_IFREG | 0o755
+        return stat.S_IFREG | 0o644
 
 
 class Edit(NamedTuple):
+    """A change to one path. A side is None if nothing was at the path."""
+
     before: Version | None
     after: Version | None
 
     @property
     def files(self) -> tuple[Version | None, Version | None]:
-        """Both sides as git sees them: without folders, and with no permission but to execute."""
-        before, after = (
-            Version(side.git_mode, side.blob) if side and not side.is_folder else None
-            for side in self
-        )
-        return before, after
+        """Both sides as git sees them: no folders, and no permissions but the executable bit."""
+        return _as_git_sees(self.before), _as_git_sees(self.after)
 
     @property
     def kind(self) -> Kind | None:
+        """The kind of change that git would report, or None if it would see none."""
         before, after = self.files
         if before == after:
             return None
-        return "modified" if before and after else "added" if after else "deleted"
+        if before is None:
+            return "added"
+        if after is None:
+            return "deleted"
+        return "modified"
+
+
+def _as_git_sees(version: Version | None) -> Version | None:
+    if version is None or version.is_folder:
+        return None
+    return Version(version.git_mode, version.blob)
 
 
 Edits = Mapping[str, Edit]
-"""By path, from the workspace's root."""
+"""Edits by path, relative to the workspace's root."""
 
 
 def compose(steps: Iterable[Edits]) -> tuple[dict[str, Edit], set[str]]:
-    """What the steps come to, and the paths that someone else changed between two of them.
+    """Combine consecutive steps into their net edits.
 
-    Of such a path, only the steps after that count.
+    Also return the paths that someone else changed between two steps. For such a path, only the
+    steps after that change count.
     """
-    total: dict[str, Edit] = {}
-    shared = set()
+    combined: dict[str, Edit] = {}
+    changed_by_others = set()
     for step in steps:
         for name, edit in step.items():
-            earlier = total.get(name)
+            earlier = combined.get(name)
             if earlier and earlier.after == edit.before:
                 edit = Edit(earlier.before, edit.after)
             elif earlier and earlier.before != earlier.after:
-                shared.add(name)
-            total[name] = edit
-    net = {name: edit for name, edit in total.items() if edit.before != edit.after}
-    return net, shared & net.keys()
+                changed_by_others.add(name)
+            combined[name] = edit
+    net = {name: edit for name, edit in combined.items() if edit.before != edit.after}
+    return net, changed_by_others & net.keys()
 
 
 def blob_id(source: BinaryIO, size: int, algorithm: str, copy: BinaryIO | None = None) -> str:
-    """Empty if the file has shrunk meanwhile."""
+    """Return git's id for the next `size` bytes of `source`, writing them to `copy` if given.
+
+    Return an empty string if the source ends early, because the file has shrunk meanwhile.
+    """
     digest = hashlib.new(algorithm, b"blob %d\0" % size)
-    while size and (chunk := source.read(min(size, 2**20))):
-        size -= len(chunk)
+    remaining = size
+    while remaining:
+        chunk = source.read(min(remaining, 2**20))
+        if not chunk:
+            return ""
+        remaining -= len(chunk)
         digest.update(chunk)
         if copy:
             copy.write(chunk)
-    return "" if size else digest.hexdigest()
+    return digest.hexdigest()
 
 
 def algorithm_of(blob: str) -> str:
+    """Return the hash algorithm that produced a blob id."""
     return "sha256" if len(blob) == 64 else "sha1"
 
 
 class CheckpointStore:
-    """One session's. Whoever writes to it holds that session's lock."""
+    """On-disk store of one session's file snapshots. Writers must hold the session lock."""
 
     def __init__(self, folder: Path, limit: int) -> None:
         self.folder = folder
@@ -111,40 +136,49 @@ class CheckpointStore:
 
     @property
     def room(self) -> int:
+        """The bytes that can still be stored within the size limit."""
         if self._used is None:
-            self._used = _size(self.folder)
+            self._used = _stored_bytes(self.folder)
         return self._limit - self._used
 
     def path(self, blob: str) -> Path:
+        """Return the path at which a blob is stored."""
         return self.folder / "blobs" / blob
 
     def has(self, blob: str) -> bool:
+        """Return whether a blob is stored."""
         return bool(blob) and self.path(blob).is_file()
 
     def keep(self, source: BinaryIO, size: int, algorithm: str) -> str:
-        """The id of these contents, which are stored if there is room."""
-        if size > (room := self.room):
+        """Return the blob id of the contents of `source`, and store them if they fit."""
+        free_bytes = self.room
+        if size > free_bytes:
             return blob_id(source, size, algorithm)
         with self._writing():
             make_private_folder(self.folder / "blobs")
             temporary = self.path(temporary_name())
-            with open(os.open(temporary, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as copy:
+            descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT, 0o600)
+            with open(descriptor, "wb") as copy:
                 blob = blob_id(source, size, algorithm, copy)
             if blob and not self.has(blob):
-                self._used = self._limit - room + size
+                self._used = self._limit - free_bytes + size
                 temporary.rename(self.path(blob))
             else:
                 temporary.unlink()
         return blob
 
     def is_whole(self, blob: str) -> bool:
-        """Blobs are not synced, so a power cut can leave one that is not what its name says."""
+        """Return whether a blob is stored and its contents still match its id.
+
+        Blobs are not synced to disk, so a power cut can corrupt one.
+        """
         if not self.has(blob):
             return False
         with self.path(blob).open("rb") as file:
             return blob_id(file, os.fstat(file.fileno()).st_size, algorithm_of(blob)) == blob
 
     def save(self, name: str, document: Json) -> None:
+        """Save a JSON document atomically under `name`."""
         data = json.dumps({"version": CHECKPOINT_VERSION, **document}).encode()
         with self._writing():
             make_private_folder(self.folder)
@@ -152,6 +186,7 @@ class CheckpointStore:
                 replace_file(folder, self.file(name).name, data, mode=0o600)
 
     def load(self, name: str) -> Json | None:
+        """Load the document saved under `name`, or return None. Raise if it is unreadable."""
         try:
             document: Json = json.loads(self.file(name).read_bytes())
             if document["version"] == CHECKPOINT_VERSION:
@@ -163,29 +198,34 @@ class CheckpointStore:
         raise SynapseError(
             "checkpoint_failed",
             f"The checkpoint {self.file(name)} is damaged, or from a later Synapse.",
-            hint="Upgrade Synapse, or remove that file to go on without it.",
+            hint="Upgrade Synapse, or remove that file to continue without it.",
         )
 
     def file(self, name: str) -> Path:
+        """Return the path of the document saved under `name`."""
         return self.folder / f"{Path(name).name}.json"
 
     def save_edits(self, name: str, edits: Edits) -> None:
+        """Save a checkpoint's edits under `name`."""
         self.save(name, {"edits": edits})
 
     def load_edits(self, name: str) -> Edits | None:
-        if (document := self.load(name)) is None:
+        """Load the edits saved under `name`, or return None if there are none."""
+        document = self.load(name)
+        if document is None:
             return None
-        return {
-            path: Edit(*(side and Version(*side) for side in sides))
-            for path, sides in document["edits"].items()
-        }
+        edits = {}
+        for path, sides in document["edits"].items():
+            versions = [Version(*side) if side else None for side in sides]
+            edits[path] = Edit(*versions)
+        return edits
 
     def tidy(self) -> None:
-        """Remove the contents that no checkpoint names, and the folder if that is all of it."""
+        """Remove the blobs that no checkpoint refers to, and the folder if nothing is left."""
         texts = [file.read_text("ascii", "replace") for file in self.folder.glob("*.json")]
-        named = {blob for text in texts for blob in re.findall('"([0-9a-f]{40,64})"', text)}
+        referenced = {blob for text in texts for blob in re.findall('"([0-9a-f]{40,64})"', text)}
         for path in (*self.folder.glob("blobs/*"), *self.folder.glob("*.tmp")):
-            if path.name not in named:
+            if path.name not in referenced:
                 path.unlink()
         self._used = None
         if not texts:
@@ -193,6 +233,7 @@ class CheckpointStore:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
+        """Convert an `OSError` in the block to a `checkpoint_failed` error."""
         try:
             yield
         except OSError as error:
@@ -204,20 +245,22 @@ class CheckpointStore:
 
 
 def prune(folder: Path, limit: int, is_in_use: Callable[[str], bool]) -> None:
-    """Remove the checkpoints of the sessions that were used longest ago, until the rest fit."""
-    ages = {}
-    for vault in folder.iterdir():
-        with suppress(FileNotFoundError):  # Another run prunes too.
-            ages[vault] = vault.stat().st_mtime_ns
-    for vault in sorted(ages, key=ages.__getitem__, reverse=True):
-        limit -= max(_LEAST_CHARGE, _size(vault))
-        if limit < 0 and not is_in_use(vault.name):
-            shutil.rmtree(vault, ignore_errors=True)
+    """Remove the checkpoints of the least recently used sessions, until the rest fit in `limit`."""
+    last_used = {}
+    for session_folder in folder.iterdir():
+        with suppress(FileNotFoundError):  # Another run may be pruning too.
+            last_used[session_folder] = session_folder.stat().st_mtime_ns
+    newest_first = sorted(last_used, key=lambda path: last_used[path], reverse=True)
+    total_bytes = 0
+    for session_folder in newest_first:
+        total_bytes += max(_MIN_SESSION_BYTES, _stored_bytes(session_folder))
+        if total_bytes > limit and not is_in_use(session_folder.name):
+            shutil.rmtree(session_folder, ignore_errors=True)
 
 
-def _size(vault: Path) -> int:
+def _stored_bytes(session_folder: Path) -> int:
     total = 0
-    for folder in (vault, vault / "blobs"):
+    for folder in (session_folder, session_folder / "blobs"):
         with suppress(OSError), os.scandir(folder) as entries:
             total += sum(entry.stat().st_size for entry in entries if entry.is_file())
     return total

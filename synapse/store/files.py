@@ -1,4 +1,4 @@
-"""Writes that either happen whole or not at all."""
+"""Low-level file operations: atomic writes, append-only logs, locks and private folders."""
 
 import errno
 import fcntl
@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TEMPORARY = re.compile(r"\.synapse-[0-9a-f]{12}\.tmp")
-"""The name of a file that is being written. Only a kill leaves one behind."""
+"""Matches the name of a file that is being written. Only a killed process leaves one behind."""
 
 
 def make_private_folder(path: Path) -> None:
@@ -25,16 +25,18 @@ def make_private_folder(path: Path) -> None:
 
 
 def open_log(path: Path) -> int:
+    """Open a private log file for reading and appending, and return its descriptor."""
     make_private_folder(path.parent)
     return os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
 
 
 def append(descriptor: int, data: bytes) -> None:
-    """Append all of `data`, or on a full disk none of it. The caller is the only writer."""
+    """Append all of `data` or, if the disk is full, none. The caller must be the only writer."""
     size = os.fstat(descriptor).st_size
     try:
         while data:
-            data = data[os.write(descriptor, data) :]
+            written = os.write(descriptor, data)
+            data = data[written:]
     except OSError:
         with suppress(OSError):
             os.ftruncate(descriptor, size)
@@ -42,19 +44,22 @@ def append(descriptor: int, data: bytes) -> None:
 
 
 def lines_backwards(descriptor: int) -> Iterator[bytes]:
-    """A file's lines, starting with whatever follows the last newline."""
-    partial, end = b"", os.fstat(descriptor).st_size
+    """Yield a file's lines in reverse, starting with whatever follows the last newline."""
+    partial = b""
+    end = os.fstat(descriptor).st_size
     while end > 0:
-        start = max(0, end - max(4096, len(partial)))
-        partial, *whole = (os.pread(descriptor, end - start, start) + partial).split(b"\n")
-        yield from reversed(whole)
+        block_size = max(4096, len(partial))  # It grows, so that a long line takes few reads.
+        start = max(0, end - block_size)
+        block = os.pread(descriptor, end - start, start)
+        partial, *complete_lines = (block + partial).split(b"\n")
+        yield from reversed(complete_lines)
         end = start
     yield partial
 
 
 @contextmanager
 def locked(descriptor: int) -> Iterator[None]:
-    """Exclude other processes. The kernel lets go if this one dies."""
+    """Hold an exclusive lock on a file or folder. The kernel releases it if the process dies."""
     fcntl.flock(descriptor, fcntl.LOCK_EX)
     try:
         yield
@@ -64,6 +69,7 @@ def locked(descriptor: int) -> Iterator[None]:
 
 @contextmanager
 def opened_folder(path: Path) -> Iterator[int]:
+    """Open a folder, and yield its descriptor."""
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
         yield descriptor
@@ -72,22 +78,26 @@ def opened_folder(path: Path) -> Iterator[int]:
 
 
 def give_to_owner(descriptor: int, like: os.stat_result) -> None:
-    """Hand a new file to the owner of `like`, where we may, so that root leaves none of its own."""
+    """Give a file the same owner as `like`, if that is permitted.
+
+    This keeps a run as root from leaving files that only root can change.
+    """
     with suppress(OSError):
         os.fchown(descriptor, like.st_uid, like.st_gid)
 
 
 def temporary_name() -> str:
+    """Return a random file name that matches `TEMPORARY`."""
     return f".synapse-{os.urandom(6).hex()}.tmp"
 
 
 def replace_file(
     folder: int, name: str, data: bytes, *, mode: int = 0o666, exact: bool = False
 ) -> None:
-    """Atomically set the contents of `name`, keeping its mode and owner.
+    """Atomically set the contents of the file `name` in `folder`, keeping its mode and owner.
 
-    A link at `name` is replaced, never followed. `mode` is for a new file, less the umask;
-    if it is `exact`, any file gets just that.
+    A link at `name` is replaced, never followed. A new file gets `mode`, less the umask. With
+    `exact`, the file gets exactly `mode`, whether it is new or not.
     """
     existing = _regular_file(folder, name)
     temporary = temporary_name()
@@ -113,6 +123,7 @@ def replace_file(
 
 
 def _regular_file(folder: int, name: str) -> os.stat_result | None:
+    """Return the status of `name` if it is a regular file, without following a link."""
     try:
         status = os.stat(name, dir_fd=folder, follow_symlinks=False)
     except FileNotFoundError:
@@ -121,10 +132,11 @@ def _regular_file(folder: int, name: str) -> os.stat_result | None:
 
 
 def remove_tree(path: Path) -> None:
-    """Remove a folder of ours, even if a command has locked parts of it."""
+    """Remove a folder that Synapse owns, even if a command has made parts of it inaccessible."""
     shutil.rmtree(path, ignore_errors=True)
     for folder, children, _ in os.walk(path):
-        for child in (Path(folder, name) for name in children):
+        for name in children:
+            child = Path(folder, name)
             if not child.is_symlink():
                 with suppress(OSError):
                     child.chmod(0o700)

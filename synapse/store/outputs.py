@@ -1,4 +1,7 @@
-"""Keeps long text out of the model's window: it gets both ends, and a file holds the whole."""
+"""Keeping long output out of the model's context window.
+
+The model gets the start and the end of the output, and the path of a file that holds all of it.
+"""
 
 import os
 import threading
@@ -13,12 +16,12 @@ from synapse.store.files import give_to_owner, temporary_name
 from synapse.store.spool import CHUNK, Spool
 
 MAX_SHOWN = 32_000
-"""Bytes of one tool result that the model is given."""
+"""The most bytes of one tool result that the model is given."""
 MAX_SAVED = 256 * 2**20
-"""Bytes of one output that are saved, so that an endless one cannot fill the disk."""
+"""The most bytes of one output that are saved, so that an endless one cannot fill the disk."""
 
-_HEAD = 6_000
-_TAIL = 10_000
+_HEAD_BYTES = 6_000
+_TAIL_BYTES = 10_000
 
 
 class Outputs:
@@ -28,10 +31,10 @@ class Outputs:
         self.folder = folder
         self.redact = redact
         self._journal = folder.with_name(f"{journal}.txt")
-        """What the running command has printed so far, so that a kill loses none of it."""
+        """The file with the running command's output so far, so that a kill loses none of it."""
 
     def bound(self, text: str | Spool, name: str, limit: int = MAX_SHOWN) -> str:
-        """`text` redacted and, if it is over `limit` bytes, saved and shortened."""
+        """Redact `text` and, if it is over `limit` bytes, save it and return a shortened form."""
         if isinstance(text, Spool):
             pieces = text.text()
         elif len(text.encode(errors="replace")) > limit:
@@ -44,7 +47,7 @@ class Outputs:
         return capture.close()
 
     def salvage(self) -> str:
-        """What a command had printed when it was cut short, in this run or the one before."""
+        """Return the output of a command that was interrupted, in this run or the one before."""
         try:
             with self._journal.open("rb") as file:
                 self._journal.unlink()
@@ -56,21 +59,24 @@ class Outputs:
         return without_colour(capture.close())
 
     def create(self, *, journal: bool) -> tuple[Path, BinaryIO]:
+        """Create a file for output, out of the agent's sight: the journal or a temporary file."""
         path = self._journal if journal else self.folder.with_name(temporary_name())
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
         give_to_owner(descriptor, self.folder.stat())
         return path, open(descriptor, "wb")
 
     def publish(self, path: Path, name: str) -> Path:
-        """Move a finished file to where the agent can read it."""
+        """Move a finished file to where the agent can read it, and return its new path."""
         number = len(os.listdir(self.folder)) + 1
-        while (target := self.folder / f"{name}-{number}.txt").exists():
+        while True:
+            target = self.folder / f"{name}-{number}.txt"
+            if not target.exists():
+                return path.rename(target)
             number += 1
-        return path.rename(target)
 
 
 class Feed:
-    """The output of a command that is still running, for a reader who looks in now and then."""
+    """A buffer for the output of a running command, which a reader empties from time to time."""
 
     def __init__(self, outputs: Outputs) -> None:
         self._outputs = outputs
@@ -78,29 +84,34 @@ class Feed:
         self._lock = threading.Lock()  # Docker's output is read in a thread.
 
     def write(self, chunk: bytes) -> None:
+        """Add a chunk of output. Any thread may call this."""
         with self._lock:
             self._unread.write(chunk)
 
     def take(self) -> str:
-        """What has come since the last time."""
+        """Return the output that has arrived since the last call."""
         with self._lock:
-            unread, self._unread = self._unread, Capture(self._outputs, "job")
+            unread = self._unread
+            self._unread = Capture(self._outputs, "job")
         return without_colour(unread.close())
 
 
 class Capture:
-    """Takes a stream of any length in constant memory."""
+    """Redacts and saves a stream of any length, keeping only its start and its end in memory.
+
+    With `echo`, the redacted stream is passed to that callback instead of being saved. With
+    `journal`, `Outputs.salvage` can recover the output if the capture is never closed.
+    """
 
     def __init__(
         self,
         outputs: Outputs,
         name: str,
-        limit: int = _HEAD + _TAIL,
+        limit: int = _HEAD_BYTES + _TAIL_BYTES,
         echo: Callable[[bytes], None] | None = None,
         *,
         journal: bool = False,
     ) -> None:
-        """With `journal`, `Outputs.salvage` gets what was written if this is never closed."""
         self._journal = journal
         self._echo = echo
         self._outputs = outputs
@@ -113,15 +124,17 @@ class Capture:
         self._saved: tuple[Path, BinaryIO] | None = None
 
     def write(self, chunk: bytes) -> None:
-        # Hold back what the next chunk could make a secret of.
-        data = self._outputs.redact.in_bytes(self._pending + chunk)
-        ready = len(data) - self._outputs.redact.unfinished(data)
-        self._pending = data[ready:]
-        self._keep(data[:ready])
+        """Redact and store the next chunk of the stream."""
+        redact = self._outputs.redact
+        data = redact.in_bytes(self._pending + chunk)
+        # Hold back any bytes that the next chunk could complete into a secret.
+        safe_length = len(data) - redact.unfinished(data)
+        self._pending = data[safe_length:]
+        self._store(data[:safe_length])
 
     def close(self) -> str:
-        """The text to show: all of it, or its ends around a note that says where the rest is."""
-        self._keep(self._pending)
+        """Return the text to show: all of it, or its ends around a note on where the rest is."""
+        self._store(self._pending)
         if self._saved is None:
             return ""
         path, file = self._saved
@@ -130,24 +143,32 @@ class Capture:
             path.unlink()
             return decode(self._head)
         path = self._outputs.publish(path, self._name)
-        extent = "all of it is" if self._size <= MAX_SAVED else f"the first {MAX_SAVED:,} are"
+        extent = "all of it is"
+        if self._size > MAX_SAVED:
+            extent = f"the first {MAX_SAVED:,} are"
         note = f"[… {self._size:,} bytes in all; {extent} in {path}. Use grep or read_file on it …]"
-        head = self._head[: min(_HEAD, self._limit // 3)]
-        return f"{decode(head)}\n{note}\n{decode(self._tail[len(head) - self._limit :])}"
+        head = self._head[: min(_HEAD_BYTES, self._limit // 3)]
+        tail_length = self._limit - len(head)
+        tail = self._tail[-tail_length:]
+        return f"{decode(head)}\n{note}\n{decode(tail)}"
 
     def abandon(self) -> None:
+        """Close the file without publishing it. A journal stays for `Outputs.salvage`."""
         with suppress(OSError):
-            self._keep(self._pending)
+            self._store(self._pending)
             if self._saved:
-                self._saved[1].close()
+                _, file = self._saved
+                file.close()
 
-    def _keep(self, data: bytes) -> None:
+    def _store(self, data: bytes) -> None:
         if self._echo:
             self._echo(data)
         elif data:
-            self._saved = self._saved or self._outputs.create(journal=self._journal)
-            self._saved[1].write(data[: max(0, MAX_SAVED - self._size)])
-            self._saved[1].flush()
+            if self._saved is None:
+                self._saved = self._outputs.create(journal=self._journal)
+            _, file = self._saved
+            file.write(data[: max(0, MAX_SAVED - self._size)])
+            file.flush()
             self._head += data[: self._limit - len(self._head)]
-            self._tail = (self._tail + data)[-_TAIL:]
+            self._tail = (self._tail + data)[-_TAIL_BYTES:]
             self._size += len(data)

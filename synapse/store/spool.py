@@ -1,4 +1,4 @@
-"""Holds input of any length in constant memory."""
+"""A buffer for input of any length that uses constant memory."""
 
 import codecs
 import tempfile
@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from functools import partial
 
 CHUNK = 2**20
-_END = 2**15
+_EXCERPT_CHARACTERS = 2**15
 
 
 class Spool:
-    """Past one chunk it lies in a temporary file, which has no name and goes with it."""
+    """A byte buffer that moves to a temporary file once it exceeds one chunk.
+
+    The file has no name, and is deleted with the spool.
+    """
 
     def __init__(self) -> None:
         self.size = 0
@@ -19,24 +22,31 @@ class Spool:
         weakref.finalize(self, self._file.close)
 
     def add(self, chunk: bytes) -> None:
+        """Append `chunk`."""
         self.size += self._file.write(chunk)
 
     def raw(self) -> Iterator[bytes]:
+        """Return the contents from the start, in chunks."""
         self._file.seek(0)
         return iter(partial(self._file.read, CHUNK), b"")
 
     def text(self) -> Iterator[str]:
-        """In pieces, what `decode` would make of the whole."""
-        held = ""
+        """Yield the contents as text, in pieces that add up to `core.text.decode` of the whole."""
+        held_back = ""
         for piece in codecs.iterdecode(self.raw(), "utf-8-sig", "replace"):
-            text = held + piece
-            held = "\r" if text.endswith("\r") else ""
-            yield text.removesuffix(held).replace("\r\n", "\n")
-        yield held
+            text = held_back + piece
+            # A final CR may be the first half of a CRLF.
+            held_back = "\r" if text.endswith("\r") else ""
+            yield text.removesuffix(held_back).replace("\r\n", "\n")
+        yield held_back
 
     def ends(self) -> str:
-        """Its start and its end, for where a summary will do. Empty if all of it is blank."""
-        start = end = ""
-        for piece in filter(None, map(str.strip, self.text())):
-            start, end = start or piece[:_END], piece[-_END:]
+        """Return an excerpt made of the text's start and end. It is empty if the text is blank."""
+        start = ""
+        end = ""
+        for piece in self.text():
+            piece = piece.strip()
+            if piece:
+                start = start or piece[:_EXCERPT_CHARACTERS]
+                end = piece[-_EXCERPT_CHARACTERS:]
         return f"{start}\n{end}".strip()
