@@ -129,7 +129,7 @@ class RunGit(Frozen, Tool[GitArguments]):
     @asynccontextmanager
     async def _opened(self, root: Path) -> AsyncIterator[GitActions]:
         with tempfile.TemporaryDirectory(dir=self.git.private_dir) as name:
-            git = await self.git.at(root, Path(name, "git")).prepare()
+            git = await self.git.for_root(root, Path(name, "git")).prepare()
             # A background job can make or redirect a `.git` at any moment, to point anywhere.
             if self.files.policy.is_confined and git.repository:
                 is_mounted = root / ".git" in (await self.path_scan.first()).repositories

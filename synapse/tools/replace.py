@@ -4,7 +4,7 @@ import difflib
 import re
 
 from synapse.core.errors import ToolError
-from synapse.workspace.diff import shared_ends
+from synapse.workspace.diff import common_affix_lengths
 
 _UNIT = re.compile(r"\r\n|.", re.DOTALL)
 _MAX_COMPARED_LINES = 20_000
@@ -41,7 +41,7 @@ def _escaped_lines(text: str) -> list[str]:
 def _splice(matched: str, old: str, new: str, ending: str) -> str:
     """`new`, with the start and end that it shares with `old` taken from the file itself."""
     units = _UNIT.findall(matched)
-    head, tail = shared_ends(old, new)
+    head, tail = common_affix_lengths(old, new)
     middle = new[head : len(new) - tail].replace("\n", ending)
     return "".join(units[:head]) + middle + "".join(units[len(units) - tail :])
 

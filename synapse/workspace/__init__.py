@@ -1,1 +1,1 @@
-"""The user's files, reached without following links out or running their code."""
+"""Safe access to the user's files: no link is followed out, and no repository code is run."""

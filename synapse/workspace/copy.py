@@ -1,79 +1,92 @@
-"""A private copy of the workspace, for a run that must leave the real one alone.
+"""A private copy of the workspace, for a run that must not change the original.
 
-The copy of `/a/b` is `PREFIX/a/b`. The file tools work there, and a sandbox shows it at `/a/b`.
+The copy of `/a/b` is `PREFIX/a/b`. The file tools work there, and a sandbox mounts it at `/a/b`.
 """
 
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import field
 from fnmatch import fnmatchcase
-from itertools import chain
 from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
-from synapse.workspace.files import real, walk
+from synapse.workspace.files import is_within, real, walk
 
-# Something ignored that is within these is copied, so that builds can write to it.
-_MOST_BYTES = 64 * 2**20
-_MOST_FILES = 2000
+# An ignored file or folder within these limits is copied, so that builds can write to it.
+_MAX_COPIED_BYTES = 64 * 2**20
+_MAX_COPIED_FILES = 2000
 
 
 class WorkspaceCopy(Frozen):
+    """A copy of the workspace's roots under a private folder."""
+
     prefix: Path
+    """The folder that holds the copy."""
     roots: tuple[Path, ...]
-    """The originals."""
+    """The original folders."""
     shared_paths: list[Path] = field(default_factory=list)
-    """Large ignored files and folders. The copy holds an empty stand-in for each."""
+    """Ignored files and folders too large to copy. The copy has an empty placeholder for each."""
 
     def path_for(self, path: Path) -> Path:
-        """Where the copy of `path` is, or `path` itself if it lies outside the workspace."""
-        is_copied = any(map(path.is_relative_to, self.roots))
-        if not is_copied or path.is_relative_to(self.prefix):
+        """Return where the copy of `path` is, or `path` itself if it is outside the workspace."""
+        if not is_within(path, self.roots) or path.is_relative_to(self.prefix):
             return path
         return self.prefix / path.relative_to(path.anchor)
 
     def make(
         self,
         ignored: Collection[Path],
-        closed: Collection[Path],
-        guarded: Iterable[Path],
-        left_out: tuple[str, ...],
+        hidden: Collection[Path],
+        sensitive: Iterable[Path],
+        excluded_globs: tuple[str, ...],
     ) -> None:
-        """`closed` folders are left out, as is any path that a glob of `left_out` names.
+        """Copy the roots, and fill in `shared_paths`.
 
-        What holds a `guarded` path is never lent whole.
+        Args:
+            ignored: The paths that git ignores. Large ones are shared instead of copied.
+            hidden: Folders to leave out.
+            sensitive: Paths that are never shared, and neither is a folder that contains one.
+            excluded_globs: Globs of more paths to leave out.
         """
-        holders = {folder for path in guarded for folder in (path, *path.parents)}
+        never_shared = {folder for path in sensitive for folder in (path, *path.parents)}
         for root in self.roots:
             make_private_folder(self.path_for(root).parent)
-            folders, made = [(root, False)], []
-            while folders:
-                folder, is_ignored = folders.pop()
+            pending = [(root, False)]
+            copied_folders = []
+            while pending:
+                folder, folder_is_ignored = pending.pop()
                 self.path_for(folder).mkdir()
-                made.append(folder)
+                copied_folders.append(folder)
                 for path in _children(folder):
-                    is_spare = is_ignored or path in ignored
-                    if path in closed or any(fnmatchcase(str(path), glob) for glob in left_out):
+                    is_ignored = folder_is_ignored or path in ignored
+                    if path in hidden or _matches_any(path, excluded_globs):
                         continue
                     if path.name == ".git":
-                        self._refer_to(path)
-                    elif is_spare and path not in holders and _is_large(path):
-                        self.shared_paths.append(path)
-                        (Path.mkdir if path.is_dir() else Path.touch)(self.path_for(path))
+                        self._link_git_entry(path)
+                    elif is_ignored and path not in never_shared and _is_large(path):
+                        self._share(path)
                     elif path.is_dir() and not path.is_symlink():
-                        folders.append((path, is_spare))
+                        pending.append((path, is_ignored))
                     else:
                         self._copy_file(path)
-            for folder in reversed(made):
+            for folder in reversed(copied_folders):
                 self._copy_attributes(folder)
+
+    def _share(self, path: Path) -> None:
+        """Add `path` to `shared_paths`, and put an empty placeholder in the copy."""
+        self.shared_paths.append(path)
+        if path.is_dir():
+            self.path_for(path).mkdir()
+        else:
+            self.path_for(path).touch()
 
     def _copy_file(self, path: Path) -> None:
         if path.is_symlink() or path.is_file():
-            # What we may not read, or what has just gone, the agent could not have either.
+            # The agent could not have read an unreadable or just deleted file either.
             with suppress(PermissionError, FileNotFoundError):
                 shutil.copyfile(path, self.path_for(path), follow_symlinks=False)
                 self._copy_attributes(path)
@@ -85,21 +98,32 @@ class WorkspaceCopy(Frozen):
                 os.lchown(self.path_for(path), status.st_uid, status.st_gid)
         shutil.copystat(path, self.path_for(path), follow_symlinks=False)
 
-    def _refer_to(self, git: Path) -> None:
-        """A stand-in that git on the host reads through. A sandbox mounts the real one over it."""
-        twin = self.path_for(git)
-        if git.is_symlink():
-            twin.symlink_to(git.readlink() if real(git).is_relative_to(git.parent) else real(git))
-        elif git.is_dir():
-            twin.mkdir()
-            for part in _children(git):
-                if part.name == "HEAD":  # git refuses a link here.
-                    self._copy_file(part)
+    def _link_git_entry(self, git_entry: Path) -> None:
+        """Give the copy a `.git` that leads git on the host to the original repository.
+
+        A sandbox mounts the original `.git` over it.
+        """
+        placeholder = self.path_for(git_entry)
+        if git_entry.is_symlink():
+            if real(git_entry).is_relative_to(git_entry.parent):
+                placeholder.symlink_to(git_entry.readlink())
+            else:
+                placeholder.symlink_to(real(git_entry))
+        elif git_entry.is_dir():
+            placeholder.mkdir()
+            for child in _children(git_entry):
+                if child.name == "HEAD":  # git refuses a link here.
+                    self._copy_file(child)
                 else:
-                    (twin / part.name).symlink_to(part)
-        elif git.is_file():
-            target = os.fsdecode(git.read_bytes()).removeprefix("gitdir:").strip()
-            twin.write_bytes(os.fsencode(f"gitdir: {os.path.join(git.parent, target)}\n"))
+                    (placeholder / child.name).symlink_to(child)
+        elif git_entry.is_file():
+            target = os.fsdecode(git_entry.read_bytes()).removeprefix("gitdir:").strip()
+            git_dir = os.path.join(git_entry.parent, target)
+            placeholder.write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
+
+
+def _matches_any(path: Path, globs: Iterable[str]) -> bool:
+    return any(fnmatchcase(str(path), glob) for glob in globs)
 
 
 def _children(folder: Path) -> list[Path]:
@@ -110,11 +134,19 @@ def _children(folder: Path) -> list[Path]:
 
 
 def _is_large(path: Path) -> bool:
-    status = path.lstat()
-    below = walk([path]) if stat.S_ISDIR(status.st_mode) else ()
-    size = 0
-    for number, each in enumerate(chain([status], (e.stat(follow_symlinks=False) for e in below))):
-        size += each.st_size
-        if number > _MOST_FILES or size > _MOST_BYTES:
+    """Return whether a file or folder has too many bytes or entries to be copied."""
+    total_bytes = 0
+    for index, size in enumerate(_sizes(path)):
+        total_bytes += size
+        if index > _MAX_COPIED_FILES or total_bytes > _MAX_COPIED_BYTES:
             return True
     return False
+
+
+def _sizes(path: Path) -> Iterator[int]:
+    """Yield the size of `path`, and then of each entry below it."""
+    status = path.lstat()
+    yield status.st_size
+    if stat.S_ISDIR(status.st_mode):
+        for entry in walk([path]):
+            yield entry.stat(follow_symlinks=False).st_size

@@ -1,4 +1,4 @@
-"""A file that the user asked us to write when the run is over."""
+"""Output files that the user asked for, which are written when the run is over."""
 
 import os
 from collections.abc import Sequence
@@ -9,28 +9,32 @@ from synapse.workspace.files import links_out_of, real, write_file
 
 
 class Destination:
+    """An output file whose path is resolved up front, before the agent can put a link there."""
+
     def __init__(self, path: Path, roots: Sequence[Path]) -> None:
-        """Settle where it goes now, before the agent can plant a link there."""
+        """Resolve `path`. Raise `InvalidError` if it is not writable, or links out of `roots`."""
         self._path = path
-        self._target = real(path)
-        self._stream: int | None = None
+        self._real_path = real(path)
+        self._descriptor: int | None = None
         if any(links_out_of(root, path) for root in roots):
             raise InvalidError("usage", f"Cannot write {path}: it links out of the workspace.")
-        folder = next(parent for parent in self._target.parents if os.path.exists(parent))
+        folder = next(parent for parent in self._real_path.parents if os.path.exists(parent))
         try:
-            if path.exists() and not path.is_file():  # /dev/null, a pipe: never to be replaced.
-                self._stream = os.open(path, os.O_WRONLY)
+            # A special file, such as /dev/null or a pipe, is written to and never replaced.
+            if path.exists() and not path.is_file():
+                self._descriptor = os.open(path, os.O_WRONLY)
             elif not (folder.is_dir() and os.access(folder, os.W_OK)):
                 raise InvalidError("usage", f"Cannot write {path}: {folder} takes no new files.")
         except OSError as error:
             raise InvalidError("usage", f"Cannot write {path}: {error.strerror}.") from None
 
     def write(self, data: bytes, mode: int = 0o666) -> None:
+        """Write `data` as the file's whole contents. `mode` applies only to a new file."""
         try:
-            if self._stream is None:
-                write_file(self._target, data, mode)
+            if self._descriptor is None:
+                write_file(self._real_path, data, mode)
             else:
-                with open(self._stream, "wb") as stream:
+                with open(self._descriptor, "wb") as stream:
                     stream.write(data)
         except OSError as error:
             raise SynapseError("io", f"Cannot write {self._path}: {error.strerror}.") from None

@@ -1,4 +1,4 @@
-"""Shows a change to a file."""
+"""Unified diffs of file changes, for people to read."""
 
 import difflib
 from collections.abc import Sequence
@@ -8,60 +8,90 @@ from synapse.core.text import decode
 from synapse.policy.boundary import is_secret_name
 from synapse.store.checkpoint_store import CheckpointStore, Edit
 
-_LARGEST_COMPARED = 2**20
+_CONTEXT_LINES = 3
+_MAX_COMPARED_BYTES = 2**20
 _MAX_COMPARED_LINES = 2000
+
+_Opcode = tuple[str, int, int, int, int]
+"""One step of a difflib comparison: its kind, then its range of old lines and of new lines."""
 
 
 def diff(name: str, before: bytes, after: bytes) -> str:
-    """A unified diff, for people to read."""
-    old, new = _lines(before), _lines(after)
+    """Return a unified diff between two versions of the file `name`."""
+    old = _lines(before)
+    new = _lines(after)
     # difflib is quadratic at worst, so it gets only the part that differs, with its context.
-    start, tail = (max(0, length - 3) for length in shared_ends(old, new))
-    old, new = old[start : len(old) - tail], new[start : len(new) - tail]
+    prefix, suffix = common_affix_lengths(old, new)
+    skipped_head = max(0, prefix - _CONTEXT_LINES)
+    skipped_tail = max(0, suffix - _CONTEXT_LINES)
+    old = old[skipped_head : len(old) - skipped_tail]
+    new = new[skipped_head : len(new) - skipped_tail]
+
     rows = [f"--- {name}", f"+++ {name}"]
     if min(len(old), len(new)) > _MAX_COMPARED_LINES:
         hunks = [[("replace", 0, len(old), 0, len(new))]]
     else:
         hunks = list(difflib.SequenceMatcher(None, old, new).get_grouped_opcodes())
     for hunk in hunks:
-        i, j = hunk[0][1], hunk[0][3]
-        rows.append(f"@@ -{start + i + 1},{hunk[-1][2] - i} +{start + j + 1},{hunk[-1][4] - j} @@")
+        rows.append(_hunk_header(hunk, skipped_head))
         for kind, old_start, old_end, new_start, new_end in hunk:
-            rows += [(" " if kind == "equal" else "-") + line for line in old[old_start:old_end]]
-            rows += ["+" + line for line in new[new_start:new_end] if kind != "equal"]
+            if kind == "equal":
+                rows += [" " + line for line in old[old_start:old_end]]
+            else:
+                rows += ["-" + line for line in old[old_start:old_end]]
+                rows += ["+" + line for line in new[new_start:new_end]]
     return "\n".join(rows)
 
 
-def shared_ends(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
-    """How many items `old` and `new` have in common at their start, and then at their end."""
-    head = _shared(old, new)
-    return head, _shared(old[head:][::-1], new[head:][::-1])
+def diff_of_edit(name: str, edit: Edit, checkpoints: CheckpointStore) -> str:
+    """Return the hunks of a checkpointed edit, or a sentence that says why none are shown."""
+    if is_secret_name(Path(name).name):
+        return "A secret file, which is not shown."
+    blobs = [version.blob if version else None for version in edit.files]
+    if any(blob is not None and not _can_compare(blob, checkpoints) for blob in blobs):
+        return "Too large to show."
+    before, after = (_read_blob(blob, checkpoints) for blob in blobs)
+    if b"\0" in before or b"\0" in after:
+        return f"Binary: {len(before):,} bytes before, {len(after):,} after."
+    if decode(before) == decode(after):
+        return "No line of text differs."
+    return diff(name, before, after).split("\n", 2)[-1]  # Drop the `---` and `+++` lines.
 
 
-def _shared(old: Sequence[str], new: Sequence[str]) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
-    return next(differing, min(len(old), len(new)))
+def common_affix_lengths(old: Sequence[str], new: Sequence[str]) -> tuple[int, int]:
+    """Return the lengths of the common prefix and the common suffix, which never overlap."""
+    prefix = _common_prefix_length(old, new)
+    suffix = _common_prefix_length(old[prefix:][::-1], new[prefix:][::-1])
+    return prefix, suffix
+
+
+def _common_prefix_length(old: Sequence[str], new: Sequence[str]) -> int:
+    for index, (old_item, new_item) in enumerate(zip(old, new, strict=False)):
+        if old_item != new_item:
+            return index
+    return min(len(old), len(new))
+
+
+def _hunk_header(hunk: Sequence[_Opcode], skipped_lines: int) -> str:
+    _, old_start, _, new_start, _ = hunk[0]
+    _, _, old_end, _, new_end = hunk[-1]
+    old_line = skipped_lines + old_start + 1
+    new_line = skipped_lines + new_start + 1
+    return f"@@ -{old_line},{old_end - old_start} +{new_line},{new_end - new_start} @@"
 
 
 def _lines(data: bytes) -> list[str]:
-    return decode(data).removesuffix("\n").split("\n") if data else []
+    if not data:
+        return []
+    return decode(data).removesuffix("\n").split("\n")
 
 
-def diff_of_edit(name: str, edit: Edit, checkpoints: CheckpointStore) -> str:
-    if is_secret_name(Path(name).name):
-        return "A secret file, which is not shown."
-    blobs = [side and side.blob for side in edit.files]
-    if any(
-        b is not None
-        and not (checkpoints.has(b) and checkpoints.path(b).stat().st_size <= _LARGEST_COMPARED)
-        for b in blobs
-    ):
-        return "Too large to show."
-    before, after = (checkpoints.path(blob).read_bytes() if blob else b"" for blob in blobs)
-    if b"\0" in before or b"\0" in after:
-        return f"Binary: {len(before):,} bytes before, {len(after):,} after."
-    return (
-        diff(name, before, after).split("\n", 2)[-1]
-        if decode(before) != decode(after)
-        else "No line of text differs."
-    )
+def _can_compare(blob: str, checkpoints: CheckpointStore) -> bool:
+    """Return whether a blob was stored, and is small enough to diff."""
+    return checkpoints.has(blob) and checkpoints.path(blob).stat().st_size <= _MAX_COMPARED_BYTES
+
+
+def _read_blob(blob: str | None, checkpoints: CheckpointStore) -> bytes:
+    if not blob:
+        return b""
+    return checkpoints.path(blob).read_bytes()

@@ -1,7 +1,7 @@
-"""Opens files by their real paths, and follows no link on the way.
+"""Opens files by their real paths, without following any link on the way.
 
 Policy decides on a resolved path. If a background job then swaps part of that path for a
-link, opening it fails here instead of reaching somewhere that was never decided on.
+link, opening it fails here instead of reaching a file that the policy never saw.
 """
 
 import errno
@@ -15,35 +15,43 @@ from pathlib import Path
 from synapse.store.files import give_to_owner, replace_file
 
 # O_PATH passes through folders that may be entered but not listed.
-_FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
+_FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
 
 
 def real(path: Path | str) -> Path:
-    """`path` with every link resolved, dangling ones too. A loop is left for opening to refuse."""
+    """Return `path` with every link resolved, including dangling ones.
+
+    A loop of links raises nothing here: opening the result fails instead.
+    """
     return Path(os.path.realpath(path))
 
 
+def is_within(path: Path, folders: Iterable[Path]) -> bool:
+    """Return whether `path` is one of `folders` or is below one. No link is resolved."""
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
 def links_out_of(root: Path, path: Path) -> bool:
-    """Whether a link inside `root`, which a repository may have brought, takes `path` outside."""
+    """Return whether `path` leaves `root` through a link inside it, which a repository can ship."""
     return not real(path).is_relative_to(root) and passes_through(path, [root])
 
 
 def passes_through(path: Path, roots: Sequence[Path], but: Sequence[Path] = ()) -> bool:
-    """Whether any link on the way to `path` lies in one of `roots`, and not in one of `but`."""
+    """Return whether resolving `path` follows a link that is in `roots` and not in `but`."""
     links: set[Path] = set()
-    waiting = [path]
-    while waiting:
-        way = waiting.pop()
-        for link in {real(part.parent) / part.name for part in (way, *way.parents)} - links:
-            if os.path.islink(link):
-                links.add(link)
-                waiting.append(link.parent / link.readlink())
-    inside = (link for link in links if any(map(link.is_relative_to, roots)))
-    return any(not any(map(link.is_relative_to, but)) for link in inside)
+    pending = [path]
+    while pending:
+        current = pending.pop()
+        components = {real(part.parent) / part.name for part in (current, *current.parents)}
+        for component in components - links:
+            if os.path.islink(component):
+                links.add(component)
+                pending.append(component.parent / component.readlink())
+    return any(is_within(link, roots) and not is_within(link, but) for link in links)
 
 
 def open_file(path: Path) -> BufferedReader:
-    """Open a regular file for reading."""
+    """Open a regular file for reading. Raise `OSError` for anything else, or a link on the way."""
     with parent_of(path) as folder:
         # Without O_NONBLOCK, opening a named pipe would wait for a writer.
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -58,28 +66,32 @@ def open_file(path: Path) -> BufferedReader:
 
 
 def write_file(path: Path, data: bytes, mode: int = 0o666) -> None:
-    """Replace or create a file atomically, with any missing folders. `mode` is for a new one."""
+    """Replace or create a file atomically, with any missing folders. `mode` is for a new file."""
     with parent_of(path, create=True) as folder:
         replace_file(folder, path.name, data, mode=mode)
 
 
 def make_folder(path: Path) -> None:
+    """Create a folder and any missing parents, without following links."""
     with parent_of(path / "file", create=True):
         return
 
 
 @contextmanager
 def parent_of(path: Path, *, create: bool = False) -> Iterator[int]:
-    """The folder that holds `path`, as a descriptor."""
-    folder = os.open("/", _FOLDER)
+    """Open the folder that contains `path`, one component at a time, and yield its descriptor.
+
+    A link on the way raises `OSError`. With `create`, missing folders are created.
+    """
+    folder = os.open("/", _FOLDER_FLAGS)
     try:
         for name in path.parts[1:-1]:
             try:
-                child = os.open(name, _FOLDER, dir_fd=folder)
+                child = os.open(name, _FOLDER_FLAGS, dir_fd=folder)
             except FileNotFoundError:
                 if not create:
                     raise
-                child = _make_folder(folder, name)
+                child = _make_child_folder(folder, name)
             os.close(folder)
             folder = child
         yield folder
@@ -87,8 +99,9 @@ def parent_of(path: Path, *, create: bool = False) -> Iterator[int]:
         os.close(folder)
 
 
-def _make_folder(parent: int, name: str) -> int:
-    with suppress(FileExistsError):  # Another process was quicker.
+def _make_child_folder(parent: int, name: str) -> int:
+    """Create a folder in the open folder `parent`, and return its descriptor."""
+    with suppress(FileExistsError):  # Another process created it first.
         os.mkdir(name, dir_fd=parent)
     folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
     if os.geteuid() == 0:
@@ -96,21 +109,28 @@ def _make_folder(parent: int, name: str) -> int:
     return folder
 
 
-def walk(tops: Iterable[Path], closed: Iterable[Path] = ()) -> Iterator[os.DirEntry[str]]:
-    """Every entry below `tops`, parents first. Links, `.git` and `closed` are not entered."""
-    folders, skipped = list(map(str, tops)), set(map(str, closed))
-    while folders:
+def walk(roots: Iterable[Path], closed: Iterable[Path] = ()) -> Iterator[os.DirEntry[str]]:
+    """Yield every entry below `roots`, parents first.
+
+    Links, `.git` folders and the `closed` folders are yielded but not entered.
+    """
+    pending = [str(root) for root in roots]
+    skipped = {str(folder) for folder in closed}
+    while pending:
         try:
-            with os.scandir(folders.pop()) as entries:
+            with os.scandir(pending.pop()) as entries:
                 for entry in entries:
                     yield entry
                     is_folder = entry.is_dir(follow_symlinks=False)
                     if is_folder and entry.name != ".git" and entry.path not in skipped:
-                        folders.append(entry.path)
+                        pending.append(entry.path)
         except OSError:
             continue
 
 
 def path_of(root: Path, name: str) -> Path:
-    """A name in an added directory starts with `..`."""
+    """Return the absolute path for a name that is relative to `root`.
+
+    The path is normalized, because the name of a file in an added directory starts with `..`.
+    """
     return Path(os.path.normpath(root / name))

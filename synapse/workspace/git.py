@@ -2,15 +2,14 @@
 
 A repository's config can name programs (filters, fsmonitor, hooks) that are scripts in the
 workspace. So git works on the workspace from a private git directory with no such config, and
-borrows only the repository's index, objects and ignore rules.
+uses only the repository's index, objects and ignore rules.
 """
 
 import asyncio
 import os
 import re
-import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any
 
@@ -18,26 +17,34 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real
-from synapse.workspace.processes import kill, spawn
+from synapse.workspace.git_process import GitError, stream_git
 
-_SECONDS = 60
-"""git waits for ever on an ignore file that a command has replaced with a named pipe."""
+__all__ = ["SUBMODULE_MODE", "Git", "GitError", "Repository"]
 
+SUBMODULE_MODE = "160000"
+"""The file mode of a submodule in git's index."""
 
-class GitError(OSError):
-    """git failed, and its complaint is the message."""
+_TIMEOUT_SECONDS = 60
+"""git would wait forever on an ignore file that a command has replaced with a named pipe."""
 
 
 class Repository(Frozen):
+    """Where a git repository keeps its data, and where its HEAD was when it was found."""
+
     git_dir: Path
     common_dir: Path
-    """Differs from `git_dir` in a linked worktree."""
+    """The folder of the objects and the config. It differs from `git_dir` in a linked worktree."""
     object_format: str
     commit: str | None
     branch: str | None
 
 
 class Git:
+    """Runs git commands for one workspace root, which need not be a repository.
+
+    Call `prepare` before any other method.
+    """
+
     def __init__(self, program: Path, env: ProcessEnv, root: Path, private_dir: Path) -> None:
         self.root = root
         self.repository: Repository | None = None
@@ -55,208 +62,232 @@ class Git:
 
     @property
     def algorithm(self) -> str:
+        """The hash algorithm of the repository's object ids."""
         return self.repository.object_format if self.repository else "sha1"
 
-    def at(self, root: Path, private_dir: Path) -> "Git":
+    def for_root(self, root: Path, private_dir: Path) -> "Git":
+        """Return an unprepared `Git` for another root, with the same program and environment."""
         return Git(self.program, self._env, root, private_dir)
 
     async def prepare(self) -> "Git":
-        """Find the repository, if there is one, and lay out the private git directory."""
-        repository = self.repository = await self._find_repository()
-        private = self.private_dir
+        """Find the repository, if there is one, and create the private git directory."""
+        repository = await self._find_repository()
+        self.repository = repository
+        private_dir = self.private_dir
         for folder in ("objects", "refs"):
-            make_private_folder(private / folder)
-        (private / "HEAD").write_text((repository and repository.commit) or "ref: refs/heads/none")
+            make_private_folder(private_dir / folder)
+        (private_dir / "HEAD").write_text(_head_commit(repository) or "ref: refs/heads/none")
         if repository:
-            (private / "config").write_text(
+            (private_dir / "config").write_text(
                 "[core]\nrepositoryformatversion = 1\n"
                 f"[extensions]\nobjectformat = {repository.object_format}\n"
             )
             for name in ("info", "shallow"):
-                (private / name).symlink_to(repository.common_dir / name)
-            for part in repository.git_dir.glob("sharedindex.*"):
-                (private / part.name).symlink_to(part)
+                (private_dir / name).symlink_to(repository.common_dir / name)
+            for shared_index in repository.git_dir.glob("sharedindex.*"):
+                (private_dir / shared_index.name).symlink_to(shared_index)
         return self
 
     async def has_moved(self) -> bool:
-        """Whether HEAD is at another commit than when this was prepared."""
-        now = await self._find_repository()
-        return (now and now.commit) != (self.repository and self.repository.commit)
+        """Return whether HEAD is at a different commit than when `prepare` ran."""
+        return _head_commit(await self._find_repository()) != _head_commit(self.repository)
 
-    async def status(self, *settings: str, each_file: bool = False) -> list[str]:
-        """The lines of a short `git status`. Submodules are left out: git would enter them."""
+    async def status(self, *git_options: str, list_each_file: bool = False) -> list[str]:
+        """Return the lines of a short `git status`, without submodules, which git would enter.
+
+        With `list_each_file`, an untracked folder is listed file by file.
+        """
         flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
-        untracked = "--untracked-files=" + ("all" if each_file else "normal")
-        return await self.records(*settings, "status", *flags, untracked, env=self.borrowed())
+        untracked = "--untracked-files=" + ("all" if list_each_file else "normal")
+        return await self.records(*git_options, "status", *flags, untracked, env=self.storage_env())
 
     async def tracked(self) -> dict[str, tuple[str, int] | None]:
-        """Each tracked path. If git's blob should be the file's very bytes, its id and size."""
+        """Map each tracked path to its blob's id and size, or to None if the file may differ."""
         if self.repository is None:
             return {}
-        env = self.borrowed()
-        listed, filtered = await asyncio.gather(
+        env = self.storage_env()
+        rows, filtered_names = await asyncio.gather(
             self.records("ls-files", "-z", "-v", "--stage", "--cached", "--modified", env=env),
             self.records("ls-files", "-z", "--", ":(exclude,attr:!filter)", env=env),
         )
-        rows = [(*info.split(), name) for info, name in (row.split("\t", 1) for row in listed)]
-        # Any other tag means changed, unmerged, or that git was told not to look.
-        doubted = {name for tag, *_, name in rows if tag != "H"}.union(filtered)
-        ids = "".join(f"{blob}\n" for _, _, blob, _, name in rows if name not in doubted)
-        form = "--batch-check=%(objectname) %(objectsize)"
-        answer = "".join(await self.records("cat-file", "--buffer", form, env=env, given=ids))
-        sizes = {blob: int(size) for blob, size in re.findall(r"(\w+) (\d+)\n", answer)}
-        return {
-            name: (blob, sizes[blob]) if blob in sizes and name not in doubted else None
-            for _, _, blob, _, name in rows
-        }
+        blobs: dict[str, str] = {}
+        may_differ = set(filtered_names)
+        for row in rows:
+            details, name = row.split("\t", 1)
+            tag, _mode, blob, _stage = details.split()
+            blobs[name] = blob
+            if tag != "H":  # The file is changed or unmerged, or git was told not to check it.
+                may_differ.add(name)
 
-    async def copy_blobs(self, ids: Sequence[str], take: Callable[[bytes], object]) -> None:
-        """Pass on the contents of those that the repository still has."""
+        ids = "".join(f"{blob}\n" for name, blob in blobs.items() if name not in may_differ)
+        command = ("cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)")
+        output = "".join(await self.records(*command, env=env, given=ids))
+        sizes = {blob: int(size) for blob, size in re.findall(r"(\w+) (\d+)\n", output)}
+        tracked: dict[str, tuple[str, int] | None] = dict.fromkeys(blobs)
+        for name, blob in blobs.items():
+            if blob in sizes and name not in may_differ:
+                tracked[name] = (blob, sizes[blob])
+        return tracked
+
+    async def copy_blobs(self, ids: Sequence[str], on_blob: Callable[[bytes], object]) -> None:
+        """Call `on_blob` with the contents of each of these blobs that the repository still has."""
         command = ("cat-file", "--batch=%(objectsize)")
-        async with self.stream(*command, env=self.borrowed(), given="\n".join(ids)) as output:
-            while line := (await output.readline()).strip():
-                if line.isdigit():
-                    take(await output.readexactly(int(line)))
-                    await output.readexactly(1)
+        async with self.stream(*command, env=self.storage_env(), given="\n".join(ids)) as output:
+            while header := (await output.readline()).strip():
+                if header.isdigit():
+                    on_blob(await output.readexactly(int(header)))
+                    await output.readexactly(1)  # The newline after the contents.
 
     async def submodules(self) -> list[Path]:
+        """Return the path of each submodule in the index."""
         if self.repository is None:
             return []
         try:
-            staged = await self.records("ls-files", "-z", "--stage", env=self.borrowed())
-        except GitError:  # With a damaged index, git on the host enters none either.
+            rows = await self.records("ls-files", "-z", "--stage", env=self.storage_env())
+        except GitError:  # With a damaged index, git on the host enters no submodule either.
             return []
-        return [self.root / line.split("\t", 1)[1] for line in staged if line.startswith("160000")]
+        return [self.root / row.split("\t", 1)[1] for row in rows if row.startswith(SUBMODULE_MODE)]
 
     async def tracked_but_ignored(self, top: Path, pathspecs: Sequence[str]) -> list[str]:
-        """Files that were committed in spite of an ignore rule, which then does not apply."""
+        """Return the files that were committed despite an ignore rule, and so are not ignored."""
         if self.repository is None or top != self.root or not pathspecs:
             return []
         flags = ("-z", "--cached", "--ignored", "--exclude-standard", "--", *pathspecs)
         try:
-            names = await self.records("ls-files", *flags, env=self.borrowed())
+            names = await self.records("ls-files", *flags, env=self.storage_env())
         except GitError:  # A damaged index must not stop a search.
             return []
         return [name for name in names if real(top / name) == top / name and (top / name).is_file()]
 
     async def ignored(self, names: Sequence[str]) -> set[str]:
-        """Those of these paths, given from the root, that an ignore rule names."""
-        given = "".join(f"./{name}\0" for name in names)
+        """Return those of `names`, which are relative to the root, that match an ignore rule."""
+        if not names:
+            return set()
         command = ("check-ignore", "--no-index", "-z", "--stdin")
-        return {name[2:] for name in await self.records(*command, given=given)} if names else set()
+        matches = await self.records(*command, given="".join(f"./{name}\0" for name in names))
+        return {name[len("./") :] for name in matches}
 
-    async def files(self, folder: Path, *more_rules: str) -> list[str]:
-        """The files under `folder` that are not ignored, or all if it is. Named from `folder`."""
-        top, rules = await self.search_scope(folder)
-        inner = "" if folder == top else f"{folder.relative_to(top)}/"
-        scope = f":(literal){inner or '.'}"
-        found = await self.tracked_but_ignored(top, [scope]) if rules else []
-        rules += more_rules
-        for name in await self.records("ls-files", "-z", "--others", *rules, "--", scope, top=top):
+    async def files(self, folder: Path, *extra_flags: str) -> list[str]:
+        """Return the files under `folder` that are not ignored, relative to `folder`.
+
+        If `folder` itself is ignored, return all of its files.
+        """
+        top, ignore_flags = await self.search_scope(folder)
+        prefix = "" if folder == top else f"{folder.relative_to(top)}/"
+        pathspec = f":(literal){prefix or '.'}"
+        names: list[str] = []
+        if ignore_flags:
+            names = await self.tracked_but_ignored(top, [pathspec])
+        command = ("ls-files", "-z", "--others", *ignore_flags, *extra_flags, "--", pathspec)
+        for name in await self.records(*command, top=top):
             if not name.endswith("/"):
-                found.append(name)
+                names.append(name)
             elif real(top / name) == top / name:  # A nested repository, which git does not enter.
-                found += [name + nested for nested in await self.files(top / name)]
-        return [name.removeprefix(inner) for name in found]
+                names += [name + nested for nested in await self.files(top / name)]
+        return [name.removeprefix(prefix) for name in names]
 
     async def search_scope(self, path: Path) -> tuple[Path, tuple[str, ...]]:
-        """The work tree to search `path` from, and the ignore flags to search it with."""
+        """Return the work tree to search `path` from, and the ignore flags to search it with.
+
+        There are no flags for a path that is outside the root, or is itself ignored.
+        """
         if path != self.root and (
             not path.is_relative_to(self.root)
             or await self.ignored([str(path.relative_to(self.root))])
         ):
             return (path if path.is_dir() else path.parent), ()
-        nested = (p for p in (path, *path.parents) if p == self.root or os.path.exists(p / ".git"))
-        return next(nested), ("--exclude-standard",)
+        innermost_work_tree = next(
+            folder
+            for folder in (path, *path.parents)
+            if folder == self.root or os.path.exists(folder / ".git")
+        )
+        return innermost_work_tree, ("--exclude-standard",)
 
     async def config(self, file: Path) -> list[tuple[str, str]]:
-        """The keys and values in one config file, without what it includes."""
-        return await self._settings("--list", "--no-includes", f"--file={file}")
+        """Return the keys and values in one config file, without the files that it includes."""
+        return await self._read_config("--list", "--no-includes", f"--file={file}")
 
-    async def own_settings(self, pattern: str) -> list[tuple[str, str]]:
-        """The matching settings as the user's git sees them. Reading them runs nothing."""
+    async def user_settings(self, pattern: str) -> list[tuple[str, str]]:
+        """Return the matching settings as the user's git sees them. Reading them runs nothing."""
         assert self.repository is not None
-        env = {
-            name: self._env.variables.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")
-        }
+        variables = self._env.variables
+        env = {name: variables.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")}
         env["GIT_DIR"] = str(self.repository.git_dir)
-        return await self._settings("--get-regexp", pattern, env=env)
-
-    async def _settings(self, *arguments: str, **options: Any) -> list[tuple[str, str]]:
-        records = await self.records("config", "-z", *arguments, **options)
-        pairs = (record.partition("\n") for record in records)
-        return [(key, value if separator else "true") for key, separator, value in pairs]
+        return await self._read_config("--get-regexp", pattern, env=env)
 
     async def records(self, *arguments: str, **options: Any) -> list[str]:
+        """Run a git command and return its output, split at NULs. `options` are as for `stream`."""
         try:
-            async with asyncio.timeout(_SECONDS), self.stream(*arguments, **options) as out:
-                data = await out.read()
+            async with (
+                asyncio.timeout(_TIMEOUT_SECONDS),
+                self.stream(*arguments, **options) as output,
+            ):
+                data = await output.read()
         except TimeoutError:
-            raise GitError(f"git did not finish in {_SECONDS} s") from None
-        return list(filter(None, os.fsdecode(data).split("\0")))
+            raise GitError(f"git did not finish in {_TIMEOUT_SECONDS} s") from None
+        return [record for record in os.fsdecode(data).split("\0") if record]
 
-    @asynccontextmanager
-    async def stream(
+    def stream(
         self,
         *arguments: str,
         top: Path | None = None,
         env: Mapping[str, str | None] | None = None,
         given: str = "",
-    ) -> AsyncIterator[asyncio.StreamReader]:
-        """A command's output. Leaving the block before its end stops the command."""
+    ) -> AbstractAsyncContextManager[asyncio.StreamReader]:
+        """Run a git command and stream its output. Leaving the block early stops the command.
+
+        `top` is the work tree, by default the root. `env` overrides variables, and unsets those
+        that it maps to None. `given` is the command's standard input.
+        """
         top = top or self.root
         variables = {**self._variables, "GIT_WORK_TREE": str(top), **(env or {})}
-        with tempfile.TemporaryFile(dir=self.private_dir) if given else nullcontext() as stdin:
-            if stdin:
-                stdin.write(os.fsencode(given))
-                stdin.seek(0)
-            process = await spawn(
-                self.program,
-                *arguments,
-                cwd=top,
-                env={name: value for name, value in variables.items() if value is not None},
-                stdin=stdin or asyncio.subprocess.DEVNULL,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=asyncio.subprocess.PIPE,
-            )
-        assert process.stdout is not None
-        assert process.stderr is not None
-        complaint = asyncio.create_task(process.stderr.read())
-        try:
-            yield process.stdout
-        finally:
-            if is_left_early := not process.stdout.at_eof():
-                kill(process)
-                await process.stdout.read()
-            await asyncio.gather(process.wait(), complaint)
-        if not is_left_early and process.returncode not in (0, 1):  # 1: nothing matched.
-            reason = complaint.result().decode(errors="replace").strip()
-            raise GitError(reason or f"git ended with status {process.returncode}")
-
-    async def _find_repository(self) -> Repository | None:
-        if not os.path.exists(self.root / ".git"):
-            return None
-        # rev-parse reads the repository's config, but runs nothing that it names.
-        questions = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
-        head = ("--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
-        try:
-            [answer] = await self.records(
-                "rev-parse", *questions, *head, env={"GIT_DIR": str(self.root / ".git")}
-            )
-        except GitError:
-            return None
-        git_dir, common_dir, object_format, commit, branch, *_ = *answer.split("\n"), "", ""
-        return Repository(
-            real(git_dir),
-            real(self.root / common_dir),
-            object_format,
-            commit or None,
-            branch.removeprefix("refs/heads/") if branch.startswith("refs/") else None,
+        return stream_git(
+            self.program,
+            arguments,
+            cwd=top,
+            env={name: value for name, value in variables.items() if value is not None},
+            stdin_text=given,
+            temp_dir=self.private_dir,
         )
 
-    def borrowed(self) -> dict[str, str]:
+    def storage_env(self) -> dict[str, str]:
+        """Return the variables that point git at the repository's own index and objects."""
         assert self.repository is not None
         return {
             "GIT_INDEX_FILE": str(self.repository.git_dir / "index"),
             "GIT_OBJECT_DIRECTORY": str(self.repository.common_dir / "objects"),
         }
+
+    async def _read_config(self, *arguments: str, **options: Any) -> list[tuple[str, str]]:
+        settings = []
+        for record in await self.records("config", "-z", *arguments, **options):
+            key, separator, value = record.partition("\n")
+            settings.append((key, value if separator else "true"))  # A bare key means true.
+        return settings
+
+    async def _find_repository(self) -> Repository | None:
+        if not os.path.exists(self.root / ".git"):
+            return None
+        # rev-parse reads the repository's config, but runs nothing that the config names.
+        layout = ("--absolute-git-dir", "--git-common-dir", "--show-object-format")
+        head = ("--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
+        env = {"GIT_DIR": str(self.root / ".git")}
+        try:
+            [output] = await self.records("rev-parse", *layout, *head, env=env)
+        except GitError:
+            return None
+        lines = [*output.split("\n"), "", ""]  # Before the first commit, HEAD gives no lines.
+        git_dir, common_dir, object_format, commit, ref = lines[:5]
+        return Repository(
+            git_dir=real(git_dir),
+            common_dir=real(self.root / common_dir),
+            object_format=object_format,
+            commit=commit or None,
+            branch=ref.removeprefix("refs/heads/") if ref.startswith("refs/") else None,
+        )
+
+
+def _head_commit(repository: Repository | None) -> str | None:
+    if repository is None:
+        return None
+    return repository.commit

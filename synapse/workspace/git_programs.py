@@ -1,4 +1,4 @@
-"""The files in the workspace that the user's next git command would run, or take settings from."""
+"""Finds the files that the user's next git command would run, or take settings from."""
 
 import os
 import re
@@ -8,29 +8,39 @@ from pathlib import Path
 from synapse.workspace.files import real
 from synapse.workspace.git import Git, GitError
 
-_NAMING = (
+_SETTINGS_THAT_NAME_FILES = (
     r"^(core\.(hookspath|fsmonitor)|include(if\..*)?\.path|filter\..*\.(clean|smudge|process)"
     r"|diff\.(external|.*\.(textconv|command))|merge\..*\.driver|hook\..*\.command)$"
 )
 
 
 async def trusted_by_git(git: Git) -> set[Path]:
-    """They need not exist. What such a script goes on to run is beyond us."""
+    """Return the paths of the hooks, programs and included config files that git would use.
+
+    The paths need not exist. Files that those programs run in turn are not found.
+    """
     if git.repository is None:
         return set()
     hooks = git.repository.common_dir / "hooks"
-    paths = {hooks, *(hooks.iterdir() if hooks.is_dir() else ())}  # They may be links.
+    paths = {hooks}
+    if hooks.is_dir():
+        paths.update(hooks.iterdir())  # Each hook may be a link to somewhere else.
     with suppress(GitError):
-        for key, value in await git.own_settings(_NAMING):
+        for key, value in await git.user_settings(_SETTINGS_THAT_NAME_FILES):
             if not value:
                 continue
             if key == "core.hookspath":
-                # husky names `.husky/_`, whose hooks run the scripts beside it.
+                # husky names `.husky/_`, whose hooks run the scripts beside that folder.
                 paths.add(git.root / value.rstrip("/").removesuffix("/_"))
             elif key.startswith("include"):
                 paths.add(git.repository.common_dir / value)
             else:
-                words = re.findall(r"[^\s'\"]+", value)
-                paths |= {git.root / w for w in words if "/" in w or os.path.isfile(git.root / w)}
-    spelled = {real(path.parent) / path.name for path in paths if path.is_symlink()}
-    return spelled | set(map(real, paths))
+                paths |= _paths_in_command(value, git.root)
+    links = {real(path.parent) / path.name for path in paths if path.is_symlink()}
+    return links | {real(path) for path in paths}
+
+
+def _paths_in_command(command: str, root: Path) -> set[Path]:
+    """Return a path for each word of a command that has a slash, or names a file in `root`."""
+    words = re.findall(r"[^\s'\"]+", command)
+    return {root / word for word in words if "/" in word or os.path.isfile(root / word)}

@@ -1,4 +1,4 @@
-"""Where the workspace is, and which programs and modules are safe from what is written there."""
+"""Locates the workspace, the programs that are safe to run, and Synapse's own code."""
 
 import os
 import shutil
@@ -9,11 +9,11 @@ from pathlib import Path
 import synapse
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
-from synapse.workspace.files import real
+from synapse.workspace.files import is_within, real
 
 
 def find_root(cwd: Path) -> Path:
-    """The git root above `cwd`, else `cwd`."""
+    """Return the nearest git root at or above `cwd`, or `cwd` if there is none."""
     for folder in (cwd, *cwd.parents):
         if os.path.isfile(folder / ".git") or os.path.isfile(folder / ".git" / "HEAD"):
             return folder
@@ -21,18 +21,24 @@ def find_root(cwd: Path) -> Path:
 
 
 def find_program(name: str, env: ProcessEnv, roots: Sequence[Path]) -> Path | None:
-    """The real path of a program on PATH that the agent cannot have put there."""
-    # A workspace of `/` holds every program. Only the modes that run on the host accept it.
-    fences = [root for root in roots if root != root.parent]
-    given = os.path.dirname(name)
-    for folder in [given] if given else env.variables.get("PATH", os.defpath).split(os.pathsep):
-        found = os.path.isabs(folder) and shutil.which(name, path=folder)
-        if found and not any(real(p).is_relative_to(f) for p in (folder, found) for f in fences):
-            return real(found)
+    """Return the real path of a program on PATH, skipping any that the agent could have written."""
+    # A workspace of `/` contains every program. Only the modes that run on the host accept it.
+    untrusted = [root for root in roots if root != root.parent]
+    if named_folder := os.path.dirname(name):
+        folders = [named_folder]
+    else:
+        folders = env.variables.get("PATH", os.defpath).split(os.pathsep)
+    for folder in folders:
+        if not os.path.isabs(folder):
+            continue
+        program = shutil.which(name, path=folder)
+        if program and not any(is_within(real(path), untrusted) for path in (folder, program)):
+            return real(program)
     return None
 
 
 def find_git(env: ProcessEnv, roots: Sequence[Path]) -> Path:
+    """Return the path of a git outside the workspace. Raise `InvalidError` if there is none."""
     if program := find_program("git", env, roots):
         return program
     raise InvalidError(
@@ -43,8 +49,9 @@ def find_git(env: ProcessEnv, roots: Sequence[Path]) -> Path:
 
 
 def installation() -> set[Path]:
-    """The folders that Synapse's own code is loaded from."""
+    """Return the folders that Synapse, its libraries and its Python are loaded from."""
     import pydantic
 
-    package, libraries = Path(synapse.__file__).parent, Path(pydantic.__file__).parent.parent
+    package = Path(synapse.__file__).parent
+    libraries = Path(pydantic.__file__).parent.parent
     return {real(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}

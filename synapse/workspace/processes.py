@@ -1,8 +1,4 @@
-"""Starting and killing host processes, so that a cancel at any moment leaves nothing behind.
-
-asyncio's own ways to kill a process poll it first. That can reap it behind the event loop's
-back, which then prints a warning and reports a false exit code.
-"""
+"""Starts and kills host processes, so that a cancellation at any moment leaves none behind."""
 
 import asyncio
 import os
@@ -13,7 +9,10 @@ from typing import Any
 
 
 async def spawn(*command: str | Path, **options: Any) -> asyncio.subprocess.Process:
-    """Start a process in a session of its own, since Ctrl-C is ours to handle."""
+    """Start a process in its own session, so that Ctrl-C reaches only Synapse.
+
+    If this call is cancelled while the process is starting, the process is killed.
+    """
     starting = asyncio.create_task(
         asyncio.create_subprocess_exec(*command, start_new_session=True, **options)
     )
@@ -21,12 +20,18 @@ async def spawn(*command: str | Path, **options: Any) -> asyncio.subprocess.Proc
         return await asyncio.shield(starting)
     except asyncio.CancelledError:
         with suppress(OSError):
-            kill(process := await starting)
+            process = await starting
+            kill(process)
             await process.communicate()
         raise
 
 
 def kill(process: asyncio.subprocess.Process) -> None:
+    """Send SIGKILL to a process, unless it has already ended.
+
+    asyncio's own ways to kill a process poll it first. That can reap it without the event loop
+    knowing, which then prints a warning and reports a false exit code.
+    """
     if process.returncode is None:
         with suppress(ProcessLookupError):
             os.kill(process.pid, signal.SIGKILL)

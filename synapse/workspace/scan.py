@@ -1,4 +1,4 @@
-"""One look at a tree: every file and folder that git does not ignore, and where the rest lie."""
+"""Scans a tree for the metadata of its files and folders, so that changes can be detected."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ IGNORE_FILE = ".gitignore"
 
 
 class Stamp(NamedTuple):
-    """Any write changes it, since no program can set `changed_ns`."""
+    """File metadata that changes with every write, since no program can set `changed_ns`."""
 
     mode: int
     size: int
@@ -29,13 +29,14 @@ class Stamp(NamedTuple):
 
 
 class Trace(NamedTuple):
-    """What a rename leaves as it is."""
+    """File metadata that survives a rename, by which a moved file can be recognized."""
 
     inode: int
     modified_ns: int
 
     @classmethod
     def of(cls, path: Path) -> "Trace":
+        """Return the metadata of `path`, or zeros if it cannot be read."""
         with suppress(OSError):
             status = path.lstat()
             return cls(status.st_ino, status.st_mtime_ns)
@@ -43,109 +44,137 @@ class Trace(NamedTuple):
 
 
 class Exempt(Frozen):
-    """What is never the run's change."""
+    """The folders and files that never count as changed by a run."""
 
     folders: tuple[Path, ...] = ()
     files: frozenset[tuple[int, int]] = frozenset()
-    """By device and inode."""
+    """The device and inode of each file."""
 
 
 @dataclass
 class Scan:
-    """Names are relative to the tree's root."""
+    """The state of a tree at one time. Names are relative to the tree's root."""
 
     entries: dict[str, Stamp] = field(default_factory=dict)
+    """The files and folders that are not ignored."""
     ignored: dict[str, Trace] = field(default_factory=dict)
-    """Of an ignored folder, only the folder."""
+    """The ignored files and folders, without the contents of those folders."""
 
     def ignores(self, name: str) -> bool:
+        """Return whether `name` is ignored, or is inside an ignored folder."""
         return name in self.ignored or not self.ignored.keys().isdisjoint(parents(name))
 
 
 def parents(name: str) -> Iterator[str]:
+    """Yield the folders above a relative name, innermost first: `a/b` and `a` for `a/b/c`."""
     while name := name.rpartition("/")[0]:
         yield name
 
 
 async def scan(git: Git, exempt: Exempt, known: Collection[str] = ()) -> Scan:
-    """`known` paths count whatever the ignore rules say now. No link is followed."""
-    wanted = {*known, *await _unignored(git, known)}
-    wanted |= _folders_of(wanted)
-    found, folders = Scan(), [""]
+    """Scan the tree at `git.root`, without following links.
+
+    The `known` names are included even if an ignore rule now matches them.
+    """
+    included = {*known, *await _unignored_files(git, known)}
+    included |= _all_parents(included)
+    result = Scan()
+    folders = [""]
     while folders:
-        # A folder with no file that counts may be ignored, or just empty. Only git can tell.
-        unsure = await asyncio.to_thread(_walk, git.root, folders, wanted, exempt, found)
-        found.ignored |= {n: Trace.of(git.root / n) for n in await git.ignored(list(unsure))}
-        folders = [name for name in unsure if name not in found.ignored]
-        found.entries |= {name: unsure[name] for name in folders}
-    return found
+        # A folder with no included file may be ignored, or just empty. Only git can tell.
+        undecided = await asyncio.to_thread(_walk, git.root, folders, included, exempt, result)
+        for name in await git.ignored(list(undecided)):
+            result.ignored[name] = Trace.of(git.root / name)
+        folders = [name for name in undecided if name not in result.ignored]
+        for name in folders:
+            result.entries[name] = undecided[name]
+    return result
 
 
-async def _unignored(git: Git, known: Collection[str]) -> set[str]:
-    """An ignore file can hide itself with what it hides. Only in a cache is that no news."""
+async def _unignored_files(git: Git, known: Collection[str]) -> set[str]:
+    """Return the files that git does not ignore, and the ignore files that ignore themselves.
+
+    An ignore file can hide itself along with other files, so it is listed anyway. The exception
+    is one in a folder with no other included file, which is how caches hide themselves.
+    """
     names = set(await git.files(git.root, f"--exclude=!{IGNORE_FILE}"))
-    rules = {name for name in names if name.rpartition("/")[2] == IGNORE_FILE}
-    inhabited = {"", *_folders_of({*names, *known} - rules)}
-    return names - await git.ignored([n for n in rules if posixpath.dirname(n) not in inhabited])
+    ignore_files = {name for name in names if name.rpartition("/")[2] == IGNORE_FILE}
+    folders_with_files = {"", *_all_parents({*names, *known} - ignore_files)}
+    lone_ignore_files = [
+        name for name in ignore_files if posixpath.dirname(name) not in folders_with_files
+    ]
+    return names - await git.ignored(lone_ignore_files)
 
 
-def _folders_of(names: Iterable[str]) -> set[str]:
-    nearest = {name.rpartition("/")[0] for name in names} - {""}
-    return nearest.union(*map(parents, nearest))
+def _all_parents(names: Iterable[str]) -> set[str]:
+    direct_parents = {name.rpartition("/")[0] for name in names} - {""}
+    return direct_parents.union(*(parents(folder) for folder in direct_parents))
 
 
 def _walk(
-    root: Path, folders: list[str], wanted: set[str], exempt: Exempt, found: Scan
+    root: Path, folders: list[str], included: set[str], exempt: Exempt, result: Scan
 ) -> dict[str, Stamp]:
-    """Sort what lies below `folders` into `found`. Returns the folders that it cannot."""
-    unsure, closed, folders = {}, set(map(str, exempt.folders)), list(folders)
-    while folders:
-        folder = folders.pop()
-        prefix = folder and f"{folder}/"
-        for entry, status in _listing(root / folder):
-            name, mode = prefix + entry.name, status.st_mode
+    """Add what is below `folders` to `result`. Return the folders that only git can classify."""
+    undecided = {}
+    exempt_folders = {str(folder) for folder in exempt.folders}
+    pending = list(folders)
+    while pending:
+        folder = pending.pop()
+        prefix = f"{folder}/" if folder else ""
+        for entry, status in _list_folder(root / folder):
+            name = prefix + entry.name
+            mode = status.st_mode
             stamp = Stamp(mode, status.st_size, status.st_ino, status.st_ctime_ns)
-            is_own = entry.path in closed or (status.st_dev, status.st_ino) in exempt.files
-            if entry.name == ".git" or is_own or not _is_ordinary(mode):
-                found.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
-            elif name in wanted:
-                found.entries[name] = stamp
-                folders += [name] if stat.S_ISDIR(mode) else []
+            is_exempt = (
+                entry.path in exempt_folders or (status.st_dev, status.st_ino) in exempt.files
+            )
+            if entry.name == ".git" or is_exempt or not _is_file_folder_or_link(mode):
+                result.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
+            elif name in included:
+                result.entries[name] = stamp
+                if stat.S_ISDIR(mode):
+                    pending.append(name)
             elif stat.S_ISDIR(mode):
-                unsure[name] = stamp
+                undecided[name] = stamp
             else:
-                found.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
-    return unsure
+                result.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
+    return undecided
 
 
-def _listing(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
-    with suppress(FileNotFoundError, NotADirectoryError, PermissionError), os.scandir(folder) as it:
-        for entry in it:
+def _list_folder(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+    with (
+        suppress(FileNotFoundError, NotADirectoryError, PermissionError),
+        os.scandir(folder) as entries,
+    ):
+        for entry in entries:
             try:
                 yield entry, entry.stat(follow_symlinks=False)
             except FileNotFoundError:
                 continue
 
 
-def _is_ordinary(mode: int) -> bool:
+def _is_file_folder_or_link(mode: int) -> bool:
     return stat.S_ISREG(mode) or stat.S_ISDIR(mode) or stat.S_ISLNK(mode)
 
 
 def version_of(
     path: Path, algorithm: str, checkpoints: CheckpointStore | None = None
 ) -> Version | None:
-    """What is at `path` now, reached through no link. With a vault, its contents are kept."""
-    read = checkpoints.keep if checkpoints else blob_id
+    """Return the mode and blob id of what is at `path` now, or None if nothing is.
+
+    No link is followed. With `checkpoints`, the contents are also stored there.
+    """
+    make_blob = checkpoints.keep if checkpoints else blob_id
     try:
         with parent_of(path) as folder:
             mode = os.stat(path.name, dir_fd=folder, follow_symlinks=False).st_mode
             if stat.S_ISLNK(mode):
                 target = os.fsencode(os.readlink(path.name, dir_fd=folder))
-                return Version(mode, read(BytesIO(target), len(target), algorithm))
+                return Version(mode, make_blob(BytesIO(target), len(target), algorithm))
     except OSError:
         return None
     try:
         with open_file(path) as file:
-            return Version(mode, read(file, os.fstat(file.fileno()).st_size, algorithm))
-    except OSError:  # A folder, or a file that we may not read.
+            return Version(mode, make_blob(file, os.fstat(file.fileno()).st_size, algorithm))
+    except OSError:  # A folder, or an unreadable file.
         return Version(mode)

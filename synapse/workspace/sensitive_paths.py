@@ -1,4 +1,4 @@
-"""One walk through the workspace, for the files that the boundary knows only by name."""
+"""Finds the secrets, repositories and protected paths, which the boundary knows only by name."""
 
 import asyncio
 import os
@@ -10,47 +10,64 @@ from synapse.workspace.files import real, walk
 
 
 class SensitivePaths(Frozen):
+    """The paths in the workspace that need guarding, as one walk found them."""
+
     secrets: frozenset[Path]
-    """Real paths, so the target of a link that is named like a secret too."""
+    """The real paths of secret files. A link that is named like a secret gives its target."""
     repositories: frozenset[Path]
     """Every entry that is named `.git`."""
     protected: frozenset[Path]
-    """The outermost entries that a protecting glob names, and what the links among them lead to."""
+    """The outermost entries that match a protected glob, and the targets of matching links."""
 
 
 class SensitivePathScan:
-    """Taken once, before the agent's first call, so that no later name or link can sway it."""
+    """Walks the workspace for its `SensitivePaths`, and remembers the first result.
+
+    The first walk happens before the agent's first call, so no later name or link can affect it.
+    """
 
     def __init__(self, boundary: Boundary) -> None:
         self.boundary = boundary
-        self._first: asyncio.Task[SensitivePaths] | None = None
+        self._first_scan: asyncio.Task[SensitivePaths] | None = None
 
     async def first(self) -> SensitivePaths:
-        self._first = self._first or asyncio.create_task(self._settle())
-        return await asyncio.shield(self._first)
+        """Return the result of the first walk, starting that walk if necessary."""
+        if self._first_scan is None:
+            self._first_scan = asyncio.create_task(self._scan_and_update_boundary())
+        return await asyncio.shield(self._first_scan)
 
     async def now(self) -> SensitivePaths:
-        return await asyncio.to_thread(self._take)
+        """Walk the workspace again, and return what is there now."""
+        return await asyncio.to_thread(self._scan)
 
-    async def _settle(self) -> SensitivePaths:
-        findings = await self.now()
-        self.boundary.linked_secrets.update(findings.secrets)
-        self.boundary.linked_protected.update(findings.protected)
-        return findings
+    async def _scan_and_update_boundary(self) -> SensitivePaths:
+        paths = await self.now()
+        self.boundary.linked_secrets.update(paths.secrets)
+        self.boundary.linked_protected.update(paths.protected)
+        return paths
 
-    def _take(self) -> SensitivePaths:
+    def _scan(self) -> SensitivePaths:
         boundary = self.boundary
-        secrets, repositories, protected = set[Path](), set[Path](), set[Path]()
+        secrets: set[Path] = set()
+        repositories: set[Path] = set()
+        protected: set[Path] = set()
         for entry in walk(boundary.roots, closed=boundary.hidden):
             if entry.name == ".git":
                 repositories.add(Path(entry.path))
-            elif is_secret_name(entry.name) and os.path.isfile(entry.path):
-                is_secret = boundary.zone(Path(entry.path)) is Zone.SECRET
-                secrets |= {real(entry.path)} if is_secret else set()
-            if boundary.protected_globs and boundary.protects(path := Path(entry.path)):
-                protected |= {path} if protected.isdisjoint(path.parents) else set()
-                protected |= (
-                    {real(path)} if entry.is_symlink() and boundary.is_open(real(path)) else set()
-                )
-        inside = {path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)}
-        return SensitivePaths(frozenset(inside), frozenset(repositories), frozenset(protected))
+            elif (
+                is_secret_name(entry.name)
+                and os.path.isfile(entry.path)
+                and boundary.zone(Path(entry.path)) is Zone.SECRET
+            ):
+                secrets.add(real(entry.path))
+
+            if not boundary.protected_globs:
+                continue
+            path = Path(entry.path)
+            if boundary.protects(path):
+                if protected.isdisjoint(path.parents):
+                    protected.add(path)
+                if entry.is_symlink() and boundary.is_open(real(path)):
+                    protected.add(real(path))
+        secrets = {path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)}
+        return SensitivePaths(frozenset(secrets), frozenset(repositories), frozenset(protected))
