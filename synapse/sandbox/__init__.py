@@ -1,1 +1,1 @@
-"""Where commands run: in Bubblewrap, or on the host when the mode allows it."""
+"""Runs commands: in a Bubblewrap or Docker sandbox, or on the host when the mode allows it."""

@@ -1,4 +1,4 @@
-"""What every sandbox of a run has in common, whichever backend builds it."""
+"""The mounts, variables and proxy that all sandboxes of a run share, whatever their backend."""
 
 import asyncio
 import os
@@ -13,9 +13,9 @@ from synapse.policy.boundary import Boundary
 from synapse.sandbox import environment, git_config
 from synapse.sandbox.mounts import (
     Mount,
-    from_copy,
+    as_read_only,
     private_mounts,
-    read_only,
+    redirect_to_copy,
     toolchain_masks,
     workspace_mounts,
 )
@@ -23,7 +23,7 @@ from synapse.sandbox.supervised import INTERPRETER
 from synapse.sandbox.toolchains import program_folders, toolchain_folders
 from synapse.sandbox.tripwire import Tripwire
 from synapse.workspace.copy import WorkspaceCopy
-from synapse.workspace.files import real
+from synapse.workspace.files import is_within, real
 from synapse.workspace.git import Git
 from synapse.workspace.sensitive_paths import SensitivePaths, SensitivePathScan
 
@@ -31,44 +31,54 @@ if TYPE_CHECKING:
     from synapse.network.proxy import Proxy
 
 _MAX_PROTECTED_MOUNTS = 500
-"""Mounts are limited. A change to the protected paths past these still fails the run."""
+"""The number of mounts is limited. Changing a protected path beyond these still fails the run."""
 
 
 class Confinement:
+    """Describes what a run's sandboxes may see and write. Each backend builds sandboxes from it.
+
+    Args:
+        env: The environment of the Synapse process.
+        path_scan: The scan of the workspace, which also gives the boundary.
+        gits: A `Git` for each workspace root.
+        proxy: The proxy to the allowed hosts, or None if there is no network.
+        passed_variables: The variables that the user passed in by name.
+        shared: Whether approved commands also change the tree, from outside any sandbox.
+        copy: A private copy and its own scan. Commands see the copy in place of the workspace.
+    """
+
     def __init__(
         self,
         env: ProcessEnv,
         path_scan: SensitivePathScan,
         gits: Mapping[Path, Git],
         proxy: "Proxy | None",
-        passed: Mapping[str, str],
+        passed_variables: Mapping[str, str],
         *,
         shared: bool,
         copy: tuple[WorkspaceCopy, SensitivePathScan] | None = None,
     ) -> None:
-        """`shared` says that approved commands change the tree too, from outside any sandbox.
-
-        With `copy`, and its own survey, commands see that in the workspace's place.
-        """
-        self._copy = copy[0] if copy else None
-        self._written = copy[1] if copy else path_scan
+        self._copy: WorkspaceCopy | None = None
+        self._written_tree_scan = path_scan
+        """The scan of the tree that commands write to: the copy, if there is one."""
+        if copy:
+            self._copy, self._written_tree_scan = copy
         self.env = env
-        self.boundary = boundary = path_scan.boundary
+        self.boundary = path_scan.boundary
         self.proxy = proxy
-        self.home = _private_home(env, boundary)
+        self.home = _private_home(env, self.boundary)
         self.variables = environment.for_sandbox(env.variables, str(self.home))
-        # Toolchains are chosen now, before the model can move a link that points at one.
-        self.toolchains = (
-            toolchain_folders(env, boundary.roots, INTERPRETER)
-            if sys.platform == "linux"
-            else set()
-        )
-        self.given = dict(passed)
-        """The variables that hold whatever an image says."""
-        self._certificates: list[Mount] = []
+        self.toolchains: set[Path] = set()
+        if sys.platform == "linux":
+            # Toolchains are chosen now, before the model can move a link that points at one.
+            self.toolchains = toolchain_folders(env, self.boundary.roots, INTERPRETER)
+        self.variable_overrides = dict(passed_variables)
+        """The variables that take precedence over `variables`, and over a Docker image's."""
+        self._certificate_mounts: list[Mount] = []
         if proxy:
-            self._reach_through(proxy)
-        self.owner = _other_owner(boundary.root)
+            self._configure_proxy(proxy)
+        self.owner = _owner_to_run_as(self.boundary.root)
+        """The user and group ids that commands run as, if those are not Synapse's own."""
         self._path_scan = path_scan
         self._gits = gits
         self.shared = shared
@@ -76,86 +86,124 @@ class Confinement:
         self._inodes: dict[Path, int | None] = {}
         self._version = 0
         self.may_write = True
+        """While this is false, the workspace is mounted read-only."""
         self._tripwire: Tripwire | None = None
 
     async def mounts(self, *, writable: bool = True) -> list[Mount]:
-        """All but the system's own folders."""
-        first = await self._path_scan.first()
-        found = await self._path_scan.now() if self.shared else first
+        """Return the mounts for a new sandbox, apart from the system folders.
+
+        They are computed once and reused, unless the tree is `shared` or `version` has gone up.
+        """
+        initial_paths = await self._path_scan.first()
+        current_paths = initial_paths
+        if self.shared:
+            current_paths = await self._path_scan.now()
+
         if self.shared or self._tripwire is None:
-            written = await self._written.first() if self._copy else found
-            self._tripwire = Tripwire(self._written.boundary, written.repositories)
-        self.version()
+            written_paths = current_paths
+            if self._copy:
+                written_paths = await self._written_tree_scan.first()
+            self._tripwire = Tripwire(self._written_tree_scan.boundary, written_paths.repositories)
+
+        self.version()  # Discards the cached mounts if they are stale.
         if self.shared or not self._mounts:
-            workspace = await self._workspace(found, first.secrets)
-            watched = (*(mount.path for mount in workspace), self.boundary.root / ".synapse")
-            self._inodes = {path: _inode(path) for path in watched}
-            lent = [*program_folders(self.toolchains), *self.boundary.skills]
-            self._mounts = [
-                *private_mounts(self.home, self.toolchains),
-                *self._certificates,
-                *await asyncio.to_thread(toolchain_masks, lent),
-                *(from_copy(workspace, self._copy) if self._copy else workspace),
-            ]
-        return self._mounts if writable else read_only(self._mounts)
+            self._mounts = await self._build_mounts(current_paths, initial_paths.secrets)
+        return self._mounts if writable else as_read_only(self._mounts)
 
     def version(self) -> int:
-        """A file that the host replaces, as editors and `git config` do, loses its mount."""
+        """Return a number that goes up whenever a mounted path has been replaced on the host.
+
+        A file that is replaced, as editors and `git config` do, loses its mount in every
+        running sandbox. This call then discards the cached mounts.
+        """
         inodes = {path: _inode(path) for path in self._inodes}
         if inodes != self._inodes:
-            self._inodes, self._mounts = inodes, []
+            self._inodes = inodes
+            self._mounts = []
             self._version += 1
         return self._version
 
     def admit(self, path: Path) -> None:
-        """Synapse itself has made this protected folder, while no sandbox was running."""
+        """Let a protected folder exist that Synapse itself created while no sandbox was running."""
         if self._tripwire:
-            self._tripwire.admit(path)
+            self._tripwire.allow(path)
 
     async def sweep(self, *, deep: bool) -> list[str]:
-        """Undo what commands did that mounts cannot prevent, and say what was stopped."""
+        """Undo what mounts cannot prevent, and return a message for each thing undone or refused.
+
+        A deep sweep also walks the whole workspace for new repositories.
+        """
         refusals = []
         if self._tripwire and self.boundary.writable:
-            repositories = (await self._written.now()).repositories if deep else ()
+            repositories: frozenset[Path] = frozenset()
+            if deep:
+                repositories = (await self._written_tree_scan.now()).repositories
             refusals = self._tripwire.sweep(repositories)
         return refusals + self.refused_hosts()
 
     def refused_hosts(self) -> list[str]:
-        return self.proxy.take_refusals() if self.proxy else []
+        """Return the proxy's refusals since the last call."""
+        if self.proxy:
+            return self.proxy.take_refusals()
+        return []
 
     def share_saved_output(self) -> None:
+        """Give the folders of saved output to `owner`, so that commands can read them."""
         if self.owner:
             for folder in self.boundary.readable:
                 os.chown(folder, *self.owner)
 
-    def _reach_through(self, proxy: "Proxy") -> None:
-        # Each is shown under a name of ours, since its own may be a link or look like a key's.
-        files = environment.certificates(self.env.variables)
-        certificates = {name: f"/.certificates/{name}.crt" for name in files}
-        self._certificates = [
-            Mount("file", Path(certificates[name]), environment.only_certificates(Path(file)))
-            for name, file in files.items()
-        ]
-        self.given = environment.for_proxy(proxy.forwards[0].port) | certificates | self.given
+    def _configure_proxy(self, proxy: "Proxy") -> None:
+        """Set the proxy variables, and mount the user's certificate bundles."""
+        certificate_variables = {}
+        for name, bundle in environment.certificate_bundles(self.env.variables).items():
+            # A bundle gets a new name, since its own may be a link or look like a private key's.
+            path = f"/.certificates/{name}.crt"
+            content = environment.read_certificates(Path(bundle))
+            certificate_variables[name] = path
+            self._certificate_mounts.append(Mount("file", Path(path), content))
+        proxy_variables = environment.for_proxy(proxy.forwards[0].port)
+        self.variable_overrides = proxy_variables | certificate_variables | self.variable_overrides
 
-    async def _workspace(self, found: SensitivePaths, secrets: frozenset[Path]) -> list[Mount]:
-        nested = {path for path in found.repositories if not path.is_symlink()}
+    async def _build_mounts(self, paths: SensitivePaths, secrets: frozenset[Path]) -> list[Mount]:
+        """Compute the mounts, and record the inodes that `version` watches."""
+        workspace = await self._workspace_mounts(paths, secrets)
+        watched = [mount.path for mount in workspace] + [self.boundary.root / ".synapse"]
+        self._inodes = {path: _inode(path) for path in watched}
+        user_folders = [*program_folders(self.toolchains), *self.boundary.skills]
+        mounts = private_mounts(self.home, self.toolchains) + self._certificate_mounts
+        mounts += await asyncio.to_thread(toolchain_masks, user_folders)
+        if self._copy:
+            workspace = redirect_to_copy(workspace, self._copy)
+        return mounts + workspace
+
+    async def _workspace_mounts(
+        self, paths: SensitivePaths, secrets: frozenset[Path]
+    ) -> list[Mount]:
+        git_entries = {path for path in paths.repositories if not path.is_symlink()}
         # git on the host enters a submodule's folder as soon as a `.git` appears in it.
         submodules = [path for git in self._gits.values() for path in await git.submodules()]
-        vacant = set(filter(_is_vacant, submodules))
-        protected = sorted(path for path in found.protected if real(path) == path)
-        locked = nested | vacant | set(protected[:_MAX_PROTECTED_MOUNTS])
+        uninitialized = {path for path in submodules if _is_folder_without_git(path)}
+        protected = sorted(path for path in paths.protected if real(path) == path)
+        read_only = git_entries | uninitialized | set(protected[:_MAX_PROTECTED_MOUNTS])
         masked = {path for path in secrets if os.path.isfile(path) and real(path) == path}
         git = self._gits[self.boundary.root]
-        boundary = self.boundary if self.may_write else replace(self.boundary, writable=False)
-        configs = await git_config.masks(git, {*self.boundary.git_dirs, *nested})
-        return workspace_mounts(boundary, locked, masked) + configs
+        boundary = self.boundary
+        if not self.may_write:
+            boundary = replace(boundary, writable=False)
+        config_masks = await git_config.masks(git, {*self.boundary.git_dirs, *git_entries})
+        return workspace_mounts(boundary, read_only, masked) + config_masks
 
 
-def _other_owner(root: Path) -> tuple[int, int] | None:
-    """Without capabilities, root cannot write another user's tree, so commands run as that user."""
+def _owner_to_run_as(root: Path) -> tuple[int, int] | None:
+    """Return the workspace's user and group ids, if Synapse is root and the owner is not.
+
+    Without capabilities, root cannot write another user's tree, so commands run as that user.
+    """
     status = root.stat()
-    return (status.st_uid, status.st_gid) if os.geteuid() == 0 and status.st_uid else None
+    if os.geteuid() == 0 and status.st_uid != 0:
+        return status.st_uid, status.st_gid
+    return None
 
 
 def _inode(path: Path) -> int | None:
@@ -165,11 +213,16 @@ def _inode(path: Path) -> int | None:
         return None
 
 
-def _is_vacant(folder: Path) -> bool:
+def _is_folder_without_git(folder: Path) -> bool:
     return real(folder) == folder and folder.is_dir() and not os.path.lexists(folder / ".git")
 
 
 def _private_home(env: ProcessEnv, boundary: Boundary) -> Path:
-    """The real home's path if it can be, since toolchains look for themselves under it."""
-    is_taken = env.home == env.home.parent or any(map(env.home.is_relative_to, boundary.roots))
-    return Path("/home/agent") if is_taken else env.home
+    """Return the path of the sandbox's home folder.
+
+    It is the real home's path if possible, since toolchains look for their files under it.
+    """
+    is_filesystem_root = env.home == env.home.parent
+    if is_filesystem_root or is_within(env.home, boundary.roots):
+        return Path("/home/agent")
+    return env.home

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
+"""The search path to use when there is no other."""
 
 _UNATTENDED = {
     "TERM": "dumb",
@@ -17,7 +18,7 @@ _UNATTENDED = {
     # so a quick one-character fix would be tested as if it had not been made.
     "PYTHONDONTWRITEBYTECODE": "1",
 }
-_PASSED_IN = frozenset(
+_ALLOWED_NAMES = frozenset(
     {
         *("PATH", "LANG", "LANGUAGE", "TZ", "CI", "USER", "LOGNAME", "SOURCE_DATE_EPOCH"),
         *("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYENV_ROOT", "PYENV_VERSION"),
@@ -26,46 +27,57 @@ _PASSED_IN = frozenset(
         "LD_LIBRARY_PATH",
     }
 )
+_CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+)
 
 
 def for_host(env: Mapping[str, str], provider_secrets: list[str]) -> dict[str, str]:
-    """The user's own environment, but for the model providers' keys."""
+    """Return the variables for a command on the host: the user's, without the providers' keys."""
     kept = {name: value for name, value in env.items() if value.strip() not in provider_secrets}
     return kept | _UNATTENDED
 
 
 def for_sandbox(env: Mapping[str, str], home: str) -> dict[str, str]:
-    """An allowlist, because a secret can go by any name."""
+    """Return the variables for a sandboxed command.
+
+    Only allowlisted names are passed in, because a secret can have any name.
+    """
     kept = {
-        name: value for name, value in env.items() if name in _PASSED_IN or name.startswith("LC_")
+        name: value
+        for name, value in env.items()
+        if name in _ALLOWED_NAMES or name.startswith("LC_")
     }
     defaults = {"PATH": PATH, "LANG": "C.UTF-8"}
     return defaults | kept | _UNATTENDED | {"HOME": home, "TMPDIR": "/tmp"}
 
 
 def for_proxy(port: int) -> dict[str, str]:
+    """Return the variables that send a command's requests to the proxy on a loopback port."""
     url = f"http://127.0.0.1:{port}"
-    settings = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
-    return (
-        settings
-        | {name.upper(): url for name, url in settings.items()}
-        | {"NODE_USE_ENV_PROXY": "1"}
-    )
+    lower_case = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+    upper_case = {name.upper(): value for name, value in lower_case.items()}
+    return lower_case | upper_case | {"NODE_USE_ENV_PROXY": "1"}
 
 
-def certificates(env: Mapping[str, str]) -> dict[str, str]:
-    """The variables that name a company's certificate authority, without which TLS would fail."""
-    names = (
-        "SSL_CERT_FILE",
-        "REQUESTS_CA_BUNDLE",
-        "CURL_CA_BUNDLE",
-        "PIP_CERT",
-        "NODE_EXTRA_CA_CERTS",
-    )
-    return {n: env[n] for n in names if os.path.isabs(env.get(n, "")) and os.path.isfile(env[n])}
+def certificate_bundles(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that name an existing certificate bundle.
+
+    Behind a company's own certificate authority, TLS would fail without these.
+    """
+    bundles = {}
+    for name in _CERTIFICATE_VARIABLES:
+        path = env.get(name, "")
+        if os.path.isabs(path) and os.path.isfile(path):
+            bundles[name] = path
+    return bundles
 
 
-def only_certificates(bundle: Path) -> bytes:
-    """A bundle without any private key that is kept in the same file."""
+def read_certificates(bundle: Path) -> bytes:
+    """Return the certificates in a bundle, without any private key that is in the same file."""
     pattern = rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]*-----END [A-Z ]+-----"
     return b"".join(block + b"\n" for block in re.findall(pattern, bundle.read_bytes()))

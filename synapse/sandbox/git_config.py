@@ -1,4 +1,4 @@
-"""A repository's git config as the sandbox sees it: without the tokens that CI keeps there."""
+"""Hides the credentials in a repository's git config, such as CI tokens, from the sandbox."""
 
 import os
 import re
@@ -9,51 +9,64 @@ from synapse.sandbox.mounts import Mount
 from synapse.workspace.files import real
 from synapse.workspace.git import Git, GitError
 
-_KEPT = re.compile(
+_ALLOWED_KEYS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|worktree|symlinks|ignorecase|autocrlf|eol"
     r"|precomposeunicode|sparsecheckout\w*)|extensions\.\w+|index\.\w+|user\.(name|email)"
     r"|remote\..+\.(url|fetch|promisor)|branch\..+\.(remote|merge)|submodule\..+\.(url|active)"
 )
-_BULK = ("objects", "refs", "logs")
-_URL_SECRETS = re.compile(r"(?<=://)[^/]*@|\?.*")
+_DATA_FOLDERS = ("objects", "refs", "logs")
+"""Large folders in a git directory, which hold no config."""
+_URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\?.*")
+"""A URL's user and password, or its query."""
 
 
 async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
-    """A cleaned copy of each config file of these git directories, their submodules' too."""
-    files = {file for folder in git_dirs for file in _files_beside_head(folder)}
+    """Return the mounts that hide credentials in these git directories and their submodules'.
+
+    Each config file is replaced by a cleaned copy. The files in there that it includes, and
+    those with a secret's name, are masked.
+    """
+    files = {file for git_dir in git_dirs for file in _files_beside_head(git_dir)}
     mounts = {file: Mount("mask", file) for file in files if is_secret_name(file.name)}
-    for file in sorted(file for file in files if file.name in ("config", "config.worktree")):
+    for config in sorted(file for file in files if file.name in ("config", "config.worktree")):
         try:
-            entries = await git.config(file)
+            entries = await git.config(config)
         except GitError:
             entries = []
-        mounts[file] = Mount("file", file, os.fsencode(without_credentials(entries)))
+        mounts[config] = Mount("file", config, os.fsencode(without_credentials(entries)))
         included = {
-            real(file.parent / value) for key, value in entries if key.startswith("include")
+            real(config.parent / value) for key, value in entries if key.startswith("include")
         }
-        mounts |= {other: Mount("mask", other) for other in included & files}
+        for file in included & files:
+            mounts[file] = Mount("mask", file)
     return list(mounts.values())
 
 
 def without_credentials(entries: list[tuple[str, str]]) -> str:
+    """Return the text of a config file with only allowlisted keys, and no credentials in URLs."""
     lines = []
     for key, value in entries:
-        if _KEPT.fullmatch(key) and not _URL_SECRETS.search(key):
+        if _ALLOWED_KEYS.fullmatch(key) and not _URL_CREDENTIALS.search(key):
             section, _, rest = key.partition(".")
             subsection, _, name = rest.rpartition(".")
-            header = f"{section} {_quoted(subsection)}" if subsection else section
-            lines.append(f"[{header}]\n\t{name} = {_quoted(_URL_SECRETS.sub('', value))}\n")
+            header = f"{section} {_quote(subsection)}" if subsection else section
+            clean_value = _URL_CREDENTIALS.sub("", value)
+            lines.append(f"[{header}]\n\t{name} = {_quote(clean_value)}\n")
     return "".join(lines)
 
 
-def _quoted(text: str) -> str:
+def _quote(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
 
 
 def _files_beside_head(git_dir: Path) -> list[Path]:
-    files = [git_dir] if git_dir.is_file() else []
-    for folder, children, names in os.walk(git_dir) if git_dir.name not in _BULK else ():
-        if "HEAD" in names:  # A git directory, where only these two lead to others.
-            children[:] = [name for name in children if name in ("modules", "worktrees")]
-            files += [Path(folder, name) for name in names]
+    """Return the top-level files of a git directory, and of its submodules' and worktrees'."""
+    files = []
+    if git_dir.is_file():
+        files.append(git_dir)
+    if git_dir.name not in _DATA_FOLDERS:
+        for folder, children, names in os.walk(git_dir):
+            if "HEAD" in names:  # A git directory. Only these two subfolders can hold others.
+                children[:] = [name for name in children if name in ("modules", "worktrees")]
+                files += [Path(folder, name) for name in names]
     return [file for file in files if not file.is_symlink()]

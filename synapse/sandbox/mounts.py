@@ -1,4 +1,4 @@
-"""The file system that a sandbox sees, derived from the boundary. It belongs to no backend."""
+"""The file system that a sandbox sees, derived from the boundary and independent of the backend."""
 
 import os
 import socket
@@ -11,112 +11,153 @@ from synapse.core.frozen import Frozen
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, is_secret_name
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.copy import WorkspaceCopy
-from synapse.workspace.files import walk
+from synapse.workspace.files import is_within, walk
 
-# An allowlist, because root can read /etc/shadow and SSH host keys without any capability.
-_ETC = (
+# /etc is allowlisted, because root can read /etc/shadow and SSH host keys without any capability.
+_ETC_NAMES = (
     *("alternatives", "passwd", "group", "nsswitch.conf", "localtime", "timezone"),
     *("os-release", "debian_version", "mime.types", "protocols", "services", "terminfo", "fonts"),
     *("ca-certificates", "crypto-policies", "perl", "php", "R"),
 )
-_ETC_STARTS = ("ld.so.", "python3", "java", "chromium")
-_ETC_NESTED = (
+_ETC_PREFIXES = ("ld.so.", "python3", "java", "chromium")
+_ETC_SUBPATHS = (
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "pki/ca-trust", "pki/tls/certs"),
     *("maven/m2.conf", "maven/logging"),
 )
-MASK = Path(__file__).with_name("mask.txt")
-"""What a secret file reads as. A comment suits dotenv loaders, which an error would crash."""
+
+MASK_FILE = Path(__file__).with_name("mask.txt")
+"""The file that is mounted over each secret.
+
+It holds a comment, which dotenv loaders accept. A read error would crash them.
+"""
 
 
 class Mount(Frozen):
+    """One path in a sandbox's file system.
+
+    The kinds are:
+        read: A host path, read-only.
+        write: A host path, writable.
+        scratch: An empty, private, writable folder.
+        hidden: An empty, private, read-only folder that covers the real one.
+        mask: `MASK_FILE`, in place of a secret file.
+        link: A symbolic link.
+        file: A read-only file with the given content.
+        pin: A folder that cannot be renamed or removed.
+    """
+
     kind: Literal["read", "write", "scratch", "hidden", "mask", "link", "file", "pin"]
-    """`scratch` and `hidden` are empty and private, and only the first can be written.
-    A `pin` is a folder that cannot be renamed or removed."""
     path: Path
     content: bytes = b""
-    """What a `file` holds, or where a `link` points."""
+    """The content of a `file`, or the target of a `link`."""
     source: Path | None = None
-    """What is shown at `path`, if that is not `path` itself."""
+    """The host path that is mounted at `path`, if that is not `path` itself."""
 
 
 def system_mounts() -> list[Mount]:
-    """The host's programs and libraries, for a backend that has no image."""
+    """Return the mounts of the host's programs and libraries, for a backend that has no image."""
     etc = Path("/etc")
-    shown = [etc / name for name in os.listdir(etc) if name in _ETC or name.startswith(_ETC_STARTS)]
-    shown += [etc / name for name in _ETC_NESTED]
+    paths = [
+        etc / name
+        for name in os.listdir(etc)
+        if name in _ETC_NAMES or name.startswith(_ETC_PREFIXES)
+    ]
+    paths += [etc / name for name in _ETC_SUBPATHS]
     mounts = []
     for folder in SYSTEM_FOLDERS:
         if folder.is_symlink():
             mounts.append(Mount("link", folder, os.fsencode(folder.readlink())))
         else:
-            shown.append(folder)
-    mounts += [Mount("read", path) for path in _outermost(shown)]
+            paths.append(folder)
+    mounts += [Mount("read", path) for path in _outermost(paths)]
     hosts = f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n"
-    return [*mounts, Mount("file", etc / "hosts", hosts.encode())]
+    mounts.append(Mount("file", etc / "hosts", hosts.encode()))
+    return mounts
 
 
 def private_mounts(home: Path, toolchains: Iterable[Path]) -> list[Mount]:
-    scratch = [Mount("scratch", path) for path in (Path("/tmp"), Path("/var/tmp"), home)]
-    return [*scratch, *(Mount("read", path) for path in _outermost(toolchains))]
+    """Return the mounts of a sandbox's own home and temporary folders, and of the toolchains."""
+    mounts = [Mount("scratch", path) for path in (Path("/tmp"), Path("/var/tmp"), home)]
+    mounts += [Mount("read", path) for path in _outermost(toolchains)]
+    return mounts
 
 
 def toolchain_masks(folders: Iterable[Path]) -> list[Mount]:
-    """People keep a `.env` or a repository beside their scripts, in a folder that is on PATH."""
+    """Return the mounts that hide secret files and `.git` folders below `folders`.
+
+    People keep a `.env` or a repository beside their scripts, in a folder that is on PATH.
+    """
     mounts = []
     for entry in walk(folders):
         if entry.name == ".git" and entry.is_dir(follow_symlinks=False):
             mounts.append(Mount("hidden", Path(entry.path)))
         elif is_secret_name(entry.name) and entry.is_file(follow_symlinks=False):
-            is_own = DEPENDENCY_FOLDERS.isdisjoint(Path(entry.path).parts)
-            mounts += [Mount("mask", Path(entry.path))] if is_own else []
+            path = Path(entry.path)
+            if DEPENDENCY_FOLDERS.isdisjoint(path.parts):
+                mounts.append(Mount("mask", path))
     return mounts
 
 
 def workspace_mounts(
     boundary: Boundary, read_only: Collection[Path] = (), secrets: Collection[Path] = ()
 ) -> list[Mount]:
+    """Return the mounts that enforce `boundary`, lock `read_only` and mask `secrets`."""
     roots = _outermost(boundary.roots)
-    hidden = [path for path in _outermost(boundary.hidden) if any(map(path.is_relative_to, roots))]
+    hidden = [path for path in _outermost(boundary.hidden) if is_within(path, roots)]
     protected = [path for path in boundary.protected if not path.is_symlink()]
     locked = [
         path
         for path in _outermost((*protected, *boundary.git_dirs, *read_only))
-        if not any(map(path.is_relative_to, hidden))
+        if not is_within(path, hidden)
     ]
-    # Without these, `mv` on a parent would free a locked path, or unmask it for the next sandbox.
+    # Without pins, `mv` on a parent would free a locked path, or unmask it for the next sandbox.
     parents = {parent for path in (*hidden, *locked, *secrets) for parent in path.parents}
-    inside = [path for path in parents if not set(path.parents).isdisjoint(roots)]
-    pinned = [path for path in inside if {path, *path.parents}.isdisjoint(locked)]
-    return [
-        *(Mount("pin", path) for path in pinned if boundary.writable),
-        *(Mount("write" if boundary.writable else "read", path) for path in roots),
-        *(
-            Mount("read", path)
-            for path in (*locked, *boundary.readable, *_outermost(boundary.skills))
-        ),
-        *(Mount("hidden", path) for path in hidden),
-        *(Mount("mask", path) for path in secrets),
-    ]
+    parents_below_roots = [path for path in parents if not set(path.parents).isdisjoint(roots)]
+    pinned = [path for path in parents_below_roots if {path, *path.parents}.isdisjoint(locked)]
+
+    if boundary.writable:
+        mounts = [Mount("pin", path) for path in pinned]
+        mounts += [Mount("write", path) for path in roots]
+    else:
+        mounts = [Mount("read", path) for path in roots]
+    readable = (*locked, *boundary.readable, *_outermost(boundary.skills))
+    mounts += [Mount("read", path) for path in readable]
+    mounts += [Mount("hidden", path) for path in hidden]
+    mounts += [Mount("mask", path) for path in secrets]
+    return mounts
 
 
-def from_copy(mounts: list[Mount], copy: WorkspaceCopy) -> list[Mount]:
-    """The same view, with all that can be written taken from the copy."""
+def redirect_to_copy(mounts: list[Mount], copy: WorkspaceCopy) -> list[Mount]:
+    """Return `mounts` with every writable path taken from the copy.
+
+    The paths that were too large to copy are mounted read-only from the original.
+    """
+    redirected = []
+    for mount in mounts:
+        if mount.kind in ("write", "pin"):
+            redirected.append(replace(mount, source=copy.path_for(mount.path)))
+        else:
+            redirected.append(mount)
     locked = {mount.path for mount in mounts if mount.kind == "read"}
-    return [
-        *(
-            replace(m, source=copy.path_for(m.path)) if m.kind in ("write", "pin") else m
-            for m in mounts
-        ),
-        *(Mount("read", path) for path in copy.shared_paths if path not in locked),
-    ]
+    redirected += [Mount("read", path) for path in copy.shared_paths if path not in locked]
+    return redirected
 
 
-def read_only(mounts: list[Mount]) -> list[Mount]:
-    """The same view, in which only scratch folders can be written."""
-    return [replace(m, kind="read") if m.kind == "write" else m for m in mounts if m.kind != "pin"]
+def as_read_only(mounts: list[Mount]) -> list[Mount]:
+    """Return `mounts` with only the scratch folders left writable."""
+    read_only = []
+    for mount in mounts:
+        if mount.kind == "write":
+            read_only.append(replace(mount, kind="read"))
+        elif mount.kind != "pin":
+            read_only.append(mount)
+    return read_only
 
 
 def _outermost(paths: Iterable[Path]) -> list[Path]:
-    """The paths that exist and lie in no other. Mounting a missing one would leave it behind."""
+    """Return the paths that exist and are not inside another one.
+
+    Mounting a missing path would create it, and leave it behind on the host.
+    """
     existing = {path for path in paths if os.path.exists(path)}
     return sorted(path for path in existing if existing.isdisjoint(path.parents))

@@ -13,12 +13,12 @@ from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.shell import Sandbox
 
 OpenSandbox = Callable[[Confinement, Path, Emit, AsyncExitStack], Awaitable[Sandbox]]
-"""Proves that a backend works and returns it, or raises `Blocked` with the reason.
+"""A function that checks that a backend works and returns it, or raises `Blocked` with the reason.
 
-The path is a folder for the backend's temporary files. The stack takes its clean-up.
+The path is a folder for the backend's temporary files. Its clean-up is registered on the stack.
 """
 
-_NO_FALLBACK = "Synapse never falls back to the host; --permission-mode full-access runs there."
+_HOST_HINT = "Synapse never falls back to the host; --permission-mode full-access runs there."
 
 
 async def select_sandbox(
@@ -38,10 +38,11 @@ async def select_sandbox(
     reasons = " ".join(failure.message for failure in failures)
     hints = " Or: ".join(failure.hint for failure in failures if failure.hint)
     message = f"Commands need a sandbox. {reasons}"
-    raise Blocked("no_sandbox", message, hint=f"{hints} {_NO_FALLBACK}")
+    raise Blocked("no_sandbox", message, hint=f"{hints} {_HOST_HINT}")
 
 
 def _candidates(choice: str) -> list[str]:
+    """Return the names of the backends to try, in order."""
     if choice != "auto":
         return [choice]
     is_linux = sys.platform == "linux"

@@ -1,4 +1,4 @@
-"""A place to run commands, which lasts until it is closed, whichever backend provides it."""
+"""`Shell`, which runs commands on any backend, and the interfaces that a backend implements."""
 
 import asyncio
 import socket
@@ -11,52 +11,63 @@ from synapse.core.text import without_colour
 from synapse.store.outputs import Capture, Outputs
 
 Sink = Callable[[bytes], None]
+"""A callback that receives output as it arrives."""
 
 TIMED_OUT = 124
 """The exit code of a command that ran out of time, as with timeout(1)."""
 
 
 class Runner(Protocol):
-    """One living sandbox, or its stand-in on the host."""
+    """One running sandbox, or its unconfined equivalent on the host."""
 
     async def execute(
         self, command: str, sink: Sink, timeout: float | None, *, last: bool
     ) -> int | None:
-        """The exit code, or None if it was killed for time. ConnectionError if the runner died.
+        """Run a command and return its exit code, or None if it timed out and was killed.
 
-        `last` says that no command follows, so that background jobs need not be kept.
-        A cancel kills the command.
+        `last` says that no command follows, so background jobs need not be kept. Cancelling
+        the call kills the command. Raises `ConnectionError` if the runner has died.
         """
 
     async def attach(self, command: str, errors: Sink) -> socket.socket:
-        """Start a program to talk to: the socket is its standard input and output."""
+        """Start a program and return a socket to its stdin and stdout. `errors` gets its stderr."""
 
     async def pause(self) -> None:
-        """In a sandbox, stop the background processes until the next command."""
+        """Suspend a sandbox's background processes until the next command."""
 
     async def close(self) -> None:
-        """End every process that was started here."""
+        """Kill every process that this runner started."""
 
 
 class Backend(Protocol):
-    async def start(self) -> Runner: ...
+    """A way to run commands, in a sandbox or on the host."""
+
+    async def start(self) -> Runner:
+        """Start a new runner."""
 
     def version(self) -> int:
-        """It goes up when running sandboxes have lost a mount, and must be started anew."""
+        """Return a number that goes up when running sandboxes lose a mount and must restart."""
 
     async def sweep(self, *, deep: bool) -> list[str]:
-        """What the boundary has stopped or undone. A deep sweep walks the whole workspace."""
+        """Return a message for each thing that the boundary has refused or undone.
+
+        A deep sweep walks the whole workspace.
+        """
 
 
 class Sandbox(Backend, Protocol):
-    async def start(self, *, writable: bool = True) -> Runner: ...
+    """A backend that confines its commands."""
+
+    async def start(self, *, writable: bool = True) -> Runner:
+        """Start a new sandbox. Unless it is `writable`, only its scratch folders can be written."""
 
 
 class ReadOnly(Frozen):
-    """The same sandboxes, with only their scratch folders left writable."""
+    """A backend that wraps a `Sandbox`, and leaves only the scratch folders writable."""
 
     sandbox: Sandbox
     refusals: Callable[[], list[str]]
+    """Returns the network refusals since the last call."""
 
     async def start(self) -> Runner:
         return await self.sandbox.start(writable=False)
@@ -65,38 +76,46 @@ class ReadOnly(Frozen):
         return self.sandbox.version()
 
     async def sweep(self, *, deep: bool) -> list[str]:
-        return self.refusals()  # What has appeared in the workspace is not its doing.
+        # The workspace is not swept: these commands cannot have created anything there.
+        return self.refusals()
 
 
 class Finished(Frozen):
+    """The result of a command."""
+
     exit_code: int
     output: str
-    """Standard output and error as they were interleaved, bounded and without colour."""
+    """Standard output and error, interleaved, limited in size and without colour codes."""
     timed_out: bool
     refusals: list[str]
+    """A message for each thing that the boundary refused or undid."""
 
 
 class Shell:
-    """Starts at its first command, so a run that never needs it pays nothing.
+    """Runs commands, any number at once, in one runner that lasts until the shell is closed.
 
-    Any number of commands can run in it at once.
+    The runner starts with the first command, so a run that needs no shell pays nothing.
     """
 
     def __init__(self, backend: Backend | None, outputs: Outputs) -> None:
         self._backend = backend
         self._outputs = outputs
         self._runner: Runner | None = None
-        self._version = 0
+        self._runner_version = 0
         self._is_paused = False
-        self._changing = asyncio.Lock()
+        self._runner_lock = asyncio.Lock()
 
     @property
     def is_running(self) -> bool:
+        """Whether a runner has been started and not yet closed."""
         return self._runner is not None
 
     @property
     def is_stale(self) -> bool:
-        return bool(self._runner and self._backend and self._backend.version() != self._version)
+        """Whether the runner has lost a mount, so that the next command will restart it."""
+        if self._runner is None or self._backend is None:
+            return False
+        return self._backend.version() != self._runner_version
 
     async def run(
         self,
@@ -107,12 +126,23 @@ class Shell:
         last: bool = False,
         outputs: Outputs | None = None,
     ) -> Finished:
-        """`echo` takes the output instead, as it comes, with secrets redacted."""
-        undone = await self.close(self._runner) if self.is_stale else []
-        runner, self._is_paused = await self._start(), False
+        """Run a command to its end. Raise `ToolError` if there is no backend, or the runner dies.
+
+        Args:
+            command: The shell command.
+            timeout: The seconds after which it is killed, or None for no limit.
+            echo: Receives the output as it arrives, with secrets redacted, instead of the result.
+            last: Whether no command follows, so that background jobs need not be kept.
+            outputs: Where long output is saved, if not in the shell's own store.
+        """
+        earlier_refusals = []
+        if self.is_stale:
+            earlier_refusals = await self.close(self._runner)
+        runner = await self._ensure_runner()
+        self._is_paused = False
         capture = Capture(outputs or self._outputs, "output", echo=echo, journal=True)
         try:
-            code = await runner.execute(command, capture.write, timeout, last=last)
+            exit_code = await runner.execute(command, capture.write, timeout, last=last)
         except ConnectionError:
             capture.close()
             await self.close(runner)
@@ -121,40 +151,52 @@ class Shell:
             capture.abandon()
             raise
         output = without_colour(capture.close())
-        refusals = undone + await self.sweep()
-        return Finished(TIMED_OUT if code is None else code, output, code is None, refusals)
+        refusals = earlier_refusals + await self.sweep()
+        if exit_code is None:
+            return Finished(TIMED_OUT, output, timed_out=True, refusals=refusals)
+        return Finished(exit_code, output, timed_out=False, refusals=refusals)
 
     async def attach(self, command: str, errors: Sink) -> socket.socket:
-        return await (await self._start()).attach(command, errors)
+        """Start a program and return a socket to its stdin and stdout. `errors` gets its stderr."""
+        runner = await self._ensure_runner()
+        return await runner.attach(command, errors)
 
     async def sweep(self) -> list[str]:
-        return await self._backend.sweep(deep=False) if self._backend else []
-
-    async def _start(self) -> Runner:
+        """Return what the boundary has refused or undone, without walking the workspace."""
         if self._backend is None:
-            raise ToolError("This run has no shell. Work without it, or call give_up.")
-        async with self._changing:
-            if self._runner is None:
-                self._version = self._backend.version()
-                self._runner = await self._backend.start()
-            return self._runner
+            return []
+        return await self._backend.sweep(deep=False)
 
     async def pause(self) -> None:
-        async with self._changing:
+        """Suspend a sandbox's background processes until the next command."""
+        async with self._runner_lock:
             if self._runner:
                 await self._runner.pause()
                 self._is_paused = True
 
     async def resume(self) -> None:
+        """Continue the paused background processes, by running a command that does nothing."""
         if self._is_paused and self._runner:
             await self.run(":", None, lambda _: None)
 
     async def close(self, only: Runner | None = None) -> list[str]:
-        """End every process that was started here. Returns what the last sweep found."""
-        async with self._changing:
+        """Kill every process that was started here, and return the refusals of a deep sweep.
+
+        With `only`, do nothing unless that is still the current runner.
+        """
+        async with self._runner_lock:
             if self._runner is None or self._backend is None or only not in (None, self._runner):
                 return []
             await self._runner.close()
             refusals = await self._backend.sweep(deep=True)
             self._runner = None
             return refusals
+
+    async def _ensure_runner(self) -> Runner:
+        if self._backend is None:
+            raise ToolError("This run has no shell. Work without it, or call give_up.")
+        async with self._runner_lock:
+            if self._runner is None:
+                self._runner_version = self._backend.version()
+                self._runner = await self._backend.start()
+            return self._runner

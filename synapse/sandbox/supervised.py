@@ -1,4 +1,4 @@
-"""Our end of the conversation with `supervisor.py`, on the host or in Bubblewrap."""
+"""The client of `supervisor.py`, whose docstring describes the protocol."""
 
 import asyncio
 import os
@@ -19,92 +19,94 @@ if TYPE_CHECKING:
     from synapse.network.proxy import Proxy
 
 INTERPRETER = real(sys.executable)
-SUPERVISOR = Path(__file__).with_name("supervisor.py")
+"""The Python that runs the supervisor."""
+SUPERVISOR_SCRIPT = Path(__file__).with_name("supervisor.py")
 
-Launch = Callable[[socket.socket], Awaitable[asyncio.subprocess.Process]]
-"""Starts the supervisor, with the socket as its standard input and a pipe as its stderr."""
+LaunchSupervisor = Callable[[socket.socket], Awaitable[asyncio.subprocess.Process]]
+"""A function that starts the supervisor, with the socket as its stdin and a pipe as its stderr."""
 
 _PIPE_CAPACITY = 2**20
 _GRACE_SECONDS = 5
 
 
-class Supervised:
+class SupervisedRunner:
+    """A `Runner` whose commands are started by a supervisor, on the host or in Bubblewrap."""
+
     def __init__(self, process: asyncio.subprocess.Process, control: socket.socket) -> None:
         self._process = process
         self._control = control
-        self._pipes: list[_Pipe] = []
-        self._channels: list[socket.socket] = []
-        self._doors: list[asyncio.Task[None]] = []
+        self._pipes: list[_OutputPipe] = []
+        self._attached_channels: list[socket.socket] = []
+        self._accept_tasks: list[asyncio.Task[None]] = []
 
     @classmethod
-    async def start(cls, launch: Launch, proxy: "Proxy | None" = None) -> "Supervised":
-        control, theirs = socket.socketpair()
+    async def start(
+        cls, launch: LaunchSupervisor, proxy: "Proxy | None" = None
+    ) -> "SupervisedRunner":
+        """Launch a supervisor and wait until it is ready. Raise `Blocked` if it exits instead."""
+        control, remote_control = socket.socketpair()
         control.setblocking(False)
-        with theirs:
-            self = cls(await launch(theirs), control)
+        with remote_control:
+            runner = cls(await launch(remote_control), control)
         try:
-            if not await asyncio.get_running_loop().sock_recv(control, 1):
-                complaint = (await self._process.communicate())[1].decode(errors="replace")
-                raise Blocked("no_sandbox", f"The shell did not start: {one_line(complaint, 400)}")
+            await runner._wait_until_ready()
             if proxy:
-                control.settimeout(_GRACE_SECONDS)
-                listeners = socket.recv_fds(control, 1, len(proxy.forwards))[1]
-                control.setblocking(False)
-                # They were made in the sandbox's own network, so no forwarder has to run there.
-                self._doors = [
-                    asyncio.create_task(proxy.accept(socket.socket(fileno=listener), forward))
-                    for listener, forward in zip(listeners, proxy.forwards, strict=True)
-                ]
+                runner._serve_forwarded_ports(proxy)
         except BaseException:
-            await self.close()
+            await runner.close()
             raise
-        return self
+        return runner
 
     async def execute(
         self, command: str, sink: Sink, timeout: float | None, *, last: bool
     ) -> int | None:
-        loop, pipe = asyncio.get_running_loop(), _Pipe(sink)
+        loop = asyncio.get_running_loop()
+        pipe = _OutputPipe(sink)
         self._pipes = [pipe, *(other for other in self._pipes if not other.closed)]
-        channel, theirs = socket.socketpair()
+        channel, remote_channel = socket.socketpair()
         try:
-            with theirs:
-                socket.send_fds(self._control, [b"+"], [theirs.fileno(), pipe.write_end])
+            with remote_channel:
+                socket.send_fds(self._control, [b"+"], [remote_channel.fileno(), pipe.write_end])
             channel.setblocking(False)
             async with asyncio.timeout(timeout):
                 await loop.sock_sendall(channel, os.fsencode(command) + b"\0")
-                if code := await loop.sock_recv(channel, 1):
-                    return code[0]
+                reply = await loop.sock_recv(channel, 1)
+                if reply:
+                    return reply[0]  # The exit code.
             raise ConnectionResetError
         except TimeoutError:
-            await _hang_up(channel)
+            await _kill_command(channel)
             return None
         except asyncio.CancelledError:
-            await _hang_up(channel)
+            await _kill_command(channel)
             raise
         finally:
             channel.close()
             pipe.detach()
 
     async def attach(self, command: str, errors: Sink) -> socket.socket:
-        (channel, their_channel), (ours, theirs) = socket.socketpair(), socket.socketpair()
-        self._channels.append(channel)
-        self._pipes.append(pipe := _Pipe(errors))
-        with their_channel, theirs:
-            descriptors = [their_channel.fileno(), pipe.write_end, theirs.fileno()]
+        channel, remote_channel = socket.socketpair()
+        stdio, remote_stdio = socket.socketpair()
+        self._attached_channels.append(channel)
+        pipe = _OutputPipe(errors)
+        self._pipes.append(pipe)
+        with remote_channel, remote_stdio:
+            descriptors = [remote_channel.fileno(), pipe.write_end, remote_stdio.fileno()]
             socket.send_fds(self._control, [b"+"], descriptors)
         os.close(pipe.write_end)
         channel.sendall(os.fsencode(command) + b"\0")
-        return ours
+        return stdio
 
     async def pause(self) -> None:
+        loop = asyncio.get_running_loop()
         with suppress(ConnectionError):
-            await asyncio.get_running_loop().sock_sendall(self._control, b"-")
-            await asyncio.get_running_loop().sock_recv(self._control, 1)
+            await loop.sock_sendall(self._control, b"-")
+            await loop.sock_recv(self._control, 1)
 
     async def close(self) -> None:
-        self._control.close()
-        for door in self._doors:
-            door.cancel()
+        self._control.close()  # This tells the supervisor to kill everything and exit.
+        for task in self._accept_tasks:
+            task.cancel()
         try:
             async with asyncio.timeout(_GRACE_SECONDS):
                 await self._process.wait()
@@ -113,25 +115,44 @@ class Supervised:
             await self._process.wait()
         for pipe in self._pipes:
             pipe.close()
-        for channel in self._channels:
+        for channel in self._attached_channels:
             channel.close()
 
+    async def _wait_until_ready(self) -> None:
+        if not await asyncio.get_running_loop().sock_recv(self._control, 1):
+            _, stderr = await self._process.communicate()
+            reason = one_line(stderr.decode(errors="replace"), 400)
+            raise Blocked("no_sandbox", f"The shell did not start: {reason}")
 
-async def _hang_up(channel: socket.socket) -> None:
-    """Kill the channel's command, and wait until it is gone."""
+    def _serve_forwarded_ports(self, proxy: "Proxy") -> None:
+        """Receive the supervisor's listening sockets, and have the proxy accept on them.
+
+        They were created in the sandbox's own network, so no forwarder has to run there.
+        """
+        self._control.settimeout(_GRACE_SECONDS)
+        _, listeners, _, _ = socket.recv_fds(self._control, 1, len(proxy.forwards))
+        self._control.setblocking(False)
+        self._accept_tasks = [
+            asyncio.create_task(proxy.accept(socket.socket(fileno=listener), forward))
+            for listener, forward in zip(listeners, proxy.forwards, strict=True)
+        ]
+
+
+async def _kill_command(channel: socket.socket) -> None:
+    """Kill a command by shutting its channel down, and wait until it is gone."""
     with suppress(OSError):
         channel.shutdown(socket.SHUT_WR)
         async with asyncio.timeout(_GRACE_SECONDS):
             await asyncio.get_running_loop().sock_recv(channel, 1)
 
 
-class _Pipe:
-    """A command's output, which a background process may hold open long after the command."""
+class _OutputPipe:
+    """The pipe for a command's output. A background process may hold it open long afterwards."""
 
     def __init__(self, sink: Sink) -> None:
         self.closed = False
         self._sink: Sink | None = sink
-        self._failure: OSError | None = None
+        self._error: OSError | None = None
         self._read_end, self.write_end = os.pipe()
         os.set_blocking(self._read_end, False)
         if sys.platform == "linux":  # Lets another user reopen it, as `> /dev/stderr` does.
@@ -139,13 +160,16 @@ class _Pipe:
         asyncio.get_running_loop().add_reader(self._read_end, self._read)
 
     def detach(self) -> None:
-        """Take what has been written. Later output is read and dropped, so no writer blocks."""
+        """Deliver the output so far, and disconnect the sink. Raise the sink's error, if any.
+
+        Later output is read and dropped, so that no writer blocks.
+        """
         os.close(self.write_end)
         if not self.closed:
             self._read()
         self._sink = None
-        if self._failure:
-            raise self._failure
+        if self._error:
+            raise self._error
 
     def close(self) -> None:
         if not self.closed:
@@ -162,5 +186,6 @@ class _Pipe:
                 self._sink(data)
         except BlockingIOError:
             pass
-        except OSError as error:  # The disk is full.
-            self._failure, self._sink = error, None
+        except OSError as error:  # The sink could not save the output: the disk is full.
+            self._error = error
+            self._sink = None

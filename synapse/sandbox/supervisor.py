@@ -1,17 +1,21 @@
-"""Starts commands for Synapse, and ends them. In a sandbox, this is process 1.
+"""Starts and kills commands for Synapse. In a sandbox, this is process 1.
 
-It runs as a script under `python -I -S`, so it imports nothing of Synapse's.
+It runs as a script under `python -I -S`, so it imports nothing from Synapse.
 
     supervisor.py BASH "ADDRESS,PORT ..." [UID GID]
 
-Standard input is a socket. The supervisor sends a byte on it and then, if there are ports, a
-listening socket for each: the host answers the connections to those.
+Standard input is the control socket. The protocol on it is:
 
-Each command arrives as one byte with two descriptors: a channel and a pipe for the output. The
-channel carries the command's text, ended by NUL, and carries its exit code back. A channel that
-hangs up kills its command. A third descriptor becomes its standard input and output, and the pipe
-then takes only its errors. A byte with no descriptor pauses the sandbox until the next command.
-When standard input closes, because Synapse ended or was killed, so does all that started here.
+- At the start, the supervisor sends one byte. If there are ports, it then sends a listening
+  socket for each, and the host accepts the connections to those.
+- A command arrives as one byte with two descriptors: a channel, and a pipe for the output. The
+  channel carries the command's text, ended by NUL, and carries the exit code back. Closing the
+  channel kills the command.
+- A third descriptor becomes the command's standard input and output. The pipe then gets only its
+  standard error.
+- A byte with no descriptor pauses the sandbox until the next command.
+- When the control socket closes, because Synapse exited or was killed, every process that was
+  started here is killed.
 """
 
 import os
@@ -21,158 +25,202 @@ import socket
 import sys
 from contextlib import suppress
 
+_STDIN = 0
 _PR_SET_CHILD_SUBREAPER = 36
-_CANNOT_START = 126
+_EXIT_CANNOT_START = 126
 
 
-def main(bash: str, doors: str, *owner: str) -> None:
+def main(bash: str, ports: str, *owner: str) -> None:
+    """Serve commands until the control socket closes, then kill every remaining process."""
     if owner:  # Becoming another user also drops the two capabilities that allow it.
+        uid, gid = owner
         os.setgroups([])
-        os.setgid(int(owner[1]))
-        os.setuid(int(owner[0]))
+        os.setgid(int(gid))
+        os.setuid(int(uid))
     if os.getpid() != 1 and sys.platform == "linux":
         import ctypes
 
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become ours.
+        # Adopt orphaned processes, as process 1 does, so that they can be killed at the end.
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     # Process 1 receives only the signals that it handles, so `pkill python` cannot end it.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     running: dict[int, int] = {}
     try:
-        serve(greet(socket.socket(fileno=0), doors.split()), bash, running)
+        control = socket.socket(fileno=_STDIN)
+        send_ready(control, ports.split())
+        serve(control, bash, running)
     finally:
         for pid in running:
             kill_session(pid)
-        while children := [pid for pid, parent, _ in processes() if parent == os.getpid()]:
-            for pid in children:
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
+        kill_children()
 
 
-def greet(control: socket.socket, doors: list[str]) -> socket.socket:
+def send_ready(control: socket.socket, ports: list[str]) -> None:
+    """Tell Synapse that the supervisor is up, and send it a listening socket for each port."""
     listeners = []
-    for address, port in (door.split(",") for door in doors):
+    for address_and_port in ports:
+        address, port = address_and_port.split(",")
         family = socket.AF_INET6 if ":" in address else socket.AF_INET
         listeners.append(socket.create_server((address, int(port)), family=family))
     control.send(b"+")
     if listeners:
         socket.send_fds(control, [b"+"], [listener.fileno() for listener in listeners])
-    return control
 
 
 def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
     """Answer requests until `control` closes. `running` maps each command's pid to its channel."""
-    child_ended, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    # SIGCHLD writes to this pipe, which wakes `select`.
+    wakeup_read, wakeup_write = os.pipe()
+    os.set_blocking(wakeup_write, False)
+    signal.set_wakeup_fd(wakeup_write, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     killed: set[int] = set()
     cwd = os.getcwd()
     while True:
         channels = [channel for pid, channel in running.items() if pid not in killed]
-        ready = select.select([0, child_ended, *channels], [], [])[0]
-        for pid in [pid for pid, channel in running.items() if channel in ready]:
-            kill_session(pid)
-            killed.add(pid)
-        if child_ended in ready:
-            os.read(child_ended, 4096)
+        readable, _, _ = select.select([_STDIN, wakeup_read, *channels], [], [])
+        for pid, channel in running.items():
+            if channel in readable:  # Synapse has closed it.
+                kill_session(pid)
+                killed.add(pid)
+        if wakeup_read in readable:
+            os.read(wakeup_read, 4096)
             reap(running)
             killed &= set(running)
-        if 0 in ready:
-            request, descriptors, *_ = socket.recv_fds(control, 1, 3)
+        if _STDIN in readable:
+            request, descriptors, _, _ = socket.recv_fds(control, 1, 3)
             if not request:
                 return
-            signal_all(signal.SIGCONT if descriptors else signal.SIGSTOP)
             if descriptors:
-                with suppress(OSError):  # The last command may have made the folder anew.
+                signal_all(signal.SIGCONT)
+                with suppress(OSError):  # The last command may have recreated the folder.
                     os.chdir(cwd)
-                start(bash, running, *descriptors)
+                start_command(bash, running, *descriptors)
             else:
+                signal_all(signal.SIGSTOP)
                 control.send(b"+")
 
 
-def start(bash: str, running: dict[int, int], channel: int, output: int, *line: int) -> None:
-    for descriptor in (channel, output, *line):
+def start_command(
+    bash: str, running: dict[int, int], channel: int, output: int, *stdio: int
+) -> None:
+    """Read a command from `channel`, start it and add it to `running`, or report the failure."""
+    for descriptor in (channel, output, *stdio):
         os.set_inheritable(descriptor, False)
     try:
-        command = b""
-        while not command.endswith(b"\0"):
-            if not (chunk := os.read(channel, 65536)):
-                raise ConnectionAbortedError
-            command += chunk
-        running[launch(bash, command[:-1], output, *line)] = channel
+        pid = fork_bash(bash, read_command(channel), output, *stdio)
+        running[pid] = channel
     except OSError as error:
-        complain(output, error)
-        report(channel, _CANNOT_START)
-    for descriptor in (output, *line):
+        write_start_error(output, error)
+        send_exit_code(channel, _EXIT_CANNOT_START)
+    for descriptor in (output, *stdio):
         os.close(descriptor)
 
 
-def launch(bash: str, command: bytes, output: int, line: int | None = None) -> int:
-    """Not `os.posix_spawn`, which cannot start a session in conda's Pythons."""
-    started, until_exec = os.pipe()
-    if (pid := os.fork()) == 0:
+def read_command(channel: int) -> bytes:
+    """Read up to the final NUL, and return the text before it."""
+    command = b""
+    while not command.endswith(b"\0"):
+        chunk = os.read(channel, 65536)
+        if not chunk:
+            raise ConnectionAbortedError
+        command += chunk
+    return command[:-1]
+
+
+def fork_bash(bash: str, command: bytes, output: int, stdio: int | None = None) -> int:
+    """Start `command` in a new session, and return its pid.
+
+    `os.posix_spawn` would be simpler, but cannot start a session in conda's Pythons.
+    """
+    exec_read, exec_write = os.pipe()  # The child's end closes when it calls exec.
+    pid = os.fork()
+    if pid == 0:
         try:
             os.setsid()
-            os.dup2(line or os.open(os.devnull, os.O_RDONLY), 0)
-            os.dup2(line or output, 1)
+            os.dup2(stdio or os.open(os.devnull, os.O_RDONLY), 0)
+            os.dup2(stdio or output, 1)
             os.dup2(output, 2)
-            # Python ignores these; `yes | head` must not.
-            for number in (signal.SIGPIPE, signal.SIGXFSZ):
-                signal.signal(number, signal.SIG_DFL)
-            os.execv(bash, [b"bash", b"--norc", b"-c", b"--", command])  # On a socket it reads one.
+            # Python ignores these signals, but a command such as `yes | head` must not.
+            for signal_number in (signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(signal_number, signal.SIG_DFL)
+            # Without --norc, bash reads .bashrc when its standard input is a socket.
+            os.execv(bash, [b"bash", b"--norc", b"-c", b"--", command])
         except OSError as error:
-            complain(output, error)
+            write_start_error(output, error)
         finally:
-            os._exit(_CANNOT_START)
-    os.close(until_exec)
-    os.read(started, 1)  # Until then it has no session to be killed by.
-    os.close(started)
+            os._exit(_EXIT_CANNOT_START)
+    os.close(exec_write)
+    os.read(exec_read, 1)  # Wait for the exec: before it, there may be no session to kill.
+    os.close(exec_read)
     return pid
 
 
-def complain(output: int, error: OSError) -> None:
+def write_start_error(output: int, error: OSError) -> None:
+    """Write to a command's output why it could not be started."""
     with suppress(OSError):
         os.write(output, f"The command could not be started: {error}\n".encode())
 
 
 def reap(running: dict[int, int]) -> None:
+    """Collect every child that has exited, and send the exit code of each that is a command."""
     with suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            if ended[0] in running:
-                code = os.waitstatus_to_exitcode(ended[1])
-                report(running.pop(ended[0]), code if code >= 0 else 128 - code)
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            if pid in running:
+                exit_code = os.waitstatus_to_exitcode(status)
+                if exit_code < 0:  # Killed by a signal, which shells report as 128 + its number.
+                    exit_code = 128 - exit_code
+                send_exit_code(running.pop(pid), exit_code)
 
 
-def report(channel: int, exit_code: int) -> None:
+def send_exit_code(channel: int, exit_code: int) -> None:
+    """Send a command's exit code, and close its channel."""
     with suppress(OSError):
         os.write(channel, bytes([exit_code]))
     os.close(channel)
 
 
-def signal_all(number: int) -> None:
-    if os.getpid() == 1:  # Only in a sandbox of our own does "all" mean what we started.
+def signal_all(signal_number: int) -> None:
+    """Signal every other process in the sandbox. On the host, do nothing."""
+    if os.getpid() == 1:  # Only in a sandbox does "every process" mean those started here.
         with suppress(OSError):
-            os.kill(-1, number)
+            os.kill(-1, signal_number)
 
 
 def kill_session(leader: int) -> None:
-    """Kill a command's process group, and those that it split off, as `timeout` does."""
+    """Kill a command's process group, and any group that it split off, as `timeout` does."""
     with suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
-    for pid, _, session in processes():
+    for pid, _, session in list_processes():
         if session == leader:
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
 
 
-def processes() -> list[tuple[int, int, int]]:
-    """The id, parent and session of every process, on systems with /proc."""
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc") if os.path.isdir("/proc") else []):
+def kill_children() -> None:
+    """Kill and reap this process's children, until no more orphans are adopted."""
+    while children := [pid for pid, parent, _ in list_processes() if parent == os.getpid()]:
+        for pid in children:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+
+
+def list_processes() -> list[tuple[int, int, int]]:
+    """Return the id, parent and session of every process, or nothing if there is no /proc."""
+    if not os.path.isdir("/proc"):
+        return []
+    processes = []
+    for name in os.listdir("/proc"):
+        if not name.isdigit():
+            continue
         with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as file:
+            # After the program's name in parentheses come the state, parent, group and session.
             fields = file.read().rpartition(b")")[2].split()
-            found.append((int(name), int(fields[1]), int(fields[3])))
-    return found
+            processes.append((int(name), int(fields[1]), int(fields[3])))
+    return processes
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Guards the names that a mount cannot: missing ones, and links.
+"""Guards the paths that a mount cannot protect: missing ones, and links.
 
-A `.git`, a `.synapse` or a hook that a command makes would be trusted by the host afterwards.
+A `.git`, a `.synapse` or a hook that a command creates would be trusted by the host afterwards.
 """
 
 import os
@@ -12,63 +12,80 @@ from pathlib import Path
 from synapse.policy.boundary import Boundary, Zone
 from synapse.workspace.files import open_file, write_file
 
-_AT_THE_ROOT = (".git", ".synapse")
+_GUARDED_ROOT_ENTRIES = (".git", ".synapse")
 
 
 class Tripwire:
-    def __init__(self, boundary: Boundary, repositories: frozenset[Path]) -> None:
-        """`repositories` are the `.git` entries that were there before any command ran."""
-        self._repositories = repositories
-        self._boundary = boundary
-        paths = {root / name for root in boundary.roots for name in _AT_THE_ROOT} | repositories
-        paths |= {path for path in boundary.protected if boundary.zone(path) is not Zone.GIT}
-        self._links = {path: _link(path) for path in paths if _link(path) or not path.exists()}
+    """Detects and undoes a command's changes to guarded paths that were missing or were links.
 
-    def admit(self, path: Path) -> None:
-        self._links.pop(path, None)
+    `repositories` are the `.git` entries that existed before any command ran.
+    """
+
+    def __init__(self, boundary: Boundary, repositories: frozenset[Path]) -> None:
+        self._known_repositories = repositories
+        self._boundary = boundary
+        paths = {root / name for root in boundary.roots for name in _GUARDED_ROOT_ENTRIES}
+        paths |= repositories
+        paths |= {path for path in boundary.protected if boundary.zone(path) is not Zone.GIT}
+        self._expected = {
+            path: _link_target(path) for path in paths if _link_target(path) or not path.exists()
+        }
+        """The target that each guarded link must keep, or None for a path that must not exist."""
+
+    def allow(self, path: Path) -> None:
+        """Stop guarding `path`."""
+        self._expected.pop(path, None)
 
     def sweep(self, repositories: Iterable[Path] = ()) -> list[str]:
-        """Rename what appeared, so that it is harmless but not lost, and say so."""
+        """Undo the changes to guarded paths, and return a refusal message for each new entry.
+
+        A new entry is renamed, so that it is harmless but not lost, and a changed link is
+        restored. `repositories` are the `.git` entries that exist now. New ones are renamed too.
+        """
+        expected: dict[Path, str | None] = {}
+        for path in set(repositories) - self._known_repositories:
+            if not self._is_user_worktree(path):
+                expected[path] = None
+        expected |= self._expected
+
         refusals = []
-        watched = (
-            dict.fromkeys(
-                p for p in set(repositories) - self._repositories if not self._is_worktree(p)
-            )
-            | self._links
-        )
-        for path, link in sorted(watched.items()):
-            if link is not None and _link(path) == link:
+        for path, target in sorted(expected.items()):
+            if target is not None and _link_target(path) == target:
                 continue
             if os.path.lexists(path):
-                aside = _set_aside(path)
-                refusals.append(f"commands may not create {path.name}; it is now {aside}")
-            if link is not None:
-                with suppress(FileNotFoundError):  # Its folder is gone.
-                    path.symlink_to(link)
+                new_path = _quarantine(path)
+                refusals.append(f"commands may not create {path.name}; it is now {new_path}")
+            if target is not None:
+                with suppress(FileNotFoundError):  # The link's folder is gone.
+                    path.symlink_to(target)
         return refusals
 
-    def _is_worktree(self, entry: Path) -> bool:
-        """Whether the user added it meanwhile: its record is where no command can write."""
-        with suppress(OSError), open_file(entry) as file:
-            pointer = re.fullmatch(rb"gitdir: (/[^\0\n]*)\n", file.read(4096))
-            record = Path(os.fsdecode(pointer[1]) if pointer else "")
-            if (
-                record.parent.name == "worktrees"
-                and record.parent.parent in self._boundary.git_dirs
-            ):
-                return (record / "gitdir").read_bytes().rstrip(b"\n") == os.fsencode(entry)
+    def _is_user_worktree(self, git_entry: Path) -> bool:
+        """Return whether a new `.git` file belongs to a worktree that the user added meanwhile.
+
+        The proof is the worktree's record in the git directory, where no command can write.
+        """
+        with suppress(OSError), open_file(git_entry) as file:
+            match = re.fullmatch(rb"gitdir: (/[^\0\n]*)\n", file.read(4096))
+            if match is None:
+                return False
+            record = Path(os.fsdecode(match[1]))
+            worktrees = record.parent
+            if worktrees.name == "worktrees" and worktrees.parent in self._boundary.git_dirs:
+                return (record / "gitdir").read_bytes().rstrip(b"\n") == os.fsencode(git_entry)
         return False
 
 
-def _set_aside(path: Path) -> Path:
-    aside = path.with_name(f"{path.name}.refused-{os.urandom(4).hex()}")
-    if not os.access(path.parent, os.W_OK):  # The command that made it can also lock its folder.
+def _quarantine(path: Path) -> Path:
+    """Give `path` a name that nothing trusts, and return the new path."""
+    new_path = path.with_name(f"{path.name}.refused-{os.urandom(4).hex()}")
+    if not os.access(path.parent, os.W_OK):  # The command may also have locked the folder.
         path.parent.chmod(path.parent.stat().st_mode | 0o700)
-    path.rename(aside)
-    with suppress(OSError):  # So that it ends up in no commit.
-        write_file(aside / ".gitignore", b"*\n")
-    return aside
+    path.rename(new_path)
+    with suppress(OSError):  # Keep it out of commits.
+        write_file(new_path / ".gitignore", b"*\n")
+    return new_path
 
 
-def _link(path: Path) -> str | None:
+def _link_target(path: Path) -> str | None:
     return os.readlink(path) if path.is_symlink() else None

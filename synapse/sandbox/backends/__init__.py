@@ -1,4 +1,4 @@
-"""The places where commands can run: the sandboxes in `BACKENDS`, and the host."""
+"""The backends that run commands: the sandboxes in `BACKENDS`, and the host."""
 
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
@@ -7,7 +7,7 @@ class BackendEntry(NamedTuple):
     """Where a sandbox backend is implemented. Its module is imported only when it is tried."""
 
     module: str
-    """Defines `open_sandbox`, which is a `sandbox.selection.OpenSandbox`."""
+    """The module that defines `open_sandbox`, which is a `sandbox.selection.OpenSandbox`."""
     linux_only: bool = False
 
 

@@ -14,19 +14,19 @@ from synapse.core.errors import Blocked
 from synapse.core.events import Emit
 from synapse.core.text import one_line
 from synapse.sandbox.confinement import Confinement
-from synapse.sandbox.mounts import MASK, Mount, private_mounts, system_mounts, workspace_mounts
+from synapse.sandbox.mounts import MASK_FILE, Mount, private_mounts, system_mounts, workspace_mounts
 from synapse.sandbox.shell import Runner
-from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR, Supervised
+from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR_SCRIPT, SupervisedRunner
 from synapse.workspace.location import find_program
 from synapse.workspace.processes import spawn
 
-_SUPERVISOR_INSIDE = "/.supervisor.py"
-_ISOLATION = (
+_SUPERVISOR_IN_SANDBOX = "/.supervisor.py"
+_ISOLATION_OPTIONS = (
     *("--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--new-session", "--die-with-parent", "--as-pid-1"),
     # With any capability left, root could remount a read-only folder as writable.
     *("--cap-drop", "ALL"),
-    # Root needs no capability to write to /proc/sys.
+    # /proc is read-only, because root needs no capability to write to /proc/sys.
     *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
     *("--perms", "1777", "--tmpfs", "/dev/shm"),
 )
@@ -42,44 +42,48 @@ async def open_sandbox(
 
 
 class Bubblewrap:
-    """Each start is a new sandbox, with the same view of the host."""
+    """A `Sandbox` built with bwrap. Each `start` makes a new one with the same view of the host."""
 
     def __init__(self, confinement: Confinement) -> None:
-        env, roots = confinement.env, confinement.boundary.roots
-        program, bash = (find_program(name, env, roots) for name in ("bwrap", "bash"))
-        if program is None or bash is None:
-            name, package = ("bash", "bash") if program else ("Bubblewrap (bwrap)", "bubblewrap")
-            hint = f"On Debian or Ubuntu: sudo apt-get install {package}."
-            raise Blocked("no_sandbox", f"{name} is not installed.", hint=hint)
-        self._program = program
+        roots = confinement.boundary.roots
+        bwrap = find_program("bwrap", confinement.env, roots)
+        bash = find_program("bash", confinement.env, roots)
+        if bwrap is None:
+            raise _not_installed("Bubblewrap (bwrap)", package="bubblewrap")
+        if bash is None:
+            raise _not_installed("bash", package="bash")
+        self._bwrap = bwrap
         self._bash = bash
         self._confinement = confinement
-        self._system = system_mounts()
+        self._system_mounts = system_mounts()
         self._owner = confinement.owner
 
     async def probe(self) -> None:
-        """Prove that a sandbox starts here, or raise an error that says how to mend it."""
-        complaint = await self._try_to_start()
-        if complaint and self._owner:  # Root in a container may be unable to change user.
+        """Check that a sandbox starts here. Raise `Blocked`, with a suggested fix, if none does."""
+        error_text = await self._try_to_start()
+        if error_text and self._owner:  # Root in a container may be unable to change user.
             self._owner = None
-            complaint = await self._try_to_start()
-        if complaint:
+            error_text = await self._try_to_start()
+        if error_text:
             raise Blocked(
                 "no_sandbox",
-                f"Bubblewrap cannot start one here: {one_line(complaint, 300).rstrip('.')}.",
-                hint=mend_for(complaint, _apparmor_restricts()),
+                f"Bubblewrap cannot start one here: {one_line(error_text, 300).rstrip('.')}.",
+                hint=mend_for(error_text, _apparmor_restricts_namespaces()),
             )
         if self._owner:
             self._confinement.share_saved_output()
 
     async def start(self, *, writable: bool = True) -> Runner:
-        proxy, mounts = self._confinement.proxy, await self._confinement.mounts(writable=writable)
-        doors = " ".join(
-            f"{forward.address},{forward.port}" for forward in (proxy.forwards if proxy else ())
-        )
-        arguments = (str(self._bash), doors, *map(str, self._owner or ()))
-        command = (str(INTERPRETER), "-I", "-S", _SUPERVISOR_INSIDE, *arguments)
-        return await Supervised.start(partial(self._spawn, mounts, command), proxy)
+        proxy = self._confinement.proxy
+        mounts = await self._confinement.mounts(writable=writable)
+        ports = ""
+        if proxy:
+            ports = " ".join(f"{forward.address},{forward.port}" for forward in proxy.forwards)
+        command = [str(INTERPRETER), "-I", "-S", _SUPERVISOR_IN_SANDBOX, str(self._bash), ports]
+        if self._owner:
+            uid, gid = self._owner
+            command += [str(uid), str(gid)]
+        return await SupervisedRunner.start(partial(self._spawn, mounts, command), proxy)
 
     def version(self) -> int:
         return self._confinement.version()
@@ -88,6 +92,7 @@ class Bubblewrap:
         return await self._confinement.sweep(deep=deep)
 
     async def _try_to_start(self) -> str | None:
+        """Run an empty command in a sandbox. Return the error text, or None if it worked."""
         confinement = self._confinement
         mounts = private_mounts(confinement.home, confinement.toolchains)
         mounts += workspace_mounts(confinement.boundary)
@@ -95,18 +100,20 @@ class Bubblewrap:
             process = await self._spawn(mounts, (str(self._bash), "-c", ":"), None)
         except OSError as error:
             return str(error)
-        complaint = (await process.communicate())[1].decode(errors="replace")
-        return (complaint or f"exit code {process.returncode}") if process.returncode else None
+        _, stderr = await process.communicate()
+        if not process.returncode:
+            return None
+        return stderr.decode(errors="replace") or f"exit code {process.returncode}"
 
     async def _spawn(
         self, mounts: list[Mount], command: Sequence[str], control: socket.socket | None
     ) -> asyncio.subprocess.Process:
         with _MemoryFiles() as files:
-            options = self._options(self._system + mounts, files)
-            listed = files.add(b"".join(os.fsencode(option) + b"\0" for option in options))
+            options = self._options(self._system_mounts + mounts, files)
+            options_fd = files.add(b"".join(os.fsencode(option) + b"\0" for option in options))
             return await spawn(
-                self._program,
-                *("--args", listed, "--"),
+                self._bwrap,
+                *("--args", options_fd, "--"),
                 *command,
                 env={},  # bwrap runs on the host, where LD_LIBRARY_PATH could reach the workspace.
                 cwd="/",
@@ -117,96 +124,113 @@ class Bubblewrap:
             )
 
     def _options(self, mounts: list[Mount], files: "_MemoryFiles") -> list[str]:
-        options = [*_ISOLATION]
-        if self._owner:
+        """Return bwrap's options, which it applies in order."""
+        confinement = self._confinement
+        options = list(_ISOLATION_OPTIONS)
+        if self._owner:  # The supervisor needs these to become the owner, and then loses them.
             options += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
         else:
             options += ["--unshare-user-try"]
-        for mount in _in_order(mounts):
+        for mount in _in_mount_order(mounts):
             options += _mount_options(mount, files)
-        options += ["--perms", "0444", "--ro-bind-data", files.add(SUPERVISOR.read_bytes())]
-        options += [_SUPERVISOR_INSIDE]
-        for path in (*(mount.path for mount in mounts if mount.kind == "hidden"), "/"):
-            options += ["--remount-ro", str(path)]
-        for name, value in (self._confinement.variables | self._confinement.given).items():
+        supervisor_fd = files.add(SUPERVISOR_SCRIPT.read_bytes())
+        options += ["--perms", "0444", "--ro-bind-data", supervisor_fd, _SUPERVISOR_IN_SANDBOX]
+        for mount in mounts:
+            if mount.kind == "hidden":
+                options += ["--remount-ro", str(mount.path)]
+        options += ["--remount-ro", "/"]
+        for name, value in (confinement.variables | confinement.variable_overrides).items():
             options += ["--setenv", name, value]
-        return [*options, "--chdir", str(self._confinement.env.cwd)]
+        options += ["--chdir", str(confinement.env.cwd)]
+        return options
 
 
-def _in_order(mounts: list[Mount]) -> Iterator[Mount]:
-    """Outer folders come first, or they would cover what is mounted inside them.
+def _not_installed(name: str, package: str) -> Blocked:
+    hint = f"On Debian or Ubuntu: sudo apt-get install {package}."
+    return Blocked("no_sandbox", f"{name} is not installed.", hint=hint)
 
-    Pins are mounted and then covered on purpose. A mount point cannot be renamed even then, and
-    files can still be renamed into it, which they could not across a mount.
+
+def _in_mount_order(mounts: list[Mount]) -> Iterator[Mount]:
+    """Yield the mounts with outer folders first, since those would cover the mounts inside them.
+
+    Pins are mounted and then covered on purpose, by mounting their writable folder again. A
+    covered mount point still cannot be renamed. But files can be renamed into it, which is not
+    possible across a mount.
     """
     mounts = sorted(mounts, key=lambda mount: len(mount.path.parts))
     pins = [mount for mount in mounts if mount.kind == "pin"]
     for mount in mounts:
-        if mount.kind == "write" and (inside := [p for p in pins if mount.path in p.path.parents]):
-            yield from (mount, *inside)
+        if mount.kind == "write":
+            pins_inside = [pin for pin in pins if mount.path in pin.path.parents]
+            if pins_inside:
+                yield mount
+                yield from pins_inside
         if mount.kind != "pin":
             yield mount
 
 
 def _mount_options(mount: Mount, files: "_MemoryFiles") -> list[str]:
-    path, source = str(mount.path), str(mount.source or mount.path)
-    # Left to itself, bwrap may make parents that only their creator can enter.
-    parent = ["--dir", str(mount.path.parent)]
+    path = str(mount.path)
+    source = str(mount.source or mount.path)
+    # Without --dir, bwrap may create parents that only their creator can enter.
+    make_parent = ["--dir", str(mount.path.parent)]
     match mount.kind:
         case "read":
-            return [*parent, "--ro-bind", source, path]
+            return [*make_parent, "--ro-bind", source, path]
         case "write":
-            return [*parent, "--bind", source, path]
+            return [*make_parent, "--bind", source, path]
         case "scratch" | "hidden":
-            return [*parent, "--perms", "1777", "--tmpfs", path]
+            return [*make_parent, "--perms", "1777", "--tmpfs", path]
         case "pin":
             return ["--ro-bind", source, path]
         case "mask":
-            return ["--ro-bind", str(MASK), path]
+            return ["--ro-bind", str(MASK_FILE), path]
         case "link":
             return ["--symlink", os.fsdecode(mount.content), path]
         case "file":
-            return [*parent, "--perms", "0444", "--ro-bind-data", files.add(mount.content), path]
+            content_fd = files.add(mount.content)
+            return [*make_parent, "--perms", "0444", "--ro-bind-data", content_fd, path]
 
 
 class _MemoryFiles(ExitStack):
-    """Data handed to bwrap by descriptor, so that it is on no disk and in no process list."""
+    """In-memory files that pass data to bwrap, so that it is on no disk and in no process list."""
 
     def __init__(self) -> None:
         super().__init__()
         self.descriptors: list[int] = []
 
     def add(self, data: bytes) -> str:
-        file = self.enter_context(_in_memory())
+        """Store `data` in a new file, and return its descriptor as a command-line argument."""
+        file = self.enter_context(_open_memory_file())
         file.write(data)
         file.seek(0)
         self.descriptors.append(file.fileno())
         return str(file.fileno())
 
 
-def _in_memory() -> IO[bytes]:
+def _open_memory_file() -> IO[bytes]:
     if hasattr(os, "memfd_create"):  # conda's Pythons lack it.
         return open(os.memfd_create("synapse"), "w+b")
     return tempfile.TemporaryFile(dir="/dev/shm")
 
 
-def _apparmor_restricts() -> bool:
+def _apparmor_restricts_namespaces() -> bool:
     setting = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
     return os.access(setting, os.R_OK) and setting.read_text().strip() == "1"
 
 
-def mend_for(complaint: str, apparmor_restricts: bool) -> str:
-    """What to do about an error that bwrap printed."""
-    if "/dev/shm/" in complaint:
+def mend_for(error_text: str, apparmor_restricts: bool) -> str:
+    """Return a hint on how to fix an error that bwrap printed."""
+    if "/dev/shm/" in error_text:
         return "This Python cannot make files in memory, so /dev/shm must be writable."
-    if "Unknown option" in complaint:
+    if "Unknown option" in error_text:
         return "Upgrade Bubblewrap to 0.5 or later."
-    if apparmor_restricts and ("uid map" in complaint or "RTM_NEW" in complaint):
+    if apparmor_restricts and ("uid map" in error_text or "RTM_NEW" in error_text):
         return (
             "AppArmor restricts user namespaces. Allow them with: "
             "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0."
         )
-    if any(words in complaint for words in ("namespace", "not permitted", "Permission denied")):
+    if any(words in error_text for words in ("namespace", "not permitted", "Permission denied")):
         return (
             "Allow user namespaces. For a job in a container, start it with --security-opt "
             "seccomp=unconfined --security-opt apparmor=unconfined "

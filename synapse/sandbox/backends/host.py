@@ -7,17 +7,19 @@ from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.sandbox.shell import Runner
-from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR, Supervised
+from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR_SCRIPT, SupervisedRunner
 from synapse.workspace.processes import spawn
 
 
 class Unconfined(Frozen):
+    """A `Backend` that runs commands directly on the host, with the user's own permissions."""
+
     bash: Path
     cwd: Path
     env: Mapping[str, str]
 
     async def start(self) -> Runner:
-        return await Supervised.start(self._launch)
+        return await SupervisedRunner.start(self._launch)
 
     def version(self) -> int:
         return 0
@@ -26,8 +28,10 @@ class Unconfined(Frozen):
         return []
 
     async def _launch(self, control: socket.socket) -> asyncio.subprocess.Process:
+        no_ports = ""
+        command = (INTERPRETER, "-I", "-S", SUPERVISOR_SCRIPT, self.bash, no_ports)
         return await spawn(
-            *(INTERPRETER, "-I", "-S", SUPERVISOR, self.bash, ""),
+            *command,
             cwd=self.cwd,
             env=self.env,
             stdin=control.fileno(),

@@ -1,1 +1,1 @@
-"""The Docker backend. It asks only `sh` and `cat` of an image, and `python3` for a network."""
+"""The Docker backend. An image needs only `sh` and `cat`, and `python3` for network access."""

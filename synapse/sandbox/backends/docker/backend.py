@@ -10,16 +10,17 @@ from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Progressed
 from synapse.core.messages import Json
 from synapse.sandbox import environment
-from synapse.sandbox.backends.docker.container import KEEPER, Container
+from synapse.sandbox.backends.docker.container import ENTRYPOINT, Container
 from synapse.sandbox.backends.docker.engine import Engine
 from synapse.sandbox.confinement import Confinement
-from synapse.sandbox.mounts import MASK, Mount
+from synapse.sandbox.mounts import MASK_FILE, Mount
 from synapse.sandbox.shell import Runner
 from synapse.store.files import make_private_folder
+from synapse.workspace.files import is_within
 
 DEFAULT_IMAGE = "python:3.13"
 
-_NOBODY = 65534
+_NOBODY_UID = 65534
 
 
 async def open_sandbox(
@@ -33,35 +34,42 @@ async def open_sandbox(
 
 
 class Docker:
-    def __init__(self, confinement: Confinement, folder: Path, emit: Emit) -> None:
-        """`folder` takes the files that are mounted in place of others."""
+    """A `Sandbox` built from Docker containers. Call `probe` before `start`.
+
+    The files that are mounted in place of others are written to `temp_dir`.
+    """
+
+    def __init__(self, confinement: Confinement, temp_dir: Path, emit: Emit) -> None:
         self._confinement = confinement
-        self._folder = folder
+        self._temp_dir = temp_dir
         self._emit = emit
         self._spare: Container | None = None
+        """The container that `probe` started, until `start` hands it out."""
 
     async def probe(self) -> None:
-        """Prove that a container starts. The first shell that is asked for gets that one."""
-        env, loop = self._confinement.env, asyncio.get_running_loop()
+        """Start a container and keep it for the first shell. Raise `Blocked` if none starts."""
+        env = self._confinement.env
+        loop = asyncio.get_running_loop()
 
-        def report(text: str) -> None:
+        def on_progress(text: str) -> None:
             loop.call_soon_threadsafe(self._emit, Progressed(text))
 
         self._engine = await asyncio.to_thread(Engine, env)
-        name = env.variable("SYNAPSE_SANDBOX_IMAGE") or DEFAULT_IMAGE
-        self._image = await asyncio.to_thread(self._engine.image, name, report)
+        image_name = env.variable("SYNAPSE_SANDBOX_IMAGE") or DEFAULT_IMAGE
+        self._image = await asyncio.to_thread(self._engine.ensure_image, image_name, on_progress)
         self._confinement.share_saved_output()
-        self._spare = await self._start()
-        if self._confinement.shared:  # The tree may have changed by the time of a check.
+        self._spare = await self._start_container()
+        if self._confinement.shared:  # The tree may have changed by the time a check runs.
             await self.aclose()
 
     async def start(self, *, writable: bool = True) -> Runner:
         if not writable:
-            return await self._start(writable=False)
-        if self.version():  # The spare was made from the first.
+            return await self._start_container(writable=False)
+        if self.version() != 0:  # The spare has the mounts of version 0.
             await self.aclose()
-        spare, self._spare = self._spare, None
-        return spare or await self._start()
+        spare = self._spare
+        self._spare = None
+        return spare or await self._start_container()
 
     def version(self) -> int:
         return self._confinement.version()
@@ -70,64 +78,77 @@ class Docker:
         return await self._confinement.sweep(deep=deep)
 
     async def aclose(self) -> None:
+        """Remove the spare container, if it is still unused."""
         if spare := self._spare:
             self._spare = None
             await spare.close()
 
-    async def _start(self, *, writable: bool = True) -> Container:
+    async def _start_container(self, *, writable: bool = True) -> Container:
         confinement = self._confinement
-        # A rootless engine maps its root to the caller, and every other user to a stranger.
-        caller = confinement.owner or (os.geteuid(), os.getegid())
-        uid, gid = (0, 0) if self._engine.has("rootless") else caller
+        uid, gid = self._command_user()
+        # Process 1 runs as a different user than the commands, so they cannot signal it.
+        init_uid = _NOBODY_UID - 1 if uid == _NOBODY_UID else _NOBODY_UID
+        escaped_root = ascii(str(confinement.boundary.root))[1:-1]
         options = {
             "image": self._image["Id"],
-            "entrypoint": KEEPER,
-            # As another user than the commands, process 1 is out of their reach.
-            "user": "{0}:{0}".format(_NOBODY - 1 if uid == _NOBODY else _NOBODY),
+            "entrypoint": ENTRYPOINT,
+            "user": f"{init_uid}:{init_uid}",
             "environment": self._environment(),
-            "labels": {"synapse.workspace": ascii(str(confinement.boundary.root))[1:-1]},
+            "labels": {"synapse.workspace": escaped_root},
             "working_dir": "/",
             "stdin_open": True,
             "healthcheck": {"test": ["NONE"]},
             "use_config_proxy": False,  # The user's proxy settings may hold a password.
-            "host_config": self._host_config(await confinement.mounts(writable=writable), uid, gid),
         }
-        user, cwd = f"{uid}:{gid}", confinement.env.cwd
-        return await Container.start(self._engine, options, user, cwd, confinement.proxy)
+        mounts = await confinement.mounts(writable=writable)
+        options["host_config"] = self._host_config(mounts, uid, gid)
+        return await Container.start(
+            self._engine, options, f"{uid}:{gid}", confinement.env.cwd, confinement.proxy
+        )
+
+    def _command_user(self) -> tuple[int, int]:
+        """Return the user and group ids that commands run as in the container."""
+        # A rootless engine maps its root to the caller, and every other user to an unrelated id.
+        if self._engine.has_security_option("rootless"):
+            return 0, 0
+        return self._confinement.owner or (os.geteuid(), os.getegid())
 
     def _host_config(self, mounts: list[Mount], uid: int, gid: int) -> Json:
-        env, info = self._confinement.env, self._engine.info
+        env = self._confinement.env
         scratch = _scratch_folders(mounts)
         tmpfs = {str(path): f"rw,exec,mode=1777,uid={uid},gid={gid}" for path in scratch}
-        tmpfs |= {str(m.path): f"ro,uid={uid},gid={gid}" for m in mounts if m.kind == "hidden"}
-        # Of two mounts at one path Docker takes neither, and the later is the stricter.
-        binds = {m.path: self._bind(m) for m in mounts if str(m.path) not in tmpfs}
-        megabytes = env.integer("SYNAPSE_SANDBOX_MEMORY_MB", 4096, minimum=16)
-        return {
+        for mount in mounts:
+            if mount.kind == "hidden":
+                tmpfs[str(mount.path)] = f"ro,uid={uid},gid={gid}"
+        # Docker rejects two mounts at one path, so keep the later one, which is the stricter.
+        binds = {
+            mount.path: self._bind_mount(mount) for mount in mounts if str(mount.path) not in tmpfs
+        }
+        memory_bytes = env.integer("SYNAPSE_SANDBOX_MEMORY_MB", 4096, minimum=16) * 2**20
+        config: Json = {
             "NetworkMode": "none",
             "ReadonlyRootfs": True,
             "CapDrop": ["ALL"],
             "SecurityOpt": ["no-new-privileges", "label=disable"],
-            "UsernsMode": "host" if self._engine.has("userns") else "",
+            "UsernsMode": "host" if self._engine.has_security_option("userns") else "",
             "PidsLimit": env.integer("SYNAPSE_SANDBOX_PIDS", 4096, minimum=16),
-            **({"Memory": megabytes * 2**20} if info.get("MemoryLimit") else {}),
-            **({"MemorySwap": megabytes * 2**20} if info.get("SwapLimit") else {}),
             "ShmSize": 2**30,
             "AutoRemove": True,
             "LogConfig": {"Type": "none"},
             "Tmpfs": tmpfs,
             "Mounts": list(binds.values()),
         }
+        if self._engine.info.get("MemoryLimit"):
+            config["Memory"] = memory_bytes
+        if self._engine.info.get("SwapLimit"):
+            config["MemorySwap"] = memory_bytes
+        return config
 
-    def _bind(self, mount: Mount) -> Json:
+    def _bind_mount(self, mount: Mount) -> Json:
         source = mount.source or mount.path
         if mount.kind in ("mask", "file"):
-            # Docker Desktop shares the home folder with its engine, but maybe not our package.
-            make_private_folder(self._folder)
-            source = self._folder / ("mask" if mount.kind == "mask" else os.urandom(8).hex())
-            if not source.exists():
-                source.write_bytes(MASK.read_bytes() if mount.kind == "mask" else mount.content)
-                source.chmod(0o444)
+            source = self._write_source_file(mount)
+        # Python represents the bytes of a path that are not UTF-8 as surrogates.
         if any("\ud800" <= character <= "\udfff" for character in str(mount.path)):
             raise InvalidError("workspace", f"Docker cannot mount {mount.path!r}: it is not UTF-8.")
         is_writable = mount.kind in ("write", "pin")
@@ -138,32 +159,57 @@ class Docker:
             "ReadOnly": not is_writable,
         }
 
+    def _write_source_file(self, mount: Mount) -> Path:
+        """Write the content of a `mask` or `file` mount to a host file, and return its path.
+
+        The mask is copied too: Docker Desktop shares the home folder with its engine, but maybe
+        not the folder that Synapse is installed in.
+        """
+        make_private_folder(self._temp_dir)
+        is_mask = mount.kind == "mask"
+        source = self._temp_dir / ("mask" if is_mask else os.urandom(8).hex())
+        if not source.exists():
+            source.write_bytes(MASK_FILE.read_bytes() if is_mask else mount.content)
+            source.chmod(0o444)
+        return source
+
     def _environment(self) -> dict[str, str]:
-        """The image's own toolchains come before the host's, but after the workspace's."""
+        """Return the container's variables. The image's own win over most of the host's."""
+        image_config = self._image.get("Config") or {}
+        image_variables = {}
+        for entry in image_config.get("Env") or ():
+            name, _, value = entry.partition("=")
+            image_variables[name] = value
+        host_variables = self._confinement.variables
+        inherited = {
+            name: value
+            for name, value in host_variables.items()
+            # LC_* is dropped because the image may lack the user's locale.
+            if name not in image_variables and not name.startswith("LC_")
+        }
+        fixed = environment.for_sandbox({}, host_variables["HOME"])
+        fixed["PATH"] = self._search_path(image_variables.get("PATH", environment.PATH))
+        return {"USER": "agent"} | inherited | fixed | self._confinement.variable_overrides
+
+    def _search_path(self, image_path: str) -> str:
+        """Return PATH: the workspace's folders, then the image's, then the host's toolchains."""
         confinement = self._confinement
-        entries = (self._image.get("Config") or {}).get("Env") or ()
-        image = dict(entry.partition("=")[::2] for entry in entries)
-        ours = confinement.variables
-        folders = [
-            Path(entry) for entry in ours["PATH"].split(os.pathsep) if posixpath.isabs(entry)
-        ]
-        own = [
-            path for path in folders if any(map(path.is_relative_to, confinement.boundary.roots))
-        ]
-        lent = [path for path in folders if any(map(path.is_relative_to, confinement.toolchains))]
-        path = ":".join([*map(str, own), image.get("PATH", environment.PATH), *map(str, lent)])
-        # The image may lack the user's locale.
-        kept = {name: ours[name] for name in ours if name not in image and name[:3] != "LC_"}
-        fixed = environment.for_sandbox({}, ours["HOME"]) | {"PATH": path}
-        return {"USER": "agent"} | kept | fixed | confinement.given
+        entries = confinement.variables["PATH"].split(os.pathsep)
+        folders = [Path(entry) for entry in entries if posixpath.isabs(entry)]
+        workspace = [str(path) for path in folders if is_within(path, confinement.boundary.roots)]
+        toolchains = [str(path) for path in folders if is_within(path, confinement.toolchains)]
+        return ":".join([*workspace, image_path, *toolchains])
 
 
 def _scratch_folders(mounts: list[Mount]) -> set[Path]:
-    """With the folders that lead to a mount inside one, which Docker would make for root alone."""
+    """Return the folders that get a writable tmpfs.
+
+    These are the scratch folders, and the folders between one of those and a mount inside it.
+    Docker would otherwise create the latter for root alone.
+    """
     scratch = {mount.path for mount in mounts if mount.kind == "scratch"}
-    bound = {mount.path for mount in mounts} - scratch
-    parents = {
-        parent for path in bound if bound.isdisjoint(path.parents) for parent in path.parents
-    }
-    inside = {path for path in parents if not scratch.isdisjoint(path.parents)}
-    return (scratch - bound) | inside
+    others = {mount.path for mount in mounts} - scratch
+    outermost = [path for path in others if others.isdisjoint(path.parents)]
+    parents = {parent for path in outermost for parent in path.parents}
+    intermediate = {path for path in parents if not scratch.isdisjoint(path.parents)}
+    return (scratch - others) | intermediate

@@ -1,7 +1,9 @@
-"""One living container. It ends when our end of its stdin closes, so even after `kill -9`."""
+"""Runs commands in one Docker container.
+
+The container exits when Synapse's end of its stdin closes, so it does not outlive a `kill -9`.
+"""
 
 import asyncio
-import os
 import socket
 import threading
 import time
@@ -13,40 +15,51 @@ from docker.errors import DockerException
 
 from synapse.core.errors import Blocked
 from synapse.core.messages import Json
-from synapse.core.redaction import overlap
 from synapse.sandbox.backends.docker import relay
-from synapse.sandbox.backends.docker.engine import STDOUT, Attachment, Engine, failing_as
+from synapse.sandbox.backends.docker.engine import Attachment, Engine, translate_errors
+from synapse.sandbox.backends.docker.output import CommandOutput
 from synapse.sandbox.shell import Sink
 
 if TYPE_CHECKING:
     from synapse.network.proxy import Proxy
 
-KEEPER = ("/bin/sh", "-c", "command -p cat >/dev/null; exit")
-"""Process 1. While it waits for `cat`, it reaps the orphans."""
+ENTRYPOINT = ("/bin/sh", "-c", "command -p cat >/dev/null; exit")
+"""The container's process 1. It reaps orphans while it waits for `cat` to read all of stdin."""
 
-# The marker comes by stdin, where no list of processes shows it.
-_ENTER = """read -r marker; kill -CONT -1 2>/dev/null; echo "$$"; cd "$1" 2>/dev/null || cd /
+# Every script starts by reading a line, as `Engine.spawn` requires.
+
+# Continues paused processes, prints its pid, and enters the folder $1. The marker comes through
+# stdin, where no process list shows it.
+_PRELUDE = """read -r marker; kill -CONT -1 2>/dev/null; echo "$$"; cd "$1" 2>/dev/null || cd /
 shell=$(command -v bash || echo /bin/sh)
 """
-# `cat` lasts as long as any background job holds the output, which keeps the engine reading it.
-_RUN = (
-    _ENTER + """{ (exec "$shell" -c -- "$2" </dev/null 2>&1); printf '%s%03d' "$marker" "$?"; }"""
+# Runs the command $2, then prints the marker and the exit code. `cat` lasts as long as any
+# background job holds the output open, which keeps the engine reading it.
+_RUN_SCRIPT = (
+    _PRELUDE + """{ (exec "$shell" -c -- "$2" </dev/null 2>&1); printf '%s%03d' "$marker" "$?"; }"""
     " 2>/dev/null | command -p cat"
 )
-# A check's exit code comes from the engine, out of the reach of what it runs.
-_RUN_LAST = f'{_ENTER}exec "$shell" -c -- "$2" </dev/null 2>&1'
-# Closing a command's stream does not stop it. Its session holds what it split off, too.
-_KILL = """read -r _; leader=$1; kill -9 "-$leader"
+# Runs a last command, such as a check. Its exit code comes from the engine, so nothing that the
+# command runs can forge it.
+_RUN_LAST_SCRIPT = f'{_PRELUDE}exec "$shell" -c -- "$2" </dev/null 2>&1'
+# Kills the whole session of the leader $1, including the process groups that it split off.
+# Closing a command's stream would not stop it.
+_KILL_SCRIPT = """read -r _; leader=$1; kill -9 "-$leader"
 for file in /proc/[0-9]*/stat; do
     read -r line <"$file" && set -- ${line##*) } && [ "$4" = "$leader" ] && kill -9 "${line%% *}"
 done"""
-_ATTACH = 'read -r _; exec /bin/sh -c -- "$1"'
-_KILLED = 137
+_ATTACH_SCRIPT = 'read -r _; exec /bin/sh -c -- "$1"'
+_PAUSE_SCRIPT = "read -r _; kill -STOP -1"
+_PROBE_SCRIPT = 'read -r _; cd "$1" && command -p cat </dev/null && echo ok'
+_RELAY_SCRIPT = 'read -r _; exec python3 -I -S -c "$@"'
+
+_EXIT_KILLED = 137
 _GRACE_SECONDS = 5
-_PAUSE = "read -r _; kill -STOP -1"
 
 
 class Container:
+    """A `Runner` that starts each command with `docker exec` in one container."""
+
     def __init__(self, engine: Engine, user: str, cwd: Path) -> None:
         self._engine = engine
         self._user = user
@@ -58,189 +71,142 @@ class Container:
     async def start(
         cls, engine: Engine, options: Json, user: str, cwd: Path, proxy: "Proxy | None"
     ) -> "Container":
-        self = cls(engine, user, cwd)
+        """Create and start a container. If that fails or is cancelled, remove it again."""
+        container = cls(engine, user, cwd)
         starting = asyncio.ensure_future(
-            asyncio.to_thread(self._start, options, proxy, asyncio.get_running_loop())
+            asyncio.to_thread(container._create, options, proxy, asyncio.get_running_loop())
         )
         try:
             await asyncio.shield(starting)
         except BaseException:
             await asyncio.gather(starting, return_exceptions=True)
-            await self.close()
+            await container.close()
             raise
-        return self
+        return container
 
     async def execute(
         self, command: str, sink: Sink, timeout: float | None, *, last: bool
     ) -> int | None:
-        output = _Output(sink)
-        script, line = (_RUN_LAST, b"") if last else (_RUN, output.marker)
-
-        def begin() -> str:
-            process, attachment = self._spawn(script, str(self._cwd), command, line=line)
-            threading.Thread(target=output.read, args=(attachment,), daemon=True).start()
-            return process
-
-        beginning = asyncio.ensure_future(asyncio.to_thread(begin))
+        output = CommandOutput(sink)
+        starting = asyncio.ensure_future(
+            asyncio.to_thread(self._start_command, command, output, last=last)
+        )
         try:
-            process = await asyncio.shield(beginning)
+            exec_id = await asyncio.shield(starting)
             async with asyncio.timeout(timeout):
                 await output.ended.wait()
                 if output.exit_code is not None:
                     return output.exit_code
-                code = await asyncio.to_thread(self._exit_code, process)
-                return code if last else code or _KILLED  # It ended its own wrapper.
+                exit_code = await asyncio.to_thread(self._wait_for_exit_code, exec_id)
+                if last:
+                    return exit_code
+                return exit_code or _EXIT_KILLED  # No marker: the command killed its own wrapper.
         except TimeoutError:
-            await asyncio.to_thread(self._kill, output)
+            await asyncio.to_thread(self._kill_command, output)
             return None
         except asyncio.CancelledError:
             with suppress(ConnectionError):
-                await beginning
-                await asyncio.to_thread(self._kill, output)
+                await starting
+                await asyncio.to_thread(self._kill_command, output)
             raise
         finally:
             output.detach()
 
     async def attach(self, command: str, errors: Sink) -> socket.socket:
-        _, attachment = await asyncio.to_thread(self._spawn, _ATTACH, command)
+        _, attachment = await asyncio.to_thread(self._spawn, _ATTACH_SCRIPT, command)
         self._attachments.append(attachment)
         return attachment.as_socket(errors)
 
     async def pause(self) -> None:
         with suppress(ConnectionError):
-            await asyncio.to_thread(self._script, _PAUSE)
+            await asyncio.to_thread(self._run_script, _PAUSE_SCRIPT)
 
     async def close(self) -> None:
         if self._id:
-            with failing_as("Docker cannot remove the container"):
+            with translate_errors("Docker cannot remove the container"):
                 await asyncio.to_thread(self._engine.remove, self._id)
         self._id = None
         for attachment in self._attachments:
             attachment.close()
 
-    def _start(self, options: Json, proxy: "Proxy | None", loop: asyncio.AbstractEventLoop) -> None:
+    # The methods below block, so they are called in a thread.
+
+    def _create(
+        self, options: Json, proxy: "Proxy | None", loop: asyncio.AbstractEventLoop
+    ) -> None:
         api = self._engine.api
-        with failing_as("Docker cannot start the sandbox", "Its image needs /bin/sh and cat."):
+        hint = "Its image needs /bin/sh and cat."
+        with translate_errors("Docker cannot start the sandbox", hint):
             self._id = api.create_container(**options)["Id"]
             self._attachments = [Attachment(api.attach_socket(self._id, {"stdin": 1, "stream": 1}))]
             api.start(self._id)
             # A remote engine would mount a folder of its own machine, if it had one of that name.
-            if (
-                self._script(
-                    'read -r _; cd "$1" && command -p cat </dev/null && echo ok', str(self._cwd)
-                )
-                != b"ok\n"
-            ):
+            if self._run_script(_PROBE_SCRIPT, str(self._cwd)) != b"ok\n":
                 raise OSError(f"a command cannot run in {self._cwd}")
             if proxy:
-                self._relay(proxy, options["user"], loop)
+                self._start_relay(proxy, options["user"], loop)
 
-    def _kill(self, output: "_Output") -> None:
-        if output.has_begun.wait(_GRACE_SECONDS) and output.leader:
-            self._script(_KILL, str(output.leader))
-
-    def _relay(self, proxy: "Proxy", user: str, loop: asyncio.AbstractEventLoop) -> None:
-        doors = [f"{forward.address},{forward.port}" for forward in proxy.forwards]
+    def _start_relay(self, proxy: "Proxy", user: str, loop: asyncio.AbstractEventLoop) -> None:
+        """Run `relay.py` in the container, and pass each of its connections to the proxy."""
+        ports = [f"{forward.address},{forward.port}" for forward in proxy.forwards]
         source = Path(relay.__file__).read_text("utf-8")
-        script = 'read -r _; exec python3 -I -S -c "$@"'
-        attachment = self._spawn(script, source, *doors, user=user)[1]
+        _, attachment = self._spawn(_RELAY_SCRIPT, source, *ports, user=user)
         self._attachments.append(attachment)
-        link = relay.Link(
-            (data for stream, data in attachment.frames() if stream == STDOUT), attachment.send
-        )
-        if not link.wait_until_ready():
+        multiplexer = relay.Multiplexer(attachment.stdout_chunks(), attachment.send)
+        if not multiplexer.wait_until_ready():
             raise Blocked(
                 "no_sandbox",
                 "The relay to the allowed hosts did not start. It needs python3 in the image.",
                 hint="Name one that has it in SYNAPSE_SANDBOX_IMAGE, and allow localhost, not ::1.",
             )
 
-        def connected(door: int, connection: socket.socket) -> None:
-            loop.call_soon_threadsafe(proxy.serve, proxy.forwards[door], connection)
+        def on_connect(port_index: int, connection: socket.socket) -> None:
+            loop.call_soon_threadsafe(proxy.serve, proxy.forwards[port_index], connection)
 
-        threading.Thread(target=link.serve, args=(connected,), daemon=True).start()
+        threading.Thread(target=multiplexer.serve, args=(on_connect,), daemon=True).start()
+
+    def _start_command(self, command: str, output: CommandOutput, *, last: bool) -> str:
+        """Start a command and a thread that reads its output. Return the exec id."""
+        cwd = str(self._cwd)
+        if last:
+            exec_id, attachment = self._spawn(_RUN_LAST_SCRIPT, cwd, command)
+        else:
+            exec_id, attachment = self._spawn(_RUN_SCRIPT, cwd, command, first_line=output.marker)
+        threading.Thread(target=output.read, args=(attachment,), daemon=True).start()
+        return exec_id
+
+    def _kill_command(self, output: CommandOutput) -> None:
+        if output.started.wait(_GRACE_SECONDS) and output.leader_pid:
+            self._run_script(_KILL_SCRIPT, str(output.leader_pid))
 
     def _spawn(
-        self, script: str, *arguments: str, user: str | None = None, line: bytes = b""
+        self, script: str, *arguments: str, user: str | None = None, first_line: bytes = b""
     ) -> tuple[str, Attachment]:
+        """Start a shell script, and return its exec id and streams."""
         command = ("/bin/sh", "-c", script, "sh", *arguments)
         try:
-            return self._engine.spawn(self._id or "", user or self._user, command, line)
+            return self._engine.spawn(self._id or "", user or self._user, command, first_line)
         except (DockerException, OSError) as error:
             raise ConnectionError(str(error)) from error
 
-    def _script(self, script: str, *arguments: str) -> bytes:
-        attachment = self._spawn(script, *arguments)[1]
+    def _run_script(self, script: str, *arguments: str) -> bytes:
+        """Run a shell script to its end, and return its standard output."""
+        _, attachment = self._spawn(script, *arguments)
         try:
-            return b"".join(data for stream, data in attachment.frames() if stream == STDOUT)
+            return b"".join(attachment.stdout_chunks())
         finally:
             attachment.close()
 
-    def _exit_code(self, process: str) -> int:
-        """Its stream can close a moment before the engine notes its end."""
+    def _wait_for_exit_code(self, exec_id: str) -> int:
+        """Poll for a process's exit code: its stream can close before the engine sees it exit."""
+        api = self._engine.api
         try:
-            while (state := self._engine.api.exec_inspect(process))["Running"]:
+            state = api.exec_inspect(exec_id)
+            while state["Running"]:
                 time.sleep(0.02)
+                state = api.exec_inspect(exec_id)
         except (DockerException, OSError) as error:
             raise ConnectionError(str(error)) from error
         if state["ExitCode"] is None:
             raise ConnectionResetError
         return int(state["ExitCode"])
-
-
-class _Output:
-    """A command's stream: its leader's id, its output, and a marker with its exit code."""
-
-    def __init__(self, sink: Sink) -> None:
-        self.marker = os.urandom(16).hex().encode()
-        self.ended = asyncio.Event()
-        self.has_begun = threading.Event()
-        self.leader = 0
-        self.exit_code: int | None = None
-        self._loop = asyncio.get_running_loop()
-        self._lock = threading.Lock()
-        self._sink: Sink | None = sink
-        self._held = b""
-        self._failure: OSError | None = None
-
-    def read(self, attachment: Attachment) -> None:
-        """Runs in a thread. Later output is read and dropped, so no background writer blocks."""
-        for stream, data in attachment.frames():
-            with self._lock:
-                if stream == STDOUT and self._sink:
-                    self._take(self._held + data, self._sink)
-        attachment.close()
-        self._end()
-
-    def detach(self) -> None:
-        with self._lock:
-            sink, self._sink = self._sink, None
-        if self._failure:
-            raise self._failure
-        if sink:
-            sink(self._held)
-
-    def _take(self, data: bytes, sink: Sink) -> None:
-        if not self.leader:
-            line, newline, rest = data.partition(b"\n")
-            if not newline or not line.isdigit():
-                self._held = data[-1000:]
-                return
-            self.leader, data = int(line), rest
-            self.has_begun.set()
-        output, marker, code = data.partition(self.marker)
-        held = len(marker + code) if marker else overlap(data, self.marker)
-        self._held = data[len(data) - held :]
-        try:
-            sink(output if marker else data[: len(data) - held])
-        except OSError as error:  # The disk is full.
-            self._failure, code = error, b"001"
-        if len(code) >= 3:
-            self.exit_code = int(code[:3]) if code[:3].isdigit() else None
-            self._sink = None
-            self._end()
-
-    def _end(self) -> None:
-        self.has_begun.set()
-        with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self.ended.set)

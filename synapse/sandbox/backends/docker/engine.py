@@ -1,4 +1,4 @@
-"""The Docker engine, through its SDK. Every call here blocks, so callers use a thread."""
+"""A thin client for the Docker engine, over its SDK. Every call blocks, so callers use a thread."""
 
 import socket
 import threading
@@ -16,118 +16,141 @@ from synapse.core.errors import Blocked
 from synapse.core.messages import Json
 from synapse.core.text import one_line
 
-STDOUT = 1
-
-_PROGRESS_SECONDS = 3
+_STDOUT = 1
+_PROGRESS_INTERVAL_SECONDS = 3
 
 
 @contextmanager
-def failing_as(what: str, hint: str | None = None) -> Iterator[None]:
+def translate_errors(summary: str, hint: str | None = None) -> Iterator[None]:
+    """Turn a Docker or OS error into `Blocked`, with `summary` followed by the root cause."""
     try:
         yield
     except (DockerException, OSError) as error:
-        cause: BaseException = error
-        while inner := cause.__cause__ or cause.__context__:
-            cause = inner
-        reason = getattr(error, "explanation", None) or getattr(cause, "strerror", None) or error
-        message = f"{what}: {one_line(str(reason), 300).rstrip('.')}."
+        root_cause: BaseException = error
+        while inner := root_cause.__cause__ or root_cause.__context__:
+            root_cause = inner
+        reason = (
+            getattr(error, "explanation", None) or getattr(root_cause, "strerror", None) or error
+        )
+        message = f"{summary}: {one_line(str(reason), 300).rstrip('.')}."
         raise Blocked("no_sandbox", message, hint=hint) from error
 
 
 class Attachment:
-    """The standard streams of a process in a container."""
+    """A connection to the standard streams of a process in a container."""
 
-    def __init__(self, raw: Any) -> None:
-        self._raw = raw
-        self._socket = getattr(raw, "_sock", raw)
+    def __init__(self, sdk_socket: Any) -> None:
+        self._sdk_socket = sdk_socket
+        self._socket = getattr(sdk_socket, "_sock", sdk_socket)
         self._socket.settimeout(None)
 
     def send(self, data: bytes) -> None:
+        """Write to the process's standard input."""
         self._socket.sendall(data)
 
-    def frames(self) -> Iterator[tuple[int, bytes]]:
-        """Each piece of output, with the number of its stream."""
-        with suppress(OSError, ValueError):
-            yield from frames_iter(self._raw, tty=False)  # type: ignore[no-untyped-call]
+    def stdout_chunks(self) -> Iterator[bytes]:
+        """Yield the process's standard output as it arrives, and drop its standard error."""
+        for stream, data in self._frames():
+            if stream == _STDOUT:
+                yield data
 
     def as_socket(self, errors: Callable[[bytes], None]) -> socket.socket:
-        """Its standard input and output, without the engine's framing."""
-        ours, theirs = socket.socketpair()
+        """Return a plain socket to the process's stdin and stdout. `errors` gets its stderr."""
+        bridge_end, caller_end = socket.socketpair()
 
-        def receive() -> None:
+        def copy_output() -> None:
             with suppress(OSError):
-                for stream, data in self.frames():
-                    (ours.sendall if stream == STDOUT else errors)(data)
-                ours.shutdown(socket.SHUT_RDWR)
+                for stream, data in self._frames():
+                    if stream == _STDOUT:
+                        bridge_end.sendall(data)
+                    else:
+                        errors(data)
+                bridge_end.shutdown(socket.SHUT_RDWR)
 
-        def send() -> None:
-            with ours, suppress(OSError):
-                while data := ours.recv(2**16):
+        output_thread = threading.Thread(target=copy_output, daemon=True)
+
+        def copy_input() -> None:
+            with bridge_end, suppress(OSError):
+                while data := bridge_end.recv(2**16):
                     self.send(data)
                 self._socket.shutdown(socket.SHUT_WR)
-                receiving.join()
+                output_thread.join()
 
-        (receiving := threading.Thread(target=receive, daemon=True)).start()
-        threading.Thread(target=send, daemon=True).start()
-        return theirs
+        output_thread.start()
+        threading.Thread(target=copy_input, daemon=True).start()
+        return caller_end
 
     def close(self) -> None:
+        """Close the connection. This does not stop the process."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
         with suppress(OSError, AttributeError):
-            self._raw._response.close()
+            self._sdk_socket._response.close()
         self._socket.close()
+
+    def _frames(self) -> Iterator[tuple[int, bytes]]:
+        """Yield each piece of output, with the number of its stream."""
+        with suppress(OSError, ValueError):
+            yield from frames_iter(self._sdk_socket, tty=False)  # type: ignore[no-untyped-call]
 
 
 class Engine:
+    """A connection to the Docker engine. Creating one raises `Blocked` if none answers."""
+
     def __init__(self, env: ProcessEnv) -> None:
         hint = "Start Docker, or point DOCKER_HOST at its socket."
-        with failing_as("Docker does not answer", hint):
+        with translate_errors("Docker does not answer", hint):
             self.api: Any = docker.from_env(environment=dict(env.variables), timeout=30).api
             self.info: Json = self.api.info()
 
-    def has(self, feature: str) -> bool:
-        return f"name={feature}" in (self.info.get("SecurityOptions") or ())
+    def has_security_option(self, name: str) -> bool:
+        """Return whether the engine runs with a security option, such as `rootless`."""
+        return f"name={name}" in (self.info.get("SecurityOptions") or ())
 
-    def image(self, name: str, report: Callable[[str], None]) -> Json:
-        """An image's description. It is pulled if it is not here."""
+    def ensure_image(self, name: str, on_progress: Callable[[str], None]) -> Json:
+        """Return an image's description, pulling the image first if it is missing."""
         hint = "Pull it yourself, or name another in SYNAPSE_SANDBOX_IMAGE."
-        with failing_as(f"Docker cannot get the image {name}", hint):
+        with translate_errors(f"Docker cannot get the image {name}", hint):
             with suppress(ImageNotFound):
                 return dict(self.api.inspect_image(name))
-            self._pull(name, report)
+            self._pull(name, on_progress)
             return dict(self.api.inspect_image(name))
 
     def spawn(
-        self, container: str, user: str, command: Sequence[str], line: bytes
+        self, container_id: str, user: str, command: Sequence[str], first_line: bytes
     ) -> tuple[str, Attachment]:
-        """Start a process, which must write nothing until it has read `line`.
+        """Start a process in a container, send it `first_line`, and return its exec id and streams.
 
-        The SDK loses any output that arrives together with the engine's answer.
+        The process must write nothing until it has read that line, because the SDK loses any
+        output that arrives together with the engine's response.
         """
-        created = self.api.exec_create(container, list(command), stdin=True, user=user)
-        attachment = Attachment(self.api.exec_start(created, socket=True))
-        attachment.send(line + b"\n")
-        return created["Id"], attachment
+        exec_instance = self.api.exec_create(container_id, list(command), stdin=True, user=user)
+        attachment = Attachment(self.api.exec_start(exec_instance, socket=True))
+        attachment.send(first_line + b"\n")
+        return exec_instance["Id"], attachment
 
-    def remove(self, container: str) -> None:
-        """Return once its processes are dead, even if the engine was already removing it."""
+    def remove(self, container_id: str) -> None:
+        """Remove a container, and return once its processes are dead.
+
+        If the engine is already removing it, wait for that.
+        """
         with suppress(DockerException):
-            self.api.remove_container(container, force=True, v=True)
+            self.api.remove_container(container_id, force=True, v=True)
             return
         with suppress(NotFound):
-            self.api.wait(container, condition="removed", timeout=30)
+            self.api.wait(container_id, condition="removed", timeout=30)
 
-    def _pull(self, name: str, report: Callable[[str], None]) -> None:
-        report(f"Pulling the sandbox image {name}")
-        sizes: dict[str, int] = {}
-        told = time.monotonic()
-        for step in self.api.pull(name, stream=True, decode=True):
-            if "error" in step:
-                raise DockerException(step["error"])
-            if step.get("status") == "Downloading":
-                sizes[step["id"]] = step["progressDetail"].get("current", 0)
-            if time.monotonic() - told > _PROGRESS_SECONDS:
-                told = time.monotonic()
-                report(f"Pulling {name}: {sum(sizes.values()) / 1e6:,.0f} MB so far")
-        report(f"Pulled {name}")
+    def _pull(self, name: str, on_progress: Callable[[str], None]) -> None:
+        on_progress(f"Pulling the sandbox image {name}")
+        bytes_by_layer: dict[str, int] = {}
+        last_report = time.monotonic()
+        for event in self.api.pull(name, stream=True, decode=True):
+            if "error" in event:
+                raise DockerException(event["error"])
+            if event.get("status") == "Downloading":
+                bytes_by_layer[event["id"]] = event["progressDetail"].get("current", 0)
+            if time.monotonic() - last_report > _PROGRESS_INTERVAL_SECONDS:
+                last_report = time.monotonic()
+                megabytes = sum(bytes_by_layer.values()) / 1e6
+                on_progress(f"Pulling {name}: {megabytes:,.0f} MB so far")
+        on_progress(f"Pulled {name}")
