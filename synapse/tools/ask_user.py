@@ -1,4 +1,4 @@
-"""`ask_user`: ends the run at a gate. The run that resumes gives this call its result."""
+"""The `ask_user` tool."""
 
 from pydantic import Field
 
@@ -9,10 +9,14 @@ from synapse.policy.decisions import Effects
 
 
 class AskArguments(Arguments):
+    """The arguments of `ask_user`."""
+
     question: str = Field(min_length=1)
 
 
 class AskUser(Tool[AskArguments]):
+    """Pauses the run with a question. On resuming, the user's answer is this call's result."""
+
     name = "ask_user"
     description = "Ask the user what you cannot settle yourself. The answer may take days."
     arguments = AskArguments

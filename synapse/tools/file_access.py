@@ -1,4 +1,4 @@
-"""What the file tools share: where paths lead, and which version of each file the model saw."""
+"""Path resolution, reading and writing, shared by the file tools."""
 
 import difflib
 import hashlib
@@ -11,21 +11,31 @@ from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Policy
 from synapse.workspace.copy import WorkspaceCopy
-from synapse.workspace.files import open_file, real, write_file
+from synapse.workspace.files import is_within, open_file, real, write_file
 
-MAX_EDITED = 32 * 2**20
+MAX_EDITABLE_BYTES = 32 * 2**20
+SNIFFED_BYTES = 8000
+"""How much of the start of a file is examined to tell text from binary data."""
 
 
 class Target(Frozen):
-    """A path that the model gave, resolved once so that what is decided on is what is opened."""
+    """A path from the model, resolved once so that the policy checks the file that is opened."""
 
     name: str
+    """The path as the model wrote it."""
     path: Path
+    """The absolute path, with every link resolved."""
     aliases: tuple[Path, ...]
     """`path`, and the links that led to it: a `.env` is secret whatever it points at."""
 
 
 class FileAccess:
+    """One agent's access to files.
+
+    It resolves the model's paths, and remembers which version of each file the model last saw,
+    so that a write never overwrites a change that the model does not know about.
+    """
+
     def __init__(
         self, cwd: Path, policy: Policy, redact: Redactor, copy: WorkspaceCopy | None
     ) -> None:
@@ -34,84 +44,91 @@ class FileAccess:
         self.policy = policy
         self.boundary = policy.boundary
         self.redact = redact
-        self._seen: dict[Path, bytes] = {}
+        self._seen_hashes: dict[Path, bytes] = {}
 
     def locate(self, name: str) -> Target:
+        """Resolve a path from the model, which is absolute or relative to `cwd`."""
         if name == "~" or name.startswith("~/"):
             raise ToolError("`~` is not expanded. Give a path inside the workspace.")
-        given = self._at_hand(self.cwd / name)
-        path = self._resolve(given)
-        spellings = (real(given.parent) / given.name, Path(os.path.normpath(given)))
-        others = [
-            other
-            for other in spellings
-            if other != path
-            and self._resolve(other) == path
-            and any(map(other.is_relative_to, self.boundary.roots))
-        ]
-        return Target(name, path, tuple(dict.fromkeys((path, *others))))
+        unresolved = self._redirect_to_copy(self.cwd / name)
+        path = self._resolve(unresolved)
+        aliases = [path]
+        spellings = (real(unresolved.parent) / unresolved.name, Path(os.path.normpath(unresolved)))
+        for spelling in spellings:
+            if (
+                spelling not in aliases
+                and self._resolve(spelling) == path
+                and is_within(spelling, self.boundary.roots)
+            ):
+                aliases.append(spelling)
+        return Target(name, path, tuple(aliases))
+
+    def locate_entry(self, name: str) -> Path:
+        """Resolve a path from the model, without following a link in its last component."""
+        unresolved = self._redirect_to_copy(self.cwd / name)
+        if unresolved.is_symlink():
+            return real(unresolved.parent) / unresolved.name
+        return real(unresolved)
 
     def readable_file(self, name: str) -> Path | None:
-        """The file that some words name, from here or from the root, if it may be read unasked."""
+        """Return the file at `name`, from `cwd` or the root, if reading it needs no approval."""
         if "\0" in name:
             return None
-        paths = (self._resolve(self._at_hand(top / name)) for top in (self.cwd, self.boundary.root))
-        return next((p for p in paths if os.path.isfile(p) and self.policy.may_read(p)), None)
+        for folder in (self.cwd, self.boundary.root):
+            path = self._resolve(self._redirect_to_copy(folder / name))
+            if os.path.isfile(path) and self.policy.may_read(path):
+                return path
+        return None
 
-    def entry(self, name: str) -> Path:
-        """The path of `name` itself, even if that is a link."""
-        given = self._at_hand(self.cwd / name)
-        return real(given.parent) / given.name if given.is_symlink() else real(given)
+    def display_name(self, path: Path) -> str:
+        """Return the name to show the model for `path`, which it can pass back to a tool."""
+        if path.is_relative_to(self.boundary.root):
+            return os.path.relpath(path, self.cwd)
+        return str(path)
 
-    def _at_hand(self, path: Path) -> Path:
-        """In a dry run the model names the original workspace, and gets the copy."""
-        is_lent = any(map(path.is_relative_to, (*self.boundary.readable, *self.boundary.skills)))
-        return self._copy.path_for(path) if self._copy and not is_lent else path
-
-    def _resolve(self, path: Path) -> Path:
-        path = real(path)
-        return real(self._at_hand(path)) if self._copy else path
-
-    def label(self, path: Path) -> str:
-        """How to name `path` to the model, so that it can pass the name back."""
-        inside = path.is_relative_to(self.boundary.root)
-        return os.path.relpath(path, self.cwd) if inside else str(path)
-
-    def missing(self, target: Target) -> ToolError:
-        siblings = os.listdir(target.path.parent) if os.path.isdir(target.path.parent) else []
-        close = difflib.get_close_matches(target.path.name, siblings, n=1)
-        advice = f"Did you mean {self.label(target.path.parent / close[0])}?" if close else ""
-        return ToolError(f"{target.name} does not exist. {advice or 'Look for it with glob.'}")
+    def not_found_error(self, target: Target) -> ToolError:
+        """Return the error for a missing file, which suggests a similar name if there is one."""
+        folder = target.path.parent
+        siblings = os.listdir(folder) if os.path.isdir(folder) else []
+        similar = difflib.get_close_matches(target.path.name, siblings, n=1)
+        advice = "Look for it with glob."
+        if similar:
+            advice = f"Did you mean {self.display_name(folder / similar[0])}?"
+        return ToolError(f"{target.name} does not exist. {advice}")
 
     def open(self, target: Target) -> BinaryIO:
         """Open a file for the model to read, and remember which version that was."""
         try:
             file = open_file(target.path)
         except FileNotFoundError:
-            raise self.missing(target) from None
+            raise self.not_found_error(target) from None
         except IsADirectoryError:
             raise ToolError(f"{target.name} is a directory. List it with glob.") from None
-        if os.fstat(file.fileno()).st_size <= MAX_EDITED:
-            self._seen[target.path] = hashlib.sha256(file.read()).digest()
+        if os.fstat(file.fileno()).st_size <= MAX_EDITABLE_BYTES:
+            self._seen_hashes[target.path] = _hash(file.read())
             file.seek(0)
         return file
 
-    def load(self, target: Target) -> bytes | None:
-        """The contents of a file that is about to be changed, or None if there is none."""
+    def read_for_edit(self, target: Target) -> bytes | None:
+        """Return the contents of a file that is about to be changed, or None if it is missing.
+
+        Raises `ToolError` if it is too large, or has changed since the model last saw it.
+        """
         try:
             with open_file(target.path) as file:
-                data = file.read(MAX_EDITED + 1)
+                data = file.read(MAX_EDITABLE_BYTES + 1)
         except FileNotFoundError:
             return None
-        if len(data) > MAX_EDITED:
+        if len(data) > MAX_EDITABLE_BYTES:
             raise ToolError(f"{target.name} is larger than 32 MiB. Change it with the shell.")
-        if target.path in self._seen and self._seen[target.path] != hashlib.sha256(data).digest():
+        if target.path in self._seen_hashes and self._seen_hashes[target.path] != _hash(data):
             raise ToolError(
                 f"Refused: {target.name} has changed since you last saw it. Read it again first."
             )
         return data
 
-    def refuse_markers(self, text: str, existing: bytes | None) -> None:
+    def refuse_redaction_markers(self, text: str, existing: bytes | None) -> None:
+        """Raise `ToolError` if `text` has a redaction marker that the file does not really have."""
         for marker in self.redact.markers_in(text):
             if marker.encode() not in (existing or b""):
                 raise ToolError(
@@ -119,6 +136,23 @@ class FileAccess:
                     "file's real text. Use edit_file on the text around it, and leave it out."
                 )
 
-    def save(self, target: Target, data: bytes) -> None:
+    def write(self, target: Target, data: bytes) -> None:
+        """Write a file, and remember this version as the one that the model has seen."""
         write_file(target.path, data)
-        self._seen[target.path] = hashlib.sha256(data).digest()
+        self._seen_hashes[target.path] = _hash(data)
+
+    def _redirect_to_copy(self, path: Path) -> Path:
+        """Map a workspace path into the private copy: in a dry run the model names the original."""
+        if self._copy is None or is_within(path, (*self.boundary.readable, *self.boundary.skills)):
+            return path
+        return self._copy.path_for(path)
+
+    def _resolve(self, path: Path) -> Path:
+        path = real(path)
+        if self._copy:  # A link in the copy may point back into the original.
+            return real(self._redirect_to_copy(path))
+        return path
+
+
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()

@@ -1,4 +1,4 @@
-"""`git`: the only way to commit, since `.git` is read-only to the shell."""
+"""The `git` tool. It is the only way to commit, since `.git` is read-only to the shell."""
 
 import os
 import tempfile
@@ -17,18 +17,25 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import count
 from synapse.policy.decisions import Effects
 from synapse.tools.file_access import FileAccess
-from synapse.workspace.git import Git
+from synapse.workspace.git import Git, Repository
 from synapse.workspace.git_actions import GitActions
 from synapse.workspace.sensitive_paths import SensitivePathScan
 
+_StatusEntry = tuple[str, str]
+"""A changed file's two-letter state, and its name in the repository."""
+
 
 class GitArguments(Arguments):
+    """The arguments of `git`."""
+
     action: Literal["status", "diff", "log", "commit"]
     message: SystemText | None = None
     paths: list[SystemText] | None = Field(None, description="commit defaults to your own changes")
 
 
 class RunGit(Frozen, Tool[GitArguments]):
+    """Shows a repository's status, diff or log, or commits, without revealing secret files."""
+
     name = "git"
     description = "git status, diff against HEAD, recent log, or commit. Commit only if asked to."
     arguments = GitArguments
@@ -42,10 +49,9 @@ class RunGit(Frozen, Tool[GitArguments]):
         is_commit = arguments.action == "commit"
         if is_commit and not (arguments.message or "").strip():
             raise ToolError("A commit needs a `message`.")
-        paths = tuple(map(self.files.entry, arguments.paths or ()))
-        summary = " ".join(
-            filter(None, (arguments.action, arguments.message, *(arguments.paths or ())))
-        )
+        names = arguments.paths or []
+        paths = tuple(self.files.locate_entry(name) for name in names)
+        summary = " ".join(word for word in (arguments.action, arguments.message, *names) if word)
         effects = Effects(reads=paths, subject=arguments.action, commits=is_commit)
         return Action(summary, effects, partial(self._run, arguments, paths))
 
@@ -53,99 +59,147 @@ class RunGit(Frozen, Tool[GitArguments]):
         return {"action": argument or "status", "message": "x"}
 
     async def _run(self, arguments: GitArguments, paths: Sequence[Path]) -> Outcome:
-        root = await self._repository_of(paths)
+        root = await self._repository_root(paths)
         if not all(path.is_relative_to(root) for path in paths):
             raise ToolError("These paths lie in no repository.")
-        async with self._opened(root) as history:
+        async with self._open_repository(root) as actions:
             if arguments.action == "log":
                 names = [str(path.relative_to(root)) for path in paths]
-                return Outcome(await history.log(names) or "No commits.")
-            own = [] if paths else list(await self.tracker.changed())
-            scope = set(paths or (own if arguments.action == "commit" else [root]))
-            differing = [
-                (state, name)
-                for state, name in await history.status()
-                if not scope.isdisjoint((root / name, *(root / name).parents))
-            ]
-            listed = [each for each in differing if self.files.policy.may_list(root / each[1])]
-            for path in paths:
-                if not (
-                    os.path.lexists(path) or any((root / n).is_relative_to(path) for _, n in listed)
-                ):
-                    raise ToolError(f"{self.files.label(path)} does not exist.")
-            names_a_submodule = list(paths) == [root] and root != self.git.root
-            if arguments.action == "commit" and names_a_submodule and not listed:
-                return Outcome(await self._record_submodule(root, history, arguments.message or ""))
-            others = {await self._repository_of([path]) for path in own} - {root}
-            note = ", ".join(sorted(map(self.files.label, others)))
-            note = note and f"\n[You also changed the repositories {note}. Name each in `paths`.]"
-            if hidden := len(differing) - len(listed):
-                note += f"\n[Also changed, and not for you to see: {count(hidden, 'file')}.]"
-            return Outcome(await self._act(history, arguments, root, listed, note))
+                return Outcome(await actions.log(names) or "No commits.")
 
-    async def _act(
+            is_commit = arguments.action == "commit"
+            changed_by_run: list[Path] = []
+            scope = set(paths)
+            if not paths:
+                changed_by_run = list(await self.tracker.changed())
+                scope = set(changed_by_run) if is_commit else {root}
+            entries = _entries_within(await actions.status(), root, scope)
+            policy = self.files.policy
+            visible = [(state, name) for state, name in entries if policy.may_list(root / name)]
+            self._require_paths_exist(paths, root, visible)
+
+            names_nested_repository = list(paths) == [root] and root != self.git.root
+            if is_commit and names_nested_repository and not visible:
+                return Outcome(await self._commit_submodule(root, actions, arguments.message or ""))
+
+            notes = await self._note_other_repositories(changed_by_run, root)
+            if hidden := len(entries) - len(visible):
+                notes += f"\n[Also changed, and not for you to see: {count(hidden, 'file')}.]"
+            if arguments.action == "status":
+                return Outcome(_format_status(actions.repository, visible) + notes)
+            return Outcome(await self._diff_or_commit(actions, arguments, root, visible, notes))
+
+    def _require_paths_exist(
+        self, paths: Sequence[Path], root: Path, entries: list[_StatusEntry]
+    ) -> None:
+        """Raise `ToolError` for a path that is neither on disk nor listed, as a deleted file is."""
+        for path in paths:
+            if os.path.lexists(path):
+                continue
+            if not any((root / name).is_relative_to(path) for _, name in entries):
+                raise ToolError(f"{self.files.display_name(path)} does not exist.")
+
+    async def _note_other_repositories(self, changed_paths: list[Path], root: Path) -> str:
+        """Return a note that names the other repositories that the run has changed, if any."""
+        other_roots = {await self._repository_root([path]) for path in changed_paths} - {root}
+        if not other_roots:
+            return ""
+        names = ", ".join(sorted(self.files.display_name(other) for other in other_roots))
+        return f"\n[You also changed the repositories {names}. Name each in `paths`.]"
+
+    async def _diff_or_commit(
         self,
-        history: GitActions,
+        actions: GitActions,
         arguments: GitArguments,
         root: Path,
-        listed: list[tuple[str, str]],
-        note: str,
+        entries: list[_StatusEntry],
+        notes: str,
     ) -> str:
-        if arguments.action == "status":
-            head = f"On {history.repository.branch or 'a detached HEAD'}."
-            return (
-                "\n".join([head, *([f"{state} {name}" for state, name in listed] or ["Clean."])])
-                + note
-            )
-        # A name that ends in a slash is a nested repository.
-        names = list(dict.fromkeys(name for _, name in listed))
-        closed = [n for n in names if n.endswith("/") or not self.files.policy.may_read(root / n)]
-        names = [name for name in names if name not in closed]
-        note += f"\n[Left out, as secret, denied or nested: {', '.join(closed)}]" if closed else ""
-        if arguments.action == "diff":
-            return (await history.diff(names) or "No changes.") + note
-        if not names:
-            whose = (
-                "those files are unchanged or ignored"
-                if arguments.paths
-                else "name the files in `paths`"
-            )
-            raise ToolError(f"There is nothing to commit: {whose}.{note}")
-        return await history.commit(names, arguments.message or "") + note
+        names = []
+        excluded = []
+        for name in dict.fromkeys(name for _, name in entries):
+            is_nested_repository = name.endswith("/")
+            if is_nested_repository or not self.files.policy.may_read(root / name):
+                excluded.append(name)
+            else:
+                names.append(name)
+        if excluded:
+            notes += f"\n[Left out, as secret, denied or nested: {', '.join(excluded)}]"
 
-    async def _record_submodule(self, root: Path, inner: GitActions, message: str) -> str:
-        """With nothing left to commit in a submodule, its path means its place in the parent."""
-        parent = (
-            await self._repository_of([root.parent])
-            if self.files.boundary.is_open(root.parent)
-            else None
-        )
-        async with self._opened(parent or self.git.root) as history:
-            if root not in await history.submodules() or not inner.repository.commit:
+        if arguments.action == "diff":
+            return (await actions.diff(names) or "No changes.") + notes
+        if not names:
+            if arguments.paths:
+                reason = "those files are unchanged or ignored"
+            else:
+                reason = "name the files in `paths`"
+            raise ToolError(f"There is nothing to commit: {reason}.{notes}")
+        return await actions.commit(names, arguments.message or "") + notes
+
+    async def _commit_submodule(self, root: Path, submodule: GitActions, message: str) -> str:
+        """Record a submodule's current commit in its parent repository.
+
+        That is what committing a submodule's path means, once nothing is left to commit inside.
+        """
+        parent_root = self.git.root
+        if self.files.boundary.is_open(root.parent):
+            parent_root = await self._repository_root([root.parent])
+        async with self._open_repository(parent_root) as parent:
+            commit = submodule.repository.commit
+            if root not in await parent.submodules() or not commit:
                 raise ToolError("There is nothing to commit there.")
-            name = str(root.relative_to(parent or self.git.root))
-            return await history.commit([name], message, {name: inner.repository.commit})
+            name = str(root.relative_to(parent_root))
+            return await parent.commit([name], message, {name: commit})
 
     @asynccontextmanager
-    async def _opened(self, root: Path) -> AsyncIterator[GitActions]:
-        with tempfile.TemporaryDirectory(dir=self.git.private_dir) as name:
-            git = await self.git.for_root(root, Path(name, "git")).prepare()
-            # A background job can make or redirect a `.git` at any moment, to point anywhere.
+    async def _open_repository(self, root: Path) -> AsyncIterator[GitActions]:
+        with tempfile.TemporaryDirectory(dir=self.git.private_dir) as temp_dir:
+            git = await self.git.for_root(root, Path(temp_dir, "git")).prepare()
             if self.files.policy.is_confined and git.repository:
-                is_mounted = root / ".git" in (await self.path_scan.first()).repositories
-                at_start = self.git.repository and self.git.repository.git_dir
-                if git.repository.git_dir != at_start and (
-                    not is_mounted or (root / ".git").is_symlink()
-                ):
-                    raise ToolError(f"{root} was not this repository when the run began.")
-            yield await GitActions.open(git, Path(name), self.env)
+                await self._require_original_repository(root, git.repository)
+            yield await GitActions.open(git, Path(temp_dir), self.env)
 
-    async def _repository_of(self, paths: Sequence[Path]) -> Path:
-        """The innermost that holds them. One that a command made could point anywhere."""
-        known = {entry.parent for entry in (await self.path_scan.first()).repositories}
-        roots = {
-            next((p for p in (path, *path.parents) if p in known), self.git.root) for path in paths
-        }
+    async def _require_original_repository(self, root: Path, repository: Repository) -> None:
+        """Raise `ToolError` unless `repository` is the one that was at `root` when the run began.
+
+        A background job can create or redirect a `.git` at any moment, to point anywhere. It
+        cannot change one that was there at the start and is no link, since that is mounted.
+        """
+        git_entry = root / ".git"
+        existed_at_start = git_entry in (await self.path_scan.first()).repositories
+        main_repository = self.git.repository
+        if main_repository and repository.git_dir == main_repository.git_dir:
+            return
+        if not existed_at_start or git_entry.is_symlink():
+            raise ToolError(f"{root} was not this repository when the run began.")
+
+    async def _repository_root(self, paths: Sequence[Path]) -> Path:
+        """Return the root of the innermost repository that contains `paths`.
+
+        Only those that existed at the start count: one that a command made could point anywhere.
+        """
+        known_roots = {entry.parent for entry in (await self.path_scan.first()).repositories}
+        roots = set()
+        for path in paths:
+            enclosing = (folder for folder in (path, *path.parents) if folder in known_roots)
+            roots.add(next(enclosing, self.git.root))
         if len(roots) > 1:
             raise ToolError("These paths lie in several repositories. Take one at a time.")
         return roots.pop() if roots else self.git.root
+
+
+def _entries_within(
+    entries: list[_StatusEntry], root: Path, scope: set[Path]
+) -> list[_StatusEntry]:
+    """Return the entries that are one of the paths in `scope`, or are below one."""
+    return [
+        (state, name)
+        for state, name in entries
+        if not scope.isdisjoint((root / name, *(root / name).parents))
+    ]
+
+
+def _format_status(repository: Repository, entries: list[_StatusEntry]) -> str:
+    heading = f"On {repository.branch or 'a detached HEAD'}."
+    lines = [f"{state} {name}" for state, name in entries] or ["Clean."]
+    return "\n".join([heading, *lines])

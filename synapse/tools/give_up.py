@@ -1,4 +1,4 @@
-"""`give_up`: the honest way out, so that failing never has to look like an answer."""
+"""The `give_up` tool."""
 
 from pydantic import Field
 
@@ -8,10 +8,14 @@ from synapse.policy.decisions import Effects
 
 
 class GiveUpArguments(Arguments):
+    """The arguments of `give_up`."""
+
     reason: str = Field(min_length=1)
 
 
 class GiveUp(Tool[GiveUpArguments]):
+    """Ends the run as unfinished, so that the model never has to pass a failure off as success."""
+
     name = "give_up"
     description = "End the run unfinished. Say what you tried and what blocks you."
     arguments = GiveUpArguments

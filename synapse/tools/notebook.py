@@ -1,4 +1,4 @@
-"""`edit_notebook`: one cell is spliced into the file's text, so every other byte stays."""
+"""The `edit_notebook` tool. It splices one cell into the file's text, so no other byte changes."""
 
 import json
 import os
@@ -14,10 +14,12 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import count, one_line
 from synapse.tools import cells
 from synapse.tools.file_access import FileAccess
-from synapse.tools.write import change
+from synapse.tools.write import plan_rewrite
 
 
 class NotebookArguments(Arguments):
+    """The arguments of `edit_notebook`."""
+
     path: SystemText
     action: Literal["replace", "insert", "delete"]
     cell: int = Field(ge=0, description="From 0. insert goes before it")
@@ -26,6 +28,8 @@ class NotebookArguments(Arguments):
 
 
 class EditNotebook(Frozen, Tool[NotebookArguments]):
+    """Edits one cell of a Jupyter notebook, which must be valid both before and after."""
+
     name = "edit_notebook"
     description = "Replace, insert or delete one cell of a Jupyter notebook."
     arguments = NotebookArguments
@@ -38,55 +42,101 @@ class EditNotebook(Frozen, Tool[NotebookArguments]):
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
             if before is None:
-                raise self.files.missing(target)
-            self.files.refuse_markers(arguments.source or "", before)
+                raise self.files.not_found_error(target)
+            self.files.refuse_redaction_markers(arguments.source or "", before)
             _validate(before, f"{target.name} is not a valid notebook")
             after = edited(before.decode(), arguments).encode(errors="backslashreplace")
             _validate(after, "Nothing was changed, since the notebook would not be valid")
             return after, f"Done: {arguments.action} at cell {arguments.cell} of {target.name}."
 
-        return change(self.files, target, rewrite)
+        return plan_rewrite(self.files, target, rewrite)
 
 
 def edited(text: str, edit: NotebookArguments) -> str:
-    opening, spans = cells.spans(text)
-    at, is_new = edit.cell, edit.action == "insert"
-    if at >= len(spans) + is_new:
-        raise ToolError(f"There is no cell {at}: the notebook has {count(len(spans), 'cell')}.")
+    """Return a notebook's text with one cell replaced, inserted or deleted."""
+    list_start, spans = cells.find_spans(text)
+    index = edit.cell
+    is_append = edit.action == "insert" and index == len(spans)
+    if index >= len(spans) and not is_append:
+        raise ToolError(f"There is no cell {index}: the notebook has {count(len(spans), 'cell')}.")
     if edit.action == "delete":
-        start, end = spans[at]
-        if at + 1 < len(spans):
-            return text[:start] + text[spans[at + 1][0] :]
-        return text[: spans[at - 1][1] if at else opening] + text[end:]
-    layout = re.match(r"\ufeff?\s*\{(\r?\n)([ \t]*)", text)
-    newline, step = layout.groups() if layout else ("", None)
-    margin = newline + 2 * (step or "")
-    old = _blank(text) if is_new else json.loads(text[slice(*spans[at])])
-    new = json.dumps(_filled(old, edit), indent=step, ensure_ascii=False).replace("\n", margin)
-    if not is_new:
-        return text[: spans[at][0]] + new + text[spans[at][1] :]
-    if at < len(spans):
-        return f"{text[: spans[at][0]]}{new},{margin}{text[spans[at][0] :]}"
-    end = spans[-1][1] if spans else opening
-    return f"{text[:end]}{',' if spans else ''}{margin}{new}{text[end:]}"
+        return _delete_cell(text, list_start, spans, index)
+
+    indent, line_break = _detect_layout(text)
+
+    def render(cell: dict[str, Any]) -> str:
+        cell_json = json.dumps(_update_cell(cell, edit), indent=indent, ensure_ascii=False)
+        return cell_json.replace("\n", line_break)
+
+    if edit.action == "replace":
+        start, end = spans[index]
+        return text[:start] + render(json.loads(text[start:end])) + text[end:]
+    new_cell = render(_empty_cell(text))
+    if not spans:
+        return text[:list_start] + line_break + new_cell + text[list_start:]
+    if is_append:
+        _, end = spans[-1]
+        return text[:end] + "," + line_break + new_cell + text[end:]
+    start, _ = spans[index]
+    return text[:start] + new_cell + "," + line_break + text[start:]
 
 
-def _blank(notebook: str) -> dict[str, Any]:
-    has_ids = json.loads(notebook.removeprefix("\ufeff"))["nbformat_minor"] >= 5
-    return {"cell_type": "code", **({"id": os.urandom(4).hex()} if has_ids else {}), "metadata": {}}
+def _delete_cell(text: str, list_start: int, spans: list[cells.Span], index: int) -> str:
+    """Remove a cell with the separator after it or, if it is the last, the one before it."""
+    start, end = spans[index]
+    if index + 1 < len(spans):
+        end, _ = spans[index + 1]
+    elif index > 0:
+        _, start = spans[index - 1]
+    else:
+        start = list_start
+    return text[:start] + text[end:]
 
 
-def _filled(cell: dict[str, Any], edit: NotebookArguments) -> dict[str, Any]:
-    """Outputs go, since they came from other code. Keys keep their order, or get Jupyter's."""
-    kind = edit.cell_type or cell["cell_type"]
-    dropped = ("attachments",) if kind == "code" else ("outputs", "execution_count")
-    new = {key: value for key, value in cell.items() if key not in dropped}
-    new |= {"cell_type": kind, "source": (edit.source or "").splitlines(keepends=True)}
-    new |= {"execution_count": None, "outputs": []} if kind == "code" else {}
-    return new if new.keys() == cell.keys() else dict(sorted(new.items()))
+def _detect_layout(text: str) -> tuple[str | None, str]:
+    """Return a notebook's unit of indentation, and a line break indented to the depth of a cell.
+
+    A notebook that is all on one line has neither.
+    """
+    match = re.match(r"\ufeff?\s*\{(\r?\n)([ \t]*)", text)
+    if match is None:
+        return None, ""
+    newline, indent = match.groups()
+    return indent, newline + 2 * indent
 
 
-def _validate(data: bytes, failure: str) -> None:
+def _empty_cell(notebook_text: str) -> dict[str, Any]:
+    notebook = json.loads(notebook_text.removeprefix("\ufeff"))
+    cell: dict[str, Any] = {"cell_type": "code"}
+    if notebook["nbformat_minor"] >= 5:  # Cells have ids since format 4.5.
+        cell["id"] = os.urandom(4).hex()
+    cell["metadata"] = {}
+    return cell
+
+
+def _update_cell(cell: dict[str, Any], edit: NotebookArguments) -> dict[str, Any]:
+    """Return `cell` with the edit's source and type, and without the old code's outputs.
+
+    Its keys keep their order. If the set of keys changes, they are sorted, as Jupyter does.
+    """
+    cell_type = edit.cell_type or cell["cell_type"]
+    updated = dict(cell)
+    updated["cell_type"] = cell_type
+    updated["source"] = (edit.source or "").splitlines(keepends=True)
+    if cell_type == "code":
+        updated.pop("attachments", None)
+        updated["execution_count"] = None
+        updated["outputs"] = []
+    else:
+        updated.pop("execution_count", None)
+        updated.pop("outputs", None)
+    if updated.keys() == cell.keys():
+        return updated
+    return dict(sorted(updated.items()))
+
+
+def _validate(data: bytes, error_prefix: str) -> None:
+    """Raise `ToolError` unless `data` is a valid notebook."""
     import nbformat
 
     try:
@@ -96,6 +146,6 @@ def _validate(data: bytes, failure: str) -> None:
         with warnings.catch_warnings(action="ignore"):
             nbformat.validate(notebook, version=4)
     except (ValueError, AttributeError, LookupError, TypeError, RecursionError) as error:
-        raise ToolError(f"{failure}: {one_line(str(error))}") from None
+        raise ToolError(f"{error_prefix}: {one_line(str(error))}") from None
     except nbformat.ValidationError as error:
-        raise ToolError(f"{failure}: {one_line(error.message)}") from None
+        raise ToolError(f"{error_prefix}: {one_line(error.message)}") from None

@@ -1,4 +1,4 @@
-"""`read_file`: one page of a file of any size, in constant memory."""
+"""The `read_file` tool."""
 
 import asyncio
 import io
@@ -15,14 +15,17 @@ from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.text import count, decode
 from synapse.policy.decisions import Effects
 from synapse.tools import cells
-from synapse.tools.file_access import MAX_EDITED, FileAccess, Target
+from synapse.tools.file_access import MAX_EDITABLE_BYTES, SNIFFED_BYTES, FileAccess, Target
 
 _PAGE_LINES = 2000
 _PAGE_BYTES = 30_000
 _LINE_BYTES = 8000
+_CHUNK_BYTES = 2**16
 
 
 class ReadArguments(Arguments):
+    """The arguments of `read_file`."""
+
     path: SystemText
     offset: int | None = Field(None, ge=0, description="First line, from 1")
     limit: int | None = Field(None, ge=1, description="Lines")
@@ -30,6 +33,8 @@ class ReadArguments(Arguments):
 
 
 class ReadFile(Frozen, Tool[ReadArguments]):
+    """Reads an image, or one page of a text file of any size, in constant memory."""
+
     name = "read_file"
     description = "Read a text file (each line after its number and a tab) or an image."
     concurrent = True
@@ -44,19 +49,21 @@ class ReadFile(Frozen, Tool[ReadArguments]):
     def _read(self, target: Target, arguments: ReadArguments) -> Outcome:
         with self.files.open(target) as file:
             is_saved_output = target.path.parent in self.files.boundary.readable
-            start = file.read(8000)
+            head = file.read(SNIFFED_BYTES)
             file.seek(0)
-            if media_type := image_type(start):
-                return _image(file, target, media_type)
-            if b"\0" in start and not is_saved_output:
+            if media_type := image_type(head):
+                return _read_image(file, target, media_type)
+            if b"\0" in head and not is_saved_output:
                 raise ToolError(f"{target.name} is binary or UTF-16, not UTF-8 text.")
-            if target.path.suffix == ".ipynb" and len(data := file.read(MAX_EDITED)) < MAX_EDITED:
-                return Outcome(_page(io.BytesIO(cells.readable(data)), arguments))
+            if target.path.suffix == ".ipynb":
+                data = file.read(MAX_EDITABLE_BYTES)
+                if len(data) < MAX_EDITABLE_BYTES:
+                    return Outcome(_read_page(io.BytesIO(cells.as_plain_text(data)), arguments))
             file.seek(0)
-            return Outcome(_page(file, arguments))
+            return Outcome(_read_page(file, arguments))
 
 
-def _image(file: BinaryIO, target: Target, media_type: str) -> Outcome:
+def _read_image(file: BinaryIO, target: Target, media_type: str) -> Outcome:
     content = file.read(MAX_IMAGE_BYTES + 1)
     if len(content) > MAX_IMAGE_BYTES:
         raise ToolError(f"{target.name} is an image of more than 20 MiB. Make a smaller copy.")
@@ -64,31 +71,45 @@ def _image(file: BinaryIO, target: Target, media_type: str) -> Outcome:
     return Outcome(text, images=(Image.of(media_type, content),))
 
 
-def _page(file: BinaryIO, arguments: ReadArguments) -> str:
-    first, limit = arguments.offset or 1, arguments.limit or _PAGE_LINES
+def _read_page(file: BinaryIO, arguments: ReadArguments) -> str:
+    """Return the requested lines with their numbers, and say how to continue if there are more."""
+    offset = arguments.offset or 1
+    limit = arguments.limit or _PAGE_LINES
     column = arguments.column or 1
-    shown: list[str] = []
-    size = number = 0
-    for number, (line, is_cut) in enumerate(_lines(file, column - 1), start=1):
-        if number < first:
+    rows: list[str] = []
+    page_bytes = 0
+    number = 0
+    for number, (line, is_truncated) in enumerate(_line_windows(file, column - 1), start=1):
+        if number < offset:
             continue
         row = f"{number}\t" + decode(line).removesuffix("\n")
-        row += f" [… the line goes on: use column={column + _LINE_BYTES}]" if is_cut else ""
-        size += len(row.encode()) + 1
-        if len(shown) == limit or size > _PAGE_BYTES:
-            return "\n".join([*shown, f"[More follows: use offset={number}]"])
-        shown.append(row)
-    if number and not shown:
-        raise ToolError(f"offset={first} is past the end: the file has {count(number, 'line')}.")
-    return "\n".join(shown) or "[The file is empty]"
+        if is_truncated:
+            row += f" [… the line goes on: use column={column + _LINE_BYTES}]"
+        page_bytes += len(row.encode()) + 1
+        if len(rows) == limit or page_bytes > _PAGE_BYTES:
+            return "\n".join([*rows, f"[More follows: use offset={number}]"])
+        rows.append(row)
+    if number and not rows:
+        raise ToolError(f"offset={offset} is past the end: the file has {count(number, 'line')}.")
+    return "\n".join(rows) or "[The file is empty]"
 
 
-def _lines(file: BinaryIO, skip: int) -> Iterator[tuple[bytes, bool]]:
-    """A window on each line, `skip` bytes in, and whether the line goes on past it."""
-    while piece := file.readline(2**16):
-        window, start = piece[skip : skip + _LINE_BYTES + 2], len(piece)
-        while not piece.endswith(b"\n") and (piece := file.readline(2**16)):
-            window += piece[max(0, skip - start) : max(0, skip + _LINE_BYTES + 2 - start)]
-            start += len(piece)
-        is_cut = len(window.rstrip(b"\r\n")) > _LINE_BYTES
-        yield (window[:_LINE_BYTES] if is_cut else window), is_cut
+def _line_windows(file: BinaryIO, start: int) -> Iterator[tuple[bytes, bool]]:
+    """Yield up to `_LINE_BYTES` of each line from byte `start`, and whether the line continues.
+
+    A long line is read in chunks, so it is never in memory as a whole.
+    """
+    end = start + _LINE_BYTES + len(b"\r\n")
+    while chunk := file.readline(_CHUNK_BYTES):
+        window = chunk[start:end]
+        position = len(chunk)
+        while not chunk.endswith(b"\n"):
+            chunk = file.readline(_CHUNK_BYTES)
+            if not chunk:
+                break
+            window += chunk[max(0, start - position) : max(0, end - position)]
+            position += len(chunk)
+        if len(window.rstrip(b"\r\n")) > _LINE_BYTES:
+            yield window[:_LINE_BYTES], True
+        else:
+            yield window, False

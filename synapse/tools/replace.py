@@ -1,4 +1,4 @@
-"""Replaces text in a file's bytes and leaves every other byte alone. No I/O."""
+"""Replaces text in a file's contents, and leaves every other byte unchanged. Does no I/O."""
 
 import difflib
 import re
@@ -6,53 +6,77 @@ import re
 from synapse.core.errors import ToolError
 from synapse.workspace.diff import common_affix_lengths
 
-_UNIT = re.compile(r"\r\n|.", re.DOTALL)
+_CHARACTER_OR_CRLF = re.compile(r"\r\n|.", re.DOTALL)
 _MAX_COMPARED_LINES = 20_000
+_MAX_COMPARED_CHARACTERS = 200
+_MAX_CANDIDATES = 1000
+_MAX_LISTED_MATCHES = 10
+_MAX_SHOWN_LINES = 40
 
 
 def replace(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes, int]:
-    """The new contents and the number of replacements. A miss raises, and nothing is guessed."""
-    # This error handler carries bytes that are not UTF-8 there and back unchanged.
+    """Replace `old` with `new`, and return the new contents and the number of replacements.
+
+    Nothing is guessed: this raises `ToolError` if `old` is missing or, unless `everywhere` is
+    set, if it occurs more than once.
+    """
+    # With this error handler, bytes that are not UTF-8 survive decoding and encoding.
     text = data.decode(errors="surrogateescape")
-    # The model is shown LF line ends, so its LF matches CRLF too unless it spells out a CR.
-    literal = "\r" in old
-    pattern = re.compile(re.escape(old) if literal else r"\r?\n".join(_escaped_lines(old)))
+    # The model is shown LF line endings, so its LF also matches CRLF unless it writes a CR itself.
+    is_literal = "\r" in old
+    if is_literal:
+        pattern = re.compile(re.escape(old))
+    else:
+        pattern = re.compile(r"\r?\n".join(re.escape(line) for line in old.split("\n")))
     first = pattern.search(text)
     if first is None:
-        raise ToolError(_explain_miss(text, old))
+        raise ToolError(_explain_no_match(text, old))
     # Searching from the next character finds overlapping matches too.
-    after = first.start() + (2 if first[0].startswith("\r\n") else 1)
-    if not everywhere and pattern.search(text, after):
-        raise ToolError(_explain_repeats(text, pattern))
-    usual = "\r\n" if text.count("\r\n") * 2 > text.count("\n") else "\n"
+    next_character = first.start() + (2 if first[0].startswith("\r\n") else 1)
+    if not everywhere and pattern.search(text, next_character):
+        raise ToolError(_explain_many_matches(text, pattern))
+    is_mostly_crlf = text.count("\r\n") * 2 > text.count("\n")
+    default_ending = "\r\n" if is_mostly_crlf else "\n"
 
     def substitute(match: re.Match[str]) -> str:
-        ending = "\r\n" if "\r\n" in match[0] else "\n" if "\n" in match[0] else usual
-        return new if literal else _splice(match[0], old, new.replace("\r\n", "\n"), ending)
+        if is_literal:
+            return new
+        line_ending = _line_ending(match[0], default_ending)
+        return _splice(match[0], old, new.replace("\r\n", "\n"), line_ending)
 
-    text, replaced = pattern.subn(substitute, text)
-    return text.encode(errors="surrogateescape"), replaced
-
-
-def _escaped_lines(text: str) -> list[str]:
-    return [re.escape(line) for line in text.split("\n")]
+    text, replacements = pattern.subn(substitute, text)
+    return text.encode(errors="surrogateescape"), replacements
 
 
-def _splice(matched: str, old: str, new: str, ending: str) -> str:
-    """`new`, with the start and end that it shares with `old` taken from the file itself."""
-    units = _UNIT.findall(matched)
-    head, tail = common_affix_lengths(old, new)
-    middle = new[head : len(new) - tail].replace("\n", ending)
-    return "".join(units[:head]) + middle + "".join(units[len(units) - tail :])
+def _line_ending(text: str, default: str) -> str:
+    if "\r\n" in text:
+        return "\r\n"
+    if "\n" in text:
+        return "\n"
+    return default
 
 
-def _explain_repeats(text: str, pattern: re.Pattern[str]) -> str:
+def _splice(matched: str, old: str, new: str, line_ending: str) -> str:
+    """Return `new`, with the prefix and suffix that it shares with `old` taken from `matched`.
+
+    The unchanged lines thus keep their own line endings, even in a file that mixes them.
+    """
+    characters = _CHARACTER_OR_CRLF.findall(matched)  # One item for each character of `old`.
+    prefix, suffix = common_affix_lengths(old, new)
+    middle = new[prefix : len(new) - suffix].replace("\n", line_ending)
+    return "".join(characters[:prefix]) + middle + "".join(characters[len(characters) - suffix :])
+
+
+def _explain_many_matches(text: str, pattern: re.Pattern[str]) -> str:
     rows: list[str] = []
     position = 0
-    while len(rows) < 10 and (match := pattern.search(text, position)):
-        start = text.rfind("\n", 0, match.start()) + 1
-        line = text[start : start + 200].partition("\n")[0]
-        rows.append(_numbered(text.count("\n", 0, start), [line]))
+    while len(rows) < _MAX_LISTED_MATCHES:
+        match = pattern.search(text, position)
+        if match is None:
+            break
+        line_start = text.rfind("\n", 0, match.start()) + 1
+        line = text[line_start : line_start + 200].partition("\n")[0]
+        rows.append(_number_lines(text.count("\n", 0, line_start), [line]))
         position = match.start() + 1
     return (
         "Nothing was changed: old_string matches more than once, at these lines:\n"
@@ -61,35 +85,57 @@ def _explain_repeats(text: str, pattern: re.Pattern[str]) -> str:
     )
 
 
-def _explain_miss(text: str, old: str) -> str:
+def _explain_no_match(text: str, old: str) -> str:
     problem = "Nothing was changed: old_string is not in the file."
     if "\ufffd" in old:
         return f"{problem} `\ufffd` stands for a byte that is not UTF-8; match the text beside it."
     if re.match(r"\d+\t", old):
         problem += " Leave out the line numbers that read_file shows."
-    lines, wanted = text.removeprefix("\ufeff").split("\n"), old.strip("\n").split("\n")
-    start = _nearest(lines, wanted)
+    lines = text.removeprefix("\ufeff").split("\n")
+    old_lines = old.strip("\n").split("\n")
+    start = _find_similar_block(lines, old_lines)
     if start is None:
         return f"{problem} Nothing like it is there; read the file again."
-    near = lines[start : start + len(wanted)]
-    if "".join(old.split()) in "".join("".join(near).split()):
+    block = lines[start : start + len(old_lines)]
+    if _without_whitespace(old) in _without_whitespace("".join(block)):
         problem += " It differs only in whitespace."
-    return f"{problem} The nearest match is:\n{_numbered(start, near[:40])}"
+    return f"{problem} The nearest match is:\n{_number_lines(start, block[:_MAX_SHOWN_LINES])}"
 
 
-def _nearest(lines: list[str], wanted: list[str]) -> int | None:
-    """Where the block most like `wanted` starts, found by its longest line."""
-    anchor = max(range(len(wanted)), key=lambda index: len(wanted[index].strip()))
-    keys, key = ["".join(line.split())[:200] for line in lines], "".join(wanted[anchor].split())
-    found = [index for index, line in enumerate(keys) if key and key[:200] in line]
-    if not found:
-        close = difflib.get_close_matches(key[:200], set(keys[:_MAX_COMPARED_LINES]), n=1)
-        found = [index for index, line in enumerate(keys) if line and line in close]
-    bare = {"".join(line.split())[:200] for line in wanted}
-    starts = [max(0, index - anchor) for index in found[:1000]]
-    return max(starts, key=lambda at: len(bare & {*keys[at : at + len(wanted)]}), default=None)
+def _find_similar_block(lines: list[str], old_lines: list[str]) -> int | None:
+    """Return the index where the block most like `old_lines` starts, or None if none is similar.
+
+    The longest of `old_lines` is the anchor. Each line that contains it, or else the line that
+    resembles it most, gives a candidate. The candidate with the most lines in common wins.
+    """
+    keys = [_comparison_key(line) for line in lines]
+    anchor_index = max(range(len(old_lines)), key=lambda index: len(old_lines[index].strip()))
+    anchor = _comparison_key(old_lines[anchor_index])
+    hits = [index for index, key in enumerate(keys) if anchor and anchor in key]
+    if not hits:
+        closest = difflib.get_close_matches(anchor, set(keys[:_MAX_COMPARED_LINES]), n=1)
+        hits = [index for index, key in enumerate(keys) if key and key in closest]
+    old_keys = {_comparison_key(line) for line in old_lines}
+
+    def lines_in_common(start: int) -> int:
+        return len(old_keys.intersection(keys[start : start + len(old_lines)]))
+
+    starts = [max(0, index - anchor_index) for index in hits[:_MAX_CANDIDATES]]
+    return max(starts, key=lines_in_common, default=None)
 
 
-def _numbered(start: int, lines: list[str]) -> str:
-    rows = (f"{start + n}\t{line[:500].removesuffix(chr(13))}" for n, line in enumerate(lines, 1))
+def _comparison_key(line: str) -> str:
+    return _without_whitespace(line)[:_MAX_COMPARED_CHARACTERS]
+
+
+def _without_whitespace(text: str) -> str:
+    return "".join(text.split())
+
+
+def _number_lines(start_index: int, lines: list[str]) -> str:
+    """Format lines as `read_file` shows them. `start_index` counts from 0."""
+    rows = []
+    for number, line in enumerate(lines, start=start_index + 1):
+        shown = line[:500].removesuffix("\r")
+        rows.append(f"{number}\t{shown}")
     return "\n".join(rows).encode(errors="surrogateescape").decode(errors="replace")

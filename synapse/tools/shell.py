@@ -1,4 +1,4 @@
-"""`shell`."""
+"""The `shell` tool."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,10 +15,12 @@ from synapse.store.outputs import Feed, Outputs
 
 _DEFAULT_SECONDS = 120
 _MAX_SECONDS = 3600
-_MAX_COMMAND_BYTES = 120_000  # Linux allows one argument 128 KiB.
+_MAX_COMMAND_BYTES = 120_000  # Linux limits a single argument to 128 KiB.
 
 
 class ShellArguments(Arguments):
+    """The arguments of `shell`."""
+
     command: SystemText = Field(min_length=1)
     timeout: float | None = Field(
         None, gt=0, allow_inf_nan=False, description=f"Seconds; default {_DEFAULT_SECONDS}"
@@ -27,6 +29,8 @@ class ShellArguments(Arguments):
 
 
 class RunCommand(Frozen, Tool[ShellArguments]):
+    """Runs a bash command and waits for it, or starts it as a background job."""
+
     name = "shell"
     description = (
         "Run bash, without stdin. Each call starts in the working directory; cd and exports do "
@@ -40,43 +44,51 @@ class RunCommand(Frozen, Tool[ShellArguments]):
     def plan(self, arguments: ShellArguments) -> Action:
         if len(arguments.command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("Not run: the command is too long. Put it in a file with write_file.")
-        seconds = min(arguments.timeout or _DEFAULT_SECONDS, _MAX_SECONDS)
-        run = partial(self._run, arguments.command, seconds)
         if arguments.background:
-            run = partial(self._start, arguments.command, arguments.timeout)
+            run = partial(self._start_job, arguments.command, arguments.timeout)
+        else:
+            timeout = min(arguments.timeout or _DEFAULT_SECONDS, _MAX_SECONDS)
+            run = partial(self._run, arguments.command, timeout)
         return Action(arguments.command, Effects(command=arguments.command), run)
 
-    async def _run(self, command: str, seconds: float) -> Outcome:
-        ran = await self.shell.run(command, seconds, outputs=self.outputs)
-        return Outcome(_told(ran, seconds), ok=ran.exit_code == 0, refusals=ran.refusals)
+    async def _run(self, command: str, timeout: float) -> Outcome:
+        result = await self.shell.run(command, timeout, outputs=self.outputs)
+        text = _format_result(result, timeout)
+        return Outcome(text, ok=result.exit_code == 0, refusals=result.refusals)
 
-    async def _start(self, command: str, seconds: float | None) -> Outcome:
-        work = _Background(self.shell, command, seconds, Feed(self.outputs))
-        job = self.jobs.start(None, command, lambda _: work)
+    async def _start_job(self, command: str, timeout: float | None) -> Outcome:
+        body = _BackgroundCommand(self.shell, command, timeout, Feed(self.outputs))
+        job = self.jobs.start(None, command, lambda _: body)
         return Outcome(f"Started as the job {job.handle}. You will be told when it ends.")
 
 
 @dataclass
-class _Background:
+class _BackgroundCommand:
+    """The body of a job that runs a shell command."""
+
     shell: Shell
     command: str
-    seconds: float | None
+    timeout: float | None
     feed: Feed
 
     async def run(self) -> JobResult:
-        ran = await self.shell.run(self.command, self.seconds, self.feed.write)
-        text = _told(replace(ran, output=self.progress()), self.seconds or 0)
-        return JobResult("failed" if ran.exit_code else "completed", text, ran.refusals)
+        result = await self.shell.run(self.command, self.timeout, self.feed.write)
+        text = _format_result(replace(result, output=self.progress()), self.timeout or 0)
+        return JobResult("failed" if result.exit_code else "completed", text, result.refusals)
 
     def progress(self) -> str:
+        """Return the output since the last call."""
         return self.feed.take()
 
 
-def _told(ran: Finished, seconds: float) -> str:
-    lines = [ran.output.removesuffix("\n")] if ran.output else []
-    lines += [f"[Refused: {refusal}]" for refusal in ran.refusals]
-    if ran.timed_out:
-        lines.append(f"[Timed out after {seconds:g} s and killed. Set `timeout` for longer.]")
+def _format_result(result: Finished, timeout: float) -> str:
+    """Return what the model sees: the output, any refusals, and how the command ended."""
+    lines = []
+    if result.output:
+        lines.append(result.output.removesuffix("\n"))
+    lines += [f"[Refused: {refusal}]" for refusal in result.refusals]
+    if result.timed_out:
+        lines.append(f"[Timed out after {timeout:g} s and killed. Set `timeout` for longer.]")
     else:
-        lines.append(f"[exit code {ran.exit_code}]")
+        lines.append(f"[exit code {result.exit_code}]")
     return "\n".join(lines)

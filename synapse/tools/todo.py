@@ -1,4 +1,4 @@
-"""`todo`: a plan that the model keeps for itself, and that outlasts compaction."""
+"""The `todo` tool."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,11 +14,15 @@ from synapse.policy.decisions import Effects
 
 
 class TodoArguments(Arguments):
+    """The arguments of `todo`."""
+
     text: str = Field(max_length=4000, description="One step a line, after [ ] or [x]")
 
 
 @dataclass
 class Todo(Tool[TodoArguments]):
+    """Stores a to-do list that the model keeps for itself, and that survives compaction."""
+
     name = "todo"
     description = "Replace your to-do list. It is kept when a long conversation is cut."
     arguments = TodoArguments
@@ -32,12 +36,17 @@ class Todo(Tool[TodoArguments]):
         return Action(arguments.text, Effects(), run)
 
     def restore(self, messages: Iterable[Message]) -> None:
-        """Take up the list that a resumed conversation had."""
+        """Restore the list from the last valid `todo` call in a resumed conversation."""
         for message in messages:
-            for call in message.calls if isinstance(message, Reply) else ():
-                with suppress(ToolError):
-                    if call.name == self.name:
+            if not isinstance(message, Reply):
+                continue
+            for call in message.calls:
+                if call.name == self.name:
+                    with suppress(ToolError):
                         self.text = self.parse(call.arguments).text.strip()
 
     def pinned_text(self) -> str:
-        return self.text and tagged("todo", self.text)
+        """Return the list as the text to keep through compaction, or "" if there is none."""
+        if not self.text:
+            return ""
+        return tagged("todo", self.text)

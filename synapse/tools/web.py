@@ -1,4 +1,4 @@
-"""`web_fetch` and `web_search`. Every request passes the gate, a redirected one too."""
+"""The `web_fetch` and `web_search` tools. Each request and redirect passes the egress filter."""
 
 import asyncio
 import json
@@ -19,23 +19,32 @@ from synapse.providers.http import Page, fetch
 
 SEARCH_URL = "https://api.tavily.com/search"
 
-_MAX_BYTES = 2 * 2**20
+_MAX_PAGE_BYTES = 2 * 2**20
 _MAX_REDIRECTS = 5
-_MAX_ELEMENTS = 5000
-"""Past these a page comes as plain text: making Markdown of long lists takes quadratic time."""
-_SECONDS = 30
-_TEXT = re.compile(r"text/|$|application/(.*\+)?(json|xml|javascript|x-yaml|yaml|toml|x-sh)")
+_MAX_MARKDOWN_ELEMENTS = 5000
+"""A larger page is given as plain text: converting long lists to Markdown takes quadratic time."""
+_TIMEOUT_SECONDS = 30
+_TEXT_MEDIA_TYPE = re.compile(
+    r"text/|$|application/(.*\+)?(json|xml|javascript|x-yaml|yaml|toml|x-sh)"
+)
+"""The media types that are shown as text. A missing type counts as text."""
 
 
 class FetchArguments(Arguments):
+    """The arguments of `web_fetch`."""
+
     url: str = Field(max_length=8000)
 
 
 class SearchArguments(Arguments):
+    """The arguments of `web_search`."""
+
     query: str = Field(min_length=1, max_length=400)
 
 
 class WebFetch(Frozen, Tool[FetchArguments]):
+    """Fetches a URL, follows its redirects, and converts HTML to Markdown."""
+
     name = "web_fetch"
     description = "Get a page from an allowed host, as text."
     concurrent = True
@@ -44,7 +53,7 @@ class WebFetch(Frozen, Tool[FetchArguments]):
     policy: Policy
 
     def plan(self, arguments: FetchArguments) -> Action:
-        url = _parsed(arguments.url)
+        url = _parse_url(arguments.url)
         return Action(arguments.url, Effects(url=url), partial(self._fetch, url))
 
     async def _fetch(self, url: Url) -> Outcome:
@@ -52,28 +61,31 @@ class WebFetch(Frozen, Tool[FetchArguments]):
             for _ in range(_MAX_REDIRECTS + 1):
                 page = await _request(self.egress, self.name, url)
                 if not page.location:
-                    return await _readable(page, url)
-                url = _parsed(page.location, url)
-                # The call's approval covers an allowed host, but not one that a rule names.
+                    return await _page_outcome(page, url)
+                url = _parse_url(page.location, url)
+                # The call's approval covers a redirect to any allowed host, unless a rule denies
+                # that host or asks about it.
                 decision = self.policy.decide(self.name, Effects(url=url))
                 if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
                     raise Refused(f"it redirects to {url.host}, and {decision.reason}")
         except Refused as refusal:
-            return _refused(refusal)
+            return _refusal_outcome(refusal)
         raise ToolError(f"It redirects more than {_MAX_REDIRECTS} times.")
 
 
-class _Hit(BaseModel, defer_build=True):
+class _SearchHit(BaseModel, defer_build=True):
     title: str | None = None
     url: str
     content: str | None = None
 
 
-class _Hits(BaseModel, defer_build=True):
-    results: list[_Hit]
+class _SearchResponse(BaseModel, defer_build=True):
+    results: list[_SearchHit]
 
 
 class WebSearch(Frozen, Tool[SearchArguments]):
+    """Searches the web through Tavily's API."""
+
     name = "web_search"
     description = "Search the web. Gives titles, addresses and excerpts."
     concurrent = True
@@ -85,27 +97,26 @@ class WebSearch(Frozen, Tool[SearchArguments]):
     def plan(self, arguments: SearchArguments) -> Action:
         if not self.key:
             raise ToolError("There is no search here: TAVILY_API_KEY is not set.")
-        return Action(
-            arguments.query, Effects(url=self.url), partial(self._search, arguments.query)
-        )
+        run = partial(self._search, arguments.query)
+        return Action(arguments.query, Effects(url=self.url), run)
 
     async def _search(self, query: str) -> Outcome:
         headers = {"authorization": f"Bearer {self.key}", "content-type": "application/json"}
         body = json.dumps({"query": query, "max_results": 5}).encode()
         try:
             page = await _request(self.egress, self.name, self.url, headers, body)
-            hits = _Hits.model_validate_json(page.content).results
+            hits = _SearchResponse.model_validate_json(page.content).results
         except Refused as refusal:
-            return _refused(refusal)
+            return _refusal_outcome(refusal)
         except ValidationError:
             raise ToolError(f"The search answered {page.status}: {one_line(page.text)}") from None
-        found = [
+        entries = [
             f"{hit.title or ''}\n{hit.url}\n{one_line(hit.content or '', 1500)}" for hit in hits
         ]
-        return Outcome("\n\n".join(found) or "No results.")
+        return Outcome("\n\n".join(entries) or "No results.")
 
 
-def _parsed(text: str, base: Url | None = None) -> Url:
+def _parse_url(text: str, base: Url | None = None) -> Url:
     try:
         return Url.parse(text, base)
     except ValueError:
@@ -114,7 +125,7 @@ def _parsed(text: str, base: Url | None = None) -> Url:
         ) from None
 
 
-def _refused(refusal: Refused) -> Outcome:
+def _refusal_outcome(refusal: Refused) -> Outcome:
     return Outcome(f"Refused: {refusal}.", ok=False, refusals=[str(refusal)])
 
 
@@ -125,34 +136,37 @@ async def _request(
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
 ) -> Page:
+    """Make one request, by the route that the egress filter gives. No redirect is followed."""
     try:
-        async with asyncio.timeout(_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             route = await egress.route(url.host, url.port, secure=url.scheme == "https", via=tool)
             proxy = route.upstream.geturl() if route.upstream else None
-            return await fetch(url, route.addresses, proxy, headers or {}, body, _MAX_BYTES)
+            return await fetch(url, route.addresses, proxy, headers or {}, body, _MAX_PAGE_BYTES)
     except TimeoutError:
-        raise ToolError(f"{url.host} did not answer in {_SECONDS} s.") from None
+        raise ToolError(f"{url.host} did not answer in {_TIMEOUT_SECONDS} s.") from None
 
 
-async def _readable(page: Page, url: Url) -> Outcome:
+async def _page_outcome(page: Page, url: Url) -> Outcome:
     if "html" in page.media_type:
-        text = await asyncio.to_thread(_markdown, page)
-    elif _TEXT.match(page.media_type):
+        text = await asyncio.to_thread(_html_to_markdown, page)
+    elif _TEXT_MEDIA_TYPE.match(page.media_type):
         text = page.text
     else:
         raise ToolError(f"{url} is {one_line(page.media_type)}, not text.")
-    cut = "\n[The page is larger than 2 MiB, and was cut there.]" if page.is_cut else ""
-    return Outcome(f"[{page.status} {url}]\n{text.strip()}{cut}", ok=page.status < 400)
+    text = text.strip()
+    if page.is_cut:
+        text += "\n[The page is larger than 2 MiB, and was cut there.]"
+    return Outcome(f"[{page.status} {url}]\n{text}", ok=page.status < 400)
 
 
-def _markdown(page: Page) -> str:
+def _html_to_markdown(page: Page) -> str:
     from bs4 import BeautifulSoup
     from markdownify import MarkdownConverter
 
     soup = BeautifulSoup(page.content, "html.parser", from_encoding=page.charset)
-    for unseen in soup(["script", "style", "noscript", "template", "svg", "img"]):
-        unseen.decompose()
-    if len(soup.find_all(True, limit=_MAX_ELEMENTS)) == _MAX_ELEMENTS:
+    for element in soup(["script", "style", "noscript", "template", "svg", "img"]):
+        element.decompose()
+    if len(soup.find_all(True, limit=_MAX_MARKDOWN_ELEMENTS)) == _MAX_MARKDOWN_ELEMENTS:
         return soup.get_text("\n", strip=True)
     converter = MarkdownConverter(
         heading_style="ATX", escape_underscores=False, escape_asterisks=False
