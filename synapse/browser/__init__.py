@@ -1,1 +1,1 @@
-"""A browser for the loop to drive. `visit` and `task` can be imported without Playwright."""
+"""A web browser that an agent can drive. Only `request` and `task` import without Playwright."""

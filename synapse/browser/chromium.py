@@ -1,7 +1,7 @@
 """Starts Chromium in a shell, sandboxed or not, and connects Playwright to it from the host.
 
-Chromium speaks its protocol on the shell's socket. Playwright connects only to a WebSocket, so one
-is opened for it on loopback, under a secret path, and takes a single client.
+Chromium speaks the DevTools protocol on the shell's socket, but Playwright connects only to a
+WebSocket. So a bridge listens on loopback, under a secret path, and accepts a single client.
 """
 
 import asyncio
@@ -20,11 +20,12 @@ from synapse.core.text import one_line
 from synapse.sandbox.shell import Shell
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+"""The names that the browser is looked for under, in order."""
 
 _START_SECONDS = 60
 _CLOSE_SECONDS = 3
-_LONGEST_MESSAGE = 128 * 2**20
-_NOT_FOUND = "synapse: no browser"
+_MAX_MESSAGE_BYTES = 128 * 2**20
+_NOT_FOUND_MARKER = "synapse: no browser"
 _FLAGS = (
     *("--headless", "--remote-debugging-pipe", "--no-first-run", "--no-default-browser-check"),
     *("--disable-gpu", "--disable-dev-shm-usage", "--mute-audio", "--no-startup-window"),
@@ -34,13 +35,14 @@ _FLAGS = (
     "--disable-features=AutofillServerCommunication,OptimizationHints,MediaRouter,Translate,"
     "HttpsUpgrades,NetworkTimeServiceQuerying,PreconnectToSearch,BackForwardCache,"
     "AimEnabled,AimServerEligibilityEnabled,AimServerRequestOnStartupEnabled",
-    # Whatever is not sent through the tab's own proxy has nowhere to go.
+    # These block all traffic that does not go through the tab's own proxy.
     *("--disable-quic", "--webrtc-ip-handling-policy=disable_non_proxied_udp"),
     "--proxy-server=http://nowhere.invalid",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE localhost, EXCLUDE *.localhost, "
     "EXCLUDE 127.0.0.1, EXCLUDE ::1",
 )
-_SCRIPT = """for name in {programs}; do program=$(command -v "$name") && break; done
+# With --remote-debugging-pipe, Chromium reads from descriptor 3 and writes to descriptor 4.
+_LAUNCH_SCRIPT = """for name in {programs}; do program=$(command -v "$name") && break; done
 [ -n "$program" ] || {{ echo "{not_found}" >&2; exit 127; }}
 HOME=$(mktemp -d {scratch}/browser-XXXXXX) || exit
 export HOME; unset XDG_CONFIG_HOME XDG_CACHE_HOME
@@ -50,6 +52,7 @@ rm -rf "$HOME"
 
 
 def no_browser(where: str) -> InvalidError:
+    """Return the error for a missing browser. `where` is a phrase such as "on PATH"."""
     hint = "On Debian: sudo apt-get install chromium. Or name one in SYNAPSE_BROWSER."
     return InvalidError("no_browser", f"There is no Chromium or Chrome {where}.", hint=hint)
 
@@ -57,30 +60,43 @@ def no_browser(where: str) -> InvalidError:
 async def launch(
     shell: Shell, programs: Sequence[str], scratch: str, stack: AsyncExitStack, *, own_sandbox: bool
 ) -> Browser:
-    """With a fresh profile under `scratch`. It ends with the stack, or when its socket closes."""
-    complaints = bytearray()
+    """Start the first of `programs` that exists, with a fresh profile, and connect to it.
 
-    def keep(data: bytes) -> None:
-        complaints[:] = (complaints + data)[-2000:]
+    The profile is created under the folder `scratch`. `own_sandbox` enables Chromium's built-in
+    sandbox. The browser exits when `stack` closes, or when its socket does.
+    """
+    stderr_tail = bytearray()
 
-    flags = shlex.join([*_FLAGS, *([] if own_sandbox else ["--no-sandbox"])])
-    places = {"programs": shlex.join(programs), "scratch": shlex.quote(scratch)}
-    line = await shell.attach(_SCRIPT.format(**places, flags=flags, not_found=_NOT_FOUND), keep)
+    def on_stderr(data: bytes) -> None:
+        stderr_tail[:] = (stderr_tail + data)[-2000:]
+
+    flags = list(_FLAGS)
+    if not own_sandbox:
+        flags.append("--no-sandbox")
+    script = _LAUNCH_SCRIPT.format(
+        programs=shlex.join(programs),
+        scratch=shlex.quote(scratch),
+        flags=shlex.join(flags),
+        not_found=_NOT_FOUND_MARKER,
+    )
+    browser_socket = await shell.attach(script, on_stderr)
     try:
-        return await connect(await _bridge(line, stack), stack)
+        url = await _start_bridge(browser_socket, stack)
+        return await connect(url, stack)
     except SynapseError:
-        await asyncio.sleep(0.1)  # Its last words come by another pipe.
-        if _NOT_FOUND in (said := complaints.decode(errors="replace")):
+        await asyncio.sleep(0.1)  # The error output comes through another pipe, and may be late.
+        stderr = stderr_tail.decode(errors="replace")
+        if _NOT_FOUND_MARKER in stderr:
             raise no_browser("in the sandbox") from None
-        raise SynapseError(
-            "browser", f"The browser did not start: {one_line(said[-400:], 400)}"
-        ) from None
+        reason = one_line(stderr[-400:], 400)
+        raise SynapseError("browser", f"The browser did not start: {reason}") from None
 
 
 async def connect(url: str, stack: AsyncExitStack) -> Browser:
+    """Start Playwright, and connect it to a browser's DevTools URL until `stack` closes."""
     try:
         playwright = await async_playwright().start()
-    except Exception as error:  # It raises no class of its own, and prints the cause itself.
+    except Exception as error:  # Playwright raises no specific class, and prints the cause itself.
         hint = "Its Node needs libatomic. On Debian: sudo apt-get install libatomic1"
         raise SynapseError("browser", f"Playwright did not start: {error}", hint=hint) from None
     stack.push_async_callback(closing, playwright.stop)
@@ -91,17 +107,20 @@ async def connect(url: str, stack: AsyncExitStack) -> Browser:
 
 
 async def closing(close: Callable[[], Awaitable[object]]) -> None:
-    """A browser that is stuck or gone must not keep a run from ending."""
+    """Call `close` with a time limit, ignoring errors, so a stuck browser cannot hang a run."""
     with suppress(Exception):
         await asyncio.wait_for(close(), _CLOSE_SECONDS)
 
 
 def cause(error: Error) -> str:
-    return one_line(error.message.partition("\nCall log")[0].partition(": ")[2] or error.message)
+    """Return a Playwright error's message on one line, without the method name and call log."""
+    without_log, _, _ = error.message.partition("\nCall log")
+    _, _, reason = without_log.partition(": ")
+    return one_line(reason or error.message)
 
 
-async def _greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Playwright would wait out its whole timeout for a browser that has already died."""
+async def _check_alive(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Raise unless the browser answers. Playwright would wait its whole timeout for a dead one."""
     try:
         writer.write(b'{"id": 0, "method": "Browser.getVersion"}\0')
         await asyncio.wait_for(reader.readuntil(b"\0"), _START_SECONDS)
@@ -110,28 +129,26 @@ async def _greet(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> 
         raise SynapseError("browser", "The browser gave no answer.") from None
 
 
-async def _bridge(line: socket.socket, stack: AsyncExitStack) -> str:
-    reader, writer = await asyncio.open_connection(sock=line, limit=_LONGEST_MESSAGE)
-    await _greet(reader, writer)
-    paths = [f"/{secrets.token_urlsafe(24)}"]
+async def _start_bridge(browser_socket: socket.socket, stack: AsyncExitStack) -> str:
+    """Serve the browser's NUL-terminated messages as a WebSocket, and return its URL."""
+    reader, writer = await asyncio.open_connection(sock=browser_socket, limit=_MAX_MESSAGE_BYTES)
+    await _check_alive(reader, writer)
+    secret_path = f"/{secrets.token_urlsafe(24)}"
+    has_had_client = False
 
-    async def to_playwright(client: ServerConnection) -> None:
-        with suppress(EOFError, OSError, ConnectionClosed, asyncio.LimitOverrunError):
+    async def handle_client(client: ServerConnection) -> None:
+        nonlocal has_had_client
+        if has_had_client or not client.request or client.request.path != secret_path:
+            return
+        has_had_client = True
+        forwarding = asyncio.create_task(_forward_to_client(reader, client))
+        with suppress(ConnectionClosed):
             while True:
-                await client.send((await reader.readuntil(b"\0"))[:-1], text=True)
-        await client.close()
+                writer.write(await client.recv(decode=False) + b"\0")
+        forwarding.cancel()
 
-    async def carry(client: ServerConnection) -> None:
-        if client.request and client.request.path in paths:
-            paths.clear()
-            answering = asyncio.create_task(to_playwright(client))
-            with suppress(ConnectionClosed):
-                while True:
-                    writer.write(await client.recv(decode=False) + b"\0")
-            answering.cancel()
-
-    async def end() -> None:
-        """It quits when its input ends, and its shell then removes the profile."""
+    async def shut_down() -> None:
+        """End the browser's input. It then quits, and its shell removes the profile."""
         server.close()
         try:
             await server.wait_closed()
@@ -140,7 +157,24 @@ async def _bridge(line: socket.socket, stack: AsyncExitStack) -> str:
         finally:
             writer.close()
 
-    options = {"max_size": None, "compression": None, "ping_interval": None, "close_timeout": 1}
-    server = await serve(carry, "127.0.0.1", 0, origins=[None], **options)  # type: ignore[arg-type]
-    stack.push_async_callback(closing, end)
-    return f"ws://127.0.0.1:{next(iter(server.sockets)).getsockname()[1]}{paths[0]}"
+    server = await serve(
+        handle_client,
+        "127.0.0.1",
+        0,
+        origins=[None],  # Web pages send an Origin header, so none of them can connect.
+        max_size=None,
+        compression=None,
+        ping_interval=None,
+        close_timeout=1,
+    )
+    stack.push_async_callback(closing, shut_down)
+    port = next(iter(server.sockets)).getsockname()[1]
+    return f"ws://127.0.0.1:{port}{secret_path}"
+
+
+async def _forward_to_client(reader: asyncio.StreamReader, client: ServerConnection) -> None:
+    with suppress(EOFError, OSError, ConnectionClosed, asyncio.LimitOverrunError):
+        while True:
+            message = await reader.readuntil(b"\0")
+            await client.send(message[:-1], text=True)
+    await client.close()

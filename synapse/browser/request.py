@@ -1,4 +1,4 @@
-"""What is asked of a browser, and what came of it."""
+"""The request and the result of a browsing task."""
 
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -14,12 +14,16 @@ from synapse.policy.network import Url
 
 MAX_STEPS = 30
 
-_SPARE_TURNS = 10
+_EXTRA_TURNS = 10
+"""How many turns the agent gets beyond its steps, such as the one for its answer."""
+
+BrowseStatus = Literal["done", "blocked", "failed"]
+_EXIT_CODES = {"done": 0, "blocked": 4, "failed": 1}
 
 
 @dataclass
 class Progress:
-    """How far a visit has come. It outlasts the browser."""
+    """The latest page and the step count of a browsing task, kept after the browser closes."""
 
     url: str = ""
     title: str = ""
@@ -28,14 +32,20 @@ class Progress:
 
 
 class BrowseRequest(Frozen):
+    """The start page and the options of a browsing task."""
+
     url: str
     max_steps: int = MAX_STEPS
     record_dir: Path | None = None
+    """The folder where each step's details and screenshot are saved."""
     cdp_url: str | None = None
+    """The DevTools URL of a running browser, to use instead of starting one."""
     progress: Progress = field(default_factory=Progress)
+    """How far the task has come. Each step updates it."""
 
     @property
     def target(self) -> Url:
+        """The parsed `url`. Raises `InvalidError` unless it is HTTP(S), with no password."""
         try:
             return Url.parse(self.url)
         except ValueError:
@@ -44,17 +54,22 @@ class BrowseRequest(Frozen):
 
     @property
     def max_turns(self) -> int:
-        return self.max_steps + _SPARE_TURNS
+        """The browsing agent's turn limit."""
+        return self.max_steps + _EXTRA_TURNS
 
     @property
     def profile(self) -> Profile:
+        """The browsing agent's profile, which has none of the usual tools."""
         prompt = Path(__file__).with_name("profile.md").read_text("utf-8").strip()
         return Profile("browser", prompt=prompt, tools=(), max_turns=self.max_turns)
 
 
 class BrowseResult(Frozen):
-    status: Literal["done", "blocked", "failed"]
+    """How a browsing task ended, and on which page."""
+
+    status: BrowseStatus
     reason: str
+    """The agent's answer, or the message of the error that stopped it."""
     final_url: str
     final_title: str
     final_text: str
@@ -62,23 +77,40 @@ class BrowseResult(Frozen):
     elapsed_ms: int
 
     @classmethod
-    def of(cls, result: RunResult, so_far: Progress) -> "BrowseResult":
-        page = (so_far.url, so_far.title, so_far.text, so_far.steps, result.duration_ms)
-        if (error := result.error) is None:
-            return cls("done", result.answer, *page)
-        if result.status in ("blocked", "limit"):
-            return cls("blocked", error.message, *page)
-        return cls("failed", " ".join(filter(None, (error.message, error.hint))), *page)
+    def of(cls, result: RunResult, progress: Progress) -> "BrowseResult":
+        """Build the result from the browsing agent's run and its last progress."""
+        status, reason = _status_and_reason(result)
+        return cls(
+            status=status,
+            reason=reason,
+            final_url=progress.url,
+            final_title=progress.title,
+            final_text=progress.text,
+            steps=progress.steps,
+            elapsed_ms=result.duration_ms,
+        )
 
     @property
     def exit_code(self) -> int:
-        return {"done": 0, "blocked": 4, "failed": 1}[self.status]
+        """The exit code of the `browse` command."""
+        return _EXIT_CODES[self.status]
 
 
 def has_browser_extra() -> bool:
-    return all(map(find_spec, ("playwright", "websockets")))
+    """Return whether the packages of the `browser` extra are installed."""
+    return all(find_spec(name) for name in ("playwright", "websockets"))
 
 
 def require_browser_extra() -> None:
+    """Raise an error that says how to install the `browser` extra, if it is missing."""
     if not has_browser_extra():
         raise needs_extra("browser", "The browser")
+
+
+def _status_and_reason(result: RunResult) -> tuple[BrowseStatus, str]:
+    error = result.error
+    if error is None:
+        return "done", result.answer
+    if result.status in ("blocked", "limit"):
+        return "blocked", error.message
+    return "failed", " ".join(text for text in (error.message, error.hint) if text)

@@ -1,4 +1,4 @@
-"""`browser_task`: hands a goal to a sub-agent that has a browser and nothing else."""
+"""The `browser_task` tool."""
 
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -13,28 +13,38 @@ from synapse.policy.decisions import Effects
 from synapse.policy.network import is_local
 
 
+# `mcp serve` publishes this model's schema, with the docstring as its description.
 class TaskArguments(Arguments):
+    """A page to open, and a goal to reach from there."""
+
     url: str = Field(max_length=8000)
     goal: str = Field(min_length=1, description="What to do or confirm, with all that it takes")
     max_steps: int = Field(MAX_STEPS, ge=1, le=100)
 
 
 class BrowserTask(Frozen, Tool[TaskArguments]):
+    """Delegates a goal to a sub-agent that has a browser and nothing else."""
+
     name = "browser_task"
     description = (
         "Open a URL in a fresh browser, where a sub-agent works towards a goal and reports."
     )
     arguments = TaskArguments
-    carry_out: Callable[[BrowseRequest, str], Awaitable[Outcome]]
+    run_subagent: Callable[[BrowseRequest, str], Awaitable[Outcome]]
+    """Runs the sub-agent on a request and a goal."""
     is_confined: bool
+    """Whether the browser runs in the sandbox."""
 
     def plan(self, arguments: TaskArguments) -> Action:
+        request = BrowseRequest(arguments.url, arguments.max_steps)
         try:
-            url = (request := BrowseRequest(arguments.url, arguments.max_steps)).target
+            url = request.target
         except InvalidError as error:
             raise ToolError(error.message) from None
-        # A sandbox's loopback is its own, and holds only what was started or allowed there.
-        is_inside = self.is_confined and is_local(url.host)
-        effects = Effects(subject=str(url)) if is_inside else Effects(url=url)
+        if self.is_confined and is_local(url.host):
+            # A sandbox has its own loopback, with only what was started or allowed there.
+            effects = Effects(subject=str(url))
+        else:
+            effects = Effects(url=url)
         summary = f"{arguments.url}: {arguments.goal}"
-        return Action(summary, effects, partial(self.carry_out, request, arguments.goal))
+        return Action(summary, effects, partial(self.run_subagent, request, arguments.goal))
