@@ -55,7 +55,8 @@ class Subagents(Frozen):
         plan = self.parent.resume
         if plan is None or not plan.paused_subagents:
             return None
-        job = self.parent.jobs.table.get(plan.paused_subagents[0])
+        jobs = self.parent.jobs
+        job = jobs.table.get(plan.paused_subagents[0])
         if job is None or job.result or job.running:
             return None
         is_same_call = job.record.profile == profile.name and job.record.summary == task
