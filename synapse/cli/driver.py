@@ -1,10 +1,9 @@
 """Connects a run to this process: its signals, its terminal and its stdout."""
 
 import asyncio
-import gc
 import signal
 
-from synapse.cli import output, signals, step_summary
+from synapse.cli import output, signals, startup, step_summary
 from synapse.cli.approval import terminal_approver
 from synapse.cli.isolation import isolate_imports
 from synapse.cli.progress import PlainProgress
@@ -69,8 +68,8 @@ def carry_out(
             signals.hold()
 
     run = Run(env, options, session, listen, terminal_approver(env), replay)
-    gc.freeze()  # What the imports made is never garbage.
-    gc.enable()
+    startup.freeze_imported_objects()
+    startup.resume_garbage_collection()
     try:
         # Not asyncio.run, which would wait for a thread that is reading some huge file.
         return asyncio.new_event_loop().run_until_complete(execute()), run.error

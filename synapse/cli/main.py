@@ -1,15 +1,14 @@
 """The entry point: picks a command, loads only that one, and gives any failure an exit code."""
 
-import gc
 import os
 import re
 import signal
 import sys
 from importlib import import_module
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from synapse import __version__
+from synapse.cli import startup
 
 COMMANDS = (
     *("exec", "resume", "replay", "batch", "chat", "serve", "browse", "session"),
@@ -27,8 +26,10 @@ def main() -> NoReturn:
     if sorted(arguments) in (["--version"], ["--json", "--version"]):
         text = f'{{"version": "{__version__}"}}' if arguments[1:] else f"synapse {__version__}"
         os.write(1, f"{text}\n".encode())
-        os._exit(0)
-    _import_less()
+        startup.exit_immediately(0)
+    startup.pause_garbage_collection()
+    startup.skip_httpx_command_line()
+    startup.skip_pydantic_plugin_search()
 
     from synapse.cli import output, signals
 
@@ -46,16 +47,7 @@ def main() -> NoReturn:
         signals.hold()
         exit_code = _fail(error, command, arguments)
     output.flush()
-    os._exit(exit_code)  # Tearing the interpreter down takes longer than a short run's work.
-
-
-def _import_less() -> None:
-    """Most of a short run is imports."""
-    gc.disable()  # They make many objects and no garbage.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # httpx's own command line.
-    # pydantic would search every installed package for plugins. Its variable to stop that would
-    # reach the user's commands too.
-    sys.modules["pydantic.plugin._loader"] = SimpleNamespace(get_plugins=tuple)  # type: ignore[assignment]
+    startup.exit_immediately(exit_code)
 
 
 def route(arguments: list[str]) -> tuple[str | None, list[str]]:
@@ -87,7 +79,7 @@ def _run(command: str | None, arguments: list[str]) -> int:
     name = f"synapse {command}" if command else "synapse"
     loaded = load(command)
     if command not in RUNS:  # Those have more to import, and do this themselves.
-        gc.enable()
+        startup.resume_garbage_collection()
     try:
         return int(loaded.main(arguments, name, standalone_mode=False) or 0)
     except typer.TyperException as error:
