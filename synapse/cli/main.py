@@ -9,16 +9,7 @@ from typing import Any, NoReturn
 
 from synapse import __version__
 from synapse.cli import startup
-
-COMMANDS = (
-    *("exec", "resume", "replay", "batch", "chat", "serve", "browse", "session"),
-    *("demo", "onboard", "init", "doctor"),
-    *("provider", "permissions", "network", "sandbox", "memory", "skill", "mcp", "prompt"),
-    *("agent", "plugin", "audit", "config", "completion"),
-)
-"""Each is a module here that holds a Typer `app`."""
-RUNS = ("exec", "resume", "replay", "demo")
-"""The commands that print a result object."""
+from synapse.cli.commands import COMMANDS, RUN_COMMANDS
 
 
 def main() -> NoReturn:
@@ -78,7 +69,7 @@ def _run(command: str | None, arguments: list[str]) -> int:
         )
     name = f"synapse {command}" if command else "synapse"
     loaded = load(command)
-    if command not in RUNS:  # Those have more to import, and do this themselves.
+    if command not in RUN_COMMANDS:  # Those have more to import, and do this themselves.
         startup.resume_garbage_collection()
     try:
         return int(loaded.main(arguments, name, standalone_mode=False) or 0)
@@ -112,7 +103,7 @@ def _fail(error: Exception, command: str | None, arguments: list[str]) -> int:
     from synapse.cli.failure import fail
     from synapse.core.errors import explain
 
-    is_run = command in RUNS
+    is_run = command in RUN_COMMANDS
     return fail(explain(error), arguments, is_run=is_run, has_output=is_run and command != "demo")
 
 

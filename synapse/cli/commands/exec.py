@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from synapse.cli.commands import COMMANDS
 from synapse.cli.common import only_command
-from synapse.cli.main import COMMANDS
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 from synapse.core.errors import InvalidError
 
