@@ -8,6 +8,13 @@ from typer import Option
 from synapse.cli.common import flag_group, repeated
 from synapse.sandbox.backends import BackendChoice
 
+MODE_DESCRIPTIONS = {
+    "ask": "writes and commands are approved on the terminal",
+    "auto": "never asks; commands run only in the sandbox",
+    "full-access": "never asks; commands run on this machine",
+}
+"""Each permission mode, as it is explained to the user."""
+
 
 def _options(
     add_dirs: Annotated[

@@ -5,7 +5,6 @@ import os
 import resource
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -17,7 +16,7 @@ from synapse.cli.isolation import isolate_imports
 from synapse.cli.report import Report
 from synapse.cli.task_input import TaskInput
 from synapse.config.process_env import ProcessEnv
-from synapse.core.errors import InvalidError, needs_extra
+from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import ReplayModels
@@ -89,17 +88,6 @@ class Invocation(Frozen):
         with suppress(ValueError, OSError):  # Each run holds a dozen descriptors.
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))
         return env
-
-    def chat(self, words: list[str], resume: str | None) -> int:
-        if not (os.isatty(0) and os.isatty(1)):
-            hint = "In a script, use `synapse exec`, or `synapse chat --pipe`."
-            raise InvalidError("usage", "A conversation needs a terminal.", hint=hint)
-        if find_spec("prompt_toolkit") is None:
-            raise needs_extra("chat", "A conversation")
-        env = self.for_many()
-        from synapse.cli.chat.loop import chat
-
-        return chat(env, self, " ".join(words), resume)
 
     @property
     def could_chat(self) -> bool:

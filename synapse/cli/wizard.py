@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from synapse.cli import output
-from synapse.cli.commands.permissions import MEANINGS
+from synapse.cli.authority_flags import MODE_DESCRIPTIONS
 from synapse.config import providers, saved, settings
 from synapse.config.choice import layered
 from synapse.config.keys import Keys
@@ -34,8 +34,8 @@ def run(env: ProcessEnv) -> Json:
             output.complain(error.message, error.hint, None)
             if _pick("Start again?", ["yes", "no"], "yes") == "no":
                 raise SynapseError(error.kind, "Nothing was saved.") from error
-    output.note("\n".join(f"  {mode}: {meaning}" for mode, meaning in MEANINGS.items()))
-    mode = Mode(_pick("Mode", list(MEANINGS), current.permissions.mode))
+    output.note("\n".join(f"  {mode}: {meaning}" for mode, meaning in MODE_DESCRIPTIONS.items()))
+    mode = Mode(_pick("Mode", list(MODE_DESCRIPTIONS), current.permissions.mode))
     return {**saved.save(env, name, changes, mode), "mode": mode}
 
 

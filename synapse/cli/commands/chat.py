@@ -22,5 +22,7 @@ def chat(
     ] = None,
     pipe: Annotated[bool, Option("--pipe", help="Be `synapse exec` instead.")] = False,
 ) -> int:
+    from synapse.cli.chat.launch import start_chat
+
     # `main.route` has sent `--pipe` to `exec`, whose result object it must print on every path.
-    return int(invocation.chat(prompt or [], resume))
+    return start_chat(invocation, prompt or [], resume)

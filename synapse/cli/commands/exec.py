@@ -33,5 +33,7 @@ def execute(
         hint = f"Put flags after it. To send it as a task: synapse exec {prompt[0]} …"
         raise InvalidError("usage", f"{prompt[0]!r} is a command, and must come first.", hint=hint)
     if bare and not prompt and invocation.could_chat:
-        return int(invocation.chat([], resume))
+        from synapse.cli.chat.launch import start_chat
+
+        return start_chat(invocation, [], resume)
     return int(invocation.run(prompt or [], resume, use_stdin=True))

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Context
 
-from synapse.cli.authority_flags import with_authority
+from synapse.cli.authority_flags import MODE_DESCRIPTIONS, with_authority
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
 
@@ -13,11 +13,6 @@ app = new_app("Show or change the permission mode and the rules.")
 RuleText = Annotated[
     str, Argument(metavar="RULE", help="TOOL or TOOL(PATTERN), such as 'shell(git push*)'.")
 ]
-MEANINGS = {
-    "ask": "writes and commands are approved on the terminal",
-    "auto": "never asks; commands run only in the sandbox",
-    "full-access": "never asks; commands run on this machine",
-}
 
 
 @app.callback(invoke_without_command=True)
@@ -39,7 +34,7 @@ def show_permissions(as_json: JsonFlag = False) -> None:
     lists = {name: list(map(str, rules)) for name, rules in vars(config.rules).items()}
     lists["protect"] = list(config.protect)
     rows = [f"{name:8}{entry}" for name, entries in lists.items() for entry in entries]
-    text = "\n".join([f"{config.mode}: {MEANINGS[config.mode]}", *rows])
+    text = "\n".join([f"{config.mode}: {MODE_DESCRIPTIONS[config.mode]}", *rows])
     show({"mode": config.mode, **lists}, as_json, text)
 
 
@@ -56,7 +51,7 @@ def set_mode(
     chosen = Mode.parse(mode)
     with settings.editing(ProcessEnv.current().config_file) as config:
         config.permissions.mode = chosen
-    show({"mode": chosen}, as_json, f"Now {chosen}: {MEANINGS[chosen]}")
+    show({"mode": chosen}, as_json, f"Now {chosen}: {MODE_DESCRIPTIONS[chosen]}")
 
 
 @app.command()

@@ -49,5 +49,7 @@ def resume(
     reference, *prompt = ["last", *(words or [])] if last or not words else words
     invocation = replace(invocation, options=replace(invocation.options, verdict=verdict))
     if not prompt and invocation.could_chat:
-        return int(invocation.chat([], reference))
+        from synapse.cli.chat.launch import start_chat
+
+        return start_chat(invocation, [], reference)
     return int(invocation.run(prompt, reference, use_stdin=False))
