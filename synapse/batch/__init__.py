@@ -1,1 +1,1 @@
-"""Many tasks from one file, each a dry run that yields a result line and a patch."""
+"""`synapse batch`: runs many tasks from one file, each as a dry run with a result and a patch."""

@@ -1,4 +1,4 @@
-"""`--out`: the result lines, which are also what a second run of the batch goes on from."""
+"""The `--out` file: one result a line. A repeated batch reads it to skip completed tasks."""
 
 import fcntl
 import glob
@@ -15,17 +15,21 @@ from synapse.core.messages import Json
 from synapse.store.files import append
 from synapse.workspace.files import links_out_of, parent_of, real
 
-_START = b'{"type": "result"'
+_RESULT_PREFIX = b'{"type": "result"'
+_MAX_NAME_LENGTH = 100
 
 
 class ResultsFile:
-    def __init__(self, given: Path, root: Path, stack: ExitStack) -> None:
-        if links_out_of(root, given):
-            raise InvalidError("usage", f"Cannot write {given}: it links out of the workspace.")
-        self.path = real(given)
+    """An append-only file of results, locked so that only one batch writes to it."""
+
+    def __init__(self, path: Path, root: Path, stack: ExitStack) -> None:
+        """Open or create the file, and keep it locked until `stack` closes."""
+        if links_out_of(root, path):
+            raise InvalidError("usage", f"Cannot write {path}: it links out of the workspace.")
+        self.path = real(path)
         if self.path.exists() and not self.path.is_file():
             hint = "Without --out, the results go to stdout."
-            raise InvalidError("usage", f"--out {given} is not a file.", hint=hint)
+            raise InvalidError("usage", f"--out {path} is not a file.", hint=hint)
         try:
             with parent_of(self.path, create=True) as folder:
                 flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
@@ -34,44 +38,63 @@ class ResultsFile:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             hint = "Wait for it, or give each batch its own --out."
-            raise InvalidError("busy", f"Another batch is writing {given}.", hint=hint) from None
+            raise InvalidError("busy", f"Another batch is writing {path}.", hint=hint) from None
         except OSError as error:
-            raise InvalidError("usage", f"Cannot write --out {given}: {error.strerror}.") from None
+            raise InvalidError("usage", f"Cannot write --out {path}: {error.strerror}.") from None
 
     @property
-    def globs(self) -> list[str]:
-        """Of itself, and of the patches beside it, whichever shard's they are."""
-        return [glob.escape(str(self.path)), f"{glob.escape(str(self.path.parent))}/*.task-*.patch"]
+    def output_globs(self) -> list[str]:
+        """Globs that match this file and the patches beside it, those of other shards included."""
+        folder = glob.escape(str(self.path.parent))
+        return [glob.escape(str(self.path)), f"{folder}/*.task-*.patch"]
 
     @property
     def patch_prefix(self) -> str:
+        """The start of each task's patch path: `out.jsonl` gives `out.task-`."""
         return f"{self.path.with_suffix('')}.task-"
 
-    def completed(self) -> set[str]:
-        """The ids. Half a last line, which a kill can leave, is taken off."""
-        found = set()
+    def completed_ids(self) -> set[str]:
+        """Return the ids of the tasks that the file records as completed.
+
+        A killed batch can leave half a last line, which is removed. Any other line that is not a
+        result raises `InvalidError`.
+        """
+        ids = set()
         with open(self._descriptor, "rb", closefd=False) as file:
             for number, line in numbered_lines(file):
                 try:
                     result = json.loads(line)
-                    found |= {str(result["id"])} if result["status"] == "completed" else set()
+                    if result["status"] == "completed":
+                        ids.add(str(result["id"]))
                 except (ValueError, KeyError, TypeError, RecursionError):
-                    if line.endswith(b"\n") or not _START.startswith(line[: len(_START)]):
+                    if not _is_truncated_result(line):
                         message = f"{self.path}, line {number}: it is not a result of a batch."
                         raise InvalidError("input", message, hint="It was left as it is.") from None
                     os.ftruncate(self._descriptor, file.tell() - len(line))
                     break
                 if not line.endswith(b"\n"):
                     append(self._descriptor, b"\n")
-        return found
+        return ids
 
     def add(self, result: Json) -> None:
+        """Append a result, and wait until it is on disk."""
         append(self._descriptor, json.dumps(result).encode() + b"\n")
         os.fsync(self._descriptor)
 
 
 def file_name(key: str) -> str:
-    """Distinct for distinct ids, also where a file system ignores case."""
-    safe = quote(key, safe="")
-    is_plain = len(safe) <= 100 and key == key.lower()
-    return safe if is_plain else f"{safe[:100]}+{hashlib.sha256(key.encode()).hexdigest()[:8]}"
+    """Turn a task's id into text that is safe in a file name.
+
+    Different ids give different names, even on a file system that ignores case.
+    """
+    quoted = quote(key, safe="")
+    if len(quoted) <= _MAX_NAME_LENGTH and key == key.lower():
+        return quoted
+    digest = hashlib.sha256(key.encode()).hexdigest()
+    return f"{quoted[:_MAX_NAME_LENGTH]}+{digest[:8]}"
+
+
+def _is_truncated_result(line: bytes) -> bool:
+    """Return whether the line has no end, and starts as a result does."""
+    start = line[: len(_RESULT_PREFIX)]
+    return not line.endswith(b"\n") and _RESULT_PREFIX.startswith(start)

@@ -1,4 +1,4 @@
-"""Where a task works: in the command's own workspace, or in a clone that the command allows."""
+"""Decides where a task runs: in the batch's own workspace, or in a clone of an allowed repo."""
 
 import asyncio
 import os
@@ -10,7 +10,7 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from synapse.batch.tasks import Line
+from synapse.batch.tasks import TaskLine
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.frozen import Frozen
@@ -20,81 +20,113 @@ from synapse.workspace.files import real
 from synapse.workspace.location import find_git, find_root
 from synapse.workspace.processes import kill, spawn
 
-_CLONE_SECONDS = 1800
-_OF_A_REPOSITORY = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
-_REF = re.compile(r"\w[\w./@+-]{0,255}")
+_CLONE_TIMEOUT_SECONDS = 1800
+_REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+"""Variables that, inside a git hook, would point git at the hook's own repository."""
+_VALID_REF = re.compile(r"\w[\w./@+-]{0,255}")
 
 
 class TaskWorkspaces(Frozen):
+    """Checks and sets up the directory that each task of a batch runs in."""
+
     env: ProcessEnv
     roots: Sequence[Path]
-    allowed: Sequence[str]
+    allowed_repos: Sequence[str]
     """Globs of the repositories that may be cloned."""
 
-    def check(self, line: Line) -> ProcessEnv:
-        """Where it works; for a clone, which is not there yet, the command's own directory."""
+    def validate(self, line: TaskLine) -> ProcessEnv:
+        """Check the task's `dir`, `repo` and `ref`, and return the environment that it runs in.
+
+        Nothing is cloned, so a task with a `repo` gets the batch's own environment.
+        """
         if line.repo is None:
-            return self._inside(self.env, line.dir, self.roots)
-        if line.ref and not _REF.fullmatch(line.ref):
+            return _move_within(self.env, line.dir, self.roots)
+        if line.ref and not _VALID_REF.fullmatch(line.ref):
             raise InvalidError("input", f"{line.ref!r} is not a branch, a tag or a commit.")
-        self._source(line.repo)
+        self._clone_source(line.repo)
         return self.env
 
     @asynccontextmanager
-    async def entering(self, line: Line) -> AsyncIterator[ProcessEnv]:
+    async def open(self, line: TaskLine) -> AsyncIterator[ProcessEnv]:
+        """Yield the environment that the task runs in. A `repo` is cloned, and deleted on exit."""
         if line.repo is None:
-            yield self.check(line)
+            yield self.validate(line)
             return
         clone = real(tempfile.mkdtemp(prefix="synapse-clone-"))
         try:
             await self._git(clone, "init", "--quiet", "--template=")
-            wanted = (self._source(line.repo), line.ref or "HEAD")
-            await self._git(clone, "fetch", "--quiet", "--depth=1", "--", *wanted)
+            source = self._clone_source(line.repo)
+            ref = line.ref or "HEAD"
+            await self._git(clone, "fetch", "--quiet", "--depth=1", "--", source, ref)
             await self._git(clone, "checkout", "--quiet", "--detach", "FETCH_HEAD")
-            yield self._inside(replace(self.env, cwd=clone), line.dir, [clone])
+            yield _move_within(replace(self.env, cwd=clone), line.dir, [clone])
         finally:
             await asyncio.to_thread(remove_tree, clone)
 
-    def _inside(self, env: ProcessEnv, folder: str | None, roots: Sequence[Path]) -> ProcessEnv:
-        moved = env.moved_to(Path(folder)) if folder else env
-        if ".git" in moved.cwd.parts or not any(map(find_root(moved.cwd).is_relative_to, roots)):
-            hint = "Run the batch above it, or add it with --add-dir."
-            raise InvalidError("denied", f"{folder} lies outside the workspace.", hint=hint)
-        return moved
+    def _clone_source(self, repo: str) -> str:
+        """Return the URL or path to fetch from. Raise `InvalidError` if it is not allowed.
 
-    def _source(self, repo: str) -> str:
-        """A clone is made on the host, with the user's credentials."""
+        The check is strict because git runs on the host, with the user's credentials.
+        """
         if re.search(r"://[^/]*:[^/]*@", repo):
             hint = "Leave that to git's credential helper."
             raise InvalidError("input", "The repo's URL holds a password.", hint=hint)
-        if re.search(r"(^|/)\.\.(/|$)|%", repo) or not any(
-            fnmatchcase(repo, g) for g in self.allowed
-        ):
+        # With `..` or a percent escape, a URL could match a glob and still lead elsewhere.
+        could_escape = re.search(r"(^|/)\.\.(/|$)|%", repo)
+        if could_escape or not any(fnmatchcase(repo, glob) for glob in self.allowed_repos):
             hint = "Name it with --allow-repo, as in --allow-repo 'https://example.com/team/*'."
             raise InvalidError("denied", f"The repo {repo} may not be cloned.", hint=hint)
-        if ":" not in repo and not (self.env.cwd / repo).is_dir():
+        is_url = ":" in repo
+        if is_url:
+            return repo
+        folder = self.env.cwd / repo
+        if not folder.is_dir():
             raise InvalidError("input", f"There is no repository at {repo}.")
-        return repo if ":" in repo else str(self.env.cwd / repo)
+        return str(folder)
 
     async def _git(self, folder: Path, *arguments: str) -> None:
-        # Inside a git hook, these would lead to the hook's own repository.
-        env = {k: v for k, v in self.env.variables.items() if k not in _OF_A_REPOSITORY}
-        env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ALLOW_PROTOCOL": "file:git:http:https:ssh"}
+        """Run git in `folder`, without hooks or prompts. Raise `SynapseError` if it fails."""
+        variables = {
+            name: value
+            for name, value in self.env.variables.items()
+            if name not in _REPOSITORY_VARIABLES
+        }
+        variables["GIT_TERMINAL_PROMPT"] = "0"
+        variables["GIT_ALLOW_PROTOCOL"] = "file:git:http:https:ssh"
+        variables["PATH"] = os.environ["PATH"]
         process = await spawn(
             find_git(self.env, self.roots),
-            *("-c", f"core.hooksPath={os.devnull}", *arguments),
+            "-c",
+            f"core.hooksPath={os.devnull}",
+            *arguments,
             cwd=folder,
-            env=env | {"PATH": os.environ["PATH"]},
+            env=variables,
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.DEVNULL,
             stderr=asyncio.subprocess.PIPE,
         )
         try:
-            async with asyncio.timeout(_CLONE_SECONDS):
-                complaint = (await process.communicate())[1].decode(errors="replace")
+            async with asyncio.timeout(_CLONE_TIMEOUT_SECONDS):
+                _, stderr = await process.communicate()
+            reason = stderr.decode(errors="replace")
         except TimeoutError:
-            complaint = f"it took over {_CLONE_SECONDS} s"
+            reason = f"it took over {_CLONE_TIMEOUT_SECONDS} s"
         finally:
             kill(process)
         if process.returncode != 0:
-            raise SynapseError("clone_failed", f"git cannot clone it: {one_line(complaint, 400)}")
+            raise SynapseError("clone_failed", f"git cannot clone it: {one_line(reason, 400)}")
+
+
+def _move_within(env: ProcessEnv, folder: str | None, roots: Sequence[Path]) -> ProcessEnv:
+    """Return `env` moved to `folder`. Raise `InvalidError` if that leaves `roots` or is in .git."""
+    if folder:
+        env = env.moved_to(Path(folder))
+    if ".git" in env.cwd.parts or not _has_root_within(env.cwd, roots):
+        hint = "Run the batch above it, or add it with --add-dir."
+        raise InvalidError("denied", f"{folder} is outside the workspace.", hint=hint)
+    return env
+
+
+def _has_root_within(folder: Path, roots: Sequence[Path]) -> bool:
+    workspace_root = find_root(folder)
+    return any(workspace_root.is_relative_to(root) for root in roots)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from synapse.batch.runner import BatchSummary
+from synapse.batch.summary import BatchSummary
 from synapse.cli import output
 from synapse.cli.progress import PlainProgress
 from synapse.config.process_env import ProcessEnv

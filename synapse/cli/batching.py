@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 from synapse.batch.results_file import ResultsFile
 from synapse.batch.runner import Batch
-from synapse.batch.tasks import Line, Shard
+from synapse.batch.tasks import Shard, TaskLine
 from synapse.batch.workspaces import TaskWorkspaces
 from synapse.cli import output, signals, step_summary
 from synapse.cli.batch_progress import BatchProgress, table
@@ -45,13 +45,13 @@ def run_batch(
         )
         keys = batch.validate(str(file))
         given = loop.run_until_complete(TaskInput([], invocation.files, False).read(warn))
-        loop.run_until_complete(batch.check_the_provider(warn))
+        loop.run_until_complete(batch.check_provider(warn))
         record = ResultsFile(out.absolute(), workspaces.roots[0], stack) if out else None
-        done = record.completed() if record else set()
+        done = record.completed_ids() if record else set()
         batch.summary.tasks, batch.summary.skipped = len(keys), len(done.intersection(keys))
         if record:
             prefix = record.patch_prefix
-            batch.options = replace(options, left_out=record.globs)
+            batch.options = replace(options, left_out=record.output_globs)
         else:
             make_private_folder(folder := env.data_dir / "batches" / new_session_id())
             prefix = f"{folder}/"
@@ -66,8 +66,10 @@ def run_batch(
         output.write(output.STDOUT, output.json_line(batch.summary.to_json() | results))
     if invocation.verbosity >= 0:
         output.note(table(batch.summary))
-    step_summary.add(summary, f"batch {batch.summary.gravest.status}", {"": table(batch.summary)})
-    return batch.summary.gravest.exit_code
+    step_summary.add(
+        summary, f"batch {batch.summary.most_severe.status}", {"": table(batch.summary)}
+    )
+    return batch.summary.most_severe.exit_code
 
 
 class _Printer:
@@ -81,7 +83,7 @@ class _Printer:
         self._progress = progress
         self._sequence = 0
 
-    def event(self, line: Line, event: Event) -> None:
+    def event(self, line: TaskLine, event: Event) -> None:
         self._progress.event(line.key, event)
         if self._form == "jsonl" and not isinstance(event, TextStreamed):
             self._print({**event.to_json(), "id": line.id})
