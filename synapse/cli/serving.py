@@ -14,10 +14,10 @@ from synapse.runtime.config import resolve_run_config
 def serve_mcp(invocation: Invocation) -> None:
     options, env = invocation.options, invocation.for_many()
     resolve_run_config(env, options)
-    from synapse.serve.mcp import Service
-    from synapse.serve.tasks import Tasks
+    from synapse.serve.mcp import McpService
+    from synapse.serve.tasks import TaskRunner
 
-    loop, tasks = asyncio.new_event_loop(), Tasks(env, options, ephemeral=invocation.ephemeral)
+    loop, tasks = asyncio.new_event_loop(), TaskRunner(env, options, ephemeral=invocation.ephemeral)
     signalled: asyncio.Queue[int] = asyncio.Queue()
 
     async def wait_for_a_signal() -> None:
@@ -26,7 +26,9 @@ def serve_mcp(invocation: Invocation) -> None:
 
     signals.handle(lambda number: loop.call_soon_threadsafe(signalled.put_nowait, number))
     # The server is not cancelled, since it would wait for the thread that reads stdin.
-    either = [loop.create_task(work) for work in (Service(env, tasks).serve(), wait_for_a_signal())]
+    either = [
+        loop.create_task(work) for work in (McpService(env, tasks).serve(), wait_for_a_signal())
+    ]
     done, _ = loop.run_until_complete(asyncio.wait(either, return_when="FIRST_COMPLETED"))
     done.pop().result()
 
@@ -46,8 +48,8 @@ def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: i
 
     loop, signalled = asyncio.new_event_loop(), asyncio.Queue[int]()
     signals.handle(lambda number: loop.call_soon_threadsafe(signalled.put_nowait, number))
-    with Journal.opened(env, config.root) as journal, web.listen(port) as listener:
-        token, token_file = web.token(env)
+    with Journal.open(env, config.root) as journal, web.listen(port) as listener:
+        token, token_file = web.load_token(env)
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         where = {"url": f"ws://{address}/rpc", "health": f"http://{address}/health"}
         facts = where | {"token_file": token_file and str(token_file), "mode": config.mode}

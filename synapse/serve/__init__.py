@@ -1,1 +1,4 @@
-"""Synapse for other programs to call. Each is a thin client of the runtime, as the command is."""
+"""Servers through which other programs call Synapse: an MCP server and a WebSocket gateway.
+
+Like the command line, each is a thin client of the runtime.
+"""

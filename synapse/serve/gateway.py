@@ -1,11 +1,11 @@
-"""Runs each session's queue in order. It keeps nothing in memory about a session that is idle."""
+"""The gateway's scheduler, which runs each session's queued tasks in order."""
 
 import asyncio
 import json
 import os
 import signal
 import sqlite3
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from synapse.core.messages import Json, UserMessage
 from synapse.core.result import RunResult
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.run import Run
-from synapse.serve.journal import Entry, Journal
+from synapse.serve.journal import Journal, TaskRow
 from synapse.serve.tasks import TaskSpec
 from synapse.session import sessions
 from synapse.session.log import is_running
@@ -28,202 +28,255 @@ from synapse.session.records import RunRecord
 from synapse.session.sessions import Session
 
 MAX_QUEUED = 1000
-"""In one session."""
+"""The most unfinished tasks in one session."""
 MAX_STARTS = 5
-"""A task that takes the gateway down with it must not do so for ever."""
+"""How often a task may be started, so that one that kills the gateway cannot do so forever."""
 
-_BUSY_SECONDS = 0.5
+_BUSY_POLL_SECONDS = 0.5
+_EVENTS_PER_READ = 100
+_STATE_BY_STATUS = {"completed": "completed", "interrupted": "cancelled"}
+"""A finished task's state, by its result's status. Every other status is `failed`."""
 
 
 class Submission(TaskSpec):
+    """The parameters of `task.submit`."""
+
     session_id: str
     submission_id: str | None = Field(None, min_length=1, max_length=200)
     assets: list[str] = Field([], max_length=20)
 
+    @classmethod
+    def from_json(cls, text: str) -> "Submission":
+        """Parse a submission as the journal stores it."""
+        return cls.model_validate(json.loads(text))
+
 
 class Gateway:
+    """Queues tasks and runs them, one at a time in each session and `jobs` at a time in all.
+
+    All lasting state is in the journal. Nothing about an idle session is kept in memory.
+    """
+
     def __init__(self, env: ProcessEnv, options: RunOptions, journal: Journal, jobs: int) -> None:
         self.env = env
         self.journal = journal
-        self.failure: asyncio.Queue[BaseException] = asyncio.Queue()
-        """Gets what keeps it from going on, such as a full disk."""
+        self.fatal_errors: asyncio.Queue[BaseException] = asyncio.Queue()
+        """Errors after which the gateway cannot continue, such as a full disk."""
         self._options = options
         self._redact = env.redactor()
         self._slots = asyncio.Semaphore(jobs)
-        self._workers: dict[str, asyncio.Task[None]] = {}
-        self._runs: dict[str, Run] = {}
-        self._listeners: dict[str, set[asyncio.Event]] = {}
+        self._workers: dict[str, asyncio.Task[None]] = {}  # By session id.
+        self._runs: dict[str, Run] = {}  # By task id.
+        self._subscribers: dict[str, set[asyncio.Event]] = {}  # By session id.
         self._is_closing = False
 
     def start(self) -> None:
-        for session in self.journal.busy_sessions():
-            self._wake(session)
+        """Continue with the tasks that an earlier gateway left unfinished."""
+        for session_id in self.journal.busy_sessions():
+            self._ensure_worker(session_id)
 
     async def close(self) -> None:
-        """Running tasks are interrupted, and go on at the next start."""
+        """Interrupt the running tasks, and wait for them. They continue at the next start."""
         self._is_closing = True
         for run in self._runs.values():
             run.interrupt(signal.SIGTERM)
         await asyncio.gather(*self._workers.values(), return_exceptions=True)
 
-    def submit(self, asked: Submission) -> tuple[Entry, bool]:
-        """The task, and whether it had been submitted before."""
-        journal, session = self.journal, asked.session_id
-        request = json.dumps(self._redact(asked.model_dump()))
-        if known := journal.submitted(session, asked.submission_id):
-            before, now = (
-                Submission.model_validate(json.loads(r)) for r in (known.request, request)
-            )
-            if before != now:
-                message = f"The submission id {asked.submission_id!r} is another task's."
+    def submit(self, submission: Submission) -> tuple[TaskRow, bool]:
+        """Queue a task. Return it, and whether it had already been submitted."""
+        session_id = submission.session_id
+        submission_id = submission.submission_id
+        request = json.dumps(self._redact(submission.model_dump()))
+        if earlier := self.journal.find_submission(session_id, submission_id):
+            if Submission.from_json(earlier.request) != Submission.from_json(request):
+                message = f"The submission id {submission_id!r} is another task's."
                 raise InvalidError("conflict", message)
-            return known, True
-        if not asked.prompt.strip():
-            raise InvalidError("usage", "The prompt is empty.")
-        asked.under(self.env, self._options)
-        self._images(asked)
-        if len(journal.unfinished(session)) >= MAX_QUEUED:
-            raise InvalidError("full", f"The session has {MAX_QUEUED:,} tasks waiting.")
-        with journal.durably():
-            journal.add_task(name := os.urandom(12).hex(), session, asked.submission_id, request)
-            told = {"prompt": self._redact(asked.prompt), "submission_id": asked.submission_id}
-            self._tell(session, name, {"type": "task.queued", **told})
-        self._wake(session)
-        return self.task(name), False
+            return earlier, True
+        self._validate(submission)
+        task_id = os.urandom(12).hex()
+        with self.journal.durable_transaction():
+            self.journal.add_task(task_id, session_id, submission_id, request)
+            prompt = self._redact(submission.prompt)
+            event = {"type": "task.queued", "prompt": prompt, "submission_id": submission_id}
+            self._publish(session_id, task_id, event)
+        self._ensure_worker(session_id)
+        return self.task(task_id), False
 
-    def task(self, name: str) -> Entry:
-        if (entry := self.journal.task(name)) is None:
-            raise InvalidError("no_task", f"There is no task {name!r}.")
-        return entry
+    def task(self, task_id: str) -> TaskRow:
+        """Return a task. Raise `InvalidError` if there is none with this id."""
+        task = self.journal.task(task_id)
+        if task is None:
+            raise InvalidError("no_task", f"There is no task {task_id!r}.")
+        return task
 
-    def steer(self, name: str, text: str) -> None:
-        entry, run, text = self.task(name), self._runs.get(name), self._redact(text)
-        if entry.result or entry.is_cancelled or (run and not run.steer(text)):
+    def steer(self, task_id: str, text: str) -> None:
+        """Give the model of a queued or running task a message before its next turn."""
+        task = self.task(task_id)
+        run = self._runs.get(task_id)
+        text = self._redact(text)
+        if task.result or task.is_cancelled or (run and not run.steer(text)):
             raise InvalidError("finished", "The task is over.", hint="Submit another.")
-        with self.journal.durably():
-            self.journal.add_steer(name, text)
-            self._tell(entry.session, name, {"type": "task.steered", "text": text})
+        with self.journal.durable_transaction():
+            self.journal.add_steering(task_id, text)
+            self._publish(task.session_id, task_id, {"type": "task.steered", "text": text})
 
-    def cancel(self, name: str) -> None:
-        if (entry := self.task(name)).result:
+    def cancel(self, task_id: str) -> None:
+        """Cancel a queued or running task. A finished one is left as it is."""
+        task = self.task(task_id)
+        if task.result:
             return
-        with self.journal.durably():
-            self.journal.change(name, is_cancelled=True)
-        if run := self._runs.get(name):
+        with self.journal.durable_transaction():
+            self.journal.update_task(task_id, is_cancelled=True)
+        if run := self._runs.get(task_id):
             run.interrupt(signal.SIGINT)
         else:
-            self._finish(entry, RunResult().failed(Interrupted(signal.SIGINT)))
+            self._finish(task, RunResult().failed(Interrupted(signal.SIGINT)))
 
-    def patch_file(self, name: str) -> Path:
-        return self.journal.folder / "patches" / f"{self.task(name).id}.patch"
+    def patch_file(self, task_id: str) -> Path:
+        """Return the path that the task's patch is written to, if it is a dry run."""
+        return self.journal.folder / "patches" / f"{self.task(task_id).id}.patch"
 
-    async def follow(self, session: str, after: int) -> AsyncGenerator[Json, None]:
-        """From the journal, so a slow reader holds no backlog in memory and misses nothing."""
-        self._listeners.setdefault(session, set()).add(news := asyncio.Event())
+    async def subscribe(self, session_id: str, after: int) -> AsyncGenerator[Json, None]:
+        """Yield the session's events that follow the sequence number `after`, and wait for more.
+
+        They are read from the journal, so a slow reader misses none and has no backlog in memory.
+        """
+        has_new_events = asyncio.Event()
+        self._subscribers.setdefault(session_id, set()).add(has_new_events)
         try:
             while True:
-                news.clear()
-                for event in (events := self.journal.events(session, after, 100)):
+                has_new_events.clear()
+                events = self.journal.events(session_id, after, _EVENTS_PER_READ)
+                for event in events:
                     after = event["seq"]
                     yield event
                 if not events:
-                    await news.wait()
+                    await has_new_events.wait()
         finally:
-            self._listeners[session].remove(news)
-            if not self._listeners[session]:
-                del self._listeners[session]
+            self._subscribers[session_id].remove(has_new_events)
+            if not self._subscribers[session_id]:
+                del self._subscribers[session_id]
 
-    def _wake(self, session: str) -> None:
-        if session not in self._workers:
-            self._workers[session] = asyncio.create_task(self._work(session))
+    def _validate(self, submission: Submission) -> None:
+        """Raise `InvalidError` now, and not when it is run, if a submission cannot be accepted."""
+        if not submission.prompt.strip():
+            raise InvalidError("usage", "The prompt is empty.")
+        submission.run_options(self.env, self._options)
+        self._load_images(submission)
+        if len(self.journal.unfinished_tasks(submission.session_id)) >= MAX_QUEUED:
+            raise InvalidError("full", f"The session has {MAX_QUEUED:,} tasks waiting.")
 
-    async def _work(self, session: str) -> None:
+    def _ensure_worker(self, session_id: str) -> None:
+        if session_id not in self._workers:
+            self._workers[session_id] = asyncio.create_task(self._drain_queue(session_id))
+
+    async def _drain_queue(self, session_id: str) -> None:
         try:
-            while self.journal.next_in(session) and not self._is_closing:
-                if is_running(self.env.session_file(session)):  # As under `synapse resume`.
-                    await asyncio.sleep(_BUSY_SECONDS)
+            while self.journal.next_task(session_id) and not self._is_closing:
+                # Another process, such as `synapse resume`, may have the session open.
+                if is_running(self.env.session_file(session_id)):
+                    await asyncio.sleep(_BUSY_POLL_SECONDS)
                     continue
                 async with self._slots:
-                    if not self._is_closing and (entry := self.journal.next_in(session)):
-                        await self._carry_out(entry)
+                    if self._is_closing:
+                        return
+                    if task := self.journal.next_task(session_id):
+                        await self._process(task)
         except Exception as error:
-            self.failure.put_nowait(error)
+            self.fatal_errors.put_nowait(error)
         finally:
-            del self._workers[session]
+            del self._workers[session_id]
 
-    async def _carry_out(self, entry: Entry) -> None:
+    async def _process(self, task: TaskRow) -> None:
+        """Run a task and record its result. One that `close` interrupts stays in the queue."""
         try:
-            with sessions.open_session(self.env, entry.session) as session:
-                result = self._outcome_before(entry, session) or await self._run(entry, session)
+            with sessions.open_session(self.env, task.session_id) as session:
+                result = _result_without_running(task, session) or await self._run(task, session)
         except sqlite3.Error:
             raise
-        except Exception as error:  # Whatever one task meets must not stop the others.
+        except Exception as error:  # One task's error must not stop the others.
             result = RunResult().failed(explain(error))
-        if result.status != "interrupted" or self.task(entry.id).is_cancelled:
-            self._finish(entry, result)
+        if result.status != "interrupted" or self.task(task.id).is_cancelled:
+            self._finish(task, result)
 
-    def _outcome_before(self, entry: Entry, session: Session) -> RunResult | None:
-        """A gateway that was killed may have finished the task, and not have noted that."""
-        since = session.state.records[entry.position :] if entry.position is not None else []
-        for record in since:
-            if isinstance(record, RunResult) and record.status != "interrupted":
-                return record
-        if entry.is_cancelled:
-            return RunResult().failed(Interrupted(signal.SIGINT))
-        if entry.starts >= MAX_STARTS:
-            raise SynapseError(
-                "restarts", f"The gateway was killed {MAX_STARTS} times in this task."
-            )
-        return None
-
-    async def _run(self, entry: Entry, session: Session) -> RunResult:
-        asked, records = Submission.model_validate(json.loads(entry.request)), session.state.records
-        position = len(records) if entry.position is None else entry.position
-        has_begun = any(isinstance(record, RunRecord) for record in records[position:])
-        options = asked.under(self.env, self._options)
+    async def _run(self, task: TaskRow, session: Session) -> RunResult:
+        """Start a task, or resume it if an earlier gateway started it."""
+        submission = Submission.from_json(task.request)
+        records = session.state.records
+        position = len(records) if task.position is None else task.position
+        is_resumed = any(isinstance(record, RunRecord) for record in records[position:])
+        options = submission.run_options(self.env, self._options)
         if options.dry_run:
-            options = replace(options, patch=str(self.patch_file(entry.id)))
+            options = replace(options, patch=str(self.patch_file(task.id)))
 
         async def read_task(_: Emit) -> Task:
-            return Task("") if has_begun else Task(asked.prompt.strip(), self._images(asked))
+            if is_resumed:
+                return Task("")
+            return Task(submission.prompt.strip(), self._load_images(submission))
 
-        def listen(event: Event) -> None:
+        def on_event(event: Event) -> None:
             if not isinstance(event, TextStreamed):
-                self._tell(entry.session, entry.id, event.to_json())
+                self._publish(task.session_id, task.id, event.to_json())
                 self.journal.commit()
 
-        with self.journal.durably():
-            self.journal.change(
-                entry.id, state="running", position=position, starts=entry.starts + 1
-            )
-            self._tell(entry.session, entry.id, {"type": "task.started", "resumed": has_begun})
-        self._runs[entry.id] = run = Run(self.env, options, session, listen)
-        heard = "".join(each.text for each in records[position:] if isinstance(each, UserMessage))
-        for text in self.journal.steers(entry.id):
-            if quoted(text) not in heard:
-                run.steer(text)
+        with self.journal.durable_transaction():
+            starts = task.starts + 1
+            self.journal.update_task(task.id, state="running", position=position, starts=starts)
+            self._publish(task.session_id, task.id, {"type": "task.started", "resumed": is_resumed})
+        run = Run(self.env, options, session, on_event)
+        self._runs[task.id] = run
+        _deliver_steering(run, self.journal.steering(task.id), records[position:])
         try:
             return await run.execute(read_task)
         finally:
-            del self._runs[entry.id]
-            with self.journal.durably():
-                self.journal.change(entry.id, starts=0)
+            del self._runs[task.id]
+            with self.journal.durable_transaction():
+                self.journal.update_task(task.id, starts=0)
 
-    def _finish(self, entry: Entry, result: RunResult) -> None:
-        state = {"completed": "completed", "interrupted": "cancelled"}.get(result.status, "failed")
-        document = self._redact(replace(result, session_id=entry.session).to_json())
-        with self.journal.durably():
-            self.journal.change(entry.id, state=state, result=json.dumps(document))
-            self._tell(entry.session, entry.id, {**document, "state": state})
+    def _finish(self, task: TaskRow, result: RunResult) -> None:
+        state = _STATE_BY_STATUS.get(result.status, "failed")
+        document = self._redact(replace(result, session_id=task.session_id).to_json())
+        with self.journal.durable_transaction():
+            self.journal.update_task(task.id, state=state, result=json.dumps(document))
+            self._publish(task.session_id, task.id, {**document, "state": state})
 
-    def _tell(self, session: str, task: str, event: Json) -> None:
-        """Listeners run only after the caller has committed, since it does not await between."""
-        self.journal.add_event(session, task, event)
-        for news in self._listeners.get(session, ()):
-            news.set()
+    def _publish(self, session_id: str, task_id: str, event: Json) -> None:
+        """Add an event to the journal, and wake the session's subscribers.
 
-    def _images(self, asked: Submission) -> list[Attachment]:
-        found = ((name, self.journal.asset(name)) for name in asked.assets)
-        return [
-            Attachment(name[:12], Image.of(image_type(data) or "", data)) for name, data in found
-        ]
+        The caller commits before it next awaits, so no subscriber sees an uncommitted event.
+        """
+        self.journal.add_event(session_id, task_id, event)
+        for has_new_events in self._subscribers.get(session_id, ()):
+            has_new_events.set()
+
+    def _load_images(self, submission: Submission) -> list[Attachment]:
+        attachments = []
+        for asset_id in submission.assets:
+            data = self.journal.asset(asset_id)
+            image = Image.of(image_type(data) or "", data)
+            attachments.append(Attachment(asset_id[:12], image))
+        return attachments
+
+
+def _result_without_running(task: TaskRow, session: Session) -> RunResult | None:
+    """Return the result of a task that must not be run (again), or None if it should be.
+
+    A gateway that was killed may have finished the task without recording that in the journal.
+    """
+    if task.position is not None:
+        for record in session.state.records[task.position :]:
+            if isinstance(record, RunResult) and record.status != "interrupted":
+                return record
+    if task.is_cancelled:
+        return RunResult().failed(Interrupted(signal.SIGINT))
+    if task.starts >= MAX_STARTS:
+        raise SynapseError("restarts", f"The gateway was killed {MAX_STARTS} times in this task.")
+    return None
+
+
+def _deliver_steering(run: Run, messages: list[str], records: Sequence[object]) -> None:
+    """Pass on the steering messages that the session's `records` do not show as delivered."""
+    delivered = "".join(record.text for record in records if isinstance(record, UserMessage))
+    for text in messages:
+        if quoted(text) not in delivered:
+            run.steer(text)

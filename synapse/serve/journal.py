@@ -1,4 +1,4 @@
-"""All that the gateway knows, in SQLite. A task and the event that tells of it change together."""
+"""The gateway's SQLite database of sessions, tasks, events and uploaded images."""
 
 import fcntl
 import hashlib
@@ -18,54 +18,75 @@ from synapse.store.files import make_private_folder, opened_folder
 
 JOURNAL_VERSION = 1
 MAX_ASSET_BYTES = 512 * 2**20
-"""For all images together."""
+"""The limit on the total size of the uploaded images."""
 
 _PAGE_BYTES = 2**19
-_TASK = "id, session, submission, request, state, position, starts, is_cancelled, result"
+_TASK_COLUMNS = "id, session, submission, request, state, position, starts, is_cancelled, result"
+"""The columns of a task, in the order of `TaskRow`'s fields."""
 
 
-class Entry(Frozen):
-    """A task."""
+class TaskRow(Frozen):
+    """A task as the journal stores it."""
 
     id: str
-    session: str
-    submission: str | None
+    session_id: str
+    submission_id: str | None
     request: str
+    """The submission, as JSON."""
     state: str
     position: int | None
+    """How many records the session's log had when the task first started."""
     starts: int
+    """How often in a row the task was started and never stopped, because the gateway was killed."""
     is_cancelled: int
     result: str | None
+    """The result, as JSON. None until the task has finished."""
 
     def to_json(self) -> Json:
-        names = {"task_id": self.id, "session_id": self.session, "submission_id": self.submission}
-        return names | {"state": self.state, "result": self.result and json.loads(self.result)}
+        """Return the task as a client sees it."""
+        return {
+            "task_id": self.id,
+            "session_id": self.session_id,
+            "submission_id": self.submission_id,
+            "state": self.state,
+            "result": json.loads(self.result) if self.result else None,
+        }
 
 
 class Journal:
+    """All of one workspace's gateway state.
+
+    No method commits by itself, so that a task and the event that reports it change together.
+    """
+
     def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
         self._db = database
         self.folder = folder
 
     @classmethod
     @contextmanager
-    def opened(cls, env: ProcessEnv, root: Path) -> Iterator["Journal"]:
-        """One gateway a workspace, or two would run the same queue."""
-        folder = env.data_dir / "gateway" / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+    def open(cls, env: ProcessEnv, root: Path) -> Iterator["Journal"]:
+        """Open the journal of the workspace at `root`, and create it if need be.
+
+        It is locked while it is open, since two gateways would run the same queue.
+        """
+        workspace_hash = hashlib.sha256(os.fsencode(root)).hexdigest()
+        folder = env.data_dir / "gateway" / workspace_hash[:16]
         make_private_folder(folder)
         with opened_folder(folder) as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise InvalidError("busy", f"A gateway is already serving {root}.") from None
-            (path := folder / "journal.db").touch(0o600)
+            path = folder / "journal.db"
+            path.touch(0o600)
             with closing(sqlite3.connect(path)) as database:
-                _prepare(database, path)
+                _initialize(database, path)
                 yield cls(database, folder)
 
     @contextmanager
-    def durably(self) -> Iterator[None]:
-        """One transaction, on disk before a client hears of it."""
+    def durable_transaction(self) -> Iterator[None]:
+        """Run the block as one transaction, which is on disk before any client is told of it."""
         self._db.execute("PRAGMA synchronous = FULL")
         try:
             with self._db:
@@ -74,101 +95,132 @@ class Journal:
             self._db.execute("PRAGMA synchronous = NORMAL")
 
     def commit(self) -> None:
-        """This outlasts a kill, and is spared the wait for the disk."""
+        """Commit without waiting for the disk. The change still survives a killed process."""
         self._db.commit()
 
-    def add_session(self, name: str) -> None:
-        self._db.execute("INSERT OR IGNORE INTO sessions (id) VALUES (?)", (name,))
+    def add_session(self, session_id: str) -> None:
+        """Add a session, unless it is already there."""
+        self._db.execute("INSERT OR IGNORE INTO sessions (id) VALUES (?)", (session_id,))
 
-    def has_session(self, name: str) -> bool:
-        return bool(self._db.execute("SELECT 1 FROM sessions WHERE id = ?", (name,)).fetchone())
+    def has_session(self, session_id: str) -> bool:
+        """Return whether the session has been added."""
+        row = self._db.execute("SELECT 1 FROM sessions WHERE id = ?", (session_id,)).fetchone()
+        return row is not None
 
     def sessions(self, after: str | None, limit: int) -> list[str]:
+        """Return up to `limit` session ids, oldest first, that follow the session `after`."""
         start = "coalesce((SELECT number FROM sessions WHERE id = ?), 0)"
         query = f"SELECT id FROM sessions WHERE number > {start} ORDER BY number LIMIT ?"
-        return [name for (name,) in self._db.execute(query, (after, limit))]
+        return [session_id for (session_id,) in self._db.execute(query, (after, limit))]
 
     def busy_sessions(self) -> list[str]:
+        """Return the ids of the sessions with unfinished tasks, the longest waiting first."""
         query = (
             "SELECT session FROM tasks WHERE result IS NULL GROUP BY session ORDER BY min(number)"
         )
-        return [name for (name,) in self._db.execute(query)]
+        return [session_id for (session_id,) in self._db.execute(query)]
 
-    def add_task(self, name: str, session: str, submission: str | None, request: str) -> None:
+    def add_task(
+        self, task_id: str, session_id: str, submission_id: str | None, request: str
+    ) -> None:
+        """Add a task to the end of its session's queue."""
         query = "INSERT INTO tasks (id, session, submission, request) VALUES (?, ?, ?, ?)"
-        self._db.execute(query, (name, session, submission, request))
+        self._db.execute(query, (task_id, session_id, submission_id, request))
 
-    def change(self, task: str, **values: object) -> None:
-        settings = ", ".join(f"{column} = ?" for column in values)
-        self._db.execute(f"UPDATE tasks SET {settings} WHERE id = ?", (*values.values(), task))
+    def update_task(self, task_id: str, **columns: object) -> None:
+        """Set the given columns of a task."""
+        assignments = ", ".join(f"{column} = ?" for column in columns)
+        query = f"UPDATE tasks SET {assignments} WHERE id = ?"
+        self._db.execute(query, (*columns.values(), task_id))
 
-    def task(self, name: str) -> Entry | None:
-        return self._first("id = ?", name)
+    def task(self, task_id: str) -> TaskRow | None:
+        """Return the task with this id, if there is one."""
+        return self._first_task("id = ?", task_id)
 
-    def submitted(self, session: str, submission: str | None) -> Entry | None:
-        return self._first("session = ? AND submission = ?", session, submission)
+    def find_submission(self, session_id: str, submission_id: str | None) -> TaskRow | None:
+        """Return the session's task that has this submission id. None matches no task."""
+        return self._first_task("session = ? AND submission = ?", session_id, submission_id)
 
-    def next_in(self, session: str) -> Entry | None:
-        return self._first("session = ? AND result IS NULL", session)
+    def next_task(self, session_id: str) -> TaskRow | None:
+        """Return the session's oldest unfinished task, if there is one."""
+        return self._first_task("session = ? AND result IS NULL", session_id)
 
-    def unfinished(self, session: str) -> list[str]:
+    def unfinished_tasks(self, session_id: str) -> list[str]:
+        """Return the ids of the session's queued and running tasks, oldest first."""
         query = "SELECT id FROM tasks WHERE session = ? AND result IS NULL ORDER BY number"
-        return [name for (name,) in self._db.execute(query, (session,))]
+        return [task_id for (task_id,) in self._db.execute(query, (session_id,))]
 
-    def add_steer(self, task: str, text: str) -> None:
-        self._db.execute("INSERT INTO steers VALUES (?, ?)", (task, text))
+    def add_steering(self, task_id: str, text: str) -> None:
+        """Store a steering message for a task."""
+        self._db.execute("INSERT INTO steers VALUES (?, ?)", (task_id, text))
 
-    def steers(self, task: str) -> list[str]:
+    def steering(self, task_id: str) -> list[str]:
+        """Return a task's steering messages, oldest first."""
         query = "SELECT text FROM steers WHERE task = ? ORDER BY rowid"
-        return [text for (text,) in self._db.execute(query, (task,))]
+        return [text for (text,) in self._db.execute(query, (task_id,))]
 
-    def last_seq(self, session: str) -> int:
+    def last_seq(self, session_id: str) -> int:
+        """Return the sequence number of the session's newest event, or 0 if it has none."""
         query = "SELECT coalesce(max(seq), 0) FROM events WHERE session = ?"
-        return int(self._db.execute(query, (session,)).fetchone()[0])
+        return int(self._db.execute(query, (session_id,)).fetchone()[0])
 
-    def add_event(self, session: str, task: str, event: Json) -> None:
-        seq = self.last_seq(session) + 1
-        place = {"session_id": session, "task_id": task, "seq": seq, "timestamp": timestamp()}
-        self._db.execute(
-            "INSERT INTO events VALUES (?, ?, ?)", (session, seq, json.dumps(event | place))
-        )
+    def add_event(self, session_id: str, task_id: str, event: Json) -> None:
+        """Store an event with its session, its task, the next sequence number and the time."""
+        seq = self.last_seq(session_id) + 1
+        stamp = {"session_id": session_id, "task_id": task_id, "seq": seq, "timestamp": timestamp()}
+        text = json.dumps(event | stamp)
+        self._db.execute("INSERT INTO events VALUES (?, ?, ?)", (session_id, seq, text))
 
-    def events(self, session: str, after: int, limit: int) -> list[Json]:
-        """Fewer than `limit` if they are large, since clients bound a message."""
+    def events(self, session_id: str, after: int, limit: int) -> list[Json]:
+        """Return up to `limit` of the session's events that follow the sequence number `after`.
+
+        Fewer are returned if they are large, since clients limit the size of a message.
+        """
         query = "SELECT event FROM events WHERE session = ? AND seq > ? ORDER BY seq LIMIT ?"
-        found, room = list[Json](), _PAGE_BYTES
-        for (text,) in self._db.execute(query, (session, after, limit)):
-            if (room := room - len(text)) < 0 and found:
+        events: list[Json] = []
+        size = 0
+        for (text,) in self._db.execute(query, (session_id, after, limit)):
+            size += len(text)
+            if size > _PAGE_BYTES and events:
                 break
-            found.append(json.loads(text))
-        return found
+            events.append(json.loads(text))
+        return events
 
     def add_asset(self, data: bytes) -> str:
-        """The oldest make room, unless a task still waits for them."""
-        name = hashlib.sha256(data).hexdigest()
+        """Store an image, and return its id.
+
+        To make room, the oldest images that no unfinished task needs are deleted.
+        """
+        asset_id = hashlib.sha256(data).hexdigest()
         query = "INSERT OR REPLACE INTO assets (id, size, data) VALUES (?, ?, ?)"
-        self._db.execute(query, (name, len(data), data))
-        spare = """DELETE FROM assets WHERE number = (SELECT min(number) FROM assets
+        self._db.execute(query, (asset_id, len(data), data))
+        delete_oldest_unused = """DELETE FROM assets WHERE number = (SELECT min(number) FROM assets
             WHERE id != ? AND NOT EXISTS
             (SELECT 1 FROM tasks WHERE result IS NULL AND instr(request, assets.id)))"""
         while self._db.execute("SELECT sum(size) FROM assets").fetchone()[0] > MAX_ASSET_BYTES:
-            if not self._db.execute(spare, (name,)).rowcount:
+            deleted = self._db.execute(delete_oldest_unused, (asset_id,)).rowcount
+            if not deleted:
                 raise InvalidError("full", "There is no room for the image until tasks have run.")
-        return name
+        return asset_id
 
-    def asset(self, name: str) -> bytes:
-        row = self._db.execute("SELECT data FROM assets WHERE id = ?", (name,)).fetchone()
+    def asset(self, asset_id: str) -> bytes:
+        """Return an uploaded image. Raise `InvalidError` if there is none with this id."""
+        row = self._db.execute("SELECT data FROM assets WHERE id = ?", (asset_id,)).fetchone()
         if row is None:
-            raise InvalidError("no_asset", f"There is no asset {name!r}.", hint="Use asset.upload.")
+            message = f"There is no asset {asset_id!r}."
+            raise InvalidError("no_asset", message, hint="Use asset.upload.")
         return bytes(row[0])
 
-    def _first(self, condition: str, *values: object) -> Entry | None:
-        query = f"SELECT {_TASK} FROM tasks WHERE {condition} ORDER BY number LIMIT 1"
+    def _first_task(self, condition: str, *values: object) -> TaskRow | None:
+        query = f"SELECT {_TASK_COLUMNS} FROM tasks WHERE {condition} ORDER BY number LIMIT 1"
         row = self._db.execute(query, values).fetchone()
-        return Entry(*row) if row else None
+        if row is None:
+            return None
+        return TaskRow(*row)
 
 
-def _prepare(database: sqlite3.Connection, path: Path) -> None:
+def _initialize(database: sqlite3.Connection, path: Path) -> None:
+    """Check the database's version, and create the tables if it is new."""
     try:
         [version] = database.execute("PRAGMA user_version").fetchone()
         if version not in (0, JOURNAL_VERSION):
@@ -178,6 +230,5 @@ def _prepare(database: sqlite3.Connection, path: Path) -> None:
             tables = Path(__file__).with_suffix(".sql").read_text("utf-8")
             database.executescript(f"BEGIN; {tables} COMMIT;")
     except sqlite3.DatabaseError as error:
-        raise InvalidError(
-            "config", f"Cannot use {path}: {error}.", hint="It was left as it is."
-        ) from None
+        message = f"Cannot use {path}: {error}."
+        raise InvalidError("config", message, hint="It was left as it is.") from None

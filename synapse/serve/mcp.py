@@ -1,4 +1,4 @@
-"""`mcp serve`: whole tasks and the memory, as the tools of a stdio MCP server."""
+"""`mcp serve`: a stdio MCP server whose tools run whole tasks and search the memory."""
 
 import asyncio
 import itertools
@@ -24,13 +24,22 @@ from synapse.core.messages import Json
 from synapse.core.text import one_line
 from synapse.memory.search import results
 from synapse.memory.store import Memory
-from synapse.serve.tasks import TaskRequest, Tasks
+from synapse.serve.tasks import TaskRequest, TaskRunner
 from synapse.workspace.location import find_root
 
 
 class Search(Arguments):
+    """The arguments of the tool `search_memory`."""
+
     query: str = Field(description="Plain text.")
     limit: int = Field(10, ge=1, le=100)
+
+
+def _input_schema(arguments: type[Arguments]) -> Json:
+    """Return a tool's JSON Schema, without the class's docstring, which is for developers."""
+    schema = arguments.model_json_schema()
+    schema.pop("description", None)
+    return schema
 
 
 _TOOLS = [
@@ -38,61 +47,60 @@ _TOOLS = [
         name="run_task",
         description="Have the Synapse coding agent carry out a task in its workspace. The result's "
         "status is `completed` only if the agent finished and every check passed.",
-        input_schema=TaskRequest.model_json_schema(),
+        input_schema=_input_schema(TaskRequest),
     ),
     types.Tool(
         name="search_memory",
         description="Search the notes of the project and of the user. The best come first.",
-        input_schema=Search.model_json_schema(),
+        input_schema=_input_schema(Search),
         annotations=types.ToolAnnotations(read_only_hint=True),
     ),
 ]
-_BROWSER = types.Tool(
+_BROWSER_TOOL = types.Tool(
     name="browser_task",
     description="Have an agent reach a goal in a fresh browser, on the hosts that are allowed.",
-    input_schema=TaskArguments.model_json_schema(),
+    input_schema=_input_schema(TaskArguments),
 )
 
 
-class Service:
-    def __init__(self, env: ProcessEnv, tasks: Tasks) -> None:
+class McpService:
+    """Answers an MCP client's requests to list and call Synapse's tools."""
+
+    def __init__(self, env: ProcessEnv, runner: TaskRunner) -> None:
         self._env = env
-        self._tasks = tasks
+        self._runner = runner
 
     async def serve(self) -> None:
-        """Until stdin ends."""
+        """Serve on stdin and stdout until stdin ends."""
         server = Server(
-            "synapse", version=__version__, on_list_tools=self._list, on_call_tool=self._call
+            "synapse",
+            version=__version__,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
         )
         async with stdio_server() as (read, write):
             try:
                 await server.run(read, write, server.create_initialization_options())
             finally:
-                await self._tasks.close()
+                await self._runner.close()
 
-    async def _list(self, context: Any, parameters: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(
-            tools=[*_TOOLS, _BROWSER] if has_browser_extra() else [*_TOOLS]
-        )
+    async def _list_tools(self, context: Any, parameters: Any) -> types.ListToolsResult:
+        tools = list(_TOOLS)
+        if has_browser_extra():
+            tools.append(_BROWSER_TOOL)
+        return types.ListToolsResult(tools=tools)
 
-    async def _call(self, context: Any, call: types.CallToolRequestParams) -> types.CallToolResult:
-        arguments = call.arguments or {}
+    async def _call_tool(
+        self, context: Any, call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
         try:
-            if call.name == "run_task":
-                work = partial(self._run, TaskRequest.model_validate(arguments))
-                document = await _with_progress(work, context.session)
-            elif call.name == _BROWSER.name:
-                work = partial(self._tasks.browse, TaskArguments.model_validate(arguments))
-                document = await _with_progress(work, context.session)
-            elif call.name == "search_memory":
-                document = await asyncio.to_thread(self._search, Search.model_validate(arguments))
-            else:
-                raise InvalidError("usage", f"There is no tool {one_line(call.name)!r}.")
+            document = await self._dispatch(context, call.name, call.arguments or {})
         except Exception as raised:
             error = explain(raised)
             if isinstance(raised, ValidationError):
                 error = InvalidError("usage", problem_of(raised, "no such argument"))
             document = {"error": {"kind": error.kind, "message": error.message, "hint": error.hint}}
+        # The round trip through bytes replaces lone surrogates, which cannot be sent as UTF-8.
         text = json.dumps(document, ensure_ascii=False).encode(errors="replace").decode()
         return types.CallToolResult(
             content=[types.TextContent(type="text", text=text)],
@@ -100,41 +108,57 @@ class Service:
             is_error=bool(document.get("error")),
         )
 
-    async def _run(self, request: TaskRequest, listener: events.Emit) -> Json:
-        return (await self._tasks.run(request, listener)).to_json()
+    async def _dispatch(self, context: Any, tool: str, arguments: Json) -> Json:
+        if tool == "run_task":
+            run_task = partial(self._run_task, TaskRequest.model_validate(arguments))
+            return await _with_progress(run_task, context.session)
+        if tool == _BROWSER_TOOL.name:
+            browse = partial(self._runner.browse, TaskArguments.model_validate(arguments))
+            return await _with_progress(browse, context.session)
+        if tool == "search_memory":
+            return await asyncio.to_thread(self._search_memory, Search.model_validate(arguments))
+        raise InvalidError("usage", f"There is no tool {one_line(tool)!r}.")
 
-    def _search(self, search: Search) -> Json:
-        self._tasks.refuse_if_denied("search_memory")
+    async def _run_task(self, request: TaskRequest, listener: events.Emit) -> Json:
+        result = await self._runner.run(request, listener)
+        return result.to_json()
+
+    def _search_memory(self, search: Search) -> Json:
+        self._runner.refuse_if_denied("search_memory")
         warnings: list[str] = []
-        notes = Memory(find_root(self._env.cwd), self._env.data_dir).notes(warnings.append)
-        found = {"results": results(notes, search.query, search.limit), "warnings": warnings}
-        return self._env.redactor()(found)
+        memory = Memory(find_root(self._env.cwd), self._env.data_dir)
+        notes = memory.notes(warnings.append)
+        document = {"results": results(notes, search.query, search.limit), "warnings": warnings}
+        redact = self._env.redactor()
+        return redact(document)
 
 
 async def _with_progress(work: Callable[[events.Emit], Awaitable[Json]], session: Any) -> Json:
-    steps: asyncio.Queue[str | None] = asyncio.Queue()
+    """Await `work`, and send the client a progress notification for each of its steps."""
+    messages: asyncio.Queue[str | None] = asyncio.Queue()  # None marks the end.
 
-    def listen(event: events.Event) -> None:
-        if step := _step(event):
-            steps.put_nowait(one_line(step))
+    def on_event(event: events.Event) -> None:
+        if message := _progress_message(event):
+            messages.put_nowait(one_line(message))
 
-    async def report() -> None:
+    async def send_progress() -> None:
         for number in itertools.count(1):
-            if (step := await steps.get()) is None:
+            message = await messages.get()
+            if message is None:
                 return
-            await session.report_progress(number, None, step)
+            await session.report_progress(number, None, message)
 
-    reporting = asyncio.create_task(report())
+    sender = asyncio.create_task(send_progress())
     try:
-        document = await work(listen)
-        steps.put_nowait(None)
-        await asyncio.wait([reporting])
+        document = await work(on_event)
+        messages.put_nowait(None)
+        await asyncio.wait([sender])
     finally:
-        reporting.cancel()
+        sender.cancel()
     return document
 
 
-def _step(event: events.Event) -> str | None:
+def _progress_message(event: events.Event) -> str | None:
     match event:
         case events.RunStarted():
             return f"session {event.session_id}"

@@ -1,10 +1,9 @@
-"""Tasks from a caller who may narrow the authority that we were given, and never widen it."""
+"""Tasks sent by a client, which may narrow the server's permissions but never widen them."""
 
 import asyncio
 import signal
 from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
-from typing import Any
 
 from pydantic import Field
 
@@ -27,101 +26,116 @@ from synapse.session.sessions import Session
 
 
 class TaskSpec(TaskOverrides):
+    """A task as a client of either server describes it."""
+
     prompt: str = Field(min_length=1, description="The whole task: the agent sees nothing else.")
     dry_run: bool = Field(False, description="Work in a copy, which is then discarded.")
 
-    def under(self, env: ProcessEnv, options: RunOptions) -> RunOptions:
-        given = apply_overrides(env, options, self)
-        return replace(given, dry_run=given.dry_run or self.dry_run)
+    def run_options(self, env: ProcessEnv, server_options: RunOptions) -> RunOptions:
+        """Return the server's options, narrowed by this task. Raise if it asks for more."""
+        options = apply_overrides(env, server_options, self)
+        return replace(options, dry_run=options.dry_run or self.dry_run)
 
 
 class TaskRequest(TaskSpec):
+    """The arguments of the MCP tool `run_task`."""
+
     session_id: str | None = Field(None, description="Go on in a session from an earlier result.")
 
 
-class Tasks:
-    """One at a time, since they share a workspace."""
+class TaskRunner:
+    """Runs the MCP server's tasks, one at a time, since they share a workspace."""
 
     def __init__(self, env: ProcessEnv, options: RunOptions, *, ephemeral: bool) -> None:
         self._env = env
         # The mode is fixed now, so that a later change of the config cannot raise it.
         self._options = replace(options, mode=resolve_config(env, options).mode)
         self._ephemeral = ephemeral
-        self._sessions: set[str] = set()
-        self._turn = asyncio.Lock()
-        self._run: Run | None = None
+        self._session_ids: set[str] = set()
+        """The sessions that this server started. A client may continue no others."""
+        self._lock = asyncio.Lock()
+        self._current_run: Run | None = None
         self._is_closed = False
 
     async def run(self, request: TaskRequest, listener: Emit) -> RunResult:
-        """A cancel interrupts the run, which still cleans up and is saved."""
-        if request.session_id is not None and request.session_id not in self._sessions:
+        """Run a task. A cancellation interrupts the run, which still cleans up and is saved."""
+        if request.session_id is not None and request.session_id not in self._session_ids:
             message = f"{request.session_id!r} is not a session that this server began."
             raise InvalidError("no_session", message)
-        return await self._shielded(request, request.under(self._env, self._options), listener)
+        options = request.run_options(self._env, self._options)
+        return await self._run_shielded(request, options, listener)
 
-    async def browse(self, asked: TaskArguments, listener: Emit) -> Json:
-        """Unlike `browse`, it allows no host of its own accord."""
-        request, config = (
-            BrowseRequest(asked.url, asked.max_steps),
-            resolve_config(self._env, self._options),
-        )
-        decision = config.policy(self._env).decide("browser_task", Effects(url=request.target))
+    async def browse(self, arguments: TaskArguments, listener: Emit) -> Json:
+        """Run a browser task. Unlike `synapse browse`, this does not allow the URL's host."""
+        browse_request = BrowseRequest(arguments.url, arguments.max_steps)
+        config = resolve_config(self._env, self._options)
+        policy = config.policy(self._env)
+        decision = policy.decide("browser_task", Effects(url=browse_request.target))
         if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
             raise InvalidError("denied", f"{decision.reason}.")
-        turns = lowest(config.limits.turns, request.max_turns)
-        conditions: dict[str, Any] = {
-            "output_schema": None,
-            "require_changes": False,
-            "review": False,
-        }
-        options = replace(self._options, browse=request, max_turns=turns, **conditions)
-        result = await self._shielded(
-            TaskRequest.model_validate({"prompt": asked.goal}), options, listener
+        options = replace(
+            self._options,
+            browse=browse_request,
+            max_turns=lowest(config.limits.turns, browse_request.max_turns),
+            output_schema=None,
+            require_changes=False,
+            review=False,
         )
-        document = asdict(BrowseResult.of(result, request.progress)) | {
-            "error": result.to_json()["error"]
-        }
-        return self._env.redactor()(document)
+        request = TaskRequest.model_validate({"prompt": arguments.goal})
+        result = await self._run_shielded(request, options, listener)
+        document = asdict(BrowseResult.of(result, browse_request.progress))
+        document["error"] = result.to_json()["error"]
+        redact = self._env.redactor()
+        return redact(document)
 
-    async def _shielded(
+    def refuse_if_denied(self, tool: str) -> None:
+        """Raise `InvalidError` if a deny rule covers the tool."""
+        config = resolve_config(self._env, self._options)
+        if rule := on_tool(config.rules.deny, tool):
+            raise InvalidError("denied", f"The rule {rule} denies it.")
+
+    async def close(self, signal_number: int = signal.SIGINT) -> None:
+        """Interrupt the current run, refuse any others, and wait until none is left."""
+        self._is_closed = True
+        if self._current_run:
+            self._current_run.interrupt(signal_number)
+        async with self._lock:
+            return
+
+    async def _run_shielded(
         self, request: TaskRequest, options: RunOptions, listener: Emit
     ) -> RunResult:
-        working = asyncio.create_task(self._carry_out(request, options, listener))
+        """Run a task, and pass a cancellation on to it only once.
+
+        The MCP SDK cancels the caller again at each await, which would abort the run's clean-up.
+        """
+        running = asyncio.create_task(self._run_exclusively(request, options, listener))
         try:
-            return await asyncio.shield(working)
+            return await asyncio.shield(running)
         except asyncio.CancelledError:
-            working.cancel()  # Once. The SDK cancels this task again at each await.
+            running.cancel()
             raise
 
-    async def _carry_out(
+    async def _run_exclusively(
         self, request: TaskRequest, options: RunOptions, listener: Emit
     ) -> RunResult:
-        async with self._turn:
-            with self._session(request.session_id) as session:
-                self._run = run = Run(self._env, options, session, listener)
-                executing = asyncio.create_task(run.execute(Task(request.prompt.strip()).read))
+        async with self._lock:
+            with self._open_session(request.session_id) as session:
+                run = Run(self._env, options, session, listener)
+                self._current_run = run
+                task = Task(request.prompt.strip())
+                executing = asyncio.create_task(run.execute(task.read))
                 try:
                     return await asyncio.shield(executing)
                 except asyncio.CancelledError:
                     run.interrupt(signal.SIGINT)
                     return await executing
 
-    def _session(self, name: str | None) -> AbstractContextManager[Session]:
+    def _open_session(self, session_id: str | None) -> AbstractContextManager[Session]:
         if self._is_closed:
             raise Interrupted(signal.SIGINT)
         if self._ephemeral:
             return sessions.ephemeral_session(self._env)
-        self._sessions.add(name := name or new_session_id())
-        return sessions.open_session(self._env, name)
-
-    def refuse_if_denied(self, tool: str) -> None:
-        if rule := on_tool(resolve_config(self._env, self._options).rules.deny, tool):
-            raise InvalidError("denied", f"The rule {rule} denies it.")
-
-    async def close(self, signal_number: int = signal.SIGINT) -> None:
-        """Return once no run is left."""
-        self._is_closed = True
-        if self._run:
-            self._run.interrupt(signal_number)
-        async with self._turn:
-            return
+        session_id = session_id or new_session_id()
+        self._session_ids.add(session_id)
+        return sessions.open_session(self._env, session_id)
