@@ -1,1 +1,1 @@
-"""First use: starter files, a check-up, the settings in effect, and the TypeScript Synapse's."""
+"""Setting Synapse up: starter files, diagnostics, plugin validation and importing old settings."""

@@ -1,9 +1,10 @@
-"""`doctor`: tries what a run needs, with the code that a run uses, so that the two agree."""
+"""`synapse doctor`: checks what a run needs, using the run's own code so that the two agree."""
 
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from synapse.config import legacy_home, providers
@@ -23,9 +24,13 @@ from synapse.runtime.config import resolve_config, resolve_run_config
 from synapse.runtime.inspection import inspect_run
 from synapse.runtime.options import RunOptions
 
+_Check = Callable[[], Awaitable[str]]
+
+_GROUP_AND_OTHER_PERMISSIONS = 0o077
+
 
 class DoctorCheck(Frozen):
-    """`fail` means that `exec` would not get to work; `warn`, that it would."""
+    """The outcome of one check. After `fail`, `exec` would not start; after `warn`, it would."""
 
     name: str
     status: Literal["ok", "warn", "fail", "skip"]
@@ -34,87 +39,96 @@ class DoctorCheck(Frozen):
 
 
 class _DoctorWarning(SynapseError):
+    """A problem that would not stop a run."""
+
     def __init__(self, message: str, hint: str | None) -> None:
         super().__init__("caution", message, hint=hint)
 
 
-async def examine(
+async def run_checks(
     env: ProcessEnv, options: RunOptions, emit: Emit, *, live: bool
 ) -> list[DoctorCheck]:
+    """Run every check in order. With `live`, also send the provider one small request."""
     doctor = _Doctor(env, options, emit)
-    # Each check, and the one that must not have failed for it to mean anything.
-    plan: list[tuple[str, Callable[[], Awaitable[str]], str | None]] = [
-        ("config", doctor.config, None),
-        ("data", doctor.data, None),
-        ("provider", doctor.provider, "config"),
-        ("keyring", doctor.keyring, None),
-        ("workspace", doctor.workspace, "config"),
-        ("git", doctor.git, "workspace"),
-        ("sandbox", doctor.sandbox, "git"),
-        ("mcp", doctor.mcp, "config"),
+    # Each check's name, its function, and the check without which it would mean nothing.
+    plan: list[tuple[str, _Check, str | None]] = [
+        ("config", doctor.check_config, None),
+        ("data", doctor.check_data_dir, None),
+        ("provider", doctor.check_provider, "config"),
+        ("keyring", doctor.check_keyring, None),
+        ("workspace", doctor.check_workspace, "config"),
+        ("git", doctor.check_git, "workspace"),
+        ("sandbox", doctor.check_sandbox, "git"),
+        ("mcp", doctor.check_mcp_servers, "config"),
     ]
-    plan += [("live", doctor.live, "provider")] if live else []
-    found: dict[str, DoctorCheck] = {}
-    for name, check, needs in plan:
-        if needs and found[needs].status in ("fail", "skip"):
-            found[name] = DoctorCheck(name, "skip", f"Not tried without {needs}.")
-            continue
-        try:
-            found[name] = DoctorCheck(name, "ok", await check())
-        except (SynapseError, OSError) as raised:
-            error = explain(raised)
-            is_caution = isinstance(error, _DoctorWarning)
-            found[name] = DoctorCheck(
-                name, "warn" if is_caution else "fail", error.message, error.hint
-            )
-    return list(found.values())
+    if live:
+        plan.append(("live", doctor.check_live_request, "provider"))
+    outcomes: dict[str, DoctorCheck] = {}
+    for name, check, prerequisite in plan:
+        if prerequisite and outcomes[prerequisite].status in ("fail", "skip"):
+            outcomes[name] = DoctorCheck(name, "skip", f"Not tried without {prerequisite}.")
+        else:
+            outcomes[name] = await _run_check(name, check)
+    return list(outcomes.values())
+
+
+async def _run_check(name: str, check: _Check) -> DoctorCheck:
+    try:
+        return DoctorCheck(name, "ok", await check())
+    except _DoctorWarning as warning:
+        return DoctorCheck(name, "warn", warning.message, warning.hint)
+    except (SynapseError, OSError) as raised:
+        error = explain(raised)
+        return DoctorCheck(name, "fail", error.message, error.hint)
 
 
 class _Doctor:
-    """Each check returns what it found, or raises what a run would."""
+    """The checks. Each returns what it found, or raises a warning or the error that a run would."""
 
     def __init__(self, env: ProcessEnv, options: RunOptions, emit: Emit) -> None:
         self._emit = emit
         self._env = env
         self._options = options
-        self._chain: list[providers.Provider] = []
+        self._providers: list[providers.Provider] = []
+        """The provider and its fallbacks, once `check_provider` has resolved them."""
 
-    async def config(self) -> str:
+    async def check_config(self) -> str:
         env = self._env
         config = resolve_config(env, self._options)
         if advice := legacy_home.advice(env, config.settings):
             raise _DoctorWarning(advice, None)
-        return f"Mode {config.mode}; {env.config_file if env.config_file.exists() else 'no file'}."
+        source = env.config_file if env.config_file.exists() else "no file"
+        return f"Mode {config.mode}; {source}."
 
-    async def data(self) -> str:
+    async def check_data_dir(self) -> str:
         env = self._env
-        for path in (env.audit_file, env.session_file("new")):
-            nearest = next(part for part in (path, *path.parents) if os.path.exists(part))
-            if nearest.is_dir() == (nearest == path) or not os.access(nearest, os.W_OK):
-                hint = "Mend that path, or set SYNAPSE_DATA_DIR to another."
-                raise SynapseError("io", f"Logs cannot be written at {nearest}.", hint=hint)
-        if env.keys_file.exists() and env.keys_file.stat().st_mode & 0o077:
-            raise _DoctorWarning(
-                f"Others may read {env.keys_file}.", f"Run: chmod 600 {env.keys_file}"
-            )
+        _require_writable(env.audit_file)
+        _require_writable(env.session_file("new"))
+        keys_file = env.keys_file
+        if keys_file.exists() and keys_file.stat().st_mode & _GROUP_AND_OTHER_PERMISSIONS:
+            raise _DoctorWarning(f"Others may read {keys_file}.", f"Run: chmod 600 {keys_file}")
         return f"{env.data_dir} can be written."
 
-    async def provider(self) -> str:
-        env, options = self._env, self._options
-        settings, keys = resolve_config(env, options).settings, Keys(env)
-        policy = RetryPolicy.from_environment(env)
-        self._chain, warnings = providers.resolve(env, settings, options.provider, options.model)
-        first = self._chain[0]
-        await Endpoint(first, policy.idle_timeout).aclose()  # It reads the proxy and CA settings.
-        source = providers.find_key(choose(env, settings, keys, options.provider), keys)[1]
-        found = (
-            f"{first.name}: {first.model or 'its one model'} at {first.base_url}; key: {source}."
+    async def check_provider(self) -> str:
+        env = self._env
+        options = self._options
+        settings = resolve_config(env, options).settings
+        keys = Keys(env)
+        retry_policy = RetryPolicy.from_environment(env)
+        self._providers, warnings = providers.resolve(
+            env, settings, options.provider, options.model
         )
+        primary = self._providers[0]
+        # Creating an endpoint reads, and so checks, the proxy and CA settings.
+        await Endpoint(primary, retry_policy.idle_timeout).aclose()
+        _, key_source = providers.find_key(choose(env, settings, keys, options.provider), keys)
+        model = primary.model or "its one model"
+        detail = f"{primary.name}: {model} at {primary.base_url}; key: {key_source}."
         if warnings:
-            raise _DoctorWarning(found, " ".join(warnings))
-        return found
+            raise _DoctorWarning(detail, " ".join(warnings))
+        return detail
 
-    async def keyring(self) -> str:
+    async def check_keyring(self) -> str:
         keys = Keys(self._env)
         if name := keys.probe_keyring():
             return f"{name} answers."
@@ -123,58 +137,70 @@ class _Doctor:
         hint = "Unlock it, or keep keys in environment variables."
         raise _DoctorWarning(f"The keyring {keys.keyring_fault}.", hint)
 
-    async def workspace(self) -> str:
+    async def check_workspace(self) -> str:
         config = resolve_run_config(self._env, self._options)
         return str(config.root)
 
-    async def git(self) -> str:
-        async with inspect_run(self._env, self._options) as run:
-            [version] = await run.workspace.git.records("version")
-            return (
-                f"{version.strip()}; {'a' if run.workspace.git.repository else 'not a'} repository."
-            )
+    async def check_git(self) -> str:
+        async with visiting(self._env, self._options) as workspace:
+            [version] = await workspace.git.records("version")
+            kind = "a repository" if workspace.git.repository else "not a repository"
+            return f"{version.strip()}; {kind}."
 
-    async def sandbox(self) -> str:
+    async def check_sandbox(self) -> str:
         if name := await self._sandbox_for(self._options):
             return f"{name} works."
+        sandboxed_options = replace(self._options, mode=Mode.AUTO, checks=["true"])
         try:
-            name = await self._sandbox_for(replace(self._options, mode=Mode.AUTO, checks=["true"]))
+            name = await self._sandbox_for(sandboxed_options)
         except SynapseError as error:
-            raise _DoctorWarning(
-                f"auto mode and --check would not work: {error.message}", error.hint
-            ) from None
+            message = f"auto mode and --check would not work: {error.message}"
+            raise _DoctorWarning(message, error.hint) from None
         return f"{name} works; these settings do not use it."
 
     async def _sandbox_for(self, options: RunOptions) -> str | None:
-        async with inspect_run(self._env, options) as run, AsyncExitStack() as stack:
-            return (await choose_backends(run.workspace, [], self._emit, stack)).sandbox
+        """Return the name of the sandbox that a run with these options would use, if any."""
+        async with visiting(self._env, options) as workspace, AsyncExitStack() as stack:
+            backends = await choose_backends(workspace, [], self._emit, stack)
+            return backends.sandbox
 
-    async def mcp(self) -> str:
-        servers = resolve_config(self._env, self._options).settings.mcp
+    async def check_mcp_servers(self) -> str:
+        env = self._env
+        servers = resolve_config(env, self._options).settings.mcp
+        if not servers:
+            return "No servers."
         for name, server in servers.items():
-            try:
-                if server.command and pins.load(self._env, name) is None:
-                    pins.program_of(self._env, name, server)
-                pins.trusted(self._env, name, server, thorough=True)
-                secrets.filled(self._env, name, server)
+            try:  # These calls are made only for the errors that they raise.
+                if server.command and pins.load(env, name) is None:
+                    pins.program_of(env, name, server)
+                pins.trusted(env, name, server, thorough=True)
+                secrets.filled(env, name, server)
             except InvalidError as error:
-                raise (
-                    error if server.required else _DoctorWarning(error.message, error.hint or "")
-                ) from None
-        return f"Trusted, and not started here: {', '.join(servers)}." if servers else "No servers."
+                if server.required:
+                    raise
+                raise _DoctorWarning(error.message, error.hint or "") from None
+        return f"Trusted, and not started here: {', '.join(servers)}."
 
-    async def live(self) -> str:
+    async def check_live_request(self) -> str:
         failures: list[SynapseError] = []
-        for provider in self._chain:
+        for provider in self._providers:
             try:
                 answer = await probe.greet(provider)
             except SynapseError as failure:
                 failures.append(failure)
                 continue
-            found = f"{answer['model']} answered in {answer['duration_ms']:,} ms."
+            detail = f"{answer['model']} answered in {answer['duration_ms']:,} ms."
             if failures:
-                raise _DoctorWarning(
-                    f"{failures[0].message} The fallback {found}", failures[0].hint
-                )
-            return found
+                first = failures[0]
+                raise _DoctorWarning(f"{first.message} The fallback {detail}", first.hint)
+            return detail
         raise failures[0]
+
+
+def _require_writable(log_file: Path) -> None:
+    """Raise `SynapseError` unless the file can be written, or created along with its folders."""
+    nearest = next(path for path in (log_file, *log_file.parents) if os.path.exists(path))
+    must_be_folder = nearest != log_file
+    if nearest.is_dir() != must_be_folder or not os.access(nearest, os.W_OK):
+        hint = "Fix that path, or set SYNAPSE_DATA_DIR to another."
+        raise SynapseError("io", f"Logs cannot be written at {nearest}.", hint=hint)

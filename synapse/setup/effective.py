@@ -1,8 +1,8 @@
-"""`config show`: each setting that a run here would have, and where it comes from."""
+"""`synapse config show`: each setting that a run here would have, and where it comes from."""
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from synapse.config import listing, project, providers
 from synapse.config.choice import KEY_VARIABLE, Choice, choose
@@ -14,70 +14,92 @@ from synapse.providers.retry import VARIABLES, RetryPolicy
 from synapse.runtime.config import RunConfig, resolve_config
 from synapse.runtime.options import RunOptions
 
-Row = tuple[str, Any, str]
-
 _DEFAULT = "default"
 
 
+class _Setting(NamedTuple):
+    key: str
+    value: Any
+    source: str
+
+
 def describe(env: ProcessEnv) -> Json:
-    config, warnings = resolve_config(env, RunOptions()), []
-    rows: list[Row] = [
-        ("data_dir", str(env.data_dir), _variable(env, "SYNAPSE_DATA_DIR")),
-        ("workspace", str(config.root), "working directory"),
+    """Return the settings in effect, each with its source, and any warnings about them."""
+    config = resolve_config(env, RunOptions())
+    warnings = []
+    settings = [
+        _Setting("data_dir", str(env.data_dir), _variable_or_default(env, "SYNAPSE_DATA_DIR")),
+        _Setting("workspace", str(config.root), "working directory"),
     ]
     try:
-        choice = choose(env, config.settings, keys := Keys(env), None)
-        warnings += [choice.note] if choice.note else []
-        rows += _provider(env, config, choice, keys)
-    except InvalidError as error:  # This is where one looks for the cause.
+        keys = Keys(env)
+        choice = choose(env, config.settings, keys, None)
+        if choice.note:
+            warnings.append(choice.note)
+        settings += _provider_settings(env, config, choice, keys)
+    except InvalidError as error:  # Only a warning: users run this command to find the cause.
         warnings.append(f"{error.message} {error.hint or ''}".strip())
-    retry = asdict(RetryPolicy.from_environment(env))
-    rows += [(key, value, _variable(env, VARIABLES[key])) for key, value in retry.items()]
-    rows += _terms(env, config)
-    settings = [{"key": key, "value": value, "source": source} for key, value, source in rows]
-    return {"settings": settings, "warnings": warnings}
+    for key, value in asdict(RetryPolicy.from_environment(env)).items():
+        settings.append(_Setting(key, value, _variable_or_default(env, VARIABLES[key])))
+    settings += _permission_settings(env, config)
+    settings += _limit_settings(config)
+    return {"settings": [setting._asdict() for setting in settings], "warnings": warnings}
 
 
-def _provider(env: ProcessEnv, config: RunConfig, choice: Choice, keys: Keys) -> Iterator[Row]:
-    shown = listing.describe(choice, config.settings, keys, active=True)
+def _provider_settings(
+    env: ProcessEnv, config: RunConfig, choice: Choice, keys: Keys
+) -> Iterator[_Setting]:
+    description = listing.describe(choice, config.settings, keys, active=True)
     values = choice.values
-    bare = providers.Provider(
-        choice.name, shown["protocol"], values.base_url or "", values.model or ""
+    default_provider = providers.Provider(
+        choice.name, description["protocol"], values.base_url or "", values.model or ""
     )
-    yield "provider", choice.name, choice.sources["provider"]
+    yield _Setting("provider", choice.name, choice.sources["provider"])
     for key in type(values).model_fields:
-        if key in choice.sources and shown.get(key) not in (None, [], {}):
-            yield key, shown[key], choice.sources[key]
+        if key in choice.sources and description.get(key) not in (None, [], {}):
+            yield _Setting(key, description[key], choice.sources[key])
         elif key in ("auth", "context_window"):
-            yield key, getattr(bare.quirks, key), _DEFAULT
-    variable = next(filter(env.variable, choice.key_variables), KEY_VARIABLE)
-    source = f"${variable}" if shown["key_source"] == "environment" else shown["key_source"]
-    yield "key", None if source == "none" else "[hidden]", source
+            yield _Setting(key, getattr(default_provider.quirks, key), _DEFAULT)
+
+    source = description["key_source"]
+    if source == "environment":
+        set_variables = (name for name in choice.key_variables if env.variable(name))
+        source = f"${next(set_variables, KEY_VARIABLE)}"
+    yield _Setting("key", None if source == "none" else "[hidden]", source)
 
 
-def _terms(env: ProcessEnv, config: RunConfig) -> Iterator[Row]:
-    """A list that two files add to has a row for each."""
-    user, own = env.config_file.name, str(project.FILE)
-    permissions, limits = config.settings.permissions, config.project.limits
-    yield (
-        "permissions.mode",
-        config.mode,
-        user if "mode" in permissions.model_fields_set else _DEFAULT,
-    )
-    lists: list[Row] = [
-        ("permissions.deny", permissions.deny, user),
-        ("permissions.deny", config.project.permissions.deny, own),
-        ("permissions.ask", permissions.ask, user),
-        ("permissions.allow", permissions.allow, user),
-        ("permissions.protect", config.project.permissions.protect, own),
-        ("network.allow", config.settings.network.allow, user),
-        ("mcp", list(config.settings.mcp), user),
-        ("checks", config.project.checks, own),
+def _permission_settings(env: ProcessEnv, config: RunConfig) -> Iterator[_Setting]:
+    """Yield the mode and the lists that are not empty. A list has a row for each file it is in."""
+    user_file = env.config_file.name
+    project_file = str(project.FILE)
+    user_permissions = config.settings.permissions
+    project_permissions = config.project.permissions
+
+    mode_source = user_file if "mode" in user_permissions.model_fields_set else _DEFAULT
+    yield _Setting("permissions.mode", config.mode, mode_source)
+    lists = [
+        _Setting("permissions.deny", user_permissions.deny, user_file),
+        _Setting("permissions.deny", project_permissions.deny, project_file),
+        _Setting("permissions.ask", user_permissions.ask, user_file),
+        _Setting("permissions.allow", user_permissions.allow, user_file),
+        _Setting("permissions.protect", project_permissions.protect, project_file),
+        _Setting("network.allow", config.settings.network.allow, user_file),
+        _Setting("mcp", list(config.settings.mcp), user_file),
+        _Setting("checks", config.project.checks, project_file),
     ]
-    yield from (row for row in lists if row[1])
-    for key, value in zip(type(limits).model_fields, vars(config.limits).values(), strict=True):
-        yield key, value, own if value and getattr(limits, key) == value else _DEFAULT
+    yield from (setting for setting in lists if setting.value)
 
 
-def _variable(env: ProcessEnv, name: str) -> str:
+def _limit_settings(config: RunConfig) -> Iterator[_Setting]:
+    project_limits = config.project.limits
+    # The project file and `Limits` name the same limits differently, but in the same order.
+    keys = type(project_limits).model_fields
+    for key, value in zip(keys, vars(config.limits).values(), strict=True):
+        if value and getattr(project_limits, key) == value:
+            yield _Setting(key, value, str(project.FILE))
+        else:
+            yield _Setting(key, value, _DEFAULT)
+
+
+def _variable_or_default(env: ProcessEnv, name: str) -> str:
     return f"${name}" if env.variable(name) else _DEFAULT

@@ -1,4 +1,4 @@
-"""`plugin verify` and `install`: a folder is held to what a run will ask of each part of it."""
+"""`synapse plugin verify` and `install`: validates a plugin's folder as a run would read it."""
 
 import shlex
 from collections.abc import Iterator
@@ -25,42 +25,52 @@ from synapse.plugins.store import PluginStore
 from synapse.workspace.files import real
 
 
-class Source(Frozen):
+class PluginSource(Frozen):
+    """A plugin's folder as it was read, before it is installed."""
+
     plugin: Plugin
     files: dict[str, contents.File]
 
 
-def verify(given: Path) -> Source:
-    about = manifest.read(folder := real(given))
+def verify(path: Path) -> PluginSource:
+    """Read a plugin's folder. Raise `InvalidError`, listing the problems, if it is not valid."""
+    folder = real(path)
+    plugin_manifest = manifest.read(folder)
     try:
         files = contents.read(folder, is_source=True)
     except ValueError as error:
-        raise InvalidError("plugin", f"{given} cannot be a plugin: {error}.") from None
-    source = Source(Plugin(about, folder, contents.digest(files)), files)
-    if problems := [*_in_the_manifest(source.plugin), *_in_the_files(source)]:
-        raise InvalidError("plugin", f"{given} is not a valid plugin: {'; '.join(problems)}.")
+        raise InvalidError("plugin", f"{path} cannot be a plugin: {error}.") from None
+    plugin = Plugin(plugin_manifest, folder, contents.digest(files))
+    source = PluginSource(plugin, files)
+    problems = [*_manifest_problems(plugin), *_file_problems(source)]
+    if problems:
+        raise InvalidError("plugin", f"{path} is not a valid plugin: {'; '.join(problems)}.")
     return source
 
 
-def install(env: ProcessEnv, given: Path) -> Plugin:
-    source = verify(given)
+def install(env: ProcessEnv, path: Path) -> Plugin:
+    """Verify a plugin's folder, and copy it into the plugin store."""
+    source = verify(path)
     return PluginStore(env).install(source.plugin.manifest, source.files)
 
 
 def describe(plugin: Plugin) -> Json:
-    """With every command that it would run, for a person who decides whether to use it."""
-    about, folder = plugin.manifest, plugin.folder
-    profiles = list(map(registry.read, registry.files_in(folder)))
+    """Summarize a plugin, with every command that it would run, so that a user can judge it."""
+    folder = plugin.folder
+    profiles = [registry.read(path) for path in registry.files_in(folder)]
+    checks: list[str] = []
+    for profile in profiles:
+        checks += [*profile.checks, *profile.advisory_checks]
     return {
-        **about.model_dump(include={"name", "version", "description"}),
+        **plugin.manifest.model_dump(include={"name", "version", "description"}),
         "sha256": plugin.sha256,
         "path": str(folder),
         "agents": [profile.name for profile in profiles],
         "skills": sorted(path.parent.name for path in folder.glob("skills/*/SKILL.md")),
         "rules": sorted(str(path.relative_to(folder)) for path in folder.glob("rules/**/*.md")),
-        "checks": [check for each in profiles for check in (*each.checks, *each.advisory_checks)],
-        "hooks": [f"{hook.event}: {hook.command}" for hook in about.hooks],
-        "tools": [f"{plugin.tool_name(tool)}: {tool.command}" for tool in about.tools],
+        "checks": checks,
+        "hooks": [f"{hook.event}: {hook.command}" for hook in plugin.manifest.hooks],
+        "tools": [f"{plugin.tool_name(tool)}: {tool.command}" for tool in plugin.manifest.tools],
         "mcp_servers": [
             f"{name}: {server.url or shlex.join([server.command or '', *server.args])}"
             for name, server in plugin.servers().items()
@@ -68,33 +78,38 @@ def describe(plugin: Plugin) -> Json:
     }
 
 
-def _in_the_manifest(plugin: Plugin) -> Iterator[str]:
-    about, place = plugin.manifest, "version"
+def _manifest_problems(plugin: Plugin) -> Iterator[str]:
+    """Yield the manifest's first problem, if it has one."""
+    requires = plugin.manifest.requires
+    tools = plugin.manifest.tools
+    key = "version"  # The key that is being checked, for the message.
     try:
-        Version(about.version)
-        for name, wanted in about.requires.plugins.items():
-            place = f"requires.plugins.{name}"
-            fits("0", wanted)
-        place = "requires.synapse"
-        if not fits(__version__, about.requires.synapse):
+        Version(plugin.manifest.version)
+        for name, specifier in requires.plugins.items():
+            key = f"requires.plugins.{name}"
+            fits("0", specifier)  # Raises if the specifier is malformed.
+        key = "requires.synapse"
+        if not fits(__version__, requires.synapse):
             raise ValueError(f"this Synapse is {__version__}")
-        for number, tool in enumerate(about.tools):
-            place = f"tools.{number}"
+        for index, tool in enumerate(tools):
+            key = f"tools.{index}"
             Validator(tool.input_schema)
             if tool.input_schema.get("type") != "object":
                 raise ValueError('its input_schema must have the type "object"')
-            if len(name := plugin.tool_name(tool)) > MAX_NAME:
-                raise ValueError(f"{name} is over {MAX_NAME} characters")
-            if tool.name in (other.name for other in about.tools[:number]):
+            full_name = plugin.tool_name(tool)
+            if len(full_name) > MAX_NAME:
+                raise ValueError(f"{full_name} is over {MAX_NAME} characters")
+            if any(earlier.name == tool.name for earlier in tools[:index]):
                 raise ValueError("its name is taken")
-        place = "mcp_servers"
+        key = "mcp_servers"
         for name in plugin.servers():
             saved.check_name(name)
     except (ValueError, InvalidError) as error:
-        yield f"{manifest.FILE}: {place}: {str(error).rstrip('.')}"
+        yield f"{manifest.FILE}: {key}: {str(error).rstrip('.')}"
 
 
-def _in_the_files(source: Source) -> Iterator[str]:
+def _file_problems(source: PluginSource) -> Iterator[str]:
+    """Yield the problems in the plugin's agent profiles, skills and rules."""
     folder = source.plugin.folder
     for path in registry.files_in(folder):
         try:
@@ -102,11 +117,12 @@ def _in_the_files(source: Source) -> Iterator[str]:
         except InvalidError as error:
             yield error.message.removeprefix(f"{folder}/").rstrip(".")
     for path in sorted(folder.glob("skills/*/SKILL.md")):
-        yield from (f"{path.relative_to(folder)}: {each}" for each in authoring.validate(path))
+        for problem in authoring.validate(path):
+            yield f"{path.relative_to(folder)}: {problem}"
     for name, file in source.files.items():
-        try:
-            if name.startswith("rules/") and name.endswith(".md"):
-                file.data.decode()
+        if name.startswith("rules/") and name.endswith(".md"):
+            try:
+                file.data.decode()  # Raises if it is not UTF-8.
                 front_matter.split(decode(file.data).strip())
-        except ValueError as error:
-            yield f"{name}: {error}"
+            except ValueError as error:
+                yield f"{name}: {error}"

@@ -35,7 +35,7 @@ def import_settings(
     from synapse.setup import legacy
 
     env = ProcessEnv.current()
-    done = legacy.bring_over(env, env.cwd / (folder or env.data_dir), dry_run=dry_run)
+    done = legacy.import_home(env, env.cwd / (folder or env.data_dir), dry_run=dry_run)
     verb = "Would import" if dry_run else "Imported"
     lines = [f"{verb} {entry['kind']}: {entry['value']}" for entry in done["imported"]]
     show(done, as_json, "\n".join(lines) or "There is nothing new to import.")

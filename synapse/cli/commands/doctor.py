@@ -25,10 +25,12 @@ def doctor(
 
     from synapse.cli.progress import PlainProgress
     from synapse.config.process_env import ProcessEnv
-    from synapse.setup.doctor import examine
+    from synapse.setup.doctor import run_checks
 
     options = replace(granted, provider=provider, model=model)
-    findings = asyncio.run(examine(ProcessEnv.current(), options, PlainProgress(0).show, live=live))
+    findings = asyncio.run(
+        run_checks(ProcessEnv.current(), options, PlainProgress(0).show, live=live)
+    )
     lines = []
     for finding in findings:
         lines.append(f"{finding.status:6}{finding.name:11}{finding.detail}")

@@ -1,4 +1,4 @@
-"""`init`: the files that a project starts with."""
+"""`synapse init`: writes a project's starter files from the templates in this folder."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ _FILES = (Path("AGENTS.md"), project.FILE)
 
 
 def create(env: ProcessEnv) -> Json:
-    """Write those that are missing at the workspace root."""
+    """Write the starter files that the workspace lacks. Return which were created and kept."""
     root = find_root(env.cwd)
     folder = root / project.FILE.parent
     if root == env.home or real(folder) == env.data_dir:
@@ -21,8 +21,13 @@ def create(env: ProcessEnv) -> Json:
         raise InvalidError("workspace", message, hint="Run this in the project's own directory.")
     if folder.is_symlink() or folder.is_file():
         raise InvalidError("workspace", f"{folder} is not a plain folder.", hint="Move it away.")
-    kept = [name for name in _FILES if (root / name).is_symlink() or (root / name).exists()]
-    created = [name for name in _FILES if name not in kept]
-    for name in created:
-        write_file(root / name, Path(__file__).with_name(f"{name.name}.txt").read_bytes())
-    return {"workspace": str(root), "created": [*map(str, created)], "kept": [*map(str, kept)]}
+    kept = [path for path in _FILES if (root / path).is_symlink() or (root / path).exists()]
+    created = [path for path in _FILES if path not in kept]
+    for path in created:
+        template = Path(__file__).with_name(f"{path.name}.txt")
+        write_file(root / path, template.read_bytes())
+    return {
+        "workspace": str(root),
+        "created": [str(path) for path in created],
+        "kept": [str(path) for path in kept],
+    }
