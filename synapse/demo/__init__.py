@@ -1,4 +1,4 @@
-"""A small broken project, and a recording that repairs it when it is replayed."""
+"""`synapse demo`: a small broken project, and a recorded session that repairs it."""
 
 import os
 import tempfile
@@ -15,18 +15,23 @@ from synapse.session.log import read_file
 OPTIONS = RunOptions(mode=Mode.AUTO, max_turns=20)
 
 
-def prepare(env: ProcessEnv, *, live: bool) -> ProcessEnv:
-    """Lay the project out in a new temporary folder. A scripted run keeps its logs there too."""
+def create_project(env: ProcessEnv, *, live: bool) -> ProcessEnv:
+    """Copy the project into a new temporary folder, and return an environment that runs there.
+
+    Unless the demo is `live`, its logs go to that folder too, and not to the user's data directory.
+    """
     folder = Path(tempfile.mkdtemp(prefix="synapse-demo-")).resolve()
     project = folder / "project"
     project.mkdir()
-    for source in Path(__file__).with_name("project").glob("*.txt"):
-        (project / source.stem).write_bytes(source.read_bytes())
-    path = os.pathsep.join((str(INTERPRETER.parent), env.variables.get("PATH", os.defpath)))
+    for template in Path(__file__).with_name("project").glob("*.txt"):
+        (project / template.stem).write_bytes(template.read_bytes())
+    search_path = os.pathsep.join((str(INTERPRETER.parent), env.variables.get("PATH", os.defpath)))
     data_dir = env.data_dir if live else folder / "data"
-    return replace(env, variables={**env.variables, "PATH": path}, cwd=project, data_dir=data_dir)
+    variables = {**env.variables, "PATH": search_path}
+    return replace(env, variables=variables, cwd=project, data_dir=data_dir)
 
 
-def recording(env: ProcessEnv) -> ReplayModels:
-    """Its replies were written for it. One claims success too early, for the check to catch."""
-    return ReplayModels(read_file(Path(__file__).with_name("recording.jsonl")), env.cwd, "demo")
+def load_recording(env: ProcessEnv) -> ReplayModels:
+    """Load the demo's scripted replies. One claims success too early, for the check to catch."""
+    path = Path(__file__).with_name("recording.jsonl")
+    return ReplayModels(read_file(path), env.cwd, "demo")

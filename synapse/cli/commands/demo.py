@@ -25,13 +25,13 @@ def demo(
     from synapse.config.process_env import ProcessEnv
     from synapse.session import sessions
 
-    env = demo.prepare(ProcessEnv.current(), live=live)
+    env = demo.create_project(ProcessEnv.current(), live=live)
     if live:
         note("Demo with your configured model, on a small project in a temporary folder.")
     else:
         note("Demo with a SCRIPTED model: its replies are fixed, and no AI is involved.")
         note("The loop, the sandbox, the check and the audit log are the real ones.")
-    report, replay = Report("json" if as_json else "text"), demo.recording(env)
+    report, replay = Report("json" if as_json else "text"), demo.load_recording(env)
     options = replay.options(demo.OPTIONS)
     with sessions.open_session(env) as session:
         result = drive(env, options, session, replay.task, report, replay=None if live else replay)
