@@ -1,4 +1,4 @@
-"""`python -m synapse`."""
+"""The entry point for `python -m synapse`."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Asks the person at the terminal whether a call may run."""
+"""Asks the person at the terminal whether a tool call may run."""
 
 import os
 import termios
@@ -6,12 +6,12 @@ from functools import partial
 
 from synapse.agent.authority import Answer, Approver
 from synapse.cli import output
-from synapse.cli.task_input import readable
+from synapse.cli.task_input import wait_until_readable
 from synapse.config.process_env import ProcessEnv
 from synapse.core.messages import Pending
 from synapse.core.text import visible
 
-PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
+APPROVAL_PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
 ANSWERS: dict[str, Answer] = {
     "y": "once",
     "yes": "once",
@@ -20,32 +20,42 @@ ANSWERS: dict[str, Answer] = {
     "": "deny",
     "a": "full-access",
 }
+"""What the user may type at the prompt, and what it means."""
 
 
 def terminal_approver(env: ProcessEnv) -> Approver | None:
-    """None if nobody is there. It reads /dev/tty, since stdin may be the task."""
+    """Return an approver that asks on the terminal, or None if nobody is there to ask.
+
+    It reads /dev/tty, since stdin may hold the task.
+    """
     if env.variable("CI") or not os.isatty(output.STDERR):
         return None
     try:
-        return partial(_ask, os.open("/dev/tty", os.O_RDWR))
+        terminal = os.open("/dev/tty", os.O_RDWR)
     except OSError:
         return None
+    return partial(_ask, terminal)
 
 
-def describe(question: Pending) -> str:
-    """Nothing is shortened: what a person approves must be what they saw."""
-    details = "\n".join(filter(None, (question.summary, question.preview)))
-    reason = f" ({visible(question.reason)})" if question.reason else ""
-    indented = (f"  │ {line}" for line in visible(details).split("\n"))
-    return "\n".join([f"{question.tool}{reason}:", *indented])
+def describe_pending(pending: Pending) -> str:
+    """Format a call or question that waits for the user.
+
+    Nothing is shortened: what a person approves must be what they saw.
+    """
+    heading = pending.tool
+    if pending.reason:
+        heading += f" ({visible(pending.reason)})"
+    details = "\n".join(part for part in (pending.summary, pending.preview) if part)
+    indented = [f"  │ {line}" for line in visible(details).split("\n")]
+    return "\n".join([f"{heading}:", *indented])
 
 
-async def _ask(terminal: int, question: Pending) -> Answer:
+async def _ask(terminal: int, pending: Pending) -> Answer:
     termios.tcflush(terminal, termios.TCIFLUSH)  # Keys typed earlier were not meant for this.
-    output.write(terminal, f"\n{describe(question)}\n")
+    output.write(terminal, f"\n{describe_pending(pending)}\n")
     while True:
-        output.write(terminal, PROMPT)
-        await readable(terminal)
+        output.write(terminal, APPROVAL_PROMPT)
+        await wait_until_readable(terminal)
         typed = os.read(terminal, 1024).decode(errors="replace").strip().lower()
         if typed in ANSWERS:
             return ANSWERS[typed]

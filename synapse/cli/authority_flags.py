@@ -1,12 +1,15 @@
 """The flags that say what a run may do, declared once for every command that takes them."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from synapse.cli.common import flag_group, repeated
+from synapse.cli.common import flag_group, repeatable
 from synapse.sandbox.backends import BackendChoice
+
+if TYPE_CHECKING:
+    from synapse.runtime.options import RunOptions
 
 MODE_DESCRIPTIONS = {
     "ask": "writes and commands are approved on the terminal",
@@ -16,9 +19,9 @@ MODE_DESCRIPTIONS = {
 """Each permission mode, as it is explained to the user."""
 
 
-def _options(
+def _parse_authority_flags(
     add_dirs: Annotated[
-        list[Path] | None, repeated("--add-dir", "DIR", "Count a directory as workspace too.")
+        list[Path] | None, repeatable("--add-dir", "DIR", "Count a directory as workspace too.")
     ] = None,
     permission_mode: Annotated[
         str | None, Option(metavar="MODE", help="ask, auto (sandboxed) or full-access.")
@@ -28,24 +31,25 @@ def _options(
         bool, Option("--read-only", help="auto, with nothing writable but scratch space.")
     ] = False,
     allow: Annotated[
-        list[str] | None, repeated("--allow", "RULE", "Allow TOOL or TOOL(PATTERN).")
+        list[str] | None, repeatable("--allow", "RULE", "Allow TOOL or TOOL(PATTERN).")
     ] = None,
     deny: Annotated[
-        list[str] | None, repeated("--deny", "RULE", "Deny TOOL or TOOL(PATTERN).")
+        list[str] | None, repeatable("--deny", "RULE", "Deny TOOL or TOOL(PATTERN).")
     ] = None,
     protect: Annotated[
-        list[str] | None, repeated("--protect", "GLOB", "Paths that the run may not change.")
+        list[str] | None, repeatable("--protect", "GLOB", "Paths that the run may not change.")
     ] = None,
     hosts: Annotated[
-        list[str] | None, repeated("--allow-host", "HOST[:PORT]", "A host that may be reached.")
+        list[str] | None, repeatable("--allow-host", "HOST[:PORT]", "A host that may be reached.")
     ] = None,
     variables: Annotated[
-        list[str] | None, repeated("--env", "NAME", "Pass a variable into the sandbox.")
+        list[str] | None, repeatable("--env", "NAME", "Pass a variable into the sandbox.")
     ] = None,
     sandbox_backend: Annotated[
         BackendChoice | None, Option(help="auto prefers Bubblewrap.")
     ] = None,
-) -> Any:
+) -> "RunOptions":
+    """Return run options in which only these flags are set."""
     from synapse.core.errors import InvalidError
     from synapse.core.modes import Mode
     from synapse.runtime.options import RunOptions
@@ -54,9 +58,11 @@ def _options(
     if yolo and mode not in (None, Mode.FULL_ACCESS):
         message = f"--yolo and --permission-mode {mode} contradict each other."
         raise InvalidError("usage", message, hint="Give only one.")
+    if yolo:
+        mode = Mode.FULL_ACCESS
     return RunOptions(
         add_dirs=[str(path.absolute()) for path in add_dirs or ()],
-        mode=Mode.FULL_ACCESS if yolo else mode,
+        mode=mode,
         read_only=read_only,
         allow=allow or (),
         deny=deny or (),
@@ -67,5 +73,5 @@ def _options(
     )
 
 
-with_authority = flag_group("granted", _options)
-"""Puts these flags in the place of the parameter `granted`, which gets them as RunOptions."""
+with_authority_flags = flag_group("authority", _parse_authority_flags)
+"""Adds these flags to a command, which gets them as `RunOptions` in its parameter `authority`."""

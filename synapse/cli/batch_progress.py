@@ -1,10 +1,10 @@
-"""A batch's progress on stderr: a bar on a terminal, and a line a task elsewhere."""
+"""Shows a batch's progress on stderr: a bar on a terminal, and one line a task elsewhere."""
 
 from typing import TYPE_CHECKING
 
 from synapse.batch.summary import BatchSummary
 from synapse.cli import output
-from synapse.cli.progress import PlainProgress
+from synapse.cli.progress import PlainProgress, Verbosity
 from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, Warned
 from synapse.core.text import dollars, inert, one_line
@@ -16,22 +16,19 @@ _MAX_WARNINGS = 100
 
 
 class BatchProgress(PlainProgress):
-    def __init__(self, env: ProcessEnv, summary: BatchSummary, verbosity: int) -> None:
-        super().__init__(0 if verbosity > 0 else -1)
-        self._summary = summary
-        self._is_quiet = verbosity < 0
-        self._key = ""
-        self._warned: set[str] = set()
-        self._bar: Progress | None = None
-        if not self._is_quiet and output.is_watched(env):
-            from rich import console, progress
+    """Progress for many tasks at once. Each line starts with the id of its task."""
 
-            columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
-            screen = console.Console(stderr=True)
-            self._bar = progress.Progress(
-                *columns, console=screen, transient=True, redirect_stdout=False
-            )
-            self._bar.add_task("tasks", total=summary.tasks, completed=summary.skipped)
+    def __init__(self, env: ProcessEnv, summary: BatchSummary, verbosity: Verbosity) -> None:
+        # Each task is shown one level more quietly than a single run would be.
+        task_verbosity = Verbosity.NORMAL if verbosity is Verbosity.VERBOSE else Verbosity.QUIET
+        super().__init__(task_verbosity)
+        self._summary = summary
+        self._is_quiet = verbosity is Verbosity.QUIET
+        self._current_task = ""
+        self._shown_warnings: set[str] = set()
+        self._bar: Progress | None = None
+        if not self._is_quiet and output.can_draw_on_stderr(env):
+            self._bar = _create_bar(summary)
 
     def __enter__(self) -> "BatchProgress":
         if self._bar:
@@ -42,36 +39,57 @@ class BatchProgress(PlainProgress):
         if self._bar:
             self._bar.stop()
 
-    def event(self, key: str, event: Event) -> None:
-        """A warning that every task has is shown once. Each result still holds its own."""
+    def show_task_event(self, key: str, event: Event) -> None:
+        """Show an event of the task with the id `key`.
+
+        A warning that several tasks have is shown only once. Each result still lists it.
+        """
         if isinstance(event, Warned):
-            if event.message in self._warned or len(self._warned) == _MAX_WARNINGS:
+            if event.message in self._shown_warnings or len(self._shown_warnings) == _MAX_WARNINGS:
                 return
-            self._warned.add(event.message)
-        self._key = key
+            self._shown_warnings.add(event.message)
+        self._current_task = key
         self.show(event)
 
-    def finished(self, key: str, status: str) -> None:
-        summary, self._key = self._summary, key
-        number = summary.skipped + summary.statuses.total()
+    def task_finished(self, key: str, status: str) -> None:
+        """Advance the bar, and print the task's status if there is no bar or the task failed."""
+        self._current_task = key
+        summary = self._summary
+        finished = summary.skipped + summary.statuses.total()
         if self._bar:
-            self._bar.update(self._bar.task_ids[0], completed=number)
+            self._bar.update(self._bar.task_ids[0], completed=finished)
         if not self._is_quiet and (self._bar is None or status != "completed"):
-            self.line(f"{status} ({number:,} of {summary.tasks:,})", "")
+            self.print_line(f"{status} ({finished:,} of {summary.tasks:,})", "")
 
-    def line(self, text: str, style: str) -> None:
-        text = f"{one_line(self._key)}: {text}"
+    def print_line(self, text: str, style: str) -> None:
+        text = f"{one_line(self._current_task)}: {text}"
         if self._bar:
             self._bar.console.print(inert(text), markup=False, highlight=False, emoji=False)
         else:
             output.note(text)
 
 
-def table(summary: BatchSummary) -> str:
-    document, usage = summary.to_json(), summary.usage
-    counts = {**summary.statuses, "skipped": summary.skipped, "not run": document["not_run"]}
-    rows = [[name, f"{number:,}"] for name, number in counts.items() if number]
-    rows.append(["tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"])
-    rows.append(["cost", dollars(usage.cost_usd)])
+def summary_text(summary: BatchSummary) -> str:
+    """Format a finished batch: a table of its failures, if any, and a table of its totals."""
+    counts = {**summary.statuses, "skipped": summary.skipped, "not run": summary.not_run}
+    usage = summary.usage
+    totals = [[name, f"{number:,}"] for name, number in counts.items() if number]
+    totals.append(["tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"])
+    totals.append(["cost", dollars(usage.cost_usd)])
     failures = [[one_line(key, 60), status, cause] for key, status, cause in summary.failures]
-    return "\n\n".join(filter(None, map(output.table_text, (failures, rows))))
+    return "\n\n".join(output.table_text(rows) for rows in (failures, totals) if rows)
+
+
+def _create_bar(summary: BatchSummary) -> "Progress":
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    bar = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    )
+    bar.add_task("tasks", total=summary.tasks, completed=summary.skipped)
+    return bar

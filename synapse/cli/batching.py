@@ -1,4 +1,4 @@
-"""Connects a batch to this process: its file, its signals, its stdout and its progress."""
+"""Executes a batch in this process, connected to its signals, its stdout and its stderr."""
 
 import asyncio
 import shutil
@@ -14,11 +14,13 @@ from synapse.batch.runner import Batch
 from synapse.batch.tasks import Shard, TaskLine
 from synapse.batch.workspaces import TaskWorkspaces
 from synapse.cli import output, signals, step_summary
-from synapse.cli.batch_progress import BatchProgress, table
-from synapse.cli.common import reading
+from synapse.cli.batch_progress import BatchProgress, summary_text
+from synapse.cli.common import open_input
 from synapse.cli.invocation import Invocation
-from synapse.cli.progress import PlainProgress
+from synapse.cli.progress import PlainProgress, Verbosity
+from synapse.cli.report import JsonFormat
 from synapse.cli.task_input import TaskInput
+from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, TextStreamed
 from synapse.core.messages import Json
 from synapse.providers.shared_limits import SharedLimits
@@ -30,83 +32,111 @@ from synapse.store.files import make_private_folder
 def run_batch(
     invocation: Invocation, file: Path, jobs: int, shard: str, out: Path | None, repos: list[str]
 ) -> int:
-    env = invocation.for_many()
-    options = replace(
-        invocation.options, dry_run=True, shared_limits=SharedLimits(invocation.options.max_cost)
-    )
-    workspaces, warn = (
-        TaskWorkspaces(env, resolve_config(env, options).roots, repos),
-        PlainProgress(-1).show,
-    )
-    loop, summary = asyncio.new_event_loop(), step_summary.opened(env)
+    """Run the tasks in `file`, print their results and a summary, and return the exit code."""
+    env = invocation.prepare_for_many_runs()
+    shared_limits = SharedLimits(invocation.options.max_cost)
+    options = replace(invocation.options, dry_run=True, shared_limits=shared_limits)
+    workspaces = TaskWorkspaces(env, resolve_config(env, options).roots, repos)
+    show_warning = PlainProgress(Verbosity.QUIET).show
+    loop = asyncio.new_event_loop()
+    summary_file = step_summary.open_file(env)
     with ExitStack() as stack:
-        batch = Batch(
-            workspaces, options, _spooled(file, stack), Shard.parse(shard), invocation.ephemeral
-        )
-        keys = batch.validate(str(file))
-        given = loop.run_until_complete(TaskInput([], invocation.files, False).read(warn))
-        loop.run_until_complete(batch.check_provider(warn))
-        record = ResultsFile(out.absolute(), workspaces.roots[0], stack) if out else None
-        done = record.completed_ids() if record else set()
-        batch.summary.tasks, batch.summary.skipped = len(keys), len(done.intersection(keys))
-        if record:
-            prefix = record.patch_prefix
-            batch.options = replace(options, left_out=record.output_globs)
-        else:
-            make_private_folder(folder := env.data_dir / "batches" / new_session_id())
-            prefix = f"{folder}/"
+        tasks_file = _temporary_copy(file, stack)
+        batch = Batch(workspaces, options, tasks_file, Shard.parse(shard), invocation.ephemeral)
+        task_ids = batch.validate(str(file))
+        shared_input = TaskInput([], invocation.files, use_stdin=False)
+        attachments = loop.run_until_complete(shared_input.read(show_warning)).attachments
+        loop.run_until_complete(batch.check_provider(show_warning))
+
+        results_file = None
+        completed_ids: set[str] = set()
+        if out:
+            results_file = ResultsFile(out.absolute(), workspaces.roots[0], stack)
+            completed_ids = results_file.completed_ids()
+            batch.options = replace(options, left_out=results_file.output_globs)
+        patch_prefix = _patch_prefix(env, results_file)
+        batch.summary.tasks = len(task_ids)
+        batch.summary.skipped = len(completed_ids.intersection(task_ids))
+
         progress = stack.enter_context(BatchProgress(env, batch.summary, invocation.verbosity))
-        printer = _Printer(batch, record, invocation.form, progress)
-        signals.handle(lambda number: loop.call_soon_threadsafe(batch.interrupt, number))
+        report = _BatchReport(batch, results_file, invocation.json_format, progress)
+        signals.set_handler(lambda number: loop.call_soon_threadsafe(batch.interrupt, number))
         loop.run_until_complete(
-            batch.run(jobs, done, given.attachments, prefix, printer.event, printer.result)
+            batch.run(
+                jobs, completed_ids, attachments, patch_prefix, report.on_event, report.on_result
+            )
         )
-    if invocation.form:
-        results = {} if record or invocation.form == "jsonl" else {"results": printer.kept}
-        output.write(output.STDOUT, output.json_line(batch.summary.to_json() | results))
-    if invocation.verbosity >= 0:
-        output.note(table(batch.summary))
-    step_summary.add(
-        summary, f"batch {batch.summary.most_severe.status}", {"": table(batch.summary)}
-    )
+    report.finish(invocation.verbosity, summary_file)
     return batch.summary.most_severe.exit_code
 
 
-class _Printer:
+class _BatchReport:
+    """Sends a batch's events, results and summary wherever the flags ask."""
+
     def __init__(
-        self, batch: Batch, record: ResultsFile | None, form: str | None, progress: BatchProgress
+        self,
+        batch: Batch,
+        results_file: ResultsFile | None,
+        json_format: JsonFormat | None,
+        progress: BatchProgress,
     ) -> None:
-        self.kept: list[Json] = []
         self._batch = batch
-        self._record = record
-        self._form = form
+        self._results_file = results_file
+        self._json_format = json_format
         self._progress = progress
         self._sequence = 0
+        self._results: list[Json] = []
+        """The results that `--json` without `--out` prints at the end, inside the summary."""
 
-    def event(self, line: TaskLine, event: Event) -> None:
-        self._progress.event(line.key, event)
-        if self._form == "jsonl" and not isinstance(event, TextStreamed):
+    def on_event(self, line: TaskLine, event: Event) -> None:
+        self._progress.show_task_event(line.key, event)
+        if self._json_format == "jsonl" and not isinstance(event, TextStreamed):
             self._print({**event.to_json(), "id": line.id})
 
-    def result(self, result: Json) -> None:
-        if self._record:
-            self._record.add(result)
-        if self._form == "jsonl" or not (self._record or self._form):
+    def on_result(self, result: Json) -> None:
+        if self._results_file:
+            self._results_file.add(result)
+            if self._json_format == "jsonl":
+                self._print(result)
+        elif self._json_format == "json":
+            self._results.append(result)
+        else:
             self._print(result)
-        elif not self._record:
-            self.kept.append(result)
-        self._progress.finished(str(result["id"]), result["status"])
+        self._progress.task_finished(str(result["id"]), result["status"])
+
+    def finish(self, verbosity: Verbosity, summary_file: int | None) -> None:
+        """Print the summary: as JSON on stdout, and as text on stderr and in the step summary."""
+        summary = self._batch.summary
+        if self._json_format:
+            document = summary.to_json()
+            if self._json_format == "json" and not self._results_file:
+                document["results"] = self._results
+            output.write(output.STDOUT, output.json_line(document))
+        text = summary_text(summary)
+        if verbosity is not Verbosity.QUIET:
+            output.note(text)
+        step_summary.append(summary_file, f"batch {summary.most_severe.status}", {"": text})
 
     def _print(self, document: Json) -> None:
         self._sequence += 1
-        numbered = {**document, "seq": self._sequence} if self._form else document
-        if not output.write(output.STDOUT, output.json_line(numbered)):
+        if self._json_format:
+            document = {**document, "seq": self._sequence}
+        if not output.write(output.STDOUT, output.json_line(document)):
             self._batch.interrupt(signal.SIGPIPE)
 
 
-def _spooled(file: Path, stack: ExitStack) -> BinaryIO:
-    """A copy, since a pipe can be read only once and a file may be edited meanwhile."""
+def _patch_prefix(env: ProcessEnv, results_file: ResultsFile | None) -> str:
+    """Return the start of each patch's path: beside the results file, or else in a new folder."""
+    if results_file:
+        return results_file.patch_prefix
+    folder = env.data_dir / "batches" / new_session_id()
+    make_private_folder(folder)
+    return f"{folder}/"
+
+
+def _temporary_copy(file: Path, stack: ExitStack) -> BinaryIO:
+    """Copy the tasks, since a pipe can be read only once and a file may be edited meanwhile."""
     copy = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    with reading(file) as source:
+    with open_input(file) as source:
         shutil.copyfileobj(source, copy)
     return copy

@@ -1,4 +1,4 @@
-"""What every command module needs from Typer."""
+"""The Typer apps, flags and argument checks that the command modules share."""
 
 import copy
 import functools
@@ -11,7 +11,7 @@ from typing import Annotated, Any, BinaryIO, get_args
 
 import typer
 
-from synapse.cli.help import App
+from synapse.cli.help import PlainHelpApp
 from synapse.core.errors import InvalidError
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
@@ -26,14 +26,9 @@ CdFlag = Annotated[
 ]
 
 
-def positive(value: float | None) -> float | None:
-    if value is not None and not 0 < value < math.inf:
-        raise typer.BadParameter("It must be a number above 0.")
-    return value
-
-
 def new_app(description: str) -> typer.Typer:
-    return App(
+    """Create the app of a command that has subcommands."""
+    return PlainHelpApp(
         help=description,
         add_completion=False,
         rich_markup_mode=None,
@@ -41,61 +36,90 @@ def new_app(description: str) -> typer.Typer:
     )
 
 
-def only_command(
+def single_command_app(
     description: str, epilog: str | None = None
 ) -> tuple[typer.Typer, Callable[[Any], Any]]:
-    """An app without subcommands, and the decorator for its one function."""
+    """Create the app of a command without subcommands, and the decorator for its one function.
+
+    `--help` shows `description`, and not the function's docstring.
+    """
     app = new_app(description)
     settings = app.info.context_settings
     return app, app.command(help=description, epilog=epilog, context_settings=settings)
 
 
 def flag_group(
-    name: str, gather: Callable[..., Any], hidden: Collection[str] = ()
+    name: str, parse: Callable[..., Any], hidden: Collection[str] = ()
 ) -> Callable[[Callable[..., Any]], Any]:
-    """A decorator that declares the flags of `gather` in the place of the parameter `name`.
+    """Return a decorator that adds a group of flags to a command, as one parameter.
 
-    That parameter then gets what `gather` makes of them.
+    Typer reads flags from a function's signature. The decorator shows Typer the parameters of
+    `parse` in the place of the command's parameter `name`. When the command is called, `parse` gets
+    those flags, and the command gets its return value as `name`. Typer never sees the annotation
+    of `name`, so its type may be imported under `TYPE_CHECKING`.
+
+    The parameters of `parse` that are named in `hidden` are left out of `--help`.
     """
-    flags = dict(inspect.signature(gather).parameters)
+    flags = dict(inspect.signature(parse).parameters)
     for flag in hidden:
-        kind, option = get_args(flags[flag].annotation)
-        option = copy.copy(option)
-        option.hidden = True
-        flags[flag] = flags[flag].replace(annotation=Annotated[kind, option])
+        flags[flag] = _hide_from_help(flags[flag])
 
     def decorate(function: Callable[..., Any]) -> Any:
         @functools.wraps(function)
         def command(**values: Any) -> Any:
-            gathered = gather(**{flag: values.pop(flag) for flag in flags})
-            return function(**{name: gathered}, **values)
+            flag_values = {flag: values.pop(flag) for flag in flags}
+            values[name] = parse(**flag_values)
+            return function(**values)
 
-        parameters = [
-            parameter
-            for own in inspect.signature(function).parameters.values()
-            for parameter in (flags.values() if own.name == name else [own])
-        ]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        parameters: list[inspect.Parameter] = []
+        for parameter in inspect.signature(function).parameters.values():
+            if parameter.name == name:
+                parameters += flags.values()
+            else:
+                parameters.append(parameter)
+        _set_keyword_parameters(command, parameters)
         return command
 
     return decorate
 
 
-def refuse_together(given: dict[str, object]) -> None:
-    """`given` has flags of which at most one may be set."""
-    if len(flags := [flag for flag, value in given.items() if value]) > 1:
+def _hide_from_help(parameter: inspect.Parameter) -> inspect.Parameter:
+    value_type, option = get_args(parameter.annotation)
+    option = copy.copy(option)  # Other commands share the original.
+    option.hidden = True
+    return parameter.replace(annotation=Annotated[value_type, option])
+
+
+def _set_keyword_parameters(function: Any, parameters: list[inspect.Parameter]) -> None:
+    """Make a function that takes `**values` appear to Typer to have these parameters."""
+    keyword_only = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in parameters]
+    function.__signature__ = inspect.Signature(keyword_only)
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+
+
+def repeatable(flag: str, metavar: str, description: str) -> Any:
+    """Declare an option that may be given more than once."""
+    return typer.Option(flag, metavar=metavar, help=f"{description} Repeatable.")
+
+
+def require_positive(value: float | None) -> float | None:
+    """Check, as a Typer callback, that an option is finite and above 0 if it is given."""
+    if value is not None and not 0 < value < math.inf:
+        raise typer.BadParameter("It must be a number above 0.")
+    return value
+
+
+def refuse_together(values_by_flag: dict[str, object]) -> None:
+    """Raise `InvalidError` if more than one of these flags is set."""
+    flags = [flag for flag, value in values_by_flag.items() if value]
+    if len(flags) > 1:
         message = f"{flags[0]} and {flags[1]} contradict each other."
         raise InvalidError("usage", message, hint="Give only one.")
 
 
-def repeated(flag: str, metavar: str, meaning: str) -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"{meaning} Repeatable.")
-
-
 @contextmanager
-def reading(file: Path) -> Iterator[BinaryIO]:
-    """`-` is stdin, which stays open."""
+def open_input(file: Path) -> Iterator[BinaryIO]:
+    """Open a file that the user named, for reading. `-` is stdin, which is left open."""
     is_stdin = str(file) == "-"
     try:
         with open(0 if is_stdin else file, "rb", closefd=not is_stdin) as stream:

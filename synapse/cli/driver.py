@@ -1,4 +1,4 @@
-"""Connects a run to this process: its signals, its terminal and its stdout."""
+"""Executes a run in this process, connected to its signals, its terminal and its stdout."""
 
 import asyncio
 import signal
@@ -6,7 +6,7 @@ import signal
 from synapse.cli import output, signals, startup, step_summary
 from synapse.cli.approval import terminal_approver
 from synapse.cli.isolation import isolate_imports
-from synapse.cli.progress import PlainProgress
+from synapse.cli.progress import PlainProgress, Verbosity
 from synapse.cli.report import Report
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import Interrupted, SynapseError
@@ -19,31 +19,32 @@ from synapse.runtime.run import Run
 from synapse.session.sessions import Session
 
 
-def drive(
+def run_and_report(
     env: ProcessEnv,
     options: RunOptions,
     session: Session,
     read_task: ReadTask,
     report: Report,
     *,
-    verbosity: int = 0,
+    verbosity: Verbosity = Verbosity.NORMAL,
     replay: ReplayModels | None = None,
 ) -> RunResult:
-    """Carry out a run and print its result. `verbosity` is -1, 0 or 1."""
-    summary = step_summary.opened(env)
-    progress = _progress(env, verbosity)
-    result, error = carry_out(env, options, session, read_task, progress, report, replay)
+    """Execute a run with its progress on stderr, and then print its result on stdout."""
+    summary_file = step_summary.open_file(env)
+    progress = _choose_progress(env, verbosity)
+    result, error = execute_run(env, options, session, read_task, progress, report, replay)
     result = report.finish(result)
-    step_summary.add(summary, result.status, step_summary.of_a_run(result))
-    if result.exit_code != 128 + signal.SIGPIPE:
-        progress.finish(result)
-        if result.error:
-            label = "paused" if result.pending else "error"
-            output.complain(result.error.message, result.error.hint, error, label)
+    step_summary.append(summary_file, result.status, step_summary.run_sections(result))
+    if result.exit_code == signals.BROKEN_PIPE_EXIT_CODE:
+        return result  # As other programs in a pipeline do, end silently.
+    progress.finish(result)
+    if result.error:
+        label = "paused" if result.pending else "error"
+        output.print_error(result.error.message, result.error.hint, error, label)
     return result
 
 
-def carry_out(
+def execute_run(
     env: ProcessEnv,
     options: RunOptions,
     session: Session,
@@ -52,62 +53,75 @@ def carry_out(
     report: Report | None = None,
     replay: ReplayModels | None = None,
 ) -> tuple[RunResult, SynapseError | None]:
+    """Execute a run, and return its result and the error that ended it, if any.
+
+    Its events go to `progress` and `report`. A signal or a closed stdout interrupts it.
+    """
     isolate_imports(env, options.add_dirs)
 
-    def listen(event: Event) -> None:
+    def on_event(event: Event) -> None:
         progress.show(event)
-        if report and not report.event(event):
-            run.interrupt(signal.SIGPIPE)
+        if report:
+            is_stdout_open = report.print_event(event)
+            if not is_stdout_open:
+                run.interrupt(signal.SIGPIPE)
 
-    async def execute() -> RunResult:
-        loop = asyncio.get_running_loop()
-        signals.handle(lambda number: loop.call_soon_threadsafe(run.interrupt, number))
-        try:
-            return await run.execute(read_task)
-        finally:
-            signals.hold()
-
-    run = Run(env, options, session, listen, terminal_approver(env), replay)
+    run = Run(env, options, session, on_event, terminal_approver(env), replay)
     startup.freeze_imported_objects()
     startup.resume_garbage_collection()
     try:
-        # Not asyncio.run, which would wait for a thread that is reading some huge file.
-        return asyncio.new_event_loop().run_until_complete(execute()), run.error
+        # Not asyncio.run, which would wait for a thread that is still reading a huge file.
+        loop = asyncio.new_event_loop()
+        result = loop.run_until_complete(_execute_until_signal(run, read_task))
+        return result, run.error
     finally:
         progress.pause()
 
 
-def drive_command(env: ProcessEnv, options: RunOptions, command: str, *, stream: bool) -> Json:
-    """Carry out `sandbox run`. With `stream`, the output goes to stdout as it comes."""
-    from synapse.runtime.standalone import run_command
+async def _execute_until_signal(run: Run, read_task: ReadTask) -> RunResult:
+    loop = asyncio.get_running_loop()
+    signals.set_handler(lambda number: loop.call_soon_threadsafe(run.interrupt, number))
+    try:
+        return await run.execute(read_task)
+    finally:
+        signals.defer()
+
+
+def _choose_progress(env: ProcessEnv, verbosity: Verbosity) -> PlainProgress:
+    if verbosity is Verbosity.QUIET or not output.can_draw_on_stderr(env):
+        return PlainProgress(verbosity)
+
+    from synapse.cli.live import LiveProgress
+
+    return LiveProgress(verbosity)
+
+
+def run_sandbox_command(
+    env: ProcessEnv, options: RunOptions, command: str, *, stream: bool
+) -> Json:
+    """Run the shell command of `sandbox run`. With `stream`, print its output as it arrives."""
+    from synapse.runtime.standalone import try_command
 
     isolate_imports(env, options.add_dirs)
-    loop, signalled = asyncio.new_event_loop(), list[int]()
+    loop = asyncio.new_event_loop()
+    received_signals: list[int] = []
 
-    def stop(number: int) -> None:
-        if not signalled:
-            signalled.append(number)
+    def stop(signal_number: int) -> None:
+        if not received_signals:
+            received_signals.append(signal_number)
             loop.call_soon_threadsafe(task.cancel)
 
     def echo(data: bytes) -> None:
         if not output.write(output.STDOUT, data):
             stop(signal.SIGPIPE)
 
-    task = loop.create_task(
-        run_command(env, options, command, PlainProgress(0).show, echo if stream else None)
-    )
-    signals.handle(stop)
+    progress = PlainProgress(Verbosity.NORMAL)
+    on_output = echo if stream else None
+    task = loop.create_task(try_command(env, options, command, progress.show, on_output))
+    signals.set_handler(stop)
     try:
         return loop.run_until_complete(task)
     except asyncio.CancelledError:
-        raise (
-            BrokenPipeError if signal.SIGPIPE in signalled else Interrupted(signalled[0])
-        ) from None
-
-
-def _progress(env: ProcessEnv, verbosity: int) -> PlainProgress:
-    if verbosity < 0 or not output.is_watched(env):
-        return PlainProgress(verbosity)
-    from synapse.cli.live import LiveProgress
-
-    return LiveProgress(verbosity)
+        if signal.SIGPIPE in received_signals:
+            raise BrokenPipeError from None
+        raise Interrupted(received_signals[0]) from None

@@ -1,4 +1,4 @@
-"""Reports an error in the form that was asked for, even if the flags could not be parsed."""
+"""Reports an error in the format that was asked for, even if the flags could not be parsed."""
 
 import itertools
 import re
@@ -6,39 +6,57 @@ from contextlib import suppress
 from pathlib import Path
 
 from synapse.cli import output
+from synapse.cli.commands import RUN_COMMANDS
 from synapse.core.errors import SynapseError
 from synapse.core.result import RunResult
 
 
-def fail(error: SynapseError, arguments: list[str], *, is_run: bool, has_output: bool) -> int:
-    output.complain(error.message, error.hint, error)
-    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+def report_failure(error: SynapseError, command: str | None, arguments: list[str]) -> int:
+    """Print an error on stderr, and on stdout too if JSON was asked for. Return its exit code."""
+    output.print_error(error.message, error.hint, error)
+    flags = arguments
+    if "--" in arguments:
+        flags = arguments[: arguments.index("--")]
     result = RunResult().failed(error)
     with suppress(OSError):
-        if is_run:
-            _report_run(result, flags, has_output)
+        if command in RUN_COMMANDS:
+            _print_run_result(result, flags, takes_output_flag=command != "demo")
         elif "--json" in flags or "--jsonl" in flags:
             output.write(output.STDOUT, output.json_line({"error": result.to_json()["error"]}))
     return error.exit_code
 
 
-def _report_run(result: RunResult, flags: list[str], has_output: bool) -> None:
+def _print_run_result(result: RunResult, flags: list[str], *, takes_output_flag: bool) -> None:
     from synapse.cli.report import Report
     from synapse.config.process_env import ProcessEnv
 
-    report = Report("jsonl" if "--jsonl" in flags else "json" if "--json" in flags else "text")
-    # A file left from an earlier run would be read as this one's result.
-    if has_output and (copy := _value_of(flags, "-o", "--output")):
+    if "--jsonl" in flags:
+        report = Report("jsonl")
+    elif "--json" in flags:
+        report = Report("json")
+    else:
+        report = Report("text")
+
+    # The file must be overwritten, or an earlier run's result would be taken for this one's.
+    output_file = _flag_value(flags, "-o", "--output")
+    if takes_output_flag and output_file:
         with suppress(SynapseError):
-            caller = env = ProcessEnv.current()
+            caller_env = ProcessEnv.current()
+            run_env = caller_env
             with suppress(SynapseError):
-                env = caller.moved_to(Path(_value_of(flags, "-C", "--cd") or "."))
-            report.copy_to(caller.cwd / copy, env)
+                run_env = caller_env.moved_to(Path(_flag_value(flags, "-C", "--cd") or "."))
+            report.copy_to(caller_env.cwd / output_file, run_env)
     report.finish(result)
 
 
-def _value_of(flags: list[str], short: str, long: str) -> str | None:
-    words = [word for flag in flags for word in re.split(f"(?<=^{long})=|(?<=^{short})(?=.)", flag)]
-    pairs = itertools.pairwise(words)
-    values = [value for flag, value in pairs if flag in (short, long) and value[:1] != "-"]
-    return values[-1] if values else None
+def _flag_value(flags: list[str], short: str, long: str) -> str | None:
+    """Return the last value of an option, whether written as `-o X`, `-oX` or `--output=X`."""
+    before_attached_value = f"(?<=^{long})=|(?<=^{short})(?=.)"
+    words = []
+    for flag in flags:
+        words += re.split(before_attached_value, flag)
+    value = None
+    for word, next_word in itertools.pairwise(words):
+        if word in (short, long) and not next_word.startswith("-"):
+            value = next_word
+    return value

@@ -1,4 +1,4 @@
-"""From the flags of `exec`, `resume` or `replay` to a run: which session, and where."""
+"""A command's parsed run flags, and the steps from them to a run."""
 
 import asyncio
 import os
@@ -6,14 +6,15 @@ import resource
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from synapse.cli import output
 from synapse.cli.approval import terminal_approver
 from synapse.cli.common import refuse_together
-from synapse.cli.driver import drive
+from synapse.cli.driver import run_and_report
 from synapse.cli.isolation import isolate_imports
-from synapse.cli.report import Report
+from synapse.cli.progress import Verbosity
+from synapse.cli.report import JsonFormat, Report, ReportFormat
 from synapse.cli.task_input import TaskInput
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
@@ -29,97 +30,154 @@ from synapse.workspace.location import find_root
 if TYPE_CHECKING:
     from synapse.runtime.preview import Preview
 
+_OPEN_FILE_LIMIT = 16_384
+"""The limit that a process with many runs asks for. Each run keeps about a dozen files open."""
+
 
 class Invocation(Frozen):
+    """What the user asked for with the flags in `run_flags.py`.
+
+    `options` is passed to the runtime. The other fields concern only the command line: where the
+    task comes from, which session it is logged in, and what is printed.
+    """
+
     options: RunOptions
     cd: Path | None
     files: list[Path]
+    """The files to attach to the task."""
     no_stdin: bool
-    form: Literal["json", "jsonl"] | None
-    copy: Path | None
-    verbosity: int
+    json_format: JsonFormat | None
+    """None if neither `--json` nor `--jsonl` was given."""
+    output_file: Path | None
+    """Where `--output` copies stdout to."""
+    verbosity: Verbosity
     session_id: str | None
     ephemeral: bool
 
     def run(self, words: list[str], resume: str | None, *, use_stdin: bool) -> int:
-        """`resume` is an id, a row of the list, or `last`."""
+        """Run the task that `words` state, print its result, and return the exit code.
+
+        `resume` names a session to continue: an id, a row of `session list`, or `last`.
+        """
         refuse_together({"--no-stdin": self.no_stdin, "-": "-" in words})
-        task = TaskInput(words, self.files, use_stdin=use_stdin and not self.no_stdin)
-        env = self._env()
-        with self.session(env, resume) as session:
-            env = env if self.cd else sessions.in_session_directory(env, session)
-            return self._drive(env, session, task.read)
+        task_input = TaskInput(words, self.files, use_stdin=use_stdin and not self.no_stdin)
+        env = self._process_env()
+        with self.open_session(env, resume) as session:
+            env = self.env_for_session(env, session)
+            return self._run_in_session(env, session, task_input.read)
 
     def replay(self, source: str) -> int:
-        """`source` is a file, or else names a session."""
-        env, options = self._env(), self.options
+        """Replay a recording in a new session, and return the exit code.
+
+        `source` is the path of a file, or else names a session.
+        """
+        env = self._process_env()
+        options = self.options
         if self.files or options.provider or options.model or options.effort:
             raise InvalidError(
                 "usage",
                 "A replay asks no model, so it takes no model and no input.",
                 hint="Leave out --provider, --model, --effort and --file.",
             )
-        is_file = "/" in source or source.endswith((".jsonl", ".json")) or Path(source).is_file()
-        path = Path(source) if is_file else env.session_file(sessions.find(env, source))
-        replay = ReplayModels(read_file(path), find_root(env.cwd))
-        with self.session(env, None) as session:
+        records = read_file(_recording_path(env, source))
+        replay = ReplayModels(records, find_root(env.cwd))
+        with self.open_session(env, None) as session:
             if session.state.records:
-                raise InvalidError(
-                    "usage", f"A replay needs a new session, and {session.log.id} exists."
-                )
-            return replace(self, options=replay.options(options))._drive(
-                env, session, replay.task, replay
-            )
+                message = f"A replay needs a new session, and {session.log.id} exists."
+                raise InvalidError("usage", message)
+            invocation = replace(self, options=replay.options(options))
+            return invocation._run_in_session(env, session, replay.task, replay)
 
     def preview(self, words: list[str]) -> "Preview":
+        """Return the first request that a run would send, without sending it."""
         from synapse.runtime.preview import preview
 
         if self.session_id is not None:
             hint = "For what a session was sent: synapse session export ID --format json"
             raise InvalidError("usage", "This shows the start of a new session only.", hint=hint)
-        env, task = self._env(), TaskInput(words, self.files, use_stdin=False)
+        env = self._process_env()
+        task_input = TaskInput(words, self.files, use_stdin=False)
         isolate_imports(env, self.options.add_dirs)
-        return asyncio.run(preview(env, self.options, task.read, terminal_approver(env)))
+        return asyncio.run(preview(env, self.options, task_input.read, terminal_approver(env)))
 
-    def for_many(self) -> ProcessEnv:
-        """Ready this process for many runs."""
-        isolate_imports(env := self._env(), self.options.add_dirs)
-        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-        with suppress(ValueError, OSError):  # Each run holds a dozen descriptors.
-            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16_384)), hard))
+    def prepare_for_many_runs(self) -> ProcessEnv:
+        """Set this process up for a batch, a server or a chat, and return its environment."""
+        env = self._process_env()
+        isolate_imports(env, self.options.add_dirs)
+        soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        new_limit = max(soft_limit, min(hard_limit, _OPEN_FILE_LIMIT))
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (new_limit, hard_limit))
         return env
 
     @property
-    def could_chat(self) -> bool:
-        """Whether a person is at the terminal, and no flag says that a script is."""
-        is_scripted = self.form or self.copy or self.no_stdin or self.options.patch
-        is_there = os.isatty(0) and os.isatty(1) and output.is_watched(ProcessEnv.current())
-        return is_there and not (is_scripted or self.options.verdict)
+    def is_interactive(self) -> bool:
+        """Whether a person is at the terminal, and no flag suggests that a script is calling."""
+        has_terminal = os.isatty(output.STDIN) and os.isatty(output.STDOUT)
+        if not (has_terminal and output.can_draw_on_stderr(ProcessEnv.current())):
+            return False
+        script_flags = (
+            self.json_format,
+            self.output_file,
+            self.no_stdin,
+            self.options.patch,
+            self.options.verdict,
+        )
+        return not any(script_flags)
 
-    def _env(self) -> ProcessEnv:
-        return ProcessEnv.current().moved_to(self.cd) if self.cd else ProcessEnv.current()
-
-    def session(self, env: ProcessEnv, resume: str | None) -> AbstractContextManager[Session]:
-        is_named, is_resumed = self.session_id is not None, resume is not None
+    def open_session(self, env: ProcessEnv, resume: str | None) -> AbstractContextManager[Session]:
+        """Open the session to run in: an ephemeral, a resumed, a named or a new one."""
         refuse_together(
-            {"--ephemeral": self.ephemeral, "--session-id": is_named, "resuming": is_resumed}
+            {
+                "--ephemeral": self.ephemeral,
+                "--session-id": self.session_id is not None,
+                "resuming": resume is not None,
+            }
         )
         if self.ephemeral:
             return sessions.ephemeral_session(env)
-        return sessions.open_session(
-            env, self.session_id if resume is None else sessions.find(env, resume)
-        )
+        if resume is not None:
+            return sessions.open_session(env, sessions.find(env, resume))
+        return sessions.open_session(env, self.session_id)
 
-    def _drive(
-        self, env: ProcessEnv, session: Session, task: ReadTask, replay: ReplayModels | None = None
+    def env_for_session(self, env: ProcessEnv, session: Session) -> ProcessEnv:
+        """Return `env` in the directory where the session last ran, unless `--cd` chose one."""
+        if self.cd:
+            return env
+        return sessions.in_session_directory(env, session)
+
+    def _process_env(self) -> ProcessEnv:
+        env = ProcessEnv.current()
+        if self.cd:
+            return env.moved_to(self.cd)
+        return env
+
+    def _run_in_session(
+        self,
+        env: ProcessEnv,
+        session: Session,
+        read_task: ReadTask,
+        replay: ReplayModels | None = None,
     ) -> int:
-        run_record, options = session.state.latest(RunRecord), self.options
-        schemas = (
-            options.output_schema,
-            run_record.safeguards.output_schema if run_record else None,
+        default_format: ReportFormat = "value" if self._has_output_schema(session) else "text"
+        report = Report(self.json_format or default_format)
+        if self.output_file:
+            report.copy_to(self.output_file.absolute(), env, self.options.add_dirs)
+        result = run_and_report(
+            env, self.options, session, read_task, report, verbosity=self.verbosity, replay=replay
         )
-        report = Report(self.form or ("text" if schemas == (None, None) else "value"))
-        if self.copy:
-            report.copy_to(self.copy.absolute(), env, options.add_dirs)
-        result = drive(env, options, session, task, report, verbosity=self.verbosity, replay=replay)
         return result.exit_code
+
+    def _has_output_schema(self, session: Session) -> bool:
+        """Return whether the flags or the session's previous run give a schema for the answer."""
+        if self.options.output_schema is not None:
+            return True
+        previous_run = session.state.latest(RunRecord)
+        return previous_run is not None and previous_run.safeguards.output_schema is not None
+
+
+def _recording_path(env: ProcessEnv, source: str) -> Path:
+    is_path = "/" in source or source.endswith((".jsonl", ".json")) or Path(source).is_file()
+    if is_path:
+        return Path(source)
+    return env.session_file(sessions.find(env, source))

@@ -1,4 +1,4 @@
-"""Keeps Synapse's own process away from code that lies in the workspace."""
+"""Keeps Synapse's own process from loading code that is in the workspace."""
 
 import os
 import sys
@@ -9,17 +9,27 @@ from synapse.workspace.files import real
 from synapse.workspace.location import find_root, installation
 
 
-def isolate_imports(env: ProcessEnv, added: Sequence[str]) -> None:
-    """Keep this process from importing or running what the agent could plant.
+def isolate_imports(env: ProcessEnv, add_dirs: Sequence[str]) -> None:
+    """Remove the workspace from this process's import path and PATH.
 
-    That takes `PYTHONPATH=src` off the import path, and a venv off the PATH on which libraries
-    look for their helpers. `host` keeps the PATH that commands get.
+    Otherwise the agent could plant a module in a `PYTHONPATH=src`, or a program in a venv where
+    libraries look for their helpers. The agent's commands still get the original PATH, from `env`.
     """
-    roots, own = [find_root(env.cwd), *map(real, added)], installation()
+    roots = [find_root(env.cwd), *(real(folder) for folder in add_dirs)]
+    roots = [root for root in roots if root != root.parent]  # `/` would rule out everything.
+    synapse_folders = installation()
 
-    def is_safe(entry: str) -> bool:
-        return not any(real(entry).is_relative_to(root) for root in roots if root != root.parent)
+    def is_in_workspace(entry: str) -> bool:
+        return any(real(entry).is_relative_to(root) for root in roots)
 
-    sys.path[:] = [e for e in sys.path if is_safe(e) or any(map(real(e).is_relative_to, own))]
+    def is_part_of_synapse(entry: str) -> bool:
+        path = real(entry)
+        return any(path.is_relative_to(folder) for folder in synapse_folders)
+
+    sys.path[:] = [
+        entry for entry in sys.path if not is_in_workspace(entry) or is_part_of_synapse(entry)
+    ]
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
-    os.environ["PATH"] = os.pathsep.join(f for f in folders if os.path.isabs(f) and is_safe(f))
+    os.environ["PATH"] = os.pathsep.join(
+        folder for folder in folders if os.path.isabs(folder) and not is_in_workspace(folder)
+    )

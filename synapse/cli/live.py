@@ -1,22 +1,23 @@
-"""Progress for a terminal: the same steps in colour, with streamed text, diffs and a spinner."""
+"""Shows a run's progress on a terminal: in colour, with streamed text, diffs and a spinner."""
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from synapse.cli.progress import PlainProgress
+from synapse.cli.progress import PlainProgress, Verbosity
 from synapse.core import events
 from synapse.core.text import inert, one_line
 
-_FAILURE_ROWS = 6
-_STREAMED_ROWS = 8
+_FAILURE_LINES = 6
+_STREAMED_LINES = 8
+_STREAMED_CHARACTERS = 2000
 
 
 class LiveProgress(PlainProgress):
-    """Everything goes through `Text`, which Rich never reads as markup."""
+    """Progress drawn with Rich. All text is wrapped in `Text`, so none is read as markup."""
 
-    def __init__(self, verbosity: int) -> None:
+    def __init__(self, verbosity: Verbosity) -> None:
         super().__init__(verbosity)
         self._console = Console(stderr=True, highlight=False)
         self._spinner = Spinner("dots")
@@ -24,48 +25,50 @@ class LiveProgress(PlainProgress):
         self._streamed = ""
         self._tokens = 0
 
-    def step(self, event: events.Event) -> None:
+    def show_step(self, event: events.Event) -> None:
         match event:
-            case events.Event(agent=str()):  # The spinner and the stream are the main agent's.
-                super().step(event)
+            case events.Event(agent=str()):  # A sub-agent gets no spinner and no streamed text.
+                super().show_step(event)
             case events.TurnStarted():
-                self._wait(f"turn {event.turn}, {self._tokens:,} tokens so far")
+                self._start_spinner(f"turn {event.turn}, {self._tokens:,} tokens so far")
             case events.TextStreamed():
-                self._streamed = (self._streamed + event.text)[-2000:]
+                self._streamed = (self._streamed + event.text)[-_STREAMED_CHARACTERS:]
             case events.Retrying():
                 self._streamed = ""
-                super().step(event)
+                super().show_step(event)
             case events.TurnFinished():
                 self.pause()
                 self._tokens += event.usage.input_tokens + event.usage.output_tokens
                 if event.tool_calls and event.text.strip():  # An answer goes to stdout instead.
-                    self.line(event.text.strip(), "")
+                    self.print_line(event.text.strip(), "")
             case events.ToolStarted(tool="shell", summary=command) | events.CheckStarted(command):
-                self._wait(one_line(command, 70))
+                self._start_spinner(one_line(command, 70))
             case events.ToolFinished(diff=str(diff)):
-                super().step(event)
-                if self.verbosity == 0:
-                    self.diff(diff)
+                super().show_step(event)
+                if self.verbosity is Verbosity.NORMAL:
+                    self.show_diff(diff)
             case _:
                 self.pause()
-                super().step(event)
+                super().show_step(event)
 
-    def details(self, text: str, *, failed: bool) -> None:
-        super().details(text, failed=failed)
-        rows = text.rstrip("\n").split("\n")
-        if self.verbosity == 0 and failed and len(rows) > 1:
-            for row in rows[-_FAILURE_ROWS:]:
-                self.line(f"  | {row[:200]}", "dim")
+    def show_output(self, text: str, *, failed: bool) -> None:
+        """Show the output if the run is verbose, and otherwise the last lines of a failure."""
+        super().show_output(text, failed=failed)
+        lines = text.rstrip("\n").split("\n")
+        if self.verbosity is Verbosity.NORMAL and failed and len(lines) > 1:
+            for line in lines[-_FAILURE_LINES:]:
+                self.print_line(f"  | {line[:200]}", "dim")
 
-    def line(self, text: str, style: str) -> None:
+    def print_line(self, text: str, style: str) -> None:
         self._console.print(Text(inert(text), style), soft_wrap=True)
 
     def pause(self) -> None:
         if self._live:
             self._live.stop()
-        self._live, self._streamed = None, ""
+        self._live = None
+        self._streamed = ""
 
-    def _wait(self, label: str) -> None:
+    def _start_spinner(self, label: str) -> None:
         self.pause()
         self._spinner.update(text=Text(inert(label), "dim"))
         self._live = Live(
@@ -79,7 +82,8 @@ class LiveProgress(PlainProgress):
         self._live.start(refresh=True)
 
     def _render(self) -> RenderableType:
+        """Return the live area: the end of the text that is streaming, above the spinner."""
         if not self._streamed:
             return self._spinner
-        rows = Text(inert(self._streamed)).wrap(self._console, self._console.width)
-        return Group(*rows[-_STREAMED_ROWS:], self._spinner)
+        lines = Text(inert(self._streamed)).wrap(self._console, self._console.width)
+        return Group(*lines[-_STREAMED_LINES:], self._spinner)

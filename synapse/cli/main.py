@@ -1,8 +1,10 @@
-"""The entry point: picks a command, loads only that one, and gives any failure an exit code."""
+"""The entry point: picks a command, loads only that one, and turns any failure into an exit code.
+
+Most imports are inside functions, so that `synapse --version` answers before any of them.
+"""
 
 import os
 import re
-import signal
 import sys
 from importlib import import_module
 from typing import Any, NoReturn
@@ -13,83 +15,64 @@ from synapse.cli.commands import COMMANDS, RUN_COMMANDS
 
 
 def main() -> NoReturn:
+    """Run the command that `sys.argv` names, and exit the process with its exit code."""
     arguments = sys.argv[1:]
-    if sorted(arguments) in (["--version"], ["--json", "--version"]):
-        text = f'{{"version": "{__version__}"}}' if arguments[1:] else f"synapse {__version__}"
-        os.write(1, f"{text}\n".encode())
+    if version := _version_text(arguments):
+        os.write(1, version.encode())
         startup.exit_immediately(0)
+
     startup.pause_garbage_collection()
     startup.skip_httpx_command_line()
     startup.skip_pydantic_plugin_search()
 
     from synapse.cli import output, signals
 
-    output.prepare_streams()
+    output.fill_closed_streams()
     command, arguments = route(arguments)
     try:
         signals.raise_on_signal()
-        exit_code = _run(command, arguments)
-        signals.hold()
-    except signals.Signalled as signalled:
-        exit_code = _fail(signalled.error, command, arguments)
+        exit_code = _run_command(command, arguments)
+        signals.defer()
+    except signals.SignalReceived as received:
+        exit_code = _report_failure(received.error, command, arguments)
     except BrokenPipeError:
-        exit_code = 128 + signal.SIGPIPE
+        exit_code = signals.BROKEN_PIPE_EXIT_CODE
     except Exception as error:
-        signals.hold()
-        exit_code = _fail(error, command, arguments)
+        signals.defer()
+        exit_code = _report_failure(error, command, arguments)
     output.flush()
     startup.exit_immediately(exit_code)
 
 
 def route(arguments: list[str]) -> tuple[str | None, list[str]]:
-    """The command that was meant (None for the overview), and its arguments."""
+    """Split the arguments into a command's name and its own arguments.
+
+    The name is None for the top-level help. It may be mistyped: nothing is looked up here.
+    """
     first = arguments[0] if arguments else ""
     if first in ("--help", "-h", "help"):
         topic = [word for word in arguments[1:] if not word.startswith("-")]
-        return (topic[0] if topic else None), [*topic[1:], "--help"]
+        if not topic:
+            return None, ["--help"]
+        return topic[0], [*topic[1:], "--help"]
     if first == "chat" and "--pipe" in arguments:
         return "exec", [word for word in arguments[1:] if word != "--pipe"]
-    if re.fullmatch("[a-z][a-z-]*", first):
+    looks_like_command = re.fullmatch("[a-z][a-z-]*", first)
+    if looks_like_command:
         return first, arguments[1:]
+    # `synapse "fix the build"` is short for `synapse exec "fix the build"`.
     return "exec", ["--bare-command", *arguments]
 
 
-def _run(command: str | None, arguments: list[str]) -> int:
-    import typer
-
-    from synapse.core.errors import InvalidError
-
-    if instruction := os.environ.get("_SYNAPSE_COMPLETE"):
-        from synapse.cli.commands import completion
-
-        return completion.answer(load(None), instruction)
-    if command not in (None, *COMMANDS):
-        raise InvalidError(
-            "usage", f"There is no command {command!r}.", hint=_suggest(command or "", arguments)
-        )
-    name = f"synapse {command}" if command else "synapse"
-    loaded = load(command)
-    if command not in RUN_COMMANDS:  # Those have more to import, and do this themselves.
-        startup.resume_garbage_collection()
-    try:
-        return int(loaded.main(arguments, name, standalone_mode=False) or 0)
-    except typer.TyperException as error:
-        if arguments and arguments[0] in getattr(loaded, "commands", ()):
-            name += f" {arguments[0]}"
-        message = error.format_message().replace("Value error, ", "")
-        raise InvalidError("usage", message, hint=f"See: {name} --help") from None
-    except SystemExit:  # Typer's answer to a closed stdout.
-        raise BrokenPipeError from None
-
-
 def load(command: str | None) -> Any:
-    """One command, or for None the group of them all."""
+    """Import one command and return Typer's object for it. For None, return the group of all."""
     import typer
 
     if command:
-        loaded = typer.main.get_command(import_module(f"synapse.cli.commands.{command}").app)
-        loaded.name = command
-        return loaded
+        module = import_module(f"synapse.cli.commands.{command}")
+        typer_command = typer.main.get_command(module.app)
+        typer_command.name = command
+        return typer_command
     return typer.core.TyperGroup(
         commands={name: load(name) for name in COMMANDS},
         help='A headless coding agent. `synapse "a task"` is short for `synapse exec`.',
@@ -99,17 +82,58 @@ def load(command: str | None) -> Any:
     )
 
 
-def _fail(error: Exception, command: str | None, arguments: list[str]) -> int:
-    from synapse.cli.failure import fail
+def _version_text(arguments: list[str]) -> str | None:
+    """Return what to print if the arguments ask only for the version."""
+    if arguments == ["--version"]:
+        return f"synapse {__version__}\n"
+    if sorted(arguments) == ["--json", "--version"]:
+        return f'{{"version": "{__version__}"}}\n'
+    return None
+
+
+def _run_command(command: str | None, arguments: list[str]) -> int:
+    """Load and run a command, and return its exit code."""
+    import typer
+
+    from synapse.core.errors import InvalidError
+
+    if instruction := os.environ.get("_SYNAPSE_COMPLETE"):  # The shell asks for completions.
+        from synapse.cli.commands import completion
+
+        return completion.complete(load(None), instruction)
+    if command is not None and command not in COMMANDS:
+        hint = _unknown_command_hint(command, arguments)
+        raise InvalidError("usage", f"There is no command {command!r}.", hint=hint)
+
+    program = f"synapse {command}" if command else "synapse"
+    typer_command = load(command)
+    if command not in RUN_COMMANDS:  # A run has more to import, so `driver.py` does this for it.
+        startup.resume_garbage_collection()
+    try:
+        exit_code = typer_command.main(arguments, program, standalone_mode=False)
+        return int(exit_code or 0)
+    except typer.TyperException as error:
+        subcommands = getattr(typer_command, "commands", ())
+        if arguments and arguments[0] in subcommands:
+            program += f" {arguments[0]}"
+        message = error.format_message().replace("Value error, ", "")
+        raise InvalidError("usage", message, hint=f"See: {program} --help") from None
+    except SystemExit:  # Typer raises this when stdout is closed.
+        raise BrokenPipeError from None
+
+
+def _report_failure(error: Exception, command: str | None, arguments: list[str]) -> int:
+    from synapse.cli.failure import report_failure
     from synapse.core.errors import explain
 
-    is_run = command in RUN_COMMANDS
-    return fail(explain(error), arguments, is_run=is_run, has_output=is_run and command != "demo")
+    return report_failure(explain(error), command, arguments)
 
 
-def _suggest(command: str, arguments: list[str]) -> str:
+def _unknown_command_hint(command: str, arguments: list[str]) -> str:
     import difflib
 
-    close = difflib.get_close_matches(command, (*COMMANDS, "--version"), n=1)
-    guess = f"Did you mean {close[0]!r}?" if close else "For the commands: synapse --help."
-    return f"{guess} To send it as a task: synapse exec {command}{' ...' if arguments else ''}"
+    advice = "For the commands: synapse --help."
+    if matches := difflib.get_close_matches(command, (*COMMANDS, "--version"), n=1):
+        advice = f"Did you mean {matches[0]!r}?"
+    rest = " ..." if arguments else ""
+    return f"{advice} To send it as a task: synapse exec {command}{rest}"

@@ -1,4 +1,4 @@
-"""Writing to stdout and stderr: whole, as text only, and quietly if nobody is reading."""
+"""Writes to stdout and stderr: completely, as plain text, and without failing on a closed pipe."""
 
 import json
 import os
@@ -12,27 +12,33 @@ from synapse.core.text import inert, one_line
 if TYPE_CHECKING:
     from synapse.config.process_env import ProcessEnv
 
-STDOUT, STDERR = 1, 2
+STDIN = 0
+STDOUT = 1
+STDERR = 2
 
 
-def prepare_streams() -> None:
-    """Fill any closed standard stream, or the next file opened would take its place."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= STDERR:
-        pass
+def fill_closed_streams() -> None:
+    """Open /dev/null as any closed standard stream, or the next file opened would become it."""
+    descriptor = os.open(os.devnull, os.O_RDWR)
+    while descriptor <= STDERR:
+        descriptor = os.open(os.devnull, os.O_RDWR)
     os.close(descriptor)
 
 
-def is_watched(env: "ProcessEnv") -> bool:
-    """Whether a person sees stderr, on a terminal that can be drawn on."""
+def can_draw_on_stderr(env: "ProcessEnv") -> bool:
+    """Return whether a person sees stderr, on a terminal that can show a spinner or a bar."""
     return os.isatty(STDERR) and env.variable("TERM") != "dumb" and not env.variable("CI")
 
 
 def write(descriptor: int, text: str | bytes) -> bool:
-    """Write all of `text`, however slow the reader is. False if the reader has gone."""
-    data = memoryview(text.encode(errors="replace") if isinstance(text, str) else text)
-    while data:
+    """Write all of `text`, however slow the reader is. Return False if the reader has gone."""
+    if isinstance(text, str):
+        text = text.encode(errors="replace")
+    remaining = memoryview(text)
+    while remaining:
         try:
-            data = data[os.write(descriptor, data) :]
+            written = os.write(descriptor, remaining)
+            remaining = remaining[written:]
         except BlockingIOError:  # Node leaves the pipes that it shares non-blocking.
             select.select([], [descriptor], [])
         except (BrokenPipeError, ConnectionResetError):
@@ -41,50 +47,20 @@ def write(descriptor: int, text: str | bytes) -> bool:
 
 
 def note(line: str) -> None:
-    """One line on stderr, which no terminal or CI runner will take for a command."""
+    """Print a line on stderr, escaped so that no terminal or CI runner takes it for a command."""
     with suppress(OSError):
         write(STDERR, inert(line) + "\n")
 
 
 def warn(message: str) -> None:
+    """Print a warning on stderr."""
     note(f"warning: {one_line(message, 1000)}")
 
 
-def json_line(document: Any) -> str:
-    # ASCII only, so that no reader splits a line at U+2028.
-    return json.dumps(document) + "\n"
-
-
-def show(document: Any, as_json: bool, text: str) -> None:
-    """A management command's result, for a script or for a person."""
-    for warning in document.get("warnings", ()) if isinstance(document, dict) else ():
-        warn(warning)
-    write(STDOUT, json_line(document) if as_json else inert(text) + "\n")
-
-
-def table_text(rows: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
-def fields_text(document: dict[str, Any]) -> str:
-    """The fields that have a value, one a line."""
-    return table_text(
-        [
-            [key, value_text(v)]
-            for key, v in document.items()
-            if v not in (None, [], {}) and key != "warnings"
-        ]
-    )
-
-
-def value_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def complain(
+def print_error(
     message: str, hint: str | None, cause: BaseException | None, label: str = "error"
 ) -> None:
+    """Print an error and its hint on stderr, after the cause's traceback if SYNAPSE_DEBUG is 1."""
     if cause and os.environ.get("SYNAPSE_DEBUG") == "1":
         import traceback
 
@@ -94,8 +70,54 @@ def complain(
         note(f"hint: {one_line(hint, 1000)}")
 
 
+def show(document: Any, as_json: bool, text: str) -> None:
+    """Print a command's result on stdout: `document` as JSON for a script, or else `text`.
+
+    Either way, the document's `warnings` go to stderr.
+    """
+    if isinstance(document, dict):
+        for warning in document.get("warnings", ()):
+            warn(warning)
+    if as_json:
+        write(STDOUT, json_line(document))
+    else:
+        write(STDOUT, inert(text) + "\n")
+
+
 def flush() -> None:
-    """Flush what Typer and Rich have printed."""
+    """Flush what Typer and Rich have printed through Python's buffered streams."""
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):
             stream.flush()
+
+
+def json_line(document: Any) -> str:
+    """Format a document as one line of JSON. It is ASCII, so no reader splits it at U+2028."""
+    return json.dumps(document) + "\n"
+
+
+def table_text(rows: list[list[str]]) -> str:
+    """Format rows as left-aligned columns."""
+    widths = [max(len(cell) for cell in column) for column in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+        lines.append("  ".join(cells).rstrip())
+    return "\n".join(lines)
+
+
+def fields_text(document: dict[str, Any]) -> str:
+    """Format a document's fields, one a line, without the empty ones and `warnings`."""
+    rows = [
+        [key, value_text(value)]
+        for key, value in document.items()
+        if value not in (None, [], {}) and key != "warnings"
+    ]
+    return table_text(rows)
+
+
+def value_text(value: Any) -> str:
+    """Format a value for a person: a string as it is, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)

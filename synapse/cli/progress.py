@@ -1,4 +1,6 @@
-"""Progress for a CI log: one plain line a step, on stderr."""
+"""Shows a run's progress on stderr as one plain line a step, which suits a CI log."""
+
+from enum import Enum, auto
 
 from synapse.cli import output
 from synapse.core import events
@@ -6,92 +8,136 @@ from synapse.core.result import RunResult
 from synapse.core.text import count, dollars, one_line
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-_DIFF_ROWS = 40
+_MAX_DIFF_LINES = 40
+
+
+class Verbosity(Enum):
+    """How much progress is shown: only warnings, every step, or the tools' output too."""
+
+    QUIET = auto()
+    NORMAL = auto()
+    VERBOSE = auto()
+
+    @classmethod
+    def from_flags(cls, *, quiet: bool, verbose: bool = False) -> "Verbosity":
+        """Return the level that `--quiet` or `--verbose` asks for."""
+        if quiet:
+            return cls.QUIET
+        return cls.VERBOSE if verbose else cls.NORMAL
 
 
 class PlainProgress:
-    def __init__(self, verbosity: int) -> None:
+    """Turns a run's events into lines of text. Subclasses change how a line is printed."""
+
+    def __init__(self, verbosity: Verbosity) -> None:
         self.verbosity = verbosity
 
     def show(self, event: events.Event) -> None:
+        """Show an event, if the verbosity allows. A warning is always shown."""
         if isinstance(event, events.Warned):
-            self.line(f"warning: {one_line(event.message, 1000)}", "yellow")
-        elif self.verbosity >= 0:
-            self.step(event)
+            self.print_line(f"warning: {one_line(event.message, 1000)}", "yellow")
+        elif self.verbosity is not Verbosity.QUIET:
+            self.show_step(event)
 
-    def step(self, event: events.Event) -> None:
-        who = f"{event.agent} " if event.agent else ""
+    def show_step(self, event: events.Event) -> None:
+        """Show an event other than a warning. A sub-agent's lines start with its name."""
+        agent = f"{event.agent} " if event.agent else ""
         match event:
             case events.RunStarted():
-                where = f"{event.mode} in {event.sandbox}" if event.sandbox else event.mode
-                self.line(f"synapse: {event.model} ({event.provider}), {where}", "dim")
+                mode = f"{event.mode} in {event.sandbox}" if event.sandbox else event.mode
+                self.print_line(f"synapse: {event.model} ({event.provider}), {mode}", "dim")
             case events.Progressed():
-                self.line(event.message, "dim")
+                self.print_line(event.message, "dim")
             case events.Compacted():
                 sizes = f"{event.tokens_before:,} to {event.tokens_after:,}"
-                self.line(f"{who}compacted the conversation from about {sizes} tokens", "dim")
+                line = f"{agent}compacted the conversation from about {sizes} tokens"
+                self.print_line(line, "dim")
             case events.Retrying():
                 delay = event.delay_ms / 1000
-                self.line(f"retry {event.attempt} in {delay:.1f} s: {event.reason}", "yellow")
+                self.print_line(f"retry {event.attempt} in {delay:.1f} s: {event.reason}", "yellow")
             case events.TurnFinished() if event.tool_calls and event.text.strip():
-                self.line(f"{who}model: {one_line(event.text)}", "")
+                self.print_line(f"{agent}model: {one_line(event.text)}", "")
             case events.ToolFinished():
-                self._tool(event, who)
+                self._show_tool(event, agent)
             case events.JobFinished():
-                self.line(f"{who}job: {event.job} → {event.status}", "dim")
+                self.print_line(f"{agent}job: {event.job} → {event.status}", "dim")
             case events.CheckFinished():
-                verdict = "passed" if event.passed else f"failed with exit code {event.exit_code}"
-                line = (
-                    f"{who}check: {one_line(event.command)} → {verdict}{_took(event.duration_ms)}"
-                )
-                self.line(line, "bold green" if event.passed else "bold red")
-                self.details(event.output, failed=not event.passed)
+                self._show_check(event, agent)
 
-    def _tool(self, event: events.ToolFinished, who: str) -> None:
-        rows = event.output.strip().split("\n")
-        reason = rows[-1].strip("[]") if event.tool == "shell" else rows[0]
-        verdict = "ok" if event.ok else one_line(reason, 160)
-        line = f"{who}tool: {one_line(f'{event.tool} {event.summary}', 160)} → {verdict}"
-        self.line(line + _took(event.duration_ms), "cyan" if event.ok else "red")
-        self.details(event.diff or event.output, failed=not event.ok)
+    def show_output(self, text: str, *, failed: bool) -> None:
+        """Show the output of a tool or a check, if the verbosity allows."""
+        if self.verbosity is Verbosity.VERBOSE and text:
+            for line in text.rstrip("\n").split("\n"):
+                self.print_line(f"  | {line}", "dim")
 
-    def details(self, text: str, *, failed: bool) -> None:
-        if self.verbosity > 0 and text:
-            for row in text.rstrip("\n").split("\n"):
-                self.line(f"  | {row}", "dim")
-
-    def diff(self, diff: str) -> None:
-        rows = diff.split("\n")[2:]
-        for row in rows[:_DIFF_ROWS]:
-            self.line(f"  {row[:200]}", _DIFF_STYLES.get(row[:1], "dim"))
-        if len(rows) > _DIFF_ROWS:
-            self.line(f"  … {len(rows) - _DIFF_ROWS:,} more lines", "dim")
+    def show_diff(self, diff: str) -> None:
+        """Show the start of a unified diff, without its two header lines."""
+        lines = diff.split("\n")[2:]
+        for line in lines[:_MAX_DIFF_LINES]:
+            self.print_line(f"  {line[:200]}", _DIFF_STYLES.get(line[:1], "dim"))
+        if len(lines) > _MAX_DIFF_LINES:
+            self.print_line(f"  … {len(lines) - _MAX_DIFF_LINES:,} more lines", "dim")
 
     def finish(self, result: RunResult) -> None:
-        if self.verbosity < 0 or not result.turns:
+        """Show the run's status and totals, unless the model never replied."""
+        if self.verbosity is Verbosity.QUIET or not result.turns:
             return
-        facts = facts_of(result)
-        self.line(f"{result.status}: {', '.join(facts)}", "red" if result.error else "green")
+        style = "red" if result.error else "green"
+        self.print_line(f"{result.status}: {totals_text(result)}", style)
 
-    def line(self, text: str, style: str) -> None:
+    def print_line(self, text: str, style: str) -> None:
+        """Print one line. `style` is a Rich style, for the subclasses that use colour."""
         output.note(text)
 
     def pause(self) -> None:
-        """Leave the terminal free for something else to write to."""
+        """Stop any animation, so that something else can write to the terminal."""
+
+    def _show_tool(self, event: events.ToolFinished, agent: str) -> None:
+        call = one_line(f"{event.tool} {event.summary}", 160)
+        outcome = "ok" if event.ok else _failure_reason(event)
+        line = f"{agent}tool: {call} → {outcome}{_duration_suffix(event.duration_ms)}"
+        self.print_line(line, "cyan" if event.ok else "red")
+        self.show_output(event.diff or event.output, failed=not event.ok)
+
+    def _show_check(self, event: events.CheckFinished, agent: str) -> None:
+        if event.passed:
+            outcome = "passed"
+            style = "bold green"
+        else:
+            outcome = f"failed with exit code {event.exit_code}"
+            style = "bold red"
+        duration = _duration_suffix(event.duration_ms)
+        self.print_line(f"{agent}check: {one_line(event.command)} → {outcome}{duration}", style)
+        self.show_output(event.output, failed=not event.passed)
 
 
-def _took(milliseconds: int) -> str:
-    return f" ({milliseconds / 1000:.1f} s)" if milliseconds >= 1000 else ""
-
-
-def facts_of(result: RunResult) -> list[str]:
+def totals_text(result: RunResult) -> str:
+    """Format a run's turns, changes, tokens, cost and duration as one line."""
+    changes = f"{count(len(result.changes), 'file')} changed"
+    if result.rolled_back:
+        changes += " and rolled back"
+    if result.dry_run:
+        changes += " in a dry run"
     usage = result.usage
-    return [
+    parts = [
         count(result.turns, "turn"),
-        f"{count(len(result.changes), 'file')} changed"
-        + (" and rolled back" if result.rolled_back else "")
-        + (" in a dry run" if result.dry_run else ""),
+        changes,
         f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
-        *([] if usage.cost_usd is None else [dollars(usage.cost_usd)]),
-        f"{result.duration_ms / 1000:.1f} s",
     ]
+    if usage.cost_usd is not None:
+        parts.append(dollars(usage.cost_usd))
+    parts.append(f"{result.duration_ms / 1000:.1f} s")
+    return ", ".join(parts)
+
+
+def _failure_reason(event: events.ToolFinished) -> str:
+    lines = event.output.strip().split("\n")
+    if event.tool == "shell":  # Its output ends with a line such as `[exit code 1]`.
+        return one_line(lines[-1].strip("[]"), 160)
+    return one_line(lines[0], 160)
+
+
+def _duration_suffix(milliseconds: int) -> str:
+    if milliseconds < 1000:
+        return ""
+    return f" ({milliseconds / 1000:.1f} s)"

@@ -1,4 +1,4 @@
-"""What a run prints on stdout, and the copy of it that `-o` asks for."""
+"""What a run prints on stdout, and the copy of it that `--output` asks for."""
 
 import os
 from collections.abc import Sequence
@@ -15,45 +15,57 @@ from synapse.workspace.destination import Destination
 from synapse.workspace.files import real
 from synapse.workspace.location import find_root
 
+JsonFormat = Literal["json", "jsonl"]
+"""`json` prints the result object. `jsonl` prints each event, and then the result object."""
+ReportFormat = Literal["text", "value", JsonFormat]
+"""`text` prints the answer. `value` prints it as the JSON that matched the output schema."""
+
 
 class Report:
-    def __init__(self, form: Literal["text", "value", "json", "jsonl"]) -> None:
-        """`value` is the answer as it was validated against a schema."""
-        self._form = form
+    """Prints one run's events and result on stdout, in the format that was asked for."""
+
+    def __init__(self, report_format: ReportFormat) -> None:
+        self._format = report_format
         self._sequence = 0
-        self._printed: list[str] = []
+        self._event_lines: list[str] = []
         self._copy: Destination | None = None
 
-    def copy_to(self, path: Path, env: ProcessEnv, added: Sequence[str] = ()) -> None:
-        self._copy = Destination(path, (find_root(env.cwd), *map(real, added)))
+    def copy_to(self, path: Path, env: ProcessEnv, add_dirs: Sequence[str] = ()) -> None:
+        """Have `finish` also write everything that was printed to a file."""
+        roots = (find_root(env.cwd), *(real(folder) for folder in add_dirs))
+        self._copy = Destination(path, roots)
 
-    def event(self, event: Event) -> bool:
-        """Print an event if events were asked for. False if stdout has closed."""
-        if self._form != "jsonl" or isinstance(event, TextStreamed):
+    def print_event(self, event: Event) -> bool:
+        """Print an event if the format is `jsonl`. Return False if stdout has closed."""
+        if self._format != "jsonl" or isinstance(event, TextStreamed):
             return True
         self._sequence += 1
         line = output.json_line({**event.to_json(), "seq": self._sequence})
         if self._copy:
-            self._printed.append(line)
+            self._event_lines.append(line)
         return output.write(output.STDOUT, line)
 
     def finish(self, result: RunResult) -> RunResult:
-        """Print the result, which becomes an error if its copy cannot be written."""
+        """Print the result and return it. It becomes an error if the copy cannot be written."""
         if self._copy:
-            text = "".join([*self._printed, self._render(result)])
+            text = "".join([*self._event_lines, self._render(result)])
             try:
                 self._copy.write(text.encode(errors="replace"))
             except SynapseError as error:
                 result = result.failed(error)
         text = self._render(result)
-        output.write(output.STDOUT, visible(text) if os.isatty(output.STDOUT) else text)
+        if os.isatty(output.STDOUT):
+            text = visible(text)
+        output.write(output.STDOUT, text)
         return result
 
     def _render(self, result: RunResult) -> str:
-        if self._form == "text":
+        if self._format == "text":
             return result.answer + "\n" if result.answer else ""
-        if self._form == "value":
+        if self._format == "value":
+            # In a completed run, None is the valid answer `null`.
             has_value = result.output is not None or result.status == "completed"
             return output.json_line(result.output) if has_value else ""
-        sequence = {"seq": self._sequence + 1} if self._form == "jsonl" else {}
-        return output.json_line({**result.to_json(), **sequence})
+        if self._format == "jsonl":
+            return output.json_line({**result.to_json(), "seq": self._sequence + 1})
+        return output.json_line(result.to_json())

@@ -1,49 +1,59 @@
-"""The flags that `exec`, `resume` and `replay` share."""
+"""The flags of `exec`, shared by every command that starts runs.
+
+The parameters of `_parse_run_flags` declare the flags, and its body turns them into an
+`Invocation`. A command gets both by using the decorator `with_run_flags`.
+"""
 
 import functools
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-from synapse.cli.authority_flags import with_authority
+from synapse.cli.authority_flags import with_authority_flags
 from synapse.cli.common import (
     CdFlag,
     ModelFlag,
     ProviderFlag,
     flag_group,
-    positive,
     refuse_together,
+    require_positive,
 )
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort
+
+if TYPE_CHECKING:
+    from synapse.cli.invocation import Invocation
+    from synapse.cli.report import JsonFormat
+    from synapse.runtime.options import RunOptions
 
 EXIT_CODES = (
     "Exit codes: 0 completed, 1 error, 2 invalid, 3 unverified, 4 blocked, 5 limit, 6 paused, "
     "75 provider unavailable, 130 or 143 interrupted."
 )
-_FOR_ONE_RUN = {
+_SINGLE_RUN_FLAGS = {
     "files": "--file",
     "as_json": "--json",
     "jsonl": "--jsonl",
-    "copy": "--output",
+    "output_file": "--output",
     "patch": "--patch",
     "session_id": "--session-id",
     "pause": "--pause-for-approval",
 }
-_ON_REQUEST = "Also offer todo, delegate, browser_task, edit_notebook, generate_image or speak."
+"""The flags that make sense only for a single run, by the name of their parameter."""
+_TOOL_HELP = "Also offer todo, delegate, browser_task, edit_notebook, generate_image or speak."
 
 
-def _commands(values: list[str] | None) -> list[str] | None:
+def _refuse_empty_checks(checks: list[str] | None) -> list[str] | None:
     # An unset shell variable would otherwise make a check that always passes.
-    if any(not value.strip() for value in values or []):
+    if any(not check.strip() for check in checks or []):
         raise BadParameter("It is empty, and would verify nothing.")
-    return values
+    return checks
 
 
-def _tools(names: list[str] | None) -> list[str] | None:
+def _refuse_unknown_tools(names: list[str] | None) -> list[str] | None:
     from synapse.delegation.profile import ON_REQUEST
 
     if set(names or ()) - set(ON_REQUEST):
@@ -54,8 +64,10 @@ def _tools(names: list[str] | None) -> list[str] | None:
     return names
 
 
-@with_authority
-def _invocation(
+@with_authority_flags
+def _parse_run_flags(
+    *,
+    # The task, and who works on it.
     files: Annotated[
         list[Path] | None,
         Option("-f", "--file", metavar="PATH", help="Attach text or an image. Repeatable."),
@@ -64,32 +76,26 @@ def _invocation(
     cd: CdFlag = None,
     provider: ProviderFlag = None,
     model: ModelFlag = None,
-    effort: Annotated[
-        Effort | None,
-        Option(help="How much the model reasons."),
-    ] = None,
+    effort: Annotated[Effort | None, Option(help="How much the model reasons.")] = None,
     agent: Annotated[
         str | None, Option(metavar="NAME", help="Use this profile. See: synapse agent list")
     ] = None,
-    granted: Any = None,
+    # What the run may do.
+    authority: "RunOptions",
     pause: Annotated[
         bool, Option("--pause-for-approval", help="Exit 6 at an approval or question, to resume.")
     ] = False,
     tools: Annotated[
         list[str] | None,
-        Option(
-            "--tool",
-            metavar="NAME",
-            callback=_tools,
-            help=_ON_REQUEST,
-        ),
+        Option("--tool", metavar="NAME", callback=_refuse_unknown_tools, help=_TOOL_HELP),
     ] = None,
+    # How the work is verified.
     checks: Annotated[
         list[str] | None,
         Option(
             "--check",
             metavar="COMMAND",
-            callback=_commands,
+            callback=_refuse_empty_checks,
             help="A command that must pass. Repeatable.",
         ),
     ] = None,
@@ -99,7 +105,7 @@ def _invocation(
     ] = None,
     check_timeout: Annotated[
         float | None,
-        Option(metavar="SECONDS", callback=positive, help="Seconds for one check (1800)."),
+        Option(metavar="SECONDS", callback=require_positive, help="Seconds for one check (1800)."),
     ] = None,
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must match.")
@@ -113,22 +119,24 @@ def _invocation(
     review_model: Annotated[
         str | None, Option(metavar="[PROVIDER:]ID", help="The reviewer's model. Implies --review.")
     ] = None,
+    # Limits.
     max_turns: Annotated[
         int | None, Option(metavar="N", min=1, help="The most model replies (100).")
     ] = None,
     max_tokens: Annotated[
-        int | None, Option(metavar="N", min=1, help="Input and output, in all.")
+        int | None, Option(metavar="N", min=1, help="The most tokens, input and output together.")
     ] = None,
     max_cost: Annotated[
-        float | None, Option(metavar="USD", callback=positive, help="The most to spend.")
+        float | None, Option(metavar="USD", callback=require_positive, help="The most to spend.")
     ] = None,
     timeout: Annotated[
         float | None,
-        Option(metavar="SECONDS", callback=positive, help="Seconds that the run may take."),
+        Option(metavar="SECONDS", callback=require_positive, help="Seconds that the run may take."),
     ] = None,
+    # Output.
     as_json: Annotated[bool, Option("--json", help="Print the result object.")] = False,
     jsonl: Annotated[bool, Option("--jsonl", help="Print events, then the result.")] = False,
-    copy: Annotated[
+    output_file: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="Copy stdout to a file.")
     ] = None,
     patch: Annotated[
@@ -136,6 +144,7 @@ def _invocation(
     ] = None,
     quiet: Annotated[bool, Option("-q", "--quiet", help="Only warnings and errors.")] = False,
     verbose: Annotated[bool, Option("-v", "--verbose", help="Show tool output too.")] = False,
+    # What is kept afterwards.
     dry_run: Annotated[
         bool, Option("--dry-run", help="Work in a copy, and leave the workspace alone.")
     ] = False,
@@ -148,15 +157,17 @@ def _invocation(
     ephemeral: Annotated[
         bool, Option("--ephemeral", help="Keep no session. The audit log is still written.")
     ] = False,
-) -> Any:
+) -> "Invocation":
+    """Check that the flags do not contradict each other, and gather them in an `Invocation`."""
     from synapse.cli.invocation import Invocation
+    from synapse.cli.progress import Verbosity
     from synapse.cli.task_input import read_schema
 
     refuse_together({"--json": as_json, "--jsonl": jsonl})
     refuse_together({"--quiet": quiet, "--verbose": verbose})
     refuse_together({"--ephemeral": ephemeral, "--pause-for-approval": pause})
     options = replace(
-        granted,
+        authority,
         provider=provider,
         model=model,
         effort=effort,
@@ -178,33 +189,46 @@ def _invocation(
         dry_run=dry_run,
         rollback=rollback,
     )
-    form: Any = "jsonl" if jsonl else "json" if as_json else None
     return Invocation(
         options,
         cd=cd,
         files=files or [],
         no_stdin=no_stdin,
-        form=form,
-        copy=copy,
-        verbosity=verbose - quiet,
+        json_format=_json_format(as_json=as_json, jsonl=jsonl),
+        output_file=output_file,
+        verbosity=Verbosity.from_flags(quiet=quiet, verbose=verbose),
         session_id=session_id,
         ephemeral=ephemeral,
     )
 
 
-with_run_flags = flag_group("invocation", _invocation)
-"""Puts these flags in the place of the parameter `invocation`, which gets an Invocation."""
+def _json_format(*, as_json: bool, jsonl: bool) -> "JsonFormat | None":
+    if jsonl:
+        return "jsonl"
+    if as_json:
+        return "json"
+    return None
 
 
-def with_flags_for_many(what: str, but: tuple[str, ...] = ()) -> Callable[..., Any]:
-    """The same, for a command that makes many runs. Of the flags for one, only `but` are taken."""
-    refused = {name: flag for name, flag in _FOR_ONE_RUN.items() if flag not in but}
+with_run_flags = flag_group("invocation", _parse_run_flags)
+"""Adds these flags to a command, whose parameter `invocation` gets them as an `Invocation`."""
 
-    @functools.wraps(_invocation)
-    def gather(**values: Any) -> Any:
-        if given := [flag for name, flag in refused.items() if values[name]]:
-            message = f"{given[0]} is for a single run, and not for {what}."
-            raise InvalidError("usage", message, hint="Leave it out; --help lists what is taken.")
-        return _invocation(**values)
 
-    return flag_group("invocation", gather, hidden=refused)
+def with_flags_for_many_runs(subject: str, allow: tuple[str, ...] = ()) -> Callable[..., Any]:
+    """Return a decorator like `with_run_flags`, for a command that starts many runs.
+
+    The flags for a single run are hidden and refused, except those in `allow`. The refusal calls
+    the command `subject`, such as "a batch".
+    """
+    refused = {name: flag for name, flag in _SINGLE_RUN_FLAGS.items() if flag not in allow}
+
+    @functools.wraps(_parse_run_flags)
+    def parse(**values: Any) -> Any:
+        for name, flag in refused.items():
+            if values[name]:
+                message = f"{flag} is for a single run, and not for {subject}."
+                hint = "Leave it out; --help lists the accepted flags."
+                raise InvalidError("usage", message, hint=hint)
+        return _parse_run_flags(**values)
+
+    return flag_group("invocation", parse, hidden=refused)

@@ -1,4 +1,4 @@
-"""Connects `mcp serve` and `serve` to this process's signals."""
+"""Runs the servers of `mcp serve` and `serve` in this process, connected to its signals."""
 
 import asyncio
 from dataclasses import replace
@@ -10,51 +10,70 @@ from synapse.cli.invocation import Invocation
 from synapse.core.errors import Interrupted, InvalidError, needs_extra
 from synapse.runtime.config import resolve_run_config
 
+_GATEWAY_PACKAGES = ("starlette", "uvicorn", "websockets")
+
 
 def serve_mcp(invocation: Invocation) -> None:
-    options, env = invocation.options, invocation.for_many()
-    resolve_run_config(env, options)
+    """Run the MCP server until stdin ends. Raise `Interrupted` if a signal stops it first."""
+    env = invocation.prepare_for_many_runs()
+    resolve_run_config(env, invocation.options)  # Fail now if no run could start.
+
     from synapse.serve.mcp import McpService
     from synapse.serve.tasks import TaskRunner
 
-    loop, tasks = asyncio.new_event_loop(), TaskRunner(env, options, ephemeral=invocation.ephemeral)
-    signalled: asyncio.Queue[int] = asyncio.Queue()
+    loop = asyncio.new_event_loop()
+    runner = TaskRunner(env, invocation.options, ephemeral=invocation.ephemeral)
+    received_signals = _queue_signals(loop)
 
-    async def wait_for_a_signal() -> None:
-        await tasks.close(number := await signalled.get())
-        raise Interrupted(number)
+    async def stop_on_signal() -> None:
+        signal_number = await received_signals.get()
+        await runner.close(signal_number)
+        raise Interrupted(signal_number)
 
-    signals.handle(lambda number: loop.call_soon_threadsafe(signalled.put_nowait, number))
-    # The server is not cancelled, since it would wait for the thread that reads stdin.
-    either = [
-        loop.create_task(work) for work in (McpService(env, tasks).serve(), wait_for_a_signal())
-    ]
-    done, _ = loop.run_until_complete(asyncio.wait(either, return_when="FIRST_COMPLETED"))
+    serving = loop.create_task(McpService(env, runner).serve())
+    stopping = loop.create_task(stop_on_signal())
+    # After a signal the server is not cancelled: it would wait for the thread that reads stdin.
+    first_to_end = asyncio.wait([serving, stopping], return_when="FIRST_COMPLETED")
+    done, _ = loop.run_until_complete(first_to_end)
     done.pop().result()
 
 
 def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: int) -> None:
-    if not all(map(find_spec, ("starlette", "uvicorn", "websockets"))):
+    """Print the gateway's address, and run it until a signal arrives."""
+    if not all(find_spec(package) for package in _GATEWAY_PACKAGES):
         raise needs_extra("serve", "The gateway")
-    options, env = invocation.options, invocation.for_many()
+    options = invocation.options
+    env = invocation.prepare_for_many_runs()
     refuse_together({"--ephemeral": invocation.ephemeral, "the gateway": True})
     if options.rollback and jobs > 1:
         message = "A rollback would also undo what other sessions did meanwhile."
         raise InvalidError("usage", message, hint="Add --jobs 1.")
     config = resolve_run_config(env, options)
+
     from synapse.serve import web
     from synapse.serve.gateway import Gateway
     from synapse.serve.journal import Journal
 
-    loop, signalled = asyncio.new_event_loop(), asyncio.Queue[int]()
-    signals.handle(lambda number: loop.call_soon_threadsafe(signalled.put_nowait, number))
+    loop = asyncio.new_event_loop()
+    received_signals = _queue_signals(loop)
     with Journal.open(env, config.root) as journal, web.listen(port) as listener:
         token, token_file = web.load_token(env)
         address = f"127.0.0.1:{listener.getsockname()[1]}"
-        where = {"url": f"ws://{address}/rpc", "health": f"http://{address}/health"}
-        facts = where | {"token_file": token_file and str(token_file), "mode": config.mode}
-        output.show(facts, invocation.form == "json", output.fields_text(facts))
+        document = {
+            "url": f"ws://{address}/rpc",
+            "health": f"http://{address}/health",
+            "token_file": str(token_file) if token_file else None,
+            "mode": config.mode,
+        }
+        output.show(document, invocation.json_format == "json", output.fields_text(document))
         # The mode is fixed now, so that a later change of the config cannot raise it.
         gateway = Gateway(env, replace(options, mode=config.mode), journal, jobs)
-        door = web.GatewayApp(gateway, token, origins)
-        loop.run_until_complete(door.serve(listener, signalled.get))
+        app = web.GatewayApp(gateway, token, origins)
+        loop.run_until_complete(app.serve(listener, until=received_signals.get))
+
+
+def _queue_signals(loop: asyncio.AbstractEventLoop) -> asyncio.Queue[int]:
+    """Return a queue that gets the number of each signal from now on."""
+    queue: asyncio.Queue[int] = asyncio.Queue()
+    signals.set_handler(lambda number: loop.call_soon_threadsafe(queue.put_nowait, number))
+    return queue

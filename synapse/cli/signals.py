@@ -1,4 +1,4 @@
-"""SIGINT, SIGTERM and SIGHUP end a command with its result, never with a traceback or silence."""
+"""Handles SIGINT, SIGTERM and SIGHUP, so that a command still ends by printing its result."""
 
 import os
 import signal
@@ -6,37 +6,52 @@ from collections.abc import Callable
 
 from synapse.core.errors import Interrupted
 
+BROKEN_PIPE_EXIT_CODE = 128 + signal.SIGPIPE
+
 _GRACE_SECONDS = 15
 
 
-class Signalled(BaseException):
-    """Not an Exception, so that no library on the way up swallows it."""
+class SignalReceived(BaseException):
+    """Raised in the main thread by a signal. Not an `Exception`, so no library swallows it."""
 
     def __init__(self, number: int) -> None:
         self.error = Interrupted(number)
 
 
-def handle(handler: Callable[[int], object]) -> None:
-    def receive(number: int, _: object) -> None:
-        # A reader that has stopped reading must not keep a job alive that was told to end.
-        if not signal.getitimer(signal.ITIMER_REAL)[0]:
+def set_handler(handler: Callable[[int], object]) -> None:
+    """Call `handler` with the number of each signal from now on.
+
+    The process exits at the latest 15 seconds after the first signal. Otherwise a reader that has
+    stopped reading our output could keep alive a job that was told to end.
+    """
+
+    def on_signal(number: int, _frame: object) -> None:
+        seconds_left, _ = signal.getitimer(signal.ITIMER_REAL)
+        if not seconds_left:
             signal.signal(signal.SIGALRM, lambda *_: os._exit(128 + number))
             signal.alarm(_GRACE_SECONDS)
         handler(number)
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-            signal.signal(number, receive)
+    signal.signal(signal.SIGINT, on_signal)
+    signal.signal(signal.SIGTERM, on_signal)
+    is_under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    if not is_under_nohup:
+        signal.signal(signal.SIGHUP, on_signal)
 
 
 def raise_on_signal() -> None:
+    """Make the next signal raise `SignalReceived`."""
+
     def stop(number: int) -> None:
-        hold()
-        raise Signalled(number)
+        defer()
+        raise SignalReceived(number)
 
-    handle(stop)
+    set_handler(stop)
 
 
-def hold() -> None:
-    """Let the result be written whole. A second signal still ends a process that is stuck."""
-    handle(lambda number: signal.signal(number, signal.SIG_DFL))
+def defer() -> None:
+    """Let the process outlive one signal, so that the result is written whole.
+
+    Sending the signal again still ends a process that is stuck.
+    """
+    set_handler(lambda number: signal.signal(number, signal.SIG_DFL))

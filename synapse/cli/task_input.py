@@ -1,9 +1,10 @@
-"""Gathers the task from arguments, files and stdin."""
+"""Reads the task from the command's arguments, its files and stdin."""
 
 import asyncio
 import os
 from pathlib import Path
 
+from synapse.cli.output import STDIN
 from synapse.config.settings import read_json
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
@@ -14,65 +15,73 @@ from synapse.core.text import decode
 from synapse.runtime.options import Attachment, Task
 from synapse.store.spool import CHUNK, Spool
 
-MAX_INPUT = 64 * 2**20
+MAX_INPUT_BYTES = 64 * 2**20
 FIRST_BYTE_SECONDS = 10
-
-_STDIN = 0
+"""How long to wait for a pipe that the user did not ask for, and that may never be written to."""
 
 
 class TaskInput(Frozen):
+    """The sources of a task, before they are read."""
+
     words: list[str]
+    """The prompt's words. A `-` among them asks for stdin."""
     files: list[Path]
     use_stdin: bool
+    """Whether to read stdin without a `-`, unless it is a terminal."""
 
     async def read(self, emit: Emit) -> Task:
+        """Read the task. stdin is the prompt if there are no words, and otherwise an attachment."""
         attachments = [Attachment(str(path), await _read_file(path)) for path in self.files]
         words = [word for word in self.words if word != "-"]
         prompt = decode(os.fsencode(" ".join(words))).strip()
-        is_asked_for = "-" in self.words
-        if not (is_asked_for or (self.use_stdin and not os.isatty(_STDIN))):
+        is_stdin_requested = "-" in self.words
+        reads_stdin = is_stdin_requested or (self.use_stdin and not os.isatty(STDIN))
+        if not reads_stdin:
             return Task(prompt, attachments)
         if not words:
-            text = _as_text(await _read_all(_STDIN, "stdin"))
+            text = _as_text(await _read_all(STDIN, "stdin"))
             if isinstance(text, Spool):
                 return Task(text.ends(), attachments, text)
             return Task(text.strip(), attachments)
-        if prompt and (is_asked_for or await _begins_in_time(emit)):
-            spool = await _read_all(_STDIN, "stdin")
+        if prompt and (is_stdin_requested or await _stdin_starts_in_time(emit)):
+            spool = await _read_all(STDIN, "stdin")
             content = _as_image(spool, "stdin") or _as_text(spool)
-            if isinstance(content, Image) or any(map(str.strip, spool.text())):
+            if isinstance(content, Image) or not _is_blank(spool):
                 attachments.append(Attachment("stdin", content))
         return Task(prompt, attachments)
 
 
 def read_schema(path: Path) -> Json:
+    """Read the file that `--output-schema` names. Raise `InvalidError` if it is missing."""
     document = read_json(path)
     if document is None:
         raise InvalidError("input", f"Cannot read {path}: No such file or directory.")
     return document
 
 
-async def readable(descriptor: int) -> None:
-    """Wait, cancellably, until reading would not block."""
-    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+async def wait_until_readable(descriptor: int) -> None:
+    """Wait until reading would not block. Unlike a read, the wait can be cancelled."""
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
     try:
         loop.add_reader(descriptor, ready.set)
-    except OSError:  # A regular file, which cannot be watched and is always ready.
-        return await asyncio.sleep(0)
+    except OSError:  # A regular file cannot be watched, and is always ready.
+        await asyncio.sleep(0)
+        return
     try:
         await ready.wait()
     finally:
         loop.remove_reader(descriptor)
 
 
-async def _begins_in_time(emit: Emit) -> bool:
+async def _stdin_starts_in_time(emit: Emit) -> bool:
     try:
         async with asyncio.timeout(FIRST_BYTE_SECONDS):
-            await readable(_STDIN)
+            await wait_until_readable(STDIN)
     except TimeoutError:
         emit(
             Warned(
-                f"stdin was silent for {FIRST_BYTE_SECONDS} s, so the run goes on without it. "
+                f"stdin was silent for {FIRST_BYTE_SECONDS} s, so the run continues without it. "
                 "Add `-` to wait for it, or `--no-stdin` to skip the wait."
             )
         )
@@ -97,31 +106,41 @@ async def _read_file(path: Path) -> str | Spool | Image:
     return _as_text(spool)
 
 
-def _as_text(spool: Spool) -> str | Spool:
-    return spool if spool.size > CHUNK else "".join(spool.text())
-
-
-def _as_image(spool: Spool, name: str) -> Image | None:
-    media_type = image_type(next(spool.raw(), b""))
-    if media_type and spool.size > MAX_IMAGE_BYTES:
-        raise InvalidError(
-            "input", f"{name} is an image of more than 20 MiB.", hint="Scale it down."
-        )
-    return Image.of(media_type, b"".join(spool.raw())) if media_type else None
-
-
 async def _read_all(descriptor: int, name: str) -> Spool:
     spool = Spool()
-    while spool.size <= MAX_INPUT:
-        await readable(descriptor)
+    while spool.size <= MAX_INPUT_BYTES:
+        await wait_until_readable(descriptor)
         try:
-            if not (chunk := os.read(descriptor, CHUNK)):
+            chunk = os.read(descriptor, CHUNK)
+            if not chunk:
                 return spool
             spool.add(chunk)
         except OSError as error:
-            raise InvalidError("input", f"Cannot take in {name}: {error.strerror}.") from None
+            raise InvalidError("input", f"Cannot load {name}: {error.strerror}.") from None
     raise InvalidError(
         "input",
         f"{name} is larger than 64 MiB.",
         hint="Save it in the workspace and name the file in the prompt.",
     )
+
+
+def _as_text(spool: Spool) -> str | Spool:
+    """Return short input as a string. Long input stays in its spool."""
+    if spool.size > CHUNK:
+        return spool
+    return "".join(spool.text())
+
+
+def _as_image(spool: Spool, name: str) -> Image | None:
+    """Return the input as an image, or None if it does not start as one."""
+    media_type = image_type(next(spool.raw(), b""))
+    if not media_type:
+        return None
+    if spool.size > MAX_IMAGE_BYTES:
+        message = f"{name} is an image of more than 20 MiB."
+        raise InvalidError("input", message, hint="Scale it down.")
+    return Image.of(media_type, b"".join(spool.raw()))
+
+
+def _is_blank(spool: Spool) -> bool:
+    return not any(piece.strip() for piece in spool.text())

@@ -1,4 +1,4 @@
-"""The questions that `onboard` asks. Nothing is saved before the last one is answered."""
+"""The questions that `synapse onboard` asks. Nothing is saved until the last is answered."""
 
 import asyncio
 import getpass
@@ -9,7 +9,7 @@ from dataclasses import replace
 from synapse.cli import output
 from synapse.cli.authority_flags import MODE_DESCRIPTIONS
 from synapse.config import providers, saved, settings
-from synapse.config.choice import layered
+from synapse.config.choice import Choice, layered
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets, canonical
 from synapse.config.process_env import ProcessEnv
@@ -20,114 +20,154 @@ from synapse.core.protocols import PROTOCOLS
 from synapse.core.text import inert
 from synapse.providers import probe
 
-_MAX_LISTED = 30
-_TYPED_KEY = "SYNAPSE_TYPED_KEY"
+_MAX_MODELS_LISTED = 30
+_TYPED_KEY_VARIABLE = "SYNAPSE_TYPED_KEY"
 
 
 def run(env: ProcessEnv) -> Json:
+    """Ask for a provider and a permission mode, save both, and return what was saved."""
     current = settings.load(env.config_file)
     while True:
         try:
-            name, changes = _provider(env, current)
+            name, changes = _ask_provider(env, current)
             break
         except SynapseError as error:
-            output.complain(error.message, error.hint, None)
-            if _pick("Start again?", ["yes", "no"], "yes") == "no":
+            output.print_error(error.message, error.hint, None)
+            if _ask("Start again?", ["yes", "no"], "yes") == "no":
                 raise SynapseError(error.kind, "Nothing was saved.") from error
-    output.note("\n".join(f"  {mode}: {meaning}" for mode, meaning in MODE_DESCRIPTIONS.items()))
-    mode = Mode(_pick("Mode", list(MODE_DESCRIPTIONS), current.permissions.mode))
+    output.note("\n".join(f"  {mode}: {text}" for mode, text in MODE_DESCRIPTIONS.items()))
+    mode = Mode(_ask("Mode", list(MODE_DESCRIPTIONS), current.permissions.mode))
     return {**saved.save(env, name, changes, mode), "mode": mode}
 
 
-def _provider(env: ProcessEnv, current: settings.Settings) -> tuple[str, saved.Changes]:
-    """Ask for a provider, and prove that it answers."""
-    name, fields = _endpoint(current)
+def _ask_provider(env: ProcessEnv, current: settings.Settings) -> tuple[str, saved.Changes]:
+    """Ask for an endpoint, a key and a model, and check with one request that they work."""
+    name, fields = _ask_endpoint(current)
     draft = current.model_copy(deep=True)
-    # A model is still to be picked, and without one a provider is not complete.
-    keys, trial = Keys(env), saved.Changes({**fields, "model": "undecided"})
-    known = (
-        layered(env, draft, name, []).values if name in (*draft.providers, *all_presets()) else None
-    )
-    saved.apply(env, draft, keys, name, trial, touch_secrets=False)
+    keys = Keys(env)
+    usual_model = None
+    if name in draft.providers or name in all_presets():
+        usual_model = layered(env, draft, name, []).values.model
+    # A provider is not complete without a model, and the real one is chosen only later.
+    placeholder = saved.Changes({**fields, "model": "undecided"})
+    saved.apply(env, draft, keys, name, placeholder, touch_secrets=False)
     choice = layered(env, draft, name, [])
-    found, source = providers.find_key(choice, keys)
-    fallback = f"the one in the {source}" if found else "none"
-    key = getpass.getpass(f"API key (not shown; Enter for {fallback}): ").strip()
-    if key:
-        for variable in filter(env.variable, choice.key_variables):
-            output.warn(f"${variable} is set, and is used before a stored key. Unset it.")
-        keys = Keys(replace(env, variables={**env.variables, _TYPED_KEY: key}))
-        choice = replace(choice, key_variables=(_TYPED_KEY,))
+
+    typed_key = _ask_key(env, choice, keys)
+    if typed_key:
+        # The key is not stored yet, so the trial gets it from a variable of its own.
+        keys = Keys(replace(env, variables={**env.variables, _TYPED_KEY_VARIABLE: typed_key}))
+        choice = replace(choice, key_variables=(_TYPED_KEY_VARIABLE,))
     provider = providers.ready(choice, keys)
-    model = _model(provider, known.model if known else None)
+    model = _ask_model(provider, usual_model)
+
     output.note("Trying it…")
     answer = asyncio.run(probe.greet(replace(provider, model=model)))
     output.note(f"{model} answered in {answer['duration_ms']:,} ms.")
-    return name, saved.Changes({**fields, "model": model}, key=key or None)
+    return name, saved.Changes({**fields, "model": model}, key=typed_key or None)
 
 
-def _endpoint(current: settings.Settings) -> tuple[str, Json]:
+def _ask_endpoint(current: settings.Settings) -> tuple[str, Json]:
+    """Ask for a known provider or a URL. Return the provider's name and the fields to save."""
     names = list(dict.fromkeys([*current.providers, *all_presets()]))
-    _list(names)
+    _print_numbered(names)
     while True:
-        answer = _pick("Provider, or the base URL of another", names, None, anything=True)
+        answer = _ask("Provider, or the base URL of another", names, None, free_text=True)
         if "://" in answer:
-            protocol = _pick(f"Protocol ({', '.join(PROTOCOLS)})", list(PROTOCOLS), "openai")
-            name = _pick(
-                "A name for it", [], None if "custom" in names else "custom", anything=True
-            )
-            while canonical(name) in current.providers:
-                name = _pick("That name is taken. Another", [], None, anything=True)
-            return canonical(name), {"base_url": answer, "protocol": protocol}
-        if (name := canonical(answer.lower())) in names or (name := answer) in names:
+            return _ask_custom_endpoint(answer, names, current)
+        name = canonical(answer.lower())
+        if name not in names:
+            name = answer
+        if name in names:
             break
         output.note("Give a number, a name from the list, or a URL that starts with https://.")
     preset = all_presets().get(name)
     if preset and (preset.local or preset.own_url) and name not in current.providers:
-        return name, {"base_url": _pick("Base URL", [], preset.base_url, anything=True)}
+        return name, {"base_url": _ask("Base URL", [], preset.base_url, free_text=True)}
     return name, {}
 
 
-def _model(provider: providers.Provider, usual: str | None) -> str:
+def _ask_custom_endpoint(
+    base_url: str, known_names: list[str], current: settings.Settings
+) -> tuple[str, Json]:
+    protocol = _ask(f"Protocol ({', '.join(PROTOCOLS)})", list(PROTOCOLS), "openai")
+    default_name = None if "custom" in known_names else "custom"
+    name = _ask("A name for it", [], default_name, free_text=True)
+    while canonical(name) in current.providers:
+        name = _ask("That name is taken. Another", [], None, free_text=True)
+    return canonical(name), {"base_url": base_url, "protocol": protocol}
+
+
+def _ask_key(env: ProcessEnv, choice: Choice, keys: Keys) -> str:
+    """Ask for an API key. An empty answer keeps the existing key, if there is one."""
+    existing_key, source = providers.find_key(choice, keys)
+    default = f"the one in the {source}" if existing_key else "none"
+    key = getpass.getpass(f"API key (not shown; Enter for {default}): ").strip()
+    if key:
+        for variable in choice.key_variables:
+            if env.variable(variable):
+                output.warn(f"${variable} is set, and is used before a stored key. Unset it.")
+    return key
+
+
+def _ask_model(provider: providers.Provider, usual_model: str | None) -> str:
+    """Ask for a model. An answer that is only part of some names narrows the list to those."""
+    available = _list_models(provider)
+    default = None
+    if usual_model in available or not available:
+        default = usual_model
+    elif len(available) == 1:
+        default = available[0]
+
+    candidates = available
+    while True:
+        listed = candidates[:_MAX_MODELS_LISTED]
+        _print_numbered(listed)
+        unlisted = len(candidates) - len(listed)
+        if unlisted:
+            output.note(f"  …and {unlisted:,} more. Type part of a name to search.")
+        answer = _ask("Model", listed, default, free_text=True)
+        candidates = [model for model in available if answer.lower() in model.lower()]
+        if answer in available or answer == default or not candidates:
+            return answer
+
+
+def _list_models(provider: providers.Provider) -> list[str]:
+    """Return the endpoint's models, or none if it can be reached but does not list them."""
     try:
-        served = asyncio.run(probe.models(provider))
+        return asyncio.run(probe.models(provider))
     except SynapseError as error:
         if error.kind in ("auth", "connection", "tls"):
             raise
         output.note(f"It does not list its models: {error.message}")
-        served = []
-    default = usual if usual in served or not served else served[0] if len(served) == 1 else None
-    shown = served
-    while True:
-        _list(shown[:_MAX_LISTED])
-        if len(shown) > _MAX_LISTED:
-            output.note(f"  …and {len(shown) - _MAX_LISTED:,} more. Type part of a name to search.")
-        answer = _pick("Model", shown[:_MAX_LISTED], default, anything=True)
-        matching = [model for model in served if answer.lower() in model.lower()]
-        if answer in (*served, default) or not matching:
-            return answer
-        shown = matching
+        return []
 
 
-def _list(names: Sequence[str]) -> None:
+def _print_numbered(names: Sequence[str]) -> None:
     for number, name in enumerate(names, start=1):
         output.note(f"{number:3}  {name}")
 
 
-def _pick(
-    question: str, names: Sequence[str], default: str | None, *, anything: bool = False
+def _ask(
+    question: str, choices: Sequence[str], default: str | None, *, free_text: bool = False
 ) -> str:
-    """A name, by its number or its unique start. With `anything`, other answers pass too."""
+    """Ask until the user picks one of `choices`, by its number or by a unique prefix.
+
+    With `free_text`, any answer but such a number is returned as it was typed.
+    """
+    prompt = f"{question} [{default}]: " if default else f"{question}: "
     while True:
-        output.write(
-            output.STDERR, inert(f"{question} [{default}]: " if default else f"{question}: ")
-        )
-        if not (line := sys.stdin.readline()):
+        output.write(output.STDERR, inert(prompt))
+        line = sys.stdin.readline()
+        if not line:
             raise EOFError
-        answer = line.strip() or default or ""
-        if answer.isdecimal() and 1 <= int(answer) <= len(names):
-            return names[int(answer) - 1]
-        if answer and anything:
+        answer = line.strip() or default
+        if not answer:
+            continue
+        if answer.isdecimal() and 1 <= int(answer) <= len(choices):
+            return choices[int(answer) - 1]
+        if free_text:
             return answer
-        if answer and len(close := [name for name in names if name.startswith(answer)]) == 1:
-            return close[0]
+        matches = [choice for choice in choices if choice.startswith(answer)]
+        if len(matches) == 1:
+            return matches[0]

@@ -1,1 +1,1 @@
-"""`synapse chat`: each message is one run, in one session."""
+"""`synapse chat`: an interactive conversation, in which each message is one run in one session."""

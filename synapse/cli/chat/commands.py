@@ -1,10 +1,10 @@
-"""The commands that begin with a slash. Each returns what to print."""
+"""The chat's slash commands. Each takes the text after its name, and returns what to print."""
 
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from synapse.agent.conversation import Conversation
 from synapse.checkpoints import rewind
@@ -27,154 +27,184 @@ from synapse.session.sessions import Session
 from synapse.workspace.location import find_root
 
 _EFFORTS = get_args(Effort)
-_KEYS = "Alt-Enter, or \\ and Enter, starts a new line. What you type during a turn is queued."
+_MAX_SESSIONS_LISTED = 10
+_KEYS_HELP = "Alt-Enter, or \\ and Enter, starts a new line. What you type during a turn is queued."
 
 
 @dataclass
-class State:
+class ChatState:
+    """What the next run of a chat will use. Slash commands change it."""
+
     env: ProcessEnv
     options: RunOptions
     session: Session
     screen: Screen
-    holding: ExitStack
-    """Holds the session open."""
+    session_stack: ExitStack
+    """Keeps `session` open, and so locked."""
 
-    def change(self, options: RunOptions) -> RunConfig:
-        """Only if a run could start with them."""
-        config = resolve_run_config(self.env, self._in_session(options))
+    def set_options(self, options: RunOptions) -> RunConfig:
+        """Switch to these options and return their config, or raise if no run could use them."""
+        config = resolve_run_config(self.env, self._with_session_safeguards(options))
         self.options = options
         return config
 
-    def provider(self, options: RunOptions) -> Provider:
-        config = resolve_config(self.env, self._in_session(options))
-        chosen = with_profile_model(config)
-        return providers.resolve(self.env, config.settings, chosen.provider, chosen.model)[0][0]
+    def provider_for(self, options: RunOptions) -> Provider:
+        """Return the provider that a run with these options would try first."""
+        config = resolve_config(self.env, self._with_session_safeguards(options))
+        options = with_profile_model(options, config)
+        chain, _ = providers.resolve(self.env, config.settings, options.provider, options.model)
+        return chain[0]
 
-    def _in_session(self, options: RunOptions) -> RunOptions:
-        return safeguards.with_session_safeguards(options, self.session.state)
+    def _with_session_safeguards(self, options: RunOptions) -> RunOptions:
+        return safeguards.of_the_session(options, self.session.state)
 
 
-async def model(state: State, word: str) -> str:
-    """[PROVIDER:]ID: show or change the model"""
+def is_command(line: str) -> bool:
+    """Return whether a line starts with something shaped like a slash command.
+
+    A mistyped command counts, so it is never sent to the model. A path such as /etc/hosts does not.
+    """
+    return bool(re.fullmatch(r"/[a-z]+", line.split()[0]))
+
+
+async def run_command(state: ChatState, line: str) -> None:
+    """Run a slash command and print its reply. Raise `InvalidError` if there is no such command."""
+    name, _, argument = line.partition(" ")
+    if name not in COMMANDS:
+        raise InvalidError("usage", f"There is no command {name}.", hint="See /help.")
+    reply = await COMMANDS[name].handler(state, argument.strip())
+    state.screen.print_line(reply)
+
+
+async def _model(state: ChatState, argument: str) -> str:
     options = state.options
-    if word:
-        name, chosen = split_fallback(word, "", state.change(options).settings)
-        options = replace(options, provider=name or options.provider, model=chosen)
-    origin = state.provider(options).origin
+    if argument:
+        settings = state.set_options(options).settings
+        provider_name, model = split_fallback(argument, "", settings)
+        options = replace(options, provider=provider_name or options.provider, model=model)
+    provider = state.provider_for(options)  # Raises before anything has changed.
     state.options = options
-    return f"Model: {origin}"
+    return f"Model: {provider.origin}"
 
 
-async def effort(state: State, word: str) -> str:
-    """LEVEL: show or change how much the model reasons"""
-    if word not in ("", *_EFFORTS):
-        raise InvalidError("usage", f"The levels are: {', '.join(_EFFORTS)}.")
-    state.options = replace(state.options, effort=word or state.options.effort)
+async def _effort(state: ChatState, argument: str) -> str:
+    if argument:
+        if argument not in _EFFORTS:
+            raise InvalidError("usage", f"The levels are: {', '.join(_EFFORTS)}.")
+        state.options = replace(state.options, effort=argument)
     return f"Effort: {state.options.effort or 'the default'}"
 
 
-async def agent(state: State, word: str) -> str:
-    """NAME: show or change the profile"""
-    config = state.change(replace(state.options, agent=word or state.options.agent))
+async def _agent(state: ChatState, argument: str) -> str:
+    config = state.set_options(replace(state.options, agent=argument or state.options.agent))
     return f"Agent: {config.extensions.profile.name}"
 
 
-async def permissions(state: State, word: str) -> str:
-    """MODE: show the rules, or change the mode for this conversation"""
+async def _permissions(state: ChatState, argument: str) -> str:
     options = state.options
-    config = state.change(
-        replace(options, mode=Mode.parse(word), read_only=False) if word else options
-    )
-    rules = {name: list(map(str, each)) for name, each in vars(config.rules).items()}
-    facts = {"mode": f"{config.mode}{', read-only' if config.read_only else ''}", **rules}
-    return output.fields_text(facts | {"hosts": list(map(str, config.hosts))})
+    if argument:
+        options = replace(options, mode=Mode.parse(argument), read_only=False)
+    config = state.set_options(options)
+    mode = f"{config.mode}, read-only" if config.read_only else str(config.mode)
+    fields: dict[str, object] = {"mode": mode}
+    for verdict, rules in vars(config.rules).items():
+        fields[verdict] = [str(rule) for rule in rules]
+    fields["hosts"] = [str(host) for host in config.hosts]
+    return output.fields_text(fields)
 
 
-async def context(state: State, word: str) -> str:
-    """show how full the model's window is"""
-    log, window = state.session.log, state.provider(state.options).quirks.context_window
-    used = Conversation(log).tokens if log.state.active(Prefix) else 0
+async def _context(state: ChatState, argument: str) -> str:
+    log = state.session.log
+    window = state.provider_for(state.options).quirks.context_window
+    used = 0
+    if log.state.active(Prefix):
+        used = Conversation(Prefix("", ()), None, log).tokens
     return f"About {used:,} of {window:,} tokens ({used / window:.0%})."
 
 
-async def compact_now(state: State, word: str) -> str:
-    """have the model sum the conversation up"""
-    await compact_session(state.env, state.session, state.options, state.screen.show)
-    return await context(state, word)
+async def _compact(state: ChatState, argument: str) -> str:
+    await compact(state.env, state.session, state.options, state.screen.show)
+    return await _context(state, argument)
 
 
-async def rewind_to(state: State, word: str) -> str:
-    """N|undo: put the files and the conversation back to before the last prompt, or prompt N"""
-    logged = state.session.state
-    if not re.fullmatch(r"|undo|[1-9]\d{0,8}", word):
+async def _rewind(state: ChatState, argument: str) -> str:
+    session = state.session
+    if not re.fullmatch(r"|undo|[1-9]\d{0,8}", argument):
         raise InvalidError("usage", "Give a prompt's number, or `undo`.")
-    target = (
-        rewind.before_last_rewind(logged)
-        if word == "undo"
-        else rewind.before_prompt(logged, int(word) if word else None, ("files", "conversation"))
-    )
-    changes = await rewind.rewind(
-        state.env, state.session, target, state.screen.show, skip_changed=False
-    )
+    if argument == "undo":
+        target = rewind.before_last_rewind(session.state)
+    else:
+        number = int(argument) if argument else None
+        target = rewind.before_prompt(session.state, number, ("files", "conversation"))
+    changes = await rewind.rewind(state.env, session, target, state.screen.show, skip_changed=False)
     point = f"prompt {target.prompt}" if target.prompt else "the rewind"
     return f"Back before {point}: {count(len(changes), 'file')} changed."
 
 
-async def resume(state: State, word: str) -> str:
-    """ID: list this workspace's sessions, or go to one"""
+async def _resume(state: ChatState, argument: str) -> str:
     env = state.env
-    if not word:
-        entries = enumerate(catalog.entries(env.sessions_folder), start=1)
-        here = [(n, e) for n, e in entries if e.workspace == str(find_root(env.cwd))][:10]
-        rows = [
-            [str(number), each.id, each.status, one_line(each.title, 60)] for number, each in here
-        ]
-        return output.table_text(rows) or "There are no sessions here."
-    if state.session.log.path is None:
-        raise InvalidError("usage", "An ephemeral conversation cannot go on in a kept session.")
-    if (name := sessions.find(env, word)) != state.session.log.id:
-        with ExitStack() as opening:
-            session = opening.enter_context(sessions.open_session(env, name))
+    if not argument:
+        return _recent_sessions_text(env)
+    current_log = state.session.log
+    if current_log.path is None:
+        raise InvalidError("usage", "An ephemeral conversation cannot continue in a saved session.")
+    session_id = sessions.find(env, argument)
+    if session_id != current_log.id:
+        # The current session is closed only once the new one has opened.
+        with ExitStack() as stack:
+            session = stack.enter_context(sessions.open_session(env, session_id))
             state.env = sessions.in_session_directory(env, session)
-            state.holding.close()
-            state.holding.push(opening.pop_all())
+            state.session_stack.close()
+            state.session_stack.push(stack.pop_all())
         state.session = session
-    return f"In the session {name}."
+    return f"In the session {session_id}."
 
 
-async def vi(state: State, word: str) -> str:
-    """turn vi keys on or off; they start on if your editor is vi"""
-    return f"vi keys are {'on' if state.screen.toggle_vi() else 'off'}."
+def _recent_sessions_text(env: ProcessEnv) -> str:
+    """Format this workspace's newest sessions, numbered as in `synapse session list`."""
+    workspace = str(find_root(env.cwd))
+    rows = [
+        [str(number), entry.id, entry.status, one_line(entry.title, 60)]
+        for number, entry in enumerate(catalog.entries(env.sessions_folder), start=1)
+        if entry.workspace == workspace
+    ]
+    return output.table_text(rows[:_MAX_SESSIONS_LISTED]) or "There are no sessions here."
 
 
-async def explain(state: State, word: str) -> str:
-    """show this"""
-    rows = [[name, command.__doc__ or ""] for name, command in COMMANDS.items()]
-    rows += [["/continue", "go on with a turn that was stopped"], ["/exit", "leave"]]
-    return f"{output.table_text(rows)}\n{_KEYS}"
+async def _vi(state: ChatState, argument: str) -> str:
+    is_on = state.screen.toggle_vi()
+    return "vi keys are on." if is_on else "vi keys are off."
 
 
-COMMANDS: dict[str, Callable[[State, str], Awaitable[str]]] = {
-    "/model": model,
-    "/effort": effort,
-    "/agent": agent,
-    "/permissions": permissions,
-    "/context": context,
-    "/compact": compact_now,
-    "/rewind": rewind_to,
-    "/resume": resume,
-    "/vi": vi,
-    "/help": explain,
+async def _help(state: ChatState, argument: str) -> str:
+    rows = [[name, command.help] for name, command in COMMANDS.items()]
+    # The chat loop handles these two itself.
+    rows.append(["/continue", "continue a turn that was stopped"])
+    rows.append(["/exit", "leave"])
+    return f"{output.table_text(rows)}\n{_KEYS_HELP}"
+
+
+class SlashCommand(NamedTuple):
+    """A command's function, and its line in `/help`."""
+
+    handler: Callable[[ChatState, str], Awaitable[str]]
+    help: str
+
+
+COMMANDS = {
+    "/model": SlashCommand(_model, "[PROVIDER:]ID: show or change the model"),
+    "/effort": SlashCommand(_effort, "LEVEL: show or change how much the model reasons"),
+    "/agent": SlashCommand(_agent, "NAME: show or change the profile"),
+    "/permissions": SlashCommand(
+        _permissions, "MODE: show the rules, or change the mode for this conversation"
+    ),
+    "/context": SlashCommand(_context, "show how full the model's window is"),
+    "/compact": SlashCommand(_compact, "have the model summarize the conversation"),
+    "/rewind": SlashCommand(
+        _rewind,
+        "N|undo: put the files and the conversation back to before the last prompt, or prompt N",
+    ),
+    "/resume": SlashCommand(_resume, "ID: list this workspace's sessions, or go to one"),
+    "/vi": SlashCommand(_vi, "turn vi keys on or off; they start on if your editor is vi"),
+    "/help": SlashCommand(_help, "show this"),
 }
-
-
-def is_one(line: str) -> bool:
-    """A mistyped command is never sent to the model. A path, such as /etc/hosts, is."""
-    return bool(re.fullmatch(r"/[a-z]+", line.split()[0]))
-
-
-async def obey(state: State, line: str) -> None:
-    name, _, word = line.partition(" ")
-    if name not in COMMANDS:
-        raise InvalidError("usage", f"There is no command {name}.", hint="See /help.")
-    state.screen.line(await COMMANDS[name](state, word.strip()))

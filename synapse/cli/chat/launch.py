@@ -4,6 +4,7 @@ import os
 from importlib.util import find_spec
 
 from synapse.cli.invocation import Invocation
+from synapse.cli.output import STDIN, STDOUT
 from synapse.core.errors import InvalidError, needs_extra
 
 
@@ -12,12 +13,12 @@ def start_chat(invocation: Invocation, words: list[str], resume: str | None) -> 
 
     `words` are the first message, if any. `resume` names a session to continue.
     """
-    if not (os.isatty(0) and os.isatty(1)):
+    if not (os.isatty(STDIN) and os.isatty(STDOUT)):
         hint = "In a script, use `synapse exec`, or `synapse chat --pipe`."
         raise InvalidError("usage", "A conversation needs a terminal.", hint=hint)
     if find_spec("prompt_toolkit") is None:
         raise needs_extra("chat", "A conversation")
-    env = invocation.for_many()
+    env = invocation.prepare_for_many_runs()
 
     from synapse.cli.chat.loop import chat
 

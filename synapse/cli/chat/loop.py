@@ -1,4 +1,4 @@
-"""One task reads lines, and another works them off. So whatever is typed meanwhile is queued."""
+"""The chat's main loop, which reads lines and handles them one at a time."""
 
 import asyncio
 import signal
@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from synapse.agent.authority import Answer
 from synapse.cli import signals
-from synapse.cli.approval import ANSWERS, PROMPT, describe
+from synapse.cli.approval import ANSWERS, APPROVAL_PROMPT, describe_pending
 from synapse.cli.chat import commands
-from synapse.cli.chat.commands import State
-from synapse.cli.chat.screen import Screen
+from synapse.cli.chat.commands import ChatState
+from synapse.cli.chat.screen import IDLE_PROMPT, WORKING_PROMPT, Screen
 from synapse.cli.invocation import Invocation
 from synapse.cli.task_input import TaskInput
 from synapse.config.process_env import ProcessEnv
@@ -19,131 +19,169 @@ from synapse.core.messages import Pending
 from synapse.runtime.config import resolve_run_config
 from synapse.runtime.options import Verdict
 from synapse.runtime.run import Run
-from synapse.session import sessions
+
+_RESUMING_COMMANDS = {
+    "/approve": Verdict("approve"),
+    "/reject": Verdict("reject"),
+    "/continue": None,
+}
+"""The slash commands that resume a paused or stopped run, and the verdict that each gives."""
 
 
-def chat(env: ProcessEnv, invocation: Invocation, first: str, resume: str | None) -> int:
+def chat(env: ProcessEnv, invocation: Invocation, first_message: str, resume: str | None) -> int:
+    """Open the session and the screen, chat until the user leaves, and return the exit code."""
     with ExitStack() as stack:
-        session = stack.enter_context(invocation.session(env, resume))
-        env = env if invocation.cd else sessions.in_session_directory(env, session)
-        resolve_run_config(env, invocation.options)
-        screen = Screen(env, commands.COMMANDS, invocation.verbosity, keep=not invocation.ephemeral)
-        state = State(env, invocation.options, session, screen, stack)
-        loop, chat_loop = asyncio.new_event_loop(), ChatLoop(state, invocation)
-        signals.handle(lambda number: loop.call_soon_threadsafe(chat_loop.end, number))
-        return loop.run_until_complete(chat_loop.hold(first))
+        session = stack.enter_context(invocation.open_session(env, resume))
+        env = invocation.env_for_session(env, session)
+        resolve_run_config(env, invocation.options)  # Fail now if no run could start.
+        screen = Screen(
+            env, commands.COMMANDS, invocation.verbosity, save_history=not invocation.ephemeral
+        )
+        state = ChatState(env, invocation.options, session, screen, stack)
+        loop = asyncio.new_event_loop()
+        chat_loop = ChatLoop(state, invocation)
+        signals.set_handler(lambda number: loop.call_soon_threadsafe(chat_loop.interrupt, number))
+        return loop.run_until_complete(chat_loop.run(first_message))
 
 
 class ChatLoop:
-    def __init__(self, state: State, invocation: Invocation) -> None:
+    """Runs a chat as two asyncio tasks: one reads lines into a queue, and one handles them.
+
+    So the user can keep typing during a turn, and what they type waits for it to end.
+    """
+
+    def __init__(self, state: ChatState, invocation: Invocation) -> None:
         self._state = state
         self._screen = state.screen
         self._files = invocation.files
+        """The files of `--file`, until they are attached to the first message."""
         self._queue: asyncio.Queue[str] = asyncio.Queue()
-        self._busy: asyncio.Task[None] | None = None
-        self._run: Run | None = None
-        self._question: asyncio.Future[Answer] | None = None
-        self._reading: asyncio.Task[None] | None = None
+        self._reader: asyncio.Task[None] | None = None
+        self._line_handler: asyncio.Task[None] | None = None
+        self._current_run: Run | None = None
+        self._approval: asyncio.Future[Answer] | None = None
         self._exit_code = 0
 
-    async def hold(self, first: str) -> int:
-        self._screen.line("Type a task, or /help. Ctrl-C stops a turn, and Ctrl-D leaves.", "dim")
-        self._show_what_waits()
-        if first:
-            self._queue.put_nowait(first)
-        working = asyncio.create_task(self._work())
-        self._reading = asyncio.create_task(self._read())
+    async def run(self, first_message: str) -> int:
+        """Chat until the user leaves or a signal arrives, and return the exit code."""
+        greeting = "Type a task, or /help. Ctrl-C stops a turn, and Ctrl-D leaves."
+        self._screen.print_line(greeting, "dim")
+        self._show_pending()
+        if first_message:
+            self._queue.put_nowait(first_message)
+        worker = asyncio.create_task(self._handle_queue())
+        self._reader = asyncio.create_task(self._read_lines())
         with suppress(EOFError, asyncio.CancelledError):
-            await self._reading
-        self._stop()
-        await asyncio.gather(*filter(None, [self._busy]), return_exceptions=True)
-        working.cancel()
-        if self._state.session.log.path and self._state.session.state.records:
-            self._screen.line(f"To go on: synapse resume {self._state.session.log.id}", "dim")
-        await self._screen.flushed()
+            await self._reader
+
+        self._stop_turn()
+        if self._line_handler:
+            await asyncio.gather(self._line_handler, return_exceptions=True)
+        worker.cancel()
+        session = self._state.session
+        if session.log.path and session.state.records:
+            self._screen.print_line(f"To continue: synapse resume {session.log.id}", "dim")
+        await self._screen.flush()
         return self._exit_code
 
-    def end(self, signal_number: int) -> None:
+    def interrupt(self, signal_number: int) -> None:
+        """End the chat because of a signal."""
         self._exit_code = 128 + signal_number
-        if self._reading:
-            self._reading.cancel()
+        if self._reader:
+            self._reader.cancel()
 
-    async def _read(self) -> None:
-        while (line := await self._screen.read()) is None or line.strip() not in ("/exit", "/quit"):
-            question = self._question
-            if line is None:
-                self._stop()
-            elif question and not question.done() and (word := line.strip().lower()) in ANSWERS:
-                question.set_result(ANSWERS[word])
-            elif line.strip():
-                self._queue.put_nowait(line.strip())
-                if self._busy:
-                    self._screen.line("Queued.", "dim")
+    async def _read_lines(self) -> None:
+        while True:
+            line = await self._screen.read_line()
+            if line is None:  # Ctrl-C.
+                self._stop_turn()
+                continue
+            line = line.strip()
+            if line in ("/exit", "/quit"):
+                return
+            if self._approval and not self._approval.done() and line.lower() in ANSWERS:
+                self._approval.set_result(ANSWERS[line.lower()])
+            elif line:
+                self._queue.put_nowait(line)
+                if self._line_handler:
+                    self._screen.print_line("Queued.", "dim")
 
-    def _stop(self) -> None:
-        """What was queued counted on this turn. It is still in the history."""
+    def _stop_turn(self) -> None:
+        """Stop what is running, and drop the queued lines, which assumed that it would finish.
+
+        The user can still recall them from the input history.
+        """
         while not self._queue.empty():
             self._queue.get_nowait()
-        if self._run:
-            self._run.interrupt(signal.SIGINT)
-        elif self._busy:
-            self._busy.cancel()
+        if self._current_run:
+            self._current_run.interrupt(signal.SIGINT)
+        elif self._line_handler:
+            self._line_handler.cancel()
 
-    async def _work(self) -> None:
+    async def _handle_queue(self) -> None:
         while True:
-            self._busy = asyncio.create_task(self._take(await self._queue.get()))
-            self._screen.ask("(working) > ")
-            await asyncio.wait([self._busy])
-            self._busy = None
-            self._screen.ask("> ")
+            line = await self._queue.get()
+            self._line_handler = asyncio.create_task(self._handle_line(line))
+            self._screen.set_prompt(WORKING_PROMPT)
+            await asyncio.wait([self._line_handler])
+            self._line_handler = None
+            self._screen.set_prompt(IDLE_PROMPT)
 
-    async def _take(self, line: str) -> None:
-        pending = self._state.session.state.pending()
-        verdicts = {"/approve": Verdict("approve"), "/reject": Verdict("reject"), "/continue": None}
+    async def _handle_line(self, line: str) -> None:
+        session = self._state.session
+        pending = session.state.pending()
         try:
-            if (word := line.split()[0]) in verdicts:
-                await self._turn(line.removeprefix(word).strip(), verdicts[word])
-            elif line == "-":  # To `exec` that means stdin.
+            first_word = line.split()[0]
+            if first_word in _RESUMING_COMMANDS:
+                prompt = line.removeprefix(first_word).strip()
+                await self._run_turn(prompt, _RESUMING_COMMANDS[first_word])
+            elif line == "-":  # As a prompt, this would mean "read stdin".
                 return
-            elif commands.is_one(line):
-                await commands.obey(self._state, line)
+            elif commands.is_command(line):
+                await commands.run_command(self._state, line)
             elif pending and pending.kind == "question":
-                await self._turn("", Verdict("answer", line))
+                await self._run_turn("", Verdict("answer", line))
             else:
-                await self._turn(line, None)
+                await self._run_turn(line, None)
         except Exception as error:
-            self._complain(explain(error))
+            self._show_error(explain(error))
 
-    async def _turn(self, prompt: str, verdict: Verdict | None) -> None:
-        state, screen = self._state, self._screen
-        files, self._files = self._files, []
+    async def _run_turn(self, prompt: str, verdict: Verdict | None) -> None:
+        """Execute one run in the chat's session, and show its answer."""
+        state = self._state
+        task_input = TaskInput([prompt], self._files, use_stdin=False)
+        self._files = []
         options = replace(state.options, verdict=verdict)
-        self._run = run = Run(state.env, options, state.session, screen.show, self._approve)
+        run = Run(state.env, options, state.session, self._screen.show, self._ask_approval)
+        self._current_run = run
         try:
-            result = await run.execute(TaskInput([prompt], files, use_stdin=False).read)
+            result = await run.execute(task_input.read)
         finally:
-            self._run = None
-        screen.answer(result.answer)
-        screen.finish(result)
+            self._current_run = None
+        self._screen.print_answer(result.answer)
+        self._screen.finish(result)
         if result.pending:
-            self._show_what_waits()
+            self._show_pending()
         elif run.error:
-            self._complain(run.error)
+            self._show_error(run.error)
 
-    async def _approve(self, question: Pending) -> Answer:
-        self._screen.line(describe(question), "yellow")
-        await self._screen.flushed()  # Nothing is approved before it has been seen.
-        self._question = asyncio.get_running_loop().create_future()
-        self._screen.ask(PROMPT)
+    async def _ask_approval(self, pending: Pending) -> Answer:
+        self._screen.print_line(describe_pending(pending), "yellow")
+        await self._screen.flush()  # Nothing is approved before it has been seen.
+        self._approval = asyncio.get_running_loop().create_future()
+        self._screen.set_prompt(APPROVAL_PROMPT)
         try:
-            return await self._question
+            return await self._approval
         finally:
-            self._screen.ask("(working) > ")
+            self._screen.set_prompt(WORKING_PROMPT)
 
-    def _show_what_waits(self) -> None:
-        if pending := self._state.session.state.pending():
+    def _show_pending(self) -> None:
+        """Show the question or the call that the session is paused at, if any."""
+        session = self._state.session
+        if pending := session.state.pending():
             advice = "Type your answer." if pending.kind == "question" else "/approve or /reject?"
-            self._screen.line(f"{describe(pending)}\n{advice}", "yellow")
+            self._screen.print_line(f"{describe_pending(pending)}\n{advice}", "yellow")
 
-    def _complain(self, error: SynapseError) -> None:
-        self._screen.line(" ".join(filter(None, (error.message, error.hint))), "red")
+    def _show_error(self, error: SynapseError) -> None:
+        text = " ".join(part for part in (error.message, error.hint) if part)
+        self._screen.print_line(text, "red")

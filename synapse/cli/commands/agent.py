@@ -1,4 +1,4 @@
-"""`synapse agent`."""
+"""`synapse agent`: lists and shows agent profiles."""
 
 from typing import TYPE_CHECKING, Annotated
 
@@ -17,20 +17,23 @@ app = new_app("List or read the agent profiles, for --agent and delegate.")
 @app.command("list")
 def list_profiles(as_json: JsonFlag = False) -> None:
     """List the profiles that can be used here."""
-    profiles = _registry().all()
-    rows = [[each.name, each.scope, one_line(each.description, 110)] for each in profiles]
-    output.show([each.to_json() for each in profiles], as_json, output.table_text(rows))
+    profiles = _load_registry().all()
+    rows = [
+        [profile.name, profile.scope, one_line(profile.description, 110)] for profile in profiles
+    ]
+    output.show([profile.to_json() for profile in profiles], as_json, output.table_text(rows))
 
 
 @app.command()
 def show(name: Annotated[str, Argument(metavar="NAME")], as_json: JsonFlag = False) -> None:
     """Print a profile's settings and its prompt."""
-    document = (profile := _registry().get(name)).to_json()
+    profile = _load_registry().get(name)
+    document = profile.to_json()
     fields = output.fields_text({**document, "prompt": None})
     output.show(document, as_json, f"{fields}\n\n{profile.prompt}".rstrip())
 
 
-def _registry() -> "ProfileRegistry":
+def _load_registry() -> "ProfileRegistry":
     from synapse.config.process_env import ProcessEnv
     from synapse.delegation.registry import ProfileRegistry
     from synapse.plugins.active import active
@@ -38,5 +41,5 @@ def _registry() -> "ProfileRegistry":
 
     env = ProcessEnv.current()
     root = find_root(env.cwd)
-    folders = [plugin.folder for plugin in active(env, root, output.warn)]
-    return ProfileRegistry(env, root, folders, output.warn)
+    plugin_folders = [plugin.folder for plugin in active(env, root, output.warn)]
+    return ProfileRegistry(env, root, plugin_folders, output.warn)

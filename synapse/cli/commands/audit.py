@@ -1,7 +1,7 @@
-"""`synapse audit`."""
+"""`synapse audit`: prints and verifies the audit log."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
@@ -11,14 +11,18 @@ from synapse.core.text import count, inert, one_line
 
 app = new_app("Read the audit log, or check its hash chain.")
 
-_ENVELOPE = ("version", "timestamp", "session_id", "action", "call_id", "prev", "hash")
+_COMMON_FIELDS = ("version", "timestamp", "session_id", "action", "call_id", "prev", "hash")
+"""The fields of a record that do not depend on its action."""
 
 
-def _hash(value: str | None) -> str | None:
+def _parse_hash(value: str | None) -> str | None:
+    if value is None:
+        return None
+    digest = value.strip().lower()
     # An unset shell variable would otherwise make a test that always passes.
-    if value is not None and not re.fullmatch("[0-9a-f]{64}", value.strip().lower()):
+    if not re.fullmatch("[0-9a-f]{64}", digest):
         raise BadParameter("It must be 64 hexadecimal digits.")
-    return value and value.strip().lower()
+    return digest
 
 
 @app.command()
@@ -35,34 +39,39 @@ def show(
     from synapse.core.errors import InvalidError
     from synapse.store.audit_reader import records
 
-    shown = 0
-    for shown, record in enumerate(records(ProcessEnv.current().audit_file, session), start=1):
-        if as_json:
-            text = ("[" if shown == 1 else ",\n") + json.dumps(record)
+    printed = 0
+    for record in records(ProcessEnv.current().audit_file, session):
+        if as_json:  # The array is written piece by piece, since the log can be large.
+            separator = ",\n" if printed else "["
+            text = separator + json.dumps(record)
         else:
-            details = {
-                k: v for k, v in record.items() if k not in _ENVELOPE and v not in (None, [])
-            }
-            words = [str(record.get(key)) for key in ("timestamp", "session_id", "action")]
-            words += [f"{key}={output.value_text(value)}" for key, value in details.items()]
-            text = inert(one_line(" ".join(words), 1000)) + "\n"
+            text = _record_line(record)
         if not output.write(output.STDOUT, text):
             return
-    if session is not None and not shown:
+        printed += 1
+    if session is not None and not printed:
         raise InvalidError("usage", f"The audit log has no session {session!r}.")
     if as_json:
-        output.write(output.STDOUT, "]\n" if shown else "[]\n")
+        output.write(output.STDOUT, "]\n" if printed else "[]\n")
 
 
 @app.command()
 def verify(
     head: Annotated[
         str | None,
-        Option(metavar="HASH", callback=_hash, help="A result's audit_head, which must be in it."),
+        Option(
+            metavar="HASH",
+            callback=_parse_hash,
+            help="A result's audit_head, which must be in the log.",
+        ),
     ] = None,
     start: Annotated[
         str | None,
-        Option(metavar="HASH", callback=_hash, help="The last hash of the files that you removed."),
+        Option(
+            metavar="HASH",
+            callback=_parse_hash,
+            help="The last hash of the files that you removed.",
+        ),
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -72,6 +81,16 @@ def verify(
     from synapse.config.process_env import ProcessEnv
     from synapse.store import audit_reader
 
-    found = audit_reader.verify(ProcessEnv.current().audit_file, head, start)
-    text = f"The chain holds: {count(found.records, 'record')}, ending in {found.head}."
-    output.show(asdict(found), as_json, text if found.records else "The log is empty.")
+    chain = audit_reader.verify(ProcessEnv.current().audit_file, head, start)
+    text = "The log is empty."
+    if chain.records:
+        text = f"The chain is intact: {count(chain.records, 'record')}, ending in {chain.head}."
+    output.show(asdict(chain), as_json, text)
+
+
+def _record_line(record: dict[str, Any]) -> str:
+    words = [str(record.get(key)) for key in ("timestamp", "session_id", "action")]
+    for key, value in record.items():
+        if key not in _COMMON_FIELDS and value not in (None, []):
+            words.append(f"{key}={output.value_text(value)}")
+    return inert(one_line(" ".join(words), 1000)) + "\n"

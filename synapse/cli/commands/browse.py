@@ -1,26 +1,36 @@
-"""`synapse browse`."""
+"""`synapse browse`: has the model reach a goal in a browser."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
 from synapse.cli import output
-from synapse.cli.authority_flags import with_authority
-from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, only_command, positive
+from synapse.cli.authority_flags import with_authority_flags
+from synapse.cli.common import (
+    JsonFlag,
+    ModelFlag,
+    ProviderFlag,
+    require_positive,
+    single_command_app,
+)
 from synapse.core.text import inert
 
-_OF_THE_RUN = ("session_id", "usage", "denials", "warnings", "error")
+if TYPE_CHECKING:
+    from synapse.runtime.options import RunOptions
 
-app, command = only_command(
+_RUN_FIELDS = ("session_id", "usage", "denials", "warnings", "error")
+"""The fields of the run's result that are printed along with the browser's."""
+
+app, command = single_command_app(
     "Have the model reach a goal in a browser. The URL's own host and port are allowed.",
     epilog="Exit codes: 0 done, 4 blocked, 1 failed, 2 invalid.",
 )
 
 
 @command
-@with_authority
+@with_authority_flags
 def browse(
     url: Annotated[str, Argument(metavar="URL")],
     goal: Annotated[list[str], Argument(metavar="GOAL")],
@@ -33,45 +43,61 @@ def browse(
     ] = None,
     provider: ProviderFlag = None,
     model: ModelFlag = None,
-    granted: Any = None,
+    *,
+    authority: "RunOptions",
     timeout: Annotated[
-        float | None, Option(metavar="SECONDS", callback=positive, help="Seconds in all.")
+        float | None,
+        Option(metavar="SECONDS", callback=require_positive, help="Seconds that the run may take."),
     ] = None,
     quiet: Annotated[bool, Option("-q", "--quiet", help="Only warnings and errors.")] = False,
     as_json: JsonFlag = False,
 ) -> int:
+    """Run the browser agent, print its outcome, and return the exit code."""
     from synapse.browser.request import BrowseRequest, BrowseResult
-    from synapse.cli.driver import carry_out
-    from synapse.cli.progress import PlainProgress
+    from synapse.cli.driver import execute_run
+    from synapse.cli.progress import PlainProgress, Verbosity
     from synapse.cli.task_input import TaskInput
     from synapse.config.process_env import ProcessEnv
     from synapse.policy.network import address_text
     from synapse.session import sessions
 
     env = ProcessEnv.current()
-    request = BrowseRequest(url, max_steps, record_dir and record_dir.absolute(), cdp_url)
+    if record_dir:
+        record_dir = record_dir.absolute()
+    request = BrowseRequest(url, max_steps, record_dir, cdp_url)
+    _check_arguments(goal, cdp_url)
+    target_host = address_text(request.target.host, request.target.port)
+    options = replace(
+        authority,
+        provider=provider,
+        model=model,
+        hosts=(*authority.hosts, target_host),
+        browse=request,
+        max_turns=request.max_turns,
+        timeout=timeout,
+    )
+    task_input = TaskInput(goal, [], use_stdin=False)
+    progress = PlainProgress(Verbosity.from_flags(quiet=quiet))
+    with sessions.open_session(env) as session:
+        result, error = execute_run(env, options, session, task_input.read, progress)
+    if error and error.status == "invalid":
+        raise error
+
+    outcome = BrowseResult.of(result, request.progress)
+    redact = session.log.redact
+    run_document = result.to_json()
+    document = redact(asdict(outcome)) | {key: run_document[key] for key in _RUN_FIELDS}
+    if error:
+        output.print_error(redact(error.message), error.hint, error, outcome.status)
+    if as_json:
+        output.write(output.STDOUT, output.json_line(document))
+    elif not error:
+        output.write(output.STDOUT, f"{inert(document['reason'])}\n")
+    return result.exit_code if result.status == "interrupted" else outcome.exit_code
+
+
+def _check_arguments(goal: list[str], cdp_url: str | None) -> None:
     if cdp_url and not cdp_url.startswith(("http://", "ws://")):
         raise BadParameter("--cdp-url is an address such as http://127.0.0.1:9222.")
     if not "".join(goal).strip():
         raise BadParameter("The goal is empty.")
-    hosts = (*granted.hosts, address_text(request.target.host, request.target.port))
-    limits = {"max_turns": request.max_turns, "timeout": timeout}
-    options = replace(
-        granted, provider=provider, model=model, hosts=hosts, browse=request, **limits
-    )
-    with sessions.open_session(env) as session:
-        task = TaskInput(goal, [], use_stdin=False)
-        result, error = carry_out(env, options, session, task.read, PlainProgress(-quiet))
-    if error and error.status == "invalid":
-        raise error
-    browsed = BrowseResult.of(result, request.progress)
-    redact, run = session.log.redact, result.to_json()
-    document = redact(asdict(browsed)) | {key: run[key] for key in _OF_THE_RUN}
-    if error:
-        output.complain(redact(error.message), error.hint, error, browsed.status)
-    if as_json or not error:
-        output.write(
-            output.STDOUT,
-            output.json_line(document) if as_json else f"{inert(document['reason'])}\n",
-        )
-    return result.exit_code if result.status == "interrupted" else browsed.exit_code

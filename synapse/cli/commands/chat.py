@@ -1,28 +1,39 @@
-"""`synapse chat`."""
+"""`synapse chat`: starts an interactive conversation."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from synapse.cli.common import only_command
-from synapse.cli.run_flags import with_flags_for_many
+from synapse.cli.common import single_command_app
+from synapse.cli.run_flags import with_flags_for_many_runs
 
-app, command = only_command(
-    "Talk to the agent on a terminal. It is for trying a task before scripting it."
+if TYPE_CHECKING:
+    from synapse.cli.invocation import Invocation
+
+app, command = single_command_app(
+    "Talk to the agent on a terminal, to try a task before scripting it."
 )
 
 
 @command
-@with_flags_for_many("a conversation", but=("--file", "--session-id", "--pause-for-approval"))
+@with_flags_for_many_runs(
+    "a conversation", allow=("--file", "--session-id", "--pause-for-approval")
+)
 def chat(
     prompt: Annotated[list[str] | None, Argument(metavar="PROMPT", help="A first message.")] = None,
-    invocation: Any = None,
+    *,
+    invocation: "Invocation",
     resume: Annotated[
-        str | None, Option(metavar="ID", help="Go on in this session, or in this workspace's last.")
+        str | None,
+        Option(metavar="ID", help="Continue this session, or `last` for this workspace's latest."),
     ] = None,
-    pipe: Annotated[bool, Option("--pipe", help="Be `synapse exec` instead.")] = False,
+    pipe: Annotated[bool, Option("--pipe", help="Run as `synapse exec` instead.")] = False,
 ) -> int:
+    """Start a chat, and return its exit code.
+
+    `--pipe` is declared here only for `--help`. `main.route` sends it straight to `exec`, so that
+    even a usage error prints `exec`'s result object.
+    """
     from synapse.cli.chat.launch import start_chat
 
-    # `main.route` has sent `--pipe` to `exec`, whose result object it must print on every path.
     return start_chat(invocation, prompt or [], resume)

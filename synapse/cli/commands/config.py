@@ -1,4 +1,4 @@
-"""`synapse config`."""
+"""`synapse config`: shows the settings in effect, and imports old ones."""
 
 from pathlib import Path
 from typing import Annotated
@@ -17,9 +17,9 @@ def show_settings(as_json: JsonFlag = False) -> None:
     from synapse.config.process_env import ProcessEnv
     from synapse.setup import effective
 
-    found = effective.describe(ProcessEnv.current())
-    rows = [[row["key"], row["source"], value_text(row["value"])] for row in found["settings"]]
-    show(found, as_json, table_text([["SETTING", "FROM", "VALUE"], *rows]))
+    document = effective.describe(ProcessEnv.current())
+    rows = [[row["key"], row["source"], value_text(row["value"])] for row in document["settings"]]
+    show(document, as_json, table_text([["SETTING", "FROM", "VALUE"], *rows]))
 
 
 @app.command("import")
@@ -27,15 +27,15 @@ def import_settings(
     folder: Annotated[
         Path | None, Argument(metavar="[DIR]", help="The old home. Default: the data directory.")
     ] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be done.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would be imported.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Bring over the TypeScript Synapse's provider, rules, hosts and MCP servers."""
+    """Import the TypeScript Synapse's provider, rules, hosts and MCP servers."""
     from synapse.config.process_env import ProcessEnv
     from synapse.setup import legacy
 
     env = ProcessEnv.current()
-    done = legacy.import_home(env, env.cwd / (folder or env.data_dir), dry_run=dry_run)
+    report = legacy.import_home(env, env.cwd / (folder or env.data_dir), dry_run=dry_run)
     verb = "Would import" if dry_run else "Imported"
-    lines = [f"{verb} {entry['kind']}: {entry['value']}" for entry in done["imported"]]
-    show(done, as_json, "\n".join(lines) or "There is nothing new to import.")
+    lines = [f"{verb} {entry['kind']}: {entry['value']}" for entry in report["imported"]]
+    show(report, as_json, "\n".join(lines) or "There is nothing new to import.")

@@ -1,12 +1,12 @@
-"""`synapse demo`."""
+"""`synapse demo`: replays a recorded run on a small project."""
 
 from typing import Annotated
 
 from typer import Option
 
-from synapse.cli.common import JsonFlag, only_command
+from synapse.cli.common import JsonFlag, single_command_app
 
-app, command = only_command(
+app, command = single_command_app(
     "Watch a scripted model repair a small project. It needs no key and no network."
 )
 
@@ -18,8 +18,9 @@ def demo(
     ] = False,
     as_json: JsonFlag = False,
 ) -> int:
+    """Run the demo, and return its exit code."""
     from synapse import demo
-    from synapse.cli.driver import drive
+    from synapse.cli.driver import run_and_report
     from synapse.cli.output import note
     from synapse.cli.report import Report
     from synapse.config.process_env import ProcessEnv
@@ -31,10 +32,12 @@ def demo(
     else:
         note("Demo with a SCRIPTED model: its replies are fixed, and no AI is involved.")
         note("The loop, the sandbox, the check and the audit log are the real ones.")
-    report, replay = Report("json" if as_json else "text"), demo.load_recording(env)
-    options = replay.options(demo.OPTIONS)
+    report = Report("json" if as_json else "text")
+    recording = demo.load_recording(env)
+    options = recording.options(demo.OPTIONS)
+    replay = None if live else recording  # A live demo takes only the task and options from it.
     with sessions.open_session(env) as session:
-        result = drive(env, options, session, replay.task, report, replay=None if live else replay)
+        result = run_and_report(env, options, session, recording.task, report, replay=replay)
     if result.session_id:
         note(f"Project: {env.cwd}")
         note(f"Audit log: {env.audit_file}")

@@ -1,42 +1,49 @@
-"""`synapse doctor`."""
+"""`synapse doctor`: checks that a run could start."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from synapse.cli.authority_flags import with_authority
-from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, only_command
+from synapse.cli.authority_flags import with_authority_flags
+from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, single_command_app
 from synapse.cli.output import show
 
-app, command = only_command("Check what a run needs. Exits 1 if `exec` would not get to work.")
+if TYPE_CHECKING:
+    from synapse.runtime.options import RunOptions
+
+app, command = single_command_app("Check what a run needs. Exits 1 if `exec` could not start.")
 
 
 @command
-@with_authority
+@with_authority_flags
 def doctor(
     live: Annotated[bool, Option("--live", help="Also make one small request.")] = False,
     provider: ProviderFlag = None,
     model: ModelFlag = None,
-    granted: Any = None,
+    *,
+    authority: "RunOptions",
     as_json: JsonFlag = False,
 ) -> int:
+    """Print the outcome of each check. Return 1 if any failed."""
     import asyncio
     from dataclasses import asdict, replace
 
-    from synapse.cli.progress import PlainProgress
+    from synapse.cli.progress import PlainProgress, Verbosity
     from synapse.config.process_env import ProcessEnv
     from synapse.setup.doctor import run_checks
 
-    options = replace(granted, provider=provider, model=model)
-    findings = asyncio.run(
-        run_checks(ProcessEnv.current(), options, PlainProgress(0).show, live=live)
-    )
+    options = replace(authority, provider=provider, model=model)
+    progress = PlainProgress(Verbosity.NORMAL)
+    checks = asyncio.run(run_checks(ProcessEnv.current(), options, progress.show, live=live))
     lines = []
-    for finding in findings:
-        lines.append(f"{finding.status:6}{finding.name:11}{finding.detail}")
-        lines += [f"{'':17}{finding.hint}"] if finding.hint else []
-    failed = next((finding for finding in findings if finding.status == "fail"), None)
-    error = failed and {"kind": "doctor", "message": failed.detail, "hint": failed.hint}
-    document = {"ok": not failed, "checks": list(map(asdict, findings)), "error": error}
+    for check in checks:
+        lines.append(f"{check.status:6}{check.name:11}{check.detail}")
+        if check.hint:
+            lines.append(f"{'':17}{check.hint}")
+    failures = [check for check in checks if check.status == "fail"]
+    error = None
+    if failures:
+        error = {"kind": "doctor", "message": failures[0].detail, "hint": failures[0].hint}
+    document = {"ok": not failures, "checks": [asdict(check) for check in checks], "error": error}
     show(document, as_json, "\n".join(lines))
-    return 1 if failed else 0
+    return 1 if failures else 0

@@ -1,16 +1,19 @@
-"""`synapse exec`."""
+"""`synapse exec`: runs one task. `synapse "a task"` is routed here too."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from synapse.cli.commands import COMMANDS
-from synapse.cli.common import only_command
+from synapse.cli.common import single_command_app
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 from synapse.core.errors import InvalidError
 
-app, command = only_command(
-    "Carry out a task. The exit code says whether it was verified.", epilog=EXIT_CODES
+if TYPE_CHECKING:
+    from synapse.cli.invocation import Invocation
+
+app, command = single_command_app(
+    "Run a task. The exit code says whether it was verified.", epilog=EXIT_CODES
 )
 
 
@@ -23,17 +26,25 @@ def execute(
             metavar="PROMPT", help="The task. Without one, stdin is the task. `-` waits for stdin."
         ),
     ] = None,
-    invocation: Any = None,
+    *,
+    invocation: "Invocation",
     resume: Annotated[
-        str | None, Option(metavar="ID", help="Go on in this session, or in this workspace's last.")
+        str | None,
+        Option(metavar="ID", help="Continue this session, or `last` for this workspace's latest."),
     ] = None,
-    bare: Annotated[bool, Option("--bare-command", hidden=True)] = False,
+    is_bare: Annotated[bool, Option("--bare-command", hidden=True)] = False,
 ) -> int:
-    if bare and prompt and prompt[0] in COMMANDS:
-        hint = f"Put flags after it. To send it as a task: synapse exec {prompt[0]} …"
-        raise InvalidError("usage", f"{prompt[0]!r} is a command, and must come first.", hint=hint)
-    if bare and not prompt and invocation.could_chat:
+    """Run the task, and return the exit code.
+
+    `main.route` sets `is_bare` when the user named no command. With no prompt either, a person at
+    a terminal gets a chat.
+    """
+    words = prompt or []
+    if is_bare and words and words[0] in COMMANDS:  # As in `synapse --yolo session list`.
+        hint = f"Put flags after it. To send it as a task: synapse exec {words[0]} …"
+        raise InvalidError("usage", f"{words[0]!r} is a command, and must come first.", hint=hint)
+    if is_bare and not words and invocation.is_interactive:
         from synapse.cli.chat.launch import start_chat
 
         return start_chat(invocation, [], resume)
-    return int(invocation.run(prompt or [], resume, use_stdin=True))
+    return invocation.run(words, resume, use_stdin=True)

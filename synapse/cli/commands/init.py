@@ -1,16 +1,18 @@
-"""`synapse init`."""
+"""`synapse init`: writes a project's starter files."""
 
-from synapse.cli.common import JsonFlag, only_command
+from synapse.cli.common import JsonFlag, single_command_app
 from synapse.cli.output import show
 
-app, command = only_command("Write a project's starter files. Nothing is overwritten.")
+app, command = single_command_app("Write a project's starter files. Nothing is overwritten.")
 
 
 @command
 def init(as_json: JsonFlag = False) -> None:
+    """Write the starter files, and list which were created and which already existed."""
     from synapse.config.process_env import ProcessEnv
     from synapse.setup import starter
 
-    done = starter.create(ProcessEnv.current())
-    lines = [f"{verb.title()} {name}" for verb in ("created", "kept") for name in done[verb]]
-    show(done, as_json, "\n".join(lines))
+    report = starter.create(ProcessEnv.current())
+    lines = [f"Created {name}" for name in report["created"]]
+    lines += [f"Kept {name}" for name in report["kept"]]
+    show(report, as_json, "\n".join(lines))

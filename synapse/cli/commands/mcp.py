@@ -1,45 +1,65 @@
-"""`synapse mcp`."""
+"""`synapse mcp`: manages MCP servers, and serves Synapse as one."""
 
 import json
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from synapse.cli import output
-from synapse.cli.common import JsonFlag, new_app, positive, repeated
-from synapse.cli.help import Command
-from synapse.cli.run_flags import with_flags_for_many
+from synapse.cli.common import JsonFlag, new_app, repeatable, require_positive
+from synapse.cli.help import PlainHelpCommand
+from synapse.cli.run_flags import with_flags_for_many_runs
 from synapse.core.text import count, one_line, spelled_out
 
-app = new_app("Add, trust and call MCP servers, or be one.")
+if TYPE_CHECKING:
+    from synapse.cli.invocation import Invocation
+
+app = new_app("Add, trust and call MCP servers, or run as one.")
 
 Name = Annotated[str, Argument(metavar="NAME")]
 
 
-class _EndsWithACommand(Command):
-    """From COMMAND on, every word is the server's own. Only a last `--json` is still ours."""
+class _AddCommand(PlainHelpCommand):
+    """The parser of `mcp add`, which leaves every word from COMMAND on to the server.
+
+    The one exception is a `--json` at the very end, which is still Synapse's.
+    """
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        options = (p for p in self.params if p.param_type_name == "option")
-        valued = {flag for p in options if not getattr(p, "is_flag", False) for flag in p.opts}
-        at, words = 0, 0
-        while at < len(args) and args[at] != "--":
-            words += not args[at].startswith("-")
-            if words == 2:
-                ours = args[-1:] if args[-1] == "--json" else []
-                args = [*args[:at], *ours, "--", *args[at : len(args) - len(ours)]]
-                break
-            at += 2 if args[at] in valued else 1
+        start = self._find_server_command(args)
+        if start is not None:
+            synapse_args = args[:start]
+            server_args = args[start:]
+            if server_args[-1] == "--json":
+                synapse_args.append(server_args.pop())
+            args = [*synapse_args, "--", *server_args]
         return super().parse_args(ctx, args)
 
+    def _find_server_command(self, args: list[str]) -> int | None:
+        """Return the index of COMMAND, the second positional word, unless `--` comes first."""
+        takes_value: set[str] = set()
+        for param in self.params:
+            if param.param_type_name == "option" and not getattr(param, "is_flag", False):
+                takes_value.update(param.opts)
+        has_name = False
+        index = 0
+        while index < len(args) and args[index] != "--":
+            word = args[index]
+            if not word.startswith("-"):
+                if has_name:
+                    return index
+                has_name = True
+            index += 2 if word in takes_value else 1
+        return None
 
-def _seconds(meaning: str) -> Any:
-    return Option(metavar="SECONDS", callback=positive, help=meaning)
+
+def _seconds_option(description: str) -> Any:
+    return Option(metavar="SECONDS", callback=require_positive, help=description)
 
 
-@app.command(cls=_EndsWithACommand)
+@app.command(cls=_AddCommand)
 def add(
     name: Name,
     command: Annotated[list[str] | None, Argument(metavar="[COMMAND [ARG...]]")] = None,
@@ -47,36 +67,39 @@ def add(
         str | None, Option("--url", metavar="URL", help="A Streamable HTTP server, instead.")
     ] = None,
     headers: Annotated[
-        list[str] | None, repeated("--header", "K=V", "V may hold ${VARIABLE}.")
+        list[str] | None, repeatable("--header", "K=V", "V may contain ${VARIABLE}.")
     ] = None,
     variables: Annotated[
-        list[str] | None, repeated("--env", "K[=V]", "V may hold ${VARIABLE}; K alone is ${K}.")
+        list[str] | None,
+        repeatable("--env", "K[=V]", "V may contain ${VARIABLE}; K alone is ${K}."),
     ] = None,
     enabled: Annotated[
-        list[str] | None, repeated("--enable-tool", "GLOB", "Offer only such tools.")
+        list[str] | None, repeatable("--enable-tool", "GLOB", "Offer only such tools.")
     ] = None,
     disabled: Annotated[
-        list[str] | None, repeated("--disable-tool", "GLOB", "Never offer such tools.")
+        list[str] | None, repeatable("--disable-tool", "GLOB", "Never offer such tools.")
     ] = None,
-    timeout: Annotated[float | None, _seconds("For a call (120).")] = None,
-    startup_timeout: Annotated[float | None, _seconds("To start (60).")] = None,
+    timeout: Annotated[float | None, _seconds_option("The limit for a call (120).")] = None,
+    startup_timeout: Annotated[
+        float | None, _seconds_option("The limit for starting (60).")
+    ] = None,
     required: Annotated[
         bool, Option("--required", help="Start it with every run, and fail if that fails.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Save a server. Our own flags go before COMMAND. Nothing starts until `mcp trust`."""
+    """Save a server. Synapse's flags go before COMMAND. Nothing starts until `mcp trust`."""
     from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands, saved
 
     env = ProcessEnv.current()
-    values = {
-        "command": command and command[0],
-        "args": command and command[1:],
-        "cwd": command and str(env.cwd),
+    values: dict[str, Any] = {}
+    if command:
+        values = {"command": command[0], "args": command[1:], "cwd": str(env.cwd)}
+    values |= {
         "url": url,
-        "headers": dict(map(_header, headers or ())),
-        "env": dict(map(_variable, variables or ())),
+        "headers": dict(_parse_header(text) for text in headers or ()),
+        "env": dict(_parse_variable(text) for text in variables or ()),
         "enabled_tools": enabled,
         "disabled_tools": disabled,
         "timeout": timeout,
@@ -96,9 +119,9 @@ def import_servers(
     from synapse.config.process_env import ProcessEnv
     from synapse.mcp import saved
 
-    done = saved.bring_over(ProcessEnv.current(), file)
-    lines = [f"Saved {name}. Next: synapse mcp trust {name}" for name in done["imported"]]
-    output.show(done, as_json, "\n".join(lines) or "No server was imported.")
+    report = saved.bring_over(ProcessEnv.current(), file)
+    lines = [f"Saved {name}. Next: synapse mcp trust {name}" for name in report["imported"]]
+    output.show(report, as_json, "\n".join(lines) or "No server was imported.")
 
 
 @app.command("list")
@@ -108,7 +131,9 @@ def list_servers(as_json: JsonFlag = False) -> None:
     from synapse.mcp import commands
 
     servers = commands.describe_all(ProcessEnv.current())
-    rows = [[each["name"], each["status"], one_line(_target(each))] for each in servers]
+    rows = [
+        [server["name"], server["status"], one_line(_url_or_command(server))] for server in servers
+    ]
     output.show(servers, as_json, output.table_text(rows) or "There are no MCP servers.")
 
 
@@ -118,9 +143,9 @@ def tools(name: Name, as_json: JsonFlag = False) -> None:
     from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands
 
-    found = commands.list_tools(ProcessEnv.current(), name)
-    rows = [[tool["offered_as"], one_line(tool["description"], 100)] for tool in found]
-    output.show(found, as_json, output.table_text(rows) or "It has no tools.")
+    pinned_tools = commands.list_tools(ProcessEnv.current(), name)
+    rows = [[tool["offered_as"], one_line(tool["description"], 100)] for tool in pinned_tools]
+    output.show(pinned_tools, as_json, output.table_text(rows) or "It has no tools.")
 
 
 @app.command()
@@ -131,20 +156,8 @@ def trust(name: Name, as_json: JsonFlag = False) -> None:
     from synapse.config.process_env import ProcessEnv
     from synapse.mcp import commands
 
-    pinned = asyncio.run(commands.trust(ProcessEnv.current(), name))
-    facts = {key: pinned.get(key) for key in ("program", "cwd", "env", "headers", "protocol")}
-    lines = [_target(pinned), output.fields_text(facts)]
-    lines += [f"sha256 {digest}  {path}" for path, digest in pinned["files"].items()]
-    for tool in pinned["tools"]:
-        schema = json.dumps(tool["input_schema"], ensure_ascii=False)
-        lines += ["", tool["offered_as"], *(f"  {row}" for row in tool["description"].splitlines())]
-        lines.append(f"  {schema}")
-    lines += ["", *(f"Changed: {change}" for change in pinned["changes"])]
-    lines.append(
-        f"Trusted {name}, with {count(len(pinned['tools']), 'tool')}. "
-        f"In auto mode a run also needs: --allow 'mcp__{name}__*'"
-    )
-    output.show(pinned, as_json, spelled_out("\n".join(lines)))
+    pin = asyncio.run(commands.trust(ProcessEnv.current(), name))
+    output.show(pin, as_json, spelled_out(_pin_text(name, pin)))
 
 
 @app.command()
@@ -186,28 +199,50 @@ def call(
 
 
 @app.command()
-@with_flags_for_many("a server")
-def serve(invocation: Any = None) -> None:
-    """Be a stdio MCP server that runs tasks. Callers can only narrow what these flags grant."""
+@with_flags_for_many_runs("a server")
+def serve(*, invocation: "Invocation") -> None:
+    """Run tasks as a stdio MCP server. Callers can only narrow what these flags grant."""
     from synapse.cli.serving import serve_mcp
 
     serve_mcp(invocation)
 
 
-def _target(server: dict[str, Any]) -> str:
+def _pin_text(name: str, pin: dict[str, Any]) -> str:
+    """Format everything that `mcp trust` pinned, for the user to review."""
+    fields = {key: pin.get(key) for key in ("program", "cwd", "env", "headers", "protocol")}
+    lines = [_url_or_command(pin), output.fields_text(fields)]
+    lines += [f"sha256 {digest}  {path}" for path, digest in pin["files"].items()]
+    for tool in pin["tools"]:
+        lines += ["", tool["offered_as"]]
+        lines += [f"  {line}" for line in tool["description"].splitlines()]
+        lines.append(f"  {json.dumps(tool['input_schema'], ensure_ascii=False)}")
+    lines.append("")
+    lines += [f"Changed: {change}" for change in pin["changes"]]
+    lines.append(
+        f"Trusted {name}, with {count(len(pin['tools']), 'tool')}. "
+        f"In auto mode a run also needs: --allow 'mcp__{name}__*'"
+    )
+    return "\n".join(lines)
+
+
+def _url_or_command(server: dict[str, Any]) -> str:
     return str(server.get("url") or shlex.join([server["command"], *server.get("args", ())]))
 
 
-def _variable(pair: str) -> tuple[str, str]:
-    name, equals, value = pair.partition("=")
-    return name, value if equals else f"${{{name}}}"
+def _parse_variable(text: str) -> tuple[str, str]:
+    """Split `--env`'s `NAME=VALUE`. A name alone means the user's variable of that name."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        return name, f"${{{name}}}"
+    return name, value
 
 
-def _header(pair: str) -> tuple[str, str]:
+def _parse_header(text: str) -> tuple[str, str]:
+    """Split `--header`'s `NAME=VALUE` or `NAME: VALUE`."""
     import re
 
     from synapse.core.errors import InvalidError
 
-    if match := re.fullmatch(r"([^=:]+)[=:]\s*(.*)", pair, re.DOTALL):
+    if match := re.fullmatch(r"([^=:]+)[=:]\s*(.*)", text, re.DOTALL):
         return match[1].strip(), match[2]
     raise InvalidError("usage", "--header takes NAME=VALUE.")

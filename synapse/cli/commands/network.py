@@ -1,4 +1,4 @@
-"""`synapse network`."""
+"""`synapse network`: manages the hosts that a run may reach."""
 
 from typing import Annotated
 
@@ -9,7 +9,7 @@ from synapse.cli.output import show
 
 app = new_app("Choose the hosts that a run may reach.")
 
-HostText = Annotated[
+Host = Annotated[
     str,
     Argument(metavar="HOST[:PORT]", help="Such as pypi.org, '*.example.com' or localhost:5432."),
 ]
@@ -26,7 +26,7 @@ def list_hosts(as_json: JsonFlag = False) -> None:
 
 
 @app.command()
-def allow(host: HostText, as_json: JsonFlag = False) -> None:
+def allow(host: Host, as_json: JsonFlag = False) -> None:
     """Allow a host, on ports 80 and 443 unless one is given."""
     from synapse.config import permissions
     from synapse.config.process_env import ProcessEnv
@@ -36,7 +36,7 @@ def allow(host: HostText, as_json: JsonFlag = False) -> None:
 
 
 @app.command()
-def remove(host: HostText, as_json: JsonFlag = False) -> None:
+def remove(host: Host, as_json: JsonFlag = False) -> None:
     """Remove an allowed host."""
     from synapse.config import permissions
     from synapse.config.process_env import ProcessEnv

@@ -1,12 +1,15 @@
-"""`synapse permissions`."""
+"""`synapse permissions`: manages the permission mode and the rules."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Context
 
-from synapse.cli.authority_flags import MODE_DESCRIPTIONS, with_authority
+from synapse.cli.authority_flags import MODE_DESCRIPTIONS, with_authority_flags
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
+
+if TYPE_CHECKING:
+    from synapse.runtime.options import RunOptions
 
 app = new_app("Show or change the permission mode and the rules.")
 
@@ -16,7 +19,8 @@ RuleText = Annotated[
 
 
 @app.callback(invoke_without_command=True)
-def default(context: Context, as_json: JsonFlag = False) -> None:
+def show_by_default(context: Context, as_json: JsonFlag = False) -> None:
+    """Run `show` if no subcommand is given. Otherwise pass a leading `--json` on to it."""
     if context.invoked_subcommand is None:
         show_permissions(as_json)
     elif as_json:
@@ -31,7 +35,7 @@ def show_permissions(as_json: JsonFlag = False) -> None:
     from synapse.runtime.options import RunOptions
 
     config = resolve_config(ProcessEnv.current(), RunOptions())
-    lists = {name: list(map(str, rules)) for name, rules in vars(config.rules).items()}
+    lists = {name: [str(rule) for rule in rules] for name, rules in vars(config.rules).items()}
     lists["protect"] = list(config.protect)
     rows = [f"{name:8}{entry}" for name, entries in lists.items() for entry in entries]
     text = "\n".join([f"{config.mode}: {MODE_DESCRIPTIONS[config.mode]}", *rows])
@@ -48,28 +52,28 @@ def set_mode(
     from synapse.config.process_env import ProcessEnv
     from synapse.core.modes import Mode
 
-    chosen = Mode.parse(mode)
+    new_mode = Mode.parse(mode)
     with settings.editing(ProcessEnv.current().config_file) as config:
-        config.permissions.mode = chosen
-    show({"mode": chosen}, as_json, f"Now {chosen}: {MODE_DESCRIPTIONS[chosen]}")
+        config.permissions.mode = new_mode
+    show({"mode": new_mode}, as_json, f"Now {new_mode}: {MODE_DESCRIPTIONS[new_mode]}")
 
 
 @app.command()
 def allow(rule: RuleText, as_json: JsonFlag = False) -> None:
     """Let matching calls run without asking."""
-    _add("allow", rule, as_json)
+    _add_rule("allow", rule, as_json)
 
 
 @app.command()
 def ask(rule: RuleText, as_json: JsonFlag = False) -> None:
     """Ask before matching calls. A mode that never asks refuses them."""
-    _add("ask", rule, as_json)
+    _add_rule("ask", rule, as_json)
 
 
 @app.command()
 def deny(rule: RuleText, as_json: JsonFlag = False) -> None:
     """Refuse matching calls in every mode."""
-    _add("deny", rule, as_json)
+    _add_rule("deny", rule, as_json)
 
 
 @app.command()
@@ -83,13 +87,14 @@ def remove(rule: RuleText, as_json: JsonFlag = False) -> None:
 
 
 @app.command()
-@with_authority
+@with_authority_flags
 def explain(
     tool: Annotated[str, Argument(metavar="TOOL")],
     argument: Annotated[
         str | None, Argument(metavar="[ARGUMENT]", help="The command, path or URL.")
     ] = None,
-    granted: Any = None,
+    *,
+    authority: "RunOptions",
     as_json: JsonFlag = False,
 ) -> None:
     """Show the decision on a call, and the rule that makes it. Nothing is run."""
@@ -98,11 +103,11 @@ def explain(
     from synapse.config.process_env import ProcessEnv
     from synapse.runtime import inspection
 
-    found = asyncio.run(inspection.explain(ProcessEnv.current(), granted, tool, argument))
-    show(found, as_json, f"{found['decision']} (mode {found['mode']}): {found['reason']}")
+    result = asyncio.run(inspection.explain(ProcessEnv.current(), authority, tool, argument))
+    show(result, as_json, f"{result['decision']} (mode {result['mode']}): {result['reason']}")
 
 
-def _add(verdict: Literal["deny", "ask", "allow"], rule: str, as_json: bool) -> None:
+def _add_rule(verdict: Literal["deny", "ask", "allow"], rule: str, as_json: bool) -> None:
     from synapse.config import permissions
     from synapse.config.process_env import ProcessEnv
 

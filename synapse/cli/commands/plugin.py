@@ -1,4 +1,4 @@
-"""`synapse plugin`."""
+"""`synapse plugin`: installs plugins, and pins them in a project."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -22,9 +22,12 @@ Reference = Annotated[str, Argument(metavar="NAME[@VERSION]")]
 @app.command("list")
 def list_plugins(as_json: JsonFlag = False) -> None:
     """List what is installed, and what this project pins."""
-    found = _pinning().listing()
-    rows = [[r["name"], r["version"], r["status"], one_line(r["description"], 100)] for r in found]
-    output.show(found, as_json, output.table_text(rows) or "No plugin is installed.")
+    plugins = _project_pins().listing()
+    rows = [
+        [plugin["name"], plugin["version"], plugin["status"], one_line(plugin["description"], 100)]
+        for plugin in plugins
+    ]
+    output.show(plugins, as_json, output.table_text(rows) or "No plugin is installed.")
 
 
 @app.command()
@@ -32,7 +35,8 @@ def verify(folder: Folder, as_json: JsonFlag = False) -> None:
     """Validate a plugin's folder, and show what it would run. Nothing is run."""
     from synapse.setup import plugin_source
 
-    _show(plugin_source.verify(folder).plugin, as_json, "{} is valid.")
+    plugin = plugin_source.verify(folder).plugin
+    _show_plugin(plugin, as_json, f"{plugin.label} is valid.")
 
 
 @app.command()
@@ -42,27 +46,30 @@ def install(folder: Folder, as_json: JsonFlag = False) -> None:
     from synapse.setup import plugin_source
 
     plugin = plugin_source.install(ProcessEnv.current(), folder)
-    _show(plugin, as_json, "Installed {0}. To use it in a project: synapse plugin use {0}")
+    next_step = f"To use it in a project: synapse plugin use {plugin.label}"
+    _show_plugin(plugin, as_json, f"Installed {plugin.label}. {next_step}")
 
 
 @app.command()
 def use(reference: Reference, as_json: JsonFlag = False) -> None:
     """Accept a plugin, and pin it in this project. By default, its newest version."""
-    _show(_pinning().use(reference), as_json, "Pinned {} in .synapse/plugins.lock.")
+    plugin = _project_pins().use(reference)
+    _show_plugin(plugin, as_json, f"Pinned {plugin.label} in .synapse/plugins.lock.")
 
 
 @app.command()
 def rollback(
     name: Annotated[str | None, Argument(metavar="NAME")] = None, as_json: JsonFlag = False
 ) -> None:
-    """Return to the pin before the last change, or before that plugin's."""
-    _show(_pinning().rollback(name), as_json, "Back at {}.")
+    """Undo the last change to this project's pins, or to the pin of NAME."""
+    plugin = _project_pins().rollback(name)
+    _show_plugin(plugin, as_json, f"Back at {plugin.label}.")
 
 
 @app.command()
 def materialize(path: Annotated[str, Argument(metavar="PATH")], as_json: JsonFlag = False) -> None:
     """Copy one file, such as agents/NAME.md, into the project, where it overrides the plugin's."""
-    plugin, target = _pinning().materialize(path)
+    plugin, target = _project_pins().materialize(path)
     document = {"plugin": plugin.label, "path": str(target)}
     output.show(document, as_json, f"Copied from {plugin.label} to {target}.")
 
@@ -74,26 +81,30 @@ def remove(
     as_json: JsonFlag = False,
 ) -> None:
     """Unpin a plugin in this project, and uninstall it."""
-    done = _pinning().remove(reference, keep=keep)
-    lines = [f"Unpinned {done['name']}."] if done["unpinned"] else []
-    lines += [f"Removed {done['name']}@{version}." for version in done["removed"]]
-    output.show(done, as_json, "\n".join(lines))
+    report = _project_pins().remove(reference, keep=keep)
+    lines = []
+    if report["unpinned"]:
+        lines.append(f"Unpinned {report['name']}.")
+    lines += [f"Removed {report['name']}@{version}." for version in report["removed"]]
+    output.show(report, as_json, "\n".join(lines))
 
 
-def _show(plugin: "Plugin", as_json: bool, closing: str) -> None:
+def _show_plugin(plugin: "Plugin", as_json: bool, last_line: str) -> None:
+    """Print a plugin's description. A list gets one row an item, with its key on the first."""
     from synapse.setup.plugin_source import describe
 
-    about = describe(plugin)
-    rows = [
-        ["" if number else key, one_line(each, 1000)]
-        for key, value in about.items()
-        for number, each in enumerate(value if isinstance(value, list) else [value])
-        if each
-    ]
-    output.show(about, as_json, f"{output.table_text(rows)}\n{closing.format(plugin.label)}")
+    document = describe(plugin)
+    rows = []
+    for key, value in document.items():
+        items = value if isinstance(value, list) else [value]
+        for index, item in enumerate(items):
+            if item:
+                label = key if index == 0 else ""
+                rows.append([label, one_line(item, 1000)])
+    output.show(document, as_json, f"{output.table_text(rows)}\n{last_line}")
 
 
-def _pinning() -> "Pinning":
+def _project_pins() -> "Pinning":
     from synapse.config.process_env import ProcessEnv
     from synapse.plugins.pinning import Pinning
     from synapse.workspace.location import find_root

@@ -1,13 +1,16 @@
-"""`synapse provider`."""
+"""`synapse provider`: saves, chooses and tests model providers."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Context, Option
 
 from synapse.cli.common import JsonFlag, ModelFlag, new_app
-from synapse.cli.output import fields_text, show, table_text, warn
+from synapse.cli.output import STDIN, fields_text, show, table_text, warn
 from synapse.core.protocols import PROTOCOLS
 from synapse.core.text import one_of
+
+if TYPE_CHECKING:
+    from synapse.config.providers import Provider
 
 app = new_app("Save, choose and test model providers.")
 
@@ -15,6 +18,8 @@ Name = Annotated[str, Argument(metavar="NAME")]
 NameOrActive = Annotated[str | None, Argument(metavar="[NAME]", help="Default: the active one.")]
 Price = Annotated[float | None, Option(metavar="USD", help="For a million tokens.")]
 Tokens = Annotated[int | None, Option(metavar="N", help="In tokens.")]
+
+_MAX_KEY_BYTES = 2**16
 
 
 @app.command("set", context_settings={"allow_extra_args": True})
@@ -39,10 +44,11 @@ def set_provider(
         str | None, Option(metavar="KEY", help="Store this key. Other users can see arguments.")
     ] = None,
     api_key_stdin: Annotated[
-        bool, Option("--api-key-stdin", help="Store the key that stdin holds.")
+        bool, Option("--api-key-stdin", help="Store the key read from stdin.")
     ] = False,
     header: Annotated[
-        list[str] | None, Option(metavar="K=V", help="V may hold ${VAR}; K= removes. Repeatable.")
+        list[str] | None,
+        Option(metavar="K=V", help="V may contain ${VAR}; K= removes. Repeatable."),
     ] = None,
     fallback_model: Annotated[
         list[str] | None,
@@ -59,16 +65,17 @@ def set_provider(
     from synapse.config import saved
     from synapse.config.process_env import ProcessEnv
 
-    if context.args:  # They are not repeated, since one may be a key.
+    if context.args:  # The message does not quote them, since one may be a key.
         raise BadParameter("It takes one NAME. --api-key-stdin reads the key from a pipe.")
-    if (api_key_env is not None) + (api_key is not None) + api_key_stdin > 1:
+    key_sources = [api_key_env is not None, api_key is not None, api_key_stdin]
+    if sum(key_sources) > 1:
         raise BadParameter("Give only one of --api-key-env, --api-key and --api-key-stdin.")
     key = _read_key() if api_key_stdin else api_key
-    if key is not None and not key.strip():
-        raise BadParameter("The key is empty.")
-    pairs = [text.partition("=") for text in header or []]
-    if not all(equals for _, equals, _ in pairs):
-        raise BadParameter("It must have the form K=V.", param_hint="--header")
+    if key is not None:
+        key = key.strip()
+        if not key:
+            raise BadParameter("The key is empty.")
+    headers = _parse_headers(header or [])
     fields = {
         "model": model,
         "base_url": base_url,
@@ -82,10 +89,9 @@ def set_provider(
         "cached_price": cached_price,
         "output_price": output_price,
     }
-    headers = {name.strip(): value.strip() for name, _, value in pairs}
-    changes = saved.Changes(fields, headers, key and key.strip())
+    changes = saved.Changes(fields, headers, key)
     provider = saved.save(ProcessEnv.current(), name, changes)
-    show(provider, as_json, now_using(provider))
+    show(provider, as_json, provider_status_text(provider))
 
 
 @app.command()
@@ -95,7 +101,7 @@ def use(name: Name, as_json: JsonFlag = False) -> None:
     from synapse.config.process_env import ProcessEnv
 
     provider = saved.activate(ProcessEnv.current(), name)
-    show(provider, as_json, now_using(provider))
+    show(provider, as_json, provider_status_text(provider))
 
 
 @app.command()
@@ -109,23 +115,20 @@ def remove(name: Name, as_json: JsonFlag = False) -> None:
 
 @app.command("list")
 def list_providers(
-    every: Annotated[bool, Option("--all", help="Presets without a key too.")] = False,
+    every_preset: Annotated[bool, Option("--all", help="Include presets without a key.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """List the providers. A star marks the one that `exec` would use."""
     from synapse.config import listing
     from synapse.config.process_env import ProcessEnv
 
-    found = listing.describe_all(ProcessEnv.current(), every_preset=every)
-    rows = [
-        [
-            f"{'*' if row['active'] else ' '} {row['name']}",
-            *(row[column] or "-" for column in ("model", "protocol", "base_url")),
-            f"key: {row['key_source']}",
-        ]
-        for row in found
-    ]
-    show(found, as_json, table_text(rows) or "No providers. Add one with: synapse onboard")
+    providers = listing.describe_all(ProcessEnv.current(), every_preset=every_preset)
+    rows = []
+    for provider in providers:
+        marker = "*" if provider["active"] else " "
+        details = [provider[column] or "-" for column in ("model", "protocol", "base_url")]
+        rows.append([f"{marker} {provider['name']}", *details, f"key: {provider['key_source']}"])
+    show(providers, as_json, table_text(rows) or "No providers. Add one with: synapse onboard")
 
 
 @app.command("show")
@@ -145,8 +148,8 @@ def models(name: NameOrActive = None, as_json: JsonFlag = False) -> None:
 
     from synapse.providers import probe
 
-    served = asyncio.run(probe.models(_ready(name, None, needs_model=False)))
-    show(served, as_json, "\n".join(served) or "The endpoint lists no models.")
+    model_names = asyncio.run(probe.models(_resolve_provider(name, None, needs_model=False)))
+    show(model_names, as_json, "\n".join(model_names) or "The endpoint lists no models.")
 
 
 @app.command("test")
@@ -163,22 +166,36 @@ def try_provider(
 
     from synapse.providers import probe
 
-    result = asyncio.run(probe.greet(_ready(name, model), timeout / 1000))
+    result = asyncio.run(probe.greet(_resolve_provider(name, model), timeout / 1000))
     answered = f"{result['model']} answered in {result['duration_ms']:,} ms"
     show(result, as_json, f"{result['provider']} works: {answered}.")
 
 
-def now_using(provider: dict[str, Any]) -> str:
-    lines = [
-        f"{'Now using' if provider['active'] else 'Saved'} {provider['name']} "
-        f"({provider['model'] or 'its one model'} at {provider['base_url']}; "
-        f"key: {provider['key_source']}).",
-        *(f"It falls back to {f['model']} at {f['provider']}." for f in provider["fallbacks"]),
-    ]
+def provider_status_text(provider: dict[str, Any]) -> str:
+    """Format a provider that was just saved or activated, with its fallbacks."""
+    verb = "Now using" if provider["active"] else "Saved"
+    model = provider["model"] or "its one model"
+    details = f"{model} at {provider['base_url']}; key: {provider['key_source']}"
+    lines = [f"{verb} {provider['name']} ({details})."]
+    for fallback in provider["fallbacks"]:
+        lines.append(f"It falls back to {fallback['model']} at {fallback['provider']}.")
     return "\n".join(lines)
 
 
-def _ready(name: str | None, model: str | None, *, needs_model: bool = True) -> Any:
+def _parse_headers(texts: list[str]) -> dict[str, str]:
+    headers = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise BadParameter("It must have the form K=V.", param_hint="--header")
+        headers[name.strip()] = value.strip()
+    return headers
+
+
+def _resolve_provider(
+    name: str | None, model: str | None, *, needs_model: bool = True
+) -> "Provider":
+    """Return the named or the active provider, with its key, ready for a request."""
     from synapse.config import providers, settings
     from synapse.config.choice import choose
     from synapse.config.keys import Keys
@@ -193,15 +210,16 @@ def _ready(name: str | None, model: str | None, *, needs_model: bool = True) -> 
 
 
 def _read_key() -> str:
+    """Read an API key from stdin, without echoing it if stdin is a terminal."""
     import getpass
     import os
 
     from synapse.core.text import decode
 
-    if os.isatty(0):
+    if os.isatty(STDIN):
         return getpass.getpass("API key: ")
-    with open(0, "rb", closefd=False) as stdin:
-        data = stdin.read(2**16)
-    if len(data) == 2**16:
+    with open(STDIN, "rb", closefd=False) as stdin:
+        data = stdin.read(_MAX_KEY_BYTES)
+    if len(data) == _MAX_KEY_BYTES:
         raise BadParameter("stdin holds more than a key.")
     return decode(data)

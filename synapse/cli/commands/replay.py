@@ -1,14 +1,17 @@
-"""`synapse replay`."""
+"""`synapse replay`: runs a session's recorded replies again."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument
 
-from synapse.cli.common import only_command
+from synapse.cli.common import single_command_app
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 
-app, command = only_command(
-    "Play a session again, here. Its recorded replies meet the real tools and checks, with no key.",
+if TYPE_CHECKING:
+    from synapse.cli.invocation import Invocation
+
+app, command = single_command_app(
+    "Replay a session here: its recorded replies drive the real tools and checks. It needs no key.",
     epilog=EXIT_CODES,
 )
 
@@ -19,6 +22,8 @@ def replay(
     source: Annotated[
         str, Argument(metavar="ID|FILE", help="A session, its log, or its JSON export.")
     ],
-    invocation: Any = None,
+    *,
+    invocation: "Invocation",
 ) -> int:
-    return int(invocation.replay(source))
+    """Replay the recording, and return the exit code."""
+    return invocation.replay(source)

@@ -1,20 +1,24 @@
-"""`synapse resume`."""
+"""`synapse resume`: continues a session."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
 
-from synapse.cli.common import only_command, refuse_together
+from synapse.cli.common import refuse_together, single_command_app
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 
-app, command = only_command(
-    "Go on in a session. Its checks, denies and limits stay; grants must be given again.",
+if TYPE_CHECKING:
+    from synapse.cli.invocation import Invocation
+    from synapse.runtime.options import Verdict
+
+app, command = single_command_app(
+    "Continue a session. Its checks, denies and limits stay; grants must be given again.",
     epilog=EXIT_CODES,
 )
 
 
-def _answer(text: str | None) -> str | None:
+def _refuse_empty_answer(text: str | None) -> str | None:
     if text is not None and not text.strip():  # As an unset shell variable would be.
         raise BadParameter("It is empty. To give no answer, use --reject.")
     return text
@@ -27,29 +31,46 @@ def resume(
         list[str] | None,
         Argument(
             metavar="[ID|NUMBER] [PROMPT...]",
-            help="The session, or its row in `session list`. With no prompt, its task goes on.",
+            help="The session, or its row in `session list`. With no prompt, its task continues.",
         ),
     ] = None,
     last: Annotated[bool, Option("--last", help="This workspace's last session.")] = False,
-    approve: Annotated[bool, Option("--approve", help="Let the call that waits run.")] = False,
-    reject: Annotated[bool, Option("--reject", help="Refuse the call that waits.")] = False,
+    approve: Annotated[bool, Option("--approve", help="Let the pending call run.")] = False,
+    reject: Annotated[bool, Option("--reject", help="Refuse the pending call.")] = False,
     answer: Annotated[
-        str | None, Option(metavar="TEXT", callback=_answer, help="Answer the agent's question.")
+        str | None,
+        Option(metavar="TEXT", callback=_refuse_empty_answer, help="Answer the agent's question."),
     ] = None,
-    invocation: Any = None,
+    *,
+    invocation: "Invocation",
 ) -> int:
+    """Continue the session, and return the exit code. With no prompt, a terminal gets a chat."""
+    verdict = _verdict(approve=approve, reject=reject, answer=answer)
+    invocation = replace(invocation, options=replace(invocation.options, verdict=verdict))
+    if words and not last:
+        reference, *prompt = words
+    else:
+        reference = "last"
+        prompt = words or []
+    if not prompt and invocation.is_interactive:
+        from synapse.cli.chat.launch import start_chat
+
+        return start_chat(invocation, [], reference)
+    return invocation.run(prompt, reference, use_stdin=False)
+
+
+def _verdict(*, approve: bool, reject: bool, answer: str | None) -> "Verdict | None":
+    """Return the user's response to what the session is paused at, if the flags give one."""
     import os
 
     from synapse.core.text import decode
     from synapse.runtime.options import Verdict
 
     refuse_together({"--approve": approve, "--reject": reject, "--answer": answer})
-    verdict = Verdict("approve") if approve else Verdict("reject") if reject else None
-    verdict = Verdict("answer", decode(os.fsencode(answer))) if answer else verdict
-    reference, *prompt = ["last", *(words or [])] if last or not words else words
-    invocation = replace(invocation, options=replace(invocation.options, verdict=verdict))
-    if not prompt and invocation.could_chat:
-        from synapse.cli.chat.launch import start_chat
-
-        return start_chat(invocation, [], reference)
-    return int(invocation.run(prompt, reference, use_stdin=False))
+    if approve:
+        return Verdict("approve")
+    if reject:
+        return Verdict("reject")
+    if answer:
+        return Verdict("answer", decode(os.fsencode(answer)))
+    return None

@@ -1,23 +1,26 @@
-"""`synapse sandbox`."""
+"""`synapse sandbox`: runs one command in the agent's sandbox."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from synapse.cli import output
-from synapse.cli.authority_flags import with_authority
-from synapse.cli.common import CdFlag, JsonFlag, new_app, positive
+from synapse.cli.authority_flags import with_authority_flags
+from synapse.cli.common import CdFlag, JsonFlag, new_app, require_positive
 
-app = new_app("Try a command under the agent's confinement.")
+if TYPE_CHECKING:
+    from synapse.runtime.options import RunOptions
+
+app = new_app("Try a command in the agent's sandbox.")
 
 
 @app.callback()
 def group() -> None:
-    pass
+    """Keep `run` a subcommand. Without a callback, Typer would make it the whole command."""
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
-@with_authority
+@with_authority_flags
 def run(
     command: Annotated[
         list[str],
@@ -26,10 +29,15 @@ def run(
         ),
     ],
     cd: CdFlag = None,
-    granted: Any = None,
+    *,
+    authority: "RunOptions",
     timeout: Annotated[
         float | None,
-        Option(metavar="SECONDS", callback=positive, help="Then kill it, and exit 124."),
+        Option(
+            metavar="SECONDS",
+            callback=require_positive,
+            help="Kill it after this long, and exit 124.",
+        ),
     ] = None,
     as_json: JsonFlag = False,
 ) -> int:
@@ -37,12 +45,14 @@ def run(
     import shlex
     from dataclasses import replace
 
-    from synapse.cli.driver import drive_command
+    from synapse.cli.driver import run_sandbox_command
     from synapse.config.process_env import ProcessEnv
 
-    env = ProcessEnv.current().moved_to(cd) if cd else ProcessEnv.current()
+    env = ProcessEnv.current()
+    if cd:
+        env = env.moved_to(cd)
     line = command[0] if len(command) == 1 else shlex.join(command)
-    result = drive_command(env, replace(granted, timeout=timeout), line, stream=not as_json)
+    result = run_sandbox_command(env, replace(authority, timeout=timeout), line, stream=not as_json)
     for denial in result["denials"]:
         output.note(f"refused: {denial['reason']}")
     if as_json:

@@ -1,19 +1,22 @@
-"""`synapse serve`."""
+"""`synapse serve`: starts the WebSocket gateway."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from synapse.cli.common import only_command
-from synapse.cli.run_flags import with_flags_for_many
+from synapse.cli.common import single_command_app
+from synapse.cli.run_flags import with_flags_for_many_runs
 
-app, command = only_command(
-    "Be a gateway on loopback that queues and runs tasks. Clients can only narrow these flags."
+if TYPE_CHECKING:
+    from synapse.cli.invocation import Invocation
+
+app, command = single_command_app(
+    "Start a gateway on loopback that queues and runs tasks. Clients can only narrow these flags."
 )
 
 
 @command
-@with_flags_for_many("a server", but=("--json",))
+@with_flags_for_many_runs("a server", allow=("--json",))
 def serve(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free one.")] = 8765,
     origins: Annotated[
@@ -23,8 +26,10 @@ def serve(
     jobs: Annotated[
         int, Option(metavar="N", min=1, max=1000, help="Sessions that run at a time.")
     ] = 100,
-    invocation: Any = None,
+    *,
+    invocation: "Invocation",
 ) -> None:
+    """Run the gateway until a signal stops it."""
     from synapse.cli.serving import serve_gateway
 
     serve_gateway(invocation, port, origins or [], jobs)

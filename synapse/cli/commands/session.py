@@ -1,7 +1,7 @@
-"""`synapse session`."""
+"""`synapse session`: lists, shows, exports, compacts, rewinds and removes sessions."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -9,11 +9,17 @@ from synapse.cli import output
 from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, new_app, refuse_together
 from synapse.core.text import count, one_line
 
+if TYPE_CHECKING:
+    from synapse.core.events import Event
+    from synapse.session.state import Side
+
 app = new_app("List, read, export, compact, rewind or remove sessions.")
 
 Reference = Annotated[
     str, Argument(metavar="ID", help="An id, a row of the list, or `last` for this workspace's.")
 ]
+
+_FORMAT_BY_SUFFIX = {".html": "html", ".htm": "html", ".json": "json"}
 
 
 @app.command("list")
@@ -23,38 +29,34 @@ def list_sessions(as_json: JsonFlag = False) -> None:
     from synapse.session import catalog
 
     entries = catalog.entries(ProcessEnv.current().sessions_folder)
-    listed = [{"number": n, **vars(entry)} for n, entry in enumerate(entries, start=1)]
-    rows = [
-        [
-            str(n),
-            e.id,
-            e.updated[:16].replace("T", " "),
-            e.status,
-            one_line(e.workspace),
-            one_line(e.title, 60),
-        ]
-        for n, e in enumerate(entries, start=1)
-    ]
-    table = output.table_text([["", "id", "updated (UTC)", "status", "workspace", "task"], *rows])
-    output.show(listed, as_json, table if rows else "There are no sessions.")
+    documents = []
+    rows = [["", "id", "updated (UTC)", "status", "workspace", "task"]]
+    for number, entry in enumerate(entries, start=1):
+        documents.append({"number": number, **vars(entry)})
+        updated = entry.updated[:16].replace("T", " ")  # To the minute.
+        workspace = one_line(entry.workspace)
+        title = one_line(entry.title, 60)
+        rows.append([str(number), entry.id, updated, entry.status, workspace, title])
+    text = output.table_text(rows) if documents else "There are no sessions."
+    output.show(documents, as_json, text)
 
 
 @app.command()
 def show(reference: Reference, as_json: JsonFlag = False) -> None:
-    """Print a session's prompts, what came of each, and what it waits for."""
+    """Print a session's prompts, the outcome of each, and what it waits for."""
     from synapse.config.process_env import ProcessEnv
     from synapse.transcript import outline, transcript
 
-    told = transcript.read(ProcessEnv.current(), reference)
-    output.show(outline.document(told), as_json, outline.text(told))
+    history = transcript.read(ProcessEnv.current(), reference)
+    output.show(outline.document(history), as_json, outline.text(history))
 
 
 @app.command()
 def export(
     reference: Reference,
-    form: Annotated[
+    file_format: Annotated[
         Literal["markdown", "md", "json", "html"] | None,
-        Option("--format", help="By default the file's ending decides, or else markdown."),
+        Option("--format", help="By default the file's extension decides, or else markdown."),
     ] = None,
     file: Annotated[
         Path | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stdout.")
@@ -68,14 +70,13 @@ def export(
     from synapse.workspace.location import find_root
 
     env = ProcessEnv.current()
-    ending = file.suffix.lower() if file else ".json" if as_json else ""
-    chosen = form or {".html": "html", ".htm": "html", ".json": "json"}.get(ending, "markdown")
-    text = transcript.export(env, reference, chosen)
+    format_name = file_format or _default_export_format(file, as_json)
+    text = transcript.export(env, reference, format_name)
     if file:
         Destination(file.absolute(), [find_root(env.cwd)]).write(text.encode(errors="replace"))
-        output.show({"path": str(file), "format": chosen}, as_json, f"Wrote {file}.")
-    elif as_json and chosen != "json":
-        output.show({"format": chosen, "text": text}, as_json, "")
+        output.show({"path": str(file), "format": format_name}, as_json, f"Wrote {file}.")
+    elif as_json and format_name != "json":
+        output.show({"format": format_name, "text": text}, as_json, "")
     else:
         output.write(output.STDOUT, text)
 
@@ -87,7 +88,7 @@ def compact(
     model: ModelFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Have the model sum the conversation up, so that a resume sends less. The log keeps all."""
+    """Have the model summarize the conversation, so that a resume sends less. The log keeps all."""
     import asyncio
 
     from synapse.config.process_env import ProcessEnv
@@ -96,13 +97,14 @@ def compact(
     from synapse.runtime.standalone import compact_session
     from synapse.session import sessions
 
-    env, events = ProcessEnv.current(), list[Any]()
+    env = ProcessEnv.current()
+    events: list[Event] = []
     with sessions.open_session(env, sessions.find(env, reference)) as session:
-        asyncio.run(compact_session(env, session, RunOptions(provider, model), events.append))
-    [done] = [event for event in events if isinstance(event, Compacted)]
-    facts = {key: value for key, value in done.to_json().items() if key != "type"}
-    text = f"Compacted from about {done.tokens_before:,} tokens to {done.tokens_after:,}."
-    output.show({"id": session.log.id, **facts, "warnings": _warnings(events)}, as_json, text)
+        asyncio.run(compact(env, session, RunOptions(provider, model), events.append))
+    [compacted] = [event for event in events if isinstance(event, Compacted)]
+    fields = {key: value for key, value in compacted.to_json().items() if key != "type"}
+    text = f"Compacted from about {compacted.tokens_before:,} tokens to {compacted.tokens_after:,}."
+    output.show({"id": session.log.id, **fields, "warnings": _warnings(events)}, as_json, text)
 
 
 @app.command()
@@ -126,16 +128,17 @@ def rewind(
     from synapse.config.process_env import ProcessEnv
     from synapse.session import sessions
 
-    for flag, value in {"--to": to, "--files": files, "--conversation": conversation}.items():
-        refuse_together({"--undo": undo, flag: value})
-    chosen: dict[Any, bool] = {"files": files, "conversation": conversation}
-    sides = tuple(side for side in chosen if chosen[side]) or tuple(chosen)
-    env, events = ProcessEnv.current(), list[Any]()
+    refuse_together({"--undo": undo, "--to": to})
+    refuse_together({"--undo": undo, "--files": files})
+    refuse_together({"--undo": undo, "--conversation": conversation})
+    env = ProcessEnv.current()
+    events: list[Event] = []
     with sessions.open_session(env, sessions.find(env, reference)) as session:
-        state = session.state
-        target = (
-            rewind.before_last_rewind(state) if undo else rewind.before_prompt(state, to, sides)
-        )
+        if undo:
+            target = rewind.before_last_rewind(session.state)
+        else:
+            sides = _sides_to_rewind(files=files, conversation=conversation)
+            target = rewind.before_prompt(session.state, to, sides)
         changes = asyncio.run(
             rewind.rewind(env, session, target, events.append, skip_changed=skip_changed)
         )
@@ -148,8 +151,9 @@ def rewind(
     document = {
         "id": session.log.id,
         "to": target.prompt,
-        **{side: side in target.sides for side in chosen},
-        "changes": list(map(vars, changes)),
+        "files": "files" in target.sides,
+        "conversation": "conversation" in target.sides,
+        "changes": [vars(change) for change in changes],
         "warnings": _warnings(events),
     }
     output.show(document, as_json, "\n".join(lines))
@@ -161,9 +165,26 @@ def remove(reference: Reference, as_json: JsonFlag = False) -> None:
     from synapse.config.process_env import ProcessEnv
     from synapse.session import sessions
 
-    name = sessions.remove(ProcessEnv.current(), reference)
-    output.show({"removed": name}, as_json, f"Removed the session {name}.")
+    session_id = sessions.remove(ProcessEnv.current(), reference)
+    output.show({"removed": session_id}, as_json, f"Removed the session {session_id}.")
 
 
-def _warnings(events: list[Any]) -> list[str]:
-    return [event.message for event in events if event.type == "warning"]
+def _default_export_format(file: Path | None, as_json: bool) -> str:
+    if file:
+        return _FORMAT_BY_SUFFIX.get(file.suffix.lower(), "markdown")
+    return "json" if as_json else "markdown"
+
+
+def _sides_to_rewind(*, files: bool, conversation: bool) -> "tuple[Side, ...]":
+    """Return the one side that a flag selects, or both if both flags or neither were given."""
+    if files and not conversation:
+        return ("files",)
+    if conversation and not files:
+        return ("conversation",)
+    return ("files", "conversation")
+
+
+def _warnings(events: "list[Event]") -> list[str]:
+    from synapse.core.events import Warned
+
+    return [event.message for event in events if isinstance(event, Warned)]

@@ -1,4 +1,4 @@
-"""`synapse skill`."""
+"""`synapse skill`: lists, shows, creates and validates skills."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -12,7 +12,7 @@ from synapse.core.text import one_line
 if TYPE_CHECKING:
     from synapse.memory.skills import Skill
 
-app = new_app("List, read, start or validate Agent Skills.")
+app = new_app("List, read, create or validate Agent Skills.")
 
 Name = Annotated[str, Argument(metavar="NAME")]
 
@@ -20,9 +20,9 @@ Name = Annotated[str, Argument(metavar="NAME")]
 @app.command("list")
 def list_skills(as_json: JsonFlag = False) -> None:
     """List the skills that a run here is offered."""
-    skills = _skills().values()
+    skills = _available_skills().values()
     rows = [[skill.name, skill.scope, one_line(skill.description, 100)] for skill in skills]
-    text = output.table_text(rows) or "There are no skills. Start one: synapse skill new NAME"
+    text = output.table_text(rows) or "There are no skills. Create one: synapse skill new NAME"
     output.show([skill.to_json() for skill in skills], as_json, text)
 
 
@@ -31,7 +31,8 @@ def show(name: Name, as_json: JsonFlag = False) -> None:
     """Print a skill's instructions."""
     from synapse.core.errors import InvalidError
 
-    if (skill := _skills().get(name)) is None:
+    skill = _available_skills().get(name)
+    if skill is None:
         raise InvalidError(
             "no_skill", f"There is no skill {name!r}.", hint="See: synapse skill list"
         )
@@ -45,17 +46,20 @@ def new(
     description: Annotated[
         str, Option(metavar="TEXT", help="The model chooses the skill by this alone.")
     ] = "Say what this skill does, and when to use it.",
-    scope: Annotated[Literal["project", "user"], Option(help="Whose skill.")] = "project",
+    scope: Annotated[
+        Literal["project", "user"], Option(help="The project's skill, or your own.")
+    ] = "project",
     as_json: JsonFlag = False,
 ) -> None:
-    """Start a skill."""
+    """Create a skill."""
     from synapse.config.process_env import ProcessEnv
     from synapse.memory.authoring import scaffold
     from synapse.workspace.location import find_root
 
     env = ProcessEnv.current()
-    top = env.data_dir if scope == "user" else find_root(env.cwd) / ".synapse"
-    path = scaffold(top, name, description, private=scope == "user")
+    is_user_skill = scope == "user"
+    base_folder = env.data_dir if is_user_skill else find_root(env.cwd) / ".synapse"
+    path = scaffold(base_folder, name, description, private=is_user_skill)
     output.show({"name": name, "path": str(path)}, as_json, f"Wrote {path}.")
 
 
@@ -63,24 +67,24 @@ def new(
 def validate(
     target: Annotated[str, Argument(metavar="NAME|DIR")], as_json: JsonFlag = False
 ) -> int:
-    """Hold a skill to the specification. Exit 1 if it falls short."""
+    """Check a skill against the specification. Exit 1 if it is not valid."""
     from synapse.config.process_env import ProcessEnv
     from synapse.memory import authoring, skills
     from synapse.workspace.location import find_root
 
     env = ProcessEnv.current()
-    folders = (
-        Path(target),
-        *(s / target for s in skills.skill_folders(env, [find_root(env.cwd)])),
-    )
-    path = next((folder for folder in folders if (folder / skills.FILE).exists()), Path(target))
+    skill_folders = skills.skill_folders(env, [find_root(env.cwd)])
+    candidates = [Path(target), *(folder / target for folder in skill_folders)]
+    existing = (folder for folder in candidates if (folder / skills.FILE).exists())
+    path = next(existing, Path(target))
     problems = authoring.validate(path)
     text = "\n".join(f"{path}: {problem}." for problem in problems) or f"{path} is valid."
     output.show({"path": str(path), "valid": not problems, "problems": problems}, as_json, text)
-    return int(bool(problems))
+    return 1 if problems else 0
 
 
-def _skills() -> "dict[str, Skill]":
+def _available_skills() -> "dict[str, Skill]":
+    """Return the skills that a run here could use, by name."""
     from synapse.config.process_env import ProcessEnv
     from synapse.memory import skills
     from synapse.memory.reader import InstructionReader
@@ -93,5 +97,5 @@ def _skills() -> "dict[str, Skill]":
         output.warn(warning)
     policy = config.policy(env)
     reader = InstructionReader(policy, env.data_dir, output.warn)
-    found = skills.discover(reader, env, config.extensions.plugin_folders)
-    return {name: skill for name, skill in found.items() if policy.may_use("skill", name)}
+    discovered = skills.discover(reader, env, config.extensions.plugin_folders)
+    return {name: skill for name, skill in discovered.items() if policy.may_use("skill", name)}
