@@ -161,8 +161,9 @@ class Memory(Frozen):
             for scope, path in files:
                 # Read it again, since it may have changed before the lock was taken.
                 data, matches = self._find_in_file(note_id, scope, path)
-                self.write(scope, path, _without_notes(data, matches))
-                removed += matches
+                if matches:  # An unreadable file has none, and must not be written as empty.
+                    self.write(scope, path, _without_notes(data, matches))
+                    removed += matches
         if not removed:
             hint = "See the ids with: synapse memory list"
             raise InvalidError("no_note", f"There is no note {note_id!r}.", hint=hint)

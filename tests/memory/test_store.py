@@ -4,6 +4,8 @@ from datetime import date, timedelta
 import pytest
 
 from harness import KEY, say, tree
+from synapse.core.errors import InvalidError
+from synapse.memory.store import Memory
 
 
 def texts(synapse, *arguments):
@@ -215,3 +217,18 @@ def test_line_ends_of_cr_alone_are_imported_and_in_a_file_are_named(synapse, rep
     assert synapse.json("memory", "import", "old.md")["imported"] == 2
     (repo / "old.md").rename(repo / ".synapse" / "MEMORY.md")
     assert "CR alone" in synapse.run("memory", "list").stderr
+
+
+def test_a_file_that_becomes_unreadable_during_a_removal_is_left_alone(tmp_path, monkeypatch):
+    memory = Memory(tmp_path, tmp_path / "data")
+    note, _ = memory.add("The build is slow.", "project", None)
+    locking = Memory.locking
+
+    def spoil_and_lock(self, scopes):
+        note.path.write_bytes(b"- Saved as UTF-16\0")
+        return locking(self, scopes)
+
+    monkeypatch.setattr(Memory, "locking", spoil_and_lock)
+    with pytest.raises(InvalidError, match="no note"):
+        memory.remove(note.id)
+    assert note.path.read_bytes() == b"- Saved as UTF-16\0"
