@@ -21,8 +21,7 @@ from synapse.core.events import Emit, Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.runtime.config import resolve_config
-from synapse.runtime.connection import connect, refuse_unpriced
-from synapse.runtime.models import with_profile_model
+from synapse.runtime.live_models import connect_main, require_prices
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.run import Run
 from synapse.session import sessions
@@ -78,9 +77,8 @@ class Batch:
         """Raise once, before the first task, any provider error that would fail every task."""
         env = self.workspaces.env
         config = resolve_config(env, self.options)
-        options = with_profile_model(self.options, config)
         async with AsyncExitStack() as stack:
-            chain, _ = await connect(env, config.settings, options, emit, stack)
+            connection = await connect_main(env, config, emit, stack)
             if self.options.max_cost:
                 await require_prices(connection.providers)
 

@@ -100,7 +100,7 @@ def run_sandbox_command(
     env: ProcessEnv, options: RunOptions, command: str, *, stream: bool
 ) -> Json:
     """Run the shell command of `sandbox run`. With `stream`, print its output as it arrives."""
-    from synapse.runtime.standalone import try_command
+    from synapse.runtime.standalone import run_command
 
     isolate_imports(env, options.add_dirs)
     loop = asyncio.new_event_loop()
@@ -117,7 +117,7 @@ def run_sandbox_command(
 
     progress = PlainProgress(Verbosity.NORMAL)
     on_output = echo if stream else None
-    task = loop.create_task(try_command(env, options, command, progress.show, on_output))
+    task = loop.create_task(run_command(env, options, command, progress.show, on_output))
     signals.set_handler(stop)
     try:
         return loop.run_until_complete(task)

@@ -142,9 +142,9 @@ class _Doctor:
         return str(config.root)
 
     async def check_git(self) -> str:
-        async with visiting(self._env, self._options) as workspace:
-            [version] = await workspace.git.records("version")
-            kind = "a repository" if workspace.git.repository else "not a repository"
+        async with inspect_run(self._env, self._options) as run:
+            [version] = await run.workspace.git.records("version")
+            kind = "a repository" if run.workspace.git.repository else "not a repository"
             return f"{version.strip()}; {kind}."
 
     async def check_sandbox(self) -> str:
@@ -160,8 +160,8 @@ class _Doctor:
 
     async def _sandbox_for(self, options: RunOptions) -> str | None:
         """Return the name of the sandbox that a run with these options would use, if any."""
-        async with visiting(self._env, options) as workspace, AsyncExitStack() as stack:
-            backends = await choose_backends(workspace, [], self._emit, stack)
+        async with inspect_run(self._env, options) as run, AsyncExitStack() as stack:
+            backends = await choose_backends(run.workspace, [], self._emit, stack)
             return backends.sandbox
 
     async def check_mcp_servers(self) -> str:

@@ -51,12 +51,12 @@ class ChatState:
     def provider_for(self, options: RunOptions) -> Provider:
         """Return the provider that a run with these options would try first."""
         config = resolve_config(self.env, self._with_session_safeguards(options))
-        options = with_profile_model(options, config)
+        options = with_profile_model(config)
         chain, _ = providers.resolve(self.env, config.settings, options.provider, options.model)
         return chain[0]
 
     def _with_session_safeguards(self, options: RunOptions) -> RunOptions:
-        return safeguards.of_the_session(options, self.session.state)
+        return safeguards.with_session_safeguards(options, self.session.state)
 
 
 def is_command(line: str) -> bool:
@@ -118,12 +118,12 @@ async def _context(state: ChatState, argument: str) -> str:
     window = state.provider_for(state.options).quirks.context_window
     used = 0
     if log.state.active(Prefix):
-        used = Conversation(Prefix("", ()), None, log).tokens
+        used = Conversation(log).tokens
     return f"About {used:,} of {window:,} tokens ({used / window:.0%})."
 
 
 async def _compact(state: ChatState, argument: str) -> str:
-    await compact(state.env, state.session, state.options, state.screen.show)
+    await compact_session(state.env, state.session, state.options, state.screen.show)
     return await _context(state, argument)
 
 

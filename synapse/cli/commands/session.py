@@ -100,7 +100,7 @@ def compact(
     env = ProcessEnv.current()
     events: list[Event] = []
     with sessions.open_session(env, sessions.find(env, reference)) as session:
-        asyncio.run(compact(env, session, RunOptions(provider, model), events.append))
+        asyncio.run(compact_session(env, session, RunOptions(provider, model), events.append))
     [compacted] = [event for event in events if isinstance(event, Compacted)]
     fields = {key: value for key, value in compacted.to_json().items() if key != "type"}
     text = f"Compacted from about {compacted.tokens_before:,} tokens to {compacted.tokens_after:,}."

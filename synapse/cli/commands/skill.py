@@ -86,8 +86,7 @@ def validate(
 def _available_skills() -> "dict[str, Skill]":
     """Return the skills that a run here could use, by name."""
     from synapse.config.process_env import ProcessEnv
-    from synapse.memory import skills
-    from synapse.memory.reader import InstructionReader
+    from synapse.runtime.capabilities.skills import find_skills
     from synapse.runtime.config import resolve_config
     from synapse.runtime.options import RunOptions
 
@@ -95,7 +94,5 @@ def _available_skills() -> "dict[str, Skill]":
     config = resolve_config(env, RunOptions())
     for warning in config.extensions.warnings:
         output.warn(warning)
-    policy = config.policy(env)
-    reader = InstructionReader(policy, env.data_dir, output.warn)
-    discovered = skills.discover(reader, env, config.extensions.plugin_folders)
-    return {name: skill for name, skill in discovered.items() if policy.may_use("skill", name)}
+    _, allowed = find_skills(env, config, config.policy(env), output.warn)
+    return allowed
