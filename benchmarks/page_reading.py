@@ -11,9 +11,9 @@ from pathlib import Path
 from playwright.async_api import Frame
 
 from synapse.browser import chromium
-from synapse.browser.view import Reader
+from synapse.browser.view import PageReader
 from synapse.core.redaction import Redactor
-from synapse.sandbox.backends.host import Unconfined
+from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.shell import Shell
 from synapse.store.outputs import Outputs
 
@@ -33,7 +33,7 @@ async def timed(work) -> tuple[float, object]:
 async def readings(folder: Path):
     trips, evaluate = [], Frame.evaluate
     Frame.evaluate = lambda *given: trips.append(1) or evaluate(*given)
-    backend = Unconfined(Path(shutil.which("bash")), folder, {"PATH": os.environ["PATH"]})
+    backend = HostBackend(Path(shutil.which("bash")), folder, {"PATH": os.environ["PATH"]})
     async with AsyncExitStack() as stack:
         shell = Shell(backend, Outputs(folder, Redactor()))
         stack.push_async_callback(shell.close)
@@ -48,7 +48,7 @@ async def readings(folder: Path):
             )
             trips.clear()
             rounds = [
-                (await timed(Reader().read(page)), await timed(page.evaluate("1")))
+                (await timed(PageReader().read(page)), await timed(page.evaluate("1")))
                 for _ in range(ROUNDS)
             ]
             read, empty = (statistics.median(each[n][0] for each in rounds) for n in (0, 1))

@@ -50,7 +50,7 @@ def leaves(command: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def options_of(command: Any) -> dict[str, str]:
-    options = command.explained(command.context_class(command))
+    options = command.help_rows(command.context_class(command))
     return {flag: text for flag, text in options.items() if flag != "--help"}
 
 

@@ -109,7 +109,7 @@ class Authority:
 
     def could_allow(self, tool: str) -> bool:
         """Say whether any call could get through, for a tool that needs approval in `ask`."""
-        has_rule = any(rule.names(tool) for rule in self._policy.rules.allow)
+        has_rule = any(rule.applies_to(tool) for rule in self._policy.rules.allow)
         return self.mode is not Mode.ASK or self.can_ask or has_rule
 
     async def decide(self, call: ToolCall, action: Action) -> Decision:

@@ -9,7 +9,7 @@ from synapse.core.errors import LimitReached
 from synapse.core.events import Compacted, Emit
 from synapse.core.messages import Message, Prompt, Reply, ToolResult, Usage, UserMessage
 from synapse.core.tags import tagged
-from synapse.core.text import shortened
+from synapse.core.text import truncate_middle
 
 PinnedText = Callable[[], str]
 """Returns text that the model must still have, word for word, after a compaction."""
@@ -106,7 +106,7 @@ class Compactor:
         """
         length = self._length(_NOTES_SHARE)
         parts = [
-            shortened(self._task.text, length),
+            truncate_middle(self._task.text, length),
             tagged("earlier-notes", self._notes),
             tagged("transcript", transcript(work, self._length(_TRANSCRIPT_SHARE))),
             f"Write the notes now, in at most {length // 8:,} words. "
@@ -121,7 +121,7 @@ class Compactor:
             notes = reply.text
         else:
             notes = f"{self._notes}\n{transcript(work, length)}"
-        self._notes = shortened(notes.strip(), length)
+        self._notes = truncate_middle(notes.strip(), length)
         return reply.usage if reply else None
 
     def _length(self, share: float) -> int:
@@ -138,7 +138,7 @@ def transcript(messages: Sequence[Message], length: int) -> str:
     limit = length
     while limit > _MIN_ENTRY_LENGTH and sum(min(len(entry), limit) for entry in entries) > length:
         limit = int(limit * 0.8)
-    return "\n".join(shortened(entry, limit) for entry in entries)[-length:]
+    return "\n".join(truncate_middle(entry, limit) for entry in entries)[-length:]
 
 
 def _entry(message: Message) -> str:

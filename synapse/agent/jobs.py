@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 from synapse.core import tags
 from synapse.core.clock import Stopwatch
-from synapse.core.errors import Paused, SynapseError, ToolError, explain
+from synapse.core.errors import Paused, SynapseError, ToolError, to_synapse_error
 from synapse.core.events import Emit, JobFinished, JobStarted, ToolDenied
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply, ToolResult, UserMessage
@@ -220,7 +220,7 @@ class Jobs:
             job.running = None
             raise
         except Exception as error:
-            cause = str(error) if isinstance(error, ToolError) else explain(error).message
+            cause = str(error) if isinstance(error, ToolError) else to_synapse_error(error).message
             result = JobResult("error", f"{cause}\n{body.progress()}".strip())
         self._finish(job, result)
 

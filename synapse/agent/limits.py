@@ -10,7 +10,7 @@ from synapse.core.errors import LimitReached
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Usage
 from synapse.core.result import RunResult
-from synapse.core.text import count
+from synapse.core.text import format_count
 
 _WARNING_SHARE = 0.8
 _PARENT_RESERVE = 0.1
@@ -31,7 +31,7 @@ class Limits(Frozen):
 
     def describe(self) -> dict[str, str]:
         """Return each limit that is set, in words, by its kind: the name of its flag."""
-        texts = {"max_turns": count(self.turns, "turn")}
+        texts = {"max_turns": format_count(self.turns, "turn")}
         if self.tokens:
             texts["max_tokens"] = f"{self.tokens:,} tokens"
         if self.cost:

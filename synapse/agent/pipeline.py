@@ -110,7 +110,7 @@ class Pipeline(Frozen):
         except (ToolError, OSError) as error:
             outcome = _failure(call, error)
         except asyncio.CancelledError:
-            outcome = Outcome(interrupted_text(self.outputs.salvage()), ok=False)
+            outcome = Outcome(interrupted_text(self.outputs.recover_journal()), ok=False)
             raise
         except Paused as paused:
             paused.pending = _paused_at(call, paused.pending)
@@ -193,7 +193,7 @@ class Pipeline(Frozen):
         self, call: ToolCall, summary: str, outcome: Outcome, stopwatch: Stopwatch
     ) -> ToolResult:
         """Redact and bound an outcome, and report the call as finished."""
-        text = self.outputs.bound(outcome.text, "result")
+        text = self.outputs.fit_to_limit(outcome.text, "result")
         self.emit(
             ToolFinished(call.id, call.name, summary, outcome.ok, text, outcome.diff, stopwatch.ms)
         )

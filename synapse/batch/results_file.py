@@ -13,7 +13,7 @@ from synapse.batch.tasks import numbered_lines
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.store.files import append
-from synapse.workspace.files import links_out_of, parent_of, real
+from synapse.workspace.files import links_out_of, open_parent, real_path
 
 _RESULT_PREFIX = b'{"type": "result"'
 _MAX_NAME_LENGTH = 100
@@ -26,12 +26,12 @@ class ResultsFile:
         """Open or create the file, and keep it locked until `stack` closes."""
         if links_out_of(root, path):
             raise InvalidError("usage", f"Cannot write {path}: it links out of the workspace.")
-        self.path = real(path)
+        self.path = real_path(path)
         if self.path.exists() and not self.path.is_file():
             hint = "Without --out, the results go to stdout."
             raise InvalidError("usage", f"--out {path} is not a file.", hint=hint)
         try:
-            with parent_of(self.path, create=True) as folder:
+            with open_parent(self.path, create=True) as folder:
                 flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NOFOLLOW
                 self._descriptor = os.open(self.path.name, flags, 0o666, dir_fd=folder)
             stack.callback(os.close, self._descriptor)
@@ -82,7 +82,7 @@ class ResultsFile:
         os.fsync(self._descriptor)
 
 
-def file_name(key: str) -> str:
+def safe_file_name(key: str) -> str:
     """Turn a task's id into text that is safe in a file name.
 
     Different ids give different names, even on a file system that ignores case.

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import BinaryIO
 
 from synapse.batch import tasks
-from synapse.batch.results_file import file_name
+from synapse.batch.results_file import safe_file_name
 from synapse.batch.summary import BatchSummary
 from synapse.batch.task_options import options_for_task
 from synapse.batch.tasks import Shard, TaskLine
 from synapse.batch.workspaces import TaskWorkspaces
 from synapse.config.process_env import ProcessEnv
-from synapse.core.errors import Interrupted, InvalidError, explain
+from synapse.core.errors import Interrupted, InvalidError, to_synapse_error
 from synapse.core.events import Emit, Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
@@ -55,7 +55,7 @@ class Batch:
         problems: list[str] = []
         for number, data in tasks.numbered_lines(self.file):
             try:
-                line = tasks.parse(data)
+                line = tasks.parse_line(data)
                 first_number = line_numbers.setdefault(line.key, number)
                 if first_number != number:
                     raise ValueError(f"the id {line.key!r} is already on line {first_number}")
@@ -71,7 +71,7 @@ class Batch:
             raise InvalidError("input", f"{display_name}, {' '.join(problems)}", hint=hint)
         if not line_numbers:
             raise InvalidError("input", f"{display_name} holds no task.", hint=hint)
-        return [key for key in line_numbers if self.shard.holds(key)]
+        return [key for key in line_numbers if self.shard.contains(key)]
 
     async def check_provider(self, emit: Emit) -> None:
         """Raise once, before the first task, any provider error that would fail every task."""
@@ -99,7 +99,7 @@ class Batch:
                 line = next(pending_lines, None)
                 if line is None:
                     return
-                patch = Path(f"{patch_prefix}{file_name(line.key)}.patch")
+                patch = Path(f"{patch_prefix}{safe_file_name(line.key)}.patch")
                 task = Task(line.prompt, attachments)
                 result = await self._run_task(line, task, patch, partial(on_event, line))
                 self.summary.add(line.key, result)
@@ -128,14 +128,14 @@ class Batch:
 
     def _pending_lines(self, completed_ids: set[str]) -> Iterator[TaskLine]:
         for _, data in tasks.numbered_lines(self.file):
-            line = tasks.parse(data)
-            if self.shard.holds(line.key) and line.key not in completed_ids:
+            line = tasks.parse_line(data)
+            if self.shard.contains(line.key) and line.key not in completed_ids:
                 yield line
 
     async def _run_task(self, line: TaskLine, task: Task, patch: Path, listener: Emit) -> RunResult:
         """Run one task. Any error becomes its result, so that the other tasks continue."""
         try:
-            self.options.shared_limits.refuse_if_spent()
+            self.options.shared_limits.raise_if_over_budget()
             patch.unlink(missing_ok=True)
             async with AsyncExitStack() as stack:
                 env = await self._open_workspace(line, stack)
@@ -151,7 +151,7 @@ class Batch:
                 return result
         except Exception as error:
             redact = self.workspaces.env.redactor()
-            return redact(RunResult().failed(explain(error)))
+            return redact(RunResult().failed(to_synapse_error(error)))
 
     async def _open_workspace(self, line: TaskLine, stack: AsyncExitStack) -> ProcessEnv:
         """Set up the task's workspace, in such a way that a signal can cancel a slow clone."""

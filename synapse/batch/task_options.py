@@ -11,7 +11,7 @@ from synapse.policy.rules import READERS, WRITERS
 from synapse.runtime.config import RunConfig, lowest, resolve_config
 from synapse.runtime.options import RunOptions
 from synapse.runtime.overrides import apply_overrides
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.location import find_root
 
 
@@ -22,7 +22,9 @@ def options_for_task(
     # An --add-dir that contains the task only allows the task to be there. It is not added to the
     # task's workspace.
     add_dirs = [
-        folder for folder in batch_options.add_dirs if not task_env.cwd.is_relative_to(real(folder))
+        folder
+        for folder in batch_options.add_dirs
+        if not task_env.cwd.is_relative_to(real_path(folder))
     ]
     options = replace(batch_options, add_dirs=add_dirs, max_cost=None)
     batch_config = resolve_config(batch_env, batch_options)
@@ -39,7 +41,7 @@ def _with_outer_rules(options: RunOptions, outer: RunConfig, task_root: Path) ->
 
     deny = [*options.deny, *outer.project.permissions.deny]
     for rule in (*outer.rules.deny, *outer.rules.ask):
-        if rule.names(*READERS, *WRITERS) and rule.pattern:
+        if rule.applies_to(*READERS, *WRITERS) and rule.pattern:
             for glob in _rebase(rule.pattern, outer.roots, task_root):
                 deny.append(f"{rule.tool}({glob})")
 
@@ -53,5 +55,5 @@ def _rebase(glob: str, outer_roots: Sequence[Path], task_root: Path) -> list[str
     """Rewrite a glob of the outer workspace so that it matches the same paths from `task_root`."""
     globs = []
     for root in outer_roots:
-        globs += paths.seen_from(root, glob, task_root)
+        globs += paths.rebase_glob(root, glob, task_root)
     return globs

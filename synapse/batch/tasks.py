@@ -10,7 +10,7 @@ from typing import Annotated, BinaryIO
 
 from pydantic import ConfigDict, Field, StrictInt, StringConstraints, ValidationError
 
-from synapse.config.fields import Word
+from synapse.config.fields import ProcessText
 from synapse.config.settings import first_problem
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
@@ -24,11 +24,11 @@ class TaskLine(TaskOverrides):
     """One line of the file: a task, where it runs, and how it narrows the batch's options."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, strict=True)
-    id: Annotated[Word, Field(min_length=1, max_length=200)] | StrictInt
+    id: Annotated[ProcessText, Field(min_length=1, max_length=200)] | StrictInt
     prompt: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-    dir: Word | None = None
-    repo: Word | None = None
-    ref: Word | None = None
+    dir: ProcessText | None = None
+    repo: ProcessText | None = None
+    ref: ProcessText | None = None
 
     @property
     def key(self) -> str:
@@ -51,7 +51,7 @@ class Shard(Frozen):
             raise InvalidError("usage", f"--shard {text} names no shard.", hint=hint)
         return cls(int(index), int(count))
 
-    def holds(self, key: str) -> bool:
+    def contains(self, key: str) -> bool:
         """Return whether the task with the id `key` belongs to this shard.
 
         Only the id decides, so the answer is the same on every machine and in every release.
@@ -74,7 +74,7 @@ def numbered_lines(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
-def parse(data: bytes) -> TaskLine:
+def parse_line(data: bytes) -> TaskLine:
     """Parse one line of the file. Raise `ValueError` if it is not a valid task."""
     if len(data) > MAX_LINE_BYTES:
         raise ValueError("it is longer than 64 MiB")

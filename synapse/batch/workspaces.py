@@ -16,7 +16,7 @@ from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 from synapse.store.files import remove_tree
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.location import find_git, find_root
 from synapse.workspace.processes import kill, spawn
 
@@ -52,7 +52,7 @@ class TaskWorkspaces(Frozen):
         if line.repo is None:
             yield self.validate(line)
             return
-        clone = real(tempfile.mkdtemp(prefix="synapse-clone-"))
+        clone = real_path(tempfile.mkdtemp(prefix="synapse-clone-"))
         try:
             await self._git(clone, "init", "--quiet", "--template=")
             source = self._clone_source(line.repo)
@@ -120,7 +120,7 @@ class TaskWorkspaces(Frozen):
 def _move_within(env: ProcessEnv, folder: str | None, roots: Sequence[Path]) -> ProcessEnv:
     """Return `env` moved to `folder`. Raise `InvalidError` if that leaves `roots` or is in .git."""
     if folder:
-        env = env.moved_to(Path(folder))
+        env = env.with_cwd(Path(folder))
     if ".git" in env.cwd.parts or not _has_root_within(env.cwd, roots):
         hint = "Run the batch above it, or add it with --add-dir."
         raise InvalidError("denied", f"{folder} is outside the workspace.", hint=hint)

@@ -15,9 +15,9 @@ from synapse.core import tags
 from synapse.core.errors import LimitReached, ToolError
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
-from synapse.core.text import count
+from synapse.core.text import format_count
 from synapse.policy.decisions import Effects
-from synapse.workspace.destination import Destination
+from synapse.workspace.destination import OutputFile
 
 _MAX_STEPS_WITHOUT_PROGRESS = 8
 
@@ -68,7 +68,7 @@ class BrowserAct(Tool[ActArguments]):
         summary = " ".join(value for value in step.values() if value)
         return Action(summary, Effects(subject=summary), partial(self._run, arguments, step))
 
-    async def show(self, step: Json, problem: str | None = None) -> Outcome:
+    async def report_step(self, step: Json, problem: str | None = None) -> Outcome:
         """Read the page after a step, record the step, and return the result for the model.
 
         `step` describes what was attempted, and `problem` says why it failed, if it did.
@@ -92,14 +92,14 @@ class BrowserAct(Tool[ActArguments]):
         lines = []
         if problem:
             lines.append(problem)
-        lines += [f"[{tags.plain(note)}]" for note in notes]
+        lines += [f"[{tags.escape_tags(note)}]" for note in notes]
         lines.append(str(view))
         return Outcome("\n".join(lines), ok=problem is None, refusals=refusals)
 
     async def _run(self, arguments: ActArguments, step: Json) -> Outcome:
         progress = self.request.progress
         if progress.steps == self.request.max_steps:
-            message = f"The goal was not reached in {count(self.request.max_steps, 'step')}."
+            message = f"The goal was not reached in {format_count(self.request.max_steps, 'step')}."
             raise LimitReached("max_steps", message, hint="Raise --max-steps.")
         if self._steps_without_progress == _MAX_STEPS_WITHOUT_PROGRESS:
             message = f"{_MAX_STEPS_WITHOUT_PROGRESS} steps in a row showed nothing new."
@@ -108,8 +108,8 @@ class BrowserAct(Tool[ActArguments]):
         try:
             await self.tab.act(arguments.action, arguments.element, arguments.text)
         except ToolError as error:
-            return await self.show(step, str(error))
-        return await self.show(step)
+            return await self.report_step(step, str(error))
+        return await self.report_step(step)
 
     async def _record(self, details: Json) -> None:
         """Save a step's details and a screenshot, if the request asks for a recording."""
@@ -121,12 +121,12 @@ class BrowserAct(Tool[ActArguments]):
             self._delete_old_recording(folder)
         stem = folder / f"step-{number:03}"
         document = json.dumps(self.redact({"version": 1, "step": number, **details}))
-        Destination(stem.with_suffix(".json"), self.roots).write(document.encode() + b"\n")
+        OutputFile(stem.with_suffix(".json"), self.roots).write(document.encode() + b"\n")
         if screenshot := await self.tab.screenshot():
-            Destination(stem.with_suffix(".png"), self.roots).write(screenshot)
+            OutputFile(stem.with_suffix(".png"), self.roots).write(screenshot)
 
     def _delete_old_recording(self, folder: Path) -> None:
         """Delete an earlier run's steps, so that they are not mistaken for this run's."""
         for path in (*folder.glob("step-[0-9]*.png"), *folder.glob("step-[0-9]*.json")):
-            Destination(path, self.roots)  # Raises if the path links out of the workspace.
+            OutputFile(path, self.roots)  # Raises if the path links out of the workspace.
             path.unlink()

@@ -51,7 +51,7 @@ rm -rf "$HOME"
 """
 
 
-def no_browser(where: str) -> InvalidError:
+def no_browser_error(where: str) -> InvalidError:
     """Return the error for a missing browser. `where` is a phrase such as "on PATH"."""
     hint = "On Debian: sudo apt-get install chromium. Or name one in SYNAPSE_BROWSER."
     return InvalidError("no_browser", f"There is no Chromium or Chrome {where}.", hint=hint)
@@ -87,7 +87,7 @@ async def launch(
         await asyncio.sleep(0.1)  # The error output comes through another pipe, and may be late.
         stderr = stderr_tail.decode(errors="replace")
         if _NOT_FOUND_MARKER in stderr:
-            raise no_browser("in the sandbox") from None
+            raise no_browser_error("in the sandbox") from None
         reason = one_line(stderr[-400:], 400)
         raise SynapseError("browser", f"The browser did not start: {reason}") from None
 
@@ -99,20 +99,22 @@ async def connect(url: str, stack: AsyncExitStack) -> Browser:
     except Exception as error:  # Playwright raises no specific class, and prints the cause itself.
         hint = "Its Node needs libatomic. On Debian: sudo apt-get install libatomic1"
         raise SynapseError("browser", f"Playwright did not start: {error}", hint=hint) from None
-    stack.push_async_callback(closing, playwright.stop)
+    stack.push_async_callback(close_quietly, playwright.stop)
     try:
         return await playwright.chromium.connect_over_cdp(url, timeout=_START_SECONDS * 1000)
     except Error as error:
-        raise SynapseError("browser", f"Cannot connect to the browser: {cause(error)}") from None
+        raise SynapseError(
+            "browser", f"Cannot connect to the browser: {error_reason(error)}"
+        ) from None
 
 
-async def closing(close: Callable[[], Awaitable[object]]) -> None:
+async def close_quietly(close: Callable[[], Awaitable[object]]) -> None:
     """Call `close` with a time limit, ignoring errors, so a stuck browser cannot hang a run."""
     with suppress(Exception):
         await asyncio.wait_for(close(), _CLOSE_SECONDS)
 
 
-def cause(error: Error) -> str:
+def error_reason(error: Error) -> str:
     """Return a Playwright error's message on one line, without the method name and call log."""
     without_log, _, _ = error.message.partition("\nCall log")
     _, _, reason = without_log.partition(": ")
@@ -167,7 +169,7 @@ async def _start_bridge(browser_socket: socket.socket, stack: AsyncExitStack) ->
         ping_interval=None,
         close_timeout=1,
     )
-    stack.push_async_callback(closing, shut_down)
+    stack.push_async_callback(close_quietly, shut_down)
     port = next(iter(server.sockets)).getsockname()[1]
     return f"ws://127.0.0.1:{port}{secret_path}"
 

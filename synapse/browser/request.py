@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from synapse.core.errors import InvalidError, needs_extra
+from synapse.core.errors import InvalidError, missing_extra_error
 from synapse.core.frozen import Frozen
 from synapse.core.result import RunResult
 from synapse.core.text import one_line
@@ -22,7 +22,7 @@ _EXIT_CODES = {"done": 0, "blocked": 4, "failed": 1}
 
 
 @dataclass
-class Progress:
+class BrowseProgress:
     """The latest page and the step count of a browsing task, kept after the browser closes."""
 
     url: str = ""
@@ -40,11 +40,11 @@ class BrowseRequest(Frozen):
     """The folder where each step's details and screenshot are saved."""
     cdp_url: str | None = None
     """The DevTools URL of a running browser, to use instead of starting one."""
-    progress: Progress = field(default_factory=Progress)
+    progress: BrowseProgress = field(default_factory=BrowseProgress)
     """How far the task has come. Each step updates it."""
 
     @property
-    def target(self) -> Url:
+    def start_url(self) -> Url:
         """The parsed `url`. Raises `InvalidError` unless it is HTTP(S), with no password."""
         try:
             return Url.parse(self.url)
@@ -77,7 +77,7 @@ class BrowseResult(Frozen):
     elapsed_ms: int
 
     @classmethod
-    def of(cls, result: RunResult, progress: Progress) -> "BrowseResult":
+    def from_run(cls, result: RunResult, progress: BrowseProgress) -> "BrowseResult":
         """Build the result from the browsing agent's run and its last progress."""
         status, reason = _status_and_reason(result)
         return cls(
@@ -104,7 +104,7 @@ def has_browser_extra() -> bool:
 def require_browser_extra() -> None:
     """Raise an error that says how to install the `browser` extra, if it is missing."""
     if not has_browser_extra():
-        raise needs_extra("browser", "The browser")
+        raise missing_extra_error("browser", "The browser")
 
 
 def _status_and_reason(result: RunResult) -> tuple[BrowseStatus, str]:

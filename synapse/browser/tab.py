@@ -17,8 +17,8 @@ from playwright.async_api import (
     Response,
 )
 
-from synapse.browser.chromium import cause
-from synapse.browser.view import Reader, View, scroll_to_omitted
+from synapse.browser.chromium import error_reason
+from synapse.browser.view import PageReader, View, scroll_to_omitted
 from synapse.core.errors import SynapseError, ToolError
 from synapse.core.text import one_line
 from synapse.network.proxy import UNREACHABLE
@@ -52,7 +52,7 @@ class Tab:
     """
 
     def __init__(self, context: BrowserContext, on_request: Callable[[str], None]) -> None:
-        self.reader = Reader()
+        self.reader = PageReader()
         self._context = context
         self._notes: list[str] = []
         self._dialog_reply = ""
@@ -83,7 +83,9 @@ class Tab:
             page = await self._context.new_page()
             response = await page.goto(url, wait_until="domcontentloaded")
         except Error as error:
-            raise SynapseError("browser", f"Cannot open {one_line(url)}: {cause(error)}") from None
+            raise SynapseError(
+                "browser", f"Cannot open {one_line(url)}: {error_reason(error)}"
+            ) from None
         # This is the proxy's own response when it cannot connect to the host.
         if response and response.status == 502 and response.status_text.startswith(UNREACHABLE):
             raise SynapseError("browser", f"Cannot open {one_line(url)}. {response.status_text}")
@@ -116,7 +118,7 @@ class Tab:
         except Error as error:
             if "intercepts pointer events" in error.message:
                 raise ToolError("Something lies over it.") from None
-            raise ToolError(cause(error)) from None
+            raise ToolError(error_reason(error)) from None
         except TimeoutError:
             raise ToolError("The page does not respond.") from None
 

@@ -38,7 +38,7 @@ class BrowserTask(Frozen, Tool[TaskArguments]):
     def plan(self, arguments: TaskArguments) -> Action:
         request = BrowseRequest(arguments.url, arguments.max_steps)
         try:
-            url = request.target
+            url = request.start_url
         except InvalidError as error:
             raise ToolError(error.message) from None
         if self.is_confined and is_local(url.host):

@@ -86,17 +86,17 @@ class View(Frozen):
     def __str__(self) -> str:
         table = "\n".join(f"{number} {description}" for number, description in self.rows)
         sections = (
-            tags.plain(f"URL: {self.url}\nTitle: {self.title}"),
+            tags.escape_tags(f"URL: {self.url}\nTitle: {self.title}"),
             tags.tagged("page-text", self.text),
             "Controls:",
-            tags.plain(table or "None."),
+            tags.escape_tags(table or "None."),
             self.scroll_hint,
         )
         return "\n".join(section for section in sections if section)
 
 
 @dataclass
-class Reader:
+class PageReader:
     """Reads pages into views, and gives their controls numbers such as `e3`.
 
     A number is never reused for another element, so a stale one cannot hit something new.

@@ -11,7 +11,15 @@ from synapse.core.messages import Json
 from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, Version
 from synapse.workspace.files import walk
 from synapse.workspace.git import Git, GitError
-from synapse.workspace.scan import Exempt, Scan, Stamp, Trace, parents, scan, version_of
+from synapse.workspace.scan import (
+    ExemptPaths,
+    FileIdentity,
+    FileStamp,
+    TreeScan,
+    parents,
+    scan,
+    version_of,
+)
 
 MAX_COPIED = 64 * 2**20
 """The largest file that is copied ahead of a run when git does not have its contents."""
@@ -24,15 +32,15 @@ class Baseline(Frozen):
     """The state of one directory tree before a run changed it."""
 
     git: Git
-    exempt: Exempt
-    start: Scan
+    exempt: ExemptPaths
+    start: TreeScan
     """The scan that was made when the baseline was taken."""
     blobs: dict[str, str]
     """The blob id of each file whose contents are known, by name."""
     taken_ns: int
 
     @classmethod
-    async def take(cls, git: Git, exempt: Exempt, checkpoints: CheckpointStore) -> "Baseline":
+    async def take(cls, git: Git, exempt: ExemptPaths, checkpoints: CheckpointStore) -> "Baseline":
         """Scan the tree at `git.root`, and copy the files whose contents git does not have.
 
         Git's hashes are used for the other files, so no file of a clean repository is read.
@@ -59,19 +67,19 @@ class Baseline(Frozen):
         Half of the free space is reserved for the files that the run will write.
         """
         entries = self.start.entries
-        reserve = checkpoints.room // 2
+        reserve = checkpoints.available_bytes // 2
         names = [
             name
             for name, stamp in entries.items()
             if name not in self.blobs and not stat.S_ISDIR(stamp.mode)
         ]
         for name in sorted(names, key=lambda name: entries[name].size):
-            if entries[name].size > min(MAX_COPIED, checkpoints.room - reserve):
+            if entries[name].size > min(MAX_COPIED, checkpoints.available_bytes - reserve):
                 break
-            if version := version_of(self.git.root / name, self.git.algorithm, checkpoints):
+            if version := version_of(self.git.root / name, self.git.hash_algorithm, checkpoints):
                 self.blobs[name] = version.blob
 
-    async def edits(self, checkpoints: CheckpointStore | None = None) -> tuple[Edits, Scan]:
+    async def edits(self, checkpoints: CheckpointStore | None = None) -> tuple[Edits, TreeScan]:
         """Scan the tree again, and return how it differs from the baseline, with the new scan.
 
         If `checkpoints` is given, the contents before and after each edit are stored in it.
@@ -85,7 +93,7 @@ class Baseline(Frozen):
                 await self._copy_from_git(missing, checkpoints)
         return edits, now
 
-    def _compare(self, now: Scan, checkpoints: CheckpointStore | None) -> Edits:
+    def _compare(self, now: TreeScan, checkpoints: CheckpointStore | None) -> Edits:
         old_entries = self.start.entries
         move_targets = set(self.moves(now).values())
         touched = {name for name, _ in old_entries.items() ^ now.entries.items()}
@@ -98,13 +106,13 @@ class Baseline(Frozen):
                 continue
             else:
                 before = None
-            after = version_of(self.git.root / name, self.git.algorithm, checkpoints)
+            after = version_of(self.git.root / name, self.git.hash_algorithm, checkpoints)
             old_contents_unknown = before is not None and not before.blob and not before.is_folder
             if before != after or old_contents_unknown:
                 edits[name] = Edit(before, after)
         return edits
 
-    def moves(self, now: Scan) -> dict[str, str]:
+    def moves(self, now: TreeScan) -> dict[str, str]:
         """Return the new name of each ignored file or folder that has moved, by its old name.
 
         One moves when its parent is renamed, for example. No checkpoint has a copy of it.
@@ -116,7 +124,7 @@ class Baseline(Frozen):
         }
         if not vanished:
             return {}
-        present: dict[str, Stamp | Trace] = {**now.entries, **now.ignored}
+        present: dict[str, FileStamp | FileIdentity] = {**now.entries, **now.ignored}
         moves = {}
         for name, entry in present.items():
             old_name = vanished.get(entry.inode)
@@ -126,12 +134,12 @@ class Baseline(Frozen):
                 moves[old_name] = name
         return moves
 
-    def _has_old_times(self, path: Path, old_trace: Trace) -> bool:
+    def _has_old_times(self, path: Path, old_trace: FileIdentity) -> bool:
         """Return whether `path` still matches `old_trace`, or holds anything older than the run.
 
         This tells a move from a new file that reuses the inode of a deleted one.
         """
-        if Trace.of(path) == old_trace:
+        if FileIdentity.of(path) == old_trace:
             return True
         return any(
             entry.stat(follow_symlinks=False).st_mtime_ns < self.taken_ns for entry in walk([path])
@@ -139,7 +147,7 @@ class Baseline(Frozen):
 
     async def _copy_from_git(self, blobs: list[str], checkpoints: CheckpointStore) -> None:
         def store(data: bytes) -> None:
-            checkpoints.keep(BytesIO(data), len(data), self.git.algorithm)
+            checkpoints.add_blob(BytesIO(data), len(data), self.git.hash_algorithm)
 
         try:
             await self.git.copy_blobs(blobs, store)
@@ -158,8 +166,8 @@ class Baseline(Frozen):
         }
 
     @classmethod
-    def from_json(cls, document: Json, git: Git, exempt: Exempt) -> "Baseline":
+    def from_json(cls, document: Json, git: Git, exempt: ExemptPaths) -> "Baseline":
         """Rebuild a baseline from what `to_json` returned."""
-        entries = {name: Stamp(*stamp) for name, stamp in document["entries"].items()}
-        ignored = {name: Trace(*trace) for name, trace in document["ignored"].items()}
-        return cls(git, exempt, Scan(entries, ignored), document["blobs"], document["taken_ns"])
+        entries = {name: FileStamp(*stamp) for name, stamp in document["entries"].items()}
+        ignored = {name: FileIdentity(*trace) for name, trace in document["ignored"].items()}
+        return cls(git, exempt, TreeScan(entries, ignored), document["blobs"], document["taken_ns"])

@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from synapse.checkpoints.baseline import Baseline
-from synapse.core.result import Change, Kind
+from synapse.core.result import Change, ChangeKind
 from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, compose
-from synapse.store.files import TEMPORARY
-from synapse.workspace.files import parent_of, path_of
+from synapse.store.files import TEMPORARY_NAME
+from synapse.workspace.files import absolute_path, open_parent
 from synapse.workspace.git import Git
-from synapse.workspace.scan import Exempt, Scan, parents
+from synapse.workspace.scan import ExemptPaths, TreeScan, parents
 
 BASELINE = "baseline"
 """The name of the checkpoint that holds the baselines of a run in progress, or of a killed run.
@@ -36,11 +36,11 @@ class ChangeTracker:
     """
 
     def __init__(
-        self, gits: Iterable[Git], exempt: Exempt, checkpoints: CheckpointStore, name: str
+        self, gits: Iterable[Git], exempt: ExemptPaths, checkpoints: CheckpointStore, name: str
     ) -> None:
         self.name = name
         self.checkpoints = checkpoints
-        self.earlier: Edits = {}
+        self.earlier_edits: Edits = {}
         """The edits that earlier runs made for the same prompt."""
         self.moves: dict[Path, Path] = {}
         """The user's ignored files that this run has moved, as of the last call of `edits`."""
@@ -91,14 +91,16 @@ class ChangeTracker:
             self.moves |= {tree / old: tree / new for old, new in baseline.moves(now).items()}
         return edits
 
-    async def changed(self) -> dict[Path, Kind]:
+    async def changed(self) -> dict[Path, ChangeKind]:
         """Return how each file has changed for the current prompt, including its earlier runs."""
-        edits, _ = compose([self.earlier, await self.edits()])
-        return {path_of(self.root, name): edit.kind for name, edit in edits.items() if edit.kind}
+        edits, _ = compose([self.earlier_edits, await self.edits()])
+        return {
+            absolute_path(self.root, name): edit.kind for name, edit in edits.items() if edit.kind
+        }
 
 
 async def recover(
-    checkpoints: CheckpointStore, exempt: Exempt, git_at: Callable[[Path], Git]
+    checkpoints: CheckpointStore, exempt: ExemptPaths, git_at: Callable[[Path], Git]
 ) -> tuple[str, Edits, Sequence[str]]:
     """Work out a killed run's edits from the baselines that it saved.
 
@@ -130,15 +132,15 @@ def _delete_temporary_files(root: Path, edits: Edits) -> Edits:
     remaining = {}
     for name, edit in edits.items():
         file_name = Path(name).name
-        if TEMPORARY.fullmatch(file_name) and not edit.before:
-            with parent_of(root / name) as folder:
+        if TEMPORARY_NAME.fullmatch(file_name) and not edit.before:
+            with open_parent(root / name) as folder:
                 os.unlink(file_name, dir_fd=folder)
         else:
             remaining[name] = edit
     return remaining
 
 
-def _split_at_death(edits: Edits, now: Scan, died_ns: int) -> tuple[Edits, list[str]]:
+def _split_at_death(edits: Edits, now: TreeScan, died_ns: int) -> tuple[Edits, list[str]]:
     """Return the edits made up to `died_ns`, and the names of the files that changed later."""
     recent = {
         name for name, stamp in now.entries.items() if stamp.changed_ns > died_ns and name in edits
@@ -159,7 +161,7 @@ def changes_of(edits: Edits, root: Path) -> tuple[Change, ...]:
     changes = []
     for name, edit in edits.items():
         if kind := edit.kind:
-            path = path_of(root, name) if name.startswith("../") else name
+            path = absolute_path(root, name) if name.startswith("../") else name
             printable_path = os.fsencode(path).decode(errors="replace")
             changes.append(Change(printable_path, kind))
     return tuple(sorted(changes, key=lambda change: change.path))

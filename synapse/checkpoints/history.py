@@ -6,20 +6,20 @@ from pathlib import Path
 
 from synapse.checkpoints import changes
 from synapse.checkpoints.changes import BASELINE
-from synapse.checkpoints.restore import carry_out, has_version, obstacles
+from synapse.checkpoints.restore import apply_edits, find_conflicts, has_version
 from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Emit, Warned
-from synapse.core.text import some
+from synapse.core.text import first_few
 from synapse.session.records import EditsRecord, RewindRecord, RunRecord
 from synapse.session.sessions import Session
 from synapse.store.checkpoint_store import Edits, compose
-from synapse.workspace.files import path_of
+from synapse.workspace.files import absolute_path
 from synapse.workspace.git import Git
 from synapse.workspace.location import find_git, find_root
-from synapse.workspace.scan import Exempt
+from synapse.workspace.scan import ExemptPaths
 
 
-def add(session: Session, name: str, edits: Edits) -> None:
+def record_edits(session: Session, name: str, edits: Edits) -> None:
     """Save a run's edits as the checkpoint `name`, log it, and delete the run's baseline.
 
     The baseline is deleted last, so that a kill at any point leaves one or the other.
@@ -38,19 +38,25 @@ async def recover(env: ProcessEnv, session: Session, emit: Emit) -> None:
     program = find_git(env, (find_root(env.cwd), Path(run_record.workspace)))
     # A dry run's copy of the workspace is itself in the data directory.
     exempt_folders = () if run_record.safeguards.dry_run else (env.data_dir,)
-    exempt = Exempt(exempt_folders, env.streams)
+    exempt = ExemptPaths(exempt_folders, env.streams)
     with tempfile.TemporaryDirectory(dir=session.checkpoints.folder) as folder:
 
         def git_at(root: Path) -> Git:
             return Git(program, env, root, Path(tempfile.mkdtemp(dir=folder)))
 
         name, edits, late = await changes.recover(session.checkpoints, exempt, git_at)
-    add(session, name, edits)
+    record_edits(session, name, edits)
     if late:
-        emit(Warned(f"These changed after the run was killed, and count as yours: {some(late)}."))
+        emit(
+            Warned(
+                f"These changed after the run was killed, and count as yours: {first_few(late)}."
+            )
+        )
 
 
-def steps(session: Session, start: int, *, dry: bool = False) -> tuple[list[Edits], bool]:
+def load_edits_since(
+    session: Session, start: int, *, dry: bool = False
+) -> tuple[list[Edits], bool]:
     """Load the edits of each run and rewind from the log position `start` on.
 
     Return them in order, and whether all of their checkpoints still exist. With `dry`, load the
@@ -62,14 +68,16 @@ def steps(session: Session, start: int, *, dry: bool = False) -> tuple[list[Edit
     return available, len(available) == len(names)
 
 
-def carried_over(session: Session, start: int, root: Path, emit: Emit) -> tuple[Edits, list[str]]:
+def restore_earlier_edits(
+    session: Session, start: int, root: Path, emit: Emit
+) -> tuple[Edits, list[str]]:
     """Restore the edits that earlier runs made for the prompt at position `start`.
 
     Return the edits that are still in place in `root`, and notices that tell the model about the
     rest. The edits of dry runs are applied again, because `root` is then a fresh copy.
     """
-    real_steps, real_is_complete = steps(session, start)
-    dry_steps, dry_is_complete = steps(session, start, dry=True)
+    real_steps, real_is_complete = load_edits_since(session, start)
+    dry_steps, dry_is_complete = load_edits_since(session, start, dry=True)
     notices = []
     if not dry_is_complete:
         notices.append("Your earlier changes to the files are gone. Make them again.")
@@ -77,17 +85,23 @@ def carried_over(session: Session, start: int, root: Path, emit: Emit) -> tuple[
         emit(Warned("The checkpoints of this prompt's earlier runs are gone, and do not count."))
 
     dry_edits, _ = compose(dry_steps)
-    conflicts = obstacles(root, dry_edits, session.checkpoints)
-    carry_out(root, without(dry_edits, conflicts), session.checkpoints)
+    conflicts = find_conflicts(root, dry_edits, session.checkpoints)
+    apply_edits(root, without(dry_edits, conflicts), session.checkpoints)
 
     edits, _ = compose([*real_steps, *dry_steps])
     altered = [
-        name for name, edit in edits.items() if not has_version(path_of(root, name), edit.after)
+        name
+        for name, edit in edits.items()
+        if not has_version(absolute_path(root, name), edit.after)
     ]
     files = sorted(name for name in altered if edits[name].kind)
     if files:
-        emit(Warned(f"These are not as the agent left them, and count as yours: {some(files)}."))
-        notices.append(f"These files are not as you left them, so check them: {some(files, 50)}.")
+        emit(
+            Warned(f"These are not as the agent left them, and count as yours: {first_few(files)}.")
+        )
+        notices.append(
+            f"These files are not as you left them, so check them: {first_few(files, 50)}."
+        )
     return without(edits, altered), notices
 
 
@@ -110,6 +124,6 @@ def without(edits: Edits, names: Iterable[str]) -> Edits:
     return {name: edit for name, edit in edits.items() if name not in excluded}
 
 
-def describe(reasons: dict[str, str]) -> str:
+def format_reasons(reasons: dict[str, str]) -> str:
     """Format the first few paths in `reasons` as `path (reason)`, for a message."""
-    return some([f"{name} ({reason})" for name, reason in sorted(reasons.items())])
+    return first_few([f"{name} ({reason})" for name, reason in sorted(reasons.items())])

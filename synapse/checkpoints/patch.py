@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from synapse.core.errors import SynapseError
-from synapse.core.text import some
+from synapse.core.text import first_few
 from synapse.store.checkpoint_store import CheckpointStore, Edits, Version
 from synapse.workspace.git import Git
 
@@ -18,7 +18,7 @@ _Files = dict[str, tuple[Version | None, Version | None]]
 """The version of each changed file before and after, by name."""
 
 
-async def patch_of(edits: Edits, git: Git, checkpoints: CheckpointStore) -> bytes:
+async def make_patch(edits: Edits, git: Git, checkpoints: CheckpointStore) -> bytes:
     """Return `edits` as a binary patch. Every path must be inside `git.root`.
 
     The patch is the difference between two git trees, built in a temporary object directory.
@@ -36,7 +36,7 @@ async def patch_of(edits: Edits, git: Git, checkpoints: CheckpointStore) -> byte
 
         async def run(*arguments: str, stdin: str = "", cwd: Path = Path(folder)) -> bytes:
             command = (*_ALLOW_ALL_NAMES, *arguments)
-            async with git.stream(*command, top=cwd, env=env, given=stdin) as output:
+            async with git.stream(*command, work_tree=cwd, env=env, stdin=stdin) as output:
                 return await output.read()
 
         async def write_tree(versions: dict[str, Version]) -> str:
@@ -56,12 +56,12 @@ def _require_contents(files: _Files, checkpoints: CheckpointStore) -> None:
     lost = [
         name
         for name, versions in files.items()
-        if not all(checkpoints.is_whole(version.blob) for version in versions if version)
+        if not all(checkpoints.is_intact(version.blob) for version in versions if version)
     ]
     if lost:
         raise SynapseError(
             "patch_incomplete",
-            f"No patch was written, since the contents of {some(sorted(lost))} were not kept.",
+            f"No patch was written, since the contents of {first_few(sorted(lost))} were not kept.",
             hint="Commit or ignore large files, or raise SYNAPSE_CHECKPOINT_MAX_MB.",
         )
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, Version, algorithm_of
 from synapse.store.files import replace_file, temporary_name
-from synapse.workspace.files import make_folder, parent_of, path_of
+from synapse.workspace.files import absolute_path, make_folder, open_parent
 from synapse.workspace.scan import version_of
 
 # The reasons why an edit cannot be applied, as the user sees them.
@@ -31,20 +31,20 @@ def has_version(path: Path, version: Version | None) -> bool:
     return version_of(path, algorithm_of(blob)) == version
 
 
-def obstacles(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
+def find_conflicts(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
     """Return the reason for each edit that cannot be applied, by path.
 
     An edit that is already applied is not a conflict.
     """
     reasons = {}
     for name, (before, after) in edits.items():
-        path = path_of(root, name)
+        path = absolute_path(root, name)
         if has_version(path, after):
             continue
         if not has_version(path, before):
             reasons[name] = CHANGED
         elif after and not after.is_folder:
-            if not checkpoints.is_whole(after.blob):
+            if not checkpoints.is_intact(after.blob):
                 reasons[name] = NOT_KEPT
             elif before and before.is_folder and _contains_other_files(path, root, edits):
                 reasons[name] = CHANGED
@@ -56,12 +56,12 @@ def _contains_other_files(folder: Path, root: Path, edits: Edits) -> bool:
     return any(os.path.relpath(entry, root) not in edits for entry in folder.rglob("*"))
 
 
-def carry_out(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
+def apply_edits(root: Path, edits: Edits, checkpoints: CheckpointStore) -> dict[str, str]:
     """Apply `edits` under `root`, and return the reason for each one that failed, by path.
 
     Each file is replaced atomically, so after a kill the same call finishes the job.
     """
-    targets = {path_of(root, name): edit.after for name, edit in edits.items()}
+    targets = {absolute_path(root, name): edit.after for name, edit in edits.items()}
     # Sorted, a folder comes before its contents. Reversed, it comes after them.
     paths = sorted(path for path, target in targets.items() if not has_version(path, target))
     failures: dict[str, str] = {}
@@ -101,7 +101,7 @@ def _make_folder_accessible(path: Path) -> None:
 
 
 def _set_folder_mode(path: Path, mode: int) -> None:
-    with parent_of(path) as parent:
+    with open_parent(path) as parent:
         if _is_folder(parent, path.name):
             os.chmod(path.name, mode, dir_fd=parent)
 
@@ -116,7 +116,7 @@ def _remove_obsolete(path: Path, target: Version | None) -> None:
     A rename replaces it in the other cases. A folder that still contains files stays.
     """
     try:
-        with parent_of(path) as parent:
+        with open_parent(path) as parent:
             is_folder = _is_folder(parent, path.name)
             if target is not None and target.is_folder == is_folder:
                 return
@@ -135,7 +135,7 @@ def _write_version(path: Path, target: Version, checkpoints: CheckpointStore) ->
         make_folder(path)
         return
     data = checkpoints.path(target.blob).read_bytes()
-    with parent_of(path, create=True) as parent:
+    with open_parent(path, create=True) as parent:
         if stat.S_ISLNK(target.mode):
             _replace_with_link(parent, path.name, data)
         else:
@@ -163,7 +163,7 @@ def move_back(moves: dict[Path, Path]) -> dict[Path, Path]:
     """
     remaining = dict(moves)
     for old, new in moves.items():
-        with suppress(OSError), parent_of(new) as source, parent_of(old, create=True) as target:
+        with suppress(OSError), open_parent(new) as source, open_parent(old, create=True) as target:
             if not os.path.lexists(old):
                 os.rename(new.name, old.name, src_dir_fd=source, dst_dir_fd=target)
                 del remaining[old]

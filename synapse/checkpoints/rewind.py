@@ -4,7 +4,7 @@ from pathlib import Path
 
 from synapse.checkpoints import history
 from synapse.checkpoints.changes import changes_of
-from synapse.checkpoints.restore import CHANGED, carry_out, obstacles, reversed_edits
+from synapse.checkpoints.restore import CHANGED, apply_edits, find_conflicts, reversed_edits
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
@@ -72,10 +72,10 @@ async def rewind(
         edits = _plan_undo(session, root, target.position, skip_changed, emit)
     audit = session.audit(env)
     audit.record("session.rewound", sync=True, prompt=target.prompt, sides=target.sides)
-    if failures := carry_out(root, edits or {}, session.checkpoints):
+    if failures := apply_edits(root, edits or {}, session.checkpoints):
         raise SynapseError(
             "io",
-            f"The rewind is not finished: {history.describe(failures)}.",
+            f"The rewind is not finished: {history.format_reasons(failures)}.",
             hint="Fix that, and run the same command again.",
         )
     history.log_rewind(session, target.position, edits, conversation="conversation" in target.sides)
@@ -85,7 +85,7 @@ async def rewind(
 
 def _plan_undo(session: Session, root: Path, start: int, skip_changed: bool, emit: Emit) -> Edits:
     """Return the edits that undo every change from position `start` on, or raise if none can."""
-    steps, is_complete = history.steps(session, start)
+    steps, is_complete = history.load_edits_since(session, start)
     if not is_complete:
         raise SynapseError(
             "no_checkpoint",
@@ -105,15 +105,15 @@ def _plan_undo(session: Session, root: Path, start: int, skip_changed: bool, emi
 
     net_edits, changed_between_runs = compose(steps)
     undo = reversed_edits(net_edits)
-    conflicts = obstacles(root, undo, session.checkpoints)
+    conflicts = find_conflicts(root, undo, session.checkpoints)
     for name in changed_between_runs:
         conflicts[name] = CHANGED
     if conflicts and not skip_changed:
         raise SynapseError(
             "conflict",
-            f"Nothing was rewound, because of {history.describe(conflicts)}.",
+            f"Nothing was rewound, because of {history.format_reasons(conflicts)}.",
             hint="Give --skip-changed to leave those as they are and rewind the rest.",
         )
     if conflicts:
-        emit(Warned(f"Left as they are: {history.describe(conflicts)}."))
+        emit(Warned(f"Left as they are: {history.format_reasons(conflicts)}."))
     return history.without(undo, conflicts)

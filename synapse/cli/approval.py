@@ -9,7 +9,7 @@ from synapse.cli import output
 from synapse.cli.task_input import wait_until_readable
 from synapse.config.process_env import ProcessEnv
 from synapse.core.messages import Pending
-from synapse.core.text import visible
+from synapse.core.text import escape_controls
 
 APPROVAL_PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
 ANSWERS: dict[str, Answer] = {
@@ -44,9 +44,9 @@ def describe_pending(pending: Pending) -> str:
     """
     heading = pending.tool
     if pending.reason:
-        heading += f" ({visible(pending.reason)})"
+        heading += f" ({escape_controls(pending.reason)})"
     details = "\n".join(part for part in (pending.summary, pending.preview) if part)
-    indented = [f"  │ {line}" for line in visible(details).split("\n")]
+    indented = [f"  │ {line}" for line in escape_controls(details).split("\n")]
     return "\n".join([f"{heading}:", *indented])
 
 

@@ -7,7 +7,7 @@ from synapse.cli import output
 from synapse.cli.progress import PlainProgress, Verbosity
 from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, Warned
-from synapse.core.text import dollars, inert, one_line
+from synapse.core.text import dollars, escape_for_logs, one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -64,7 +64,9 @@ class BatchProgress(PlainProgress):
     def print_line(self, text: str, style: str) -> None:
         text = f"{one_line(self._current_task)}: {text}"
         if self._bar:
-            self._bar.console.print(inert(text), markup=False, highlight=False, emoji=False)
+            self._bar.console.print(
+                escape_for_logs(text), markup=False, highlight=False, emoji=False
+            )
         else:
             output.note(text)
 

@@ -44,7 +44,7 @@ def _print_run_result(result: RunResult, flags: list[str], *, takes_output_flag:
             caller_env = ProcessEnv.current()
             run_env = caller_env
             with suppress(SynapseError):
-                run_env = caller_env.moved_to(Path(_flag_value(flags, "-C", "--cd") or "."))
+                run_env = caller_env.with_cwd(Path(_flag_value(flags, "-C", "--cd") or "."))
             report.copy_to(caller_env.cwd / output_file, run_env)
     report.finish(result)
 

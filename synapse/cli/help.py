@@ -21,7 +21,7 @@ class PlainHelpCommand(TyperCommand):
         arguments = [param for param in self.params if param.param_type_name == "argument"]
         return ["[OPTIONS]", *(_usage_piece(argument) for argument in arguments)]
 
-    def explained(self, ctx: Any) -> dict[str, str]:
+    def help_rows(self, ctx: Any) -> dict[str, str]:
         """Return the help text of every option, and of each argument that has any, by its label."""
         rows = {}
         for param in self.get_params(ctx):
@@ -39,7 +39,7 @@ class PlainHelpCommand(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
         """Write the arguments and options as one section."""
         with formatter.section("Options"):
-            formatter.write_dl(list(self.explained(ctx).items()))
+            formatter.write_dl(list(self.help_rows(ctx).items()))
 
 
 class PlainHelpApp(Typer):

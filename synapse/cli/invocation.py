@@ -22,7 +22,7 @@ from synapse.core.frozen import Frozen
 from synapse.runtime.options import ReadTask, RunOptions
 from synapse.runtime.replay import ReplayModels
 from synapse.session import sessions
-from synapse.session.log import read_file
+from synapse.session.log import read_session_file
 from synapse.session.records import RunRecord
 from synapse.session.sessions import Session
 from synapse.workspace.location import find_root
@@ -79,7 +79,7 @@ class Invocation(Frozen):
                 "A replay asks no model, so it takes no model and no input.",
                 hint="Leave out --provider, --model, --effort and --file.",
             )
-        records = read_file(_recording_path(env, source))
+        records = read_session_file(_recording_path(env, source))
         replay = ReplayModels(records, find_root(env.cwd))
         with self.open_session(env, None) as session:
             if session.state.records:
@@ -149,7 +149,7 @@ class Invocation(Frozen):
     def _process_env(self) -> ProcessEnv:
         env = ProcessEnv.current()
         if self.cd:
-            return env.moved_to(self.cd)
+            return env.with_cwd(self.cd)
         return env
 
     def _run_in_session(

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from synapse.config.process_env import ProcessEnv
-from synapse.workspace.files import real
-from synapse.workspace.location import find_root, installation
+from synapse.workspace.files import real_path
+from synapse.workspace.location import find_root, installation_folders
 
 
 def isolate_imports(env: ProcessEnv, add_dirs: Sequence[str]) -> None:
@@ -15,15 +15,15 @@ def isolate_imports(env: ProcessEnv, add_dirs: Sequence[str]) -> None:
     Otherwise the agent could plant a module in a `PYTHONPATH=src`, or a program in a venv where
     libraries look for their helpers. The agent's commands still get the original PATH, from `env`.
     """
-    roots = [find_root(env.cwd), *(real(folder) for folder in add_dirs)]
+    roots = [find_root(env.cwd), *(real_path(folder) for folder in add_dirs)]
     roots = [root for root in roots if root != root.parent]  # `/` would rule out everything.
-    synapse_folders = installation()
+    synapse_folders = installation_folders()
 
     def is_in_workspace(entry: str) -> bool:
-        return any(real(entry).is_relative_to(root) for root in roots)
+        return any(real_path(entry).is_relative_to(root) for root in roots)
 
     def is_part_of_synapse(entry: str) -> bool:
-        path = real(entry)
+        path = real_path(entry)
         return any(path.is_relative_to(folder) for folder in synapse_folders)
 
     sys.path[:] = [

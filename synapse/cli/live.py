@@ -7,7 +7,7 @@ from rich.text import Text
 
 from synapse.cli.progress import PlainProgress, Verbosity
 from synapse.core import events
-from synapse.core.text import inert, one_line
+from synapse.core.text import escape_for_logs, one_line
 
 _FAILURE_LINES = 6
 _STREAMED_LINES = 8
@@ -60,7 +60,7 @@ class LiveProgress(PlainProgress):
                 self.print_line(f"  | {line[:200]}", "dim")
 
     def print_line(self, text: str, style: str) -> None:
-        self._console.print(Text(inert(text), style), soft_wrap=True)
+        self._console.print(Text(escape_for_logs(text), style), soft_wrap=True)
 
     def pause(self) -> None:
         if self._live:
@@ -70,7 +70,7 @@ class LiveProgress(PlainProgress):
 
     def _start_spinner(self, label: str) -> None:
         self.pause()
-        self._spinner.update(text=Text(inert(label), "dim"))
+        self._spinner.update(text=Text(escape_for_logs(label), "dim"))
         self._live = Live(
             console=self._console,
             get_renderable=self._render,
@@ -85,5 +85,5 @@ class LiveProgress(PlainProgress):
         """Return the live area: the end of the text that is streaming, above the spinner."""
         if not self._streamed:
             return self._spinner
-        lines = Text(inert(self._streamed)).wrap(self._console, self._console.width)
+        lines = Text(escape_for_logs(self._streamed)).wrap(self._console, self._console.width)
         return Group(*lines[-_STREAMED_LINES:], self._spinner)

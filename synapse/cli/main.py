@@ -124,9 +124,9 @@ def _run_command(command: str | None, arguments: list[str]) -> int:
 
 def _report_failure(error: Exception, command: str | None, arguments: list[str]) -> int:
     from synapse.cli.failure import report_failure
-    from synapse.core.errors import explain
+    from synapse.core.errors import to_synapse_error
 
-    return report_failure(explain(error), command, arguments)
+    return report_failure(to_synapse_error(error), command, arguments)
 
 
 def _unknown_command_hint(command: str, arguments: list[str]) -> str:

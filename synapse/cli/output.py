@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from synapse.core.text import inert, one_line
+from synapse.core.text import escape_for_logs, one_line
 
 if TYPE_CHECKING:
     from synapse.config.process_env import ProcessEnv
@@ -49,7 +49,7 @@ def write(descriptor: int, text: str | bytes) -> bool:
 def note(line: str) -> None:
     """Print a line on stderr, escaped so that no terminal or CI runner takes it for a command."""
     with suppress(OSError):
-        write(STDERR, inert(line) + "\n")
+        write(STDERR, escape_for_logs(line) + "\n")
 
 
 def warn(message: str) -> None:
@@ -81,7 +81,7 @@ def show(document: Any, as_json: bool, text: str) -> None:
     if as_json:
         write(STDOUT, json_line(document))
     else:
-        write(STDOUT, inert(text) + "\n")
+        write(STDOUT, escape_for_logs(text) + "\n")
 
 
 def flush() -> None:

@@ -5,7 +5,7 @@ from enum import Enum, auto
 from synapse.cli import output
 from synapse.core import events
 from synapse.core.result import RunResult
-from synapse.core.text import count, dollars, one_line
+from synapse.core.text import dollars, format_count, one_line
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _MAX_DIFF_LINES = 40
@@ -113,14 +113,14 @@ class PlainProgress:
 
 def totals_text(result: RunResult) -> str:
     """Format a run's turns, changes, tokens, cost and duration as one line."""
-    changes = f"{count(len(result.changes), 'file')} changed"
+    changes = f"{format_count(len(result.changes), 'file')} changed"
     if result.rolled_back:
         changes += " and rolled back"
     if result.dry_run:
         changes += " in a dry run"
     usage = result.usage
     parts = [
-        count(result.turns, "turn"),
+        format_count(result.turns, "turn"),
         changes,
         f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out",
     ]

@@ -10,9 +10,9 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.events import Event, TextStreamed
 from synapse.core.result import RunResult
-from synapse.core.text import visible
-from synapse.workspace.destination import Destination
-from synapse.workspace.files import real
+from synapse.core.text import escape_controls
+from synapse.workspace.destination import OutputFile
+from synapse.workspace.files import real_path
 from synapse.workspace.location import find_root
 
 JsonFormat = Literal["json", "jsonl"]
@@ -28,12 +28,12 @@ class Report:
         self._format = report_format
         self._sequence = 0
         self._event_lines: list[str] = []
-        self._copy: Destination | None = None
+        self._copy: OutputFile | None = None
 
     def copy_to(self, path: Path, env: ProcessEnv, add_dirs: Sequence[str] = ()) -> None:
         """Have `finish` also write everything that was printed to a file."""
-        roots = (find_root(env.cwd), *(real(folder) for folder in add_dirs))
-        self._copy = Destination(path, roots)
+        roots = (find_root(env.cwd), *(real_path(folder) for folder in add_dirs))
+        self._copy = OutputFile(path, roots)
 
     def print_event(self, event: Event) -> bool:
         """Print an event if the format is `jsonl`. Return False if stdout has closed."""
@@ -55,7 +55,7 @@ class Report:
                 result = result.failed(error)
         text = self._render(result)
         if os.isatty(output.STDOUT):
-            text = visible(text)
+            text = escape_controls(text)
         output.write(output.STDOUT, text)
         return result
 

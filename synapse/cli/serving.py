@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from synapse.cli import output, signals
 from synapse.cli.common import refuse_together
 from synapse.cli.invocation import Invocation
-from synapse.core.errors import Interrupted, InvalidError, needs_extra
+from synapse.core.errors import Interrupted, InvalidError, missing_extra_error
 from synapse.runtime.config import resolve_run_config
 
 _GATEWAY_PACKAGES = ("starlette", "uvicorn", "websockets")
@@ -41,7 +41,7 @@ def serve_mcp(invocation: Invocation) -> None:
 def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: int) -> None:
     """Print the gateway's address, and run it until a signal arrives."""
     if not all(find_spec(package) for package in _GATEWAY_PACKAGES):
-        raise needs_extra("serve", "The gateway")
+        raise missing_extra_error("serve", "The gateway")
     options = invocation.options
     env = invocation.prepare_for_many_runs()
     refuse_together({"--ephemeral": invocation.ephemeral, "the gateway": True})

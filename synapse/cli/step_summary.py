@@ -7,7 +7,7 @@ from synapse.cli import output
 from synapse.cli.progress import totals_text
 from synapse.config.process_env import ProcessEnv
 from synapse.core.result import RunResult
-from synapse.core.text import fenced, one_line, shortened, visible
+from synapse.core.text import escape_controls, fenced, one_line, truncate_middle
 
 _MAX_SECTION_CHARACTERS = 20_000
 """Sections are shortened to this, because GitHub drops a summary of over 1 MiB."""
@@ -41,7 +41,7 @@ def append(descriptor: int | None, title: str, sections: dict[str, str]) -> None
             continue
         if heading:
             blocks.append(f"**{heading}**")
-        blocks.append(fenced(visible(shortened(text, _MAX_SECTION_CHARACTERS))))
+        blocks.append(fenced(escape_controls(truncate_middle(text, _MAX_SECTION_CHARACTERS))))
     with suppress(OSError):
         output.write(descriptor, "\n\n".join(blocks) + "\n\n")
 

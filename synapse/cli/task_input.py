@@ -41,7 +41,7 @@ class TaskInput(Frozen):
         if not words:
             text = _as_text(await _read_all(STDIN, "stdin"))
             if isinstance(text, Spool):
-                return Task(text.ends(), attachments, text)
+                return Task(text.excerpt(), attachments, text)
             return Task(text.strip(), attachments)
         if prompt and (is_stdin_requested or await _stdin_starts_in_time(emit)):
             spool = await _read_all(STDIN, "stdin")
@@ -100,7 +100,7 @@ async def _read_file(path: Path) -> str | Spool | Image:
         os.close(descriptor)
     if image := _as_image(spool, str(path)):
         return image
-    if any(b"\0" in chunk for chunk in spool.raw()):
+    if any(b"\0" in chunk for chunk in spool.iter_bytes()):
         hint = "Attach UTF-8 text, or a PNG, JPEG, GIF or WebP image."
         raise InvalidError("input", f"{path} is binary or UTF-16.", hint=hint)
     return _as_text(spool)
@@ -133,13 +133,13 @@ def _as_text(spool: Spool) -> str | Spool:
 
 def _as_image(spool: Spool, name: str) -> Image | None:
     """Return the input as an image, or None if it does not start as one."""
-    media_type = image_type(next(spool.raw(), b""))
+    media_type = image_type(next(spool.iter_bytes(), b""))
     if not media_type:
         return None
     if spool.size > MAX_IMAGE_BYTES:
         message = f"{name} is an image of more than 20 MiB."
         raise InvalidError("input", message, hint="Scale it down.")
-    return Image.of(media_type, b"".join(spool.raw()))
+    return Image.from_bytes(media_type, b"".join(spool.iter_bytes()))
 
 
 def _is_blank(spool: Spool) -> bool:

@@ -9,15 +9,15 @@ from dataclasses import replace
 from synapse.cli import output
 from synapse.cli.authority_flags import MODE_DESCRIPTIONS
 from synapse.config import providers, saved, settings
-from synapse.config.choice import Choice, layered
+from synapse.config.choice import ProviderChoice, merge_layers
 from synapse.config.keys import Keys
-from synapse.config.presets import all_presets, canonical
+from synapse.config.presets import all_presets, canonical_name
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
 from synapse.core.protocols import PROTOCOLS
-from synapse.core.text import inert
+from synapse.core.text import escape_for_logs
 from synapse.providers import probe
 
 _MAX_MODELS_LISTED = 30
@@ -47,22 +47,22 @@ def _ask_provider(env: ProcessEnv, current: settings.Settings) -> tuple[str, sav
     keys = Keys(env)
     usual_model = None
     if name in draft.providers or name in all_presets():
-        usual_model = layered(env, draft, name, []).values.model
+        usual_model = merge_layers(env, draft, name, []).values.model
     # A provider is not complete without a model, and the real one is chosen only later.
     placeholder = saved.Changes({**fields, "model": "undecided"})
     saved.apply(env, draft, keys, name, placeholder, touch_secrets=False)
-    choice = layered(env, draft, name, [])
+    choice = merge_layers(env, draft, name, [])
 
     typed_key = _ask_key(env, choice, keys)
     if typed_key:
         # The key is not stored yet, so the trial gets it from a variable of its own.
         keys = Keys(replace(env, variables={**env.variables, _TYPED_KEY_VARIABLE: typed_key}))
         choice = replace(choice, key_variables=(_TYPED_KEY_VARIABLE,))
-    provider = providers.ready(choice, keys)
+    provider = providers.build_provider(choice, keys)
     model = _ask_model(provider, usual_model)
 
     output.note("Trying it…")
-    answer = asyncio.run(probe.greet(replace(provider, model=model)))
+    answer = asyncio.run(probe.check_connection(replace(provider, model=model)))
     output.note(f"{model} answered in {answer['duration_ms']:,} ms.")
     return name, saved.Changes({**fields, "model": model}, key=typed_key or None)
 
@@ -75,7 +75,7 @@ def _ask_endpoint(current: settings.Settings) -> tuple[str, Json]:
         answer = _ask("Provider, or the base URL of another", names, None, free_text=True)
         if "://" in answer:
             return _ask_custom_endpoint(answer, names, current)
-        name = canonical(answer.lower())
+        name = canonical_name(answer.lower())
         if name not in names:
             name = answer
         if name in names:
@@ -93,12 +93,12 @@ def _ask_custom_endpoint(
     protocol = _ask(f"Protocol ({', '.join(PROTOCOLS)})", list(PROTOCOLS), "openai")
     default_name = None if "custom" in known_names else "custom"
     name = _ask("A name for it", [], default_name, free_text=True)
-    while canonical(name) in current.providers:
+    while canonical_name(name) in current.providers:
         name = _ask("That name is taken. Another", [], None, free_text=True)
-    return canonical(name), {"base_url": base_url, "protocol": protocol}
+    return canonical_name(name), {"base_url": base_url, "protocol": protocol}
 
 
-def _ask_key(env: ProcessEnv, choice: Choice, keys: Keys) -> str:
+def _ask_key(env: ProcessEnv, choice: ProviderChoice, keys: Keys) -> str:
     """Ask for an API key. An empty answer keeps the existing key, if there is one."""
     existing_key, source = providers.find_key(choice, keys)
     default = f"the one in the {source}" if existing_key else "none"
@@ -157,7 +157,7 @@ def _ask(
     """
     prompt = f"{question} [{default}]: " if default else f"{question}: "
     while True:
-        output.write(output.STDERR, inert(prompt))
+        output.write(output.STDERR, escape_for_logs(prompt))
         line = sys.stdin.readline()
         if not line:
             raise EOFError

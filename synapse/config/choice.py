@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from synapse.config import legacy_home
 from synapse.config.keys import Keys
-from synapse.config.presets import Preset, all_presets, canonical
+from synapse.config.presets import Preset, all_presets, canonical_name
 from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
 from synapse.core.errors import InvalidError
@@ -33,7 +33,7 @@ _SETTING_VARIABLES = {
 }
 
 
-class Choice(Frozen):
+class ProviderChoice(Frozen):
     """A chosen provider with its merged settings, before its secrets are looked up."""
 
     name: str
@@ -51,9 +51,9 @@ class Choice(Frozen):
     """Whether to use SYNAPSE_API_KEY if the provider has no key of its own."""
 
 
-def choose(
+def choose_provider(
     env: ProcessEnv, settings: Settings, keys: Keys, name: str | None, model: str | None = None
-) -> Choice:
+) -> ProviderChoice:
     """Choose the provider for a run, given the `--provider` and `--model` flags.
 
     Flags take precedence over the environment, and the environment over the config file. If none
@@ -74,23 +74,23 @@ def choose(
         reason = env.config_file.name
     else:
         name, reason, note = _choose_by_key(env, settings, keys)
-    name = canonical(name)
+    name = canonical_name(name)
 
     # The variables describe one provider, and do not apply to another that a flag picks.
-    is_named_by_env = env_name is not None and canonical(env_name) == name
+    is_named_by_env = env_name is not None and canonical_name(env_name) == name
     layers = []
     if env_name is None or is_named_by_env:
         layers += _variable_layers(env)
     if model:
         layers.append(("--model", {"model": model}))
-    choice = layered(
+    choice = merge_layers(
         env, settings, name, layers, reason=reason, note=note, uses_generic_key=is_named_by_env
     )
-    is_default = canonical(env_name or settings.provider or name) == name
+    is_default = canonical_name(env_name or settings.provider or name) == name
     return replace(choice, falls_back_to_generic_key=is_default and not choice.values.api_key_env)
 
 
-def layered(
+def merge_layers(
     env: ProcessEnv,
     settings: Settings,
     name: str,
@@ -99,7 +99,7 @@ def layered(
     reason: str = "",
     note: str | None = None,
     uses_generic_key: bool = False,
-) -> Choice:
+) -> ProviderChoice:
     """Merge a provider's preset, its saved settings and `layers`, in that order.
 
     Raise `InvalidError` if the provider is unknown or a value is invalid.
@@ -118,7 +118,7 @@ def layered(
     priced_model = None
     if saved:
         priced_model = saved.model or values.model
-    return Choice(name, values, sources, key_variables, needs_key, priced_model, note)
+    return ProviderChoice(name, values, sources, key_variables, needs_key, priced_model, note)
 
 
 def unknown_provider(name: str, settings: Settings) -> InvalidError:
@@ -147,7 +147,7 @@ def presets_with_keys(env: ProcessEnv, keys: Keys) -> dict[str, str]:
 def _choose_by_key(env: ProcessEnv, settings: Settings, keys: Keys) -> tuple[str, str, str | None]:
     """Return the first preset that has a key, the key's variable, and a note if others do too."""
     variable_by_preset = presets_with_keys(env, keys)
-    advice = legacy_home.advice(env, settings)
+    advice = legacy_home.import_reminder(env, settings)
     # Legacy settings that were not imported may keep a gateway's key under a vendor's name.
     has_legacy_settings = advice is not None and (env.data_dir / legacy_home.FILES[0]).exists()
     if not variable_by_preset or has_legacy_settings:
@@ -179,7 +179,9 @@ def _merge(layers: list[Layer]) -> tuple[ProviderSettings, dict[str, str]]:
     values: Json = {}
     sources: dict[str, str] = {}
     for source, raw_values in layers:
-        layer = provider_settings(raw_values, dict.fromkeys(raw_values, source)).given()
+        layer = provider_settings(
+            raw_values, dict.fromkeys(raw_values, source)
+        ).non_default_values()
         if "base_url" in layer and layer["base_url"] != values.get("base_url"):
             values = {key: value for key, value in values.items() if key not in URL_BOUND_SETTINGS}
         values |= layer
@@ -191,7 +193,7 @@ def _base_layers(
     env: ProcessEnv, preset: Preset | None, saved: ProviderSettings | None
 ) -> list[Layer]:
     """Return the layers below variables and flags: the preset's, then the config file's."""
-    saved_values = saved.given() if saved else {}
+    saved_values = saved.non_default_values() if saved else {}
     layers: list[Layer]
     if preset is None:
         layers = [("default", {"protocol": "openai"})]

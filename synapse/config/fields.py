@@ -111,7 +111,7 @@ def _validate_environment(variables: dict[str, str]) -> dict[str, str]:
 
 RuleText = Annotated[str, _parsed_by(Rule.parse)]
 HostText = Annotated[str, _parsed_by(HostRule.parse)]
-PathGlob = Annotated[str, _parsed_by(paths.checked)]
+PathGlob = Annotated[str, _parsed_by(paths.validate_glob)]
 Command = Annotated[str, AfterValidator(_validate_command)]
 ExactUrl = Annotated[str, AfterValidator(_validate_url)]
 Url = Annotated[str, AfterValidator(_validate_base_url)]
@@ -122,6 +122,6 @@ Headers = Annotated[dict[str, str], AfterValidator(_validate_headers)]
 JsonFields = Annotated[dict[str, Any], AfterValidator(_validate_json)]
 Price = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Word = Annotated[str, AfterValidator(_validate_text)]
+ProcessText = Annotated[str, AfterValidator(_validate_text)]
 """Text that can be passed to a process, as an argument or in a variable."""
 Environment = Annotated[dict[str, str], AfterValidator(_validate_environment)]

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from synapse.config.process_env import ProcessEnv
-from synapse.config.settings import read_text, unreadable
+from synapse.config.settings import read_text, settings_file_error
 from synapse.store.files import opened_folder, replace_file
 
 T = TypeVar("T")
@@ -28,7 +28,7 @@ _DESKTOP_SECONDS = 60
 """Long enough for a person to answer a dialog that unlocks the keyring."""
 
 
-def slot(provider: str, url: str, header: str = "") -> str:
+def secret_slot(provider: str, url: str, header: str = "") -> str:
     """Return the name under which a provider's key, or one of its secret headers, is stored."""
     digest = hashlib.sha256(f"{provider}\n{url}\n{header.lower()}".encode()).hexdigest()[:16]
     return re.sub("[^A-Z0-9]", "_", f"{_PREFIX}_{provider}_{digest}".upper())
@@ -39,7 +39,7 @@ class Keys:
 
     def __init__(self, env: ProcessEnv) -> None:
         self._env = env
-        self.keyring_fault: str | None = None
+        self.keyring_error: str | None = None
         """Why the keyring failed, if it did. After a failure it is not tried again."""
 
     def find(
@@ -114,7 +114,7 @@ class Keys:
 
         A locked keyring may block forever, so the call runs in a thread that can be abandoned.
         """
-        if self.keyring_fault:
+        if self.keyring_error:
             return None
         import keyring
 
@@ -131,11 +131,11 @@ class Keys:
         try:
             return future.result(seconds)
         except TimeoutError:
-            self.keyring_fault = f"did not answer in {seconds} s"
+            self.keyring_error = f"did not answer in {seconds} s"
         except keyring.errors.NoKeyringError:
-            self.keyring_fault = "is missing"
+            self.keyring_error = "is missing"
         except Exception as error:
-            self.keyring_fault = f"is locked or broken ({type(error).__name__})"
+            self.keyring_error = f"is locked or broken ({type(error).__name__})"
         return None
 
     def _keyring_timeout(self) -> int:
@@ -156,7 +156,7 @@ class Keys:
         lines = list(parse_stream(io.StringIO(text)))
         for line in lines:
             if line.error:
-                raise unreadable(
+                raise settings_file_error(
                     self._env.keys_file, f"line {line.original.line} is not NAME=value"
                 )
         return lines

@@ -13,7 +13,7 @@ def files_in(folder: Path) -> list[Path]:
     return [folder / name for name in FILES if (folder / name).exists()]
 
 
-def advice(env: ProcessEnv, settings: Settings) -> str | None:
+def import_reminder(env: ProcessEnv, settings: Settings) -> str | None:
     """Return a warning if the user has legacy settings that have not been imported."""
     if settings.imported or not files_in(env.data_dir):
         return None

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from synapse.config import settings as config
-from synapse.config.choice import Choice, choose, layered, presets_with_keys
+from synapse.config.choice import ProviderChoice, choose_provider, merge_layers, presets_with_keys
 from synapse.config.fields import VARIABLE_IN_HEADER, names_a_credential
 from synapse.config.keys import Keys
 from synapse.config.presets import all_presets
@@ -23,7 +23,9 @@ def describe_all(env: ProcessEnv, *, every_preset: bool = False) -> list[Json]:
     settings = config.load(env.config_file)
     keys = Keys(env)
     presets = all_presets() if every_preset else presets_with_keys(env, keys)
-    choices = {name: layered(env, settings, name, []) for name in (*settings.providers, *presets)}
+    choices = {
+        name: merge_layers(env, settings, name, []) for name in (*settings.providers, *presets)
+    }
     active = _active_choice(env, settings, keys)
     if active:
         choices[active.name] = active
@@ -34,7 +36,7 @@ def describe_one(env: ProcessEnv, name: str | None) -> Json:
     """Describe the provider with this name, or the active one if `name` is None."""
     settings = config.load(env.config_file)
     keys = Keys(env)
-    choice = choose(env, settings, keys, name)
+    choice = choose_provider(env, settings, keys, name)
     active = _active_choice(env, settings, keys)
     is_active = active is not None and active.name == choice.name
     warnings = [choice.note] if choice.note else []
@@ -47,7 +49,7 @@ def describe_saved(
     """Describe a provider that was just saved, with `notes` and any other warnings about it."""
     warnings = list(notes)
     active = _active_choice(env, settings, keys)
-    choice = layered(env, settings, name, [])
+    choice = merge_layers(env, settings, name, [])
     is_active = False
     if active and active.name == name:
         is_active = True
@@ -62,7 +64,7 @@ def describe_saved(
     return {**description, "warnings": warnings}
 
 
-def describe(choice: Choice, settings: Settings, keys: Keys, active: bool) -> Json:
+def describe(choice: ProviderChoice, settings: Settings, keys: Keys, active: bool) -> Json:
     """Describe a provider as a JSON object that contains no secret."""
     values = choice.values
     hidden = [name for name, value in values.headers.items() if is_literal_secret(name, value)]
@@ -84,9 +86,9 @@ def is_literal_secret(name: str, value: str) -> bool:
     return names_a_credential(name) and not re.search(VARIABLE_IN_HEADER, value)
 
 
-def _active_choice(env: ProcessEnv, settings: Settings, keys: Keys) -> Choice | None:
+def _active_choice(env: ProcessEnv, settings: Settings, keys: Keys) -> ProviderChoice | None:
     try:
-        return choose(env, settings, keys, None)
+        return choose_provider(env, settings, keys, None)
     except InvalidError:
         # Listing must still work, since that is where the user looks for the fix.
         return None

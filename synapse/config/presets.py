@@ -54,7 +54,7 @@ def all_presets() -> Mapping[str, Preset]:
     return {name: Preset(name, **fields) for name, fields in document["presets"].items()}
 
 
-def canonical(name: str) -> str:
+def canonical_name(name: str) -> str:
     """Resolve an alias to its preset's name. Return any other name unchanged."""
     for preset in all_presets().values():
         if name in preset.aliases:

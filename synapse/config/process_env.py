@@ -34,7 +34,7 @@ class ProcessEnv(Frozen):
         streams = frozenset((status.st_dev, status.st_ino) for status in stdout_and_stderr)
         return cls(variables, Path.cwd(), home.resolve(), data_dir.resolve(), streams)
 
-    def moved_to(self, folder: Path) -> "ProcessEnv":
+    def with_cwd(self, folder: Path) -> "ProcessEnv":
         """Return a copy with `folder` as its working directory, which must exist."""
         cwd = (self.cwd / folder).resolve()
         if not cwd.is_dir():

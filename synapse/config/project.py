@@ -7,7 +7,7 @@ from pydantic import Field
 
 from synapse.config.fields import Command, PathGlob, RuleText, Seconds
 from synapse.config.process_env import ProcessEnv
-from synapse.config.settings import CONFIG_VERSION, Section, read_toml, unreadable
+from synapse.config.settings import CONFIG_VERSION, Section, read_toml, settings_file_error
 
 FILE = Path(".synapse", "config.toml")
 _ONLY_TIGHTENS = "a project can set only checks, permissions.deny, permissions.protect and limits"
@@ -45,5 +45,5 @@ def load(env: ProcessEnv, root: Path) -> Project:
     if is_user_config:
         return Project.model_construct()
     if path.exists() and not (path.is_file() and path.resolve().is_relative_to(root)):
-        raise unreadable(path, "it must be a file inside the workspace")
+        raise settings_file_error(path, "it must be a file inside the workspace")
     return read_toml(path, Project, unknown=f"unknown key; {_ONLY_TIGHTENS}")

@@ -6,10 +6,16 @@ from dataclasses import field, replace
 from functools import cached_property
 
 from synapse.config import presets
-from synapse.config.choice import ENV_PROVIDER, KEY_VARIABLE, Choice, choose, layered
+from synapse.config.choice import (
+    ENV_PROVIDER,
+    KEY_VARIABLE,
+    ProviderChoice,
+    choose_provider,
+    merge_layers,
+)
 from synapse.config.fields import VARIABLE_IN_HEADER, names_a_credential
-from synapse.config.keys import Keys, Source, slot
-from synapse.config.presets import all_presets, canonical
+from synapse.config.keys import Keys, Source, secret_slot
+from synapse.config.presets import all_presets, canonical_name
 from synapse.config.process_env import ProcessEnv
 from synapse.config.quirks import Quirks, quirks_of
 from synapse.config.settings import Settings
@@ -55,7 +61,7 @@ class Provider(Frozen):
     """The key and the secret header values, by the label that replaces them in output."""
 
     @property
-    def reasoner(self) -> str:
+    def reasoning_origin(self) -> str:
         """The tag on this model's reasoning state, whose format also depends on the protocol."""
         return f"{self.protocol} {self.origin}"
 
@@ -81,8 +87,8 @@ def resolve(
 ) -> tuple[list[Provider], list[str]]:
     """Return a run's provider followed by its fallbacks, and any warnings for the user."""
     keys = Keys(env)
-    choice = choose(env, settings, keys, name, model)
-    primary = ready(choice, keys)
+    choice = choose_provider(env, settings, keys, name, model)
+    primary = build_provider(choice, keys)
     providers = [primary]
     warnings = [choice.note] if choice.note else []
     for fallback in choice.values.fallback_models:
@@ -92,7 +98,9 @@ def resolve(
             continue
         try:
             layer = ("fallback_models", {"model": fallback_model})
-            providers.append(ready(layered(env, settings, fallback_name, [layer]), keys))
+            providers.append(
+                build_provider(merge_layers(env, settings, fallback_name, [layer]), keys)
+            )
         except InvalidError as error:
             warnings.append(f"The fallback {fallback} cannot be used: {error.message}")
     unique = {provider.origin: provider for provider in providers}
@@ -105,22 +113,22 @@ def split_fallback(fallback: str, default_provider: str, settings: Settings) -> 
     A model's name may contain a colon too, as in `qwen3:8b`, so only a known provider counts.
     """
     prefix, _, model = fallback.partition(":")
-    provider = canonical(prefix)
+    provider = canonical_name(prefix)
     if model and provider in (default_provider, *settings.providers, *all_presets()):
         return provider, model
     return default_provider, fallback
 
 
-def find_key(choice: Choice, keys: Keys) -> tuple[str | None, Source]:
+def find_key(choice: ProviderChoice, keys: Keys) -> tuple[str | None, Source]:
     """Look up a provider's API key. Return it, or None, and its source."""
-    slot_name = slot(choice.name, choice.values.base_url or "")
+    slot_name = secret_slot(choice.name, choice.values.base_url or "")
     key, source = keys.find(choice.key_variables, slot_name, in_keyring=choice.values.in_keyring)
     if not key and choice.falls_back_to_generic_key:
         return keys.find([KEY_VARIABLE], None, in_keyring=False)
     return key, source
 
 
-def ready(choice: Choice, keys: Keys, *, needs_model: bool = True) -> Provider:
+def build_provider(choice: ProviderChoice, keys: Keys, *, needs_model: bool = True) -> Provider:
     """Build a `Provider` from a choice by looking up its secrets.
 
     Raise `InvalidError` if the base URL, the model or a required secret is missing.
@@ -134,7 +142,7 @@ def ready(choice: Choice, keys: Keys, *, needs_model: bool = True) -> Provider:
 
     headers, secrets = _resolve_headers(choice, keys)
     key, source = find_key(choice, keys)
-    keyring_failed = values.in_keyring and keys.keyring_fault is not None
+    keyring_failed = values.in_keyring and keys.keyring_error is not None
     if key:
         variables = " or ".join(f"${name}" for name in choice.key_variables)
         check_secret(key, variables or source)
@@ -169,7 +177,7 @@ def check_secret(value: str, label: str) -> None:
         )
 
 
-def _with_other_model(provider: Provider, choice: Choice, model: str) -> Provider:
+def _with_other_model(provider: Provider, choice: ProviderChoice, model: str) -> Provider:
     overrides = {
         name: value for name, value in provider.overrides.items() if name not in MODEL_SETTINGS
     }
@@ -177,7 +185,7 @@ def _with_other_model(provider: Provider, choice: Choice, model: str) -> Provide
     return replace(provider, model=model, rates=rates, overrides=overrides)
 
 
-def _resolve_headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[str, str]]:
+def _resolve_headers(choice: ProviderChoice, keys: Keys) -> tuple[dict[str, str], dict[str, str]]:
     """Return the headers to send, with their secrets filled in, and those secrets by label."""
     values = choice.values
     secrets = {}
@@ -186,8 +194,8 @@ def _resolve_headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[s
         value, _ = keys.find(variables, slot_name, in_keyring=values.in_keyring)
         if value is None:
             message = f"A header of provider {choice.name!r} needs {label}, which is not set."
-            if slot_name and keys.keyring_fault:
-                message += f" The keyring {keys.keyring_fault}."
+            if slot_name and keys.keyring_error:
+                message += f" The keyring {keys.keyring_error}."
             hint = f"Export it, or run: synapse provider set {choice.name} --header K=V"
             raise InvalidError("config", message, hint=hint)
         check_secret(value, label)
@@ -203,11 +211,11 @@ def _resolve_headers(choice: Choice, keys: Keys) -> tuple[dict[str, str], dict[s
     }
     secrets |= {name: value for name, value in headers.items() if names_a_credential(name)}
     for name in values.secret_headers:
-        headers[name] = look_up(name, [], slot(choice.name, values.base_url or "", name))
+        headers[name] = look_up(name, [], secret_slot(choice.name, values.base_url or "", name))
     return headers, secrets
 
 
-def _configured_rates(choice: Choice, model: str | None) -> Rates | None:
+def _configured_rates(choice: ProviderChoice, model: str | None) -> Rates | None:
     """Return the prices that the user has set, if they are for `model`."""
     values = choice.values
     if values.input_price is None or values.output_price is None or model != choice.priced_model:
@@ -218,7 +226,9 @@ def _configured_rates(choice: Choice, model: str | None) -> Rates | None:
     return Rates(values.input_price, cached_price, values.output_price)
 
 
-def _missing_setting_error(choice: Choice, setting: str, flag: str, variable: str) -> InvalidError:
+def _missing_setting_error(
+    choice: ProviderChoice, setting: str, flag: str, variable: str
+) -> InvalidError:
     if choice.name == ENV_PROVIDER:
         return InvalidError(
             "config", f"${variable} is not set.", hint=f"Export the {setting} in it."
@@ -230,11 +240,11 @@ def _missing_setting_error(choice: Choice, setting: str, flag: str, variable: st
     )
 
 
-def _missing_key_error(choice: Choice, keys: Keys) -> InvalidError:
+def _missing_key_error(choice: ProviderChoice, keys: Keys) -> InvalidError:
     variable = next(iter(choice.key_variables), KEY_VARIABLE)
     cause = f"${variable} is not set"
-    if keys.keyring_fault:
-        cause = f"the keyring {keys.keyring_fault}"
+    if keys.keyring_error:
+        cause = f"the keyring {keys.keyring_error}"
     return InvalidError(
         "no_key",
         f"Provider {choice.name!r} needs a key, but {cause}.",

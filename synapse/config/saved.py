@@ -9,13 +9,13 @@ from synapse.config.choice import (
     ENV_PROVIDER,
     KEY_VARIABLE,
     URL_BOUND_SETTINGS,
-    Choice,
-    layered,
+    ProviderChoice,
+    merge_layers,
     unknown_provider,
 )
-from synapse.config.keys import Keys, slot
+from synapse.config.keys import Keys, secret_slot
 from synapse.config.listing import describe_saved, is_literal_secret
-from synapse.config.presets import Preset, all_presets, canonical
+from synapse.config.presets import Preset, all_presets, canonical_name
 from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import MODEL_SETTINGS, check_secret
 from synapse.config.settings import ProviderSettings, Settings, provider_settings
@@ -51,12 +51,12 @@ def save(env: ProcessEnv, name: str, changes: Changes, mode: Mode | None = None)
         notes = apply(env, settings, keys, name, changes)
         if mode:
             settings.permissions.mode = mode
-    return describe_saved(env, settings, keys, canonical(name), notes)
+    return describe_saved(env, settings, keys, canonical_name(name), notes)
 
 
 def activate(env: ProcessEnv, name: str) -> Json:
     """Make a provider active, and describe it. A preset is saved with today's default model."""
-    name = canonical(name)
+    name = canonical_name(name)
     keys = Keys(env)
     with config.editing(env.config_file) as settings:
         if name not in (*settings.providers, *all_presets()):
@@ -67,20 +67,20 @@ def activate(env: ProcessEnv, name: str) -> Json:
 
 def remove(env: ProcessEnv, name: str) -> Json:
     """Remove a provider and its stored secrets, and return a report for the user."""
-    name = canonical(name)
+    name = canonical_name(name)
     keys = Keys(env)
     with config.editing(env.config_file) as settings:
         if name not in settings.providers:
             hint = f"Saved: {', '.join(settings.providers) or 'none'}."
             raise InvalidError("config", f"No provider named {name!r} is saved.", hint=hint)
-        values = layered(env, settings, name, []).values
+        values = merge_layers(env, settings, name, []).values
         keys.forget(_slots(name, values), in_keyring=values.in_keyring)
         del settings.providers[name]
         if settings.provider == name:
             settings.provider = None
     warnings = []
-    if keys.keyring_fault:
-        warnings.append(f"Its key is still in the keyring, which {keys.keyring_fault}.")
+    if keys.keyring_error:
+        warnings.append(f"Its key is still in the keyring, which {keys.keyring_error}.")
     warnings += [
         f"{other} falls back to {fallback}, which now names a model of its own."
         for other, saved in settings.providers.items()
@@ -106,7 +106,7 @@ def apply(
     name = _validate_name(name)
     preset = all_presets().get(name)
     saved = settings.providers.get(name)
-    before = layered(env, settings, name, []).values if saved else None
+    before = merge_layers(env, settings, name, []).values if saved else None
     requested = provider_settings(changes.fields, _FLAGS)
     given = requested.model_dump(exclude_unset=True, exclude_none=True)
     sets_key_variable = "api_key_env" in given
@@ -126,7 +126,7 @@ def apply(
     stored = provider_settings(values | given, _FLAGS)
     settings.providers[name] = stored
     settings.provider = name
-    after = layered(env, settings, name, [])
+    after = merge_layers(env, settings, name, [])
     _check_complete(after, secrets)
     if not touch_secrets:
         return []
@@ -137,7 +137,7 @@ def apply(
 
 
 def _new_url_warnings(
-    env: ProcessEnv, before: ProviderSettings | None, after: Choice, given: Json
+    env: ProcessEnv, before: ProviderSettings | None, after: ProviderChoice, given: Json
 ) -> list[str]:
     """Warn that a URL which was given without a key does not get the old key or the preset's."""
     preset = all_presets().get(after.name)
@@ -158,7 +158,7 @@ def _changes_url(before: ProviderSettings, given: Json) -> bool:
 def _update_secrets(
     keys: Keys,
     before: ProviderSettings | None,
-    after: Choice,
+    after: ProviderChoice,
     stored: ProviderSettings,
     secrets: Mapping[str, str],
     *,
@@ -168,13 +168,15 @@ def _update_secrets(
     name = after.name
     url = after.values.base_url or ""
     if secrets:
-        source = keys.store({slot(name, url, header): value for header, value in secrets.items()})
+        source = keys.store(
+            {secret_slot(name, url, header): value for header, value in secrets.items()}
+        )
         if source == "keyring":
             stored.in_keyring = True
     if before:
         stale = set(_slots(name, before)) - set(_slots(name, after.values))
         if sets_key_variable:
-            stale.add(slot(name, url))
+            stale.add(secret_slot(name, url))
         keys.forget(stale, in_keyring=before.in_keyring)
     if sets_key_variable and not stored.secret_headers:
         stored.in_keyring = False
@@ -199,7 +201,7 @@ def _surviving_values(
     saved: ProviderSettings, before: ProviderSettings, given: Json
 ) -> tuple[Json, list[str]]:
     """Return the saved values that outlive a change, and a warning about dropped model settings."""
-    values = saved.given()
+    values = saved.non_default_values()
     if _changes_url(before, given):
         values = {key: value for key, value in values.items() if key not in URL_BOUND_SETTINGS}
     stale = []
@@ -220,7 +222,7 @@ def _validate_name(name: str) -> str:
             f"{name!r} cannot name a provider.",
             hint=f"Use letters, digits, '.', '_' and '-'. The name {ENV_PROVIDER!r} is reserved.",
         )
-    return canonical(name)
+    return canonical_name(name)
 
 
 def _apply_headers(values: Json, changes: Mapping[str, str]) -> dict[str, str]:
@@ -241,7 +243,7 @@ def _apply_headers(values: Json, changes: Mapping[str, str]) -> dict[str, str]:
     return secrets
 
 
-def _check_complete(choice: Choice, secrets: Mapping[str, str]) -> None:
+def _check_complete(choice: ProviderChoice, secrets: Mapping[str, str]) -> None:
     """Raise `InvalidError` if a required setting is missing or a secret is malformed."""
     values = choice.values
     preset = all_presets().get(choice.name)
@@ -264,4 +266,6 @@ def _check_complete(choice: Choice, secrets: Mapping[str, str]) -> None:
 
 def _slots(name: str, values: ProviderSettings) -> list[str]:
     """Return the names under which a provider's key and secret headers are stored."""
-    return [slot(name, values.base_url or "", header) for header in ("", *values.secret_headers)]
+    return [
+        secret_slot(name, values.base_url or "", header) for header in ("", *values.secret_headers)
+    ]

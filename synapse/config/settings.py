@@ -19,11 +19,11 @@ from synapse.config.fields import (
     Model,
     Models,
     Price,
+    ProcessText,
     RuleText,
     Seconds,
     Url,
     Variable,
-    Word,
 )
 from synapse.core import strict_json
 from synapse.core.errors import InvalidError
@@ -68,7 +68,7 @@ class ProviderSettings(Section):
     in_keyring: bool = False
     """Whether to look for secrets in the keyring, which is slow and may show a dialog."""
 
-    def given(self) -> Json:
+    def non_default_values(self) -> Json:
         """Return the values that differ from the defaults."""
         return self.model_dump(exclude_defaults=True)
 
@@ -92,9 +92,9 @@ class McpServer(Section):
     """An MCP server: a program to start, or a URL. Values may contain `${VARIABLE}`."""
 
     command: Command | None = None
-    args: list[Word] = []
+    args: list[ProcessText] = []
     env: Environment = {}
-    cwd: Word | None = None
+    cwd: ProcessText | None = None
     url: ExactUrl | None = None
     headers: Headers = {}
     enabled_tools: list[str] = []
@@ -139,7 +139,7 @@ def first_problem(error: ValidationError, unknown: str = "unknown key") -> tuple
     return key, problem["msg"].removeprefix("Value error, ")
 
 
-def problem_of(error: Exception, unknown: str = "unknown key") -> str:
+def describe_error(error: Exception, unknown: str = "unknown key") -> str:
     """Describe an error in one line. A validation error becomes `key: reason`."""
     if isinstance(error, ValidationError):
         return ": ".join(part for part in first_problem(error, unknown) if part)
@@ -165,13 +165,13 @@ def read_text(path: Path) -> str | None:
     except FileNotFoundError:
         return None
     except OSError as error:
-        raise unreadable(path, str(error.strerror)) from error
+        raise settings_file_error(path, str(error.strerror)) from error
     if len(data) > MAX_CONFIG_BYTES:
-        raise unreadable(path, "it is larger than 1 MiB")
+        raise settings_file_error(path, "it is larger than 1 MiB")
     try:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise unreadable(path, "it is not saved as UTF-8") from None
+        raise settings_file_error(path, "it is not saved as UTF-8") from None
 
 
 def read_json(path: Path) -> Json | None:
@@ -182,9 +182,9 @@ def read_json(path: Path) -> Json | None:
     try:
         document = strict_json.parse(text)
     except ValueError as error:
-        raise unreadable(path, str(error)) from None
+        raise settings_file_error(path, str(error)) from None
     if not isinstance(document, dict):
-        raise unreadable(path, "it must hold a JSON object")
+        raise settings_file_error(path, "it must hold a JSON object")
     return document
 
 
@@ -201,14 +201,18 @@ def read_toml(path: Path, model: type[S], *, unknown: str = "unknown key") -> S:
     try:
         document = tomllib.loads(text)
         if document.get("version", CONFIG_VERSION) != CONFIG_VERSION:
-            raise unreadable(path, f"version: this Synapse reads version {CONFIG_VERSION} only")
+            raise settings_file_error(
+                path, f"version: this Synapse reads version {CONFIG_VERSION} only"
+            )
         return model.model_validate(document)
     except RecursionError:
-        raise unreadable(path, "it is nested too deeply") from None
+        raise settings_file_error(path, "it is nested too deeply") from None
     except tomllib.TOMLDecodeError as error:
-        raise unreadable(path, str(error)) from None
+        raise settings_file_error(path, str(error)) from None
     except ValidationError as error:
-        raise unreadable(path, problem_of(error, unknown) + _suggestion(error, model)) from None
+        raise settings_file_error(
+            path, describe_error(error, unknown) + _suggestion(error, model)
+        ) from None
 
 
 def _suggestion(error: ValidationError, model: type[Section]) -> str:
@@ -264,7 +268,7 @@ def _rewritten(text: str, before: Json, after: Json) -> str:
     return tomli_w.dumps(after)
 
 
-def unreadable(path: Path, reason: str) -> InvalidError:
+def settings_file_error(path: Path, reason: str) -> InvalidError:
     """Return the error for a settings file that cannot be used."""
     return InvalidError(
         "config", f"{path}: {reason}.", hint="Fix the file; Synapse has left it as it is."

@@ -143,7 +143,7 @@ def most_severe(errors: list[SynapseError]) -> SynapseError | None:
     return min(errors, key=lambda error: precedence(error.status), default=None)
 
 
-def explain(error: Exception) -> SynapseError:
+def to_synapse_error(error: Exception) -> SynapseError:
     """Convert any exception to a `SynapseError`, so that it can be reported like the others."""
     if isinstance(error, SynapseError):
         return error
@@ -162,7 +162,7 @@ def explain(error: Exception) -> SynapseError:
     return explained
 
 
-def needs_extra(extra: str, feature: str) -> InvalidError:
+def missing_extra_error(extra: str, feature: str) -> InvalidError:
     """Return the error for a feature whose optional dependencies are not installed."""
     hint = f"In a clone of Synapse, run: uv tool install --force '.[{extra}]' (or pipx, or pip)"
     return InvalidError("no_extra", f"{feature} needs Synapse's `{extra}` extra.", hint=hint)

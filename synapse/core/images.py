@@ -23,7 +23,7 @@ class Image(Frozen):
     """The image's bytes, in base64."""
 
     @classmethod
-    def of(cls, media_type: str, content: bytes) -> "Image":
+    def from_bytes(cls, media_type: str, content: bytes) -> "Image":
         """Create an image from its raw bytes."""
         return cls(media_type, base64.b64encode(content).decode())
 

@@ -53,7 +53,7 @@ class ToolCall(Frozen):
     """JSON text as the model wrote it, which may be malformed."""
 
     @cached_property
-    def is_whole(self) -> bool:
+    def has_valid_arguments(self) -> bool:
         """Whether the arguments are a valid JSON object."""
         return is_json_object(self.arguments)
 

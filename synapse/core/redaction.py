@@ -28,7 +28,7 @@ _CREDENTIAL = (
 )
 
 
-def holds_a_credential(text: str) -> bool:
+def contains_credential(text: str) -> bool:
     """Return whether `text` contains something shaped like a credential. This is best effort."""
     return bool(re.search(_CREDENTIAL, text))
 
@@ -88,11 +88,11 @@ class Redactor:
             for value, marker in self._markers.items()
         }
 
-    def unfinished(self, data: bytes) -> int:
+    def partial_secret_length(self, data: bytes) -> int:
         """Return how many bytes at the end of `data` could be the start of a secret."""
         return max((overlap(data, value) for value in self._encoded), default=0)
 
-    def in_bytes(self, data: bytes) -> bytes:
+    def redact_bytes(self, data: bytes) -> bytes:
         """Return `data` with every secret replaced."""
         for value, marker in self._encoded.items():
             data = data.replace(value, marker)

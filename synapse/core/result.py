@@ -12,7 +12,7 @@ from synapse.core.messages import Json, Pending, Usage
 
 RESULT_VERSION = 1
 
-Kind = Literal["added", "modified", "deleted"]
+ChangeKind = Literal["added", "modified", "deleted"]
 
 
 class Problem(Frozen):
@@ -35,7 +35,7 @@ class Change(Frozen):
     """A file that the run added, modified or deleted."""
 
     path: str
-    kind: Kind
+    kind: ChangeKind
 
 
 class Denial(Frozen):

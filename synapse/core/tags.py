@@ -11,7 +11,7 @@ _RESERVED_TAG = re.compile(
 _SECTION = re.compile(r'^<([a-z-]+)(?: [a-z]+=(".*"))?>\n((?s:.*?))\n</\1>$', re.MULTILINE)
 
 
-def plain(text: str) -> str:
+def escape_tags(text: str) -> str:
     """Escape Synapse's own tags in untrusted text.
 
     The text then cannot close the tag around it, or pose as the task or the environment.
@@ -24,10 +24,10 @@ def tagged(tag: str, text: str, **attributes: str) -> str:
     attribute_text = "".join(
         f" {name}={json.dumps(value, ensure_ascii=False)}" for name, value in attributes.items()
     )
-    return f"<{tag}{plain(attribute_text)}>\n{plain(text)}\n</{tag}>"
+    return f"<{tag}{escape_tags(attribute_text)}>\n{escape_tags(text)}\n</{tag}>"
 
 
-def sections(message: str) -> list[re.Match[str]]:
+def find_sections(message: str) -> list[re.Match[str]]:
     """Find the tagged sections of a message.
 
     Each match has three groups: the tag, its attribute's value in JSON (or None), and the text.

@@ -22,12 +22,12 @@ def without_colour(text: str) -> str:
     return _ESCAPE_SEQUENCE.sub("", text)
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Escape control characters, so that a terminal shows them instead of obeying them."""
     return _CONTROL.sub(lambda match: _escape(match[0]), text.replace("\r\n", "\n"))
 
 
-def spelled_out(text: str) -> str:
+def escape_invisible(text: str) -> str:
     """Escape every unprintable character except the newline.
 
     That includes Unicode tag characters, which a person cannot see but a model can read.
@@ -40,9 +40,9 @@ def _escape(character: str) -> str:
     return ascii(character)[1:-1]
 
 
-def inert(text: str) -> str:
+def escape_for_logs(text: str) -> str:
     """Escape `text` so that neither a terminal nor a CI runner finds a command in it."""
-    return _CI_COMMAND.sub(r"\g<0> ", visible(text))
+    return _CI_COMMAND.sub(r"\g<0> ", escape_controls(text))
 
 
 def one_line(text: str, width: int = 200) -> str:
@@ -53,13 +53,13 @@ def one_line(text: str, width: int = 200) -> str:
     return line[: width - 1] + "…"
 
 
-def count(number: int, noun: str) -> str:
+def format_count(number: int, noun: str) -> str:
     """Format a number with its noun, such as `1 file` or `1,200 files`."""
     plural = "" if number == 1 else "s"
     return f"{number:,} {noun}{plural}"
 
 
-def some(items: Sequence[str], limit: int = 5) -> str:
+def first_few(items: Sequence[str], limit: int = 5) -> str:
     """List the first `limit` items, and say how many more there are."""
     shown = [one_line(item) for item in items[:limit]]
     if len(items) > limit:
@@ -94,7 +94,7 @@ def _backticks(text: str, minimum: int) -> str:
     return "`" * max(minimum, longest + 1)
 
 
-def shortened(text: str, limit: int) -> str:
+def truncate_middle(text: str, limit: int) -> str:
     """Cut the middle out of `text` if it is longer than `limit` characters."""
     if len(text) <= limit:
         return text

@@ -17,7 +17,7 @@ from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import ToolCall
 from synapse.policy.decisions import Effects
-from synapse.workspace.files import path_of
+from synapse.workspace.files import absolute_path
 
 _Versions = dict[Path, object]
 """The present version of each file that the run has changed."""
@@ -57,7 +57,9 @@ class Claims:
         async with self._scan_lock:
             edits = await self._tracker.edits()
         root = self._tracker.root
-        return {path_of(root, name): edit.files[1] for name, edit in edits.items() if edit.kind}
+        return {
+            absolute_path(root, name): edit.files[1] for name, edit in edits.items() if edit.kind
+        }
 
 
 class ClaimGuard(Guard):

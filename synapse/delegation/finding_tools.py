@@ -8,7 +8,7 @@ from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.events import Emit, FindingReported, FindingResolved
 from synapse.core.frozen import Frozen
 from synapse.core.result import Disposition
-from synapse.core.text import shortened
+from synapse.core.text import truncate_middle
 from synapse.delegation.findings import Findings, LocateFile
 from synapse.policy.decisions import Effects
 from synapse.store.audit import Recorder
@@ -20,7 +20,7 @@ def _as_text(value: Any) -> Any:
     """Make any value a bounded text, so that no finding is refused for its length or its type."""
     if isinstance(value, list):
         value = "\n".join(str(line) for line in value)
-    return shortened(str(value or "").strip(), 8000)
+    return truncate_middle(str(value or "").strip(), 8000)
 
 
 class ReportArguments(Arguments):

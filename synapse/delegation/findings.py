@@ -17,7 +17,7 @@ from synapse.core.errors import ToolError, Unverified
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.result import Disposition, Finding
-from synapse.core.text import count, one_line, shortened
+from synapse.core.text import format_count, one_line, truncate_middle
 from synapse.session.log import SessionLog
 from synapse.session.records import DispositionRecord, FindingRecord, RunRecord
 from synapse.session.state import SessionState
@@ -95,7 +95,7 @@ def list_findings(findings: Sequence[Finding]) -> str:
             text += f"\n  Evidence: {finding.evidence}"
         if finding.reason:
             text += f"\n  Answered: {finding.reason}"
-        text = shortened(text, _MAX_LISTING_LENGTH // len(findings))
+        text = truncate_middle(text, _MAX_LISTING_LENGTH // len(findings))
         entries.append(f"{finding.id} ({status}): {text}")
     return tags.tagged("findings", "\n".join(entries))
 
@@ -202,7 +202,7 @@ def open_findings_error(unsettled: Sequence[Finding]) -> Unverified:
     first = unsettled[0]
     return Unverified(
         "open_findings",
-        f"The run ends with {count(len(unsettled), 'unsettled finding')}. "
+        f"The run ends with {format_count(len(unsettled), 'unsettled finding')}. "
         f"{first.id} ({first.disposition}): {one_line(first.text)}",
         hint="They are in the result's `findings`, and in: synapse session show last",
     )

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from synapse.config.fields import Command, Model, RuleText
 from synapse.config.project import ProjectLimits
-from synapse.config.settings import Section, problem_of
+from synapse.config.settings import Section, describe_error
 from synapse.core import front_matter
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort
@@ -74,7 +74,7 @@ def parse(name: str, text: str) -> Profile:
     try:
         front = _FrontMatter.model_validate(fields)
     except ValidationError as error:
-        raise ValueError(problem_of(error)) from None
+        raise ValueError(describe_error(error)) from None
     except InvalidError as error:
         raise ValueError(f"tools: {error.message} {error.hint or ''}".rstrip(". ")) from None
     if front.name not in (None, name):

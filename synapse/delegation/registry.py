@@ -8,13 +8,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from synapse.config.process_env import ProcessEnv
-from synapse.config.settings import read_text, unreadable
+from synapse.config.settings import read_text, settings_file_error
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.delegation import profile_file
 from synapse.delegation.profile import Profile
 from synapse.policy.boundary import is_secret_name
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 
 FOLDER = "agents"
 MAX_PROFILES = 100
@@ -44,7 +44,7 @@ class ProfileRegistry:
         for plugin in plugins:
             self._add(plugin, "plugin")
         reserved += self._add(env.data_dir, "user")
-        if real(root / ".synapse") != env.data_dir:
+        if real_path(root / ".synapse") != env.data_dir:
             self._add(root / ".synapse", "project", reserved=reserved)
 
     def get(self, name: str) -> Profile:
@@ -54,8 +54,8 @@ class ProfileRegistry:
             close = difflib.get_close_matches(name.lower(), self._entries, n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "See: synapse agent list"
             raise InvalidError("no_agent", f"There is no agent profile {name!r}.", hint=hint)
-        if entry.scope == "project" and not self._is_workspace_markdown(real(entry.path)):
-            raise unreadable(entry.path, "it must be a Markdown file inside the workspace")
+        if entry.scope == "project" and not self._is_workspace_markdown(real_path(entry.path)):
+            raise settings_file_error(entry.path, "it must be a Markdown file inside the workspace")
         return replace(read(entry.path), scope=entry.scope, plugin=entry.plugin)
 
     def all(self) -> list[Profile]:
@@ -108,4 +108,4 @@ def read(path: Path) -> Profile:
             raise ValueError("it leads to no file")
         return replace(profile_file.parse(path.stem, text), path=path)
     except ValueError as error:
-        raise unreadable(path, str(error)) from None
+        raise settings_file_error(path, str(error)) from None

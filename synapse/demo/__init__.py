@@ -10,7 +10,7 @@ from synapse.core.modes import Mode
 from synapse.runtime.options import RunOptions
 from synapse.runtime.replay import ReplayModels
 from synapse.sandbox.supervised import INTERPRETER
-from synapse.session.log import read_file
+from synapse.session.log import read_session_file
 
 OPTIONS = RunOptions(mode=Mode.AUTO, max_turns=20)
 
@@ -34,4 +34,4 @@ def create_project(env: ProcessEnv, *, live: bool) -> ProcessEnv:
 def load_recording(env: ProcessEnv) -> ReplayModels:
     """Load the demo's scripted replies. One claims success too early, for the check to catch."""
     path = Path(__file__).with_name("recording.jsonl")
-    return ReplayModels(read_file(path), env.cwd, "demo")
+    return ReplayModels(read_session_file(path), env.cwd, "demo")

@@ -30,7 +30,7 @@ def describe(env: ProcessEnv, name: str, config: McpServer) -> Json:
     status = "trusted"
     problem = None
     try:
-        pins.trusted(env, name, config, thorough=False)
+        pins.load_verified(env, name, config, thorough=False)
     except InvalidError as error:
         status = _STATUS_BY_ERROR_KIND.get(error.kind, "damaged")
         problem = error.message
@@ -88,7 +88,7 @@ async def call(env: ProcessEnv, name: str, tool_name: str, arguments: str) -> Js
             values = tool.parse(arguments).values
         except ToolError as error:
             raise InvalidError("usage", str(error)) from None
-        link = await server.link()
+        link = await server.connect()
         server.audit("mcp.called", sync=True, server=name, tool=tool.name, arguments=values)
         result = await tool.call(link, values)
     outcome = content.outcome_of(result)

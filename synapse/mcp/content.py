@@ -49,7 +49,7 @@ def _block_text(block: Json, images: list[Image]) -> str:
         return "[Content that is not base64]"
     media_type = image_type(data)
     if media_type and len(data) <= MAX_IMAGE_BYTES and len(images) < _MAX_IMAGES:
-        images.append(Image.of(media_type, data))
+        images.append(Image.from_bytes(media_type, data))
         return f"[Image {len(images)} of this result]"
     declared_type = block.get("mimeType", "binary")
     if declared_type.startswith("text/"):

@@ -14,11 +14,11 @@ from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
-from synapse.mcp.provenance import as_a_shell_reads, tie_to
-from synapse.sandbox.backends.host import Unconfined
+from synapse.mcp.provenance import expand_home, workspace_dependency
+from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.shell import Backend, Shell
 from synapse.store.outputs import Outputs
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.location import find_program
 
 BOOTSTRAP = "nl='\n'; IFS= read -r line && eval \"$line\""
@@ -51,10 +51,10 @@ class Launcher(Frozen):
     def launch(self, name: str, program: str, server: McpServer) -> Launch:
         """Work out how to start the server `name`. Nothing is started yet."""
         cwd = self.env.cwd / (server.cwd or "")
-        expanded = as_a_shell_reads(server, self.env.home)
+        expanded = expand_home(server, self.env.home)
         reason = None
         if self.roots:
-            reason = tie_to(self.roots, program, expanded, cwd)
+            reason = workspace_dependency(self.roots, program, expanded, cwd)
         if not reason:
             return self._launch_on_host(name, program, server, cwd)
         if self.sandbox is None:
@@ -84,12 +84,12 @@ class Launcher(Frozen):
         steps.append(f"exec {' '.join(_quote(word) for word in argv)}")
         return " && ".join(steps)
 
-    def _host_backend(self) -> Unconfined:
+    def _host_backend(self) -> HostBackend:
         bash = find_program("bash", self.env, self.roots)
         if bash is None:
             raise InvalidError("no_bash", "Synapse starts servers with bash, which is not on PATH.")
         env = {"HOME": str(self.env.home), "LANG": self.env.variable("LANG") or "C.UTF-8"}
-        return Unconfined(bash, Path("/"), env)
+        return HostBackend(bash, Path("/"), env)
 
     def _host_path(self, program: str, env: Mapping[str, str]) -> str:
         """Return a PATH of absolute folders outside the workspace.
@@ -106,7 +106,7 @@ class Launcher(Frozen):
 
     def _is_outside_workspace(self, path: Path) -> bool:
         """Return whether `path` is outside every root, both as written and with links resolved."""
-        spellings = (path, real(path))
+        spellings = (path, real_path(path))
         return not any(
             spelling.is_relative_to(root) for spelling in spellings for root in self.roots
         )

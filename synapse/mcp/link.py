@@ -191,7 +191,9 @@ class Link:
         if self._http_error:
             message += f" ({self._http_error})"
         message += "."
-        stderr = without_colour(self._redact.in_bytes(self._stderr_tail).decode(errors="replace"))
+        stderr = without_colour(
+            self._redact.redact_bytes(self._stderr_tail).decode(errors="replace")
+        )
         if stderr.strip():
             message += f" It printed: {' '.join(stderr.split())[-400:]}"
         hint = None

@@ -19,7 +19,7 @@ from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import McpServer, Section
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
-from synapse.mcp.provenance import as_a_shell_reads, is_data_file, path_candidates
+from synapse.mcp.provenance import expand_home, is_data_file, path_candidates
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import write_file
 
@@ -83,7 +83,7 @@ def load(env: ProcessEnv, name: str) -> Pin | None:
     return pin
 
 
-def trusted(env: ProcessEnv, name: str, server: McpServer, *, thorough: bool) -> Pin:
+def load_verified(env: ProcessEnv, name: str, server: McpServer, *, thorough: bool) -> Pin:
     """Return a server's pin, after checking that its configuration and files still match it.
 
     Large files are checked only if `thorough`. Raise `InvalidError` if there is no pin, and
@@ -122,7 +122,7 @@ def launch_settings(server: McpServer) -> Json:
     return server.model_dump(include=_LAUNCH_FIELDS, exclude_defaults=True)
 
 
-def program_of(env: ProcessEnv, name: str, server: McpServer) -> str:
+def find_server_program(env: ProcessEnv, name: str, server: McpServer) -> str:
     """Return the path of a server's program, or raise `InvalidError` if it is not found.
 
     Links are not resolved, since a venv's Python finds its venv from the path it was started by.
@@ -151,7 +151,7 @@ def files_to_pin(env: ProcessEnv, program: str, server: McpServer) -> list[str]:
 
     Databases and logs are left out, because they change as the server works.
     """
-    arguments = as_a_shell_reads(server, env.home).args
+    arguments = expand_home(server, env.home).args
     words = [word for argument in arguments for word in path_candidates(argument)]
     if "-m" in words[:-1]:  # As in `python -m package.module`.
         module = words[words.index("-m") + 1].replace(".", "/")

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from synapse.config.settings import McpServer
-from synapse.workspace.files import passes_through, real
+from synapse.workspace.files import passes_through_link, real_path
 
 _DATA_FILE = re.compile(r"\.(db|sqlite3?|duckdb|log|jsonl|ndjson|csv|tsv|pid)$", re.IGNORECASE)
 _CODE_FILE = re.compile(r"\.(py[cz]?|[cm]?[jt]sx?|sh|rb|pl|php|jar|go|lua|so|wasm)$", re.IGNORECASE)
@@ -27,7 +27,7 @@ def is_data_file(word: str) -> bool:
     return bool(_DATA_FILE.search(word))
 
 
-def as_a_shell_reads(server: McpServer, home: Path) -> McpServer:
+def expand_home(server: McpServer, home: Path) -> McpServer:
     """Return a copy of `server` with `~` and `$HOME` expanded in its arguments and variables.
 
     The copy is for examining the paths that the server names, as a shell would read them.
@@ -63,7 +63,9 @@ def _is_single_path(text: str) -> bool:
     return " " not in name or os.path.exists(text)
 
 
-def tie_to(roots: Sequence[Path], program: str, server: McpServer, cwd: Path) -> str | None:
+def workspace_dependency(
+    roots: Sequence[Path], program: str, server: McpServer, cwd: Path
+) -> str | None:
     """Return, in a few words, what the server uses from the workspace, or None if nothing."""
     if _is_in_workspace(Path(program), roots):
         return program
@@ -81,8 +83,8 @@ def tie_to(roots: Sequence[Path], program: str, server: McpServer, cwd: Path) ->
 
 def _is_in_workspace(path: Path, roots: Sequence[Path]) -> bool:
     """Return whether `path` resolves into the workspace, or passes through a link there."""
-    target = real(path)
-    return any(target.is_relative_to(root) for root in roots) or passes_through(path, roots)
+    target = real_path(path)
+    return any(target.is_relative_to(root) for root in roots) or passes_through_link(path, roots)
 
 
 def _path_like_variables(server: McpServer) -> Iterator[str]:
@@ -127,7 +129,7 @@ def _editable_install(program: Path, roots: Sequence[Path]) -> str | None:
 
     `pip install -e .` leaves a pointer to the workspace in an environment outside it.
     """
-    for prefix in {program.parent.parent, real(program).parent.parent}:
+    for prefix in {program.parent.parent, real_path(program).parent.parent}:
         for pattern in ("*.pth", "__editable__*.py"):
             for pointer in prefix.glob(f"lib/python*/site-packages/{pattern}"):
                 with suppress(OSError):

@@ -10,11 +10,11 @@ from pydantic import ValidationError
 from synapse.config import settings
 from synapse.config.keys import Keys
 from synapse.config.process_env import ProcessEnv
-from synapse.config.settings import McpServer, problem_of, read_json
+from synapse.config.settings import McpServer, describe_error, read_json
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.mcp import pins, secrets
-from synapse.plugins.active import active, with_their_servers
+from synapse.plugins.active import active_plugins, with_plugin_servers
 from synapse.workspace.location import find_root
 
 _NAME = re.compile(r"[A-Za-z0-9]+(?:[_-][A-Za-z0-9]+)*")
@@ -48,7 +48,7 @@ def check_name(name: str) -> None:
         raise InvalidError("usage", f"{name!r} cannot be an MCP server's name.", hint=hint)
 
 
-def fit_name(name: str) -> str:
+def to_valid_name(name: str) -> str:
     """Return `name` if it is a valid name for a server, and otherwise a valid one made from it."""
     if _is_valid_name(name):
         return name
@@ -58,8 +58,8 @@ def fit_name(name: str) -> str:
 
 def all_servers(env: ProcessEnv) -> dict[str, McpServer]:
     """Return the user's servers and those of the plugins that are active here, by name."""
-    plugins = active(env, find_root(env.cwd), lambda _: None)
-    return with_their_servers(settings.load(env.config_file).mcp, plugins)
+    plugins = active_plugins(env, find_root(env.cwd), lambda _: None)
+    return with_plugin_servers(settings.load(env.config_file).mcp, plugins)
 
 
 def find(env: ProcessEnv, name: str) -> McpServer:
@@ -73,7 +73,7 @@ def add(env: ProcessEnv, name: str, values: Json) -> McpServer:
     try:
         server = McpServer.model_validate(values)
     except ValidationError as error:
-        problem = problem_of(error)
+        problem = describe_error(error)
         raise InvalidError("usage", f"Cannot add the MCP server {name!r}: {problem}.") from None
     with settings.editing(env.config_file) as config:
         if name in config.mcp:
@@ -93,7 +93,7 @@ def remove(env: ProcessEnv, name: str) -> None:
         del config.mcp[name]
 
 
-def bring_over(env: ProcessEnv, file: Path) -> Json:
+def import_servers(env: ProcessEnv, file: Path) -> Json:
     """Import the servers in another program's JSON file, and return their names and any warnings.
 
     A server that cannot be used is skipped with a warning.
@@ -103,13 +103,13 @@ def bring_over(env: ProcessEnv, file: Path) -> Json:
     warnings: list[str] = []
     with settings.editing(env.config_file) as config:
         for original, entry in entries.items():
-            name = fit_name(original)
+            name = to_valid_name(original)
             try:
                 if name in config.mcp or name in imported:
                     raise ValueError(f"the name {name!r} is taken")
-                server, ignored_keys = from_foreign(entry, env.cwd)
+                server, ignored_keys = convert_imported_server(entry, env.cwd)
             except ValueError as error:
-                problem = problem_of(error)
+                problem = describe_error(error)
                 warnings.append(f"The MCP server {original!r} was not imported: {problem}.")
                 continue
             imported[name] = server
@@ -121,7 +121,7 @@ def bring_over(env: ProcessEnv, file: Path) -> Json:
     return {"imported": list(imported), "warnings": warnings}
 
 
-def from_foreign(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
+def convert_imported_server(entry: object, cwd: Path) -> tuple[McpServer, list[str]]:
     """Convert one server from another program's config, or raise `ValueError`.
 
     Also return the keys that were ignored. `autoApprove` is one, since a file grants nothing.

@@ -8,11 +8,11 @@ import re
 from collections.abc import Callable, Iterator
 
 from synapse.config.fields import names_a_credential
-from synapse.config.keys import Keys, slot
+from synapse.config.keys import Keys, secret_slot
 from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import McpServer
 from synapse.core.errors import InvalidError
-from synapse.core.redaction import Redactor, holds_a_credential, secrets_in
+from synapse.core.redaction import Redactor, contains_credential, secrets_in
 
 STORED = "${SYNAPSE_STORED}"
 """The placeholder for a secret in the key store, which only this server and place can use."""
@@ -47,7 +47,7 @@ def hide_secrets(server: McpServer, replace: Rewrite) -> McpServer:
 
 def slot_of(name: str, server: McpServer, place: str) -> str:
     """Return the key store's slot for the secret at `place` of the server `name`."""
-    return slot(f"mcp:{name}", server.url or server.command or "", place)
+    return secret_slot(f"mcp:{name}", server.url or server.command or "", place)
 
 
 def stored_slots(name: str, server: McpServer) -> list[str]:
@@ -61,7 +61,7 @@ def variables(server: McpServer) -> list[str]:
     return sorted(name for name in names if f"${{{name}}}" != STORED)
 
 
-def filled(env: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, Redactor]:
+def fill_in(env: ProcessEnv, name: str, server: McpServer) -> tuple[McpServer, Redactor]:
     """Fill in a server's variables and stored secrets. Raise `InvalidError` if one is missing.
 
     Return the completed server, and a redactor that removes the secrets from its replies.
@@ -113,7 +113,7 @@ def _looks_secret(label: str, value: str) -> bool:
     is_path = value.startswith(("/", "./", "../"))
     if _names_a_secret(label) and not is_path:
         return True
-    return bool(_LOOKS_SECRET.search(value) or holds_a_credential(value))
+    return bool(_LOOKS_SECRET.search(value) or contains_credential(value))
 
 
 def _names_a_secret(label: str) -> bool:

@@ -32,7 +32,7 @@ class Server:
 
     def pin(self, *, thorough: bool = False) -> Pin:
         """Return the server's pin. Raise `InvalidError` if it is untrusted or has changed."""
-        return pins.trusted(self.launcher.env, self.name, self.config, thorough=thorough)
+        return pins.load_verified(self.launcher.env, self.name, self.config, thorough=thorough)
 
     def is_enabled(self, tool: str) -> bool:
         """Return whether the config's `enabled_tools` and `disabled_tools` allow `tool`."""
@@ -41,7 +41,7 @@ class Server:
         enabled = self.config.enabled_tools or ["*"]
         return any(fnmatchcase(tool, glob) for glob in enabled)
 
-    async def link(self) -> "Link":
+    async def connect(self) -> "Link":
         """Return a live connection, starting the server if it is not running.
 
         A server that died is started again. One that failed to start is not tried a second time.
@@ -67,7 +67,7 @@ class Server:
         program = None
         files = {}
         if config.command:
-            program = pins.program_of(env, self.name, config)
+            program = pins.find_server_program(env, self.name, config)
             files = pins.file_hashes(env, program, config)
         link = await self._start(program, config, redact)
         return Pin(
@@ -87,7 +87,7 @@ class Server:
         self._link = None
         return await asyncio.shield(link.close())
 
-    async def leave_the_sandbox(self) -> list[str]:
+    async def close_if_sandboxed(self) -> list[str]:
         """Close the server if it is running in a sandbox. Its next call starts it again."""
         if self._link and _location(self._link.launch) == "sandbox":
             return await self.close()
@@ -125,7 +125,7 @@ class Server:
             self.warn(f"The MCP server {self.name!r}: {refusal}.")
 
     async def _fill_secrets(self) -> tuple[McpServer, Redactor]:
-        return await asyncio.to_thread(secrets.filled, self.launcher.env, self.name, self.config)
+        return await asyncio.to_thread(secrets.fill_in, self.launcher.env, self.name, self.config)
 
     def _enabled(self, tools: list[PinnedTool]) -> list[PinnedTool]:
         return [tool for tool in tools if self.is_enabled(tool.name)]

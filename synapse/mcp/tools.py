@@ -37,13 +37,13 @@ class ServerTool(SchemaTool):
         self.description = pinned.description
         self.pinned = pinned
         self.schema = pinned.input_schema
-        self.own_name = f"mcp__{server.name}__{pinned.name}"
+        self.full_name = f"mcp__{server.name}__{pinned.name}"
         """The full name, before it is shortened or has characters replaced for providers."""
         self._server = server
 
     def plan(self, arguments: RawArguments) -> Action:
         subject = json.dumps(arguments.values, ensure_ascii=False, sort_keys=True)
-        effects = Effects(subject=subject, server_tool=self.own_name)
+        effects = Effects(subject=subject, server_tool=self.full_name)
         return Action(subject, effects, partial(self._run, arguments.values))
 
     async def call(self, link: "Link", values: Json) -> Json:
@@ -52,7 +52,7 @@ class ServerTool(SchemaTool):
 
     async def _run(self, values: Json) -> Outcome:
         try:
-            link = await self._server.link()
+            link = await self._server.connect()
             outcome = content.outcome_of(await self.call(link, values))
         except SynapseError as error:
             if error.kind == "audit_failed":
@@ -86,7 +86,7 @@ def tools_of(server: Server, pin: Pin) -> list[ServerTool]:
     definitions = [(ServerTool, tool) for tool in pin.tools]
     if pin.has_resources:
         definitions.append((ReadResource, _read_resource_definition(pin)))
-    names = mapped_names(server.name, [tool.name for _, tool in definitions])
+    names = provider_safe_names(server.name, [tool.name for _, tool in definitions])
     return [
         tool_class(server, tool, name)
         for (tool_class, tool), name in zip(definitions, names, strict=True)
@@ -105,7 +105,7 @@ def _read_resource_definition(pin: Pin) -> PinnedTool:
     )
 
 
-def mapped_names(server: str, tools: Sequence[str]) -> list[str]:
+def provider_safe_names(server: str, tools: Sequence[str]) -> list[str]:
     """Return, for each of a server's tools, a distinct name that every provider accepts.
 
     A name that is already acceptable is always kept. One that is too long, or that clashes once

@@ -9,7 +9,7 @@ from synapse.core import front_matter
 from synapse.core.errors import InvalidError
 from synapse.memory.skills import FILE, problems
 from synapse.store.files import make_private_folder
-from synapse.workspace.files import real, write_file
+from synapse.workspace.files import real_path, write_file
 
 _TEMPLATE_BODY = """
 Say here how the job is done, step by step, and how to tell that it worked.
@@ -28,12 +28,12 @@ def scaffold(base: Path, name: str, description: str, *, private: bool) -> Path:
     if os.path.lexists(folder):
         raise InvalidError("exists", f"{folder} is already there.", hint="Choose another name.")
     if private:
-        make_private_folder(real(folder))
-    elif real(folder) != folder:
+        make_private_folder(real_path(folder))
+    elif real_path(folder) != folder:
         raise InvalidError("workspace", f"{folder} is behind a link in the workspace.")
     quoted = json.dumps(description.strip(), ensure_ascii=False)
     text = f"---\nname: {name}\ndescription: {quoted}\n---\n{_TEMPLATE_BODY}"
-    write_file(real(folder) / FILE, text.encode(errors="replace"))
+    write_file(real_path(folder) / FILE, text.encode(errors="replace"))
     return folder / FILE
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synapse.memory.reader import MAX_FILE_BYTES, InstructionReader
 from synapse.policy.boundary import is_secret_name
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 
 MAX_DEPTH = 10
 
@@ -30,7 +30,7 @@ class Includes:
 
     def first_visit(self, path: Path) -> bool:
         """Mark a file as used, and return whether it was unused until now."""
-        target = real(path)
+        target = real_path(path)
         is_new = target not in self._seen
         self._seen.add(target)
         return is_new
@@ -72,7 +72,7 @@ class Includes:
         name = name.strip("\"'")
         if name.startswith("~/"):
             name = str(self._reader.policy.home / name[2:])
-        for folder in (includer.parent, real(includer).parent):
+        for folder in (includer.parent, real_path(includer).parent):
             path = Path(os.path.normpath(folder / name))
             if os.path.isfile(path):
                 return path
@@ -84,11 +84,11 @@ class Includes:
         """Return the reason why `includer` may not include `path`, or None if it may."""
         reader = self._reader
         if reader.is_user_path(includer):
-            is_inside = path.is_relative_to(root) or path.is_relative_to(real(includer).parent)
+            is_inside = path.is_relative_to(root) or path.is_relative_to(real_path(includer).parent)
             is_readable = reader.may_follow(path) and not is_secret_name(path.name)
         else:
-            is_inside = path.is_relative_to(root) and real(path).is_relative_to(root)
-            is_readable = reader.policy.may_read(path) and reader.policy.may_read(real(path))
+            is_inside = path.is_relative_to(root) and real_path(path).is_relative_to(root)
+            is_readable = reader.policy.may_read(path) and reader.policy.may_read(real_path(path))
         if not is_inside:
             return "it is outside the folder that the instructions are for"
         if not is_readable:

@@ -17,7 +17,7 @@ from synapse.memory.includes import Includes
 from synapse.memory.reader import InstructionReader
 from synapse.policy import paths
 from synapse.policy.boundary import DEPENDENCY_FOLDERS
-from synapse.workspace.files import real, walk
+from synapse.workspace.files import real_path, walk
 
 MAX_RULES = 500
 """The most files and folders that are read from one `rules` folder."""
@@ -64,7 +64,7 @@ class InstructionFiles:
 
         Instruction files inside dependencies are ignored: they are not the project's.
         """
-        if not self._boundary.is_open(path):
+        if not self._boundary.is_readable(path):
             return
         self._touched.append(path)
         root_depth = len(self._boundary.root.parts)
@@ -77,7 +77,7 @@ class InstructionFiles:
         # The folder that it is for: what precedes `.synapse/rules/`, or else the file's name.
         folder = re.split(r"(?:^|/)\.synapse/rules/|[^/]*$", name)[0]
         path = Path(os.path.normpath(self._boundary.root / folder))
-        if not name.startswith(("user:", "plugin:")) and self._boundary.is_open(path):
+        if not name.startswith(("user:", "plugin:")) and self._boundary.is_readable(path):
             self._add_folder(path)
 
     def read(self) -> list[InstructionFile]:
@@ -140,7 +140,7 @@ class InstructionFiles:
         if len(entries) > MAX_RULES:
             reader.warn(f"{reader.display_name(folder)} was cut: it has over {MAX_RULES} files.")
         for entry in entries:
-            if entry.is_symlink() and real(entry.path).is_dir():
+            if entry.is_symlink() and real_path(entry.path).is_dir():
                 reader.warn_not_read(Path(entry.path), "it is a link to a folder")
         return sorted(Path(entry.path) for entry in entries if entry.name.lower().endswith(".md"))
 
@@ -179,6 +179,6 @@ def _parse_rule(text: str) -> tuple[tuple[str, ...], str]:
     if not (isinstance(globs, list) and all(isinstance(glob, str) for glob in globs)):
         raise ValueError("its `paths` is not a list of globs")
     try:
-        return tuple(paths.checked(glob.strip()) for glob in globs if glob.strip()), body
+        return tuple(paths.validate_glob(glob.strip()) for glob in globs if glob.strip()), body
     except InvalidError as error:
         raise ValueError(error.message.rstrip(".")) from None

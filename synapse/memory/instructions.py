@@ -47,7 +47,7 @@ class InstructionsInbox:
         self._sent = {}
         parts = []
         for file in files:
-            full_text = tags.plain(file.text)
+            full_text = tags.escape_tags(file.text)
             text = full_text.encode()[: limits[file.name]].decode(errors="ignore")
             previous = sent_before.get(file.name)
             if previous is not None and _is_still_current(previous, text, full_text):
@@ -65,7 +65,7 @@ class InstructionsInbox:
 
     def restore(self, seen: str) -> None:
         """Find out from a resumed conversation's text what was sent, so that only changes are."""
-        for section in tags.sections(seen):
+        for section in tags.find_sections(seen):
             tag, quoted_name, text = section.groups()
             if tag != "instructions" or not quoted_name:
                 continue
@@ -96,7 +96,7 @@ def _byte_limits(files: Sequence[InstructionFile], budget: int) -> dict[str, int
     limits = {}
     for file in sorted(files, key=lambda file: file.priority, reverse=True):
         limits[file.name] = budget
-        budget = max(0, budget - len(tags.plain(file.text).encode()))
+        budget = max(0, budget - len(tags.escape_tags(file.text).encode()))
     return limits
 
 

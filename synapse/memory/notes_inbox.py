@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from synapse.core import tags
 from synapse.core.messages import Json
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 from synapse.memory import notes
 from synapse.memory.notes import Note
 from synapse.memory.search import ranked
@@ -71,7 +71,9 @@ class NotesInbox:
             parts.append(tags.tagged("memory", "\n".join(to_send)))
         unsent = len(added.keys() - self._sent)
         if unsent and (to_send or not self._sent):
-            parts.append(f"Memory has {count(unsent, 'more note')}. Find them with search_memory.")
+            parts.append(
+                f"Memory has {format_count(unsent, 'more note')}. Find them with search_memory."
+            )
             self._warn(
                 f"Memory is over its budget of {self._budget:,} bytes, so only the notes most "
                 "relevant to the task were loaded. The agent can search the rest."
@@ -85,7 +87,7 @@ class NotesInbox:
 
     def restore(self, seen: str) -> None:
         """Find out from a resumed conversation's text what was sent, so that only changes are."""
-        for section in tags.sections(seen):
+        for section in tags.find_sections(seen):
             tag, _, text = section.groups()
             if tag != "memory":
                 continue
@@ -158,7 +160,7 @@ def entry_of(note: Note) -> str:
     text = note.text
     if labels:
         text = f"({', '.join(labels)}) {text}"
-    return tags.plain(notes.as_list_item(text))
+    return tags.escape_tags(notes.as_list_item(text))
 
 
 def _fill_budget(entries: Iterable[str], budget: int) -> set[str]:

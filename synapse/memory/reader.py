@@ -9,7 +9,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import decode
 from synapse.policy.boundary import is_secret_name
 from synapse.policy.decisions import Policy
-from synapse.workspace.files import open_file, passes_through, real
+from synapse.workspace.files import open_file, passes_through_link, real_path
 
 Warn = Callable[[str], None]
 
@@ -53,11 +53,11 @@ class InstructionReader(Frozen):
         The user's own links may lead anywhere but to a secret, for example into their dotfiles.
         A link in the workspace may lead only to what the agent can read anyway.
         """
-        target = real(path)
+        target = real_path(path)
         if target == path or self.policy.may_read(target):
             return True
         boundary = self.policy.boundary
-        if passes_through(path, boundary.roots, but=boundary.hidden):
+        if passes_through_link(path, boundary.roots, excluding=boundary.hidden):
             return False
         return self.is_user_path(path) and not is_secret_name(target.name)
 
@@ -69,7 +69,7 @@ class InstructionReader(Frozen):
             self.warn_not_read(path, "it links to a file that the agent may not see")
             return None
         try:
-            with open_file(real(path)) as file:
+            with open_file(real_path(path)) as file:
                 status = os.fstat(file.fileno())
                 stamp = (status.st_ino, status.st_size, status.st_ctime_ns)
                 cached_stamp, cached_text = self._cache.get(path, (None, ""))

@@ -26,7 +26,7 @@ _LENGTH_WEIGHT = 0.4
 """How much a note's length counts against it, from 0 to 1. This is BM25's `b`."""
 
 
-def results(notes: Sequence[Note], query: str, limit: int) -> list[Json]:
+def search_notes(notes: Sequence[Note], query: str, limit: int) -> list[Json]:
     """Return the best `limit` notes for `query` as JSON, each with its score."""
     if not query.strip():
         raise InvalidError("usage", "The query is empty.", hint="To see all: synapse memory list")

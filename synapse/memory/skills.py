@@ -16,10 +16,10 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core import front_matter, tags
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
-from synapse.core.text import count, one_line, some
+from synapse.core.text import first_few, format_count, one_line
 from synapse.memory.reader import InstructionReader, Warn
 from synapse.policy.boundary import Boundary, is_secret_name
-from synapse.workspace.files import passes_through, real, walk
+from synapse.workspace.files import passes_through_link, real_path, walk
 
 FILE = "SKILL.md"
 BUDGET = 16_000
@@ -49,7 +49,7 @@ class Skill(Frozen):
             for entry in islice(walk([self.folder]), _MAX_FILES_SCANNED)
             if not is_secret_name(entry.name) and os.path.isfile(entry.path)
         }
-        return some(sorted(names - {FILE}), _MAX_FILES_LISTED)
+        return first_few(sorted(names - {FILE}), _MAX_FILES_LISTED)
 
     def to_json(self) -> Json:
         """Return a summary of the skill, without its body."""
@@ -82,7 +82,7 @@ def discover(
     skills: dict[str, Skill] = {}
     seen: set[Path] = set()
     for folder in _skills_in([*skill_folders(env, boundary.roots), *plugin_folders]):
-        target = real(folder)
+        target = real_path(folder)
         if target in seen:
             continue
         seen.add(target)
@@ -104,12 +104,12 @@ def user_skill_folders(env: ProcessEnv, boundary: Boundary) -> tuple[Path, ...]:
     private_folders = (env.home, env.data_dir, *boundary.roots)
     folders = set()
     for folder in _skills_in(skill_folders(env, ())):
-        if passes_through(folder, boundary.roots, but=boundary.hidden):
+        if passes_through_link(folder, boundary.roots, excluding=boundary.hidden):
             continue
-        target = real(folder)
+        target = real_path(folder)
         # A skill that is a link to the home directory, say, must not expose all of it.
         is_too_wide = any(private.is_relative_to(target) for private in private_folders)
-        if not is_too_wide and not boundary.is_open(target):
+        if not is_too_wide and not boundary.is_readable(target):
             folders.add(target)
     return tuple(folders)
 
@@ -175,7 +175,8 @@ def _format_list(skills: Iterable[Skill], budget: int, warn: Warn) -> str:
         if used < 5 * budget:  # Names alone are short, but they need a limit too.
             lines.append(f"- {skill.name}")
     if over_budget:
-        warn(f"The list of skills was cut at {budget:,} bytes, for {count(over_budget, 'skill')}.")
+        affected = format_count(over_budget, "skill")
+        warn(f"The list of skills was cut at {budget:,} bytes, for {affected}.")
     if not lines:
         return ""
     return tags.tagged("skills", "\n".join(lines))
@@ -209,7 +210,7 @@ def _load(reader: InstructionReader, folder: Path) -> Skill | None:
     return Skill(
         name=one_line(name, 64),
         description=one_line(fields["description"], MAX_DESCRIPTION),
-        folder=real(folder),
+        folder=real_path(folder),
         scope="user" if reader.is_user_path(folder) else "project",
         body=body,
     )

@@ -11,7 +11,7 @@ from typing import Literal
 
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
-from synapse.core.redaction import Redactor, holds_a_credential
+from synapse.core.redaction import Redactor, contains_credential
 from synapse.core.text import decode
 from synapse.memory import notes
 from synapse.memory.notes import Note
@@ -19,9 +19,9 @@ from synapse.store.files import locked, make_private_folder, opened_folder
 from synapse.workspace.files import (
     make_folder,
     open_file,
-    parent_of,
-    passes_through,
-    real,
+    open_parent,
+    passes_through_link,
+    real_path,
     write_file,
 )
 
@@ -48,7 +48,7 @@ class Memory(Frozen):
     @property
     def scopes(self) -> tuple[Scope, ...]:
         """The available scopes. In the home directory `.synapse` is the user's, so only theirs."""
-        if real(self.root / ".synapse") == self.data_dir:
+        if real_path(self.root / ".synapse") == self.data_dir:
             return ("user",)
         return SCOPES
 
@@ -145,7 +145,7 @@ class Memory(Frozen):
                 if notes.duplicate_key(existing.text) == key:
                     return existing, False
             draft = Note(scope, path, line=0, lines=0, text=text, date=today, session=session)
-            data, [note] = appended(self.read(scope, path), [draft])
+            data, [note] = append_notes(self.read(scope, path), [draft])
             self.write(scope, path, data)
         return note, True
 
@@ -177,12 +177,12 @@ class Memory(Frozen):
         old_files = [
             (scope, path)
             for scope, path in self.files(only)
-            if real(path) == path and path.is_file() and _age_in_days(path.name) > days
+            if real_path(path) == path and path.is_file() and _age_in_days(path.name) > days
         ]
         if delete:
             with self.locking(scope for scope, _ in old_files):
                 for _, path in old_files:
-                    with suppress(FileNotFoundError), parent_of(path) as folder:
+                    with suppress(FileNotFoundError), open_parent(path) as folder:
                         os.unlink(path.name, dir_fd=folder)
         return [path for _, path in old_files]
 
@@ -198,15 +198,15 @@ class Memory(Frozen):
 
         Through a link that a repository supplied, we could be made to write anywhere.
         """
-        target = real(path)
+        target = real_path(path)
         if target == path:
             return target
-        if scope == "project" or passes_through(path, [self.root], but=[self.data_dir]):
+        if scope == "project" or passes_through_link(path, [self.root], excluding=[self.data_dir]):
             raise _unusable(path, "it is reached through a link in the workspace")
         return target
 
 
-def refuse_unfit(text: str, redact: Redactor) -> None:
+def validate_note(text: str, redact: Redactor) -> None:
     """Raise `InvalidError` if a note is empty, too long, not plain text, or may hold a secret."""
     if not text.strip():
         raise InvalidError("usage", "The note is empty.")
@@ -214,7 +214,7 @@ def refuse_unfit(text: str, redact: Redactor) -> None:
         raise InvalidError("usage", f"A note may have {MAX_NOTE:,} characters. Split this one.")
     if "\0" in text or text != text.encode(errors="replace").decode():
         raise InvalidError("usage", "The note holds a NUL, or bytes that are not UTF-8.")
-    if redact(text) != text or "[REDACTED:" in text or holds_a_credential(text):
+    if redact(text) != text or "[REDACTED:" in text or contains_credential(text):
         raise InvalidError(
             "secret",
             "The note seems to hold a secret, and memory is committed and sent to models.",
@@ -230,7 +230,7 @@ def parse(text: str, scope: str, path: Path) -> list[Note]:
         raise _unusable(path, str(error)) from None
 
 
-def appended(data: bytes, new_notes: Sequence[Note]) -> tuple[bytes, list[Note]]:
+def append_notes(data: bytes, new_notes: Sequence[Note]) -> tuple[bytes, list[Note]]:
     """Add notes to the end of a file's bytes, using the file's own line endings.
 
     Return the new bytes, and the added notes as they are parsed from there, with line numbers.

@@ -16,7 +16,7 @@ from synapse.memory.notes import Note
 from synapse.memory.notes_inbox import entry_of
 from synapse.memory.search import ranked
 from synapse.memory.skills import Skill
-from synapse.memory.store import MAIN, Memory, Scope, refuse_unfit
+from synapse.memory.store import MAIN, Memory, Scope, validate_note
 from synapse.policy.decisions import Effects
 
 _MAX_RESULTS = 20
@@ -45,12 +45,12 @@ class Remember(Frozen, Tool[RememberArguments]):
     def plan(self, arguments: RememberArguments) -> Action:
         scope = arguments.scope or "project"
         try:
-            refuse_unfit(arguments.text, self.redact)
+            validate_note(arguments.text, self.redact)
             path = self.memory.folder(scope) / MAIN
         except InvalidError as error:
             raise ToolError(f"Not saved. {error.message}") from None
         run = partial(self._save, arguments.text, scope)
-        effects = Effects(subject=scope, remembers=path)
+        effects = Effects(subject=scope, memory_file=path)
         return Action(f"({scope}) {notes.tidy(arguments.text)}", effects, run)
 
     def example(self, argument: str | None) -> dict[str, str]:

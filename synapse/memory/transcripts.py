@@ -8,7 +8,7 @@ from synapse.memory.notes import Note
 from synapse.session.log import read_documents
 
 
-def said_in(folder: Path, warn: Callable[[str], None]) -> Iterator[Note]:
+def notes_from_sessions(folder: Path, warn: Callable[[str], None]) -> Iterator[Note]:
     """Yield each prompt and each reply of the model, from the session logs in `folder`, as a note.
 
     Tool output is left out, because there is so much that it would bury the rest.

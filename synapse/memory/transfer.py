@@ -14,13 +14,13 @@ from synapse.core import strict_json
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
-from synapse.core.redaction import holds_a_credential
+from synapse.core.redaction import contains_credential
 from synapse.core.text import decode
 from synapse.memory import notes
 from synapse.memory.notes import Note
-from synapse.memory.store import FOLDER, MAIN, Memory, Scope, appended, parse
+from synapse.memory.store import FOLDER, MAIN, Memory, Scope, append_notes, parse
 from synapse.session import catalog
-from synapse.session.log import documents_in, read_state
+from synapse.session.log import parse_lines, read_state
 
 EXPORT_VERSION = 1
 MAX_IMPORT_BYTES = 2**30
@@ -125,7 +125,7 @@ def merge(memory: Memory, files: Sequence[ExportedFile]) -> Json:
         "warnings": [
             f"A note seems to hold a secret: synapse memory remove {note.id}"
             for note in plan.added
-            if holds_a_credential(note.text)
+            if contains_credential(note.text)
         ],
     }
 
@@ -139,7 +139,7 @@ def _new_session_logs(memory: Memory, files: Sequence[ExportedFile]) -> dict[Pat
             logs[path] = file.text
     for path, text in logs.items():
         name = Path(path.name)
-        read_state(documents_in(io.BytesIO(text.encode()), name), name)
+        read_state(parse_lines(io.BytesIO(text.encode()), name), name)
     return logs
 
 
@@ -168,7 +168,7 @@ def _plan_merge(memory: Memory, files: Sequence[tuple[Scope, ExportedFile]]) -> 
         if not existing.strip() and len(new_notes) == len(incoming):
             writes.append((scope, path, file.text.encode()))
         elif new_notes:
-            data, _ = appended(existing, new_notes)
+            data, _ = append_notes(existing, new_notes)
             writes.append((scope, path, data))
         added += new_notes
         skipped += len(incoming) - len(new_notes)

@@ -68,7 +68,7 @@ class EgressFilter:
     async def _decide(self, host: str, port: int, secure: bool) -> Route:
         # Check the name first: even a DNS lookup would leak data to the name's owner.
         if not network.is_allowed(self.rules, host, port):
-            raise Refused(network.refusal(host, port))
+            raise Refused(network.refusal_message(host, port))
         upstream = None
         if not network.is_local(host):
             upstream = self._upstream_proxy(host, port, secure)

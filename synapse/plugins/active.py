@@ -8,24 +8,24 @@ from pathlib import Path
 
 from synapse import __version__
 from synapse.config.process_env import ProcessEnv
-from synapse.config.settings import McpServer, unreadable
+from synapse.config.settings import McpServer, settings_file_error
 from synapse.core.errors import InvalidError
 from synapse.plugins import documents
 from synapse.plugins.documents import LOCK, Lock
 from synapse.plugins.manifest import Manifest, Plugin
 from synapse.plugins.store import PluginStore
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 
 
 def load_lock(root: Path) -> Lock:
     """Load the plugin lock of the workspace at `root`. It must not be behind a link."""
     path = root / LOCK
-    if real(path) != path or (path.exists() and not path.is_file()):
-        raise unreadable(path, "it must be a file, and not reached through a link")
+    if real_path(path) != path or (path.exists() and not path.is_file()):
+        raise settings_file_error(path, "it must be a file, and not reached through a link")
     return documents.load(path, Lock)
 
 
-def active(env: ProcessEnv, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
+def active_plugins(env: ProcessEnv, root: Path, warn: Callable[[str], None]) -> list[Plugin]:
     """Return the active plugins of the workspace at `root`, and warn of other pinned ones.
 
     The lock comes with the repository, so a pin activates nothing until the user accepts it.
@@ -48,7 +48,7 @@ def active(env: ProcessEnv, root: Path, warn: Callable[[str], None]) -> list[Plu
     return plugins
 
 
-def with_their_servers(
+def with_plugin_servers(
     user_servers: dict[str, McpServer], plugins: Sequence[Plugin]
 ) -> dict[str, McpServer]:
     """Return the MCP servers of `plugins` and of the user. The user's win where names clash."""
@@ -63,7 +63,7 @@ def check_requirements(manifests: Sequence[Manifest]) -> None:
     versions = {manifest.name: manifest.version for manifest in manifests}
     for manifest in manifests:
         requires = manifest.requires
-        if not fits(__version__, requires.synapse):
+        if not version_satisfies(__version__, requires.synapse):
             message = (
                 f"{manifest.name} needs Synapse {requires.synapse}, and this is {__version__}."
             )
@@ -71,7 +71,7 @@ def check_requirements(manifests: Sequence[Manifest]) -> None:
         for name, specifier in requires.plugins.items():
             if name not in versions:
                 problem = "it is not in use"
-            elif not fits(versions[name], specifier):
+            elif not version_satisfies(versions[name], specifier):
                 problem = f"{versions[name]} is in use"
             else:
                 continue
@@ -80,7 +80,7 @@ def check_requirements(manifests: Sequence[Manifest]) -> None:
             raise InvalidError("plugin_requirement", message, hint="See: synapse plugin list")
 
 
-def fits(version: str, specifier: str) -> bool:
+def version_satisfies(version: str, specifier: str) -> bool:
     """Return whether `version` satisfies `specifier`, such as `>=1.2`.
 
     An empty specifier or `*` allows any version. Raise `ValueError` if either cannot be parsed.

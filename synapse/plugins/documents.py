@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from pydantic import ValidationError
 
-from synapse.config.settings import Section, problem_of, read_json, unreadable
+from synapse.config.settings import Section, describe_error, read_json, settings_file_error
 from synapse.plugins.manifest import Digest, Name, Version
 
 LOCK = Path(".synapse", "plugins.lock")
@@ -59,7 +59,7 @@ def load(path: Path, model: type[D]) -> D:
     try:
         return model.model_validate(read_json(path) or {})
     except ValidationError as error:
-        raise unreadable(path, problem_of(error)) from None
+        raise settings_file_error(path, describe_error(error)) from None
 
 
 def encoded(document: Index | Lock) -> bytes:

@@ -9,7 +9,7 @@ from pathlib import Path
 from synapse.core.messages import Json
 from synapse.core.text import decode
 from synapse.plugins.manifest import FOLDER_VARIABLE
-from synapse.sandbox.shell import Finished, Shell
+from synapse.sandbox.shell import CommandResult, Shell
 from synapse.store.outputs import Outputs
 
 MAX_OUTPUT_BYTES = 2**20
@@ -20,7 +20,7 @@ _SCRIPT = """exec 3>&1; errors=$( (eval {command}) 2>&1 >&3 3>&- <{request} ); c
 """
 
 
-def prelude(folder: Path) -> str:
+def environment_prelude(folder: Path) -> str:
     """Return the shell line that sets up the environment for a command of the plugin in `folder`.
 
     Python's bytecode cache is turned off, since writing it there would change the plugin's hash.
@@ -28,9 +28,9 @@ def prelude(folder: Path) -> str:
     return f"export {FOLDER_VARIABLE}={shlex.quote(str(folder))} PYTHONDONTWRITEBYTECODE=1\n"
 
 
-async def exchange(
+async def run_plugin_command(
     shell: Shell, outputs: Outputs, folder: Path, command: str, request: Json, seconds: float
-) -> Finished:
+) -> CommandResult:
     """Run `command` with `request` on its stdin, for at most `seconds`.
 
     The request goes through a file among the saved outputs, which a sandbox can read but not write.
@@ -47,7 +47,7 @@ async def exchange(
         output.extend(chunk[: MAX_OUTPUT_BYTES + 1 - len(output)])
 
     try:
-        finished = await shell.run(prelude(folder) + script, seconds, collect)
+        finished = await shell.run(environment_prelude(folder) + script, seconds, collect)
     finally:
         path.unlink()
     text = decode(bytes(output)).strip()

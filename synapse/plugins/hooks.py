@@ -8,14 +8,14 @@ from typing import Literal
 from synapse.agent.pipeline import Guard
 from synapse.agent.rounds import RepairRounds
 from synapse.agent.tool import Outcome
-from synapse.config.settings import Section, problem_of
+from synapse.config.settings import Section, describe_error
 from synapse.core import strict_json
 from synapse.core.errors import ToolError, Unverified
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Reply, ToolCall
 from synapse.core.text import one_line
-from synapse.plugins.exchange import exchange
+from synapse.plugins.exchange import run_plugin_command
 from synapse.plugins.manifest import Hook, Plugin
 from synapse.policy.decisions import Effects, Policy
 from synapse.sandbox.shell import Shell
@@ -86,7 +86,7 @@ class Hooks(Frozen, Guard):
         self.audit("hook.started", sync=True, command=hook.command, **details)
         try:
             async with self.shell() as shell:
-                finished = await exchange(
+                finished = await run_plugin_command(
                     shell, self.outputs, plugin.folder, hook.command, request, hook.timeout
                 )
             for refusal in finished.refusals:
@@ -97,13 +97,15 @@ class Hooks(Frozen, Guard):
                 raise ValueError(f"it {ending}: {output}")
             answer = Answer.model_validate(strict_json.parse(finished.output or "{}"))
         except (ValueError, ToolError) as error:
-            cause = problem_of(error)
+            cause = describe_error(error)
             answer = Answer(decision="deny", reason=f"the hook failed ({cause})")
             self.emit(Warned(f"The {hook.event} hook of {plugin.label} failed: {cause}."))
         self.audit(
             "hook.finished", decision=answer.decision, reason=answer.reason[:1000], **details
         )
-        return answer.model_copy(update={"reason": self.outputs.bound(answer.reason, "hook", 8000)})
+        return answer.model_copy(
+            update={"reason": self.outputs.fit_to_limit(answer.reason, "hook", 8000)}
+        )
 
 
 class FinishHooks(Frozen):

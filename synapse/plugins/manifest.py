@@ -10,9 +10,9 @@ from synapse.config.fields import Command, RuleText, Seconds
 from synapse.config.settings import (
     McpServer,
     Section,
-    problem_of,
+    describe_error,
     read_json,
-    unreadable,
+    settings_file_error,
 )
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
@@ -135,4 +135,4 @@ def read(folder: Path) -> Manifest:
     try:
         return Manifest.model_validate(document)
     except ValidationError as error:
-        raise unreadable(path, problem_of(error)) from None
+        raise settings_file_error(path, describe_error(error)) from None

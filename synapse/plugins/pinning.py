@@ -14,12 +14,12 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
 from synapse.core.redaction import Redactor
 from synapse.plugins import contents, documents, manifest
-from synapse.plugins.active import active, check_requirements, load_lock
+from synapse.plugins.active import active_plugins, check_requirements, load_lock
 from synapse.plugins.documents import LOCK, EarlierPin, Index, Installed, Lock, Pin
 from synapse.plugins.manifest import Plugin
 from synapse.plugins.store import PluginStore
 from synapse.session.log import new_session_id
-from synapse.workspace.files import real, write_file
+from synapse.workspace.files import real_path, write_file
 
 _MAX_HISTORY = 20
 _LIST_HINT = "See: synapse plugin list"
@@ -122,7 +122,7 @@ class Pinning(Frozen):
         with self._store.editing():
             if os.path.lexists(target):
                 raise InvalidError("exists", f"{target} exists, and was left as it is.")
-            if real(target) != target:
+            if real_path(target) != target:
                 raise InvalidError("workspace", f"{target} is behind a link in the workspace.")
             write_file(target, file.data, 0o777 if file.is_executable else 0o666)
         return plugin, target
@@ -146,7 +146,7 @@ class Pinning(Frozen):
     def _find_file(self, path: str) -> tuple[Plugin, str, contents.File]:
         """Return the one active plugin that has `path`, with the file's name and contents."""
         matches = []
-        for plugin in active(self.env, self.root, lambda _: None):
+        for plugin in active_plugins(self.env, self.root, lambda _: None):
             for name, file in contents.read(plugin.folder, is_source=False).items():
                 if os.path.normpath(path) in (name, f"{plugin.manifest.name}/{name}"):
                     matches.append((plugin, name, file))
@@ -179,7 +179,7 @@ class Pinning(Frozen):
 
     def _save_lock(self, lock: Lock, index: Index, action: str, label: str) -> None:
         """Check the requirements of the plugins in `lock`, audit `action`, and write the lock."""
-        if real(self.root / LOCK.parent) == self.env.data_dir:
+        if real_path(self.root / LOCK.parent) == self.env.data_dir:
             raise InvalidError("workspace", f"{self.root} is no project.", hint="Go to one.")
         manifests = []
         for name, pin in lock.plugins.items():

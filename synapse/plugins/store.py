@@ -18,7 +18,7 @@ from synapse.store.files import (
     replace_file,
     temporary_name,
 )
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 
 _INDEX = "index.json"
 
@@ -30,7 +30,7 @@ class PluginStore:
     """
 
     def __init__(self, env: ProcessEnv) -> None:
-        self._root = real(env.data_dir / "plugins")
+        self._root = real_path(env.data_dir / "plugins")
 
     def index(self) -> Index:
         """Load the index of installed plugins."""

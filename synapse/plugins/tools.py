@@ -6,7 +6,7 @@ from functools import partial
 from synapse.agent.schema_tool import RawArguments, SchemaTool
 from synapse.agent.tool import Action, Outcome
 from synapse.core.messages import Json
-from synapse.plugins.exchange import exchange
+from synapse.plugins.exchange import run_plugin_command
 from synapse.plugins.manifest import CommandSpec, Plugin
 from synapse.policy.decisions import Effects
 from synapse.sandbox.shell import Shell
@@ -36,7 +36,7 @@ class CommandTool(SchemaTool):
 
     async def _run(self, values: Json) -> Outcome:
         spec = self._spec
-        finished = await exchange(
+        finished = await run_plugin_command(
             self._shell, self._outputs, self._folder, spec.command, values, spec.timeout
         )
         lines = []

@@ -65,7 +65,7 @@ class Boundary(Frozen):
     """The user's skills and plugins, which are readable anywhere, except for their secrets."""
     git_dirs: tuple[Path, ...] = ()
     """Git's folders: read-only in the sandbox. They hold credentials, so file tools are refused."""
-    opened: tuple[str, ...] = ()
+    allowed_secrets: tuple[str, ...] = ()
     """Globs of files that are named like secrets, but that the user has explicitly allowed."""
     linked_secrets: set[Path] = field(default_factory=set)
     """Paths that are secret whatever their own names, such as the targets of secret links."""
@@ -103,7 +103,7 @@ class Boundary(Frozen):
             return Zone.READ_ONLY
         return Zone.WRITABLE
 
-    def is_open(self, path: Path) -> bool:
+    def is_readable(self, path: Path) -> bool:
         """Return whether the boundary lets `path` be read in every mode."""
         return self.zone(path) in (Zone.WRITABLE, Zone.READ_ONLY)
 
@@ -134,7 +134,7 @@ class Boundary(Frozen):
         # A rule for a whole folder does not open the secrets that happen to be in it.
         return any(
             matches(glob, path, self.roots) and targets_file_name(glob, path)
-            for glob in self.opened
+            for glob in self.allowed_secrets
         )
 
 

@@ -13,7 +13,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.policy import network, rules
 from synapse.policy.boundary import Boundary, Zone
-from synapse.policy.guard import catastrophe
+from synapse.policy.guard import describe_harm
 from synapse.policy.network import HostRule, Url
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 
@@ -34,7 +34,7 @@ class Effects(Frozen):
     commits: bool = False
     subject: str | None = None
     """The text that a rule's pattern is matched against, if it is no path, command or URL."""
-    remembers: Path | None = None
+    memory_file: Path | None = None
     """The memory file that the call adds to. `subject` is then the memory's scope."""
     server_tool: str | None = None
     """The MCP tool that is called, by its server's name for it. Its effects are unknown."""
@@ -42,7 +42,7 @@ class Effects(Frozen):
     @property
     def may_change(self) -> bool:
         """Whether the call could change files."""
-        return bool(self.writes or self.command or self.remembers or self.server_tool)
+        return bool(self.writes or self.command or self.memory_file or self.server_tool)
 
 
 class Decision(Frozen):
@@ -85,8 +85,8 @@ class Policy(Frozen):
             names = (tool, effects.server_tool)
             reason = "an MCP server acts outside the boundary"
             decisions.append(self._decide_unsandboxed(names, effects.subject or "", reason))
-        elif effects.remembers:
-            decisions.append(self._decide_memory(tool, effects.remembers, effects.subject or ""))
+        elif effects.memory_file:
+            decisions.append(self._decide_memory(tool, effects.memory_file, effects.subject or ""))
         elif effects.subject:
             decisions.append(
                 self._decide_subject(tool, self._default_for_subject(effects), effects.subject)
@@ -98,7 +98,7 @@ class Policy(Frozen):
     def may_read(self, path: Path) -> bool:
         """Return whether the contents of `path` can be shown without asking, as in a search."""
         restricting = (*self.rules.deny, *self.rules.ask)
-        return self.boundary.is_open(path) and not self._path_rule(restricting, READERS, path)
+        return self.boundary.is_readable(path) and not self._path_rule(restricting, READERS, path)
 
     def may_list(self, path: Path) -> bool:
         """Return whether the name of `path` can appear in a listing."""
@@ -122,7 +122,7 @@ class Policy(Frozen):
         refusing = self.rules.deny
         if self.mode is not Mode.ASK:  # The other modes never ask, so an ask rule denies.
             refusing = (*refusing, *self.rules.ask)
-        return rules.on_tool(refusing, tool) is not None
+        return rules.match_tool(refusing, tool) is not None
 
     def _decide_path(self, tool: str, path: Path, *, writing: bool) -> Decision:
         zone = self.boundary.zone(path)
@@ -150,21 +150,21 @@ class Policy(Frozen):
 
     def _decide_command(self, tool: str, command: str) -> Decision:
         if not self.is_confined:
-            harm = catastrophe(command, self.home, self.boundary.roots)
+            harm = describe_harm(command, self.home, self.boundary.roots)
             if harm:
                 return Decision("deny", f"it would {harm}, which no mode allows")
         where = "in the sandbox" if self.is_confined else "on the host"
         return self._apply_rules(
             tool,
             Decision(self._default_verdict, f"runs {where}"),
-            rules.on_any_command(self.rules.deny, command),
-            rules.on_any_command(self.rules.ask, command),
-            rules.on_every_command(self.rules.allow, command),
+            rules.match_any_command(self.rules.deny, command),
+            rules.match_any_command(self.rules.ask, command),
+            rules.match_every_command(self.rules.allow, command),
         )
 
     def _decide_url(self, tool: str, url: Url) -> Decision:
         if not network.is_allowed(self.hosts, url.host, url.port):
-            return Decision("deny", network.refusal(url.host, url.port))
+            return Decision("deny", network.refusal_message(url.host, url.port))
         default = Decision(self._default_verdict, f"reaches the allowed host {url.host}")
         return self._decide_subject(tool, default, unquote(str(url)), url.host, url.authority)
 
@@ -202,7 +202,7 @@ class Policy(Frozen):
 
         def first_match(candidates: tuple[Rule, ...]) -> Rule | None:
             for name in names:
-                rule = rules.on_tool(candidates, name) or rules.match_subject(
+                rule = rules.match_tool(candidates, name) or rules.match_subject(
                     candidates, name, subject
                 )
                 if rule:
@@ -246,12 +246,12 @@ class Policy(Frozen):
         `deny`, `ask` and `allow` are the rules whose patterns match the effect. Rules about the
         whole tool are looked up here. No rule can loosen a `default` that denies.
         """
-        rule = deny or rules.on_tool(self.rules.deny, tool)
+        rule = deny or rules.match_tool(self.rules.deny, tool)
         if rule:
             return Decision("deny", f"the rule {rule} denies it", str(rule))
         if default.verdict == "deny":
             return default
-        rule = ask or rules.on_tool(self.rules.ask, tool)
+        rule = ask or rules.match_tool(self.rules.ask, tool)
         if rule:
             if self.mode is Mode.ASK:
                 return Decision("ask", f"the rule {rule} asks for approval", str(rule))
@@ -259,7 +259,7 @@ class Policy(Frozen):
             return Decision("deny", reason, str(rule))
         if not can_allow:
             return default
-        rule = allow or rules.on_tool(self.rules.allow, tool)
+        rule = allow or rules.match_tool(self.rules.allow, tool)
         if rule:
             return Decision("allow", f"the rule {rule} allows it", str(rule))
         return default

@@ -25,7 +25,7 @@ _QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|(?<!\S)#.*""")
 _HERE_DOCUMENT = re.compile(r"""(?<!<)<<-? ?(['"]?)(\w+)\1""")
 
 
-def catastrophe(text: str, home: Path, roots: Sequence[Path]) -> str | None:
+def describe_harm(text: str, home: Path, roots: Sequence[Path]) -> str | None:
     """Describe the irreparable harm that a command line would do to the host, or return None."""
     text = _QUOTED_OR_COMMENT.sub(_strip_inert_text, _without_here_documents(text))
     if _FORK_BOMB.search(text):

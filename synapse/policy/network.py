@@ -129,7 +129,7 @@ def is_allowed(rules: Iterable[HostRule], host: str, port: int) -> bool:
     return any(rule.covers(host, port) for rule in rules)
 
 
-def refusal(host: str, port: int) -> str:
+def refusal_message(host: str, port: int) -> str:
     """Return the message for a host that no rule covers, with the command that allows it."""
     needs_port = port not in WEB_PORTS or is_local(host) or not _HOST_NAME.fullmatch(host)
     rule = address_text(host, port if needs_port else None)

@@ -29,14 +29,14 @@ def targets_file_name(glob: str, path: Path) -> bool:
     return bool(last.strip("*?")) and bool(_compiled(last).match(path.name))
 
 
-def under(prefix: Path, glob: str) -> list[str]:
+def with_copy_under(prefix: Path, glob: str) -> list[str]:
     """Return `glob` and, if it may be absolute, its equivalent for a tree copied under `prefix`."""
     if glob.startswith("/"):
         return [glob, _escaped(prefix) + glob]
     return [glob]
 
 
-def seen_from(outer: Path, glob: str, inner: Path) -> list[str]:
+def rebase_glob(outer: Path, glob: str, inner: Path) -> list[str]:
     """Translate a glob for the root `outer` into globs for the root `inner`, which is inside it."""
     if matches(glob, inner, [outer], any_case=True):
         return ["."]
@@ -48,7 +48,7 @@ def _escaped(path: Path) -> str:
     return re.sub(r"[^\w/. -]", r"\\\g<0>", str(path))
 
 
-def checked(glob: str) -> str:
+def validate_glob(glob: str) -> str:
     """Return `glob` unchanged. Raise `InvalidError` if it could never match anything."""
     _compiled(glob)
     return glob

@@ -39,7 +39,7 @@ class Rule(Frozen):
             )
         tool, pattern = match.groups()
         rule = cls(tool, pattern.strip() if pattern else None)
-        if not (rule.names(*TOOLS) or rule.tool.startswith(("mcp_", "plugin_", "*"))):
+        if not (rule.applies_to(*TOOLS) or rule.tool.startswith(("mcp_", "plugin_", "*"))):
             hint = f"The tools: {', '.join(TOOLS)}."
             if similar := difflib.get_close_matches(rule.tool.lower(), TOOLS, n=1):
                 hint = f"Did you mean {similar[0]}?"
@@ -48,7 +48,7 @@ class Rule(Frozen):
             hint = "Give each rule on its own, and end a prefix with a bare *: 'shell(git push*)'."
             raise InvalidError("usage", f"The rule {text!r} would match nothing.", hint=hint)
         if rule.pattern and rule.tool in (*READERS, *WRITERS):
-            paths.checked(rule.pattern)
+            paths.validate_glob(rule.pattern)
         return rule
 
     def __str__(self) -> str:
@@ -56,7 +56,7 @@ class Rule(Frozen):
             return self.tool
         return f"{self.tool}({self.pattern})"
 
-    def names(self, *tools: str) -> bool:
+    def applies_to(self, *tools: str) -> bool:
         """Return whether the rule is about any of `tools`.
 
         `mcp__SERVER` is about every tool of that server.
@@ -80,10 +80,10 @@ class Rules(Frozen):
         return cls(_parse_unique(deny), _parse_unique(ask), _parse_unique(allow))
 
 
-def on_tool(rules: Iterable[Rule], tool: str) -> Rule | None:
+def match_tool(rules: Iterable[Rule], tool: str) -> Rule | None:
     """Return the first rule that covers every call of `tool`."""
     for rule in rules:
-        if rule.pattern in (None, "*") and rule.names(tool):
+        if rule.pattern in (None, "*") and rule.applies_to(tool):
             return rule
     return None
 
@@ -93,7 +93,7 @@ def match_path(
 ) -> Rule | None:
     """Return the first rule for one of `tools` whose pattern matches `path`."""
     for rule in rules:
-        if not (rule.pattern and rule.names(*tools)):
+        if not (rule.pattern and rule.applies_to(*tools)):
             continue
         if paths.matches(rule.pattern, path, roots, any_case=any_case):
             return rule
@@ -103,7 +103,7 @@ def match_path(
 def match_subject(rules: Iterable[Rule], tool: str, *subjects: str) -> Rule | None:
     """Return the first rule for `tool` whose pattern matches any of `subjects`."""
     for rule in rules:
-        if rule.pattern and rule.names(tool):
+        if rule.pattern and rule.applies_to(tool):
             # A `[` matches itself, and `git push *` covers a bare `git push` too.
             globs = {rule.pattern.replace("[", "[[]"), rule.pattern.removesuffix(" *")}
             if any(fnmatchcase(subject, glob) for subject in subjects for glob in globs):
@@ -111,23 +111,23 @@ def match_subject(rules: Iterable[Rule], tool: str, *subjects: str) -> Rule | No
     return None
 
 
-def on_any_command(rules: Sequence[Rule], text: str) -> Rule | None:
+def match_any_command(rules: Sequence[Rule], text: str) -> Rule | None:
     """Return the first rule that matches `text`, or any command chained or nested in it."""
-    if not any(rule.pattern and rule.names("shell") for rule in rules):
+    if not any(rule.pattern and rule.applies_to("shell") for rule in rules):
         return None
     nested = [" ".join(words) for words in possible_commands(text)]
     chained = plain_commands(text) or []
     return match_subject(rules, "shell", text.strip(), *chained, *nested)
 
 
-def on_every_command(rules: Sequence[Rule], text: str) -> Rule | None:
+def match_every_command(rules: Sequence[Rule], text: str) -> Rule | None:
     """Return a rule if `rules` cover everything that `text` runs.
 
     That is a rule whose pattern is exactly `text` or, if each command of the chain is matched by
     some rule, the rule that matches the first command.
     """
     for rule in rules:
-        if rule.names("shell") and rule.pattern == text.strip():
+        if rule.applies_to("shell") and rule.pattern == text.strip():
             return rule
     commands = plain_commands(text) or []
     covering = [match_subject(rules, "shell", command) for command in commands]

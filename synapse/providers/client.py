@@ -10,7 +10,7 @@ from synapse.core.messages import Prompt, Reply
 from synapse.providers import wire
 from synapse.providers.downgrades import RequestDowngrades
 from synapse.providers.endpoint import Endpoint
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
 from synapse.providers.shared_limits import SharedLimits
@@ -48,9 +48,9 @@ class Client:
         while True:
             try:
                 return await self._reply_with_retries(prompt)
-            except Failure as failure:
+            except ProviderFailure as failure:
                 if not self._remaining:
-                    raise failure.final() from failure
+                    raise failure.to_error() from failure
                 old = self._endpoint.provider
                 new = self._remaining[0]
                 self._emit(Warned(f"{new.origin} takes over from {old.origin}. {failure.message}"))
@@ -68,14 +68,14 @@ class Client:
 
     async def _reply_with_retries(self, prompt: Prompt) -> Reply:
         """Ask the current provider until it replies, or no retry or downgrade is left."""
-        failures: list[Failure] = []
+        failures: list[ProviderFailure] = []
         self._prices.schedule_preload()
         while True:
             origin = self._endpoint.provider.origin
             await self._shared_limits.wait(origin)
             try:
                 return await self._attempt(prompt)
-            except Failure as failure:
+            except ProviderFailure as failure:
                 failures.append(failure)
                 delay = self._policy.delay(failures)
                 if delay is None:

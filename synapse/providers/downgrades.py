@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from synapse.config.providers import Provider
 from synapse.core.messages import Prompt, ToolResult
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 
 # Servers reject an image with status 400, 404, 413 or 500.
 _POSSIBLE_REJECTIONS = ("bad_request", "bad_url", "context_overflow", "server_error")
@@ -27,7 +27,7 @@ class RequestDowngrades:
         """How many messages the provider has accepted. They are not at fault, and never change."""
         self._pending_warnings: list[str] = []
 
-    def try_downgrade(self, prompt: Prompt, failure: Failure) -> bool:
+    def try_downgrade(self, prompt: Prompt, failure: ProviderFailure) -> bool:
         """Drop one part that the provider has not accepted yet. Return False if there is none."""
         if failure.kind not in _POSSIBLE_REJECTIONS or failure.wait is not None:
             return False

@@ -11,7 +11,7 @@ from synapse.core.messages import Json, Prompt, Reply
 from synapse.core.redaction import Redactor
 from synapse.core.text import one_line
 from synapse.providers import wire
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 from synapse.providers.http import Connection
 from synapse.providers.protocols.decoder import Decoder
 from synapse.providers.sse import MAX_EVENT_BYTES, EventParser
@@ -23,7 +23,7 @@ _MAX_PAGES = 20
 
 
 class Endpoint:
-    """A connection to one provider and model. Its methods try once, and raise `Failure`."""
+    """A connection to one provider and model. Its methods try once, and raise `ProviderFailure`."""
 
     def __init__(self, provider: Provider, idle_timeout: float) -> None:
         self.provider = provider
@@ -42,7 +42,7 @@ class Endpoint:
         has its own decoder, so a partial reply is never joined to that of another attempt.
         """
         request = wire.body(self.provider, prompt)
-        decoder = self._codec.Decoder(self.provider.reasoner)
+        decoder = self._codec.Decoder(self.provider.reasoning_origin)
         with self._explaining_failures():
             try:
                 await self._stream(request, decoder, on_text)
@@ -93,7 +93,9 @@ class Endpoint:
                     with _catching_malformed_events():
                         new_text = decoder.feed(data)
                 if not (is_event or decoder.stop_reason):
-                    raise Failure("bad_url", f"The provider answered with no model reply: {data}")
+                    raise ProviderFailure(
+                        "bad_url", f"The provider answered with no model reply: {data}"
+                    )
                 if new_text:
                     on_text(new_text)
                 if decoder.done:
@@ -104,13 +106,13 @@ class Endpoint:
 
     @contextmanager
     def _explaining_failures(self) -> Iterator[None]:
-        """Turn a timeout into a `Failure`, and make a failure's message safe and useful to show."""
+        """Turn a timeout into a `ProviderFailure`, and make any failure's message fit to show."""
         try:
             yield
         except TimeoutError:
             message = f"The provider sent nothing for {self._idle_timeout:g} s."
-            raise Failure("connection", message) from None
-        except Failure as failure:
+            raise ProviderFailure("connection", message) from None
+        except ProviderFailure as failure:
             # Servers echo keys. Redact before shortening, or the cut could leave half of one.
             provider = self.provider
             redact = Redactor(provider.secrets.items())
@@ -127,7 +129,7 @@ def _catching_malformed_events() -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, AttributeError, LookupError, ArithmeticError, RecursionError):
-        raise Failure("incomplete_stream", "The provider sent a malformed event.") from None
+        raise ProviderFailure("incomplete_stream", "The provider sent a malformed event.") from None
 
 
 async def _events(chunks: AsyncIterator[bytes]) -> AsyncIterator[tuple[str, bool]]:
@@ -180,4 +182,6 @@ def _parse_models_page(data: bytes) -> tuple[list[str], Json]:
         return ids, next_query
     except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
         text = data[:65536].decode(errors="replace")
-        raise Failure("bad_url", f"The provider answered with no list of models: {text}") from None
+        raise ProviderFailure(
+            "bad_url", f"The provider answered with no list of models: {text}"
+        ) from None

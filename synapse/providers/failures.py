@@ -81,7 +81,7 @@ _KIND_OF_WORDING: dict[str, Kind] = {
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
-class Failure(Exception):
+class ProviderFailure(Exception):
     """One attempt at a request failed.
 
     `wait` is the delay in seconds that the server asked for, and `transient` says whether a retry
@@ -97,7 +97,7 @@ class Failure(Exception):
     def __str__(self) -> str:
         return self.message
 
-    def final(self) -> SynapseError:
+    def to_error(self) -> SynapseError:
         """Return the error that ends the run when no attempt is left."""
         if self.kind in _TRANSIENT:
             hint = _HINTS.get(self.kind, "Try again later.")
@@ -110,14 +110,16 @@ class Failure(Exception):
         return SynapseError(self.kind, self.message, hint=_HINTS.get(self.kind))
 
 
-def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failure:
+def from_response(status: int, headers: Mapping[str, str], body: bytes) -> ProviderFailure:
     """Classify a response whose status is not 200. Header names must be in lower case."""
     if 300 <= status < 400:
         target = headers.get("location", "elsewhere")
-        return Failure("bad_url", f"The provider redirects, and keys never follow, to {target}")
+        return ProviderFailure(
+            "bad_url", f"The provider redirects, and keys never follow, to {target}"
+        )
     error = _parse_error(body)
     detail = error.get("message") or body.decode(errors="replace") or "no details"
-    failure = Failure(_classify(status, error), f"The provider answered {status}: {detail}")
+    failure = ProviderFailure(_classify(status, error), f"The provider answered {status}: {detail}")
     failure.wait = _wait_from_error(error) or _wait_from_headers(headers)
     should_retry = headers.get("x-should-retry")
     if should_retry in ("true", "false"):
@@ -125,13 +127,13 @@ def from_response(status: int, headers: Mapping[str, str], body: bytes) -> Failu
     return failure
 
 
-def from_stream(error: Any) -> Failure:
+def from_stream(error: Any) -> ProviderFailure:
     """Classify an error object that arrived inside a 200 response."""
     if not isinstance(error, dict):
         error = {"message": error}
     status = _implied_status(error)
     message = f"The provider reported an error: {error.get('message') or error}"
-    return Failure(_classify(status, error), message, wait=_wait_from_error(error))
+    return ProviderFailure(_classify(status, error), message, wait=_wait_from_error(error))
 
 
 def _implied_status(error: Mapping[str, Any]) -> int:

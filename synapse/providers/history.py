@@ -50,7 +50,7 @@ def _with_valid_calls(messages: Sequence[Message], provider: Provider) -> Iterat
     all messages on every turn, so a message that is already valid is not copied.
     """
     id_pattern = provider.quirks.call_id
-    reasoning_origin = provider.reasoner
+    reasoning_origin = provider.reasoning_origin
     id_to_send: dict[str, str] = {}
     for position, message in enumerate(messages):
         if isinstance(message, Reply):
@@ -74,9 +74,9 @@ def _with_valid_calls(messages: Sequence[Message], provider: Provider) -> Iterat
 
 def _valid_call(call: ToolCall, call_id: str) -> ToolCall:
     name = _valid_name(call.name)
-    if call.is_whole and call_id == call.id and name == call.name:
+    if call.has_valid_arguments and call_id == call.id and name == call.name:
         return call
-    arguments = call.arguments if call.is_whole else "{}"
+    arguments = call.arguments if call.has_valid_arguments else "{}"
     return ToolCall(call_id, name, arguments)
 
 

@@ -13,7 +13,7 @@ from synapse import __version__
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.policy.network import Url
-from synapse.providers.failures import Failure, from_response
+from synapse.providers.failures import ProviderFailure, from_response
 
 _MAX_ERROR_BYTES = 2**16
 _MAX_DOCUMENT_BYTES = 32 * 2**20
@@ -71,7 +71,7 @@ class Connection:
     async def _request(
         self, method: str, path: str, body: bytes | None
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        """Yield the chunks of a 200 response. Raise `Failure` for any other outcome."""
+        """Yield the chunks of a 200 response. Raise `ProviderFailure` for any other outcome."""
         url = self._url(path)
         try:
             async with self._client.stream(method, url, content=body) as response:
@@ -88,8 +88,8 @@ class Connection:
             reason = str(error) or type(error).__name__
             message = f"The connection to {url.netloc.decode()} failed: {reason}"
             if _is_certificate_error(error):
-                raise Failure("tls", message) from error
-            raise Failure("connection", message) from error
+                raise ProviderFailure("tls", message) from error
+            raise ProviderFailure("connection", message) from error
 
     def _url(self, path: str) -> httpx.URL:
         """Append `path` to the base URL, keeping the query of each."""
@@ -111,7 +111,7 @@ class Page(Frozen):
     charset: str | None
     content: bytes
     text: str
-    is_cut: bool
+    is_truncated: bool
     """Whether the body was truncated at the size limit."""
 
 
@@ -172,7 +172,7 @@ async def _read_page(response: httpx.Response, max_bytes: int) -> Page:
         charset=response.charset_encoding,
         content=content,
         text=content.decode(response.encoding or "utf-8", "replace").removeprefix("\ufeff"),
-        is_cut=len(data) > max_bytes,
+        is_truncated=len(data) > max_bytes,
     )
 
 

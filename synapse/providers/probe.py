@@ -9,9 +9,9 @@ from synapse.config.providers import Provider
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import InvalidError, Unavailable
 from synapse.core.messages import Json, Prompt, UserMessage
-from synapse.core.text import some
+from synapse.core.text import first_few
 from synapse.providers.endpoint import Endpoint
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 
 _TIMEOUT_SECONDS = 30
 
@@ -26,7 +26,7 @@ async def models(provider: Provider) -> list[str]:
         return await endpoint.models()
 
 
-async def with_model(provider: Provider) -> Provider:
+async def with_default_model(provider: Provider) -> Provider:
     """Return `provider` with a model. If none was named, its server must have exactly one."""
     if provider.model:
         return provider
@@ -34,15 +34,15 @@ async def with_model(provider: Provider) -> Provider:
     if len(served) != 1:
         raise InvalidError(
             "config",
-            f"Provider {provider.name!r} needs a model. It has: {some(served, 20) or 'none'}.",
+            f"Provider {provider.name!r} needs a model. It has: {first_few(served, 20) or 'none'}.",
             hint=f"Use -m or SYNAPSE_MODEL, or run: synapse provider set {provider.name} -m MODEL",
         )
     return replace(provider, model=served[0])
 
 
-async def greet(provider: Provider, seconds: float = _TIMEOUT_SECONDS) -> Json:
+async def check_connection(provider: Provider, seconds: float = _TIMEOUT_SECONDS) -> Json:
     """Test a provider with a minimal request, and return a report. Raise if it fails."""
-    provider = await with_model(provider)
+    provider = await with_default_model(provider)
     stopwatch = Stopwatch()
     overrides = {**provider.overrides, "max_output_tokens": _MIN_OUTPUT_TOKENS}
     async with _open_endpoint(replace(provider, overrides=overrides), seconds) as endpoint:
@@ -63,8 +63,8 @@ async def _open_endpoint(provider: Provider, seconds: float) -> AsyncIterator[En
     try:
         async with aclosing(Endpoint(provider, seconds)) as endpoint, asyncio.timeout(seconds):
             yield endpoint
-    except Failure as failure:
-        raise failure.final() from failure
+    except ProviderFailure as failure:
+        raise failure.to_error() from failure
     except TimeoutError:
         message = f"{provider.base_url} did not answer in {seconds:g} s."
         raise Unavailable(

@@ -4,9 +4,9 @@ import random
 
 from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 
-VARIABLES = {
+RETRY_VARIABLES = {
     "retries": "SYNAPSE_RETRIES",
     "rate_limit_retries": "SYNAPSE_RATE_LIMIT_RETRIES",
     "idle_timeout": "SYNAPSE_IDLE_TIMEOUT",
@@ -29,12 +29,12 @@ class RetryPolicy(Frozen):
     def from_environment(cls, env: ProcessEnv) -> "RetryPolicy":
         """Read the policy from environment variables, with defaults for those not set."""
         return cls(
-            env.integer(VARIABLES["retries"], 4, minimum=0),
-            env.integer(VARIABLES["rate_limit_retries"], 8, minimum=-1),
-            env.integer(VARIABLES["idle_timeout"], 300, minimum=1),
+            env.integer(RETRY_VARIABLES["retries"], 4, minimum=0),
+            env.integer(RETRY_VARIABLES["rate_limit_retries"], 8, minimum=-1),
+            env.integer(RETRY_VARIABLES["idle_timeout"], 300, minimum=1),
         )
 
-    def delay(self, failures: list[Failure]) -> float | None:
+    def delay(self, failures: list[ProviderFailure]) -> float | None:
         """Return the seconds to wait after a request's latest failure, or None to give up."""
         last = failures[-1]
         rate_limits = sum(failure.kind == "rate_limited" for failure in failures)

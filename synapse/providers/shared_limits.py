@@ -27,9 +27,9 @@ class SharedLimits:
         while (remaining := self._paused_until.get(origin, 0) - time.monotonic()) > 0:
             # The jitter keeps the clients from all resuming in the same instant.
             await asyncio.sleep(remaining * random.uniform(1, 1.25))
-        self.refuse_if_spent()
+        self.raise_if_over_budget()
 
-    def refuse_if_spent(self) -> None:
+    def raise_if_over_budget(self) -> None:
         """Raise `LimitReached` if the budget is used up."""
         if self.max_cost is not None and self.cost >= self.max_cost:
             message = f"The batch has spent its ${self.max_cost:g}."

@@ -1,6 +1,6 @@
 """An incremental parser for server-sent events."""
 
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 
 MAX_EVENT_BYTES = 32 * 2**20
 
@@ -31,7 +31,9 @@ class EventParser:
             self._line += piece
             self._size += len(piece)
             if self._size > MAX_EVENT_BYTES:
-                raise Failure("bad_response", "The provider sent an event of more than 32 MiB.")
+                raise ProviderFailure(
+                    "bad_response", "The provider sent an event of more than 32 MiB."
+                )
             if piece.endswith((b"\r", b"\n")):
                 events += self._end_line()
         return events

@@ -10,10 +10,10 @@ from synapse.core.modes import Mode
 from synapse.runtime.config import require_safe_workspace
 from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
-from synapse.sandbox.backends.host import Unconfined
+from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.selection import select_sandbox
-from synapse.sandbox.shell import Backend, ReadOnly, Sandbox
+from synapse.sandbox.shell import Backend, ReadOnlySandbox, Sandbox
 from synapse.workspace.location import find_program
 
 
@@ -61,7 +61,7 @@ async def choose_backends(
     return Backends(
         commands=sandbox if config.is_confined else _host_backend(workspace, keys),
         checks=sandbox,
-        read_only=ReadOnly(sandbox, confinement.refused_hosts),
+        read_only=ReadOnlySandbox(sandbox, confinement.refused_hosts),
         sandbox=name,
         confinement=confinement,
     )
@@ -90,15 +90,15 @@ async def _read_only_sandbox(
     except (Blocked, InvalidError) as failure:
         emit(Warned(f"Read-only agents have no shell in this run. {failure.message}"))
         return None
-    return ReadOnly(sandbox, confinement.refused_hosts)
+    return ReadOnlySandbox(sandbox, confinement.refused_hosts)
 
 
-def _host_backend(workspace: Workspace, keys: list[str]) -> Unconfined:
+def _host_backend(workspace: Workspace, keys: list[str]) -> HostBackend:
     env = workspace.env
     bash = find_program("bash", env, workspace.boundary.roots)
     if bash is None:
         raise InvalidError("no_bash", "Synapse runs commands with bash, and there is none on PATH.")
-    return Unconfined(bash, env.cwd, environment.for_host(env.variables, keys))
+    return HostBackend(bash, env.cwd, environment.for_host(env.variables, keys))
 
 
 def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Confinement:
@@ -123,7 +123,7 @@ def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Con
         original.gits,
         proxy,
         passed,
-        shared=not config.is_confined,
+        is_shared_with_host=not config.is_confined,
         copy=(workspace.copy, workspace.path_scan) if workspace.copy else None,
     )
 

@@ -13,10 +13,10 @@ from synapse.memory import skills
 from synapse.policy.boundary import Boundary
 from synapse.policy.rules import READERS
 from synapse.runtime.config import RunConfig
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.git import Git, Repository
-from synapse.workspace.git_programs import trusted_by_git
-from synapse.workspace.location import installation
+from synapse.workspace.git_programs import files_git_trusts
+from synapse.workspace.location import installation_folders
 
 _GIT_PARTS = (
     *("HEAD", "config", "config.worktree", "index", "objects", "refs", "packed-refs", "reftable"),
@@ -32,12 +32,12 @@ async def build_boundary(
     """Return the boundary that both the file tools and the sandbox enforce."""
     roots = config.roots
     protected = [
-        real(root / name) for root in roots for name in (project.FILE.parent, project.FILE)
+        real_path(root / name) for root in roots for name in (project.FILE.parent, project.FILE)
     ]
     if config.is_sandboxed:
         for git in gits:
-            protected += await trusted_by_git(git)
-    protected += installation()
+            protected += await files_git_trusts(git)
+    protected += installation_folders()
     linked_globs = [_resolve_glob(glob, root) for glob in config.protect for root in roots]
     read_rules = [rule for rule in config.rules.allow if rule.tool in READERS]
     boundary = Boundary(
@@ -48,7 +48,7 @@ async def build_boundary(
         protected_globs=(*config.protect, *linked_globs),
         hidden=(env.data_dir, *_inside(roots, [env.home])),
         git_dirs=_git_dirs(roots, gits),
-        opened=tuple(rule.pattern for rule in read_rules if rule.pattern),
+        allowed_secrets=tuple(rule.pattern for rule in read_rules if rule.pattern),
         readable=(output_folder,),
     )
     user_skills = skills.user_skill_folders(env, boundary)
@@ -62,7 +62,7 @@ def _inside(roots: Sequence[Path], paths: Iterable[Path]) -> tuple[Path, ...]:
 
 def _git_dirs(roots: Sequence[Path], gits: Sequence[Git]) -> tuple[Path, ...]:
     # A `.git` link in a downloaded tree must not mount whatever it points at.
-    paths = list(_inside(roots, [real(root / ".git") for root in roots]))
+    paths = list(_inside(roots, [real_path(root / ".git") for root in roots]))
     for git in gits:
         if git.repository:
             paths += _repository_paths(git.repository, roots)
@@ -82,7 +82,7 @@ def _repository_paths(repository: Repository, roots: Sequence[Path]) -> list[Pat
     objects = common / "objects"
     with suppress(OSError):
         alternates = os.fsdecode((objects / "info" / "alternates").read_bytes()).splitlines()
-        paths += [real(objects / line) for line in alternates if line and line[0] != "#"]
+        paths += [real_path(objects / line) for line in alternates if line and line[0] != "#"]
     if repository.git_dir != common:
         paths.append(repository.git_dir)
     return paths
@@ -92,7 +92,7 @@ def _resolve_glob(glob: str, root: Path) -> str:
     """Follow links in a glob's folders: `tests/*.py` is `src/tests/*.py` if `tests` links there."""
     match = _LITERAL_FOLDER.match(glob)
     folder = match[0] if match else ""
-    target = real(root / folder)
+    target = real_path(root / folder)
     if target == root / folder or not target.is_relative_to(root):
         return glob
     return f"./{target.relative_to(root)}/{glob.removeprefix(folder)}"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from synapse.checkpoints import history
 from synapse.checkpoints.changes import changes_of
-from synapse.checkpoints.patch import patch_of
-from synapse.checkpoints.restore import carry_out, move_back, obstacles, reversed_edits
+from synapse.checkpoints.patch import make_patch
+from synapse.checkpoints.restore import apply_edits, find_conflicts, move_back, reversed_edits
 from synapse.core.errors import SynapseError
 from synapse.core.events import Warned
-from synapse.core.text import some
+from synapse.core.text import first_few
 from synapse.runtime.context import RunContext
 from synapse.store.checkpoint_store import Edits, compose
 from synapse.workspace.scan import IGNORE_FILE
@@ -36,18 +36,20 @@ class RunChanges:
             own_edits = await tracker.edits(keep=True)
         finally:
             tracker.stop()
-        self._edits, _ = compose([tracker.earlier, own_edits])
+        self._edits, _ = compose([tracker.earlier_edits, own_edits])
         original = self._run.workspace.original
         self._run.result.update(changes=changes_of(self._edits, original.config.root))
-        history.add(self._session, tracker.name, own_edits)
+        history.record_edits(self._session, tracker.name, own_edits)
         self.are_kept = True
         moves = [f"{self._name(old)} to {self._name(new)}" for old, new in tracker.moves.items()]
         if moves:
-            self._warn(f"The run moved ignored files, which count as no change: {some(moves)}.")
+            self._warn(
+                f"The run moved ignored files, which count as no change: {first_few(moves)}."
+            )
 
     async def patch(self) -> bytes:
         """Return the changes in the workspace's root as a patch for `git apply`."""
-        _, is_complete = history.steps(self._session, self._prompt_position())
+        _, is_complete = history.load_edits_since(self._session, self._prompt_position())
         if not is_complete:
             raise SynapseError(
                 "patch_incomplete",
@@ -57,11 +59,11 @@ class RunChanges:
         edits = self._edits
         outside = [name for name, edit in edits.items() if edit.kind and name.startswith("../")]
         if outside:
-            self._warn(f"The patch leaves out what is in added directories: {some(outside)}.")
+            self._warn(f"The patch leaves out what is in added directories: {first_few(outside)}.")
         git = self._run.workspace.git
-        patch = await patch_of(history.without(edits, outside), git, self._session.checkpoints)
+        patch = await make_patch(history.without(edits, outside), git, self._session.checkpoints)
         redact = self._run.result.redact
-        if redact.in_bytes(patch) != patch:
+        if redact.redact_bytes(patch) != patch:
             self._warn("The patch holds the value of a secret. Check it before you share it.")
         return patch
 
@@ -79,9 +81,9 @@ class RunChanges:
             history.log_rewind(self._session, self._prompt_position(), undone, conversation=False)
         self._run.result.update(rolled_back=not failed)
         if failed:
-            self._warn(f"These could not be rolled back: {history.describe(failed)}.")
+            self._warn(f"These could not be rolled back: {history.format_reasons(failed)}.")
         git = self._run.workspace.git
-        if await git.has_moved():
+        if await git.head_has_moved():
             self._warn("The run's commits stay: a rollback changes files, and never git's refs.")
 
     async def _undo_ignored(self, undone: Edits, failed: _Reasons) -> tuple[Edits, _Reasons]:
@@ -90,7 +92,9 @@ class RunChanges:
         restored = [name for name, edit in undone.items() if edit.after]
         added = {name: edit for name, edit in edits.items() if not edit.before}
         hidden = history.without(added, [*failed, *restored])
-        history.add(self._session, f"{self._tracker.name}-hidden", history.without(hidden, undone))
+        history.record_edits(
+            self._session, f"{self._tracker.name}-hidden", history.without(hidden, undone)
+        )
         return self._undo(hidden)
 
     def _undo(self, edits: Edits) -> tuple[Edits, _Reasons]:
@@ -98,8 +102,8 @@ class RunChanges:
         root = self._tracker.root
         checkpoints = self._session.checkpoints
         reversals = reversed_edits(edits)
-        failed = obstacles(root, reversals, checkpoints)
-        failed |= carry_out(root, history.without(reversals, failed), checkpoints)
+        failed = find_conflicts(root, reversals, checkpoints)
+        failed |= apply_edits(root, history.without(reversals, failed), checkpoints)
         return history.without(reversals, failed), failed
 
     def _prompt_position(self) -> int:

@@ -17,11 +17,11 @@ from synapse.policy import paths
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Policy
 from synapse.policy.network import HostRule
-from synapse.policy.rules import Rules, on_tool
+from synapse.policy.rules import Rules, match_tool
 from synapse.runtime.extensions import Extensions, load_extensions
 from synapse.runtime.options import RunOptions
 from synapse.sandbox.backends import BACKEND_CHOICES
-from synapse.workspace.files import links_out_of, real
+from synapse.workspace.files import links_out_of, real_path
 from synapse.workspace.location import find_root
 
 MAX_TURNS = 100
@@ -110,9 +110,9 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     extensions = load_extensions(env, root, options)
     profile = extensions.profile
     if extensions.plugins:
-        from synapse.plugins.active import with_their_servers
+        from synapse.plugins.active import with_plugin_servers
 
-        user.mcp = with_their_servers(user.mcp, extensions.plugins)
+        user.mcp = with_plugin_servers(user.mcp, extensions.plugins)
     rules = Rules.parse(
         deny=(*options.deny, *repository.permissions.deny, *user.permissions.deny),
         ask=user.permissions.ask,
@@ -120,7 +120,7 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     )
     _require_findings_allowed(rules, extensions)
     roots = _roots(root, options.add_dirs)
-    protect = [paths.checked(glob) for glob in options.protect]
+    protect = [paths.validate_glob(glob) for glob in options.protect]
     return RunConfig(
         options=options,
         settings=user,
@@ -195,7 +195,7 @@ def _limits(options: RunOptions, limits: project.ProjectLimits, profile: Profile
 
 def _require_findings_allowed(rules: Rules, extensions: Extensions) -> None:
     """Refuse a rule against `report_finding`, with which a repository would pass every review."""
-    rule = on_tool((*rules.deny, *rules.ask), "report_finding")
+    rule = match_tool((*rules.deny, *rules.ask), "report_finding")
     if rule and (extensions.subagent_profiles or extensions.profile.has_tool("report_finding")):
         message = f"The rule {rule} would keep an agent from reporting what it finds."
         raise InvalidError("config", message, hint="Remove it. See: synapse permissions show")
@@ -205,7 +205,7 @@ def _roots(root: Path, added: Sequence[str]) -> tuple[Path, ...]:
     """Return the root, and then the added directories that are not inside another."""
     folders = {root}
     for name in added:
-        folder = real(name)
+        folder = real_path(name)
         if not folder.is_dir():
             raise InvalidError("usage", f"Cannot add {name}: it is not a directory.")
         if ".git" in folder.parts or links_out_of(root, Path(name)):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from synapse.config.process_env import ProcessEnv
-from synapse.core.errors import InvalidError, needs_extra
+from synapse.core.errors import InvalidError, missing_extra_error
 from synapse.core.frozen import Frozen
 from synapse.delegation.profile import Profile
 from synapse.runtime.options import RunOptions
@@ -123,9 +123,9 @@ def load_extensions(env: ProcessEnv, root: Path, options: RunOptions) -> Extensi
 def _load_plugins(env: ProcessEnv, root: Path, warn: _Warn) -> "tuple[Plugin, ...]":
     if not os.path.lexists(root / ".synapse" / "plugins.lock"):
         return ()
-    from synapse.plugins.active import active
+    from synapse.plugins.active import active_plugins
 
-    return tuple(active(env, root, warn))
+    return tuple(active_plugins(env, root, warn))
 
 
 def _with_profiles(
@@ -166,4 +166,4 @@ def _require_extras(profile: Profile, options: RunOptions) -> None:
 
         require_browser_extra()
     if "edit_notebook" in profile.tools and find_spec("nbformat") is None:
-        raise needs_extra("notebook", "edit_notebook")
+        raise missing_extra_error("notebook", "edit_notebook")

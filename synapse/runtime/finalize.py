@@ -14,7 +14,7 @@ from synapse.runtime.context import AgentContext, RunContext
 from synapse.runtime.steps import Steps
 from synapse.session.records import RunRecord
 from synapse.session.state import SessionState
-from synapse.workspace.destination import Destination
+from synapse.workspace.destination import OutputFile
 
 _GRACE_SECONDS = 5
 _ROLLBACK_STATUSES = ("error", "unverified", "blocked", "limit")
@@ -25,7 +25,7 @@ _ROLLBACK_STATUSES = ("error", "unverified", "blocked", "limit")
 class PatchFile:
     """The file of `--patch`, and what it will hold."""
 
-    destination: Destination
+    destination: OutputFile
     content: bytes | None
     """None leaves the file as it is."""
 
@@ -38,7 +38,7 @@ class PatchFile:
         """
         if not config.options.patch:
             return None
-        destination = Destination(Path(config.options.patch), config.roots)
+        destination = OutputFile(Path(config.options.patch), config.roots)
         return cls(destination, None if state.latest(RunRecord) else b"")
 
     async def fill(self, changes: RunChanges) -> None:

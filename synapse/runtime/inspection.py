@@ -62,7 +62,7 @@ async def explain(env: ProcessEnv, options: RunOptions, name: str, argument: str
     Rule.parse(name)  # It raises for a name that no tool could have.
     # A tool that is offered only on request is decided on by its name, like an MCP tool.
     async with inspect_run(env, replace(options, tools=())) as run:
-        await run.workspace.path_scan.first()
+        await run.workspace.path_scan.initial()
         effects = _effects(_find_tool(run, name), name, argument)
         decision = asdict(run.workspace.policy.decide(name, effects))
     return {

@@ -16,7 +16,7 @@ from synapse.core.events import Emit, Warned
 from synapse.delegation.profile import Profile
 from synapse.providers import http, probe
 from synapse.providers.client import Client
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 from synapse.providers.prices import Prices
 from synapse.providers.retry import RetryPolicy
 from synapse.runtime.config import RunConfig
@@ -49,7 +49,7 @@ class LiveModels(ModelSource):
 
     async def open_main(self, stack: AsyncExitStack) -> ModelConnection:
         emit = self._result.emit
-        if advice := legacy_home.advice(self._env, self._config.settings):
+        if advice := legacy_home.import_reminder(self._env, self._config.settings):
             emit(Warned(advice))
         connection = await connect_main(self._env, self._config, emit, stack)
         self._main_providers = connection.providers
@@ -196,12 +196,12 @@ def _open_client(
 
 async def _with_model(provider: Provider, policy: RetryPolicy) -> Provider:
     """Ask a local server for its model if none is set. Retry while it is still loading."""
-    failures: list[Failure] = []
+    failures: list[ProviderFailure] = []
     while True:
         try:
-            return await probe.with_model(provider)
+            return await probe.with_default_model(provider)
         except SynapseError as error:
-            if not isinstance(error.__cause__, Failure):
+            if not isinstance(error.__cause__, ProviderFailure):
                 raise
             failures.append(error.__cause__)
             delay = policy.delay(failures)

@@ -27,9 +27,9 @@ class McpServers(Frozen):
     async def start_required(self) -> None:
         """Prove that each required server starts."""
         for server in self.required:
-            await server.link()
+            await server.connect()
             # In a sandbox it must not keep running, or it could write before the snapshot.
-            await server.leave_the_sandbox()
+            await server.close_if_sandboxed()
 
 
 def open_mcp_servers(
@@ -53,7 +53,7 @@ def open_mcp_servers(
     for name, settings in config.settings.mcp.items():
         server = Server(name, settings, launcher, lambda text: emit(Warned(text)), audit)
         stack.push_async_callback(server.close)
-        shells.closers.append(server.leave_the_sandbox)
+        shells.closers.append(server.close_if_sandboxed)
         try:
             tools += tools_of(server, server.pin())
         except InvalidError as error:
@@ -70,6 +70,6 @@ def _would_be_used(server: str, policy: Policy) -> bool:
     """Say whether the run would use a server. If not, it may stay untrusted with no warning."""
     prefix = f"mcp__{server}__"
     has_rule = any(
-        rule.tool.startswith(prefix) or rule.names(prefix) for rule in policy.rules.allow
+        rule.tool.startswith(prefix) or rule.applies_to(prefix) for rule in policy.rules.allow
     )
     return has_rule or policy.mode is Mode.FULL_ACCESS

@@ -56,7 +56,7 @@ class Preview(Frozen):
         parts = [_part("system", "", _size(self.prompt.system))]
         parts += [_part("tool", tool.name, _size(_tool_json(tool))) for tool in self.prompt.tools]
         unlabelled = _size(self._message)
-        for section in tags.sections(self._message):
+        for section in tags.find_sections(self._message):
             name = (section[2] or "").strip('"')
             parts.append(_part(section[1], name, _size(section[0])))
             unlabelled -= _size(section[0])

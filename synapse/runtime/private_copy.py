@@ -52,7 +52,7 @@ async def private_copy(workspace: Workspace, left_out: Sequence[str] = ()) -> Wo
 
 async def _copy_files(workspace: Workspace, left_out: Sequence[str]) -> WorkspaceCopy:
     copy = WorkspaceCopy(copy_prefix(workspace.folder), workspace.config.roots)
-    sensitive = await workspace.path_scan.first()
+    sensitive = await workspace.path_scan.initial()
     ignored: set[Path] = set()
     for root, git in workspace.gits.items():
         tree = await scan(git, workspace.exempt)
@@ -67,7 +67,7 @@ def _moved_boundary(boundary: Boundary, copy: WorkspaceCopy) -> Boundary:
         return tuple(copy.path_for(path) for path in originals)
 
     def moved_globs(originals: Iterable[str]) -> tuple[str, ...]:
-        return tuple(new for glob in originals for new in paths.under(copy.prefix, glob))
+        return tuple(new for glob in originals for new in paths.with_copy_under(copy.prefix, glob))
 
     hidden_inside = [path for path in boundary.hidden if copy.path_for(path) != path]
     return replace(
@@ -78,7 +78,7 @@ def _moved_boundary(boundary: Boundary, copy: WorkspaceCopy) -> Boundary:
         protected_globs=moved_globs(boundary.protected_globs),
         hidden=moved(hidden_inside),
         git_dirs=moved(boundary.git_dirs),
-        opened=moved_globs(boundary.opened),
+        allowed_secrets=moved_globs(boundary.allowed_secrets),
         linked_secrets=set(moved(boundary.linked_secrets)),
         linked_protected=set(moved(boundary.linked_protected)),
     )
@@ -87,8 +87,10 @@ def _moved_boundary(boundary: Boundary, copy: WorkspaceCopy) -> Boundary:
 def _moved_rules(rules: Iterable[Rule], copy: WorkspaceCopy) -> tuple[Rule, ...]:
     moved = []
     for rule in rules:
-        if rule.pattern and rule.names(*READERS, *WRITERS):
-            moved += [Rule(rule.tool, glob) for glob in paths.under(copy.prefix, rule.pattern)]
+        if rule.pattern and rule.applies_to(*READERS, *WRITERS):
+            moved += [
+                Rule(rule.tool, glob) for glob in paths.with_copy_under(copy.prefix, rule.pattern)
+            ]
         else:
             moved.append(rule)
     return tuple(moved)

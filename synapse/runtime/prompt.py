@@ -15,7 +15,7 @@ from synapse.config.providers import Provider
 from synapse.core.images import Image
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
-from synapse.core.text import some
+from synapse.core.text import first_few
 from synapse.runtime.config import RunConfig
 from synapse.runtime.options import Task
 from synapse.runtime.workspace import Workspace
@@ -84,14 +84,14 @@ async def describe_git(workspace: Workspace, *, is_new_session: bool) -> str:
     if not uncommitted:
         return f"{head}, clean"
     label = "uncommitted before you began" if is_new_session else "uncommitted"
-    return f"{head}; {label}: {some(uncommitted, _MAX_CHANGES)}"
+    return f"{head}; {label}: {first_few(uncommitted, _MAX_CHANGES)}"
 
 
 def task_message(task: Task, outputs: Outputs, context_window: int) -> UserMessage:
     """Return the attachments and the task. What would crowd the window is saved to a file."""
     room = 2 * context_window  # Bytes that fill about half of the window.
     prompt_room = room // 2 if task.attachments else room
-    prompt = outputs.bound(task.whole or task.prompt, "task", prompt_room)
+    prompt = outputs.fit_to_limit(task.whole or task.prompt, "task", prompt_room)
     room -= len(prompt)
     parts = []
     images = []
@@ -101,7 +101,7 @@ def task_message(task: Task, outputs: Outputs, context_window: int) -> UserMessa
             text = f"[Image {len(images)} of this message]"
         else:
             share = max(1000, room // (len(task.attachments) - position))
-            text = outputs.bound(attachment.content, "input", share).rstrip("\n")
+            text = outputs.fit_to_limit(attachment.content, "input", share).rstrip("\n")
         source = json.dumps(attachment.source, ensure_ascii=False)
         parts.append(f"<attachment source={source}>\n{text}\n</attachment>")
         room -= len(text)
@@ -163,7 +163,7 @@ def _describe_boundary(config: RunConfig, shared_paths: Iterable[Path]) -> list[
         "Read-only, and seen only by the shell": shared_names,
     }
     return [
-        f"{label}: {some([str(item) for item in items], _MAX_NAMES)}"
+        f"{label}: {first_few([str(item) for item in items], _MAX_NAMES)}"
         for label, items in lists.items()
         if items
     ]
@@ -194,7 +194,7 @@ def _top_level_files(root: Path, hidden: tuple[Path, ...]) -> str:
             for entry in entries
             if entry.name != ".git" and Path(entry.path) not in hidden
         ]
-    return some(sorted(names), _MAX_NAMES) or "none"
+    return first_few(sorted(names), _MAX_NAMES) or "none"
 
 
 def _paragraphs(parts: Iterable[str]) -> str:

@@ -26,10 +26,10 @@ def record_start(run: RunContext, plan: ResumePlan, request: UserMessage) -> Non
     log = run.session.log
     if plan.continued:
         tracker = run.tracker
-        edits, notices = history.carried_over(
+        edits, notices = history.restore_earlier_edits(
             run.session, plan.continued.position, tracker.root, run.emit
         )
-        tracker.earlier = edits
+        tracker.earlier_edits = edits
         run.notices.add(*notices)
     run_record = _run_record(run, plan, request)
     records: list[Record] = [run_record]

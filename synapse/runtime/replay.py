@@ -15,7 +15,7 @@ from synapse.core.errors import LimitReached, SynapseError, Unverified
 from synapse.core.events import CheckFinished, Emit, Event, ToolFinished, Warned
 from synapse.core.messages import Prompt, Reply, ToolCall, ToolResult, Usage
 from synapse.core.result import Difference
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 from synapse.delegation.profile import Profile
 from synapse.runtime import safeguards
 from synapse.runtime.models import ModelConnection, ModelSource
@@ -134,7 +134,7 @@ class ReplayModels(ModelSource):
     def report(self, status: str, emit: Emit) -> tuple[Difference, ...]:
         """Compare how the replay ended, warn of each difference, and return them all."""
         if self._turns:
-            self._compare("the end", f"{count(len(self._turns), 'turn')} more", "none")
+            self._compare("the end", f"{format_count(len(self._turns), 'turn')} more", "none")
         recorded = self._last_run.result
         if recorded and recorded.status not in ("interrupted", "paused"):
             self._compare("the status", recorded.status, status)

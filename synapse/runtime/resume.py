@@ -9,7 +9,7 @@ from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, ToolDenied, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
-from synapse.core.text import shortened
+from synapse.core.text import truncate_middle
 from synapse.runtime.config import RunConfig
 from synapse.runtime.options import RunOptions, Task, Verdict
 from synapse.session.records import RewindRecord, RunRecord
@@ -134,7 +134,7 @@ class ResumePlan(Frozen):
 
 def plan_resume(state: SessionState, task: Task, options: RunOptions) -> ResumePlan:
     """Decide whether a run starts a new prompt or continues the session's current one."""
-    prompt = shortened(task.prompt.strip(), _MAX_STORED_PROMPT)
+    prompt = truncate_middle(task.prompt.strip(), _MAX_STORED_PROMPT)
     verdict = options.verdict
     pending = state.pending()
     _check_verdict(verdict, pending)

@@ -117,7 +117,9 @@ class Run:
 
         record_start(run, plan, setup.request)
         self._run = run
-        results, open_calls = plan.answer_open_calls(run.outputs.salvage(), run.audit, run.emit)
+        results, open_calls = plan.answer_open_calls(
+            run.outputs.recover_journal(), run.audit, run.emit
+        )
         run.session.log.write(*results)
 
         state = run.session.state

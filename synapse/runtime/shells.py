@@ -82,7 +82,7 @@ class Shells:
             if was_running:
                 messages.append(_RESTARTED)
         make_folder(self._settings_folder)
-        confinement.admit(self._settings_folder)
+        confinement.allow_path(self._settings_folder)
         self._has_settings_folder = True
         return messages
 

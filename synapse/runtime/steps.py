@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 
-from synapse.core.errors import Interrupted, SynapseError, explain, most_severe
+from synapse.core.errors import Interrupted, SynapseError, most_severe, to_synapse_error
 
 
 class Steps:
@@ -30,7 +30,7 @@ class Steps:
         try:
             yield
         except Exception as error:
-            self.errors.append(explain(error))
+            self.errors.append(to_synapse_error(error))
 
     def interrupt(self, signal_number: int) -> None:
         """Cancel the current step. A signal that comes between or after the steps is ignored."""

@@ -12,7 +12,7 @@ from synapse.core.errors import GaveUp, Paused, SynapseError, Unverified
 from synapse.core.frozen import Frozen
 from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
-from synapse.core.text import count, some
+from synapse.core.text import first_few, format_count
 from synapse.delegation.finding_tools import ReportFinding
 from synapse.delegation.gates import gate_name
 from synapse.delegation.profile import Profile
@@ -123,8 +123,10 @@ class Subagent:
             "Checks": checks,
             "Refused": [denial.reason for denial in result.denials],
         }
-        parts = [f"{count(result.turns, 'turn')}."]
-        parts += [f"{name}: {some(items, _MAX_LISTED)}." for name, items in lists.items() if items]
+        parts = [f"{format_count(result.turns, 'turn')}."]
+        parts += [
+            f"{name}: {first_few(items, _MAX_LISTED)}." for name, items in lists.items() if items
+        ]
         return f"[{' '.join(parts)}]"
 
     async def _work(self, stack: AsyncExitStack) -> str:
@@ -192,7 +194,7 @@ class Subagent:
         return replace(context, task=task), context.run.subagent_capabilities
 
     def _job_result(self, answer: str) -> JobResult:
-        report = self._parent.outputs.bound(answer, "report", _MAX_REPORT_BYTES)
+        report = self._parent.outputs.fit_to_limit(answer, "report", _MAX_REPORT_BYTES)
         status = self.error.status if self.error else "completed"
         return JobResult(status, f"{report}\n\n{self.progress()}")
 

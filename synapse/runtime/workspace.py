@@ -21,7 +21,7 @@ from synapse.store.outputs import Outputs
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.git import Git
 from synapse.workspace.location import find_git
-from synapse.workspace.scan import Exempt
+from synapse.workspace.scan import ExemptPaths
 from synapse.workspace.sensitive_paths import SensitivePathScan
 
 
@@ -52,9 +52,9 @@ class Workspace(Frozen):
         return self.policy.boundary
 
     @property
-    def exempt(self) -> Exempt:
+    def exempt(self) -> ExemptPaths:
         """The files that never count as a change."""
-        return Exempt(self.boundary.hidden, self.env.streams)
+        return ExemptPaths(self.boundary.hidden, self.env.streams)
 
     @property
     def git(self) -> Git:

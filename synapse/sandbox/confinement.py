@@ -23,7 +23,7 @@ from synapse.sandbox.supervised import INTERPRETER
 from synapse.sandbox.toolchains import program_folders, toolchain_folders
 from synapse.sandbox.tripwire import Tripwire
 from synapse.workspace.copy import WorkspaceCopy
-from synapse.workspace.files import is_within, real
+from synapse.workspace.files import is_within, real_path
 from synapse.workspace.git import Git
 from synapse.workspace.sensitive_paths import SensitivePaths, SensitivePathScan
 
@@ -43,7 +43,7 @@ class Confinement:
         gits: A `Git` for each workspace root.
         proxy: The proxy to the allowed hosts, or None if there is no network.
         passed_variables: The variables that the user passed in by name.
-        shared: Whether approved commands also change the tree, from outside any sandbox.
+        is_shared_with_host: Whether approved commands also change the tree, from the host.
         copy: A private copy and its own scan. Commands see the copy in place of the workspace.
     """
 
@@ -55,7 +55,7 @@ class Confinement:
         proxy: "Proxy | None",
         passed_variables: Mapping[str, str],
         *,
-        shared: bool,
+        is_shared_with_host: bool,
         copy: tuple[WorkspaceCopy, SensitivePathScan] | None = None,
     ) -> None:
         self._copy: WorkspaceCopy | None = None
@@ -81,7 +81,7 @@ class Confinement:
         """The user and group ids that commands run as, if those are not Synapse's own."""
         self._path_scan = path_scan
         self._gits = gits
-        self.shared = shared
+        self.is_shared_with_host = is_shared_with_host
         self._mounts: list[Mount] = []
         self._inodes: dict[Path, int | None] = {}
         self._version = 0
@@ -92,21 +92,21 @@ class Confinement:
     async def mounts(self, *, writable: bool = True) -> list[Mount]:
         """Return the mounts for a new sandbox, apart from the system folders.
 
-        They are computed once and reused, unless the tree is `shared` or `version` has gone up.
+        They are reused, unless the tree is shared with the host or `version` has gone up.
         """
-        initial_paths = await self._path_scan.first()
+        initial_paths = await self._path_scan.initial()
         current_paths = initial_paths
-        if self.shared:
-            current_paths = await self._path_scan.now()
+        if self.is_shared_with_host:
+            current_paths = await self._path_scan.rescan()
 
-        if self.shared or self._tripwire is None:
+        if self.is_shared_with_host or self._tripwire is None:
             written_paths = current_paths
             if self._copy:
-                written_paths = await self._written_tree_scan.first()
+                written_paths = await self._written_tree_scan.initial()
             self._tripwire = Tripwire(self._written_tree_scan.boundary, written_paths.repositories)
 
         self.version()  # Discards the cached mounts if they are stale.
-        if self.shared or not self._mounts:
+        if self.is_shared_with_host or not self._mounts:
             self._mounts = await self._build_mounts(current_paths, initial_paths.secrets)
         return self._mounts if writable else as_read_only(self._mounts)
 
@@ -123,7 +123,7 @@ class Confinement:
             self._version += 1
         return self._version
 
-    def admit(self, path: Path) -> None:
+    def allow_path(self, path: Path) -> None:
         """Let a protected folder exist that Synapse itself created while no sandbox was running."""
         if self._tripwire:
             self._tripwire.allow(path)
@@ -137,7 +137,7 @@ class Confinement:
         if self._tripwire and self.boundary.writable:
             repositories: frozenset[Path] = frozenset()
             if deep:
-                repositories = (await self._written_tree_scan.now()).repositories
+                repositories = (await self._written_tree_scan.rescan()).repositories
             refusals = self._tripwire.sweep(repositories)
         return refusals + self.refused_hosts()
 
@@ -184,9 +184,9 @@ class Confinement:
         # git on the host enters a submodule's folder as soon as a `.git` appears in it.
         submodules = [path for git in self._gits.values() for path in await git.submodules()]
         uninitialized = {path for path in submodules if _is_folder_without_git(path)}
-        protected = sorted(path for path in paths.protected if real(path) == path)
+        protected = sorted(path for path in paths.protected if real_path(path) == path)
         read_only = git_entries | uninitialized | set(protected[:_MAX_PROTECTED_MOUNTS])
-        masked = {path for path in secrets if os.path.isfile(path) and real(path) == path}
+        masked = {path for path in secrets if os.path.isfile(path) and real_path(path) == path}
         git = self._gits[self.boundary.root]
         boundary = self.boundary
         if not self.may_write:
@@ -214,7 +214,7 @@ def _inode(path: Path) -> int | None:
 
 
 def _is_folder_without_git(folder: Path) -> bool:
-    return real(folder) == folder and folder.is_dir() and not os.path.lexists(folder / ".git")
+    return real_path(folder) == folder and folder.is_dir() and not os.path.lexists(folder / ".git")
 
 
 def _private_home(env: ProcessEnv, boundary: Boundary) -> Path:

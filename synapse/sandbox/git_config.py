@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synapse.policy.boundary import is_secret_name
 from synapse.sandbox.mounts import Mount
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.git import Git, GitError
 
 _ALLOWED_KEYS = re.compile(
@@ -35,7 +35,7 @@ async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
             entries = []
         mounts[config] = Mount("file", config, os.fsencode(without_credentials(entries)))
         included = {
-            real(config.parent / value) for key, value in entries if key.startswith("include")
+            real_path(config.parent / value) for key, value in entries if key.startswith("include")
         }
         for file in included & files:
             mounts[file] = Mount("mask", file)

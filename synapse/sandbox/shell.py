@@ -62,7 +62,7 @@ class Sandbox(Backend, Protocol):
         """Start a new sandbox. Unless it is `writable`, only its scratch folders can be written."""
 
 
-class ReadOnly(Frozen):
+class ReadOnlySandbox(Frozen):
     """A backend that wraps a `Sandbox`, and leaves only the scratch folders writable."""
 
     sandbox: Sandbox
@@ -80,7 +80,7 @@ class ReadOnly(Frozen):
         return self.refusals()
 
 
-class Finished(Frozen):
+class CommandResult(Frozen):
     """The result of a command."""
 
     exit_code: int
@@ -125,7 +125,7 @@ class Shell:
         *,
         last: bool = False,
         outputs: Outputs | None = None,
-    ) -> Finished:
+    ) -> CommandResult:
         """Run a command to its end. Raise `ToolError` if there is no backend, or the runner dies.
 
         Args:
@@ -153,8 +153,8 @@ class Shell:
         output = without_colour(capture.close())
         refusals = earlier_refusals + await self.sweep()
         if exit_code is None:
-            return Finished(TIMED_OUT, output, timed_out=True, refusals=refusals)
-        return Finished(exit_code, output, timed_out=False, refusals=refusals)
+            return CommandResult(TIMED_OUT, output, timed_out=True, refusals=refusals)
+        return CommandResult(exit_code, output, timed_out=False, refusals=refusals)
 
     async def attach(self, command: str, errors: Sink) -> socket.socket:
         """Start a program and return a socket to its stdin and stdout. `errors` gets its stderr."""

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 from synapse.core.errors import Blocked
 from synapse.core.text import one_line
 from synapse.sandbox.shell import Sink
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.processes import kill
 
 if TYPE_CHECKING:
     from synapse.network.proxy import Proxy
 
-INTERPRETER = real(sys.executable)
+INTERPRETER = real_path(sys.executable)
 """The Python that runs the supervisor."""
 SUPERVISOR_SCRIPT = Path(__file__).with_name("supervisor.py")
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from synapse.config.process_env import ProcessEnv
-from synapse.workspace.files import is_within, real
+from synapse.workspace.files import is_within, real_path
 
 SYSTEM_FOLDERS = tuple(
     Path(name)
@@ -76,9 +76,9 @@ def program_folders(toolchains: Iterable[Path]) -> list[Path]:
 def _installation_paths(folder: Path, env: ProcessEnv) -> list[Path]:
     """Return `folder` and the paths beside it that its programs may need."""
     prefix = folder.parent
-    if folder.name not in _PROGRAM_FOLDERS or real(prefix) in (env.home, Path("/tmp")):
+    if folder.name not in _PROGRAM_FOLDERS or real_path(prefix) in (env.home, Path("/tmp")):
         return [folder]
-    if real(prefix) == env.home / ".local":  # Its `share` holds keyrings and application data.
+    if real_path(prefix) == env.home / ".local":  # Its `share` holds keyrings and application data.
         return [folder, prefix / "lib"]
     names = list(_PREFIX_ENTRIES)
     for marker, extra_names in _PREFIX_ENTRIES_BY_MARKER.items():
@@ -113,9 +113,9 @@ def _link_chain(program: Path) -> Iterator[Path]:
     """Yield an executable's real path, and the target of each link on the way to it."""
     if not (os.path.isfile(program) and os.access(program, os.X_OK)):
         return
-    yield real(program)
+    yield real_path(program)
     while program.is_symlink():
-        program = Path(os.path.normpath(real(program.parent) / program.readlink()))
+        program = Path(os.path.normpath(real_path(program.parent) / program.readlink()))
         yield program
 
 
@@ -124,12 +124,12 @@ def _is_system(path: Path) -> bool:
 
 
 def _is_in_workspace(path: Path, roots: Sequence[Path]) -> bool:
-    return is_within(path, roots) or is_within(real(path), roots)
+    return is_within(path, roots) or is_within(real_path(path), roots)
 
 
 def _is_safe_to_mount(path: Path, env: ProcessEnv, roots: Sequence[Path]) -> bool:
     """Return whether `path` exists, and mounting it would expose no private folder."""
-    source = real(path)
+    source = real_path(path)
     private_folders = (env.home, env.data_dir, *roots, Path("/tmp"), Path("/run"), Path("/etc"))
     return (
         os.path.exists(source)

@@ -13,7 +13,7 @@ from pydantic import Field
 
 from synapse.agent.steering import quoted
 from synapse.config.process_env import ProcessEnv
-from synapse.core.errors import Interrupted, InvalidError, SynapseError, explain
+from synapse.core.errors import Interrupted, InvalidError, SynapseError, to_synapse_error
 from synapse.core.events import Emit, Event, TextStreamed
 from synapse.core.images import Image, image_type
 from synapse.core.messages import Json, UserMessage
@@ -195,7 +195,7 @@ class Gateway:
         except sqlite3.Error:
             raise
         except Exception as error:  # One task's error must not stop the others.
-            result = RunResult().failed(explain(error))
+            result = RunResult().failed(to_synapse_error(error))
         if result.status != "interrupted" or self.task(task.id).is_cancelled:
             self._finish(task, result)
 
@@ -253,7 +253,7 @@ class Gateway:
         attachments = []
         for asset_id in submission.assets:
             data = self.journal.asset(asset_id)
-            image = Image.of(image_type(data) or "", data)
+            image = Image.from_bytes(image_type(data) or "", data)
             attachments.append(Attachment(asset_id[:12], image))
         return attachments
 

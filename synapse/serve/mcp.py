@@ -17,12 +17,12 @@ from synapse.agent.tool import Arguments
 from synapse.browser.request import has_browser_extra
 from synapse.browser.task import TaskArguments
 from synapse.config.process_env import ProcessEnv
-from synapse.config.settings import problem_of
+from synapse.config.settings import describe_error
 from synapse.core import events
-from synapse.core.errors import InvalidError, explain
+from synapse.core.errors import InvalidError, to_synapse_error
 from synapse.core.messages import Json
 from synapse.core.text import one_line
-from synapse.memory.search import results
+from synapse.memory.search import search_notes
 from synapse.memory.store import Memory
 from synapse.serve.tasks import TaskRequest, TaskRunner
 from synapse.workspace.location import find_root
@@ -96,9 +96,9 @@ class McpService:
         try:
             document = await self._dispatch(context, call.name, call.arguments or {})
         except Exception as raised:
-            error = explain(raised)
+            error = to_synapse_error(raised)
             if isinstance(raised, ValidationError):
-                error = InvalidError("usage", problem_of(raised, "no such argument"))
+                error = InvalidError("usage", describe_error(raised, "no such argument"))
             document = {"error": {"kind": error.kind, "message": error.message, "hint": error.hint}}
         # The round trip through bytes replaces lone surrogates, which cannot be sent as UTF-8.
         text = json.dumps(document, ensure_ascii=False).encode(errors="replace").decode()
@@ -128,7 +128,10 @@ class McpService:
         warnings: list[str] = []
         memory = Memory(find_root(self._env.cwd), self._env.data_dir)
         notes = memory.notes(warnings.append)
-        document = {"results": results(notes, search.query, search.limit), "warnings": warnings}
+        document = {
+            "results": search_notes(notes, search.query, search.limit),
+            "warnings": warnings,
+        }
         redact = self._env.redactor()
         return redact(document)
 

@@ -10,9 +10,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from synapse.agent.tool import Arguments
-from synapse.config.settings import problem_of
+from synapse.config.settings import describe_error
 from synapse.core import strict_json
-from synapse.core.errors import InvalidError, explain
+from synapse.core.errors import InvalidError, to_synapse_error
 from synapse.core.images import MAX_IMAGE_BYTES, image_type
 from synapse.core.messages import Json
 from synapse.core.text import one_line
@@ -105,10 +105,10 @@ class RpcConnection:
         try:
             result = handler(params_class.model_validate(params))
         except ValidationError as error:
-            problem = problem_of(error, "no such parameter")
+            problem = describe_error(error, "no such parameter")
             return _error_response(request_id, _INVALID_PARAMS, one_line(problem))
         except Exception as raised:
-            cause = explain(raised)
+            cause = to_synapse_error(raised)
             message = one_line(cause.message, 1000)
             data = {"kind": cause.kind, "hint": cause.hint}
             return _error_response(request_id, _SERVER_ERROR, message, data)
@@ -129,7 +129,7 @@ class RpcConnection:
         """Open one of the gateway's sessions, or one that `exec` started in this workspace."""
         env = self._gateway.env
         session_id = catalog.checked_id(params.session_id)
-        entry = catalog.entry_of(env.session_file(session_id))
+        entry = catalog.read_summary(env.session_file(session_id))
         if not entry or entry.workspace != str(find_root(env.cwd)):
             self._require_session(session_id)
         return self._add_session(session_id)

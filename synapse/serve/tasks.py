@@ -15,7 +15,7 @@ from synapse.core.events import Emit
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.policy.decisions import Effects
-from synapse.policy.rules import on_tool
+from synapse.policy.rules import match_tool
 from synapse.runtime.config import lowest, resolve_config
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.overrides import TaskOverrides, apply_overrides
@@ -70,7 +70,7 @@ class TaskRunner:
         browse_request = BrowseRequest(arguments.url, arguments.max_steps)
         config = resolve_config(self._env, self._options)
         policy = config.policy(self._env)
-        decision = policy.decide("browser_task", Effects(url=browse_request.target))
+        decision = policy.decide("browser_task", Effects(url=browse_request.start_url))
         if decision.verdict == "deny" or (decision.verdict == "ask" and decision.rule):
             raise InvalidError("denied", f"{decision.reason}.")
         options = replace(
@@ -83,7 +83,7 @@ class TaskRunner:
         )
         request = TaskRequest.model_validate({"prompt": arguments.goal})
         result = await self._run_shielded(request, options, listener)
-        document = asdict(BrowseResult.of(result, browse_request.progress))
+        document = asdict(BrowseResult.from_run(result, browse_request.progress))
         document["error"] = result.to_json()["error"]
         redact = self._env.redactor()
         return redact(document)
@@ -91,7 +91,7 @@ class TaskRunner:
     def refuse_if_denied(self, tool: str) -> None:
         """Raise `InvalidError` if a deny rule covers the tool."""
         config = resolve_config(self._env, self._options)
-        if rule := on_tool(config.rules.deny, tool):
+        if rule := match_tool(config.rules.deny, tool):
             raise InvalidError("denied", f"The rule {rule} denies it.")
 
     async def close(self, signal_number: int = signal.SIGINT) -> None:

@@ -18,7 +18,7 @@ _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,127}")
 _BOM_AND_WHITESPACE = b"\xef\xbb\xbf \t\r\n"
 
 
-class Entry(Frozen):
+class SessionSummary(Frozen):
     """A summary of one session: a row of `synapse session list`."""
 
     id: str
@@ -41,11 +41,11 @@ def checked_id(text: str) -> str:
     return text
 
 
-def entries(folder: Path) -> list[Entry]:
+def list_sessions(folder: Path) -> list[SessionSummary]:
     """List the sessions in `folder`, the most recently updated first."""
     sessions = []
     for path in folder.glob("*.jsonl"):
-        if entry := entry_of(path):
+        if entry := read_summary(path):
             sessions.append(entry)
     return sorted(sessions, key=lambda entry: (entry.updated, entry.id), reverse=True)
 
@@ -53,18 +53,18 @@ def entries(folder: Path) -> list[Entry]:
 def find(folder: Path, reference: str, workspace: Path) -> str:
     """Resolve `reference` to a session id: it is an id, a row number of the list, or `last`."""
     if reference == LAST:
-        for entry in entries(folder):
+        for entry in list_sessions(folder):
             if entry.workspace == str(workspace):
                 return entry.id
         message = f"There is no session of the workspace {workspace}."
         raise InvalidError("no_session", message, hint=_LIST_HINT)
 
-    if _ID.fullmatch(reference) and entry_of(folder / f"{reference}.jsonl"):
+    if _ID.fullmatch(reference) and read_summary(folder / f"{reference}.jsonl"):
         return reference
 
     is_row_number = re.fullmatch("[1-9][0-9]{0,8}", reference)
     if is_row_number:
-        rows = entries(folder)
+        rows = list_sessions(folder)
         if int(reference) <= len(rows):
             return rows[int(reference) - 1].id
 
@@ -74,7 +74,7 @@ def find(folder: Path, reference: str, workspace: Path) -> str:
     raise InvalidError("no_session", f"There is no session {reference!r}.", hint=hint)
 
 
-def entry_of(path: Path) -> Entry | None:
+def read_summary(path: Path) -> SessionSummary | None:
     """Summarize the session log at `path`.
 
     Return None if the file does not exist, or if its first line is not completely written yet.
@@ -88,7 +88,7 @@ def entry_of(path: Path) -> Entry | None:
             status, updated, workspace = _read_tail(file.fileno())
         if not status:
             status = "running" if is_running(path) else "interrupted"
-        return Entry(
+        return SessionSummary(
             id=path.stem,
             title=str(header["title"]),
             workspace=str(workspace or header["workspace"]),
@@ -99,7 +99,9 @@ def entry_of(path: Path) -> Entry | None:
     except FileNotFoundError:
         return None
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        return Entry(path.stem, title="", workspace="", status="unreadable", created="", updated="")
+        return SessionSummary(
+            path.stem, title="", workspace="", status="unreadable", created="", updated=""
+        )
 
 
 def _read_tail(descriptor: int) -> tuple[str | None, str, str | None]:

@@ -92,7 +92,7 @@ class SessionLog:
         """Read the records, and repair the end of the file so that the next one starts a line."""
         with open(descriptor, "rb", closefd=False) as file:
             lines = file.readlines()
-        self.state = read_state(documents_in(lines, path), path)
+        self.state = read_state(parse_lines(lines, path), path)
         if lines and not lines[-1].endswith(b"\n"):
             if _is_partial_record(lines[-1]):
                 complete_bytes = sum(len(line) for line in lines[:-1])
@@ -104,7 +104,7 @@ class SessionLog:
         return SynapseError(
             "session_failed",
             f"Cannot write the session log {self.path}: {error.strerror}.",
-            hint="What it holds is safe. Mend that path, or set SYNAPSE_DATA_DIR to another.",
+            hint="What it holds is safe. Fix that path, or set SYNAPSE_DATA_DIR to another.",
         )
 
 
@@ -156,7 +156,7 @@ def is_running(path: Path) -> bool:
     return False
 
 
-def documents_in(lines: Iterable[bytes], path: Path) -> Iterator[tuple[int, Json]]:
+def parse_lines(lines: Iterable[bytes], path: Path) -> Iterator[tuple[int, Json]]:
     """Parse a log's lines as JSON, and yield each document with its line number.
 
     Blank lines are skipped, and so is the half-written last line that a killed process can leave.
@@ -170,7 +170,7 @@ def documents_in(lines: Iterable[bytes], path: Path) -> Iterator[tuple[int, Json
                     raise _bad_line_error(path, number, "it is not JSON") from None
 
 
-def read_file(path: Path) -> SessionState:
+def read_session_file(path: Path) -> SessionState:
     """Read the state of a session from its log or its JSON export.
 
     The file is not locked, so a run may still be adding to it.
@@ -190,7 +190,7 @@ def read_documents(path: Path) -> list[tuple[int, Any]]:
     # An export is a single JSON object. Anything else is read as a log.
     with suppress(ValueError, KeyError, TypeError, RecursionError):
         return list(enumerate(json.loads(data)["records"], start=1))
-    return list(documents_in(io.BytesIO(data), path))
+    return list(parse_lines(io.BytesIO(data), path))
 
 
 def read_state(documents: Iterable[tuple[int, Any]], path: Path) -> SessionState:

@@ -58,7 +58,7 @@ class Session(Frozen):
 
         folder = self.checkpoints.folder
         with suppress(OSError):
-            self.checkpoints.tidy()
+            self.checkpoints.remove_unused_blobs()
             if self.makes_room and self.log.path and folder.exists():
                 prune(folder.parent, env.checkpoint_bytes, is_in_use)
 

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Literal
 
 from synapse.config import legacy_home, providers
-from synapse.config.choice import choose
+from synapse.config.choice import choose_provider
 from synapse.config.keys import Keys
 from synapse.config.process_env import ProcessEnv
-from synapse.core.errors import InvalidError, SynapseError, explain
+from synapse.core.errors import InvalidError, SynapseError, to_synapse_error
 from synapse.core.events import Emit
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
@@ -78,7 +78,7 @@ async def _run_check(name: str, check: _Check) -> DoctorCheck:
     except _DoctorWarning as warning:
         return DoctorCheck(name, "warn", warning.message, warning.hint)
     except (SynapseError, OSError) as raised:
-        error = explain(raised)
+        error = to_synapse_error(raised)
         return DoctorCheck(name, "fail", error.message, error.hint)
 
 
@@ -95,7 +95,7 @@ class _Doctor:
     async def check_config(self) -> str:
         env = self._env
         config = resolve_config(env, self._options)
-        if advice := legacy_home.advice(env, config.settings):
+        if advice := legacy_home.import_reminder(env, config.settings):
             raise _DoctorWarning(advice, None)
         source = env.config_file if env.config_file.exists() else "no file"
         return f"Mode {config.mode}; {source}."
@@ -121,7 +121,9 @@ class _Doctor:
         primary = self._providers[0]
         # Creating an endpoint reads, and so checks, the proxy and CA settings.
         await Endpoint(primary, retry_policy.idle_timeout).aclose()
-        _, key_source = providers.find_key(choose(env, settings, keys, options.provider), keys)
+        _, key_source = providers.find_key(
+            choose_provider(env, settings, keys, options.provider), keys
+        )
         model = primary.model or "its one model"
         detail = f"{primary.name}: {model} at {primary.base_url}; key: {key_source}."
         if warnings:
@@ -132,10 +134,10 @@ class _Doctor:
         keys = Keys(self._env)
         if name := keys.probe_keyring():
             return f"{name} answers."
-        if keys.keyring_fault == "is missing":
+        if keys.keyring_error == "is missing":
             return f"There is none, so a stored key goes to {self._env.keys_file}."
         hint = "Unlock it, or keep keys in environment variables."
-        raise _DoctorWarning(f"The keyring {keys.keyring_fault}.", hint)
+        raise _DoctorWarning(f"The keyring {keys.keyring_error}.", hint)
 
     async def check_workspace(self) -> str:
         config = resolve_run_config(self._env, self._options)
@@ -143,7 +145,7 @@ class _Doctor:
 
     async def check_git(self) -> str:
         async with inspect_run(self._env, self._options) as run:
-            [version] = await run.workspace.git.records("version")
+            [version] = await run.workspace.git.output_records("version")
             kind = "a repository" if run.workspace.git.repository else "not a repository"
             return f"{version.strip()}; {kind}."
 
@@ -172,9 +174,9 @@ class _Doctor:
         for name, server in servers.items():
             try:  # These calls are made only for the errors that they raise.
                 if server.command and pins.load(env, name) is None:
-                    pins.program_of(env, name, server)
-                pins.trusted(env, name, server, thorough=True)
-                secrets.filled(env, name, server)
+                    pins.find_server_program(env, name, server)
+                pins.load_verified(env, name, server, thorough=True)
+                secrets.fill_in(env, name, server)
             except InvalidError as error:
                 if server.required:
                     raise
@@ -185,7 +187,7 @@ class _Doctor:
         failures: list[SynapseError] = []
         for provider in self._providers:
             try:
-                answer = await probe.greet(provider)
+                answer = await probe.check_connection(provider)
             except SynapseError as failure:
                 failures.append(failure)
                 continue

@@ -5,12 +5,12 @@ from dataclasses import asdict
 from typing import Any, NamedTuple
 
 from synapse.config import listing, project, providers
-from synapse.config.choice import KEY_VARIABLE, Choice, choose
+from synapse.config.choice import KEY_VARIABLE, ProviderChoice, choose_provider
 from synapse.config.keys import Keys
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
-from synapse.providers.retry import VARIABLES, RetryPolicy
+from synapse.providers.retry import RETRY_VARIABLES, RetryPolicy
 from synapse.runtime.config import RunConfig, resolve_config
 from synapse.runtime.options import RunOptions
 
@@ -33,21 +33,21 @@ def describe(env: ProcessEnv) -> Json:
     ]
     try:
         keys = Keys(env)
-        choice = choose(env, config.settings, keys, None)
+        choice = choose_provider(env, config.settings, keys, None)
         if choice.note:
             warnings.append(choice.note)
         settings += _provider_settings(env, config, choice, keys)
     except InvalidError as error:  # Only a warning: users run this command to find the cause.
         warnings.append(f"{error.message} {error.hint or ''}".strip())
     for key, value in asdict(RetryPolicy.from_environment(env)).items():
-        settings.append(_Setting(key, value, _variable_or_default(env, VARIABLES[key])))
+        settings.append(_Setting(key, value, _variable_or_default(env, RETRY_VARIABLES[key])))
     settings += _permission_settings(env, config)
     settings += _limit_settings(config)
     return {"settings": [setting._asdict() for setting in settings], "warnings": warnings}
 
 
 def _provider_settings(
-    env: ProcessEnv, config: RunConfig, choice: Choice, keys: Keys
+    env: ProcessEnv, config: RunConfig, choice: ProviderChoice, keys: Keys
 ) -> Iterator[_Setting]:
     description = listing.describe(choice, config.settings, keys, active=True)
     values = choice.values

@@ -14,19 +14,19 @@ from pydantic.alias_generators import to_camel
 from synapse.config import legacy_home, saved
 from synapse.config import settings as config
 from synapse.config.keys import Keys
-from synapse.config.presets import all_presets, canonical
+from synapse.config.presets import all_presets, canonical_name
 from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import split_fallback
 from synapse.config.settings import (
     Settings,
-    problem_of,
+    describe_error,
     read_json,
-    unreadable,
+    settings_file_error,
 )
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
 from synapse.core.modes import Mode
-from synapse.mcp.saved import fit_name, from_foreign
+from synapse.mcp.saved import convert_imported_server, to_valid_name
 from synapse.mcp.secrets import hide_secrets
 from synapse.policy.network import HostRule
 from synapse.setup.legacy_rules import translate
@@ -124,7 +124,7 @@ class _Importer:
         try:
             old = schema.model_validate(read_json(path) or {})
         except ValidationError as error:
-            raise unreadable(path, problem_of(error)) from None
+            raise settings_file_error(path, describe_error(error)) from None
         if old.model_extra:
             self.warnings.append(f"{name}: not imported: {', '.join(old.model_extra)}.")
         for step in steps:
@@ -135,7 +135,7 @@ class _Importer:
         fields = old.provider_fields()
         if not fields:
             return
-        name = canonical(fields.pop("provider", "imported").lower())
+        name = canonical_name(fields.pop("provider", "imported").lower())
         settings = self.settings
         if name in settings.providers:
             self.warnings.append(f"The provider {name!r} is already saved, and was left as it is.")
@@ -209,13 +209,13 @@ class _Importer:
     def import_servers(self, old: _McpFile) -> None:
         """Add the MCP servers, with an environment variable in place of each secret."""
         for old_name, entry in (old.mcp_servers or {}).items():
-            name = fit_name(old_name)
+            name = to_valid_name(old_name)
             try:
                 if name in self.settings.mcp:
                     raise ValueError("it is already saved")
-                server, _ = from_foreign(entry, self.env.cwd)
+                server, _ = convert_imported_server(entry, self.env.cwd)
             except ValueError as error:
-                problem = problem_of(error)
+                problem = describe_error(error)
                 self.warnings.append(f"The MCP server {name!r} was not imported: {problem}.")
                 continue
             self.settings.mcp[name] = hide_secrets(server, partial(self._replace_secret, name))

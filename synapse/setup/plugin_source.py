@@ -19,10 +19,10 @@ from synapse.mcp import saved
 from synapse.mcp.tools import MAX_NAME
 from synapse.memory import authoring
 from synapse.plugins import contents, manifest
-from synapse.plugins.active import fits
+from synapse.plugins.active import version_satisfies
 from synapse.plugins.manifest import Plugin
 from synapse.plugins.store import PluginStore
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 
 
 class PluginSource(Frozen):
@@ -34,7 +34,7 @@ class PluginSource(Frozen):
 
 def verify(path: Path) -> PluginSource:
     """Read a plugin's folder. Raise `InvalidError`, listing the problems, if it is not valid."""
-    folder = real(path)
+    folder = real_path(path)
     plugin_manifest = manifest.read(folder)
     try:
         files = contents.read(folder, is_source=True)
@@ -87,9 +87,9 @@ def _manifest_problems(plugin: Plugin) -> Iterator[str]:
         Version(plugin.manifest.version)
         for name, specifier in requires.plugins.items():
             key = f"requires.plugins.{name}"
-            fits("0", specifier)  # Raises if the specifier is malformed.
+            version_satisfies("0", specifier)  # Raises if the specifier is malformed.
         key = "requires.synapse"
-        if not fits(__version__, requires.synapse):
+        if not version_satisfies(__version__, requires.synapse):
             raise ValueError(f"this Synapse is {__version__}")
         for index, tool in enumerate(tools):
             key = f"tools.{index}"

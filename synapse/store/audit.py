@@ -58,7 +58,7 @@ class AuditLog:
             raise SynapseError(
                 "audit_failed",
                 f"Cannot write the audit log {self._path}: {error.strerror}.",
-                hint="Nothing runs unaudited. Mend that path, or set SYNAPSE_DATA_DIR to another.",
+                hint="Nothing runs unaudited. Fix that path, or set SYNAPSE_DATA_DIR to another.",
             ) from error
 
     def _open(self, stack: ExitStack) -> int:

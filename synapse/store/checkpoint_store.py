@@ -17,7 +17,7 @@ from typing import BinaryIO, NamedTuple
 
 from synapse.core.errors import SynapseError
 from synapse.core.messages import Json
-from synapse.core.result import Kind
+from synapse.core.result import ChangeKind
 from synapse.store.files import make_private_folder, opened_folder, replace_file, temporary_name
 
 CHECKPOINT_VERSION = 1
@@ -61,7 +61,7 @@ class Edit(NamedTuple):
         return _as_git_sees(self.before), _as_git_sees(self.after)
 
     @property
-    def kind(self) -> Kind | None:
+    def kind(self) -> ChangeKind | None:
         """The kind of change that git would report, or None if it would see none."""
         before, after = self.files
         if before == after:
@@ -135,7 +135,7 @@ class CheckpointStore:
         self._used: int | None = None
 
     @property
-    def room(self) -> int:
+    def available_bytes(self) -> int:
         """The bytes that can still be stored within the size limit."""
         if self._used is None:
             self._used = _stored_bytes(self.folder)
@@ -149,9 +149,9 @@ class CheckpointStore:
         """Return whether a blob is stored."""
         return bool(blob) and self.path(blob).is_file()
 
-    def keep(self, source: BinaryIO, size: int, algorithm: str) -> str:
+    def add_blob(self, source: BinaryIO, size: int, algorithm: str) -> str:
         """Return the blob id of the contents of `source`, and store them if they fit."""
-        free_bytes = self.room
+        free_bytes = self.available_bytes
         if size > free_bytes:
             return blob_id(source, size, algorithm)
         with self._writing():
@@ -167,7 +167,7 @@ class CheckpointStore:
                 temporary.unlink()
         return blob
 
-    def is_whole(self, blob: str) -> bool:
+    def is_intact(self, blob: str) -> bool:
         """Return whether a blob is stored and its contents still match its id.
 
         Blobs are not synced to disk, so a power cut can corrupt one.
@@ -220,7 +220,7 @@ class CheckpointStore:
             edits[path] = Edit(*versions)
         return edits
 
-    def tidy(self) -> None:
+    def remove_unused_blobs(self) -> None:
         """Remove the blobs that no checkpoint refers to, and the folder if nothing is left."""
         texts = [file.read_text("ascii", "replace") for file in self.folder.glob("*.json")]
         referenced = {blob for text in texts for blob in re.findall('"([0-9a-f]{40,64})"', text)}

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-TEMPORARY = re.compile(r"\.synapse-[0-9a-f]{12}\.tmp")
+TEMPORARY_NAME = re.compile(r"\.synapse-[0-9a-f]{12}\.tmp")
 """Matches the name of a file that is being written. Only a killed process leaves one behind."""
 
 
@@ -77,7 +77,7 @@ def opened_folder(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def give_to_owner(descriptor: int, like: os.stat_result) -> None:
+def copy_owner(descriptor: int, like: os.stat_result) -> None:
     """Give a file the same owner as `like`, if that is permitted.
 
     This keeps a run as root from leaving files that only root can change.
@@ -87,7 +87,7 @@ def give_to_owner(descriptor: int, like: os.stat_result) -> None:
 
 
 def temporary_name() -> str:
-    """Return a random file name that matches `TEMPORARY`."""
+    """Return a random file name that matches `TEMPORARY_NAME`."""
     return f".synapse-{os.urandom(6).hex()}.tmp"
 
 
@@ -108,10 +108,10 @@ def replace_file(
             file.write(data)
             file.flush()
             if existing:
-                give_to_owner(descriptor, existing)
+                copy_owner(descriptor, existing)
                 os.fchmod(descriptor, stat.S_IMODE(existing.st_mode))
             elif os.geteuid() == 0:
-                give_to_owner(descriptor, os.fstat(folder))
+                copy_owner(descriptor, os.fstat(folder))
             if exact:
                 os.fchmod(descriptor, mode)
             os.fsync(descriptor)

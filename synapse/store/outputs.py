@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from synapse.core.redaction import Redactor
 from synapse.core.text import decode, without_colour
-from synapse.store.files import give_to_owner, temporary_name
+from synapse.store.files import copy_owner, temporary_name
 from synapse.store.spool import CHUNK, Spool
 
 MAX_SHOWN = 32_000
@@ -33,7 +33,7 @@ class Outputs:
         self._journal = folder.with_name(f"{journal}.txt")
         """The file with the running command's output so far, so that a kill loses none of it."""
 
-    def bound(self, text: str | Spool, name: str, limit: int = MAX_SHOWN) -> str:
+    def fit_to_limit(self, text: str | Spool, name: str, limit: int = MAX_SHOWN) -> str:
         """Redact `text` and, if it is over `limit` bytes, save it and return a shortened form."""
         if isinstance(text, Spool):
             pieces = text.text()
@@ -46,7 +46,7 @@ class Outputs:
             capture.write(piece.encode(errors="replace"))
         return capture.close()
 
-    def salvage(self) -> str:
+    def recover_journal(self) -> str:
         """Return the output of a command that was interrupted, in this run or the one before."""
         try:
             with self._journal.open("rb") as file:
@@ -62,7 +62,7 @@ class Outputs:
         """Create a file for output, out of the agent's sight: the journal or a temporary file."""
         path = self._journal if journal else self.folder.with_name(temporary_name())
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-        give_to_owner(descriptor, self.folder.stat())
+        copy_owner(descriptor, self.folder.stat())
         return path, open(descriptor, "wb")
 
     def publish(self, path: Path, name: str) -> Path:
@@ -75,7 +75,7 @@ class Outputs:
             number += 1
 
 
-class Feed:
+class OutputFeed:
     """A buffer for the output of a running command, which a reader empties from time to time."""
 
     def __init__(self, outputs: Outputs) -> None:
@@ -100,7 +100,7 @@ class Capture:
     """Redacts and saves a stream of any length, keeping only its start and its end in memory.
 
     With `echo`, the redacted stream is passed to that callback instead of being saved. With
-    `journal`, `Outputs.salvage` can recover the output if the capture is never closed.
+    `journal`, `Outputs.recover_journal` can recover the output if the capture is never closed.
     """
 
     def __init__(
@@ -126,9 +126,9 @@ class Capture:
     def write(self, chunk: bytes) -> None:
         """Redact and store the next chunk of the stream."""
         redact = self._outputs.redact
-        data = redact.in_bytes(self._pending + chunk)
+        data = redact.redact_bytes(self._pending + chunk)
         # Hold back any bytes that the next chunk could complete into a secret.
-        safe_length = len(data) - redact.unfinished(data)
+        safe_length = len(data) - redact.partial_secret_length(data)
         self._pending = data[safe_length:]
         self._store(data[:safe_length])
 
@@ -153,7 +153,7 @@ class Capture:
         return f"{decode(head)}\n{note}\n{decode(tail)}"
 
     def abandon(self) -> None:
-        """Close the file without publishing it. A journal stays for `Outputs.salvage`."""
+        """Close the file without publishing it. A journal stays for `Outputs.recover_journal`."""
         with suppress(OSError):
             self._store(self._pending)
             if self._saved:

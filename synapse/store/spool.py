@@ -25,7 +25,7 @@ class Spool:
         """Append `chunk`."""
         self.size += self._file.write(chunk)
 
-    def raw(self) -> Iterator[bytes]:
+    def iter_bytes(self) -> Iterator[bytes]:
         """Return the contents from the start, in chunks."""
         self._file.seek(0)
         return iter(partial(self._file.read, CHUNK), b"")
@@ -33,14 +33,14 @@ class Spool:
     def text(self) -> Iterator[str]:
         """Yield the contents as text, in pieces that add up to `core.text.decode` of the whole."""
         held_back = ""
-        for piece in codecs.iterdecode(self.raw(), "utf-8-sig", "replace"):
+        for piece in codecs.iterdecode(self.iter_bytes(), "utf-8-sig", "replace"):
             text = held_back + piece
             # A final CR may be the first half of a CRLF.
             held_back = "\r" if text.endswith("\r") else ""
             yield text.removesuffix(held_back).replace("\r\n", "\n")
         yield held_back
 
-    def ends(self) -> str:
+    def excerpt(self) -> str:
         """Return an excerpt made of the text's start and end. It is empty if the text is blank."""
         start = ""
         end = ""

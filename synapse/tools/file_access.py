@@ -11,7 +11,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.policy.decisions import Policy
 from synapse.workspace.copy import WorkspaceCopy
-from synapse.workspace.files import is_within, open_file, real, write_file
+from synapse.workspace.files import is_within, open_file, real_path, write_file
 
 MAX_EDITABLE_BYTES = 32 * 2**20
 SNIFFED_BYTES = 8000
@@ -53,7 +53,10 @@ class FileAccess:
         unresolved = self._redirect_to_copy(self.cwd / name)
         path = self._resolve(unresolved)
         aliases = [path]
-        spellings = (real(unresolved.parent) / unresolved.name, Path(os.path.normpath(unresolved)))
+        spellings = (
+            real_path(unresolved.parent) / unresolved.name,
+            Path(os.path.normpath(unresolved)),
+        )
         for spelling in spellings:
             if (
                 spelling not in aliases
@@ -67,8 +70,8 @@ class FileAccess:
         """Resolve a path from the model, without following a link in its last component."""
         unresolved = self._redirect_to_copy(self.cwd / name)
         if unresolved.is_symlink():
-            return real(unresolved.parent) / unresolved.name
-        return real(unresolved)
+            return real_path(unresolved.parent) / unresolved.name
+        return real_path(unresolved)
 
     def readable_file(self, name: str) -> Path | None:
         """Return the file at `name`, from `cwd` or the root, if reading it needs no approval."""
@@ -148,9 +151,9 @@ class FileAccess:
         return self._copy.path_for(path)
 
     def _resolve(self, path: Path) -> Path:
-        path = real(path)
+        path = real_path(path)
         if self._copy:  # A link in the copy may point back into the original.
-            return real(self._redirect_to_copy(path))
+            return real_path(self._redirect_to_copy(path))
         return path
 
 

@@ -14,7 +14,7 @@ from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.checkpoints.changes import ChangeTracker
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
-from synapse.core.text import count
+from synapse.core.text import format_count
 from synapse.policy.decisions import Effects
 from synapse.tools.file_access import FileAccess
 from synapse.workspace.git import Git, Repository
@@ -84,7 +84,9 @@ class RunGit(Frozen, Tool[GitArguments]):
 
             notes = await self._note_other_repositories(changed_by_run, root)
             if hidden := len(entries) - len(visible):
-                notes += f"\n[Also changed, and not for you to see: {count(hidden, 'file')}.]"
+                notes += (
+                    f"\n[Also changed, and not for you to see: {format_count(hidden, 'file')}.]"
+                )
             if arguments.action == "status":
                 return Outcome(_format_status(actions.repository, visible) + notes)
             return Outcome(await self._diff_or_commit(actions, arguments, root, visible, notes))
@@ -142,7 +144,7 @@ class RunGit(Frozen, Tool[GitArguments]):
         That is what committing a submodule's path means, once nothing is left to commit inside.
         """
         parent_root = self.git.root
-        if self.files.boundary.is_open(root.parent):
+        if self.files.boundary.is_readable(root.parent):
             parent_root = await self._repository_root([root.parent])
         async with self._open_repository(parent_root) as parent:
             commit = submodule.repository.commit
@@ -166,7 +168,7 @@ class RunGit(Frozen, Tool[GitArguments]):
         cannot change one that was there at the start and is no link, since that is mounted.
         """
         git_entry = root / ".git"
-        existed_at_start = git_entry in (await self.path_scan.first()).repositories
+        existed_at_start = git_entry in (await self.path_scan.initial()).repositories
         main_repository = self.git.repository
         if main_repository and repository.git_dir == main_repository.git_dir:
             return
@@ -178,7 +180,7 @@ class RunGit(Frozen, Tool[GitArguments]):
 
         Only those that existed at the start count: one that a command made could point anywhere.
         """
-        known_roots = {entry.parent for entry in (await self.path_scan.first()).repositories}
+        known_roots = {entry.parent for entry in (await self.path_scan.initial()).repositories}
         roots = set()
         for path in paths:
             enclosing = (folder for folder in (path, *path.parents) if folder in known_roots)

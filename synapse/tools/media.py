@@ -18,10 +18,10 @@ from synapse.config.providers import Provider
 from synapse.core.errors import ToolError
 from synapse.core.images import image_type
 from synapse.core.messages import Json
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 from synapse.policy.decisions import Effects
 from synapse.providers import wire
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 from synapse.providers.http import Connection
 from synapse.tools.file_access import FileAccess
 
@@ -67,7 +67,7 @@ class _MediaTool:
             self.files.read_for_edit(target)
             data = await generate()
             self.files.write(target, data)
-            return Outcome(f"Wrote {name}: {count(len(data), 'byte')}.")
+            return Outcome(f"Wrote {name}: {format_count(len(data), 'byte')}.")
 
         return Action(name, Effects(writes=target.aliases), run, lambda: preview)
 
@@ -85,7 +85,7 @@ class _MediaTool:
                     data += chunk
                     if len(data) > _MAX_RESPONSE_BYTES:
                         raise ToolError("The provider's answer is larger than 48 MiB.")
-        except Failure as failure:
+        except ProviderFailure as failure:
             raise ToolError(one_line(self.files.redact(failure.message), 600)) from None
         except TimeoutError:
             raise ToolError(f"The provider did not answer in {_TIMEOUT_SECONDS} s.") from None

@@ -11,7 +11,7 @@ from pydantic import Field
 from synapse.agent.tool import Action, Arguments, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 from synapse.tools import cells
 from synapse.tools.file_access import FileAccess
 from synapse.tools.write import plan_rewrite
@@ -45,20 +45,22 @@ class EditNotebook(Frozen, Tool[NotebookArguments]):
                 raise self.files.not_found_error(target)
             self.files.refuse_redaction_markers(arguments.source or "", before)
             _validate(before, f"{target.name} is not a valid notebook")
-            after = edited(before.decode(), arguments).encode(errors="backslashreplace")
+            after = apply_edit(before.decode(), arguments).encode(errors="backslashreplace")
             _validate(after, "Nothing was changed, since the notebook would not be valid")
             return after, f"Done: {arguments.action} at cell {arguments.cell} of {target.name}."
 
         return plan_rewrite(self.files, target, rewrite)
 
 
-def edited(text: str, edit: NotebookArguments) -> str:
+def apply_edit(text: str, edit: NotebookArguments) -> str:
     """Return a notebook's text with one cell replaced, inserted or deleted."""
     list_start, spans = cells.find_spans(text)
     index = edit.cell
     is_append = edit.action == "insert" and index == len(spans)
     if index >= len(spans) and not is_append:
-        raise ToolError(f"There is no cell {index}: the notebook has {count(len(spans), 'cell')}.")
+        raise ToolError(
+            f"There is no cell {index}: the notebook has {format_count(len(spans), 'cell')}."
+        )
     if edit.action == "delete":
         return _delete_cell(text, list_start, spans, index)
 

@@ -12,7 +12,7 @@ from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
-from synapse.core.text import count, decode
+from synapse.core.text import decode, format_count
 from synapse.policy.decisions import Effects
 from synapse.tools import cells
 from synapse.tools.file_access import MAX_EDITABLE_BYTES, SNIFFED_BYTES, FileAccess, Target
@@ -67,8 +67,8 @@ def _read_image(file: BinaryIO, target: Target, media_type: str) -> Outcome:
     content = file.read(MAX_IMAGE_BYTES + 1)
     if len(content) > MAX_IMAGE_BYTES:
         raise ToolError(f"{target.name} is an image of more than 20 MiB. Make a smaller copy.")
-    text = f"[{target.name}: {media_type}, {count(len(content), 'byte')}]"
-    return Outcome(text, images=(Image.of(media_type, content),))
+    text = f"[{target.name}: {media_type}, {format_count(len(content), 'byte')}]"
+    return Outcome(text, images=(Image.from_bytes(media_type, content),))
 
 
 def _read_page(file: BinaryIO, arguments: ReadArguments) -> str:
@@ -90,7 +90,9 @@ def _read_page(file: BinaryIO, arguments: ReadArguments) -> str:
             return "\n".join([*rows, f"[More follows: use offset={number}]"])
         rows.append(row)
     if number and not rows:
-        raise ToolError(f"offset={offset} is past the end: the file has {count(number, 'line')}.")
+        raise ToolError(
+            f"offset={offset} is past the end: the file has {format_count(number, 'line')}."
+        )
     return "\n".join(rows) or "[The file is empty]"
 
 

@@ -96,21 +96,25 @@ class Grep(Frozen, Tool[GrepArguments]):
         if not target.path.exists():
             raise self.files.not_found_error(target)
         git = _git_for(target, self.gits)
-        top, ignore_flags = await git.search_scope(target.path)
+        work_tree, ignore_flags = await git.search_scope(target.path)
         command = _grep_command(target, arguments)
-        pathspecs = _pathspecs(target.path, top, arguments.include)
+        pathspecs = _pathspecs(target.path, work_tree, arguments.include)
         rows: list[str] = []
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 # The ignore flags also skip tracked files, which are then searched by name.
                 _, skipped = await asyncio.gather(
-                    self._collect([*command, *ignore_flags, "--", *pathspecs], top, target, rows),
-                    git.tracked_but_ignored(top, pathspecs if ignore_flags else []),
+                    self._collect(
+                        [*command, *ignore_flags, "--", *pathspecs], work_tree, target, rows
+                    ),
+                    git.tracked_but_ignored(work_tree, pathspecs if ignore_flags else []),
                 )
                 for start in range(0, len(skipped), _PATHS_PER_COMMAND):
                     batch = skipped[start : start + _PATHS_PER_COMMAND]
                     literal_pathspecs = [f":(literal){name}" for name in batch]
-                    await self._collect([*command, "--", *literal_pathspecs], top, target, rows)
+                    await self._collect(
+                        [*command, "--", *literal_pathspecs], work_tree, target, rows
+                    )
         except TimeoutError:
             raise ToolError(f"The search took over {_TIMEOUT_SECONDS} s. Narrow it.") from None
         except GitError as error:
@@ -123,16 +127,16 @@ class Grep(Frozen, Tool[GrepArguments]):
         return Outcome("\n".join(rows) or "No matches.")
 
     async def _collect(
-        self, command: list[str], top: Path, target: Target, rows: list[str]
+        self, command: list[str], work_tree: Path, target: Target, rows: list[str]
     ) -> None:
         """Run a search and add its matches to `rows`, stopping at one more than can be shown."""
-        async with _git_for(target, self.gits).stream(*command, top=top) as output:
+        async with _git_for(target, self.gits).stream(*command, work_tree=work_tree) as output:
             with closing(MatchVerifier()) as verifier:
                 while len(rows) <= _MAX_MATCHES:
                     match = await read_match(output)
                     if match is None:
                         break
-                    path = top / match.file_name
+                    path = work_tree / match.file_name
                     # The policy has already allowed the target itself, as this call's effect.
                     is_readable = path == target.path or self.files.policy.may_read(path)
                     if is_readable and verifier.contains(path, match.excerpt):
@@ -172,12 +176,12 @@ def _expand_glob(pattern: str, folder: Path) -> list[str]:
     return [glob.removeprefix("./") if "/" in glob else f"**/{glob}" for glob in globs]
 
 
-def _pathspecs(path: Path, top: Path, include: str | None) -> list[str]:
-    """Return the git pathspecs, relative to `top`, for the files in `path` that match `include`."""
-    relative = str(path.relative_to(top))
+def _pathspecs(path: Path, work_tree: Path, include: str | None) -> list[str]:
+    """Return pathspecs, from `work_tree`, for the files in `path` that match `include`."""
+    relative = str(path.relative_to(work_tree))
     if not include or not path.is_dir():
         return [f":(literal){relative}"]
     prefix = ""
-    if path != top:
+    if path != work_tree:
         prefix = re.sub(r"[][*?\\]", r"\\\g<0>", relative) + "/"  # Escape the glob characters.
     return [f":(glob){prefix}{glob}" for glob in _expand_glob(include, path)]

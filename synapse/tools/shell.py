@@ -10,8 +10,8 @@ from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
-from synapse.sandbox.shell import Finished, Shell
-from synapse.store.outputs import Feed, Outputs
+from synapse.sandbox.shell import CommandResult, Shell
+from synapse.store.outputs import OutputFeed, Outputs
 
 _DEFAULT_SECONDS = 120
 _MAX_SECONDS = 3600
@@ -57,7 +57,7 @@ class RunCommand(Frozen, Tool[ShellArguments]):
         return Outcome(text, ok=result.exit_code == 0, refusals=result.refusals)
 
     async def _start_job(self, command: str, timeout: float | None) -> Outcome:
-        body = _BackgroundCommand(self.shell, command, timeout, Feed(self.outputs))
+        body = _BackgroundCommand(self.shell, command, timeout, OutputFeed(self.outputs))
         job = self.jobs.start(None, command, lambda _: body)
         return Outcome(f"Started as the job {job.handle}. You will be told when it ends.")
 
@@ -69,7 +69,7 @@ class _BackgroundCommand:
     shell: Shell
     command: str
     timeout: float | None
-    feed: Feed
+    feed: OutputFeed
 
     async def run(self) -> JobResult:
         result = await self.shell.run(self.command, self.timeout, self.feed.write)
@@ -81,7 +81,7 @@ class _BackgroundCommand:
         return self.feed.take()
 
 
-def _format_result(result: Finished, timeout: float) -> str:
+def _format_result(result: CommandResult, timeout: float) -> str:
     """Return what the model sees: the output, any refusals, and how the command ended."""
     lines = []
     if result.output:

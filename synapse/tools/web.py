@@ -154,7 +154,7 @@ async def _page_outcome(page: Page, url: Url) -> Outcome:
     else:
         raise ToolError(f"{url} is {one_line(page.media_type)}, not text.")
     text = text.strip()
-    if page.is_cut:
+    if page.is_truncated:
         text += "\n[The page is larger than 2 MiB, and was cut there.]"
     return Outcome(f"[{page.status} {url}]\n{text}", ok=page.status < 400)
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
-from synapse.core.text import count, decode
+from synapse.core.text import decode, format_count
 from synapse.policy.decisions import Effects
 from synapse.tools.file_access import SNIFFED_BYTES, FileAccess, Target
 from synapse.tools.replace import replace
@@ -83,7 +83,7 @@ class EditFile(Frozen, Tool[EditArguments]):
                 raise ToolError("Nothing was changed: old_string and new_string are the same.")
             self.files.refuse_redaction_markers(old + new, before)
             after, replacements = replace(before, old, new, everywhere=bool(arguments.replace_all))
-            return after, f"Edited {target.name}: {count(replacements, 'replacement')}."
+            return after, f"Edited {target.name}: {format_count(replacements, 'replacement')}."
 
         return plan_rewrite(self.files, target, rewrite)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from synapse.core.messages import Json, Pending, ToolCall, Usage
 from synapse.core.result import Finding, RunResult
-from synapse.core.text import count, dollars
+from synapse.core.text import dollars, format_count
 from synapse.session import catalog
 from synapse.session.records import RunRecord
 
@@ -87,7 +87,7 @@ class RunEntry:
 class Transcript:
     """A session, arranged for reading."""
 
-    entry: catalog.Entry
+    entry: catalog.SessionSummary
     pending: Pending | None
     runs: list[RunEntry]
     records: list[Json]
@@ -117,7 +117,7 @@ def format_usage(turns: int, usage: Usage) -> str:
     """Format turns, tokens and cost, such as `2 turns, 900 tokens in, 40 out, $0.0031`."""
     cost = "cost unknown" if usage.cost_usd is None else dollars(usage.cost_usd)
     tokens = f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
-    return f"{count(turns, 'turn')}, {tokens}, {cost}"
+    return f"{format_count(turns, 'turn')}, {tokens}, {cost}"
 
 
 def _total_usage(usages: list[Usage]) -> Usage:

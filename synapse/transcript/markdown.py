@@ -4,7 +4,7 @@ Whatever a user, a model or a tool wrote is put in a code span or fence, so it c
 """
 
 from synapse.core.result import Finding, RunResult
-from synapse.core.text import code_span, fenced, inert, one_line
+from synapse.core.text import code_span, escape_for_logs, fenced, one_line
 from synapse.transcript.entries import (
     CallEntry,
     CheckEntry,
@@ -31,7 +31,7 @@ def render(transcript: Transcript) -> str:
         blocks += _finding_blocks(finding)
     for run in transcript.runs:
         blocks += _run_blocks(transcript, run)
-    return inert("\n\n".join(blocks)) + "\n"
+    return escape_for_logs("\n\n".join(blocks)) + "\n"
 
 
 def _finding_blocks(finding: Finding) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from synapse.core.messages import Json, Pending
 from synapse.core.result import Finding, RunResult
-from synapse.core.text import count, one_line, some
+from synapse.core.text import first_few, format_count, one_line
 from synapse.runtime.resume import resume_flags
 from synapse.transcript.entries import RunEntry, Transcript, format_usage
 
@@ -88,7 +88,7 @@ def finding_fields(finding: Finding) -> list[tuple[str, str]]:
 
 def _outcome_lines(transcript: Transcript, run: RunEntry) -> list[str]:
     record = run.run_record
-    turns = count(len(run.usages), "turn")
+    turns = format_count(len(run.usages), "turn")
     lines = [f"{transcript.status_of(run)} after {turns} of {record.model}, in {record.mode}"]
     if run.result:
         lines += _result_lines(run.result)
@@ -101,9 +101,11 @@ def _result_lines(result: RunResult) -> list[str]:
         error = result.error.message
     fields = {
         "error": error,
-        "changed": some([change.path for change in result.changes], 10),
-        "checks": some([f"{check.command} (exit {check.exit_code})" for check in result.checks]),
-        "denied": some([denial.reason for denial in result.denials]),
+        "changed": first_few([change.path for change in result.changes], 10),
+        "checks": first_few(
+            [f"{check.command} (exit {check.exit_code})" for check in result.checks]
+        ),
+        "denied": first_few([denial.reason for denial in result.denials]),
         "answer": result.answer,
     }
     return [f"{name}: {one_line(str(value), 400)}" for name, value in fields.items() if value]

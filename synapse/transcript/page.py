@@ -7,7 +7,7 @@ import html
 from pathlib import Path
 
 from synapse.core.result import Finding, RunResult
-from synapse.core.text import count, dollars, one_line, visible
+from synapse.core.text import dollars, escape_controls, format_count, one_line
 from synapse.transcript.entries import (
     CallEntry,
     CheckEntry,
@@ -57,7 +57,7 @@ def tag(spec: str, *children: str) -> Markup:
 def _escaped(child: str) -> str:
     if isinstance(child, Markup):
         return child
-    return html.escape(visible(child))
+    return html.escape(escape_controls(child))
 
 
 def render(transcript: Transcript) -> str:
@@ -219,7 +219,7 @@ def _subagent(subagent: SubagentEntry) -> Markup:
         _badge(subagent.status),
         tag("b", subagent.handle),
         tag("code", one_line(subagent.task, 140)),
-        tag("small", count(len(subagent.run.usages), "turn")),
+        tag("small", format_count(len(subagent.run.usages), "turn")),
     ]
     steps = [_step(step) for step in subagent.run.steps]
     body = tag("div.child", tag("blockquote", subagent.task), *steps)

@@ -42,7 +42,7 @@ def read(env: ProcessEnv, reference: str) -> Transcript:
     path = env.session_file(sessions.find(env, reference))
     documents = read_documents(path)
     state = read_state(documents, path)
-    entry = catalog.entry_of(path)
+    entry = catalog.read_summary(path)
     assert entry is not None
     # A killed run has no result, but its findings must still be shown.
     result = state.last_result()

@@ -10,7 +10,7 @@ from synapse.core.events import CheckFinished, CheckStarted, Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.tags import tagged
-from synapse.core.text import count, one_line, some
+from synapse.core.text import first_few, format_count, one_line
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 
@@ -56,7 +56,7 @@ class Checks(Frozen):
         raise Unverified(
             "check_failed",
             f"The check `{one_line(first.command)}` exits {first.exit_code} "
-            f"after {count(self.rounds.limit, 'repair round')}.",
+            f"after {format_count(self.rounds.limit, 'repair round')}.",
             hint=f"It ended with: {_last_line(first.output)}",
         )
 
@@ -92,7 +92,7 @@ class Checks(Frozen):
         names = [one_line(name) for name in await self.environment.masked_files()]
         if not names:
             return ""
-        listed = some(names, _MAX_MASKED_NAMES)
+        listed = first_few(names, _MAX_MASKED_NAMES)
         return f"In the sandbox these secret files read as a comment: {listed}."
 
     def _feedback(self, failed: Sequence[CheckFinished], masked_note: str) -> str:

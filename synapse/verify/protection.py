@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from synapse.core.errors import Unverified
-from synapse.core.text import some
+from synapse.core.text import first_few
 from synapse.policy import paths
 from synapse.session.log import SessionLog
 from synapse.session.records import ProtectedRecord
-from synapse.workspace.files import path_of, real, walk
+from synapse.workspace.files import absolute_path, real_path, walk
 from synapse.workspace.scan import version_of
 from synapse.workspace.sensitive_paths import SensitivePaths, SensitivePathScan
 
@@ -43,10 +43,10 @@ class Protection:
         inherited = self._inherited
         if self._expected is not None or not (boundary.protected_globs or inherited.states):
             return
-        states = await asyncio.to_thread(self._states, await self._path_scan.first())
+        states = await asyncio.to_thread(self._states, await self._path_scan.initial())
         # A path that the earlier run protected and did not list was absent then.
         earlier = replace(boundary, protected_globs=inherited.globs, linked_protected=set())
-        absent = [name for name in states if earlier.protects(path_of(boundary.root, name))]
+        absent = [name for name in states if earlier.protects(absolute_path(boundary.root, name))]
         self._expected = states | dict.fromkeys(absent) | inherited.states
         self._log.write(ProtectedRecord(self._expected, boundary.protected_globs))
 
@@ -62,7 +62,7 @@ class Protection:
         if changed:
             raise Unverified(
                 "protected_changed",
-                f"The run changed protected paths: {some(sorted(changed))}.",
+                f"The run changed protected paths: {first_few(sorted(changed))}.",
                 hint="Review or undo those changes. No check counts until then.",
             )
 
@@ -73,7 +73,7 @@ class Protection:
         expected = self._expected
         if expected is None:
             return {}
-        actual = await asyncio.to_thread(self._states, await self._path_scan.now())
+        actual = await asyncio.to_thread(self._states, await self._path_scan.rescan())
         return {
             name: expected.get(name)
             for name in {*expected, *actual}
@@ -83,8 +83,8 @@ class Protection:
     def _states(self, sensitive: SensitivePaths) -> _States:
         boundary = self._path_scan.boundary
         folders = [path for path in sensitive.protected if not path.is_symlink()]
-        inside = (Path(entry.path) for entry in walk(folders, closed=boundary.hidden))
-        inherited = (path_of(boundary.root, name) for name in self._inherited.states)
+        inside = (Path(entry.path) for entry in walk(folders, skip=boundary.hidden))
+        inherited = (absolute_path(boundary.root, name) for name in self._inherited.states)
         return {
             os.path.relpath(path, boundary.root): _state(path)
             for path in {*sensitive.protected, *inside, *inherited}
@@ -97,12 +97,12 @@ async def unmatched_globs(globs: Sequence[str], path_scan: SensitivePathScan) ->
     boundary = path_scan.boundary
     unmatched = []
     for glob in globs:
-        protected = (await path_scan.first()).protected
+        protected = (await path_scan.initial()).protected
         as_path = boundary.root / glob
         is_matched = any(
             paths.matches(glob, path, boundary.roots, any_case=True) for path in protected
         )
-        is_linked = real(as_path) != as_path
+        is_linked = real_path(as_path) != as_path
         # The scan does not list what is inside another protected folder.
         is_nested = boundary.protects(as_path) and any(map(as_path.is_relative_to, protected))
         if not (is_matched or is_linked or is_nested):

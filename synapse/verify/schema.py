@@ -10,7 +10,7 @@ from synapse.core.errors import InvalidError, Unverified
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.schema import Validator
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 
 _FENCED = re.compile(r"(`{3,10})(?:json\w*)?(.*)\1", re.DOTALL | re.IGNORECASE)
 
@@ -46,10 +46,11 @@ class MatchesSchema(Frozen):
             self.schema.read(self.conversation.answer)
         except ValueError as problem:
             if not self.rounds.take():
+                rounds = format_count(self.rounds.limit, "repair round")
                 raise Unverified(
                     "schema_mismatch",
                     f"The answer does not match the schema after "
-                    f"{count(self.rounds.limit, 'repair round')}: {one_line(str(problem), 500)}",
+                    f"{rounds}: {one_line(str(problem), 500)}",
                 ) from None
             return (
                 f"Your answer does not match the schema: {problem}\n"

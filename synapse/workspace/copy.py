@@ -14,7 +14,7 @@ from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
-from synapse.workspace.files import is_within, real, walk
+from synapse.workspace.files import is_within, real_path, walk
 
 # An ignored file or folder within these limits is copied, so that builds can write to it.
 _MAX_COPIED_BYTES = 64 * 2**20
@@ -105,10 +105,10 @@ class WorkspaceCopy(Frozen):
         """
         placeholder = self.path_for(git_entry)
         if git_entry.is_symlink():
-            if real(git_entry).is_relative_to(git_entry.parent):
+            if real_path(git_entry).is_relative_to(git_entry.parent):
                 placeholder.symlink_to(git_entry.readlink())
             else:
-                placeholder.symlink_to(real(git_entry))
+                placeholder.symlink_to(real_path(git_entry))
         elif git_entry.is_dir():
             placeholder.mkdir()
             for child in _children(git_entry):

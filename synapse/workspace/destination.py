@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from synapse.core.errors import InvalidError, SynapseError
-from synapse.workspace.files import links_out_of, real, write_file
+from synapse.workspace.files import links_out_of, real_path, write_file
 
 
-class Destination:
+class OutputFile:
     """An output file whose path is resolved up front, before the agent can put a link there."""
 
     def __init__(self, path: Path, roots: Sequence[Path]) -> None:
         """Resolve `path`. Raise `InvalidError` if it is not writable, or links out of `roots`."""
         self._path = path
-        self._real_path = real(path)
+        self._real_path = real_path(path)
         self._descriptor: int | None = None
         if any(links_out_of(root, path) for root in roots):
             raise InvalidError("usage", f"Cannot write {path}: it links out of the workspace.")

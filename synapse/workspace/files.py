@@ -12,13 +12,13 @@ from contextlib import contextmanager, suppress
 from io import BufferedReader
 from pathlib import Path
 
-from synapse.store.files import give_to_owner, replace_file
+from synapse.store.files import copy_owner, replace_file
 
 # O_PATH passes through folders that may be entered but not listed.
 _FOLDER_FLAGS = os.O_DIRECTORY | os.O_NOFOLLOW | getattr(os, "O_PATH", os.O_RDONLY)
 
 
-def real(path: Path | str) -> Path:
+def real_path(path: Path | str) -> Path:
     """Return `path` with every link resolved, including dangling ones.
 
     A loop of links raises nothing here: opening the result fails instead.
@@ -33,26 +33,26 @@ def is_within(path: Path, folders: Iterable[Path]) -> bool:
 
 def links_out_of(root: Path, path: Path) -> bool:
     """Return whether `path` leaves `root` through a link inside it, which a repository can ship."""
-    return not real(path).is_relative_to(root) and passes_through(path, [root])
+    return not real_path(path).is_relative_to(root) and passes_through_link(path, [root])
 
 
-def passes_through(path: Path, roots: Sequence[Path], but: Sequence[Path] = ()) -> bool:
-    """Return whether resolving `path` follows a link that is in `roots` and not in `but`."""
+def passes_through_link(path: Path, roots: Sequence[Path], excluding: Sequence[Path] = ()) -> bool:
+    """Return whether resolving `path` follows a link that is in `roots` and not in `excluding`."""
     links: set[Path] = set()
     pending = [path]
     while pending:
         current = pending.pop()
-        components = {real(part.parent) / part.name for part in (current, *current.parents)}
+        components = {real_path(part.parent) / part.name for part in (current, *current.parents)}
         for component in components - links:
             if os.path.islink(component):
                 links.add(component)
                 pending.append(component.parent / component.readlink())
-    return any(is_within(link, roots) and not is_within(link, but) for link in links)
+    return any(is_within(link, roots) and not is_within(link, excluding) for link in links)
 
 
 def open_file(path: Path) -> BufferedReader:
     """Open a regular file for reading. Raise `OSError` for anything else, or a link on the way."""
-    with parent_of(path) as folder:
+    with open_parent(path) as folder:
         # Without O_NONBLOCK, opening a named pipe would wait for a writer.
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         descriptor = os.open(path.name or ".", flags, dir_fd=folder)
@@ -67,18 +67,18 @@ def open_file(path: Path) -> BufferedReader:
 
 def write_file(path: Path, data: bytes, mode: int = 0o666) -> None:
     """Replace or create a file atomically, with any missing folders. `mode` is for a new file."""
-    with parent_of(path, create=True) as folder:
+    with open_parent(path, create=True) as folder:
         replace_file(folder, path.name, data, mode=mode)
 
 
 def make_folder(path: Path) -> None:
     """Create a folder and any missing parents, without following links."""
-    with parent_of(path / "file", create=True):
+    with open_parent(path / "file", create=True):
         return
 
 
 @contextmanager
-def parent_of(path: Path, *, create: bool = False) -> Iterator[int]:
+def open_parent(path: Path, *, create: bool = False) -> Iterator[int]:
     """Open the folder that contains `path`, one component at a time, and yield its descriptor.
 
     A link on the way raises `OSError`. With `create`, missing folders are created.
@@ -105,17 +105,17 @@ def _make_child_folder(parent: int, name: str) -> int:
         os.mkdir(name, dir_fd=parent)
     folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
     if os.geteuid() == 0:
-        give_to_owner(folder, os.fstat(parent))
+        copy_owner(folder, os.fstat(parent))
     return folder
 
 
-def walk(roots: Iterable[Path], closed: Iterable[Path] = ()) -> Iterator[os.DirEntry[str]]:
+def walk(roots: Iterable[Path], skip: Iterable[Path] = ()) -> Iterator[os.DirEntry[str]]:
     """Yield every entry below `roots`, parents first.
 
-    Links, `.git` folders and the `closed` folders are yielded but not entered.
+    Links, `.git` folders and the `skip` folders are yielded but not entered.
     """
     pending = [str(root) for root in roots]
-    skipped = {str(folder) for folder in closed}
+    skipped = {str(folder) for folder in skip}
     while pending:
         try:
             with os.scandir(pending.pop()) as entries:
@@ -128,7 +128,7 @@ def walk(roots: Iterable[Path], closed: Iterable[Path] = ()) -> Iterator[os.DirE
             continue
 
 
-def path_of(root: Path, name: str) -> Path:
+def absolute_path(root: Path, name: str) -> Path:
     """Return the absolute path for a name that is relative to `root`.
 
     The path is normalized, because the name of a file in an added directory starts with `..`.

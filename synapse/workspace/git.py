@@ -16,7 +16,7 @@ from typing import Any
 from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.git_process import GitError, stream_git
 
 __all__ = ["SUBMODULE_MODE", "Git", "GitError", "Repository"]
@@ -61,7 +61,7 @@ class Git:
         }
 
     @property
-    def algorithm(self) -> str:
+    def hash_algorithm(self) -> str:
         """The hash algorithm of the repository's object ids."""
         return self.repository.object_format if self.repository else "sha1"
 
@@ -88,7 +88,7 @@ class Git:
                 (private_dir / shared_index.name).symlink_to(shared_index)
         return self
 
-    async def has_moved(self) -> bool:
+    async def head_has_moved(self) -> bool:
         """Return whether HEAD is at a different commit than when `prepare` ran."""
         return _head_commit(await self._find_repository()) != _head_commit(self.repository)
 
@@ -99,7 +99,9 @@ class Git:
         """
         flags = ("--porcelain", "-z", "--no-renames", "--ignore-submodules=all")
         untracked = "--untracked-files=" + ("all" if list_each_file else "normal")
-        return await self.records(*git_options, "status", *flags, untracked, env=self.storage_env())
+        return await self.output_records(
+            *git_options, "status", *flags, untracked, env=self.storage_env()
+        )
 
     async def tracked(self) -> dict[str, tuple[str, int] | None]:
         """Map each tracked path to its blob's id and size, or to None if the file may differ."""
@@ -107,8 +109,10 @@ class Git:
             return {}
         env = self.storage_env()
         rows, filtered_names = await asyncio.gather(
-            self.records("ls-files", "-z", "-v", "--stage", "--cached", "--modified", env=env),
-            self.records("ls-files", "-z", "--", ":(exclude,attr:!filter)", env=env),
+            self.output_records(
+                "ls-files", "-z", "-v", "--stage", "--cached", "--modified", env=env
+            ),
+            self.output_records("ls-files", "-z", "--", ":(exclude,attr:!filter)", env=env),
         )
         blobs: dict[str, str] = {}
         may_differ = set(filtered_names)
@@ -121,7 +125,7 @@ class Git:
 
         ids = "".join(f"{blob}\n" for name, blob in blobs.items() if name not in may_differ)
         command = ("cat-file", "--buffer", "--batch-check=%(objectname) %(objectsize)")
-        output = "".join(await self.records(*command, env=env, given=ids))
+        output = "".join(await self.output_records(*command, env=env, stdin=ids))
         sizes = {blob: int(size) for blob, size in re.findall(r"(\w+) (\d+)\n", output)}
         tracked: dict[str, tuple[str, int] | None] = dict.fromkeys(blobs)
         for name, blob in blobs.items():
@@ -132,7 +136,7 @@ class Git:
     async def copy_blobs(self, ids: Sequence[str], on_blob: Callable[[bytes], object]) -> None:
         """Call `on_blob` with the contents of each of these blobs that the repository still has."""
         command = ("cat-file", "--batch=%(objectsize)")
-        async with self.stream(*command, env=self.storage_env(), given="\n".join(ids)) as output:
+        async with self.stream(*command, env=self.storage_env(), stdin="\n".join(ids)) as output:
             while header := (await output.readline()).strip():
                 if header.isdigit():
                     on_blob(await output.readexactly(int(header)))
@@ -143,28 +147,34 @@ class Git:
         if self.repository is None:
             return []
         try:
-            rows = await self.records("ls-files", "-z", "--stage", env=self.storage_env())
+            rows = await self.output_records("ls-files", "-z", "--stage", env=self.storage_env())
         except GitError:  # With a damaged index, git on the host enters no submodule either.
             return []
         return [self.root / row.split("\t", 1)[1] for row in rows if row.startswith(SUBMODULE_MODE)]
 
-    async def tracked_but_ignored(self, top: Path, pathspecs: Sequence[str]) -> list[str]:
+    async def tracked_but_ignored(self, work_tree: Path, pathspecs: Sequence[str]) -> list[str]:
         """Return the files that were committed despite an ignore rule, and so are not ignored."""
-        if self.repository is None or top != self.root or not pathspecs:
+        if self.repository is None or work_tree != self.root or not pathspecs:
             return []
         flags = ("-z", "--cached", "--ignored", "--exclude-standard", "--", *pathspecs)
         try:
-            names = await self.records("ls-files", *flags, env=self.storage_env())
+            names = await self.output_records("ls-files", *flags, env=self.storage_env())
         except GitError:  # A damaged index must not stop a search.
             return []
-        return [name for name in names if real(top / name) == top / name and (top / name).is_file()]
+        return [
+            name
+            for name in names
+            if real_path(work_tree / name) == work_tree / name and (work_tree / name).is_file()
+        ]
 
     async def ignored(self, names: Sequence[str]) -> set[str]:
         """Return those of `names`, which are relative to the root, that match an ignore rule."""
         if not names:
             return set()
         command = ("check-ignore", "--no-index", "-z", "--stdin")
-        matches = await self.records(*command, given="".join(f"./{name}\0" for name in names))
+        matches = await self.output_records(
+            *command, stdin="".join(f"./{name}\0" for name in names)
+        )
         return {name[len("./") :] for name in matches}
 
     async def files(self, folder: Path, *extra_flags: str) -> list[str]:
@@ -172,18 +182,19 @@ class Git:
 
         If `folder` itself is ignored, return all of its files.
         """
-        top, ignore_flags = await self.search_scope(folder)
-        prefix = "" if folder == top else f"{folder.relative_to(top)}/"
+        work_tree, ignore_flags = await self.search_scope(folder)
+        prefix = "" if folder == work_tree else f"{folder.relative_to(work_tree)}/"
         pathspec = f":(literal){prefix or '.'}"
         names: list[str] = []
         if ignore_flags:
-            names = await self.tracked_but_ignored(top, [pathspec])
+            names = await self.tracked_but_ignored(work_tree, [pathspec])
         command = ("ls-files", "-z", "--others", *ignore_flags, *extra_flags, "--", pathspec)
-        for name in await self.records(*command, top=top):
+        for name in await self.output_records(*command, work_tree=work_tree):
             if not name.endswith("/"):
                 names.append(name)
-            elif real(top / name) == top / name:  # A nested repository, which git does not enter.
-                names += [name + nested for nested in await self.files(top / name)]
+            elif real_path(work_tree / name) == work_tree / name:
+                # A nested repository, which git does not enter.
+                names += [name + nested for nested in await self.files(work_tree / name)]
         return [name.removeprefix(prefix) for name in names]
 
     async def search_scope(self, path: Path) -> tuple[Path, tuple[str, ...]]:
@@ -215,7 +226,7 @@ class Git:
         env["GIT_DIR"] = str(self.repository.git_dir)
         return await self._read_config("--get-regexp", pattern, env=env)
 
-    async def records(self, *arguments: str, **options: Any) -> list[str]:
+    async def output_records(self, *arguments: str, **options: Any) -> list[str]:
         """Run a git command and return its output, split at NULs. `options` are as for `stream`."""
         try:
             async with (
@@ -230,23 +241,23 @@ class Git:
     def stream(
         self,
         *arguments: str,
-        top: Path | None = None,
+        work_tree: Path | None = None,
         env: Mapping[str, str | None] | None = None,
-        given: str = "",
+        stdin: str = "",
     ) -> AbstractAsyncContextManager[asyncio.StreamReader]:
         """Run a git command and stream its output. Leaving the block early stops the command.
 
-        `top` is the work tree, by default the root. `env` overrides variables, and unsets those
-        that it maps to None. `given` is the command's standard input.
+        `work_tree` defaults to the root. `env` overrides variables, and unsets those
+        that it maps to None. `stdin` is the command's standard input.
         """
-        top = top or self.root
-        variables = {**self._variables, "GIT_WORK_TREE": str(top), **(env or {})}
+        work_tree = work_tree or self.root
+        variables = {**self._variables, "GIT_WORK_TREE": str(work_tree), **(env or {})}
         return stream_git(
             self.program,
             arguments,
-            cwd=top,
+            cwd=work_tree,
             env={name: value for name, value in variables.items() if value is not None},
-            stdin_text=given,
+            stdin_text=stdin,
             temp_dir=self.private_dir,
         )
 
@@ -260,7 +271,7 @@ class Git:
 
     async def _read_config(self, *arguments: str, **options: Any) -> list[tuple[str, str]]:
         settings = []
-        for record in await self.records("config", "-z", *arguments, **options):
+        for record in await self.output_records("config", "-z", *arguments, **options):
             key, separator, value = record.partition("\n")
             settings.append((key, value if separator else "true"))  # A bare key means true.
         return settings
@@ -273,14 +284,14 @@ class Git:
         head = ("--revs-only", "HEAD", "--symbolic-full-name", "HEAD")
         env = {"GIT_DIR": str(self.root / ".git")}
         try:
-            [output] = await self.records("rev-parse", *layout, *head, env=env)
+            [output] = await self.output_records("rev-parse", *layout, *head, env=env)
         except GitError:
             return None
         lines = [*output.split("\n"), "", ""]  # Before the first commit, HEAD gives no lines.
         git_dir, common_dir, object_format, commit, ref = lines[:5]
         return Repository(
-            git_dir=real(git_dir),
-            common_dir=real(self.root / common_dir),
+            git_dir=real_path(git_dir),
+            common_dir=real_path(self.root / common_dir),
             object_format=object_format,
             commit=commit or None,
             branch=ref.removeprefix("refs/heads/") if ref.startswith("refs/") else None,

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from synapse.store.files import make_private_folder
-from synapse.workspace.files import open_file, real
+from synapse.workspace.files import open_file, real_path
 from synapse.workspace.git import SUBMODULE_MODE, Git, GitError
 
 _USER_SETTINGS = (
@@ -175,12 +175,12 @@ class GitActions:
             for name, value in self._user_env.items()
             if name.startswith(_IDENTITY_VARIABLE_PREFIXES) and value
         }
-        records = await self._git.records(
+        records = await self._git.output_records(
             *self._setting_flags(),
             *arguments,
-            top=self._work_tree,
+            work_tree=self._work_tree,
             env={**self._env, **identity, **(env or {})},
-            given=stdin,
+            stdin=stdin,
         )
         return "\0".join(records).removesuffix("\n")
 
@@ -197,7 +197,9 @@ def _copy_files(root: Path, destination: Path, names: set[str]) -> None:
     for name in names:
         source = root / name
         target = destination / name
-        if real(source.parent) != source.parent or not (source.is_symlink() or source.is_file()):
+        if real_path(source.parent) != source.parent or not (
+            source.is_symlink() or source.is_file()
+        ):
             continue
         make_private_folder(target.parent)
         if source.is_symlink():

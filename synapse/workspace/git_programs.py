@@ -5,7 +5,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 from synapse.workspace.git import Git, GitError
 
 _SETTINGS_THAT_NAME_FILES = (
@@ -14,7 +14,7 @@ _SETTINGS_THAT_NAME_FILES = (
 )
 
 
-async def trusted_by_git(git: Git) -> set[Path]:
+async def files_git_trusts(git: Git) -> set[Path]:
     """Return the paths of the hooks, programs and included config files that git would use.
 
     The paths need not exist. Files that those programs run in turn are not found.
@@ -36,8 +36,8 @@ async def trusted_by_git(git: Git) -> set[Path]:
                 paths.add(git.repository.common_dir / value)
             else:
                 paths |= _paths_in_command(value, git.root)
-    links = {real(path.parent) / path.name for path in paths if path.is_symlink()}
-    return links | {real(path) for path in paths}
+    links = {real_path(path.parent) / path.name for path in paths if path.is_symlink()}
+    return links | {real_path(path) for path in paths}
 
 
 def _paths_in_command(command: str, root: Path) -> set[Path]:

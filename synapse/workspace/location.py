@@ -9,7 +9,7 @@ from pathlib import Path
 import synapse
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
-from synapse.workspace.files import is_within, real
+from synapse.workspace.files import is_within, real_path
 
 
 def find_root(cwd: Path) -> Path:
@@ -32,8 +32,8 @@ def find_program(name: str, env: ProcessEnv, roots: Sequence[Path]) -> Path | No
         if not os.path.isabs(folder):
             continue
         program = shutil.which(name, path=folder)
-        if program and not any(is_within(real(path), untrusted) for path in (folder, program)):
-            return real(program)
+        if program and not any(is_within(real_path(path), untrusted) for path in (folder, program)):
+            return real_path(program)
     return None
 
 
@@ -48,10 +48,10 @@ def find_git(env: ProcessEnv, roots: Sequence[Path]) -> Path:
     )
 
 
-def installation() -> set[Path]:
+def installation_folders() -> set[Path]:
     """Return the folders that Synapse, its libraries and its Python are loaded from."""
     import pydantic
 
     package = Path(synapse.__file__).parent
     libraries = Path(pydantic.__file__).parent.parent
-    return {real(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}
+    return {real_path(folder) for folder in (sys.prefix, sys.base_prefix, package, libraries)}

@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from synapse.core.frozen import Frozen
 from synapse.store.checkpoint_store import CheckpointStore, Version, blob_id
-from synapse.workspace.files import open_file, parent_of
+from synapse.workspace.files import open_file, open_parent
 from synapse.workspace.git import Git
 
 IGNORE_FILE = ".gitignore"
 
 
-class Stamp(NamedTuple):
+class FileStamp(NamedTuple):
     """File metadata that changes with every write, since no program can set `changed_ns`."""
 
     mode: int
@@ -28,14 +28,14 @@ class Stamp(NamedTuple):
     changed_ns: int
 
 
-class Trace(NamedTuple):
+class FileIdentity(NamedTuple):
     """File metadata that survives a rename, by which a moved file can be recognized."""
 
     inode: int
     modified_ns: int
 
     @classmethod
-    def of(cls, path: Path) -> "Trace":
+    def of(cls, path: Path) -> "FileIdentity":
         """Return the metadata of `path`, or zeros if it cannot be read."""
         with suppress(OSError):
             status = path.lstat()
@@ -43,7 +43,7 @@ class Trace(NamedTuple):
         return cls(0, 0)
 
 
-class Exempt(Frozen):
+class ExemptPaths(Frozen):
     """The folders and files that never count as changed by a run."""
 
     folders: tuple[Path, ...] = ()
@@ -52,12 +52,12 @@ class Exempt(Frozen):
 
 
 @dataclass
-class Scan:
+class TreeScan:
     """The state of a tree at one time. Names are relative to the tree's root."""
 
-    entries: dict[str, Stamp] = field(default_factory=dict)
+    entries: dict[str, FileStamp] = field(default_factory=dict)
     """The files and folders that are not ignored."""
-    ignored: dict[str, Trace] = field(default_factory=dict)
+    ignored: dict[str, FileIdentity] = field(default_factory=dict)
     """The ignored files and folders, without the contents of those folders."""
 
     def ignores(self, name: str) -> bool:
@@ -71,20 +71,20 @@ def parents(name: str) -> Iterator[str]:
         yield name
 
 
-async def scan(git: Git, exempt: Exempt, known: Collection[str] = ()) -> Scan:
+async def scan(git: Git, exempt: ExemptPaths, known: Collection[str] = ()) -> TreeScan:
     """Scan the tree at `git.root`, without following links.
 
     The `known` names are included even if an ignore rule now matches them.
     """
     included = {*known, *await _unignored_files(git, known)}
     included |= _all_parents(included)
-    result = Scan()
+    result = TreeScan()
     folders = [""]
     while folders:
         # A folder with no included file may be ignored, or just empty. Only git can tell.
         undecided = await asyncio.to_thread(_walk, git.root, folders, included, exempt, result)
         for name in await git.ignored(list(undecided)):
-            result.ignored[name] = Trace.of(git.root / name)
+            result.ignored[name] = FileIdentity.of(git.root / name)
         folders = [name for name in undecided if name not in result.ignored]
         for name in folders:
             result.entries[name] = undecided[name]
@@ -112,8 +112,8 @@ def _all_parents(names: Iterable[str]) -> set[str]:
 
 
 def _walk(
-    root: Path, folders: list[str], included: set[str], exempt: Exempt, result: Scan
-) -> dict[str, Stamp]:
+    root: Path, folders: list[str], included: set[str], exempt: ExemptPaths, result: TreeScan
+) -> dict[str, FileStamp]:
     """Add what is below `folders` to `result`. Return the folders that only git can classify."""
     undecided = {}
     exempt_folders = {str(folder) for folder in exempt.folders}
@@ -124,12 +124,12 @@ def _walk(
         for entry, status in _list_folder(root / folder):
             name = prefix + entry.name
             mode = status.st_mode
-            stamp = Stamp(mode, status.st_size, status.st_ino, status.st_ctime_ns)
+            stamp = FileStamp(mode, status.st_size, status.st_ino, status.st_ctime_ns)
             is_exempt = (
                 entry.path in exempt_folders or (status.st_dev, status.st_ino) in exempt.files
             )
             if entry.name == ".git" or is_exempt or not _is_file_folder_or_link(mode):
-                result.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
+                result.ignored[name] = FileIdentity(status.st_ino, status.st_mtime_ns)
             elif name in included:
                 result.entries[name] = stamp
                 if stat.S_ISDIR(mode):
@@ -137,7 +137,7 @@ def _walk(
             elif stat.S_ISDIR(mode):
                 undecided[name] = stamp
             else:
-                result.ignored[name] = Trace(status.st_ino, status.st_mtime_ns)
+                result.ignored[name] = FileIdentity(status.st_ino, status.st_mtime_ns)
     return undecided
 
 
@@ -164,9 +164,9 @@ def version_of(
 
     No link is followed. With `checkpoints`, the contents are also stored there.
     """
-    make_blob = checkpoints.keep if checkpoints else blob_id
+    make_blob = checkpoints.add_blob if checkpoints else blob_id
     try:
-        with parent_of(path) as folder:
+        with open_parent(path) as folder:
             mode = os.stat(path.name, dir_fd=folder, follow_symlinks=False).st_mode
             if stat.S_ISLNK(mode):
                 target = os.fsencode(os.readlink(path.name, dir_fd=folder))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.policy.boundary import Boundary, Zone, is_secret_name
-from synapse.workspace.files import real, walk
+from synapse.workspace.files import real_path, walk
 
 
 class SensitivePaths(Frozen):
@@ -30,18 +30,18 @@ class SensitivePathScan:
         self.boundary = boundary
         self._first_scan: asyncio.Task[SensitivePaths] | None = None
 
-    async def first(self) -> SensitivePaths:
+    async def initial(self) -> SensitivePaths:
         """Return the result of the first walk, starting that walk if necessary."""
         if self._first_scan is None:
             self._first_scan = asyncio.create_task(self._scan_and_update_boundary())
         return await asyncio.shield(self._first_scan)
 
-    async def now(self) -> SensitivePaths:
+    async def rescan(self) -> SensitivePaths:
         """Walk the workspace again, and return what is there now."""
         return await asyncio.to_thread(self._scan)
 
     async def _scan_and_update_boundary(self) -> SensitivePaths:
-        paths = await self.now()
+        paths = await self.rescan()
         self.boundary.linked_secrets.update(paths.secrets)
         self.boundary.linked_protected.update(paths.protected)
         return paths
@@ -51,7 +51,7 @@ class SensitivePathScan:
         secrets: set[Path] = set()
         repositories: set[Path] = set()
         protected: set[Path] = set()
-        for entry in walk(boundary.roots, closed=boundary.hidden):
+        for entry in walk(boundary.roots, skip=boundary.hidden):
             if entry.name == ".git":
                 repositories.add(Path(entry.path))
             elif (
@@ -59,7 +59,7 @@ class SensitivePathScan:
                 and os.path.isfile(entry.path)
                 and boundary.zone(Path(entry.path)) is Zone.SECRET
             ):
-                secrets.add(real(entry.path))
+                secrets.add(real_path(entry.path))
 
             if not boundary.protected_globs:
                 continue
@@ -67,7 +67,7 @@ class SensitivePathScan:
             if boundary.protects(path):
                 if protected.isdisjoint(path.parents):
                     protected.add(path)
-                if entry.is_symlink() and boundary.is_open(real(path)):
-                    protected.add(real(path))
+                if entry.is_symlink() and boundary.is_readable(real_path(path)):
+                    protected.add(real_path(path))
         secrets = {path for path in secrets if boundary.zone(path) not in (Zone.OUTSIDE, Zone.GIT)}
         return SensitivePaths(frozenset(secrets), frozenset(repositories), frozenset(protected))

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import Terminal, call, git, http, once, say, tree, wait_until
-from synapse.batch.results_file import file_name
-from synapse.batch.tasks import Shard, parse
+from synapse.batch.results_file import safe_file_name
+from synapse.batch.tasks import Shard, parse_line
 
 AUTO = ["--permission-mode", "auto"]
 
@@ -220,24 +220,27 @@ def test_a_terminal_gets_a_bar(batch, synapse, model):
 
 def test_shards_are_the_same_in_every_release():
     # The first eight bytes of the SHA-256 of "abc" end in 0xea, and of "" in 0x14.
-    assert (Shard(0xEA % 4 + 1, 4).holds("abc"), Shard(0x14 % 4 + 1, 4).holds("")) == (True, True)
+    assert (Shard(0xEA % 4 + 1, 4).contains("abc"), Shard(0x14 % 4 + 1, 4).contains("")) == (
+        True,
+        True,
+    )
 
 
 @given(st.text(), st.integers(1, 9))
 def test_each_id_is_in_exactly_one_shard(key, count):
-    assert sum(Shard(index + 1, count).holds(key) for index in range(count)) == 1
+    assert sum(Shard(index + 1, count).contains(key) for index in range(count)) == 1
 
 
 @given(st.lists(st.text("aA/.%+é", min_size=1, max_size=200), min_size=2, unique=True))
 def test_each_id_has_a_file_name_of_its_own(keys):
-    names = {file_name(key).lower() for key in keys}
+    names = {safe_file_name(key).lower() for key in keys}
     assert (len(names), any("/" in name or len(name) > 120 for name in names)) == (len(keys), False)
 
 
 @given(st.binary() | st.text('{}[]":, idpromt1\\u').map(str.encode))
 def test_any_line_gives_a_task_or_a_reason(data):
     try:
-        outcome = parse(data).key
+        outcome = parse_line(data).key
     except ValueError as error:
         outcome = str(error)
     assert outcome

@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 
 from harness import git, tree
 from synapse.checkpoints.baseline import Baseline
-from synapse.checkpoints.patch import patch_of
-from synapse.checkpoints.restore import carry_out, obstacles, reversed_edits
+from synapse.checkpoints.patch import make_patch
+from synapse.checkpoints.restore import apply_edits, find_conflicts, reversed_edits
 from synapse.config.process_env import ProcessEnv
 from synapse.store.checkpoint_store import CheckpointStore
 from synapse.workspace.git import Git
-from synapse.workspace.scan import Exempt
+from synapse.workspace.scan import ExemptPaths
 
 names = st.sampled_from(["a", "b c", "é", '-q"\n', "README.md"])
 paths = st.lists(names, min_size=1, max_size=2).map(lambda parts: Path(*parts))
@@ -59,10 +59,10 @@ async def run(base, root, moves):
     host = ProcessEnv({"HOME": str(base)}, root, base, base / "data")
     private = await Git(Path(shutil.which("git")), host, root, base / "git").prepare()
     vault = CheckpointStore(base / "vault", 2**30)
-    baseline = await Baseline.take(private, Exempt(), vault)
+    baseline = await Baseline.take(private, ExemptPaths(), vault)
     take(root, moves)
     edits, _ = await baseline.edits(vault)
-    return edits, vault, await patch_of(edits, private, vault)
+    return edits, vault, await make_patch(edits, private, vault)
 
 
 @settings(max_examples=60)
@@ -90,5 +90,5 @@ def test_patch_and_rollback(tmp_path_factory, committed, staged, unstaged, moves
     assert as_git_sees(twin) == as_git_sees(root)
 
     back = reversed_edits(edits)
-    assert obstacles(root, back, vault) == carry_out(root, back, vault) == {}
+    assert find_conflicts(root, back, vault) == apply_edits(root, back, vault) == {}
     assert (tree(root), tree(root / ".git")) == (before, of_git)

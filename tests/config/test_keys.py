@@ -122,7 +122,7 @@ def test_any_printable_key_survives_the_file():
     def survives(key):
         with tempfile.TemporaryDirectory() as folder:
             keys = Keys(ProcessEnv({}, Path(folder), Path(folder), Path(folder)))
-            keys.keyring_fault = "is missing"
+            keys.keyring_error = "is missing"
             keys.store({"A": key, "B": "b"})
             assert (keys.in_file("A"), keys.in_file("B")) == (key, "b")
 

@@ -6,7 +6,7 @@ import pytest
 
 from harness import call, say
 from synapse.config.settings import McpServer
-from synapse.mcp.provenance import as_a_shell_reads, tie_to
+from synapse.mcp.provenance import expand_home, workspace_dependency
 
 ALLOW = ["--allow", "mcp__w__*"]
 
@@ -114,12 +114,15 @@ def test_what_ties_a_server_to_the_workspace(repo, tmp_path, line, is_tied):
     (repo / "hop").symlink_to("/bin/sh")
     (tmp_path / "linked").symlink_to(repo / "hop")
     program, *args = line.replace("REPO", str(repo)).replace("OUT", str(tmp_path)).split("|")
-    assert bool(tie_to([repo], program, McpServer(command=program, args=args), repo)) == is_tied
+    assert (
+        bool(workspace_dependency([repo], program, McpServer(command=program, args=args), repo))
+        == is_tied
+    )
 
 
 def test_a_search_path_in_its_environment_ties_it_too(repo):
     server = McpServer(command="python3", env={"PYTHONPATH": f"/opt:{repo}/src"})
-    assert tie_to([repo], "/usr/bin/python3", server, Path("/"))
+    assert workspace_dependency([repo], "/usr/bin/python3", server, Path("/"))
 
 
 @pytest.mark.parametrize(
@@ -133,8 +136,8 @@ def test_a_search_path_in_its_environment_ties_it_too(repo):
 def test_the_workspace_is_known_by_its_other_spellings(tmp_path, arguments):
     (tmp_path / "work").mkdir()
     words = [word.replace("TOP", str(tmp_path)) for word in arguments]
-    server = as_a_shell_reads(McpServer(command="sh", args=words), tmp_path)
-    assert tie_to([tmp_path / "work"], "/bin/sh", server, Path("/"))
+    server = expand_home(McpServer(command="sh", args=words), tmp_path)
+    assert workspace_dependency([tmp_path / "work"], "/bin/sh", server, Path("/"))
 
 
 def test_a_relative_path_out_of_the_workspace_keeps_its_meaning(synapse, plain):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from harness import Terminal, alive, call, calls, marker, say, wait_until
 from harness.oracle import validate
-from synapse.mcp.tools import mapped_names
+from synapse.mcp.tools import provider_safe_names
 
 ALLOW = ["--allow", "mcp__p__*"]
 OBJECT = {"type": "object"}
@@ -81,7 +81,7 @@ def test_all_pages_are_listed_names_are_mapped_and_only_an_unusable_tool_is_skip
 
 @given(st.lists(st.text("ab._-/é", max_size=70) | st.text("a._", max_size=3), unique=True))
 def test_mapped_names_fit_every_provider_and_stay_apart(tools):
-    names = mapped_names("server", tools)
+    names = provider_safe_names("server", tools)
     assert all(re.fullmatch("[A-Za-z][A-Za-z0-9_-]{0,63}", name) for name in names)
     assert len(set(names)) == len(tools)
 

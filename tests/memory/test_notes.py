@@ -8,7 +8,7 @@ from synapse.core.text import decode
 from synapse.memory import notes
 from synapse.memory.notes import Note
 from synapse.memory.search import ranked
-from synapse.memory.store import appended, parse
+from synapse.memory.store import append_notes, parse
 
 PATH = Path("MEMORY.md")
 PIECES = [
@@ -46,7 +46,7 @@ def test_items_paragraphs_and_their_code_are_notes():
 def test_any_text_is_read_back_as_it_was_added_and_the_rest_is_kept(texts, start):
     data, before = start, parse(decode(start), "user", PATH)
     for text in texts:
-        data, _ = appended(data, [Note("user", PATH, 0, 0, text, "", "2026-01-02", "s-1")])
+        data, _ = append_notes(data, [Note("user", PATH, 0, 0, text, "", "2026-01-02", "s-1")])
     after = parse(decode(data), "user", PATH)
     assert data.startswith(start)
     assert after[: len(before)] == before

@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from harness import KEY, call, git, say
-from synapse.core.redaction import holds_a_credential
+from synapse.core.redaction import contains_credential
 
 NOTE = call("remember", text="Tests need TZ=UTC.")
 
@@ -83,7 +83,7 @@ def test_a_secret_is_not_remembered(synapse, repo, secret):
     ],
 )
 def test_credentials_are_known_by_their_form(text, is_secret):
-    assert holds_a_credential(text) == is_secret
+    assert contains_credential(text) == is_secret
 
 
 def test_an_edit_by_a_person_arrives_as_a_new_message(synapse, model, repo):

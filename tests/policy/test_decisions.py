@@ -18,7 +18,7 @@ BOUNDARY = Boundary(
     protected_globs=("tests/**",),
     hidden=(Path("/w/data"),),
     readable=(Path("/w/data/output"),),
-    opened=("open.key", "certs/**"),
+    allowed_secrets=("open.key", "certs/**"),
     linked_secrets={Path("/w/env.prod")},
 )
 HOSTS = (HostRule("a.example"),)

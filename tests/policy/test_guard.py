@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from synapse.policy.guard import catastrophe
+from synapse.policy.guard import describe_harm
 
 
 def harm(command):
-    return catastrophe(command, Path("/home/me"), [Path("/home/me/code/app")])
+    return describe_harm(command, Path("/home/me"), [Path("/home/me/code/app")])
 
 
 @pytest.mark.parametrize(

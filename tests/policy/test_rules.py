@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from synapse.core.errors import InvalidError
 from synapse.policy.commands import plain_commands, possible_commands
 from synapse.policy.paths import matches
-from synapse.policy.rules import Rule, on_any_command, on_every_command
+from synapse.policy.rules import Rule, match_any_command, match_every_command
 
 ALLOWED = [Rule.parse(f"shell({pattern})") for pattern in ("git status*", "ls *", "make > log")]
 DENIED = [Rule.parse("shell(git push*)")]
@@ -28,7 +28,7 @@ DENIED = [Rule.parse("shell(git push*)")]
     ],
 )
 def test_an_allow_rule_covers_plain_commands(command):
-    assert on_every_command(ALLOWED, command)
+    assert match_every_command(ALLOWED, command)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_an_allow_rule_covers_plain_commands(command):
     ],
 )
 def test_an_allow_rule_does_not_cover_what_is_chained_substituted_or_redirected(command):
-    assert not on_every_command(ALLOWED, command)
+    assert not match_every_command(ALLOWED, command)
 
 
 @pytest.mark.parametrize(
@@ -65,12 +65,12 @@ def test_an_allow_rule_does_not_cover_what_is_chained_substituted_or_redirected(
     ],
 )
 def test_a_deny_rule_finds_its_command_in_a_chain(command):
-    assert on_any_command(DENIED, command)
+    assert match_any_command(DENIED, command)
 
 
 @pytest.mark.parametrize("command", ["git pull", "echo git push", "git commit -m 'a; git push'"])
 def test_a_deny_rule_leaves_other_commands_alone(command):
-    assert not on_any_command(DENIED, command)
+    assert not match_any_command(DENIED, command)
 
 
 @given(st.lists(st.text(), max_size=4))
@@ -125,4 +125,4 @@ def test_a_rule_that_could_never_match_is_refused(text):
 
 
 def test_a_deny_rule_may_name_a_script_by_its_path():
-    assert on_any_command([Rule.parse("shell(./deploy.sh*)")], "echo $A; ./deploy.sh > log")
+    assert match_any_command([Rule.parse("shell(./deploy.sh*)")], "echo $A; ./deploy.sh > log")

@@ -9,7 +9,7 @@ from harness.oracle import validate
 from synapse.config.providers import Provider
 from synapse.core.messages import Prompt, ToolResult, UserMessage
 from synapse.providers import wire
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 from synapse.providers.sse import EventParser
 
 FOLDERS = {
@@ -32,7 +32,7 @@ def cases(request, recordings):
 
 def replay(provider, data, seed=0):
     rng, parser = random.Random(seed), EventParser()
-    decoder = wire.codec_for(provider.protocol).Decoder(provider.reasoner)
+    decoder = wire.codec_for(provider.protocol).Decoder(provider.reasoning_origin)
     events, start = [], 0
     while start < len(data):
         end = start + rng.randint(1, rng.choice([3, 40, 2000]))
@@ -55,7 +55,7 @@ def usage_in_our_form(protocol, usage):
 def test_each_gives_its_expected_result(cases, seed):
     for provider, path, expected in cases:
         if expected["error"]:
-            with pytest.raises(Failure) as failure:
+            with pytest.raises(ProviderFailure) as failure:
                 replay(provider, path.read_bytes(), seed)
             assert expected["error"]["message"] in failure.value.message
             continue
@@ -94,5 +94,5 @@ def test_none_is_a_reply_when_its_ending_is_lost(cases):
         if not expected["error"]:
             first_event = path.read_bytes().replace(b"\r", b"").partition(b"\n\n")[0]
             if b'finishReason"' not in first_event and b'finish_reason":"' not in first_event:
-                with pytest.raises(Failure, match="before it was complete"):
+                with pytest.raises(ProviderFailure, match="before it was complete"):
                     replay(provider, first_event)[0].reply()

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 from synapse.providers.sse import MAX_EVENT_BYTES, EventParser
 
 LINES = st.text("ab: \u2028\u2029\x85\x0c😀é").map(lambda text: "x" + text)
@@ -22,5 +22,5 @@ def test_events_survive_any_line_ending_and_any_split(events, newline, size):
 
 
 def test_an_endless_event_is_refused():
-    with pytest.raises(Failure, match="32 MiB"):
+    with pytest.raises(ProviderFailure, match="32 MiB"):
         EventParser().feed(b"data: " + b"x" * MAX_EVENT_BYTES)

@@ -15,7 +15,7 @@ from synapse.config.providers import Provider
 from synapse.core.images import Image
 from synapse.core.messages import Prompt, Reply, ToolCall, ToolResult, Usage, UserMessage
 from synapse.providers import wire
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 
 EFFORTS = ("off", "low", "medium", "high", "xhigh", "max")
 TASK = UserMessage("Go.")
@@ -30,7 +30,7 @@ def body(to, *messages, schema=None):
 
 
 def decode(protocol, *events):
-    decoder = wire.codec_for(protocol).Decoder(provider(protocol).reasoner)
+    decoder = wire.codec_for(protocol).Decoder(provider(protocol).reasoning_origin)
     for event in events:
         decoder.feed(event if isinstance(event, str) else json.dumps(event))
     return decoder.reply()
@@ -144,7 +144,7 @@ def test_reasoning_that_would_be_refused_is_not_sent_back():
     ],
 )
 def test_some_endings_void_the_reply(protocol, event, kind):
-    with pytest.raises(Failure) as failure:
+    with pytest.raises(ProviderFailure) as failure:
         decode(protocol, {"type": "message_delta", "delta": event, **event})
     assert failure.value.kind == kind
 
@@ -214,7 +214,7 @@ def test_a_schema_is_native_where_the_provider_can_enforce_it(schema, openai, an
 def test_a_stream_with_events_missing_fails_or_leaves_a_history_that_can_be_sent(protocol, dropped):
     path = wire.codec_for(protocol).path(provider(protocol))
     events = events_for(path, "Hi.", [("c1", "f", '{"a": 1}'), ("c2", "g", "{}")], "stop", "Hm.")
-    with suppress(Failure):
+    with suppress(ProviderFailure):
         reply = decode(protocol, *(e for n, e in enumerate(events) if n not in dropped))
         results = [ToolResult(call.id, call.name, "ok") for call in reply.calls]
         validate(protocol, body(provider(protocol), reply, *(results or [TASK])))

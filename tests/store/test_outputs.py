@@ -31,7 +31,7 @@ def test_a_stream_is_kept_whole_and_redacted_however_it_is_split(pieces, size):
 
 def test_endless_output_does_not_fill_the_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(outputs, "MAX_SAVED", 50_000)
-    shown = Outputs(tmp_path, Redactor()).bound("x" * 3_000_000 + "end", "output")
+    shown = Outputs(tmp_path, Redactor()).fit_to_limit("x" * 3_000_000 + "end", "output")
     assert (tmp_path / "output-1.txt").stat().st_size == 50_000
     assert "the first 50,000" in shown
     assert shown.endswith("end")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from harness import call
-from synapse.tools.notebook import NotebookArguments, edited
+from synapse.tools.notebook import NotebookArguments, apply_edit
 
 FLAGS = {"mode": "full-access", "flags": ["--tool", "edit_notebook"]}
 
@@ -71,7 +71,7 @@ def test_an_edit_touches_that_cell_alone(sources, action, at, indent, from_windo
     if not (room := len(cells) + (action == "insert")):
         return
     at, before = at % room, saved(cells)
-    after = edited(
+    after = apply_edit(
         before, NotebookArguments(path="a", action=action, cell=at, source="new", cell_type="raw")
     )
     cells[at : at + (action != "insert")] = [

@@ -15,7 +15,7 @@ from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider, split_fallback
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort, Mode
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 from synapse.runtime import safeguards
 from synapse.runtime.config import RunConfig, resolve_config, resolve_run_config
 from synapse.runtime.live_models import with_profile_model
@@ -138,7 +138,7 @@ async def _rewind(state: ChatState, argument: str) -> str:
         target = rewind.before_prompt(session.state, number, ("files", "conversation"))
     changes = await rewind.rewind(state.env, session, target, state.screen.show, skip_changed=False)
     point = f"prompt {target.prompt}" if target.prompt else "the rewind"
-    return f"Back before {point}: {count(len(changes), 'file')} changed."
+    return f"Back before {point}: {format_count(len(changes), 'file')} changed."
 
 
 async def _resume(state: ChatState, argument: str) -> str:
@@ -165,7 +165,7 @@ def _recent_sessions_text(env: ProcessEnv) -> str:
     workspace = str(find_root(env.cwd))
     rows = [
         [str(number), entry.id, entry.status, one_line(entry.title, 60)]
-        for number, entry in enumerate(catalog.entries(env.sessions_folder), start=1)
+        for number, entry in enumerate(catalog.list_sessions(env.sessions_folder), start=1)
         if entry.workspace == workspace
     ]
     return output.table_text(rows[:_MAX_SESSIONS_LISTED]) or "There are no sessions here."

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 from synapse.cli.invocation import Invocation
 from synapse.cli.output import STDIN, STDOUT
-from synapse.core.errors import InvalidError, needs_extra
+from synapse.core.errors import InvalidError, missing_extra_error
 
 
 def start_chat(invocation: Invocation, words: list[str], resume: str | None) -> int:
@@ -17,7 +17,7 @@ def start_chat(invocation: Invocation, words: list[str], resume: str | None) -> 
         hint = "In a script, use `synapse exec`, or `synapse chat --pipe`."
         raise InvalidError("usage", "A conversation needs a terminal.", hint=hint)
     if find_spec("prompt_toolkit") is None:
-        raise needs_extra("chat", "A conversation")
+        raise missing_extra_error("chat", "A conversation")
     env = invocation.prepare_for_many_runs()
 
     from synapse.cli.chat.loop import chat

@@ -14,7 +14,7 @@ from synapse.cli.chat.screen import IDLE_PROMPT, WORKING_PROMPT, Screen
 from synapse.cli.invocation import Invocation
 from synapse.cli.task_input import TaskInput
 from synapse.config.process_env import ProcessEnv
-from synapse.core.errors import SynapseError, explain
+from synapse.core.errors import SynapseError, to_synapse_error
 from synapse.core.messages import Pending
 from synapse.runtime.config import resolve_run_config
 from synapse.runtime.options import Verdict
@@ -144,7 +144,7 @@ class ChatLoop:
             else:
                 await self._run_turn(line, None)
         except Exception as error:
-            self._show_error(explain(error))
+            self._show_error(to_synapse_error(error))
 
     async def _run_turn(self, prompt: str, verdict: Verdict | None) -> None:
         """Execute one run in the chat's session, and show its answer."""

@@ -19,7 +19,7 @@ from synapse.cli.progress import PlainProgress, Verbosity
 from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, ToolFinished
 from synapse.core.redaction import Redactor
-from synapse.core.text import visible
+from synapse.core.text import escape_controls
 from synapse.store.files import make_private_folder
 
 IDLE_PROMPT = "> "
@@ -93,11 +93,11 @@ class Screen(PlainProgress):
             self.show_diff(event.diff)
 
     def print_line(self, text: str, style: str = "") -> None:
-        self._print(Text(visible(text), style), soft_wrap=True)
+        self._print(Text(escape_controls(text), style), soft_wrap=True)
 
     def print_answer(self, text: str) -> None:
         """Print the model's answer as Markdown."""
-        self._print(Markdown(visible(text), hyperlinks=False))
+        self._print(Markdown(escape_controls(text), hyperlinks=False))
 
     async def flush(self) -> None:
         """Wait until everything that was printed is on the screen."""

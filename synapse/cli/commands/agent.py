@@ -36,10 +36,10 @@ def show(name: Annotated[str, Argument(metavar="NAME")], as_json: JsonFlag = Fal
 def _load_registry() -> "ProfileRegistry":
     from synapse.config.process_env import ProcessEnv
     from synapse.delegation.registry import ProfileRegistry
-    from synapse.plugins.active import active
+    from synapse.plugins.active import active_plugins
     from synapse.workspace.location import find_root
 
     env = ProcessEnv.current()
     root = find_root(env.cwd)
-    plugin_folders = [plugin.folder for plugin in active(env, root, output.warn)]
+    plugin_folders = [plugin.folder for plugin in active_plugins(env, root, output.warn)]
     return ProfileRegistry(env, root, plugin_folders, output.warn)

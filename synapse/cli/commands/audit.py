@@ -7,7 +7,7 @@ from typer import BadParameter, Option
 
 from synapse.cli import output
 from synapse.cli.common import JsonFlag, new_app
-from synapse.core.text import count, inert, one_line
+from synapse.core.text import escape_for_logs, format_count, one_line
 
 app = new_app("Read the audit log, or check its hash chain.")
 
@@ -84,7 +84,9 @@ def verify(
     chain = audit_reader.verify(ProcessEnv.current().audit_file, head, start)
     text = "The log is empty."
     if chain.records:
-        text = f"The chain is intact: {count(chain.records, 'record')}, ending in {chain.head}."
+        text = (
+            f"The chain is intact: {format_count(chain.records, 'record')}, ending in {chain.head}."
+        )
     output.show(asdict(chain), as_json, text)
 
 
@@ -93,4 +95,4 @@ def _record_line(record: dict[str, Any]) -> str:
     for key, value in record.items():
         if key not in _COMMON_FIELDS and value not in (None, []):
             words.append(f"{key}={output.value_text(value)}")
-    return inert(one_line(" ".join(words), 1000)) + "\n"
+    return escape_for_logs(one_line(" ".join(words), 1000)) + "\n"

@@ -15,7 +15,7 @@ from synapse.cli.common import (
     require_positive,
     single_command_app,
 )
-from synapse.core.text import inert
+from synapse.core.text import escape_for_logs
 
 if TYPE_CHECKING:
     from synapse.runtime.options import RunOptions
@@ -66,7 +66,7 @@ def browse(
         record_dir = record_dir.absolute()
     request = BrowseRequest(url, max_steps, record_dir, cdp_url)
     _check_arguments(goal, cdp_url)
-    target_host = address_text(request.target.host, request.target.port)
+    target_host = address_text(request.start_url.host, request.start_url.port)
     options = replace(
         authority,
         provider=provider,
@@ -83,7 +83,7 @@ def browse(
     if error and error.status == "invalid":
         raise error
 
-    outcome = BrowseResult.of(result, request.progress)
+    outcome = BrowseResult.from_run(result, request.progress)
     redact = session.log.redact
     run_document = result.to_json()
     document = redact(asdict(outcome)) | {key: run_document[key] for key in _RUN_FIELDS}
@@ -92,7 +92,7 @@ def browse(
     if as_json:
         output.write(output.STDOUT, output.json_line(document))
     elif not error:
-        output.write(output.STDOUT, f"{inert(document['reason'])}\n")
+        output.write(output.STDOUT, f"{escape_for_logs(document['reason'])}\n")
     return result.exit_code if result.status == "interrupted" else outcome.exit_code
 
 

@@ -11,7 +11,7 @@ from synapse.cli import output
 from synapse.cli.common import JsonFlag, new_app, repeatable, require_positive
 from synapse.cli.help import PlainHelpCommand
 from synapse.cli.run_flags import with_flags_for_many_runs
-from synapse.core.text import count, one_line, spelled_out
+from synapse.core.text import escape_invisible, format_count, one_line
 
 if TYPE_CHECKING:
     from synapse.cli.invocation import Invocation
@@ -119,7 +119,7 @@ def import_servers(
     from synapse.config.process_env import ProcessEnv
     from synapse.mcp import saved
 
-    report = saved.bring_over(ProcessEnv.current(), file)
+    report = saved.import_servers(ProcessEnv.current(), file)
     lines = [f"Saved {name}. Next: synapse mcp trust {name}" for name in report["imported"]]
     output.show(report, as_json, "\n".join(lines) or "No server was imported.")
 
@@ -157,7 +157,7 @@ def trust(name: Name, as_json: JsonFlag = False) -> None:
     from synapse.mcp import commands
 
     pin = asyncio.run(commands.trust(ProcessEnv.current(), name))
-    output.show(pin, as_json, spelled_out(_pin_text(name, pin)))
+    output.show(pin, as_json, escape_invisible(_pin_text(name, pin)))
 
 
 @app.command()
@@ -219,7 +219,7 @@ def _pin_text(name: str, pin: dict[str, Any]) -> str:
     lines.append("")
     lines += [f"Changed: {change}" for change in pin["changes"]]
     lines.append(
-        f"Trusted {name}, with {count(len(pin['tools']), 'tool')}. "
+        f"Trusted {name}, with {format_count(len(pin['tools']), 'tool')}. "
         f"In auto mode a run also needs: --allow 'mcp__{name}__*'"
     )
     return "\n".join(lines)

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from synapse.cli import output
 from synapse.cli.common import JsonFlag, new_app, open_input
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 
 if TYPE_CHECKING:
     from synapse.memory.notes import Note
@@ -35,12 +35,12 @@ def add(
 ) -> None:
     """Add a note to MEMORY.md, unless it is already there."""
     from synapse.config.process_env import ProcessEnv
-    from synapse.memory.store import MAX_NOTE, refuse_unfit
+    from synapse.memory.store import MAX_NOTE, validate_note
 
     if text == "-":
         max_bytes = 4 * MAX_NOTE  # A character takes up to four bytes.
         text = _read_limited(Path(text), max_bytes).decode("utf-8-sig", "surrogateescape")
-    refuse_unfit(text, ProcessEnv.current().redactor())
+    validate_note(text, ProcessEnv.current().redactor())
     note, is_new = _open_memory().add(text, scope)
     outcome = "Added" if is_new else "Already there:"
     message = f"{outcome} {note.id} at {note.path}:{note.line}"
@@ -69,11 +69,16 @@ def inspect(as_json: JsonFlag = False) -> None:
 
     report = describe(_open_memory())
     rows = [
-        [file["scope"], count(file["notes"], "note"), count(file["bytes"], "byte"), file["path"]]
+        [
+            file["scope"],
+            format_count(file["notes"], "note"),
+            format_count(file["bytes"], "byte"),
+            file["path"],
+        ]
         for file in report["files"]
     ]
     loads = "all" if report["fits"] else "the most relevant"
-    total = f"{count(report['notes'], 'note')}, of which a run loads {loads}."
+    total = f"{format_count(report['notes'], 'note')}, of which a run loads {loads}."
     output.show(report, as_json, f"{output.table_text(rows)}\n{total}".strip())
 
 
@@ -88,16 +93,16 @@ def search(
     as_json: JsonFlag = False,
 ) -> None:
     """Find notes, the best first."""
-    from synapse.memory.search import results
+    from synapse.memory.search import search_notes
 
     gc.disable()  # The collector would scan the notes again and again, and find no garbage.
     memory = _open_memory()
     notes = memory.notes(output.warn, scope)
     if include_sessions:
-        from synapse.memory.transcripts import said_in
+        from synapse.memory.transcripts import notes_from_sessions
 
-        notes += said_in(memory.data_dir / "sessions", output.warn)
-    hits = results(notes, query, limit)
+        notes += notes_from_sessions(memory.data_dir / "sessions", output.warn)
+    hits = search_notes(notes, query, limit)
     lines = [f"{hit['path']}:{hit['line']}: {one_line(hit['text'], 300)}" for hit in hits]
     output.show(hits, as_json, "\n".join(lines) or "No note matches.")
 
@@ -111,7 +116,7 @@ def prune(
 ) -> None:
     """Delete the old files memory/YYYY-MM-DD.md. MEMORY.md, other files and links stay."""
     files = [str(path) for path in _open_memory().prune(days, scope, delete=yes)]
-    total = count(len(files), "file")
+    total = format_count(len(files), "file")
     summary = f"Deleted {total}." if yes else f"With --yes, {total} would be deleted."
     output.show({"files": files, "deleted": yes}, as_json, "\n".join([*files, summary]))
 
@@ -131,7 +136,7 @@ def export(
     """Write all memory to one file that `import` reads."""
     from synapse.core.errors import InvalidError
     from synapse.memory import transfer
-    from synapse.workspace.destination import Destination
+    from synapse.workspace.destination import OutputFile
 
     memory = _open_memory()
     if file_format is None:
@@ -141,9 +146,9 @@ def export(
     if str(file) != "-":
         if not force and (file.is_file() or file.is_symlink()):
             raise InvalidError("exists", f"{file} exists.", hint="Add --force to replace it.")
-        Destination(file.absolute(), [memory.root]).write(text.encode(errors="replace"), 0o600)
+        OutputFile(file.absolute(), [memory.root]).write(text.encode(errors="replace"), 0o600)
         document = {"path": str(file), "format": file_format, "files": len(files)}
-        output.show(document, as_json, f"Wrote {count(len(files), 'file')} into {file}.")
+        output.show(document, as_json, f"Wrote {format_count(len(files), 'file')} into {file}.")
     elif as_json and file_format != "json":
         output.show({"format": file_format, "text": text}, as_json, "")
     else:
@@ -164,11 +169,11 @@ def import_notes(
 
     files = transfer.read(_read_limited(file, transfer.MAX_IMPORT_BYTES), str(file), scope)
     report = transfer.merge(_open_memory(), files)
-    imported = count(report["imported"], "note")
+    imported = format_count(report["imported"], "note")
     if report["for_the_user"]:
         imported += f" ({report['for_the_user']:,} for all your projects)"
     if report["sessions"]:
-        imported += f" and {count(report['sessions'], 'session')}"
+        imported += f" and {format_count(report['sessions'], 'session')}"
     output.show(report, as_json, f"Imported {imported}; {report['skipped']:,} were there.")
 
 

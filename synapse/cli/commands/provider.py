@@ -166,7 +166,7 @@ def try_provider(
 
     from synapse.providers import probe
 
-    result = asyncio.run(probe.greet(_resolve_provider(name, model), timeout / 1000))
+    result = asyncio.run(probe.check_connection(_resolve_provider(name, model), timeout / 1000))
     answered = f"{result['model']} answered in {result['duration_ms']:,} ms"
     show(result, as_json, f"{result['provider']} works: {answered}.")
 
@@ -197,16 +197,16 @@ def _resolve_provider(
 ) -> "Provider":
     """Return the named or the active provider, with its key, ready for a request."""
     from synapse.config import providers, settings
-    from synapse.config.choice import choose
+    from synapse.config.choice import choose_provider
     from synapse.config.keys import Keys
     from synapse.config.process_env import ProcessEnv
 
     env = ProcessEnv.current()
     keys = Keys(env)
-    choice = choose(env, settings.load(env.config_file), keys, name, model)
+    choice = choose_provider(env, settings.load(env.config_file), keys, name, model)
     if choice.note:
         warn(choice.note)
-    return providers.ready(choice, keys, needs_model=needs_model)
+    return providers.build_provider(choice, keys, needs_model=needs_model)
 
 
 def _read_key() -> str:

@@ -50,7 +50,7 @@ def run(
 
     env = ProcessEnv.current()
     if cd:
-        env = env.moved_to(cd)
+        env = env.with_cwd(cd)
     line = command[0] if len(command) == 1 else shlex.join(command)
     result = run_sandbox_command(env, replace(authority, timeout=timeout), line, stream=not as_json)
     for denial in result["denials"]:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from synapse.cli import output
 from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, new_app, refuse_together
-from synapse.core.text import count, one_line
+from synapse.core.text import format_count, one_line
 
 if TYPE_CHECKING:
     from synapse.core.events import Event
@@ -28,7 +28,7 @@ def list_sessions(as_json: JsonFlag = False) -> None:
     from synapse.config.process_env import ProcessEnv
     from synapse.session import catalog
 
-    entries = catalog.entries(ProcessEnv.current().sessions_folder)
+    entries = catalog.list_sessions(ProcessEnv.current().sessions_folder)
     documents = []
     rows = [["", "id", "updated (UTC)", "status", "workspace", "task"]]
     for number, entry in enumerate(entries, start=1):
@@ -66,14 +66,14 @@ def export(
     """Write every step, diff, check and denial as Markdown, JSON or one HTML page."""
     from synapse import transcript
     from synapse.config.process_env import ProcessEnv
-    from synapse.workspace.destination import Destination
+    from synapse.workspace.destination import OutputFile
     from synapse.workspace.location import find_root
 
     env = ProcessEnv.current()
     format_name = file_format or _default_export_format(file, as_json)
     text = transcript.export(env, reference, format_name)
     if file:
-        Destination(file.absolute(), [find_root(env.cwd)]).write(text.encode(errors="replace"))
+        OutputFile(file.absolute(), [find_root(env.cwd)]).write(text.encode(errors="replace"))
         output.show({"path": str(file), "format": format_name}, as_json, f"Wrote {file}.")
     elif as_json and format_name != "json":
         output.show({"format": format_name, "text": text}, as_json, "")
@@ -145,7 +145,7 @@ def rewind(
     what = " and ".join(f"the {side}" for side in target.sides)
     point = f"prompt {target.prompt}" if target.prompt else "the rewind"
     lines = [
-        f"Put {what} back to before {point}: {count(len(changes), 'file')} changed.",
+        f"Put {what} back to before {point}: {format_count(len(changes), 'file')} changed.",
         *(f"  {change.kind} {one_line(change.path)}" for change in changes),
     ]
     document = {

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from synapse.core.messages import Json, Reasoning, Reply, Stop, ToolCall, Usage
-from synapse.providers.failures import Failure, Kind, from_stream
+from synapse.providers.failures import Kind, ProviderFailure, from_stream
 
 
 class Decoder(ABC):
@@ -44,19 +44,21 @@ class Decoder(ABC):
 
     @abstractmethod
     def reply(self) -> Reply:
-        """Return the complete reply. Raise `Failure` if the events did not form one."""
+        """Return the complete reply. Raise `ProviderFailure` if the events did not form one."""
 
     @abstractmethod
     def _handle_event(self, event: Json) -> str:
         """Process one parsed event, and return the visible text that it adds."""
 
     def _resolve_stop(self, *, is_complete: bool, refused: bool = False) -> Stop:
-        """Translate the provider's stop reason. Raise `Failure` if the reply is unusable."""
+        """Translate the provider's stop reason. Raise `ProviderFailure` for an unusable reply."""
         reason = str(self.stop_reason).lower()
         if not is_complete:
-            raise Failure("incomplete_stream", "The provider's reply ended before it was complete.")
+            raise ProviderFailure(
+                "incomplete_stream", "The provider's reply ended before it was complete."
+            )
         if reason in self.FAILURE_REASONS:
-            raise Failure(
+            raise ProviderFailure(
                 self.FAILURE_REASONS[reason], f"The provider broke off: {self.stop_reason}."
             )
         if refused:

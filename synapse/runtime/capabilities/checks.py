@@ -39,7 +39,7 @@ class _CheckShells(Frozen):
         backends = agent.run.shells.backends
         if not (backends.sandbox or agent.is_restricted):
             return []
-        sensitive = await agent.workspace.path_scan.first()
+        sensitive = await agent.workspace.path_scan.initial()
         root = agent.workspace.boundary.root
         return sorted(str(path).removeprefix(f"{root}/") for path in sensitive.secrets)
 
@@ -64,6 +64,6 @@ def _prelude(agent: AgentContext) -> str:
     """Return the shell code with which the checks of a plugin's profile find its scripts."""
     if agent.profile.plugin is None:
         return ""
-    from synapse.plugins.exchange import prelude
+    from synapse.plugins.exchange import environment_prelude
 
-    return prelude(agent.profile.plugin)
+    return environment_prelude(agent.profile.plugin)

@@ -54,7 +54,7 @@ async def _hook_shell(agent: AgentContext) -> AsyncIterator[Shell]:
     run = agent.run
     await run.snapshot.take()
     confinement = run.shells.backends.confinement
-    if not (confinement and confinement.shared):
+    if not (confinement and confinement.is_shared_with_host):
         yield agent.shells.hooks
         return
     shell = Shell(agent.shells.check_backend, run.outputs)

@@ -12,7 +12,7 @@ from synapse.policy.decisions import Effects
 from synapse.runtime.capability import Capability, PinnedSection
 from synapse.runtime.context import AgentContext
 from synapse.runtime.workspace import Workspace
-from synapse.workspace.files import real
+from synapse.workspace.files import real_path
 
 _MAX_SEARCHED = 2000
 """The characters of a command in which paths are looked for."""
@@ -56,5 +56,5 @@ class _PathObserver(CallObserver):
                 path = workspace.copy.path_for(path)
             # `src/*.ts` is kept as it is, since a rule's glob for such files matches it too.
             if os.path.exists(path.parent if "*" in path.name else path):
-                paths.append(real(path))
+                paths.append(real_path(path))
         return paths

@@ -21,10 +21,10 @@ def mcp(agent: AgentContext) -> Capability:
 
 def _could_be_allowed(agent: AgentContext, tool: "ServerTool") -> bool:
     policy = agent.policy
-    names = (tool.name, tool.own_name)
+    names = (tool.name, tool.full_name)
     if any(policy.forbids(name) for name in names):
         return False
-    if any(rule.names(*names) for rule in policy.rules.allow):
+    if any(rule.applies_to(*names) for rule in policy.rules.allow):
         return True
-    decision = policy.decide(tool.name, Effects(server_tool=tool.own_name))
+    decision = policy.decide(tool.name, Effects(server_tool=tool.full_name))
     return decision.verdict != "deny" and agent.authority.could_allow(tool.name)

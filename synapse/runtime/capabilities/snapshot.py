@@ -16,7 +16,7 @@ class _SnapshotObserver(Frozen, CallObserver):
 
     async def before_calls(self) -> None:
         workspace = self.agent.workspace
-        await workspace.path_scan.first()
+        await workspace.path_scan.initial()
 
     async def before_change(self) -> None:
         if self.agent.is_restricted:

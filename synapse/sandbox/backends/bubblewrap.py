@@ -68,7 +68,7 @@ class Bubblewrap:
             raise Blocked(
                 "no_sandbox",
                 f"Bubblewrap cannot start one here: {one_line(error_text, 300).rstrip('.')}.",
-                hint=mend_for(error_text, _apparmor_restricts_namespaces()),
+                hint=fix_hint(error_text, _apparmor_restricts_namespaces()),
             )
         if self._owner:
             self._confinement.share_saved_output()
@@ -219,7 +219,7 @@ def _apparmor_restricts_namespaces() -> bool:
     return os.access(setting, os.R_OK) and setting.read_text().strip() == "1"
 
 
-def mend_for(error_text: str, apparmor_restricts: bool) -> str:
+def fix_hint(error_text: str, apparmor_restricts: bool) -> str:
     """Return a hint on how to fix an error that bwrap printed."""
     if "/dev/shm/" in error_text:
         return "This Python cannot make files in memory, so /dev/shm must be writable."

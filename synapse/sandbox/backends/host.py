@@ -11,7 +11,7 @@ from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR_SCRIPT, Supervise
 from synapse.workspace.processes import spawn
 
 
-class Unconfined(Frozen):
+class HostBackend(Frozen):
     """A `Backend` that runs commands directly on the host, with the user's own permissions."""
 
     bash: Path

@@ -6,7 +6,7 @@ from synapse.config import project
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.messages import Json
-from synapse.workspace.files import real, write_file
+from synapse.workspace.files import real_path, write_file
 from synapse.workspace.location import find_root
 
 _FILES = (Path("AGENTS.md"), project.FILE)
@@ -16,7 +16,7 @@ def create(env: ProcessEnv) -> Json:
     """Write the starter files that the workspace lacks. Return which were created and kept."""
     root = find_root(env.cwd)
     folder = root / project.FILE.parent
-    if root == env.home or real(folder) == env.data_dir:
+    if root == env.home or real_path(folder) == env.data_dir:
         message = f"{folder} would be the data directory, not a project's."
         raise InvalidError("workspace", message, hint="Run this in the project's own directory.")
     if folder.is_symlink() or folder.is_file():

@@ -6,14 +6,14 @@ from harness import chunk
 from synapse.config.providers import Provider
 from synapse.core.messages import Prompt, Usage
 from synapse.providers import wire
-from synapse.providers.failures import Failure
+from synapse.providers.failures import ProviderFailure
 from synapse.providers.protocols import chat
 
 PROVIDER = Provider("test", "openai", "http://host.invalid", "model")
 
 
 def decode(*events):
-    decoder = chat.Decoder(PROVIDER.reasoner)
+    decoder = chat.Decoder(PROVIDER.reasoning_origin)
     for event in events:
         decoder.feed(json.dumps(event))
     decoder.feed("[DONE]")
@@ -85,7 +85,7 @@ def test_a_gateway_may_pass_on_another_protocols_reason(reason, stop):
 
 
 def test_an_error_object_without_a_wrapper_voids_the_reply():
-    with pytest.raises(Failure, match="boom"):
+    with pytest.raises(ProviderFailure, match="boom"):
         decode(chunk(content="half"), {"object": "error", "message": "boom", "code": 500})
 
 

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from harness import call, say
-from synapse.sandbox.backends.bubblewrap import mend_for
+from synapse.sandbox.backends.bubblewrap import fix_hint
 
 
 def path_with(folder, *programs):
@@ -32,8 +32,8 @@ def test_the_probe_finds_a_machine_that_forbids_namespaces(synapse, model, bubbl
 
 def test_apparmor_gets_its_own_mend():
     complaint = "bwrap: setting up uid map: Permission denied"
-    assert "apparmor_restrict_unprivileged_userns=0" in mend_for(complaint, True)
-    assert "container" in mend_for(complaint, False)
+    assert "apparmor_restrict_unprivileged_userns=0" in fix_hint(complaint, True)
+    assert "container" in fix_hint(complaint, False)
 
 
 def test_home_is_refused_as_a_workspace(synapse, model):

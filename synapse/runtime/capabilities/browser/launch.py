@@ -24,7 +24,7 @@ from synapse.runtime.context import AgentContext
 from synapse.runtime.shells import AgentShells
 from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
-from synapse.sandbox.backends.host import Unconfined
+from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder
@@ -74,7 +74,7 @@ class _RefusedRequests:
             url = network.Url.parse(address)
             is_own_loopback = self._in_sandbox and network.is_local(url.host)
             if not (is_own_loopback or network.is_allowed(self._hosts, url.host, url.port)):
-                self._is_reported.setdefault(network.refusal(url.host, url.port), False)
+                self._is_reported.setdefault(network.refusal_message(url.host, url.port), False)
 
     async def take(self) -> list[str]:
         """Return the reasons that have not been reported yet."""
@@ -119,7 +119,7 @@ async def open_browser(
     except SynapseError as error:
         error.message = " ".join(f"{text}." for text in [error.message, *await refused.take()])
         raise
-    first_page = await tool.show({"action": "open"})
+    first_page = await tool.report_step({"action": "open"})
     for reason in first_page.refusals:
         emit(ToolDenied("", tool.name, reason))
     return OpenBrowser(tool, first_page.text)
@@ -159,10 +159,12 @@ async def _launch_on_host(workspace: Workspace, stack: AsyncExitStack) -> Browse
     programs = [str(path) for path in paths if path]
     if not (bash and programs):
         chosen = env.variable("SYNAPSE_BROWSER")
-        raise chromium.no_browser(f"at {chosen}, outside the workspace" if chosen else "on PATH")
+        raise chromium.no_browser_error(
+            f"at {chosen}, outside the workspace" if chosen else "on PATH"
+        )
     scratch = workspace.folder / "private"
     make_private_folder(scratch)
-    shell = Shell(Unconfined(bash, scratch, {"PATH": environment.PATH}), workspace.outputs)
+    shell = Shell(HostBackend(bash, scratch, {"PATH": environment.PATH}), workspace.outputs)
     stack.push_async_callback(shell.close)
     own_sandbox = os.geteuid() != 0  # Chromium refuses to start its own sandbox as root.
     return await chromium.launch(shell, programs, str(scratch), stack, own_sandbox=own_sandbox)
@@ -185,7 +187,7 @@ async def _new_context(
         context = await browser.new_context(
             proxy=proxy, accept_downloads=False, service_workers="block"
         )
-        stack.push_async_callback(chromium.closing, context.close)
+        stack.push_async_callback(chromium.close_quietly, context.close)
         await context.add_init_script(_DISABLE_WEBRTC)
         cookies = [
             cookie
@@ -194,7 +196,9 @@ async def _new_context(
         ]
         await context.add_cookies(cookies)  # type: ignore[arg-type]
     except Error as error:
-        raise SynapseError("browser", f"Cannot open a tab: {chromium.cause(error)}") from None
+        raise SynapseError(
+            "browser", f"Cannot open a tab: {chromium.error_reason(error)}"
+        ) from None
     return context
 
 

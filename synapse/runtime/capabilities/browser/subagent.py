@@ -56,6 +56,6 @@ class BrowserSubagent(Subagent):
         result = RunResult(answer=answer, duration_ms=self._stopwatch.ms)
         if self.error:
             result = result.failed(self.error)
-        browsed = BrowseResult.of(result, self._request.progress)
+        browsed = BrowseResult.from_run(result, self._request.progress)
         browsed = replace(browsed, final_text=browsed.final_text[:_MAX_FINAL_TEXT])
         return JobResult(browsed.status, json.dumps(asdict(browsed), ensure_ascii=False))

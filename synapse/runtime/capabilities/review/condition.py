@@ -11,7 +11,7 @@ from synapse.core.errors import Blocked, Unverified
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
 from synapse.core.result import RunResult
-from synapse.core.tags import plain
+from synapse.core.tags import escape_tags
 from synapse.core.text import one_line
 from synapse.delegation.findings import list_findings, open_findings_error
 from synapse.delegation.profile import Profile
@@ -24,7 +24,7 @@ from synapse.session.records import ReviewRecord, RunRecord
 from synapse.session.state import SessionState
 from synapse.store.checkpoint_store import Edit, Edits, compose
 from synapse.workspace.diff import diff_of_edit
-from synapse.workspace.files import path_of
+from synapse.workspace.files import absolute_path
 
 _TASK = "Review the attached work. The workspace holds its result."
 
@@ -77,11 +77,11 @@ class Review(Frozen):
         """Return this prompt's edits, on top of those of earlier prompts that failed a review."""
         run = self.agent.run
         state = run.session.state
-        earlier = [run.tracker.earlier]
+        earlier = [run.tracker.earlier_edits]
         start = _first_unreviewed_run(state)
         prompt = state.current_prompt()
         if start and prompt and start < prompt[0]:
-            steps, _ = history.steps(run.session, start)
+            steps, _ = history.load_edits_since(run.session, start)
             # The steps are those of real runs, so they lack this prompt's earlier dry runs.
             earlier = [*steps, *earlier] if run.workspace.copy else steps
         edits, _ = compose([*earlier, await run.tracker.edits(keep=True)])
@@ -116,13 +116,13 @@ class Review(Frozen):
             "earlier findings, as its author answered them": list_findings(findings),
             "the diff": "\n".join(diffs) or "No file was changed.",
         }
-        return [Attachment(source, plain(text)) for source, text in parts.items() if text]
+        return [Attachment(source, escape_tags(text)) for source, text in parts.items() if text]
 
     def _diff(self, name: str, edit: Edit) -> str:
         """Return one file's diff, unless the reviewer may not read that file."""
         agent = self.agent
         tracker = agent.run.tracker
-        path = path_of(tracker.root, name)
+        path = absolute_path(tracker.root, name)
         if agent.policy.may_read(path):
             return diff_of_edit(name, edit, tracker.checkpoints)
         project = agent.config.project
