@@ -66,7 +66,7 @@ async def main(task: str, output_folder: Path) -> None:
     conversation = Conversation(SessionLog("minimal-agent", None))
     conversation.set_prefix(Prefix("You work on files.", tuple(tool.spec() for tool in tools)))
 
-    budget = Budget(Limits(turns=10), result)  # An inbox, which ends a run that goes on too long.
+    budget = Budget(Limits(turns=10), result)  # An inbox, which ends the run after ten turns.
     agent = Agent(model, conversation, [budget], pipeline, [notes_exist], result.emit)
     try:
         await agent.run(UserMessage(task))

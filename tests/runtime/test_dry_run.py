@@ -75,7 +75,7 @@ def test_a_killed_dry_run_leaves_the_tree_and_goes_on_as_one(synapse, model, rep
     model.script(call("shell", command="cat README.md"), say("Done."))
     result = synapse.resume("--last", mode="auto")
     assert model.results[-1].startswith("x\n")
-    assert (result.dry_run, "goes on as a dry run" in result.stderr) == (True, True)
+    assert (result.dry_run, "continues as a dry run" in result.stderr) == (True, True)
     assert ([c["path"] for c in result.changes], tree(repo)) == (["README.md", "busy"], before)
     assert synapse.json("session", "rewind", "last")["changes"] == []
 

@@ -59,9 +59,8 @@ class Docker:
         self._image = await asyncio.to_thread(self._engine.ensure_image, image_name, on_progress)
         self._confinement.share_saved_output()
         self._spare = await self._start_container()
-        if (
-            self._confinement.is_shared_with_host
-        ):  # The tree may have changed by the time a check runs.
+        if self._confinement.is_shared_with_host:
+            # The tree may have changed by the time a check runs.
             await self.aclose()
 
     async def start(self, *, writable: bool = True) -> Runner:
