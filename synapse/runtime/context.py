@@ -24,7 +24,6 @@ from synapse.delegation.profile import Profile
 from synapse.policy.decisions import Policy
 from synapse.runtime.capability import Capability
 from synapse.runtime.config import RunConfig
-from synapse.runtime.mcp_servers import McpServers
 from synapse.runtime.models import ModelConnection, ModelSource
 from synapse.runtime.result import ResultBuilder
 from synapse.runtime.resume import ResumePlan
@@ -40,6 +39,7 @@ from synapse.verify.schema import Schema
 
 if TYPE_CHECKING:
     from synapse.delegation.gates import RejectedGates
+    from synapse.mcp.tools import ServerTool
 
 CapabilityFactory = Callable[["AgentContext"], Capability]
 """Builds one feature for one agent. Each function in `capabilities/` is one."""
@@ -64,7 +64,7 @@ class RunContext(Frozen):
     """What Synapse has to tell the main agent."""
     steering: Steering = field(default_factory=Steering)
     """What the user has to tell the main agent."""
-    mcp: McpServers = field(default_factory=McpServers)
+    mcp_tools: "Sequence[ServerTool]" = ()
     schema: Schema | None = None
     """The schema of `--output-schema`."""
     git_state: str = ""

@@ -9,7 +9,7 @@ from synapse.agent.steering import Steering
 from synapse.checkpoints import history
 from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import secrets_of
-from synapse.core.events import RunStarted, Warned
+from synapse.core.events import Emit, RunStarted, Warned
 from synapse.core.modes import Mode
 from synapse.runtime import agents
 from synapse.runtime.backends import choose_backends
@@ -37,11 +37,14 @@ async def prepare(
     result: ResultBuilder,
     steering: Steering,
     stack: AsyncExitStack,
+    *,
+    is_preview: bool = False,
 ) -> RunContext:
     """Open the model, the audit log, the workspace, the sandbox and the MCP servers.
 
     What can refuse the run comes first, so that a refused run leaves nothing behind.
     `stack` takes everything that must be closed.
+    A preview runs nothing, so it starts no server and gives no warning about what could run.
     """
     schema = _output_schema(config)
     connection = await _open_model(env, config, session, models, result, stack)
@@ -60,9 +63,14 @@ async def prepare(
         models.warm_up(),
     )
     _announce(config, session, connection, backends.sandbox, result)
+    if not is_preview:
+        await _warn_of_weak_protection(workspace.original, result.emit)
 
     notices = Notices()
     shells = Shells(workspace, backends, notices)
+    mcp = open_mcp_servers(workspace, shells, audit, result.emit, stack)
+    if not is_preview:
+        await mcp.start_required()
     return RunContext(
         session=session,
         workspace=workspace,
@@ -74,7 +82,7 @@ async def prepare(
         audit=audit,
         notices=notices,
         steering=steering,
-        mcp=open_mcp_servers(workspace, shells, audit, result.emit, stack),
+        mcp_tools=mcp.tools,
         schema=schema,
         git_state=git_state,
         subagent_capabilities=agents.SUBAGENT,
@@ -82,13 +90,13 @@ async def prepare(
     )
 
 
-async def warn_about_setup(run: RunContext) -> None:
+async def _warn_of_weak_protection(workspace: Workspace, emit: Emit) -> None:
     """Warn the user where a run is less protected than they may think."""
-    config = run.config
+    config = workspace.config
     if config.mode is Mode.FULL_ACCESS and not config.is_confined:
-        run.emit(Warned(FULL_ACCESS_WARNING))
-    for glob in await unmatched_globs(config.protect, run.workspace.original.path_scan):
-        run.emit(Warned(f"Nothing matches the protected {glob} yet, so it only forbids new files."))
+        emit(Warned(FULL_ACCESS_WARNING))
+    for glob in await unmatched_globs(config.protect, workspace.path_scan):
+        emit(Warned(f"Nothing matches the protected {glob} yet, so it only forbids new files."))
 
 
 def _output_schema(config: RunConfig) -> Schema | None:

@@ -119,7 +119,9 @@ async def preview(
     async with AsyncExitStack() as stack:
         session = stack.enter_context(scratch_session(env))
         models = PreviewModels(env, config, result.emit)
-        run = await prepare(env, config, session, models, result, Steering(), stack)
+        run = await prepare(
+            env, config, session, models, result, Steering(), stack, is_preview=True
+        )
         task = await read_task(result.emit)
         setup = await set_up_main_agent(run, task, stack, can_ask=approver is not None)
         message = UserMessage(f"{setup.environment}\n\n{setup.request.text}", setup.request.images)

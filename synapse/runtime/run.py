@@ -21,7 +21,7 @@ from synapse.runtime.live_models import LiveModels
 from synapse.runtime.main_agent import main_agent_context, set_up_main_agent
 from synapse.runtime.models import ModelSource
 from synapse.runtime.options import ReadTask, RunOptions, Task
-from synapse.runtime.prepare import prepare, warn_about_setup
+from synapse.runtime.prepare import prepare
 from synapse.runtime.prompt import pinned_task
 from synapse.runtime.records import record_start
 from synapse.runtime.replay import ReplayModels
@@ -102,8 +102,6 @@ class Run:
             run = await prepare(
                 self._env, config, self._session, models, self._result, self._steering, stack
             )
-            await warn_about_setup(run)
-            await run.mcp.start_required()
             await self._run_main_agent(run, task, plan, budget, stack)
 
     async def _run_main_agent(

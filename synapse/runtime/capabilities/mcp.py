@@ -14,7 +14,7 @@ def mcp(agent: AgentContext) -> Capability:
     """Let the model call the tools of the run's trusted servers."""
     if agent.is_restricted:
         return Capability()  # A server cannot be made read-only for one agent alone.
-    tools = agent.run.mcp.tools
+    tools = agent.run.mcp_tools
     unavailable = [tool.name for tool in tools if not _could_be_allowed(agent, tool)]
     return Capability(tools=tools, unavailable=unavailable)
 
