@@ -18,9 +18,9 @@ from synapse.policy.decisions import Decision, Policy
 
 FULL_ACCESS_WARNING = "Full access: commands run on this machine, with no sandbox and no approval."
 
-Answer = Literal["once", "deny", "full-access"]
+ApprovalChoice = Literal["once", "deny", "full-access"]
 
-Approver = Callable[[Pending], Awaitable[Answer]]
+Approver = Callable[[Pending], Awaitable[ApprovalChoice]]
 """Asks a person whether a call may run."""
 
 
@@ -33,7 +33,7 @@ class PausingApprover:
     paused_at: Pending | None = None
     """The call that the session had paused at, whatever their answer was."""
 
-    async def __call__(self, question: Pending) -> Answer:
+    async def __call__(self, question: Pending) -> ApprovalChoice:
         """Allow the approved call, once. Raise `Paused` for any other."""
         if self._leads_to_paused_call(question):
             return "once"
@@ -118,7 +118,7 @@ class Authority:
         async with shared.lock:
             policy = self._policy
             if shared.has_full_access:
-                policy = replace(policy, trusted=True)
+                policy = replace(policy, full_access_granted=True)
             decision = policy.decide(call.name, action.effects)
             if decision.verdict != "ask":
                 return decision

@@ -7,7 +7,7 @@ from synapse.agent.conversation import CHARACTERS_PER_TOKEN, Conversation
 from synapse.agent.loop import Model
 from synapse.core.errors import LimitReached
 from synapse.core.events import Compacted, Emit
-from synapse.core.messages import Message, Prompt, Reply, ToolResult, Usage, UserMessage
+from synapse.core.messages import Message, ModelRequest, Reply, ToolResult, Usage, UserMessage
 from synapse.core.tags import tagged
 from synapse.core.text import truncate_middle
 
@@ -51,21 +51,21 @@ class Compactor:
         self._min_tokens = 0
         """The size of the conversation when it last held nothing that could be left out."""
 
-    async def reply(self, prompt: Prompt) -> Reply:
+    async def reply(self, request: ModelRequest) -> Reply:
         """Ask the model. Compact first if the window is full, or after an overflow."""
-        if len(prompt.messages) == 1:
+        if len(request.messages) == 1:
             self._min_tokens = self._conversation.tokens
         if self._is_full() and self._can_compact():
             await self.compact()
         try:
-            return await self._model.reply(prompt)
+            return await self._model.reply(request)
         except LimitReached as error:
             if error.kind != "context_overflow" or not self._can_compact():
                 raise
         # The window is smaller than we thought.
         self._window = min(self._window, self._conversation.tokens)
         await self.compact()
-        return await self._model.reply(prompt)
+        return await self._model.reply(request)
 
     async def compact(self) -> None:
         """Restart the conversation from the pinned text, the task, notes and the last turn."""
@@ -114,7 +114,9 @@ class Compactor:
         ]
         system = Path(__file__).with_suffix(".md").read_text("utf-8").strip()
         try:
-            reply = await self._model.reply(Prompt(system, (), [UserMessage("\n\n".join(parts))]))
+            reply = await self._model.reply(
+                ModelRequest(system, (), [UserMessage("\n\n".join(parts))])
+            )
         except LimitReached:
             reply = None
         if reply and reply.text.strip() and reply.stop != "refusal":

@@ -1,6 +1,6 @@
 """What the model has seen. Between compactions it only grows, so each request extends the last."""
 
-from synapse.core.messages import Json, Message, Prompt, Reply, UserMessage
+from synapse.core.messages import Json, Message, ModelRequest, Reply, UserMessage
 from synapse.session.log import SessionLog
 from synapse.session.records import CompactionRecord, Prefix
 from synapse.session.state import without_reasoning
@@ -33,10 +33,10 @@ class Conversation:
         self._recount_tokens()
 
     @property
-    def prompt(self) -> Prompt:
+    def request(self) -> ModelRequest:
         """The next request. Its list of messages is the conversation's own, and grows with it."""
         prefix = self._prefix or Prefix("", ())
-        return Prompt(prefix.system, prefix.tools, self.messages, self._schema)
+        return ModelRequest(prefix.system, prefix.tools, self.messages, self._schema)
 
     def set_prefix(self, prefix: Prefix, schema: Json | None = None) -> None:
         """Set the system prompt, the tools and the schema of the answer.
@@ -96,8 +96,8 @@ class Conversation:
         return "".join(reversed(parts)).strip("\n")
 
     def _recount_tokens(self) -> None:
-        prompt = self.prompt
-        self.tokens = len(prompt.system + repr(prompt.tools)) // CHARACTERS_PER_TOKEN
+        request = self.request
+        self.tokens = len(request.system + repr(request.tools)) // CHARACTERS_PER_TOKEN
         for message in self.messages:
             self._count_tokens(message)
 

@@ -11,10 +11,13 @@ from synapse.agent.conversation import Conversation
 from synapse.agent.pipeline import Pipeline
 from synapse.core.events import Emit, TurnFinished, TurnStarted
 from synapse.core.frozen import Frozen
-from synapse.core.messages import Prompt, Reply, UserMessage
+from synapse.core.messages import ModelRequest, Reply, UserMessage
 
 Inbox = Callable[[], list[str]]
-"""Returns what the model should be told before its next turn. It may raise to end the run."""
+"""Returns what the model should be told before its next turn.
+
+It may raise to end the run, as `Budget` does when the turns, tokens or money are used up.
+"""
 
 FinishCondition = Callable[[Reply], Awaitable[str | None]]
 """Decides whether an answer may end the run.
@@ -24,9 +27,9 @@ It returns None to pass, returns feedback to send the model back to work, or rai
 
 
 class Model(Protocol):
-    """Anything that replies to a prompt: a provider's client, or a recording."""
+    """Anything that replies to a request: a provider's client, or a recording."""
 
-    async def reply(self, prompt: Prompt) -> Reply: ...
+    async def reply(self, request: ModelRequest) -> Reply: ...
 
 
 class Agent(Frozen):
@@ -36,12 +39,12 @@ class Agent(Frozen):
     conversation: Conversation
     inboxes: Sequence[Inbox]
     pipeline: Pipeline
-    conditions: Sequence[FinishCondition]
+    finish_conditions: Sequence[FinishCondition]
     emit: Emit
 
-    async def run(self, task: UserMessage) -> None:
+    async def run(self, first_message: UserMessage) -> None:
         """Work until the model has answered and every finish condition passes."""
-        unsent = [task]
+        unsent = [first_message]
         while True:
             notices = [UserMessage(text) for inbox in self.inboxes for text in inbox()]
             self.conversation.add_user_messages(*notices, *unsent)
@@ -57,14 +60,14 @@ class Agent(Frozen):
     async def _ask_model(self) -> Reply:
         turn = self.conversation.turns + 1
         self.emit(TurnStarted(turn))
-        reply = await self.model.reply(self.conversation.prompt)
+        reply = await self.model.reply(self.conversation.request)
         self.conversation.add(reply)
         self.emit(TurnFinished(turn, reply.text, len(reply.calls), reply.usage))
         return reply
 
     async def _first_feedback(self, reply: Reply) -> str | None:
         """Run the finish conditions in order, until one does not pass."""
-        for condition in self.conditions:
+        for condition in self.finish_conditions:
             if feedback := await condition(reply):
                 return feedback
         return None

@@ -110,7 +110,7 @@ class Pipeline(Frozen):
         except (ToolError, OSError) as error:
             outcome = _failure(call, error)
         except asyncio.CancelledError:
-            outcome = Outcome(interrupted_text(self.outputs.recover_journal()), ok=False)
+            outcome = Outcome(interrupted_text(self.outputs.recover_partial_output()), ok=False)
             raise
         except Paused as paused:
             paused.pending = _paused_at(call, paused.pending)

@@ -32,7 +32,7 @@ class BrowserTask(Frozen, Tool[TaskArguments]):
     arguments = TaskArguments
     run_subagent: Callable[[BrowseRequest, str], Awaitable[Outcome]]
     """Runs the sub-agent on a request and a goal."""
-    is_confined: bool
+    in_sandbox: bool
     """Whether the browser runs in the sandbox."""
 
     def plan(self, arguments: TaskArguments) -> Action:
@@ -41,7 +41,7 @@ class BrowserTask(Frozen, Tool[TaskArguments]):
             url = request.start_url
         except InvalidError as error:
             raise ToolError(error.message) from None
-        if self.is_confined and is_local(url.host):
+        if self.in_sandbox and is_local(url.host):
             # A sandbox has its own loopback, with only what was started or allowed there.
             effects = Effects(subject=str(url))
         else:

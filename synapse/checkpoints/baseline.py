@@ -118,8 +118,8 @@ class Baseline(Frozen):
         One moves when its parent is renamed, for example. No checkpoint has a copy of it.
         """
         vanished = {
-            trace.inode: name
-            for name, trace in self.start.ignored.items()
+            identity.inode: name
+            for name, identity in self.start.ignored.items()
             if name not in now.ignored and name not in now.entries
         }
         if not vanished:
@@ -134,12 +134,12 @@ class Baseline(Frozen):
                 moves[old_name] = name
         return moves
 
-    def _has_old_times(self, path: Path, old_trace: FileIdentity) -> bool:
-        """Return whether `path` still matches `old_trace`, or holds anything older than the run.
+    def _has_old_times(self, path: Path, old_identity: FileIdentity) -> bool:
+        """Return whether `path` still matches `old_identity`, or holds anything older than the run.
 
         This tells a move from a new file that reuses the inode of a deleted one.
         """
-        if FileIdentity.of(path) == old_trace:
+        if FileIdentity.of(path) == old_identity:
             return True
         return any(
             entry.stat(follow_symlinks=False).st_mtime_ns < self.taken_ns for entry in walk([path])
@@ -169,5 +169,5 @@ class Baseline(Frozen):
     def from_json(cls, document: Json, git: Git, exempt: ExemptPaths) -> "Baseline":
         """Rebuild a baseline from what `to_json` returned."""
         entries = {name: FileStamp(*stamp) for name, stamp in document["entries"].items()}
-        ignored = {name: FileIdentity(*trace) for name, trace in document["ignored"].items()}
+        ignored = {name: FileIdentity(*identity) for name, identity in document["ignored"].items()}
         return cls(git, exempt, TreeScan(entries, ignored), document["blobs"], document["taken_ns"])

@@ -4,7 +4,7 @@ import os
 import termios
 from functools import partial
 
-from synapse.agent.authority import Answer, Approver
+from synapse.agent.authority import ApprovalChoice, Approver
 from synapse.cli import output
 from synapse.cli.task_input import wait_until_readable
 from synapse.config.process_env import ProcessEnv
@@ -12,7 +12,7 @@ from synapse.core.messages import Pending
 from synapse.core.text import escape_controls
 
 APPROVAL_PROMPT = "Allow it? [y] once  [n] deny  [a] full access for this run: "
-ANSWERS: dict[str, Answer] = {
+ANSWERS: dict[str, ApprovalChoice] = {
     "y": "once",
     "yes": "once",
     "n": "deny",
@@ -50,7 +50,7 @@ def describe_pending(pending: Pending) -> str:
     return "\n".join([f"{heading}:", *indented])
 
 
-async def _ask(terminal: int, pending: Pending) -> Answer:
+async def _ask(terminal: int, pending: Pending) -> ApprovalChoice:
     termios.tcflush(terminal, termios.TCIFLUSH)  # Keys typed earlier were not meant for this.
     output.write(terminal, f"\n{describe_pending(pending)}\n")
     while True:

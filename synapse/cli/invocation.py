@@ -121,7 +121,7 @@ class Invocation(Frozen):
             self.output_file,
             self.no_stdin,
             self.options.patch,
-            self.options.verdict,
+            self.options.response,
         )
         return not any(script_flags)
 

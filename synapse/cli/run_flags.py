@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
-from synapse.cli.authority_flags import with_authority_flags
 from synapse.cli.common import (
     CdFlag,
     ModelFlag,
@@ -21,8 +20,11 @@ from synapse.cli.common import (
     refuse_together,
     require_positive,
 )
+from synapse.cli.permission_flags import with_permission_flags
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort
+from synapse.core.text import one_of
+from synapse.delegation.profile import ON_REQUEST
 
 if TYPE_CHECKING:
     from synapse.cli.invocation import Invocation
@@ -43,7 +45,7 @@ _SINGLE_RUN_FLAGS = {
     "pause": "--pause-for-approval",
 }
 """The flags that make sense only for a single run, by the name of their parameter."""
-_TOOL_HELP = "Also offer todo, delegate, browser_task, edit_notebook, generate_image or speak."
+_TOOL_HELP = f"Also offer {one_of(ON_REQUEST)}."
 
 
 def _refuse_empty_checks(checks: list[str] | None) -> list[str] | None:
@@ -54,8 +56,6 @@ def _refuse_empty_checks(checks: list[str] | None) -> list[str] | None:
 
 
 def _refuse_unknown_tools(names: list[str] | None) -> list[str] | None:
-    from synapse.delegation.profile import ON_REQUEST
-
     if set(names or ()) - set(ON_REQUEST):
         raise BadParameter(
             f"The tools that are offered on request: {', '.join(ON_REQUEST)}. The web tools come "
@@ -64,7 +64,7 @@ def _refuse_unknown_tools(names: list[str] | None) -> list[str] | None:
     return names
 
 
-@with_authority_flags
+@with_permission_flags
 def _parse_run_flags(
     *,
     # The task, and who works on it.
@@ -80,8 +80,8 @@ def _parse_run_flags(
     agent: Annotated[
         str | None, Option(metavar="NAME", help="Use this profile. See: synapse agent list")
     ] = None,
-    # What the run may do.
-    authority: "RunOptions",
+    # What the run may do. `with_permission_flags` puts its flags in the place of this parameter.
+    permission_options: "RunOptions",
     pause: Annotated[
         bool, Option("--pause-for-approval", help="Exit 6 at an approval or question, to resume.")
     ] = False,
@@ -167,7 +167,7 @@ def _parse_run_flags(
     refuse_together({"--quiet": quiet, "--verbose": verbose})
     refuse_together({"--ephemeral": ephemeral, "--pause-for-approval": pause})
     options = replace(
-        authority,
+        permission_options,
         provider=provider,
         model=model,
         effort=effort,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from synapse.cli import output
-from synapse.cli.authority_flags import MODE_DESCRIPTIONS
+from synapse.cli.permission_flags import MODE_DESCRIPTIONS
 from synapse.config import providers, saved, settings
 from synapse.config.choice import ProviderChoice, merge_layers
 from synapse.config.keys import Keys

@@ -126,7 +126,7 @@ class ToolSpec(Frozen):
     parameters: Json
 
 
-class Prompt(Frozen):
+class ModelRequest(Frozen):
     """Everything that the model is sent in one request."""
 
     system: str

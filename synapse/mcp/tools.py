@@ -65,7 +65,7 @@ class ServerTool(SchemaTool):
             raise ToolError(error.message) from None
         refusals = []
         if link.launch:
-            refusals = await link.launch.shell.sweep()
+            refusals = await link.launch.shell.collect_refusals()
         text = "\n".join([outcome.text, *(f"[Refused: {refusal}]" for refusal in refusals)])
         return replace(outcome, text=text, refusals=refusals)
 

@@ -38,7 +38,7 @@ class Hooks(Frozen, Guard):
     plugins: Sequence[Plugin]
     policy: Policy
     shell: Callable[[], AbstractAsyncContextManager[Shell]]
-    """Gives a shell that the model cannot have prepared."""
+    """Gives a shell with no state from the model's commands."""
     outputs: Outputs
     agent_fields: Json
     """The fields of every request that name the agent and its profile."""

@@ -13,7 +13,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.policy import network, rules
 from synapse.policy.boundary import Boundary, Zone
-from synapse.policy.guard import describe_harm
+from synapse.policy.destructive_commands import describe_harm
 from synapse.policy.network import HostRule, Url
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
 
@@ -32,8 +32,12 @@ class Effects(Frozen):
     command: str | None = None
     url: Url | None = None
     commits: bool = False
+    """Whether the call makes a git commit. It counts only if there is a `subject` too."""
     subject: str | None = None
-    """The text that a rule's pattern is matched against, if it is no path, command or URL."""
+    """What a rule's pattern is matched against, such as a skill's name or git's action.
+
+    A call with a subject and no other effect is allowed, unless a rule says otherwise.
+    """
     memory_file: Path | None = None
     """The memory file that the call adds to. `subject` is then the memory's scope."""
     server_tool: str | None = None
@@ -64,12 +68,12 @@ class Policy(Frozen):
     rules: Rules
     hosts: tuple[HostRule, ...] = ()
     home: Path = Path("/")
-    trusted: bool = False
+    full_access_granted: bool = False
     """Whether the user granted full access at a prompt, after which only ask rules still ask."""
     dry_run: bool = False
 
     @property
-    def is_confined(self) -> bool:
+    def sandboxes_commands(self) -> bool:
         """Whether commands run in a sandbox."""
         return self.mode is Mode.AUTO or self.dry_run or not self.boundary.writable
 
@@ -149,11 +153,11 @@ class Policy(Frozen):
         return self._apply_rules(tool, default, deny, ask, allow)
 
     def _decide_command(self, tool: str, command: str) -> Decision:
-        if not self.is_confined:
+        if not self.sandboxes_commands:
             harm = describe_harm(command, self.home, self.boundary.roots)
             if harm:
                 return Decision("deny", f"it would {harm}, which no mode allows")
-        where = "in the sandbox" if self.is_confined else "on the host"
+        where = "in the sandbox" if self.sandboxes_commands else "on the host"
         return self._apply_rules(
             tool,
             Decision(self._default_verdict, f"runs {where}"),
@@ -217,8 +221,9 @@ class Policy(Frozen):
             first_match(self.rules.ask),
             first_match(self.rules.allow),
         )
-        if decision.verdict == "allow" and decision.rule is None and self.is_confined:
-            needed_rule = tool if len(names) > 1 else f"{tool}({subject})"
+        if decision.verdict == "allow" and decision.rule is None and self.sandboxes_commands:
+            is_mcp_tool = len(names) > 1  # It has its server's name for it too.
+            needed_rule = tool if is_mcp_tool else f"{tool}({subject})"
             return Decision("deny", f"{reason}, so it needs the allow rule {needed_rule}")
         return decision
 
@@ -273,6 +278,6 @@ class Policy(Frozen):
     @property
     def _default_verdict(self) -> Verdict:
         """The verdict on a sensitive effect, such as a write, that no rule covers."""
-        if self.mode is Mode.ASK and not self.trusted:
+        if self.mode is Mode.ASK and not self.full_access_granted:
             return "ask"
         return "allow"

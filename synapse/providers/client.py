@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from synapse.config.providers import Provider
 from synapse.core.events import Emit, FellBack, Retrying, TextStreamed, Warned
-from synapse.core.messages import Prompt, Reply
+from synapse.core.messages import ModelRequest, Reply
 from synapse.providers import wire
 from synapse.providers.downgrades import RequestDowngrades
 from synapse.providers.endpoint import Endpoint
@@ -43,11 +43,11 @@ class Client:
         """Close the connection to the current provider."""
         await self._endpoint.aclose()
 
-    async def reply(self, prompt: Prompt) -> Reply:
+    async def reply(self, request: ModelRequest) -> Reply:
         """Return the model's complete reply. Raise a `SynapseError` if every provider fails."""
         while True:
             try:
-                return await self._reply_with_retries(prompt)
+                return await self._reply_with_retries(request)
             except ProviderFailure as failure:
                 if not self._remaining:
                     raise failure.to_error() from failure
@@ -66,7 +66,7 @@ class Client:
         if provider.effort and not wire.effort_fields(provider):
             self._emit(Warned(f"{provider.origin} has no setting for --effort, so it is ignored."))
 
-    async def _reply_with_retries(self, prompt: Prompt) -> Reply:
+    async def _reply_with_retries(self, request: ModelRequest) -> Reply:
         """Ask the current provider until it replies, or no retry or downgrade is left."""
         failures: list[ProviderFailure] = []
         self._prices.schedule_preload()
@@ -74,27 +74,27 @@ class Client:
             origin = self._endpoint.provider.origin
             await self._shared_limits.wait(origin)
             try:
-                return await self._attempt(prompt)
+                return await self._attempt(request)
             except ProviderFailure as failure:
                 failures.append(failure)
                 delay = self._policy.delay(failures)
                 if delay is None:
-                    if self._downgrades.try_downgrade(prompt, failure):
+                    if self._downgrades.try_downgrade(request, failure):
                         continue
                     raise
                 if failure.kind == "rate_limited":
-                    self._shared_limits.pause(origin, delay)
+                    self._shared_limits.back_off(origin, delay)
                 self._emit(Retrying(len(failures), round(delay * 1000), failure.message))
             await asyncio.sleep(delay)
 
-    async def _attempt(self, prompt: Prompt) -> Reply:
+    async def _attempt(self, request: ModelRequest) -> Reply:
         """Send one request, and return the reply with its cost filled in."""
         reply, cache_written = await self._endpoint.ask(
-            self._downgrades.apply(prompt), lambda text: self._emit(TextStreamed(text))
+            self._downgrades.apply(request), lambda text: self._emit(TextStreamed(text))
         )
-        for warning in self._downgrades.mark_accepted(prompt):
+        for warning in self._downgrades.mark_accepted(request):
             self._emit(Warned(warning))
-        if _looks_truncated(prompt, reply.usage.input_tokens):
+        if _looks_truncated(request, reply.usage.input_tokens):
             self._emit(
                 Warned(
                     f"{self._endpoint.provider.origin} reports far fewer input tokens than were "
@@ -107,8 +107,8 @@ class Client:
         return replace(reply, usage=usage)
 
 
-def _looks_truncated(prompt: Prompt, input_tokens: int) -> bool:
+def _looks_truncated(request: ModelRequest, input_tokens: int) -> bool:
     """Return whether the server counted too few input tokens to have read the whole prompt."""
-    characters = len(prompt.system) + sum(len(message.text) for message in prompt.messages)
+    characters = len(request.system) + sum(len(message.text) for message in request.messages)
     fewest_plausible_tokens = characters / _MAX_CHARACTERS_PER_TOKEN
     return characters > _MIN_TRUNCATED_CHARACTERS and 0 < input_tokens < fewest_plausible_tokens

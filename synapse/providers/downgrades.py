@@ -7,7 +7,7 @@ images. An image that the user attached is part of the task, and is never droppe
 from dataclasses import replace
 
 from synapse.config.providers import Provider
-from synapse.core.messages import Prompt, ToolResult
+from synapse.core.messages import ModelRequest, ToolResult
 from synapse.providers.failures import ProviderFailure
 
 # Servers reject an image with status 400, 404, 413 or 500.
@@ -27,12 +27,12 @@ class RequestDowngrades:
         """How many messages the provider has accepted. They are not at fault, and never change."""
         self._pending_warnings: list[str] = []
 
-    def try_downgrade(self, prompt: Prompt, failure: ProviderFailure) -> bool:
+    def try_downgrade(self, request: ModelRequest, failure: ProviderFailure) -> bool:
         """Drop one part that the provider has not accepted yet. Return False if there is none."""
         if failure.kind not in _POSSIBLE_REJECTIONS or failure.wait is not None:
             return False
         is_first_request = self._accepted_count == 0
-        if prompt.schema and self._sends_schema and is_first_request and not failure.transient:
+        if request.schema and self._sends_schema and is_first_request and not failure.transient:
             self._sends_schema = False
             self._pending_warnings.append(
                 "refused to enforce the schema, so only Synapse checks it"
@@ -40,7 +40,7 @@ class RequestDowngrades:
             return True
         with_new_images = {
             position
-            for position, message in enumerate(prompt.messages)
+            for position, message in enumerate(request.messages)
             if position >= self._accepted_count
             and isinstance(message, ToolResult)
             and message.images
@@ -53,22 +53,22 @@ class RequestDowngrades:
         )
         return True
 
-    def apply(self, prompt: Prompt) -> Prompt:
-        """Return `prompt` without the parts that have been dropped."""
-        if len(prompt.messages) < self._accepted_count:  # The conversation was compacted.
+    def apply(self, request: ModelRequest) -> ModelRequest:
+        """Return `request` without the parts that have been dropped."""
+        if len(request.messages) < self._accepted_count:  # The conversation was compacted.
             self._accepted_count = 1
             self._without_images = set()
         messages = []
-        for position, message in enumerate(prompt.messages):
+        for position, message in enumerate(request.messages):
             if position in self._without_images and isinstance(message, ToolResult):
                 message = replace(message, text=message.text + _IMAGE_DROPPED_NOTE, images=())
             messages.append(message)
-        schema = prompt.schema if self._sends_schema else None
-        return replace(prompt, messages=messages, schema=schema)
+        schema = request.schema if self._sends_schema else None
+        return replace(request, messages=messages, schema=schema)
 
-    def mark_accepted(self, prompt: Prompt) -> list[str]:
-        """Record that `prompt` was answered. Return a warning for each downgrade that it needed."""
-        self._accepted_count = len(prompt.messages)
+    def mark_accepted(self, request: ModelRequest) -> list[str]:
+        """Record that `request` was answered. Return a warning for each downgrade it needed."""
+        self._accepted_count = len(request.messages)
         warnings = [f"{self._origin} {warning}." for warning in self._pending_warnings]
         self._pending_warnings = []
         return warnings

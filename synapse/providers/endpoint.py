@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from urllib.parse import urlencode
 
 from synapse.config.providers import Provider
-from synapse.core.messages import Json, Prompt, Reply
+from synapse.core.messages import Json, ModelRequest, Reply
 from synapse.core.redaction import Redactor
 from synapse.core.text import one_line
 from synapse.providers import wire
@@ -35,17 +35,17 @@ class Endpoint:
         """Close the connection."""
         await self._connection.close()
 
-    async def ask(self, prompt: Prompt, on_text: Callable[[str], None]) -> tuple[Reply, int]:
+    async def ask(self, request: ModelRequest, on_text: Callable[[str], None]) -> tuple[Reply, int]:
         """Stream one reply, passing its text to `on_text` as it arrives.
 
         Return the complete reply, and the number of tokens written to the prompt cache. Each call
         has its own decoder, so a partial reply is never joined to that of another attempt.
         """
-        request = wire.body(self.provider, prompt)
+        payload = wire.body(self.provider, request)
         decoder = self._codec.Decoder(self.provider.reasoning_origin)
         with self._explaining_failures():
             try:
-                await self._stream(request, decoder, on_text)
+                await self._stream(payload, decoder, on_text)
             except TimeoutError:
                 # After a stop reason, only the end marker can be missing.
                 if not decoder.stop_reason:
@@ -54,7 +54,7 @@ class Endpoint:
                 continuation = decoder.continuation()
                 if not continuation:
                     break
-                await self._stream({**continuation, **request}, decoder, on_text)
+                await self._stream({**continuation, **payload}, decoder, on_text)
             with _catching_malformed_events():
                 return decoder.reply(), decoder.cache_written
 
@@ -75,10 +75,10 @@ class Endpoint:
         return sorted(model_ids)
 
     async def _stream(
-        self, request: Json, decoder: Decoder, on_text: Callable[[str], None]
+        self, payload: Json, decoder: Decoder, on_text: Callable[[str], None]
     ) -> None:
         """Send `request`, and feed the events of the response to `decoder`."""
-        text = json.dumps(request, ensure_ascii=False, separators=(",", ":"))
+        text = json.dumps(payload, ensure_ascii=False, separators=(",", ":"))
         path = self._codec.path(self.provider)
         body = text.encode(errors="replace")
         async with (

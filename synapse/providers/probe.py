@@ -8,14 +8,14 @@ from dataclasses import replace
 from synapse.config.providers import Provider
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import InvalidError, Unavailable
-from synapse.core.messages import Json, Prompt, UserMessage
+from synapse.core.messages import Json, ModelRequest, UserMessage
 from synapse.core.text import first_few
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.failures import ProviderFailure
 
 _TIMEOUT_SECONDS = 30
 
-_GREETING = Prompt("Be brief.", (), [UserMessage("Reply with OK.")])
+_GREETING = ModelRequest("Be brief.", (), [UserMessage("Reply with OK.")])
 _MIN_OUTPUT_TOKENS = 16
 """The lowest limit that the Responses protocol allows. Even a truncated reply passes the test."""
 

@@ -17,7 +17,7 @@ class SharedLimits:
     cost: float = 0
     _paused_until: dict[str, float] = field(default_factory=dict)
 
-    def pause(self, origin: str, seconds: float) -> None:
+    def back_off(self, origin: str, seconds: float) -> None:
         """Delay every client's requests to `origin`, because one of them was rate limited."""
         until = time.monotonic() + seconds
         self._paused_until[origin] = max(until, self._paused_until.get(origin, 0))

@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from synapse.config.providers import Provider
-from synapse.core.messages import Json, Prompt
+from synapse.core.messages import Json, ModelRequest
 from synapse.core.protocols import PROTOCOLS
 from synapse.providers import history
 from synapse.providers.protocols.decoder import Decoder
@@ -25,7 +25,7 @@ class Codec(Protocol):
     def models_path(self, provider: Provider) -> str:
         """Return the path, below the base URL, that lists the models."""
 
-    def body(self, provider: Provider, prompt: Prompt) -> Json:
+    def body(self, provider: Provider, request: ModelRequest) -> Json:
         """Return the body of a request. Its last field must be the conversation."""
 
     def Decoder(self, origin: str) -> Decoder:
@@ -48,25 +48,25 @@ def headers(provider: Provider) -> dict[str, str]:
     return defaults | {name.lower(): value for name, value in provider.headers.items()}
 
 
-def body(provider: Provider, prompt: Prompt) -> Json:
-    """Return the body of the request that sends `prompt` to `provider`."""
+def body(provider: Provider, request: ModelRequest) -> Json:
+    """Return the body of the request that sends `request` to `provider`."""
     quirks = provider.quirks
     fitted = replace(
-        prompt,
-        messages=history.fit(prompt.messages, provider),
-        schema=prompt.schema if quirks.native_schema else None,
+        request,
+        messages=history.fit(request.messages, provider),
+        schema=request.schema if quirks.native_schema else None,
     )
-    request = codec_for(provider.protocol).body(provider, fitted)
-    conversation_field, conversation = request.popitem()
+    payload = codec_for(provider.protocol).body(provider, fitted)
+    conversation_field, conversation = payload.popitem()
     if quirks.cache_key:
         # The key is the same for a whole session, so that its requests reach the same cache.
-        first_message = prompt.messages[0].text.encode(errors="replace")
-        request["prompt_cache_key"] = hashlib.sha256(first_message).hexdigest()[:32]
+        first_message = request.messages[0].text.encode(errors="replace")
+        payload["prompt_cache_key"] = hashlib.sha256(first_message).hexdigest()[:32]
     for fields in (quirks.cache, quirks.body, effort_fields(provider), provider.body):
-        request = _merged(request, fields)
-    request.pop(conversation_field, None)
+        payload = _merged(payload, fields)
+    payload.pop(conversation_field, None)
     # The conversation goes last, so that each request's bytes extend those of the one before.
-    return {**request, conversation_field: conversation}
+    return {**payload, conversation_field: conversation}
 
 
 def effort_fields(provider: Provider) -> Json:

@@ -1,6 +1,9 @@
 """The kinds of agent, each a list of capabilities. To add a feature, add it to a list here.
 
 The model sees tools and inbox messages in the order of the list, and guards are asked in it too.
+
+A new tool's name also goes into `policy.rules.TOOLS`, so that rules can name it. It is offered by
+default, unless `delegation.profile.ON_REQUEST` lists it: then `--tool` or a profile must name it.
 """
 
 from synapse.runtime.capabilities import (
@@ -40,7 +43,7 @@ Capabilities = tuple[CapabilityFactory, ...]
 
 _CORE_TOOLS: Capabilities = (
     shell.shell,
-    jobs.jobs,
+    jobs.jobs,  # Background commands and running sub-agents.
     files.files,
     git.git,
     web.web,
@@ -53,41 +56,40 @@ _MORE_TOOLS: Capabilities = (
     todo.todo,
     mcp.mcp,
     notebook.notebook,
-    media.media,
+    media.media,  # Images and speech.
 )
 
-_GUARDS: Capabilities = (
-    snapshot.snapshot,
-    gates.gates,
+_AROUND_EVERY_CALL: Capabilities = (
+    snapshot.snapshot,  # Notes the files' state before the first change.
+    gates.gates,  # Holds calls back until a person approves.
     hooks.tool_hooks,
-    delegation.claims,
+    delegation.file_claims,  # Keeps agents from overwriting each other's work.
 )
-"""What every agent's calls go through, whichever tools it has."""
 
-TOP_LEVEL: Capabilities = (
+RUN_LEVEL: Capabilities = (
     replay.replay,
     hooks.finish_hooks,
-    acceptance.acceptance,
-    notices.notices,
-    steering.steering,
+    acceptance.acceptance,  # --protect, --require-changes and --output-schema.
+    notices.notices,  # Messages from Synapse to the model.
+    steering.steering,  # Messages from the user to the model.
 )
-"""What only the agent whose answer ends the run has. `browse` adds these to `BROWSER`."""
+"""What only the agent whose answer ends the run has: `MAIN`, or `BROWSER` under `browse`."""
 
 MAIN: Capabilities = (
     *_CORE_TOOLS,
-    instructions.instructions,
-    memory.memory,
+    instructions.instructions,  # AGENTS.md and similar files.
+    memory.memory,  # Saved notes.
     *_MORE_TOOLS,
     ask_user.ask_user,
-    *_GUARDS,
+    *_AROUND_EVERY_CALL,
     delegation.delegate,
     browser.browser_task,
-    findings.resolve_findings,
+    findings.resolve_findings,  # Defects that agents have reported.
     gates.no_rejected_gates,
-    answer.complete_answer,
-    checks.final_checks,
-    review.review,
-    *TOP_LEVEL,
+    answer.complete_answer,  # Asks again after an empty or cut-off reply.
+    checks.main_agent_checks,  # --check.
+    review.review,  # --review.
+    *RUN_LEVEL,
     limits.limits,
 )
 """The agent that `exec` starts."""
@@ -98,19 +100,19 @@ SUBAGENT: Capabilities = (
     instructions.instructions,
     memory.read_only_memory,
     *_MORE_TOOLS,
-    *_GUARDS,
+    *_AROUND_EVERY_CALL,
     delegation.delegate,
     browser.browser_task,
     findings.report_findings,
     answer.complete_answer,
-    checks.checks,
+    checks.subagent_checks,
     limits.limits,
 )
 """An agent that `delegate` or `--review` starts."""
 
 BROWSER: Capabilities = (
     give_up.give_up,
-    *_GUARDS,
+    *_AROUND_EVERY_CALL,
     answer.complete_answer,
     limits.limits,
 )

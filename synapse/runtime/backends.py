@@ -40,16 +40,16 @@ async def choose_backends(
     """
     config = workspace.config
     runs_commands = _runs_commands(workspace)
-    if not (runs_commands or (config.is_confined and config.settings.mcp)):
+    if not (runs_commands or (config.sandboxes_commands and config.settings.mcp)):
         return Backends()
-    if not config.is_sandboxed:
+    if not config.needs_sandbox:
         host = _host_backend(workspace, keys)
         read_only = await _read_only_sandbox(workspace, emit, stack)
         return Backends(commands=host, checks=host, read_only=read_only)
 
     confinement = _confinement(workspace, emit, stack)
     # In `ask`, checks that only the repository asked for cannot write until something is approved.
-    confinement.may_write = config.is_confined or config.has_user_checks
+    confinement.may_write = config.sandboxes_commands or config.has_user_checks
     try:
         name, sandbox = await _select_sandbox(workspace, confinement, emit, stack)
     except Blocked as failure:
@@ -59,7 +59,7 @@ async def choose_backends(
             emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
     return Backends(
-        commands=sandbox if config.is_confined else _host_backend(workspace, keys),
+        commands=sandbox if config.sandboxes_commands else _host_backend(workspace, keys),
         checks=sandbox,
         read_only=ReadOnlySandbox(sandbox, confinement.refused_hosts),
         sandbox=name,
@@ -123,7 +123,7 @@ def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Con
         original.gits,
         proxy,
         passed,
-        is_shared_with_host=not config.is_confined,
+        is_shared_with_host=not config.sandboxes_commands,
         copy=(workspace.copy, workspace.path_scan) if workspace.copy else None,
     )
 
@@ -131,5 +131,5 @@ def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Con
 async def _select_sandbox(
     workspace: Workspace, confinement: Confinement, emit: Emit, stack: AsyncExitStack
 ) -> tuple[str, Sandbox]:
-    folder = workspace.folder / "private" / "mounts"
+    folder = workspace.run_folder / "private" / "mounts"
     return await select_sandbox(workspace.config.backend, confinement, folder, emit, stack)

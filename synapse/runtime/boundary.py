@@ -34,7 +34,7 @@ async def build_boundary(
     protected = [
         real_path(root / name) for root in roots for name in (project.FILE.parent, project.FILE)
     ]
-    if config.is_sandboxed:
+    if config.needs_sandbox:
         for git in gits:
             protected += await files_git_trusts(git)
     protected += installation_folders()

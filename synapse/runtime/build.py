@@ -30,7 +30,7 @@ def build_agent(context: AgentContext, factories: Sequence[CapabilityFactory]) -
         model=context.connection.model,
         conversation=context.conversation,
         window=context.window,
-        task=context.task,
+        task=context.pinned_task,
         pinned=_in_key_order(each.pinned for each in capabilities),
         emit=context.emit,
         notes=context.log.state.compaction_notes(),
@@ -49,7 +49,7 @@ def build_agent(context: AgentContext, factories: Sequence[CapabilityFactory]) -
         conversation=context.conversation,
         inboxes=[inbox for each in capabilities for inbox in each.inboxes],
         pipeline=pipeline,
-        conditions=_in_key_order(each.finish for each in capabilities),
+        finish_conditions=_in_key_order(each.finish_conditions for each in capabilities),
         emit=context.emit,
     )
 
@@ -78,8 +78,8 @@ def _offered(
     context: AgentContext, capabilities: list[Capability], known: Iterable[str]
 ) -> list[str]:
     """Return the known tools that can work, since every schema is paid for on every request."""
-    unavailable = {name for capability in capabilities for name in capability.unavailable}
-    names = [name for name in known if name not in unavailable and not context.policy.forbids(name)]
+    hidden = {name for capability in capabilities for name in capability.hidden_tools}
+    names = [name for name in known if name not in hidden and not context.policy.forbids(name)]
     for capability in capabilities:
         for name, others in capability.offered_with.items():
             if name in names and set(others).isdisjoint(names):

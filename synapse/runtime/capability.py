@@ -50,17 +50,24 @@ class Capability(Frozen):
     """What one feature adds to an agent. Every field defaults to empty."""
 
     tools: Sequence[Tool[Any]] = ()
-    """The agent gets those that its profile includes."""
+    """The feature's tools. The agent gets those that its profile includes."""
     required_tools: Sequence[Tool[Any]] = ()
-    """The agent gets these whatever its profile says."""
-    unavailable: Collection[str] = ()
-    """Tools that cannot work here. They are not offered, but a call is refused with its reason."""
+    """Tools that the agent gets whatever its profile says."""
+    hidden_tools: Collection[str] = ()
+    """The names of tools that are of no use in this run, and so are left out of its requests.
+
+    A call to one still reaches the policy, so that the model learns why it is refused.
+    """
     offered_with: Mapping[str, Collection[str]] = field(default_factory=dict)
-    """Tools that are offered only if one of the listed tools is."""
+    """Tools that are hidden unless one of some other tools is offered."""
     inboxes: Sequence[Inbox] = ()
+    """Functions that are asked before each turn what the model should be told."""
     guards: Sequence[Guard] = ()
+    """Checks on each call that the policy has allowed."""
     observers: Sequence[CallObserver] = ()
-    finish: Mapping[Stage, FinishCondition] = field(default_factory=dict)
+    """Work that is done before and after calls."""
+    finish_conditions: Mapping[Stage, FinishCondition] = field(default_factory=dict)
+    """What must pass when the model answers."""
     pinned: Mapping[PinnedSection, PinnedText] = field(default_factory=dict)
     """Text that survives a compaction."""
     role: str = ""

@@ -1,4 +1,4 @@
-"""What becomes of a run's changes: they are listed and kept, made a patch, or rolled back."""
+"""What becomes of a run's changes: they are listed and saved, made a patch, or rolled back."""
 
 import os
 from pathlib import Path
@@ -22,14 +22,14 @@ class RunChanges:
     """The changes for the current prompt: this run's, on top of those of earlier runs."""
 
     def __init__(self, run: RunContext) -> None:
-        self.are_kept = False
-        """Whether `keep` has stored them. `patch` and `roll_back` need that."""
+        self.is_saved = False
+        """Whether `save_checkpoint` has stored them. `patch` and `roll_back` need that."""
         self._edits: Edits = {}
         self._run = run
         self._session = run.session
         self._tracker = run.tracker
 
-    async def keep(self) -> None:
+    async def save_checkpoint(self) -> None:
         """List the changes in the result, and store them as a checkpoint."""
         tracker = self._tracker
         try:
@@ -40,7 +40,7 @@ class RunChanges:
         original = self._run.workspace.original
         self._run.result.update(changes=changes_of(self._edits, original.config.root))
         history.record_edits(self._session, tracker.name, own_edits)
-        self.are_kept = True
+        self.is_saved = True
         moves = [f"{self._name(old)} to {self._name(new)}" for old, new in tracker.moves.items()]
         if moves:
             self._warn(

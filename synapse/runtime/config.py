@@ -36,7 +36,10 @@ class RunConfig(Frozen):
     """The settings of one run, merged from all their sources."""
 
     options: RunOptions
-    """What the caller asked for. Where a field below has the same name, that one counts."""
+    """What the caller asked for, which is empty in a sub-agent's config.
+
+    Where a field below has the same name, that one counts.
+    """
     settings: settings.Settings
     """The user's config file."""
     project: project.Project
@@ -71,7 +74,7 @@ class RunConfig(Frozen):
         return self.extensions.profile
 
     @property
-    def is_confined(self) -> bool:
+    def sandboxes_commands(self) -> bool:
         """Whether the model's commands run in a sandbox."""
         return self.mode is Mode.AUTO or self.dry_run or self.read_only
 
@@ -81,9 +84,9 @@ class RunConfig(Frozen):
         return bool(self.checks) or self.extensions.has_checks or self.extensions.has_hooks
 
     @property
-    def is_sandboxed(self) -> bool:
-        """Whether anything runs in a sandbox: the model's commands or, in `ask`, only those."""
-        return self.is_confined or (self.mode is Mode.ASK and self.has_unapproved_commands)
+    def needs_sandbox(self) -> bool:
+        """Whether anything runs in a sandbox. In `ask`, only checks and hooks do."""
+        return self.sandboxes_commands or (self.mode is Mode.ASK and self.has_unapproved_commands)
 
     def policy(self, env: ProcessEnv, boundary: Boundary | None = None) -> Policy:
         """Return the run's policy. The default boundary serves before the workspace is open."""
@@ -153,7 +156,7 @@ def resolve_run_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
 def require_safe_workspace(env: ProcessEnv, config: RunConfig) -> None:
     """Raise `InvalidError` for a workspace that would defeat the sandbox or expose stored data."""
     for root in config.roots:
-        if config.is_sandboxed and root in (root.parent, env.home):
+        if config.needs_sandbox and root in (root.parent, env.home):
             raise InvalidError(
                 "workspace",
                 f"The workspace would be {root}, which leaves a sandbox nothing to protect.",

@@ -42,7 +42,10 @@ if TYPE_CHECKING:
     from synapse.mcp.tools import ServerTool
 
 CapabilityFactory = Callable[["AgentContext"], Capability]
-"""Builds one feature for one agent. Each function in `capabilities/` is one."""
+"""Builds one feature for one agent. Each function in `capabilities/` is one.
+
+It is called once for an agent, so it may also register something with the context.
+"""
 
 _CONVERSATION_TOOLS = ("give_up", "todo", "report_finding")
 """These reach nothing outside the conversation, so a sub-agent may have one its parent lacks."""
@@ -59,6 +62,7 @@ class RunContext(Frozen):
     connection: ModelConnection
     """The main agent's model."""
     result: ResultBuilder
+    """Takes every event, and passes it on to the caller's listener."""
     audit: Recorder
     notices: Notices
     """What Synapse has to tell the main agent."""
@@ -108,7 +112,7 @@ class RunContext(Frozen):
 
 
 class AgentContext(Frozen):
-    """What one agent has. The fields from `handle` on are empty for the main agent."""
+    """What one agent is built from. The fields from `handle` on are empty for the main agent."""
 
     run: RunContext
     workspace: Workspace
@@ -118,17 +122,19 @@ class AgentContext(Frozen):
     result: ResultBuilder
     authority: Authority
     budgets: Sequence[Budget]
-    """Its own, and then those of the agents above it."""
-    task: UserMessage
-    """What survives a compaction as its task."""
-    topic: str
-    """The text that notes from memory are chosen for."""
+    """The budgets that its turns are charged to: its own, and then those of the agents above."""
+    pinned_task: UserMessage
+    """The task, as the model is given it again after a compaction."""
+    memory_query: str
+    """The text by which notes in memory are ranked, if they do not all fit."""
     resume: ResumePlan | None = None
     handle: str | None = None
     """A sub-agent's name as a job, such as `explore-1`."""
+    depth: int = 0
+    """The number of agents above it."""
     parent_profiles: tuple[Profile, ...] = ()
-    """It can have no tool that one of these lacks."""
-    parent_claims: ClaimGuard | None = None
+    """The profiles of the agents above it. It can have no tool that one of them lacks."""
+    parent_claim_guard: ClaimGuard | None = None
     gates: list[Guard] = field(default_factory=list)
     """The gates that bind it and its sub-agents: its parent's, to which its own are added."""
 
@@ -158,14 +164,14 @@ class AgentContext(Frozen):
         return self.connection.context_window
 
     @property
-    def is_restricted(self) -> bool:
+    def is_read_only_subagent(self) -> bool:
         """Whether it is read-only in a run whose other agents may write."""
         return self.config.read_only and not self.run.config.read_only
 
     @property
     def shells(self) -> AgentShells:
         shells = self.run.shells
-        return shells.read_only if self.is_restricted else shells.default
+        return shells.read_only if self.is_read_only_subagent else shells.default
 
     @property
     def last_turn_limit(self) -> LimitReached | None:
@@ -200,9 +206,9 @@ class AgentContext(Frozen):
         return jobs
 
     @cached_property
-    def claims(self) -> ClaimGuard:
+    def claim_guard(self) -> ClaimGuard:
         """What it has read and written, to keep it from overwriting another agent's work."""
-        return ClaimGuard(self.run.claims, self.handle or "the main agent", self.parent_claims)
+        return ClaimGuard(self.run.claims, self.handle or "the main agent", self.parent_claim_guard)
 
     def emit(self, event: Event) -> None:
         """Report an event of this agent."""

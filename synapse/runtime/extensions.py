@@ -53,7 +53,7 @@ class Extensions(Frozen):
         return [plugin.folder for plugin in self.plugins]
 
     @property
-    def pins(self) -> dict[str, str]:
+    def plugin_pins(self) -> dict[str, str]:
         """The hash of each plugin, by `name@version`."""
         return {plugin.label: plugin.sha256 for plugin in self.plugins}
 
@@ -98,7 +98,7 @@ class Extensions(Frozen):
         runs = state.active(RunRecord)
         if not runs:
             return
-        if missing := runs[-1].plugins.items() - self.pins.items():
+        if missing := runs[-1].plugins.items() - self.plugin_pins.items():
             label, _ = min(missing)
             raise InvalidError(
                 "plugin_mismatch",

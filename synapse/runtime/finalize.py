@@ -1,4 +1,4 @@
-"""The end of a run, also after an error or a signal: stop its processes, and keep its changes."""
+"""The end of a run, also after an error or a signal: stop its processes, and save its changes."""
 
 import asyncio
 from collections.abc import Coroutine
@@ -11,7 +11,7 @@ from synapse.core.events import Warned
 from synapse.runtime.changes import RunChanges
 from synapse.runtime.config import RunConfig
 from synapse.runtime.context import AgentContext, RunContext
-from synapse.runtime.steps import Steps
+from synapse.runtime.phases import Phases
 from synapse.session.records import RunRecord
 from synapse.session.state import SessionState
 from synapse.workspace.destination import OutputFile
@@ -52,9 +52,9 @@ class PatchFile:
 
 
 async def finalize(
-    run: RunContext, agent: AgentContext | None, steps: Steps, patch: PatchFile | None
+    run: RunContext, agent: AgentContext | None, phases: Phases, patch: PatchFile | None
 ) -> None:
-    """Stop jobs and shells, list and keep the changes, make the patch, and maybe roll back.
+    """Stop jobs and shells, save a checkpoint, make the patch, and maybe roll back.
 
     `agent` is None if the run failed before its main agent was set up.
     """
@@ -62,25 +62,25 @@ async def finalize(
         await _stop_jobs(agent)
         _record_answer(agent)
         if missing_approval := agent.authority.missing_approval:
-            steps.errors.insert(0, missing_approval)  # If the model gave up, this is why.
+            phases.errors.insert(0, missing_approval)  # If the model gave up, this is why.
     for refusal in await run.shells.close():
         run.emit(Warned(f"At the end of the run: {refusal}."))
 
     if patch:
         patch.content = None  # Files may have changed, so an empty patch would be wrong now.
     changes = RunChanges(run)
-    protection = run.snapshot.protection
-    await steps.run(_in_time(run, steps, changes.keep(), "changes could not be listed"))
-    await steps.run(
-        _in_time(run, steps, protection.verify(last=True), "protected paths could not be compared")
-    )
-    if not changes.are_kept:
+    saving = changes.save_checkpoint()
+    await phases.run(_in_time(run, phases, saving, "The run's changes could not be listed"))
+    comparing = run.snapshot.protection.verify(last=True)
+    failure = "The run's protected paths could not be compared"
+    await phases.run(_in_time(run, phases, comparing, failure))
+    if not changes.is_saved:
         return
-    rolls_back = _should_roll_back(run.config, steps.most_severe_error())
+    rolls_back = _should_roll_back(run.config, phases.most_severe_error())
     if patch:
-        await steps.run(patch.fill(changes))
+        await phases.run(patch.fill(changes))
     if rolls_back:
-        await changes.roll_back()  # This is no step, so that no signal can stop it half way.
+        await changes.roll_back()  # This is no phase, so that no signal can stop it half way.
     if run.tracker.has_begun:
         run.session.prune_checkpoints(run.workspace.env)
 
@@ -103,7 +103,7 @@ def _record_answer(agent: AgentContext) -> None:
 
 
 async def _in_time(
-    run: RunContext, steps: Steps, step: Coroutine[None, None, None], failure: str
+    run: RunContext, phases: Phases, step: Coroutine[None, None, None], failure: str
 ) -> None:
     """Run a step, for only a few seconds if the run was interrupted or is out of time.
 
@@ -112,13 +112,13 @@ async def _in_time(
     """
     options = run.config.options
     is_needed = bool(options.patch or options.rollback)
-    is_late = any(error.kind == "timeout" for error in steps.errors)
-    must_hurry = steps.is_interrupted or (is_late and not is_needed)
+    is_late = any(error.kind == "timeout" for error in phases.errors)
+    must_hurry = phases.is_interrupted or (is_late and not is_needed)
     try:
         async with asyncio.timeout(_GRACE_SECONDS if must_hurry else None):
             await step
     except OSError as error:
-        message = f"The run's {failure}: {str(error) or 'there was no time left'}."
+        message = f"{failure}: {str(error) or 'there was no time left'}."
         if is_needed:
             raise SynapseError("io", message) from error
         run.emit(Warned(message))

@@ -75,7 +75,7 @@ async def explain(env: ProcessEnv, options: RunOptions, name: str, argument: str
 
 
 def _find_tool(run: RunContext, name: str) -> Tool[Any] | None:
-    context = main_agent_context(run, task=UserMessage(""), topic="")
+    context = main_agent_context(run, pinned_task=UserMessage(""), memory_query="")
     tools = [tool for factory in agents.MAIN for tool in factory(context).tools]
     return next((tool for tool in tools if tool.name == name), None)
 

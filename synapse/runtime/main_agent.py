@@ -38,15 +38,15 @@ async def set_up_main_agent(
     shells = run.shells.default
     stack.push_async_callback(shells.commands.close)  # Also if the page cannot be opened.
     browser = await open_browser(browse, run.workspace, shells, run.audit, run.emit, stack)
-    capabilities = (*agents.TOP_LEVEL, *agents.BROWSER, browser.capability)
+    capabilities = (*agents.RUN_LEVEL, *agents.BROWSER, browser.capability)
     return AgentSetup(capabilities, "", browser.with_first_page(request))
 
 
 def main_agent_context(
     run: RunContext,
     *,
-    task: UserMessage,
-    topic: str,
+    pinned_task: UserMessage,
+    memory_query: str,
     approver: Approver | None = None,
     budgets: Sequence[Budget] = (),
     resume: ResumePlan | None = None,
@@ -64,7 +64,7 @@ def main_agent_context(
         result=run.result,
         authority=authority,
         budgets=budgets,
-        task=task,
-        topic=topic,
+        pinned_task=pinned_task,
+        memory_query=memory_query,
         resume=resume,
     )

@@ -44,7 +44,7 @@ def open_mcp_servers(
     from synapse.mcp.server import Server
     from synapse.mcp.tools import tools_of
 
-    if config.is_confined:
+    if config.sandboxes_commands:
         launcher = Launcher(workspace.env, config.roots, shells.backends.commands, config.variables)
     else:
         launcher = Launcher(workspace.env)

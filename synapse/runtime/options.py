@@ -40,7 +40,7 @@ ReadTask = Callable[[Emit], Awaitable[Task]]
 """Reads the task. That can take long and can warn, so it is part of the run."""
 
 
-class Verdict(Frozen):
+class ResumeResponse(Frozen):
     """A person's response to what a paused session waits for."""
 
     kind: Literal["approve", "reject", "answer"]
@@ -56,6 +56,7 @@ class RunOptions(Frozen):
     agent: str | None = None
     mode: Mode | None = None
     read_only: bool = False
+    """`--read-only`: the mode is `auto`, and nothing in the workspace is writable."""
     no_writes: bool = False
     """Like `read_only`, but without switching the mode to `auto`."""
     allow: Sequence[str] = ()
@@ -68,7 +69,7 @@ class RunOptions(Frozen):
     backend: str | None = None
     checks: Sequence[str] = ()
     recorded_checks: Sequence[str] = ()
-    """Checks from a recording or a caller of `serve`. They are trusted as a repository's are."""
+    """Checks from a recording or a caller of `serve`. Like a repository's, they are untrusted."""
     check_rounds: int | None = None
     check_timeout: float | None = None
     require_changes: bool = False
@@ -80,7 +81,8 @@ class RunOptions(Frozen):
     max_cost: float | None = None
     timeout: float | None = None
     pause: bool = False
-    verdict: Verdict | None = None
+    """`--pause-for-approval`."""
+    response: ResumeResponse | None = None
     dry_run: bool = False
     rollback: bool = False
     patch: str | None = None

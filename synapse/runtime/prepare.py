@@ -93,7 +93,7 @@ async def prepare(
 async def _warn_of_weak_protection(workspace: Workspace, emit: Emit) -> None:
     """Warn the user where a run is less protected than they may think."""
     config = workspace.config
-    if config.mode is Mode.FULL_ACCESS and not config.is_confined:
+    if config.mode is Mode.FULL_ACCESS and not config.sandboxes_commands:
         emit(Warned(FULL_ACCESS_WARNING))
     for glob in await unmatched_globs(config.protect, workspace.path_scan):
         emit(Warned(f"Nothing matches the protected {glob} yet, so it only forbids new files."))
@@ -137,7 +137,7 @@ def _start_audit(
         model=connection.model_name,
         mode=config.mode,
         profile=config.profile.name,
-        plugins=config.extensions.pins,
+        plugins=config.extensions.plugin_pins,
     )
     result.update(session_id=session.log.id, workspace=str(config.root))
     return audit

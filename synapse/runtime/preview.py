@@ -15,7 +15,7 @@ from synapse.core import tags
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
-from synapse.core.messages import Json, Prompt, Reply, ToolSpec, UserMessage
+from synapse.core.messages import Json, ModelRequest, Reply, ToolSpec, UserMessage
 from synapse.delegation.profile import Profile
 from synapse.runtime.build import build_agent
 from synapse.runtime.config import RunConfig, resolve_run_config
@@ -31,30 +31,30 @@ from synapse.session.sessions import scratch_session
 class Preview(Frozen):
     """The first request of a run, with the warnings that its set-up gave."""
 
-    prompt: Prompt
+    request: ModelRequest
     window: int
     warnings: Sequence[str]
 
     def to_json(self) -> Json:
         """Return what `prompt dump --json` prints."""
-        messages = self.prompt.messages
+        messages = self.request.messages
         return {
-            "system": self.prompt.system,
-            "tools": [asdict(tool) for tool in self.prompt.tools],
+            "system": self.request.system,
+            "tools": [asdict(tool) for tool in self.request.tools],
             "messages": [{"role": message.role, "text": message.text} for message in messages],
             "warnings": list(self.warnings),
         }
 
     def text(self) -> str:
         """Return what `prompt dump` prints."""
-        tools = "\n".join(_tool_json(tool) for tool in self.prompt.tools)
-        parts = {"system": self.prompt.system, "tools": tools, "user": self._message}
+        tools = "\n".join(_tool_json(tool) for tool in self.request.tools)
+        parts = {"system": self.request.system, "tools": tools, "user": self._message}
         return "\n\n".join(f"=== {name} ===\n{text}" for name, text in parts.items())
 
     def shape(self) -> Json:
         """Return the size of each part, with tokens estimated as a run estimates them."""
-        parts = [_part("system", "", _size(self.prompt.system))]
-        parts += [_part("tool", tool.name, _size(_tool_json(tool))) for tool in self.prompt.tools]
+        parts = [_part("system", "", _size(self.request.system))]
+        parts += [_part("tool", tool.name, _size(_tool_json(tool))) for tool in self.request.tools]
         unlabelled = _size(self._message)
         for section in tags.find_sections(self._message):
             name = (section[2] or "").strip('"')
@@ -71,7 +71,7 @@ class Preview(Frozen):
 
     @property
     def _message(self) -> str:
-        return self.prompt.messages[0].text
+        return self.request.messages[0].text
 
 
 class _FirstRequest(Exception):
@@ -101,7 +101,7 @@ class PreviewModels(Frozen, ModelSource):
     ) -> ModelConnection:
         return ModelConnection(self, [])
 
-    async def reply(self, prompt: Prompt) -> Reply:
+    async def reply(self, request: ModelRequest) -> Reply:
         """Stop the loop."""
         raise _FirstRequest
 
@@ -127,14 +127,14 @@ async def preview(
         message = UserMessage(f"{setup.environment}\n\n{setup.request.text}", setup.request.images)
         context = main_agent_context(
             run,
-            task=message,
-            topic=task.prompt,
+            pinned_task=message,
+            memory_query=task.prompt,
             approver=approver,
             budgets=[Budget(config.limits, result)],
         )
         with suppress(_FirstRequest):
             await build_agent(context, setup.capabilities).run(message)
-    return Preview(context.conversation.prompt, context.window, result.current.warnings)
+    return Preview(context.conversation.request, context.window, result.current.warnings)
 
 
 def _size(text: str) -> int:

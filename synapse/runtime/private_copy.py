@@ -37,7 +37,7 @@ async def private_copy(workspace: Workspace, left_out: Sequence[str] = ()) -> Wo
         _moved_rules(rules.ask, copy),
         _moved_rules(rules.allow, copy),
     )
-    git_folder = workspace.folder / "private" / "copy-git"
+    git_folder = workspace.run_folder / "private" / "copy-git"
     return replace(
         workspace,
         env=env,
@@ -51,7 +51,7 @@ async def private_copy(workspace: Workspace, left_out: Sequence[str] = ()) -> Wo
 
 
 async def _copy_files(workspace: Workspace, left_out: Sequence[str]) -> WorkspaceCopy:
-    copy = WorkspaceCopy(copy_prefix(workspace.folder), workspace.config.roots)
+    copy = WorkspaceCopy(copy_prefix(workspace.run_folder), workspace.config.roots)
     sensitive = await workspace.path_scan.initial()
     ignored: set[Path] = set()
     for root, git in workspace.gits.items():

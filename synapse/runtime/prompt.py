@@ -138,13 +138,13 @@ def _describe_mode(config: RunConfig, *, can_ask: bool) -> str:
         text = _READ_ONLY
     elif config.mode is Mode.ASK and not can_ask:
         text = _BY_RULE if config.rules.allow else _UNATTENDED
-    elif config.mode is Mode.FULL_ACCESS and config.is_confined:
+    elif config.mode is Mode.FULL_ACCESS and config.sandboxes_commands:
         text = _MODES[Mode.AUTO]
     else:
         text = _MODES[config.mode]
-    if config.is_confined and config.hosts:
+    if config.sandboxes_commands and config.hosts:
         text += " Only the allowed hosts can be reached."
-    elif config.is_confined:
+    elif config.sandboxes_commands:
         text += " There is no network."
     name = "read-only" if config.read_only else config.mode
     return f"Mode: {name}. {text}"

@@ -56,7 +56,7 @@ def _run_record(run: RunContext, plan: ResumePlan, request: UserMessage) -> RunR
         mode=config.mode,
         safeguards=safeguards_of(config.options, read_only=config.read_only),
         renewed=request if is_retry else None,
-        plugins=config.extensions.pins,
+        plugins=config.extensions.plugin_pins,
         profiles=config.extensions.requirement_hashes,
     )
 

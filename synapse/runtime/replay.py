@@ -13,7 +13,7 @@ from typing import Any
 from synapse.config.providers import Provider, Rates
 from synapse.core.errors import LimitReached, SynapseError, Unverified
 from synapse.core.events import CheckFinished, Emit, Event, ToolFinished, Warned
-from synapse.core.messages import Prompt, Reply, ToolCall, ToolResult, Usage
+from synapse.core.messages import ModelRequest, Reply, ToolCall, ToolResult, Usage
 from synapse.core.result import Difference
 from synapse.core.text import format_count, one_line
 from synapse.delegation.profile import Profile
@@ -36,7 +36,7 @@ class _RecordedSubagent:
     def __init__(self, replies: Iterable[Reply]) -> None:
         self._replies = deque(replies)
 
-    async def reply(self, prompt: Prompt) -> Reply:
+    async def reply(self, request: ModelRequest) -> Reply:
         if not self._replies:
             raise LimitReached("recording_ended", "The recording ends before this agent answered.")
         return self._replies.popleft()
@@ -80,7 +80,7 @@ class ReplayModels(ModelSource):
             max_cost=None,
             pause=False,
         )
-        options = safeguards.with_safeguards(given, conditions)
+        options = safeguards.merge_safeguards(given, conditions)
         options = safeguards.with_prompt_safeguards(options, recorded)
         checks = (*recorded.checks, *recorded.recorded_checks)
         return replace(options, recorded_checks=checks, no_writes=recorded.read_only)
@@ -104,10 +104,10 @@ class ReplayModels(ModelSource):
         model = _RecordedSubagent(self._adapted(reply) for reply in replies)
         return ModelConnection(model, [self._provider])
 
-    async def reply(self, prompt: Prompt) -> Reply:
+    async def reply(self, request: ModelRequest) -> Reply:
         """Return the main agent's next recorded reply."""
         if not self._turns:
-            raise self._end_of_recording(prompt)
+            raise self._end_of_recording(request)
         self._current_run, turn = self._turns.popleft()
         self._results = turn.results
         self._turns_played += 1
@@ -167,13 +167,13 @@ class ReplayModels(ModelSource):
             difference = Difference(self._turns_played, one_line(subject), recorded, replayed)
             self._differences.append(difference)
 
-    def _end_of_recording(self, prompt: Prompt) -> SynapseError:
+    def _end_of_recording(self, request: ModelRequest) -> SynapseError:
         """Return the error for a request to which the recording has no reply."""
         if self._failed_checks:
             check = one_line(self._failed_checks[0])
             message = f"The check `{check}` fails, and the recording has no repair."
             return Unverified("check_failed", message)
-        last = prompt.messages[-1]
+        last = request.messages[-1]
         if isinstance(last, ToolResult):
             return LimitReached("recording_ended", "The recording ends before the model answered.")
         message = f"The recording has no reply to: {one_line(last.text)}"

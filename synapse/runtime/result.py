@@ -11,7 +11,10 @@ from synapse.core.result import CheckResult, Denial, RunResult
 
 
 class ResultBuilder:
-    """Takes every event of an agent: redacts it, adds it to the result, and passes it on."""
+    """The one path of an agent's events: each is redacted, added to the result, and passed on.
+
+    The listeners include the one that prints progress.
+    """
 
     def __init__(self, listener: events.Emit) -> None:
         self.current = RunResult()

@@ -11,7 +11,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult, UserMessage
 from synapse.core.text import truncate_middle
 from synapse.runtime.config import RunConfig
-from synapse.runtime.options import RunOptions, Task, Verdict
+from synapse.runtime.options import ResumeResponse, RunOptions, Task
 from synapse.session.records import RewindRecord, RunRecord
 from synapse.session.state import SessionState
 from synapse.store.audit import Recorder
@@ -44,7 +44,7 @@ class ResumePlan(Frozen):
     """None if the run starts a new prompt."""
     pending: Pending | None
     """The call that the session is paused at."""
-    verdict: Verdict | None
+    response: ResumeResponse | None
     """The person's answer to that call."""
     open_calls: Sequence[ToolCall]
     """The calls of the model's last reply that have no result."""
@@ -54,14 +54,14 @@ class ResumePlan(Frozen):
     @property
     def approved(self) -> Pending | None:
         """The call that the person has approved."""
-        if self.verdict and self.verdict.kind == "approve":
+        if self.response and self.response.kind == "approve":
             return self.pending
         return None
 
     @property
     def rejected_gate(self) -> Pending | None:
         """The call at a gate of this very agent, if the person has rejected it."""
-        if not (self.pending and self.verdict and self.verdict.kind == "reject"):
+        if not (self.pending and self.response and self.response.kind == "reject"):
             return None
         is_own_gate = self.pending.kind == "gate" and not self.pending.agents
         return self.pending if is_own_gate else None
@@ -100,15 +100,15 @@ class ResumePlan(Frozen):
             return _interrupted_results(calls, partial_output), ()
         if not self.continued:
             return [error_result(call, _NOT_RUN) for call in calls], ()
-        verdict = self.verdict
-        if verdict is None or self.pending.agents:
+        response = self.response
+        if response is None or self.pending.agents:
             return [], calls
         call = calls[0]
-        audit("gate.answered", sync=True, tool=call.name, call_id=call.id, verdict=verdict.kind)
-        if verdict.kind == "approve":
+        audit("gate.answered", sync=True, tool=call.name, call_id=call.id, verdict=response.kind)
+        if response.kind == "approve":
             return [], calls
-        if verdict.kind == "answer":
-            return [ToolResult(call.id, call.name, verdict.text)], calls[1:]
+        if response.kind == "answer":
+            return [ToolResult(call.id, call.name, response.text)], calls[1:]
         emit(ToolDenied(call.id, call.name, _REJECTED))
         return [error_result(call, refusal_text(_REJECTED))], calls[1:]
 
@@ -135,9 +135,9 @@ class ResumePlan(Frozen):
 def plan_resume(state: SessionState, task: Task, options: RunOptions) -> ResumePlan:
     """Decide whether a run starts a new prompt or continues the session's current one."""
     prompt = truncate_middle(task.prompt.strip(), _MAX_STORED_PROMPT)
-    verdict = options.verdict
+    response = options.response
     pending = state.pending()
-    _check_verdict(verdict, pending)
+    _check_response(response, pending)
     current = state.current_prompt()
     if current is None and not prompt:
         hint = 'Give the task: synapse exec "fix the build"'
@@ -146,10 +146,10 @@ def plan_resume(state: SessionState, task: Task, options: RunOptions) -> ResumeP
     notices = []
     if current:
         position, record = current
-        if verdict or not prompt or _is_retry(state, record, prompt, options):
+        if response or not prompt or _is_retry(state, record, prompt, options):
             continued = ContinuedPrompt(position, record)
         notices = _resume_notices(state, continues=continued is not None)
-    return ResumePlan(prompt, continued, pending, verdict, state.open_calls(), notices)
+    return ResumePlan(prompt, continued, pending, response, state.open_calls(), notices)
 
 
 def check_resumable(
@@ -203,13 +203,13 @@ def _interrupted_results(calls: Sequence[ToolCall], partial_output: str) -> list
     return first + [error_result(call, interrupted_text()) for call in calls[1:]]
 
 
-def _check_verdict(verdict: Verdict | None, pending: Pending | None) -> None:
-    if verdict is None:
+def _check_response(response: ResumeResponse | None, pending: Pending | None) -> None:
+    if response is None:
         return
     if pending is None:
-        message = f"The session waits for nothing, so there is nothing to --{verdict.kind}."
+        message = f"The session waits for nothing, so there is nothing to --{response.kind}."
         raise InvalidError("usage", message, hint="Resume it without that flag.")
     expected = "answer" if pending.kind == "question" else "approve"
-    if verdict.kind not in (expected, "reject"):
-        message = f"The session waits at {pending.tool}, which --{verdict.kind} does not fit."
+    if response.kind not in (expected, "reject"):
+        message = f"The session waits at {pending.tool}, which --{response.kind} does not fit."
         raise InvalidError("usage", message, hint=f"Give {resume_flags(pending)}.")

@@ -1,5 +1,11 @@
-"""One run, from its options to its result: prepare, build the agent, loop, finalize."""
+"""One run, from its options to its result: prepare, build the agent, loop, finalize.
 
+A *session* holds one or more *prompts*, each a task that the user gave.
+A prompt is worked on by one *run*, or by several if it is resumed.
+A run has *turns*, each one request to the model.
+"""
+
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 
@@ -10,6 +16,7 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import GaveUp, Paused, SynapseError
 from synapse.core.events import Emit, Warned
+from synapse.core.messages import ToolCall
 from synapse.core.result import RunResult
 from synapse.delegation.findings import findings_in
 from synapse.runtime import safeguards
@@ -21,13 +28,13 @@ from synapse.runtime.live_models import LiveModels
 from synapse.runtime.main_agent import main_agent_context, set_up_main_agent
 from synapse.runtime.models import ModelSource
 from synapse.runtime.options import ReadTask, RunOptions, Task
+from synapse.runtime.phases import Phases
 from synapse.runtime.prepare import prepare
 from synapse.runtime.prompt import pinned_task
 from synapse.runtime.records import record_start
 from synapse.runtime.replay import ReplayModels
 from synapse.runtime.result import ResultBuilder
 from synapse.runtime.resume import ResumePlan, check_resumable, last_run, plan_resume, resume_flags
-from synapse.runtime.steps import Steps
 from synapse.session.sessions import Session
 
 
@@ -53,33 +60,35 @@ class Run:
         self._replay = replay
         self._result = ResultBuilder(listener)
         self._steering = Steering()
-        self._steps = Steps()
+        self._phases = Phases()
         # These are set as the run gets that far, and tell the clean-up what there is to do.
         self._patch: PatchFile | None = None
-        self._run: RunContext | None = None
-        self._agent: AgentContext | None = None
+        self._run_context: RunContext | None = None
+        self._agent_context: AgentContext | None = None
 
     async def execute(self, read_task: ReadTask) -> RunResult:
         """Carry out the task, and return the result. A failure is a result too."""
         stopwatch = Stopwatch()
         stack = AsyncExitStack()
         try:
-            await self._steps.run(self._work(read_task, stack))
+            await self._phases.run(self._work(read_task, stack))
             if self._steering.has_undelivered:
                 warning = "The run ended before the model was told what you last said."
                 self._result.emit(Warned(warning))
-            if self._run:
-                with self._steps.collecting_errors():
-                    await finalize(self._run, self._agent, self._steps, self._patch)
+            if self._run_context:
+                with self._phases.collecting_errors():
+                    await finalize(
+                        self._run_context, self._agent_context, self._phases, self._patch
+                    )
         finally:
-            with self._steps.collecting_errors():
+            with self._phases.collecting_errors():
                 await stack.aclose()
         self._result.update(duration_ms=stopwatch.ms)
         return self._conclude()
 
     def interrupt(self, signal_number: int) -> None:
         """Stop the work. Processes are still ended, and the logs closed."""
-        self._steps.interrupt(signal_number)
+        self._phases.interrupt(signal_number)
 
     def steer(self, text: str) -> bool:
         """Send the model a message before its next turn. Return False if it has no next turn."""
@@ -87,7 +96,7 @@ class Run:
 
     async def _work(self, read_task: ReadTask, stack: AsyncExitStack) -> None:
         """Read the task, prepare the run, and run the main agent, all within the time limit."""
-        if self._steps.is_interrupted:
+        if self._phases.is_interrupted:
             return
         config = resolve_run_config(self._env, self._options)
         self._patch = PatchFile.requested_by(config, self._session.state)
@@ -114,28 +123,25 @@ class Run:
         setup = await set_up_main_agent(run, task, stack, can_ask=approver is not None)
 
         record_start(run, plan, setup.request)
-        self._run = run
-        results, open_calls = plan.answer_open_calls(
-            run.outputs.recover_journal(), run.audit, run.emit
-        )
-        run.session.log.write(*results)
+        self._run_context = run
+        calls_to_run = _answer_unfinished_calls(run, plan)
 
         state = run.session.state
         context = main_agent_context(
             run,
-            task=pinned_task(state, setup.environment),
-            topic=last_run(state).prompt or pinned_task(state).text,
+            pinned_task=pinned_task(state, setup.environment),
+            memory_query=last_run(state).prompt or pinned_task(state).text,
             approver=approver,
             budgets=[budget],
             resume=plan,
         )
-        self._agent = context
+        self._agent_context = context
         agent = build_agent(context, setup.capabilities)
-        message = plan.first_message(state, setup.environment, setup.request)
+        first_message = plan.first_message(state, setup.environment, setup.request)
         try:
-            if open_calls:
-                await agent.pipeline.run(open_calls, agent.conversation.add)
-            await agent.run(message)
+            if calls_to_run:
+                await agent.pipeline.run(calls_to_run, agent.conversation.add)
+            await agent.run(first_message)
         except GaveUp as gave_up:
             if context.last_turn_limit is None:
                 raise
@@ -174,26 +180,26 @@ class Run:
 
     def _conclude(self) -> RunResult:
         """Write the patch and the last records of both logs. A failure changes the result."""
-        with self._steps.collecting_errors():
+        with self._phases.collecting_errors():
             if self._patch and self._outcome().status != "invalid":
                 self._patch.write()
-        if self._replay and self._run:
+        if self._replay and self._run_context:
             differences = self._replay.report(self._outcome().status, self._result.emit)
             self._result.update(differences=differences)
-        with self._steps.collecting_errors():
+        with self._phases.collecting_errors():
             if self._result.current.session_id:  # It is set once `run.started` is audited.
                 outcome = self._outcome()
                 audit = self._session.audit(self._env)
                 audit.record("run.finished", status=outcome.status, exit_code=outcome.exit_code)
                 self._result.update(audit_head=audit.head)
-        with self._steps.collecting_errors():
-            if self._run:
+        with self._phases.collecting_errors():
+            if self._run_context:
                 self._session.log.write(self._outcome(), sync=True)
         return self._outcome()
 
     def _outcome(self) -> RunResult:
         """Return the redacted result as it is now, with the most severe error so far."""
-        self.error = self._steps.most_severe_error()
+        self.error = self._phases.most_severe_error()
         if isinstance(self.error, Paused):
             flags = resume_flags(self.error.pending)
             self.error.hint = f"Continue with: synapse resume {self._session.log.id} {flags}"
@@ -201,3 +207,14 @@ class Run:
         if self.error:
             result = result.failed(self.error)
         return self._result.redact(result)
+
+
+def _answer_unfinished_calls(run: RunContext, plan: ResumePlan) -> Sequence[ToolCall]:
+    """Deal with the calls that the last run left open, and return those that must still run.
+
+    A new session has none.
+    """
+    partial_output = run.outputs.recover_partial_output()
+    results, calls_to_run = plan.answer_open_calls(partial_output, run.audit, run.emit)
+    run.session.log.write(*results)
+    return calls_to_run

@@ -1,4 +1,8 @@
-"""The options that stay with a session when it is resumed. Grants never do."""
+"""Safeguards: the options that only restrict a run, such as checks, deny rules and limits.
+
+They stay with a session when it is resumed. Options that grant something, such as the mode,
+allow rules and hosts, must be given again.
+"""
 
 from dataclasses import fields, replace
 from typing import Any
@@ -26,10 +30,10 @@ def with_session_safeguards(options: RunOptions, state: SessionState) -> RunOpti
     last_run = state.latest(RunRecord)
     if last_run is None:
         return options
-    return with_safeguards(options, last_run.safeguards)
+    return merge_safeguards(options, last_run.safeguards)
 
 
-def with_safeguards(options: RunOptions, kept: Safeguards) -> RunOptions:
+def merge_safeguards(options: RunOptions, kept: Safeguards) -> RunOptions:
     """Add the safeguards that last for a session. Lists add up, and a new value replaces an old."""
     merged: dict[str, Any] = {}
     for field in fields(Safeguards):

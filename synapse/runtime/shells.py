@@ -1,4 +1,4 @@
-"""The shells of a run, and how they are paused and closed together."""
+"""The shells of a run, and how they are suspended and closed together."""
 
 import os
 from collections.abc import Awaitable, Callable
@@ -22,12 +22,12 @@ class AgentShells:
 
     def __init__(self, commands: Backend | None, checks: Backend | None, outputs: Outputs) -> None:
         self.commands = Shell(commands, outputs)
-        """Runs the model's commands."""
+        """The shell of the model's commands."""
         self.can_run_commands = commands is not None
         self.hooks = Shell(checks, outputs)
-        """Runs hooks. The model cannot have prepared it."""
+        """The shell of hooks, which shares no state with that of the model's commands."""
         self.check_backend = checks
-        """Starts a new shell for each check."""
+        """The backend on which each check gets a fresh shell."""
 
 
 class Shells:
@@ -43,21 +43,24 @@ class Shells:
             self.default.hooks.close,
             self.read_only.hooks.close,
         ]
-        """One for everything that runs in a sandbox, besides the default shell."""
+        """Functions that close everything else that runs in a sandbox, such as MCP servers."""
         self._notices = notices
-        self._is_confined = workspace.config.is_confined
+        self._sandboxes_commands = workspace.config.sandboxes_commands
         self._settings_folder = workspace.boundary.root / project.FILE.parent
         self._has_settings_folder = os.path.lexists(self._settings_folder)
 
     def allow_writes(self) -> None:
-        """Let new sandboxes write. In `ask`, a repository's checks cannot until a change runs."""
+        """Let new sandboxes write to the workspace.
+
+        In `ask`, a repository's own checks are read-only until the user has approved a change.
+        """
         if self.backends.confinement:
             self.backends.confinement.may_write = True
 
-    async def pause(self) -> None:
-        """Stop everything that could change a file, until the model's next command."""
+    async def suspend(self) -> None:
+        """Suspend the model's background processes until its next command, and close all others."""
         self.report_refusals(await self._close_others())
-        await self.default.commands.pause()
+        await self.default.commands.suspend()
 
     async def close(self) -> list[str]:
         """End every process that could change a file, and return the last refusals."""
@@ -76,7 +79,7 @@ class Shells:
         if self._has_settings_folder or confinement is None:
             return []
         messages = []
-        if self._is_confined:
+        if self._sandboxes_commands:
             was_running = self.default.commands.is_running
             messages += [f"[Refused: {refusal}]" for refusal in await self.close()]
             if was_running:

@@ -11,6 +11,7 @@ from synapse.verify.protection import Protection
 class Snapshot:
     """What a run's changes and its protected paths are compared with.
 
+    Its tracker holds one `Baseline` for each root. What differs at the end is the checkpoint.
     It is taken just before the first thing that could change a file.
     A run that only reads never pays for it.
     """
@@ -20,7 +21,7 @@ class Snapshot:
         self.tracker = ChangeTracker(
             workspace.gits.values(), workspace.exempt, session.checkpoints, checkpoint_name
         )
-        on_host = not workspace.config.is_confined
+        on_host = not workspace.config.sandboxes_commands
         self.protection = Protection(workspace.path_scan, session.log, on_host=on_host)
         self._is_writable = workspace.boundary.writable
         self._lock = asyncio.Lock()

@@ -55,7 +55,7 @@ async def run_command(
         if backends.sandbox is None:
             emit(Warned(_AS_IF_APPROVED if config.mode is Mode.ASK else FULL_ACCESS_WARNING))
         shell = Shell(backends.commands, workspace.outputs)
-        protection = Protection(workspace.path_scan, log, on_host=not config.is_confined)
+        protection = Protection(workspace.path_scan, log, on_host=not config.sandboxes_commands)
         await protection.begin()
         try:
             finished = await shell.run(command, options.timeout, echo)

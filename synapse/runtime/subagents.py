@@ -116,9 +116,9 @@ class Subagent:
             for check in (*result.checks, *result.advisory_checks)
         ]
         lists = {
-            "Changed": sorted(label(path) for path in context.claims.written),
+            "Changed": sorted(label(path) for path in context.claim_guard.written),
             "Changed by it or by an agent beside it": sorted(
-                label(path) for path in context.claims.maybe_written
+                label(path) for path in context.claim_guard.maybe_written
             ),
             "Checks": checks,
             "Refused": [denial.reason for denial in result.denials],
@@ -135,15 +135,15 @@ class Subagent:
         self._context = context
         if not context.config.read_only:
             writers = context.run.claims.writers
-            writers.append(context.claims)
-            stack.callback(writers.remove, context.claims)
+            writers.append(context.claim_guard)
+            stack.callback(writers.remove, context.claim_guard)
         stack.push_async_callback(context.jobs.close)
         agent = build_agent(context, capabilities)
         try:
             if context.resume:
                 await _continue_after_pause(agent, context, context.resume)
             else:
-                await agent.run(context.task)
+                await agent.run(context.pinned_task)
         except GaveUp as gave_up:
             limit = context.last_turn_limit
             if limit is None:
@@ -170,12 +170,13 @@ class Subagent:
             result=result,
             authority=parent.authority.for_subagent(workspace.policy),
             budgets=[Budget(self._limits, result), *parent_budgets],
-            task=task_message(self._task, workspace.outputs, connection.context_window),
-            topic=self._task.prompt,
+            pinned_task=task_message(self._task, workspace.outputs, connection.context_window),
+            memory_query=self._task.prompt,
             resume=self._parent_plan.for_subagent(log.state) if self._parent_plan else None,
             handle=self._handle,
             parent_profiles=(parent.profile, *parent.parent_profiles),
-            parent_claims=parent.claims,
+            parent_claim_guard=parent.claim_guard,
+            depth=parent.depth + 1,
             gates=list(parent.gates),
         )
 
@@ -190,8 +191,8 @@ class Subagent:
             git_state,
             can_ask=context.authority.can_ask,
         )
-        task = UserMessage(f"{environment}\n\n{context.task.text}")
-        return replace(context, task=task), context.run.subagent_capabilities
+        task = UserMessage(f"{environment}\n\n{context.pinned_task.text}")
+        return replace(context, pinned_task=task), context.run.subagent_capabilities
 
     def _job_result(self, answer: str) -> JobResult:
         report = self._parent.outputs.fit_to_limit(answer, "report", _MAX_REPORT_BYTES)
@@ -225,8 +226,8 @@ async def _continue_after_pause(agent: Agent, context: AgentContext, plan: Resum
         for gate in context.profile.gates:
             if gate.name == name:
                 context.run.rejected_gates.record(gate, approved=False)
-    results, open_calls = plan.answer_open_calls("", context.audit, context.emit)
+    results, calls_to_run = plan.answer_open_calls("", context.audit, context.emit)
     for result in results:
         agent.conversation.add(result)
-    await agent.pipeline.run(open_calls, agent.conversation.add)
+    await agent.pipeline.run(calls_to_run, agent.conversation.add)
     await agent.run(UserMessage("\n\n".join(plan.notices)))

@@ -30,7 +30,7 @@ class Workspace(Frozen):
 
     env: ProcessEnv
     config: RunConfig
-    folder: Path
+    run_folder: Path
     """Holds the run's own files. Its `private` folder is removed when the run ends."""
     policy: Policy
     gits: Mapping[Path, Git]
@@ -96,7 +96,7 @@ async def open_workspace(
     return Workspace(
         env=env,
         config=config,
-        folder=folder,
+        run_folder=folder,
         policy=config.policy(env, boundary),
         gits=gits,
         path_scan=SensitivePathScan(boundary),

@@ -84,7 +84,7 @@ class Confinement:
         self.is_shared_with_host = is_shared_with_host
         self._mounts: list[Mount] = []
         self._inodes: dict[Path, int | None] = {}
-        self._version = 0
+        self._generation = 0
         self.may_write = True
         """While this is false, the workspace is mounted read-only."""
         self._tripwire: Tripwire | None = None
@@ -92,7 +92,7 @@ class Confinement:
     async def mounts(self, *, writable: bool = True) -> list[Mount]:
         """Return the mounts for a new sandbox, apart from the system folders.
 
-        They are reused, unless the tree is shared with the host or `version` has gone up.
+        They are reused, unless the tree is shared with the host or a mounted path was replaced.
         """
         initial_paths = await self._path_scan.initial()
         current_paths = initial_paths
@@ -105,40 +105,44 @@ class Confinement:
                 written_paths = await self._written_tree_scan.initial()
             self._tripwire = Tripwire(self._written_tree_scan.boundary, written_paths.repositories)
 
-        self.version()  # Discards the cached mounts if they are stale.
+        self._discard_stale_mounts()
         if self.is_shared_with_host or not self._mounts:
             self._mounts = await self._build_mounts(current_paths, initial_paths.secrets)
         return self._mounts if writable else as_read_only(self._mounts)
 
-    def version(self) -> int:
-        """Return a number that goes up whenever a mounted path has been replaced on the host.
+    def mount_generation(self) -> int:
+        """Return a number that goes up whenever a mounted path has been replaced on the host."""
+        self._discard_stale_mounts()
+        return self._generation
+
+    def _discard_stale_mounts(self) -> None:
+        """Drop the cached mounts if a mounted path has been replaced.
 
         A file that is replaced, as editors and `git config` do, loses its mount in every
-        running sandbox. This call then discards the cached mounts.
+        running sandbox.
         """
         inodes = {path: _inode(path) for path in self._inodes}
         if inodes != self._inodes:
             self._inodes = inodes
             self._mounts = []
-            self._version += 1
-        return self._version
+            self._generation += 1
 
     def allow_path(self, path: Path) -> None:
         """Let a protected folder exist that Synapse itself created while no sandbox was running."""
         if self._tripwire:
             self._tripwire.allow(path)
 
-    async def sweep(self, *, deep: bool) -> list[str]:
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
         """Undo what mounts cannot prevent, and return a message for each thing undone or refused.
 
-        A deep sweep also walks the whole workspace for new repositories.
+        With `deep`, this also walks the whole workspace for new repositories.
         """
         refusals = []
         if self._tripwire and self.boundary.writable:
             repositories: frozenset[Path] = frozenset()
             if deep:
                 repositories = (await self._written_tree_scan.rescan()).repositories
-            refusals = self._tripwire.sweep(repositories)
+            refusals = self._tripwire.undo_changes(repositories)
         return refusals + self.refused_hosts()
 
     def refused_hosts(self) -> list[str]:

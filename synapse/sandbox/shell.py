@@ -32,7 +32,7 @@ class Runner(Protocol):
     async def attach(self, command: str, errors: Sink) -> socket.socket:
         """Start a program and return a socket to its stdin and stdout. `errors` gets its stderr."""
 
-    async def pause(self) -> None:
+    async def suspend(self) -> None:
         """Suspend a sandbox's background processes until the next command."""
 
     async def close(self) -> None:
@@ -45,13 +45,13 @@ class Backend(Protocol):
     async def start(self) -> Runner:
         """Start a new runner."""
 
-    def version(self) -> int:
+    def mount_generation(self) -> int:
         """Return a number that goes up when running sandboxes lose a mount and must restart."""
 
-    async def sweep(self, *, deep: bool) -> list[str]:
-        """Return a message for each thing that the boundary has refused or undone.
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
+        """Undo forbidden changes, and return a message for each thing refused or undone.
 
-        A deep sweep walks the whole workspace.
+        With `deep`, this walks the whole workspace.
         """
 
 
@@ -72,10 +72,10 @@ class ReadOnlySandbox(Frozen):
     async def start(self) -> Runner:
         return await self.sandbox.start(writable=False)
 
-    def version(self) -> int:
-        return self.sandbox.version()
+    def mount_generation(self) -> int:
+        return self.sandbox.mount_generation()
 
-    async def sweep(self, *, deep: bool) -> list[str]:
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
         # The workspace is not swept: these commands cannot have created anything there.
         return self.refusals()
 
@@ -101,8 +101,8 @@ class Shell:
         self._backend = backend
         self._outputs = outputs
         self._runner: Runner | None = None
-        self._runner_version = 0
-        self._is_paused = False
+        self._runner_generation = 0
+        self._is_suspended = False
         self._runner_lock = asyncio.Lock()
 
     @property
@@ -115,7 +115,7 @@ class Shell:
         """Whether the runner has lost a mount, so that the next command will restart it."""
         if self._runner is None or self._backend is None:
             return False
-        return self._backend.version() != self._runner_version
+        return self._backend.mount_generation() != self._runner_generation
 
     async def run(
         self,
@@ -139,7 +139,7 @@ class Shell:
         if self.is_stale:
             earlier_refusals = await self.close(self._runner)
         runner = await self._ensure_runner()
-        self._is_paused = False
+        self._is_suspended = False
         capture = Capture(outputs or self._outputs, "output", echo=echo, journal=True)
         try:
             exit_code = await runner.execute(command, capture.write, timeout, last=last)
@@ -151,7 +151,7 @@ class Shell:
             capture.abandon()
             raise
         output = without_colour(capture.close())
-        refusals = earlier_refusals + await self.sweep()
+        refusals = earlier_refusals + await self.collect_refusals()
         if exit_code is None:
             return CommandResult(TIMED_OUT, output, timed_out=True, refusals=refusals)
         return CommandResult(exit_code, output, timed_out=False, refusals=refusals)
@@ -161,26 +161,26 @@ class Shell:
         runner = await self._ensure_runner()
         return await runner.attach(command, errors)
 
-    async def sweep(self) -> list[str]:
-        """Return what the boundary has refused or undone, without walking the workspace."""
+    async def collect_refusals(self) -> list[str]:
+        """Undo forbidden changes and return the refusals, without walking the workspace."""
         if self._backend is None:
             return []
-        return await self._backend.sweep(deep=False)
+        return await self._backend.collect_refusals(deep=False)
 
-    async def pause(self) -> None:
+    async def suspend(self) -> None:
         """Suspend a sandbox's background processes until the next command."""
         async with self._runner_lock:
             if self._runner:
-                await self._runner.pause()
-                self._is_paused = True
+                await self._runner.suspend()
+                self._is_suspended = True
 
     async def resume(self) -> None:
-        """Continue the paused background processes, by running a command that does nothing."""
-        if self._is_paused and self._runner:
+        """Continue the suspended background processes, by running a command that does nothing."""
+        if self._is_suspended and self._runner:
             await self.run(":", None, lambda _: None)
 
     async def close(self, only: Runner | None = None) -> list[str]:
-        """Kill every process that was started here, and return the refusals of a deep sweep.
+        """Kill every process that was started here, and return the last refusals.
 
         With `only`, do nothing unless that is still the current runner.
         """
@@ -188,7 +188,7 @@ class Shell:
             if self._runner is None or self._backend is None or only not in (None, self._runner):
                 return []
             await self._runner.close()
-            refusals = await self._backend.sweep(deep=True)
+            refusals = await self._backend.collect_refusals(deep=True)
             self._runner = None
             return refusals
 
@@ -197,6 +197,6 @@ class Shell:
             raise ToolError("This run has no shell. Work without it, or call give_up.")
         async with self._runner_lock:
             if self._runner is None:
-                self._runner_version = self._backend.version()
+                self._runner_generation = self._backend.mount_generation()
                 self._runner = await self._backend.start()
             return self._runner

@@ -97,7 +97,7 @@ class SupervisedRunner:
         channel.sendall(os.fsencode(command) + b"\0")
         return stdio
 
-    async def pause(self) -> None:
+    async def suspend(self) -> None:
         loop = asyncio.get_running_loop()
         with suppress(ConnectionError):
             await loop.sock_sendall(self._control, b"-")

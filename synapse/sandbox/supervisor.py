@@ -13,7 +13,7 @@ Standard input is the control socket. The protocol on it is:
   channel kills the command.
 - A third descriptor becomes the command's standard input and output. The pipe then gets only its
   standard error.
-- A byte with no descriptor pauses the sandbox until the next command.
+- A byte with no descriptor suspends the sandbox until the next command.
 - When the control socket closes, because Synapse exited or was killed, every process that was
   started here is killed.
 """

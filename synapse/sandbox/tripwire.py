@@ -36,7 +36,7 @@ class Tripwire:
         """Stop guarding `path`."""
         self._expected.pop(path, None)
 
-    def sweep(self, repositories: Iterable[Path] = ()) -> list[str]:
+    def undo_changes(self, repositories: Iterable[Path] = ()) -> list[str]:
         """Undo the changes to guarded paths, and return a refusal message for each new entry.
 
         A new entry is renamed, so that it is harmless but not lost, and a changed link is

@@ -46,7 +46,7 @@ class Outputs:
             capture.write(piece.encode(errors="replace"))
         return capture.close()
 
-    def recover_journal(self) -> str:
+    def recover_partial_output(self) -> str:
         """Return the output of a command that was interrupted, in this run or the one before."""
         try:
             with self._journal.open("rb") as file:

@@ -157,7 +157,7 @@ class RunGit(Frozen, Tool[GitArguments]):
     async def _open_repository(self, root: Path) -> AsyncIterator[GitActions]:
         with tempfile.TemporaryDirectory(dir=self.git.private_dir) as temp_dir:
             git = await self.git.for_root(root, Path(temp_dir, "git")).prepare()
-            if self.files.policy.is_confined and git.repository:
+            if self.files.policy.sandboxes_commands and git.repository:
                 await self._require_original_repository(root, git.repository)
             yield await GitActions.open(git, Path(temp_dir), self.env)
 

@@ -21,7 +21,7 @@ class CheckEnvironment(Protocol):
     """Where checks run."""
 
     async def new_shell(self) -> Shell:
-        """Return a shell for one check, which the model cannot have prepared."""
+        """Return a fresh shell for one check, with no state from the model's commands."""
 
     async def masked_files(self) -> list[str]:
         """Return the names of the secret files that a check cannot read."""
@@ -88,7 +88,7 @@ class Checks(Frozen):
         return event
 
     async def _masked_note(self) -> str:
-        """Name the masked files: a test that needs one fails with no cause in its output."""
+        """Name the secret files that the sandbox hides, since a test may fail for lack of one."""
         names = [one_line(name) for name in await self.environment.masked_files()]
         if not names:
             return ""

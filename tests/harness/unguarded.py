@@ -36,7 +36,7 @@ def addresses():
 
 
 def tripwire():
-    Tripwire.sweep = lambda *_: []
+    Tripwire.undo_changes = lambda *_: []
 
 
 def protection():

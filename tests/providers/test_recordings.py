@@ -7,7 +7,7 @@ import pytest
 
 from harness.oracle import validate
 from synapse.config.providers import Provider
-from synapse.core.messages import Prompt, ToolResult, UserMessage
+from synapse.core.messages import ModelRequest, ToolResult, UserMessage
 from synapse.providers import wire
 from synapse.providers.failures import ProviderFailure
 from synapse.providers.sse import EventParser
@@ -80,7 +80,9 @@ def test_each_reply_can_be_sent_on_to_every_protocol(cases):
         if not expected["error"]:
             reply = replay(provider, path.read_bytes())[0].reply()
             results = [ToolResult(call.id, call.name, "ok") for call in reply.calls]
-            prompt = Prompt("Be good.", [], [UserMessage("Go."), reply, *results, UserMessage("?")])
+            prompt = ModelRequest(
+                "Be good.", [], [UserMessage("Go."), reply, *results, UserMessage("?")]
+            )
             for protocol in FOLDERS:
                 name = "test" if protocol == provider.protocol else "next"
                 next_one = Provider(name, protocol, provider.base_url, "model")

@@ -13,7 +13,7 @@ from harness.dialects import events_for
 from harness.oracle import validate
 from synapse.config.providers import Provider
 from synapse.core.images import Image
-from synapse.core.messages import Prompt, Reply, ToolCall, ToolResult, Usage, UserMessage
+from synapse.core.messages import ModelRequest, Reply, ToolCall, ToolResult, Usage, UserMessage
 from synapse.providers import wire
 from synapse.providers.failures import ProviderFailure
 
@@ -26,7 +26,7 @@ def provider(protocol, model="model", name="test", **fields):
 
 
 def body(to, *messages, schema=None):
-    return wire.body(to, Prompt("Be good.", [], [TASK, *messages], schema))
+    return wire.body(to, ModelRequest("Be good.", [], [TASK, *messages], schema))
 
 
 def decode(protocol, *events):

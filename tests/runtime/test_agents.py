@@ -24,7 +24,7 @@ def test_a_rule_can_name_every_tool():
 
 
 def test_no_kind_of_agent_lacks_a_guard_or_the_limits():
-    needed = {"snapshot", "gates", "tool_hooks", "claims", "limits"}
+    needed = {"snapshot", "gates", "tool_hooks", "file_claims", "limits"}
     for capabilities in (agents.MAIN, agents.SUBAGENT, agents.BROWSER):
         assert needed <= {factory.__name__ for factory in capabilities}
 

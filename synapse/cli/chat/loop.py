@@ -5,7 +5,7 @@ import signal
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from synapse.agent.authority import Answer
+from synapse.agent.authority import ApprovalChoice
 from synapse.cli import signals
 from synapse.cli.approval import ANSWERS, APPROVAL_PROMPT, describe_pending
 from synapse.cli.chat import commands
@@ -17,15 +17,15 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import SynapseError, to_synapse_error
 from synapse.core.messages import Pending
 from synapse.runtime.config import resolve_run_config
-from synapse.runtime.options import Verdict
+from synapse.runtime.options import ResumeResponse
 from synapse.runtime.run import Run
 
 _RESUMING_COMMANDS = {
-    "/approve": Verdict("approve"),
-    "/reject": Verdict("reject"),
+    "/approve": ResumeResponse("approve"),
+    "/reject": ResumeResponse("reject"),
     "/continue": None,
 }
-"""The slash commands that resume a paused or stopped run, and the verdict that each gives."""
+"""The slash commands that resume a paused or stopped run, and the response that each gives."""
 
 
 def chat(env: ProcessEnv, invocation: Invocation, first_message: str, resume: str | None) -> int:
@@ -59,7 +59,7 @@ class ChatLoop:
         self._reader: asyncio.Task[None] | None = None
         self._line_handler: asyncio.Task[None] | None = None
         self._current_run: Run | None = None
-        self._approval: asyncio.Future[Answer] | None = None
+        self._approval: asyncio.Future[ApprovalChoice] | None = None
         self._exit_code = 0
 
     async def run(self, first_message: str) -> int:
@@ -140,18 +140,18 @@ class ChatLoop:
             elif commands.is_command(line):
                 await commands.run_command(self._state, line)
             elif pending and pending.kind == "question":
-                await self._run_turn("", Verdict("answer", line))
+                await self._run_turn("", ResumeResponse("answer", line))
             else:
                 await self._run_turn(line, None)
         except Exception as error:
             self._show_error(to_synapse_error(error))
 
-    async def _run_turn(self, prompt: str, verdict: Verdict | None) -> None:
+    async def _run_turn(self, prompt: str, response: ResumeResponse | None) -> None:
         """Execute one run in the chat's session, and show its answer."""
         state = self._state
         task_input = TaskInput([prompt], self._files, use_stdin=False)
         self._files = []
-        options = replace(state.options, verdict=verdict)
+        options = replace(state.options, response=response)
         run = Run(state.env, options, state.session, self._screen.show, self._ask_approval)
         self._current_run = run
         try:
@@ -165,7 +165,7 @@ class ChatLoop:
         elif run.error:
             self._show_error(run.error)
 
-    async def _ask_approval(self, pending: Pending) -> Answer:
+    async def _ask_approval(self, pending: Pending) -> ApprovalChoice:
         self._screen.print_line(describe_pending(pending), "yellow")
         await self._screen.flush()  # Nothing is approved before it has been seen.
         self._approval = asyncio.get_running_loop().create_future()

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Option
 
 from synapse.cli import output
-from synapse.cli.authority_flags import with_authority_flags
 from synapse.cli.common import (
     JsonFlag,
     ModelFlag,
@@ -15,6 +14,7 @@ from synapse.cli.common import (
     require_positive,
     single_command_app,
 )
+from synapse.cli.permission_flags import with_permission_flags
 from synapse.core.text import escape_for_logs
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ app, command = single_command_app(
 
 
 @command
-@with_authority_flags
+@with_permission_flags
 def browse(
     url: Annotated[str, Argument(metavar="URL")],
     goal: Annotated[list[str], Argument(metavar="GOAL")],
@@ -44,7 +44,7 @@ def browse(
     provider: ProviderFlag = None,
     model: ModelFlag = None,
     *,
-    authority: "RunOptions",
+    permission_options: "RunOptions",
     timeout: Annotated[
         float | None,
         Option(metavar="SECONDS", callback=require_positive, help="Seconds that the run may take."),
@@ -68,10 +68,10 @@ def browse(
     _check_arguments(goal, cdp_url)
     target_host = address_text(request.start_url.host, request.start_url.port)
     options = replace(
-        authority,
+        permission_options,
         provider=provider,
         model=model,
-        hosts=(*authority.hosts, target_host),
+        hosts=(*permission_options.hosts, target_host),
         browse=request,
         max_turns=request.max_turns,
         timeout=timeout,

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from synapse.cli.authority_flags import with_authority_flags
 from synapse.cli.common import JsonFlag, ModelFlag, ProviderFlag, single_command_app
 from synapse.cli.output import show
+from synapse.cli.permission_flags import with_permission_flags
 
 if TYPE_CHECKING:
     from synapse.runtime.options import RunOptions
@@ -15,13 +15,13 @@ app, command = single_command_app("Check what a run needs. Exits 1 if `exec` cou
 
 
 @command
-@with_authority_flags
+@with_permission_flags
 def doctor(
     live: Annotated[bool, Option("--live", help="Also make one small request.")] = False,
     provider: ProviderFlag = None,
     model: ModelFlag = None,
     *,
-    authority: "RunOptions",
+    permission_options: "RunOptions",
     as_json: JsonFlag = False,
 ) -> int:
     """Print the outcome of each check. Return 1 if any failed."""
@@ -32,7 +32,7 @@ def doctor(
     from synapse.config.process_env import ProcessEnv
     from synapse.setup.doctor import run_checks
 
-    options = replace(authority, provider=provider, model=model)
+    options = replace(permission_options, provider=provider, model=model)
     progress = PlainProgress(Verbosity.NORMAL)
     checks = asyncio.run(run_checks(ProcessEnv.current(), options, progress.show, live=live))
     lines = []

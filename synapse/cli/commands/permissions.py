@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Context
 
-from synapse.cli.authority_flags import MODE_DESCRIPTIONS, with_authority_flags
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
+from synapse.cli.permission_flags import MODE_DESCRIPTIONS, with_permission_flags
 
 if TYPE_CHECKING:
     from synapse.runtime.options import RunOptions
@@ -87,14 +87,14 @@ def remove(rule: RuleText, as_json: JsonFlag = False) -> None:
 
 
 @app.command()
-@with_authority_flags
+@with_permission_flags
 def explain(
     tool: Annotated[str, Argument(metavar="TOOL")],
     argument: Annotated[
         str | None, Argument(metavar="[ARGUMENT]", help="The command, path or URL.")
     ] = None,
     *,
-    authority: "RunOptions",
+    permission_options: "RunOptions",
     as_json: JsonFlag = False,
 ) -> None:
     """Show the decision on a call, and the rule that makes it. Nothing is run."""
@@ -103,7 +103,9 @@ def explain(
     from synapse.config.process_env import ProcessEnv
     from synapse.runtime import inspection
 
-    result = asyncio.run(inspection.explain(ProcessEnv.current(), authority, tool, argument))
+    result = asyncio.run(
+        inspection.explain(ProcessEnv.current(), permission_options, tool, argument)
+    )
     show(result, as_json, f"{result['decision']} (mode {result['mode']}): {result['reason']}")
 
 

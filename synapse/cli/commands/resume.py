@@ -10,7 +10,7 @@ from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 
 if TYPE_CHECKING:
     from synapse.cli.invocation import Invocation
-    from synapse.runtime.options import Verdict
+    from synapse.runtime.options import ResumeResponse
 
 app, command = single_command_app(
     "Continue a session. Its checks, denies and limits stay; grants must be given again.",
@@ -45,8 +45,8 @@ def resume(
     invocation: "Invocation",
 ) -> int:
     """Continue the session, and return the exit code. With no prompt, a terminal gets a chat."""
-    verdict = _verdict(approve=approve, reject=reject, answer=answer)
-    invocation = replace(invocation, options=replace(invocation.options, verdict=verdict))
+    response = _response(approve=approve, reject=reject, answer=answer)
+    invocation = replace(invocation, options=replace(invocation.options, response=response))
     if words and not last:
         reference, *prompt = words
     else:
@@ -59,18 +59,18 @@ def resume(
     return invocation.run(prompt, reference, use_stdin=False)
 
 
-def _verdict(*, approve: bool, reject: bool, answer: str | None) -> "Verdict | None":
+def _response(*, approve: bool, reject: bool, answer: str | None) -> "ResumeResponse | None":
     """Return the user's response to what the session is paused at, if the flags give one."""
     import os
 
     from synapse.core.text import decode
-    from synapse.runtime.options import Verdict
+    from synapse.runtime.options import ResumeResponse
 
     refuse_together({"--approve": approve, "--reject": reject, "--answer": answer})
     if approve:
-        return Verdict("approve")
+        return ResumeResponse("approve")
     if reject:
-        return Verdict("reject")
+        return ResumeResponse("reject")
     if answer:
-        return Verdict("answer", decode(os.fsencode(answer)))
+        return ResumeResponse("answer", decode(os.fsencode(answer)))
     return None

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from synapse.cli import output
-from synapse.cli.authority_flags import with_authority_flags
 from synapse.cli.common import CdFlag, JsonFlag, new_app, require_positive
+from synapse.cli.permission_flags import with_permission_flags
 
 if TYPE_CHECKING:
     from synapse.runtime.options import RunOptions
@@ -20,7 +20,7 @@ def group() -> None:
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
-@with_authority_flags
+@with_permission_flags
 def run(
     command: Annotated[
         list[str],
@@ -30,7 +30,7 @@ def run(
     ],
     cd: CdFlag = None,
     *,
-    authority: "RunOptions",
+    permission_options: "RunOptions",
     timeout: Annotated[
         float | None,
         Option(
@@ -52,7 +52,9 @@ def run(
     if cd:
         env = env.with_cwd(cd)
     line = command[0] if len(command) == 1 else shlex.join(command)
-    result = run_sandbox_command(env, replace(authority, timeout=timeout), line, stream=not as_json)
+    result = run_sandbox_command(
+        env, replace(permission_options, timeout=timeout), line, stream=not as_json
+    )
     for denial in result["denials"]:
         output.note(f"refused: {denial['reason']}")
     if as_json:

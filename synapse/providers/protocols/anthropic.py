@@ -10,7 +10,7 @@ from synapse.config.providers import Provider
 from synapse.core.messages import (
     Json,
     Message,
-    Prompt,
+    ModelRequest,
     Reply,
     Stop,
     ToolResult,
@@ -47,34 +47,34 @@ def _versioned(provider: Provider, path: str) -> str:
     return f"/v1{path}"
 
 
-def body(provider: Provider, prompt: Prompt) -> Json:
-    """Encode `prompt` as the body of a Messages request."""
+def body(provider: Provider, request: ModelRequest) -> Json:
+    """Encode `request` as the body of a Messages request."""
     quirks = provider.quirks
     default_max_tokens = min(_DEFAULT_OUTPUT_TOKENS, quirks.context_window // 4)
-    request: Json = {
+    payload: Json = {
         "model": provider.model,
         "stream": True,
         "max_tokens": quirks.max_output_tokens or default_max_tokens,
         # The system prompt has its own cache marker, so that it stays cached between runs.
-        "system": [{"type": "text", "text": prompt.system, **quirks.cache}],
+        "system": [{"type": "text", "text": request.system, **quirks.cache}],
     }
-    if prompt.tools:
-        request["tools"] = [
+    if request.tools:
+        payload["tools"] = [
             {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
-            for tool in prompt.tools
+            for tool in request.tools
         ]
-    schema = schemas.for_anthropic(prompt.schema) if prompt.schema else None
+    schema = schemas.for_anthropic(request.schema) if request.schema else None
     if schema:
-        request["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
-    turns = itertools.groupby(prompt.messages, lambda message: isinstance(message, Reply))
-    request["messages"] = [
+        payload["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+    turns = itertools.groupby(request.messages, lambda message: isinstance(message, Reply))
+    payload["messages"] = [
         {
             "role": "assistant" if is_reply else "user",
             "content": [block for message in messages for block in _encode_message(message)],
         }
         for is_reply, messages in turns
     ]
-    return request
+    return payload
 
 
 def _encode_message(message: Message) -> list[Json]:

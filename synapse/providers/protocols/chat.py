@@ -8,7 +8,7 @@ from synapse.config.providers import Provider
 from synapse.core.messages import (
     Json,
     Message,
-    Prompt,
+    ModelRequest,
     Reply,
     Stop,
     ToolResult,
@@ -34,23 +34,23 @@ def models_path(provider: Provider) -> str:
     return "/models"
 
 
-def body(provider: Provider, prompt: Prompt) -> Json:
-    """Encode `prompt` as the body of a Chat Completions request."""
+def body(provider: Provider, request: ModelRequest) -> Json:
+    """Encode `request` as the body of a Chat Completions request."""
     quirks = provider.quirks
-    request: Json = {
+    payload: Json = {
         "model": provider.model,
         "stream": True,
         "stream_options": {"include_usage": True},
     }
     if quirks.max_output_tokens:
-        request[quirks.output_field] = quirks.max_output_tokens
-    if prompt.tools:
-        request["tools"] = [{"type": "function", "function": vars(tool)} for tool in prompt.tools]
-    json_schema = schemas.for_openai(prompt.schema) if prompt.schema else None
+        payload[quirks.output_field] = quirks.max_output_tokens
+    if request.tools:
+        payload["tools"] = [{"type": "function", "function": vars(tool)} for tool in request.tools]
+    json_schema = schemas.for_openai(request.schema) if request.schema else None
     if json_schema:
-        request["response_format"] = {"type": "json_schema", "json_schema": json_schema}
-    history = [_encode_message(message, provider) for message in prompt.messages]
-    return {**request, "messages": [{"role": "system", "content": prompt.system}, *history]}
+        payload["response_format"] = {"type": "json_schema", "json_schema": json_schema}
+    history = [_encode_message(message, provider) for message in request.messages]
+    return {**payload, "messages": [{"role": "system", "content": request.system}, *history]}
 
 
 def _encode_message(message: Message, provider: Provider) -> Json:

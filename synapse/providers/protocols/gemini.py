@@ -8,7 +8,7 @@ from typing import ClassVar
 from urllib.parse import quote
 
 from synapse.config.providers import Provider
-from synapse.core.messages import Json, Message, Prompt, Reply, Stop, ToolResult, Usage
+from synapse.core.messages import Json, Message, ModelRequest, Reply, Stop, ToolResult, Usage
 from synapse.providers import schemas
 from synapse.providers.failures import Kind
 from synapse.providers.history import NO_REPLY
@@ -32,46 +32,46 @@ def models_path(provider: Provider) -> str:
     return "/models?pageSize=1000"
 
 
-def body(provider: Provider, prompt: Prompt) -> Json:
-    """Encode `prompt` as the body of a Gemini request."""
-    request: Json = {"systemInstruction": {"parts": [{"text": prompt.system}]}}
-    if prompt.tools:
+def body(provider: Provider, request: ModelRequest) -> Json:
+    """Encode `request` as the body of a Gemini request."""
+    payload: Json = {"systemInstruction": {"parts": [{"text": request.system}]}}
+    if request.tools:
         declarations = [
             {
                 "name": tool.name,
                 "description": tool.description,
                 "parametersJsonSchema": tool.parameters,
             }
-            for tool in prompt.tools
+            for tool in request.tools
         ]
-        request["tools"] = [{"functionDeclarations": declarations}]
+        payload["tools"] = [{"functionDeclarations": declarations}]
     config: Json = {}
     if provider.quirks.max_output_tokens:
         config["maxOutputTokens"] = provider.quirks.max_output_tokens
-    if prompt.schema:
+    if request.schema:
         config["responseMimeType"] = "application/json"
-        config["responseJsonSchema"] = schemas.without_metadata(prompt.schema)
+        config["responseJsonSchema"] = schemas.without_metadata(request.schema)
     if config:
-        request["generationConfig"] = config
+        payload["generationConfig"] = config
     # A result carries its call's id only if Gemini itself issued that id.
     gemini_call_ids = {
         part["functionCall"].get("id")
-        for message in prompt.messages
+        for message in request.messages
         if isinstance(message, Reply) and message.reasoning
         for part in message.reasoning.state["parts"]
         if "functionCall" in part
     }
     # All of a turn's results go in one message, with nothing else in it.
-    request["contents"] = [
+    payload["contents"] = [
         {
             "role": "model" if role == Reply.role else "user",
             "parts": [
                 part for message in messages for part in _encode_message(message, gemini_call_ids)
             ],
         }
-        for role, messages in itertools.groupby(prompt.messages, lambda message: message.role)
+        for role, messages in itertools.groupby(request.messages, lambda message: message.role)
     ]
-    return request
+    return payload
 
 
 def _encode_message(message: Message, gemini_call_ids: set[str | None]) -> list[Json]:

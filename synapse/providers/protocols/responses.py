@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from synapse.config.providers import Provider
-from synapse.core.messages import Json, Message, Prompt, Reply, Stop, ToolResult, Usage
+from synapse.core.messages import Json, Message, ModelRequest, Reply, Stop, ToolResult, Usage
 from synapse.providers import schemas
 from synapse.providers.failures import Kind, from_stream
 from synapse.providers.history import NO_REPLY
@@ -29,20 +29,20 @@ def models_path(provider: Provider) -> str:
     return "/models"
 
 
-def body(provider: Provider, prompt: Prompt) -> Json:
-    """Encode `prompt` as the body of a Responses request."""
-    request: Json = {"model": provider.model, "stream": True, "store": False}
+def body(provider: Provider, request: ModelRequest) -> Json:
+    """Encode `request` as the body of a Responses request."""
+    payload: Json = {"model": provider.model, "stream": True, "store": False}
     if provider.quirks.max_output_tokens:
-        request["max_output_tokens"] = provider.quirks.max_output_tokens
-    if prompt.tools:
-        request["tools"] = [
-            {"type": "function", **vars(tool), "strict": False} for tool in prompt.tools
+        payload["max_output_tokens"] = provider.quirks.max_output_tokens
+    if request.tools:
+        payload["tools"] = [
+            {"type": "function", **vars(tool), "strict": False} for tool in request.tools
         ]
-    json_schema = schemas.for_openai(prompt.schema) if prompt.schema else None
+    json_schema = schemas.for_openai(request.schema) if request.schema else None
     if json_schema:
-        request["text"] = {"format": {"type": "json_schema", **json_schema}}
-    items = [item for message in prompt.messages for item in _encode_message(message)]
-    return {**request, "instructions": prompt.system, "input": items}
+        payload["text"] = {"format": {"type": "json_schema", **json_schema}}
+    items = [item for message in request.messages for item in _encode_message(message)]
+    return {**payload, "instructions": request.system, "input": items}
 
 
 def _encode_message(message: Message) -> list[Json]:

@@ -11,22 +11,24 @@ from synapse.verify.changes import HasChanges
 from synapse.verify.schema import MatchesSchema
 
 
-def acceptance(agent: AgentContext) -> Capability:
+def acceptance(context: AgentContext) -> Capability:
     """Add a finish condition for each of those flags that was given."""
-    run = agent.run
+    run = context.run
     config = run.config
-    finish: dict[Stage, FinishCondition] = {}
+    finish_conditions: dict[Stage, FinishCondition] = {}
     if config.protect:
-        finish[Stage.PROTECTED_PATHS] = partial(_require_protected_unchanged, run)
+        finish_conditions[Stage.PROTECTED_PATHS] = partial(_require_protected_unchanged, run)
     if config.options.require_changes:
         one_reminder = RepairRounds(min(1, config.check_rounds))
-        finish[Stage.CHANGES] = HasChanges(run.tracker, one_reminder)
+        finish_conditions[Stage.CHANGES] = HasChanges(run.tracker, one_reminder)
     if run.schema:
         rounds = RepairRounds(config.check_rounds)
-        finish[Stage.SCHEMA] = MatchesSchema(run.schema, agent.conversation, rounds)
-    return Capability(finish=finish, answer_schema=config.options.output_schema)
+        finish_conditions[Stage.SCHEMA] = MatchesSchema(run.schema, context.conversation, rounds)
+    return Capability(
+        finish_conditions=finish_conditions, answer_schema=config.options.output_schema
+    )
 
 
 async def _require_protected_unchanged(run: RunContext, reply: Reply) -> None:
-    await run.shells.pause()
+    await run.shells.suspend()
     await run.snapshot.protection.verify()

@@ -5,6 +5,6 @@ from synapse.runtime.context import AgentContext
 from synapse.verify.answer import CompleteAnswer
 
 
-def complete_answer(agent: AgentContext) -> Capability:
+def complete_answer(context: AgentContext) -> Capability:
     """Ask the model again after a reply that is empty or cut off."""
-    return Capability(finish={Stage.ANSWER: CompleteAnswer()})
+    return Capability(finish_conditions={Stage.ANSWER: CompleteAnswer()})

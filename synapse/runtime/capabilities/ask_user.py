@@ -5,8 +5,8 @@ from synapse.runtime.context import AgentContext
 from synapse.tools.ask_user import AskUser
 
 
-def ask_user(agent: AgentContext) -> Capability:
+def ask_user(context: AgentContext) -> Capability:
     """Let the model pause the run with a question, under `--pause-for-approval`."""
-    if not agent.config.options.pause:
+    if not context.config.options.pause:
         return Capability()
     return Capability(required_tools=[AskUser()])

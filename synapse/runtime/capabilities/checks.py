@@ -9,61 +9,61 @@ from synapse.sandbox.shell import Shell
 from synapse.verify.checks import CheckEnvironment, Checks
 
 
-def final_checks(agent: AgentContext) -> Capability:
-    """Run the checks when the model answers, with everything else in the run paused."""
-    return _checks(agent, _CheckShells(agent, pauses_others=True))
+def main_agent_checks(context: AgentContext) -> Capability:
+    """Run the checks when the model answers, with the run's other processes stopped."""
+    return _checks(context, _CheckShells(context, suspends_others=True))
 
 
-def checks(agent: AgentContext) -> Capability:
+def subagent_checks(context: AgentContext) -> Capability:
     """Run the checks when the model answers, while the agents beside it keep working."""
-    return _checks(agent, _CheckShells(agent, pauses_others=False))
+    return _checks(context, _CheckShells(context, suspends_others=False))
 
 
 class _CheckShells(Frozen):
     """The `CheckEnvironment` of one agent."""
 
-    agent: AgentContext
-    pauses_others: bool
+    context: AgentContext
+    suspends_others: bool
 
     async def new_shell(self) -> Shell:
-        agent = self.agent
-        if agent.shells.check_backend is None:
+        context = self.context
+        if context.shells.check_backend is None:
             raise Blocked("no_sandbox", "The checks need a sandbox, and this run has none.")
-        await agent.run.snapshot.take()
-        if self.pauses_others:  # Or a background job could change files under the check.
-            await agent.run.shells.pause()
-        return Shell(agent.shells.check_backend, agent.outputs)
+        await context.run.snapshot.take()
+        if self.suspends_others:  # Or a background job could change files under the check.
+            await context.run.shells.suspend()
+        return Shell(context.shells.check_backend, context.outputs)
 
     async def masked_files(self) -> list[str]:
-        agent = self.agent
-        backends = agent.run.shells.backends
-        if not (backends.sandbox or agent.is_restricted):
+        context = self.context
+        backends = context.run.shells.backends
+        if not (backends.sandbox or context.is_read_only_subagent):
             return []
-        sensitive = await agent.workspace.path_scan.initial()
-        root = agent.workspace.boundary.root
+        sensitive = await context.workspace.path_scan.initial()
+        root = context.workspace.boundary.root
         return sorted(str(path).removeprefix(f"{root}/") for path in sensitive.secrets)
 
 
-def _checks(agent: AgentContext, environment: CheckEnvironment) -> Capability:
-    config = agent.config
-    advisory = [check for check in agent.profile.advisory_checks if check not in config.checks]
+def _checks(context: AgentContext, environment: CheckEnvironment) -> Capability:
+    config = context.config
+    advisory = [check for check in context.profile.advisory_checks if check not in config.checks]
     condition = Checks(
         commands=config.checks,
         advisory_commands=advisory,
-        prelude=_prelude(agent),
+        prelude=_prelude(context),
         rounds=RepairRounds(config.check_rounds),
         timeout=config.check_timeout,
         environment=environment,
-        audit=agent.audit,
-        emit=agent.emit,
+        audit=context.audit,
+        emit=context.emit,
     )
-    return Capability(finish={Stage.CHECKS: condition})
+    return Capability(finish_conditions={Stage.CHECKS: condition})
 
 
-def _prelude(agent: AgentContext) -> str:
+def _prelude(context: AgentContext) -> str:
     """Return the shell code with which the checks of a plugin's profile find its scripts."""
-    if agent.profile.plugin is None:
+    if context.profile.plugin is None:
         return ""
     from synapse.plugins.exchange import environment_prelude
 
-    return environment_prelude(agent.profile.plugin)
+    return environment_prelude(context.profile.plugin)

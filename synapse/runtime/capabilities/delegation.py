@@ -11,37 +11,37 @@ MAX_DEPTH = 2
 """The most levels of sub-agents below the main agent."""
 
 
-def delegate(agent: AgentContext) -> Capability:
+def delegate(context: AgentContext) -> Capability:
     """Let the model hand a task to a sub-agent."""
-    candidates = agent.config.extensions.delegates
-    profiles = {profile.name: profile for profile in candidates if _may_start(agent, profile)}
-    if not profiles or len(agent.claims.ancestors) >= MAX_DEPTH:
+    candidates = context.config.extensions.delegates
+    profiles = {profile.name: profile for profile in candidates if _may_start(context, profile)}
+    if not profiles or context.depth >= MAX_DEPTH:
         return Capability()
     from synapse.delegation.delegate import Delegate
     from synapse.runtime.subagents import Subagents
 
     # A replay waits for each sub-agent, so that its replies come in the recorded order.
-    always_wait = not agent.run.models.is_live
-    tool = Delegate(profiles, Subagents(agent), agent.jobs, always_wait=always_wait)
+    always_wait = not context.run.models.is_live
+    tool = Delegate(profiles, Subagents(context), context.jobs, always_wait=always_wait)
     return Capability(tools=[tool])
 
 
-def subagent_role(agent: AgentContext) -> Capability:
+def subagent_role(context: AgentContext) -> Capability:
     """Tell the model that it works for another agent."""
     text = Path(delegation.__file__).with_name("child.md").read_text("utf-8")
     return Capability(role=text.strip())
 
 
-def claims(agent: AgentContext) -> Capability:
+def file_claims(context: AgentContext) -> Capability:
     """Keep the agent from overwriting the work of another, in a run that can have several."""
-    extensions = agent.run.config.extensions
-    return Capability(guards=[agent.claims] if extensions.has_subagents else [])
+    extensions = context.run.config.extensions
+    return Capability(guards=[context.claim_guard] if extensions.has_subagents else [])
 
 
-def _may_start(agent: AgentContext, profile: Profile) -> bool:
-    run = agent.run
+def _may_start(context: AgentContext, profile: Profile) -> bool:
+    run = context.run
     if profile.gates and not run.models.can_resume(run.session):
         return False
-    callers = (agent.profile, *agent.parent_profiles)
+    callers = (context.profile, *context.parent_profiles)
     is_listed = all(caller.may_delegate_to(profile.name) for caller in callers)
-    return is_listed and agent.policy.may_use("delegate", profile.name)
+    return is_listed and context.policy.may_use("delegate", profile.name)

@@ -7,16 +7,16 @@ from synapse.tools.search import Glob, Grep
 from synapse.tools.write import EditFile, WriteFile
 
 
-def files(agent: AgentContext) -> Capability:
+def files(context: AgentContext) -> Capability:
     """Let the model read and search files and, unless it is read-only, change them."""
-    gits = agent.workspace.gits
+    gits = context.workspace.gits
     return Capability(
         tools=[
-            ReadFile(agent.files),
-            WriteFile(agent.files),
-            EditFile(agent.files),
-            Glob(agent.files, gits),
-            Grep(agent.files, gits),
+            ReadFile(context.files),
+            WriteFile(context.files),
+            EditFile(context.files),
+            Glob(context.files, gits),
+            Grep(context.files, gits),
         ],
-        unavailable=(WriteFile.name, EditFile.name) if agent.config.read_only else (),
+        hidden_tools=(WriteFile.name, EditFile.name) if context.config.read_only else (),
     )

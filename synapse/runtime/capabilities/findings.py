@@ -9,49 +9,49 @@ from synapse.runtime.capability import Capability, PinnedSection, Stage
 from synapse.runtime.context import AgentContext
 
 
-def report_findings(agent: AgentContext) -> Capability:
+def report_findings(context: AgentContext) -> Capability:
     """Show the model the unsettled findings, and let it report more.
 
     It cannot settle one, or an agent in the middle could hide what those below it found.
     """
-    inbox = FindingsInbox(agent.run.findings, agent.jobs, can_resolve=False)
+    inbox = FindingsInbox(context.run.findings, context.jobs, can_resolve=False)
     return Capability(
-        required_tools=[_report_tool(agent)],
+        required_tools=[_report_tool(context)],
         inboxes=[inbox],
         pinned={PinnedSection.FINDINGS: inbox.pinned_text},
     )
 
 
-def resolve_findings(agent: AgentContext) -> Capability:
+def resolve_findings(context: AgentContext) -> Capability:
     """Show the model the unsettled findings, let it settle them, and fail the run if any is left.
 
     An agent whose own job is to report findings cannot settle them, unless it has sub-agents.
     """
-    findings = agent.run.findings
-    can_report = agent.has_tool("report_finding")
-    can_resolve = bool(agent.config.extensions.subagent_profiles)
+    findings = context.run.findings
+    can_report = context.has_tool("report_finding")
+    can_resolve = bool(context.config.extensions.subagent_profiles)
     if not (can_resolve or can_report):
         can_resolve = bool(findings.unsettled())  # An earlier run has left some.
     tools: list[Tool[Any]] = []
     if can_report:
-        tools.append(_report_tool(agent))
+        tools.append(_report_tool(context))
     if can_resolve:
         from synapse.delegation.finding_tools import ResolveFinding
 
-        tools.append(ResolveFinding(findings, agent.audit, agent.emit))
-    inbox = FindingsInbox(findings, agent.jobs, can_resolve=can_resolve)
-    rounds = RepairRounds(agent.config.check_rounds if can_resolve else 0)
+        tools.append(ResolveFinding(findings, context.audit, context.emit))
+    inbox = FindingsInbox(findings, context.jobs, can_resolve=can_resolve)
+    rounds = RepairRounds(context.config.check_rounds if can_resolve else 0)
     return Capability(
         required_tools=tools,
         inboxes=[inbox],
-        finish={Stage.FINDINGS: FindingsResolved(findings, rounds)},
+        finish_conditions={Stage.FINDINGS: FindingsResolved(findings, rounds)},
         pinned={PinnedSection.FINDINGS: inbox.pinned_text},
     )
 
 
-def _report_tool(agent: AgentContext) -> Tool[Any]:
+def _report_tool(context: AgentContext) -> Tool[Any]:
     from synapse.delegation.finding_tools import ReportFinding
 
-    name = agent.handle or agent.profile.name
-    locate = agent.files.readable_file
-    return ReportFinding(agent.run.findings, name, locate, agent.audit, agent.emit)
+    name = context.handle or context.profile.name
+    locate = context.files.readable_file
+    return ReportFinding(context.run.findings, name, locate, context.audit, context.emit)

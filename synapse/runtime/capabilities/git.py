@@ -5,10 +5,14 @@ from synapse.runtime.context import AgentContext
 from synapse.tools.git import RunGit
 
 
-def git(agent: AgentContext) -> Capability:
+def git(context: AgentContext) -> Capability:
     """Let the model see the status, diffs and the log, and commit."""
-    workspace = agent.workspace
+    workspace = context.workspace
     tool = RunGit(
-        agent.files, workspace.git, workspace.path_scan, agent.run.tracker, agent.env.variables
+        context.files,
+        workspace.git,
+        workspace.path_scan,
+        context.run.tracker,
+        context.env.variables,
     )
     return Capability(tools=[tool])

@@ -5,6 +5,6 @@ from synapse.runtime.context import AgentContext
 from synapse.tools.give_up import GiveUp
 
 
-def give_up(agent: AgentContext) -> Capability:
+def give_up(context: AgentContext) -> Capability:
     """Let the model end its work unfinished, and say why."""
     return Capability(tools=[GiveUp()])

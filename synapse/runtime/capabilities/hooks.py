@@ -16,60 +16,60 @@ if TYPE_CHECKING:
     from synapse.plugins.hooks import Hooks
 
 
-def tool_hooks(agent: AgentContext) -> Capability:
+def tool_hooks(context: AgentContext) -> Capability:
     """Run the `before_tool` and `after_tool` hooks around each call."""
-    if not agent.config.extensions.has_hooks:
+    if not context.config.extensions.has_hooks:
         return Capability()
-    return Capability(guards=[_hooks(agent)])
+    return Capability(guards=[_hooks(context)])
 
 
-def finish_hooks(agent: AgentContext) -> Capability:
+def finish_hooks(context: AgentContext) -> Capability:
     """Let the `finish` hooks reject the work."""
-    if not agent.config.extensions.has_hooks:
+    if not context.config.extensions.has_hooks:
         return Capability()
     from synapse.plugins.hooks import FinishHooks
 
-    rounds = RepairRounds(agent.config.check_rounds)
-    condition = FinishHooks(_hooks(agent), partial(_describe_work, agent), rounds)
-    return Capability(finish={Stage.HOOKS: condition})
+    rounds = RepairRounds(context.config.check_rounds)
+    condition = FinishHooks(_hooks(context), partial(_describe_work, context), rounds)
+    return Capability(finish_conditions={Stage.HOOKS: condition})
 
 
-def _hooks(agent: AgentContext) -> "Hooks":
+def _hooks(context: AgentContext) -> "Hooks":
     from synapse.plugins.hooks import Hooks
 
     return Hooks(
-        plugins=agent.config.extensions.plugins,
-        policy=agent.policy,
-        shell=partial(_hook_shell, agent),
-        outputs=agent.outputs,
-        agent_fields={"agent": agent.handle, "profile": agent.profile.name},
-        audit=agent.audit,
-        emit=agent.emit,
+        plugins=context.config.extensions.plugins,
+        policy=context.policy,
+        shell=partial(_hook_shell, context),
+        outputs=context.outputs,
+        agent_fields={"agent": context.handle, "profile": context.profile.name},
+        audit=context.audit,
+        emit=context.emit,
     )
 
 
 @asynccontextmanager
-async def _hook_shell(agent: AgentContext) -> AsyncIterator[Shell]:
+async def _hook_shell(context: AgentContext) -> AsyncIterator[Shell]:
     """Give a hook its shell. In `ask` it is new each time, as commands on the host change files."""
-    run = agent.run
+    run = context.run
     await run.snapshot.take()
     confinement = run.shells.backends.confinement
     if not (confinement and confinement.is_shared_with_host):
-        yield agent.shells.hooks
+        yield context.shells.hooks
         return
-    shell = Shell(agent.shells.check_backend, run.outputs)
+    shell = Shell(context.shells.check_backend, run.outputs)
     try:
         yield shell
     finally:
         run.shells.report_refusals(await shell.close())
 
 
-async def _describe_work(agent: AgentContext) -> Json:
-    run = agent.run
-    await run.shells.pause()
+async def _describe_work(context: AgentContext) -> Json:
+    run = context.run
+    await run.shells.suspend()
     changed = await run.tracker.changed()
     changes = [
         {"path": os.path.relpath(path, run.tracker.root), "kind": changed[path]}
         for path in sorted(changed)
     ]
-    return {"answer": agent.conversation.answer, "changes": changes}
+    return {"answer": context.conversation.answer, "changes": changes}

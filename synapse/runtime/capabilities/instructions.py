@@ -18,15 +18,15 @@ _MAX_SEARCHED = 2000
 """The characters of a command in which paths are looked for."""
 
 
-def instructions(agent: AgentContext) -> Capability:
+def instructions(context: AgentContext) -> Capability:
     """Read the instruction files before every turn, and send those that are new or changed."""
-    reader = InstructionReader(agent.policy, agent.env.data_dir, agent.warn)
-    files = InstructionFiles(reader, agent.env.cwd, agent.config.extensions.plugin_folders)
-    inbox = InstructionsInbox(files, agent.window, agent.warn)
-    inbox.restore(agent.conversation.user_text())
+    reader = InstructionReader(context.policy, context.env.data_dir, context.warn)
+    files = InstructionFiles(reader, context.env.cwd, context.config.extensions.plugin_folders)
+    inbox = InstructionsInbox(files, context.window, context.warn)
+    inbox.restore(context.conversation.user_text())
     return Capability(
         inboxes=[inbox],
-        observers=[_PathObserver(files, agent.workspace)],
+        observers=[_PathObserver(files, context.workspace)],
         pinned={PinnedSection.INSTRUCTIONS: inbox.pinned_text},
     )
 

@@ -5,13 +5,13 @@ from synapse.runtime.context import AgentContext
 from synapse.tools.job import ManageJob
 
 
-def jobs(agent: AgentContext) -> Capability:
+def jobs(context: AgentContext) -> Capability:
     """Let the model manage its jobs, send it their reports, and wait for its sub-agents."""
-    tool = ManageJob(agent.jobs, agent.shells.commands)
+    tool = ManageJob(context.jobs, context.shells.commands)
     return Capability(
         tools=[tool],
         offered_with={tool.name: ("shell", "delegate")},
-        inboxes=[agent.jobs.inbox],
-        finish={Stage.JOBS: agent.jobs.wait_for_subagents},
-        pinned={PinnedSection.JOBS: agent.jobs.pinned_text},
+        inboxes=[context.jobs.inbox],
+        finish_conditions={Stage.JOBS: context.jobs.wait_for_subagents},
+        pinned={PinnedSection.JOBS: context.jobs.pinned_text},
     )

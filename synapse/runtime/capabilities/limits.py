@@ -5,6 +5,6 @@ from synapse.runtime.capability import Capability
 from synapse.runtime.context import AgentContext
 
 
-def limits(agent: AgentContext) -> Capability:
+def limits(context: AgentContext) -> Capability:
     """Warn the model when it nears a limit or makes no progress, and then end its work."""
-    return Capability(inboxes=[Repetition(agent.conversation.messages), *agent.budgets])
+    return Capability(inboxes=[Repetition(context.conversation.messages), *context.budgets])

@@ -6,17 +6,17 @@ from synapse.runtime.context import AgentContext
 _NAMES = ("generate_image", "speak")
 
 
-def media(agent: AgentContext) -> Capability:
+def media(context: AgentContext) -> Capability:
     """Let the model save generated images and speech, if its profile asks for that."""
-    if not any(agent.has_tool(name) for name in _NAMES):
+    if not any(context.has_tool(name) for name in _NAMES):
         return Capability()
     from synapse.tools.media import GenerateImage, Speak
 
-    provider = agent.run.models.media_provider()
+    provider = context.run.models.media_provider()
     return Capability(
         tools=[
-            GenerateImage(agent.files, provider, agent.env),
-            Speak(agent.files, provider, agent.env),
+            GenerateImage(context.files, provider, context.env),
+            Speak(context.files, provider, context.env),
         ],
-        unavailable=_NAMES if agent.config.read_only else (),
+        hidden_tools=_NAMES if context.config.read_only else (),
     )

@@ -9,36 +9,36 @@ from synapse.runtime.capability import Capability, PinnedSection
 from synapse.runtime.context import AgentContext
 
 
-def memory(agent: AgentContext) -> Capability:
+def memory(context: AgentContext) -> Capability:
     """Send the model the relevant notes, and let it search them and save new ones."""
-    store, inbox = _open(agent)
+    store, inbox = _open(context)
     remember = Remember(
         store,
-        agent.log.id,
-        agent.outputs.redact,
-        agent.run.shells.make_settings_folder,
+        context.log.id,
+        context.outputs.redact,
+        context.run.shells.make_settings_folder,
         inbox.mark_known,
     )
     reading = _reading(store, inbox)
-    unavailable = list(reading.unavailable)
-    if agent.config.read_only or agent.config.dry_run:
-        unavailable.append(remember.name)
-    return replace(reading, tools=[remember, *reading.tools], unavailable=unavailable)
+    hidden_tools = list(reading.hidden_tools)
+    if context.config.read_only or context.config.dry_run:
+        hidden_tools.append(remember.name)
+    return replace(reading, tools=[remember, *reading.tools], hidden_tools=hidden_tools)
 
 
-def read_only_memory(agent: AgentContext) -> Capability:
+def read_only_memory(context: AgentContext) -> Capability:
     """Send the model the relevant notes, and let it search them.
 
     A sub-agent saves none. What is worth keeping goes into its report.
     """
-    return _reading(*_open(agent))
+    return _reading(*_open(context))
 
 
-def _open(agent: AgentContext) -> tuple[Memory, NotesInbox]:
-    original = agent.workspace.original
-    store = Memory(original.config.root, agent.env.data_dir)
-    inbox = NotesInbox(store, agent.topic, agent.window, agent.warn)
-    inbox.restore(agent.conversation.user_text())
+def _open(context: AgentContext) -> tuple[Memory, NotesInbox]:
+    original = context.workspace.original
+    store = Memory(original.config.root, context.env.data_dir)
+    inbox = NotesInbox(store, context.memory_query, context.window, context.warn)
+    inbox.restore(context.conversation.user_text())
     return store, inbox
 
 
@@ -46,7 +46,7 @@ def _reading(store: Memory, inbox: NotesInbox) -> Capability:
     search = SearchMemory(store)
     return Capability(
         tools=[search],
-        unavailable=() if inbox.overflows else (search.name,),  # Else the model has every note.
+        hidden_tools=() if inbox.overflows else (search.name,),  # Else the model has every note.
         inboxes=[inbox],
         pinned={PinnedSection.NOTES: inbox.pinned_text},
     )

@@ -4,11 +4,11 @@ from synapse.runtime.capability import Capability
 from synapse.runtime.context import AgentContext
 
 
-def notebook(agent: AgentContext) -> Capability:
+def notebook(context: AgentContext) -> Capability:
     """Let the model edit the cells of Jupyter notebooks, if its profile asks for that."""
-    if not agent.has_tool("edit_notebook"):
+    if not context.has_tool("edit_notebook"):
         return Capability()
     from synapse.tools.notebook import EditNotebook
 
-    tool = EditNotebook(agent.files)
-    return Capability(tools=[tool], unavailable=(tool.name,) if agent.config.read_only else ())
+    tool = EditNotebook(context.files)
+    return Capability(tools=[tool], hidden_tools=(tool.name,) if context.config.read_only else ())

@@ -4,6 +4,6 @@ from synapse.runtime.capability import Capability, Stage
 from synapse.runtime.context import AgentContext
 
 
-def replay(agent: AgentContext) -> Capability:
+def replay(context: AgentContext) -> Capability:
     """Keep the run going while a recording has more prompts. A live model never does."""
-    return Capability(finish={Stage.REPLAY: agent.run.models.may_finish})
+    return Capability(finish_conditions={Stage.REPLAY: context.run.models.may_finish})

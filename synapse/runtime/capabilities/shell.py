@@ -5,14 +5,14 @@ from synapse.runtime.context import AgentContext
 from synapse.tools.shell import RunCommand
 
 
-def shell(agent: AgentContext) -> Capability:
+def shell(context: AgentContext) -> Capability:
     """Let the model run commands."""
-    tool = RunCommand(agent.shells.commands, agent.outputs, agent.jobs)
-    return Capability(tools=[tool], unavailable=unavailable_commands(agent, [tool.name]))
+    tool = RunCommand(context.shells.commands, context.outputs, context.jobs)
+    return Capability(tools=[tool], hidden_tools=unusable_command_tools(context, [tool.name]))
 
 
-def unavailable_commands(agent: AgentContext, names: list[str]) -> list[str]:
+def unusable_command_tools(context: AgentContext, names: list[str]) -> list[str]:
     """Return those of some tools that run commands, but have no shell or nobody to approve them."""
-    if not agent.shells.can_run_commands:
+    if not context.shells.can_run_commands:
         return names
-    return [name for name in names if not agent.authority.could_allow(name)]
+    return [name for name in names if not context.authority.could_allow(name)]

@@ -10,15 +10,15 @@ from synapse.runtime.config import RunConfig
 from synapse.runtime.context import AgentContext
 
 
-def skills(agent: AgentContext) -> Capability:
+def skills(context: AgentContext) -> Capability:
     """List the skills for the model, and let it load one."""
-    known, allowed = find_skills(agent.env, agent.config, agent.policy, agent.warn)
+    known, allowed = find_skills(context.env, context.config, context.policy, context.warn)
     tool = UseSkill(known)
-    inbox = SkillsInbox(allowed.values(), agent.window, agent.warn)
-    inbox.restore(agent.conversation.user_text())
+    inbox = SkillsInbox(allowed.values(), context.window, context.warn)
+    inbox.restore(context.conversation.user_text())
     return Capability(
         tools=[tool],
-        unavailable=() if allowed else (tool.name,),
+        hidden_tools=() if allowed else (tool.name,),
         inboxes=[inbox],
         pinned={PinnedSection.SKILLS: inbox.pinned_text},
     )

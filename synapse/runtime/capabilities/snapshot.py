@@ -6,21 +6,24 @@ from synapse.runtime.capability import Capability
 from synapse.runtime.context import AgentContext
 
 
-def snapshot(agent: AgentContext) -> Capability:
-    """Find the secret files before the first call, and take a snapshot before the first change."""
-    return Capability(observers=[_SnapshotObserver(agent)])
+def snapshot(context: AgentContext) -> Capability:
+    """Find the secret files before the first call, and take a snapshot before the first change.
+
+    From that change on, checks may write too.
+    """
+    return Capability(observers=[_SnapshotObserver(context)])
 
 
 class _SnapshotObserver(Frozen, CallObserver):
-    agent: AgentContext
+    context: AgentContext
 
     async def before_calls(self) -> None:
-        workspace = self.agent.workspace
+        workspace = self.context.workspace
         await workspace.path_scan.initial()
 
     async def before_change(self) -> None:
-        if self.agent.is_restricted:
+        if self.context.is_read_only_subagent:
             return  # Its commands run in a read-only sandbox.
-        run = self.agent.run
+        run = self.context.run
         run.shells.allow_writes()
         await run.snapshot.take()

@@ -4,11 +4,11 @@ from synapse.runtime.capability import Capability, PinnedSection, Stage
 from synapse.runtime.context import AgentContext
 
 
-def steering(agent: AgentContext) -> Capability:
+def steering(context: AgentContext) -> Capability:
     """Deliver the user's messages, and let the run finish only once the model has had them all."""
-    inbox = agent.run.steering
+    inbox = context.run.steering
     return Capability(
         inboxes=[inbox],
-        finish={Stage.STEERING: inbox.close_if_delivered},
+        finish_conditions={Stage.STEERING: inbox.close_if_delivered},
         pinned={PinnedSection.STEERING: inbox.pinned_text},
     )

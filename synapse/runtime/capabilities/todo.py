@@ -6,8 +6,8 @@ from synapse.runtime.context import AgentContext
 from synapse.tools.todo import Todo
 
 
-def todo(agent: AgentContext) -> Capability:
+def todo(context: AgentContext) -> Capability:
     """Let the model keep a to-do list that survives compaction."""
     tool = Todo()
-    tool.restore(agent.log.state.active(Reply))
+    tool.restore(context.log.state.active(Reply))
     return Capability(tools=[tool], pinned={PinnedSection.TODO: tool.pinned_text})

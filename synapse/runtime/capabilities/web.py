@@ -8,21 +8,21 @@ from synapse.runtime.context import AgentContext
 from synapse.tools.web import SEARCH_URL, WebFetch, WebSearch
 
 
-def web(agent: AgentContext) -> Capability:
+def web(context: AgentContext) -> Capability:
     """Let the model fetch pages from the allowed hosts and, given a key, search the web."""
-    egress = agent.workspace.egress
-    hosts = agent.config.hosts
-    search_url = _search_url(agent.env)
-    search_key = agent.env.variable("TAVILY_API_KEY")
+    egress = context.workspace.egress
+    hosts = context.config.hosts
+    search_url = _search_url(context.env)
+    search_key = context.env.variable("TAVILY_API_KEY")
     can_search = search_key and is_allowed(hosts, search_url.host, search_url.port)
-    unavailable = []
-    if not (hosts and agent.authority.could_allow(WebFetch.name)):
-        unavailable.append(WebFetch.name)
-    if not (can_search and agent.authority.could_allow(WebSearch.name)):
-        unavailable.append(WebSearch.name)
+    hidden_tools = []
+    if not (hosts and context.authority.could_allow(WebFetch.name)):
+        hidden_tools.append(WebFetch.name)
+    if not (can_search and context.authority.could_allow(WebSearch.name)):
+        hidden_tools.append(WebSearch.name)
     return Capability(
-        tools=[WebFetch(egress, agent.policy), WebSearch(egress, search_url, search_key)],
-        unavailable=unavailable,
+        tools=[WebFetch(egress, context.policy), WebSearch(egress, search_url, search_key)],
+        hidden_tools=hidden_tools,
     )
 
 

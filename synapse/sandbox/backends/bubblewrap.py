@@ -85,11 +85,11 @@ class Bubblewrap:
             command += [str(uid), str(gid)]
         return await SupervisedRunner.start(partial(self._spawn, mounts, command), proxy)
 
-    def version(self) -> int:
-        return self._confinement.version()
+    def mount_generation(self) -> int:
+        return self._confinement.mount_generation()
 
-    async def sweep(self, *, deep: bool) -> list[str]:
-        return await self._confinement.sweep(deep=deep)
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
+        return await self._confinement.collect_refusals(deep=deep)
 
     async def _try_to_start(self) -> str | None:
         """Run an empty command in a sandbox. Return the error text, or None if it worked."""

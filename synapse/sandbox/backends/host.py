@@ -21,10 +21,10 @@ class HostBackend(Frozen):
     async def start(self) -> Runner:
         return await SupervisedRunner.start(self._launch)
 
-    def version(self) -> int:
+    def mount_generation(self) -> int:
         return 0
 
-    async def sweep(self, *, deep: bool) -> list[str]:
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
         return []
 
     async def _launch(self, control: socket.socket) -> asyncio.subprocess.Process:

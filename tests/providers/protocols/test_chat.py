@@ -4,7 +4,7 @@ import pytest
 
 from harness import chunk
 from synapse.config.providers import Provider
-from synapse.core.messages import Prompt, Usage
+from synapse.core.messages import ModelRequest, Usage
 from synapse.providers import wire
 from synapse.providers.failures import ProviderFailure
 from synapse.providers.protocols import chat
@@ -69,7 +69,7 @@ def test_reasoning_goes_back_only_to_the_model_that_made_it():
         chunk(reasoning_content="a", reasoning_details=[{**detail, "text": "a"}]),
         chunk(reasoning_content="b", reasoning_details=[{**detail, "text": "b", "signature": "s"}]),
     )
-    prompt = Prompt("", [], [reply])
+    prompt = ModelRequest("", [], [reply])
     sent = wire.body(PROVIDER, prompt)["messages"][-1]
     assert sent["reasoning_content"] == "ab"
     assert sent["reasoning_details"] == [{**detail, "text": "ab", "signature": "s"}]
@@ -92,5 +92,5 @@ def test_an_error_object_without_a_wrapper_voids_the_reply():
 def test_a_signature_on_a_call_goes_back_on_that_call():
     extra = {"google": {"thought_signature": "s"}}
     reply = decode(part("f", A, index=0, extra_content=extra), part("f", B, index=1))
-    first, second = wire.body(PROVIDER, Prompt("", [], [reply]))["messages"][-1]["tool_calls"]
+    first, second = wire.body(PROVIDER, ModelRequest("", [], [reply]))["messages"][-1]["tool_calls"]
     assert (first["extra_content"], "extra_content" in second) == (extra, False)

@@ -6,12 +6,12 @@ from synapse.runtime.capability import Capability
 from synapse.runtime.context import AgentContext
 
 
-def browser_task(agent: AgentContext) -> Capability:
+def browser_task(context: AgentContext) -> Capability:
     """Let the model hand a goal to a browser agent, if its profile asks for that."""
-    if not agent.has_tool("browser_task"):
+    if not context.has_tool("browser_task"):
         return Capability()
     from synapse.browser.task import BrowserTask
     from synapse.runtime.capabilities.browser.subagent import run_browser_agent
 
-    tool = BrowserTask(partial(run_browser_agent, agent), agent.config.is_confined)
+    tool = BrowserTask(partial(run_browser_agent, context), context.config.sandboxes_commands)
     return Capability(tools=[tool])

@@ -41,7 +41,7 @@ class OpenBrowser(Frozen):
     tool: BrowserAct
     first_page: str
 
-    def capability(self, agent: AgentContext) -> Capability:
+    def capability(self, context: AgentContext) -> Capability:
         """Let the model act on the page."""
         return Capability(required_tools=[self.tool])
 
@@ -95,14 +95,14 @@ async def open_browser(
 ) -> OpenBrowser:
     """Start or connect to a browser, and load the request's URL. `stack` closes it."""
     config = workspace.config
-    in_sandbox = config.is_confined and not request.cdp_url
+    in_sandbox = config.sandboxes_commands and not request.cdp_url
     audit("browser.opened", sync=True, url=request.url, where="sandbox" if in_sandbox else "host")
     proxy = None if in_sandbox else Proxy(workspace.egress, via="browser")
 
     async def take_enforced() -> list[str]:
         if proxy:
             return proxy.take_refusals()
-        return await shells.commands.sweep()
+        return await shells.commands.collect_refusals()
 
     refused = _RefusedRequests(config.hosts, take_enforced, in_sandbox=in_sandbox)
     proxy_settings = _proxy_settings(proxy, config.hosts, stack)
@@ -162,7 +162,7 @@ async def _launch_on_host(workspace: Workspace, stack: AsyncExitStack) -> Browse
         raise chromium.no_browser_error(
             f"at {chosen}, outside the workspace" if chosen else "on PATH"
         )
-    scratch = workspace.folder / "private"
+    scratch = workspace.run_folder / "private"
     make_private_folder(scratch)
     shell = Shell(HostBackend(bash, scratch, {"PATH": environment.PATH}), workspace.outputs)
     stack.push_async_callback(shell.close)

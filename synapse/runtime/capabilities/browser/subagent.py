@@ -47,7 +47,7 @@ class BrowserSubagent(Subagent):
         )
         context = replace(
             context,
-            task=browser.with_first_page(context.task),
+            pinned_task=browser.with_first_page(context.pinned_task),
             authority=context.authority.without_pauses(),  # The page would be lost in a pause.
         )
         return context, (*context.run.browser_capabilities, browser.capability)

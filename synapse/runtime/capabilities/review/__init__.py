@@ -5,12 +5,12 @@ from synapse.runtime.capability import Capability, Stage
 from synapse.runtime.context import AgentContext
 
 
-def review(agent: AgentContext) -> Capability:
+def review(context: AgentContext) -> Capability:
     """Have a reviewer read the work when the model answers, and send its findings back."""
-    profile = agent.config.extensions.reviewer
+    profile = context.config.extensions.reviewer
     if profile is None:
         return Capability()
     from synapse.runtime.capabilities.review.condition import Review
 
-    condition = Review(agent, profile, RepairRounds(agent.config.check_rounds))
-    return Capability(finish={Stage.REVIEW: condition})
+    condition = Review(context, profile, RepairRounds(context.config.check_rounds))
+    return Capability(finish_conditions={Stage.REVIEW: condition})

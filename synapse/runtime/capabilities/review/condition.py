@@ -48,14 +48,14 @@ class Reviewer(Subagent):
 class Review(Frozen):
     """Passes once a reviewer has read the changes as they are now, and no finding is unsettled."""
 
-    agent: AgentContext
+    context: AgentContext
     profile: Profile
     rounds: RepairRounds
 
     async def __call__(self, reply: Reply) -> str | None:
-        run = self.agent.run
-        log = self.agent.log
-        await run.shells.pause()
+        run = self.context.run
+        log = self.context.log
+        await run.shells.suspend()
         task = f"{pinned_task(log.state).text}\n\n{run.steering.pinned_text()}".strip()
         edits = await self._unreviewed_edits()
         record = ReviewRecord(_digest(log.redact(task), edits))
@@ -75,7 +75,7 @@ class Review(Frozen):
 
     async def _unreviewed_edits(self) -> Edits:
         """Return this prompt's edits, on top of those of earlier prompts that failed a review."""
-        run = self.agent.run
+        run = self.context.run
         state = run.session.state
         earlier = [run.tracker.earlier_edits]
         start = _first_unreviewed_run(state)
@@ -89,8 +89,8 @@ class Review(Frozen):
 
     async def _run_reviewer(self, task: Task) -> str:
         """Return the reviewer's report. Raise if it did not finish, since that passes nothing."""
-        jobs = self.agent.jobs
-        reviewer = Reviewer(self.agent, self.profile, task, jobs.next_handle(self.profile.name))
+        jobs = self.context.jobs
+        reviewer = Reviewer(self.context, self.profile, task, jobs.next_handle(self.profile.name))
         job = jobs.start(self.profile.name, _TASK, lambda handle: reviewer)
         await jobs.wait([job])
         report = jobs.deliver(job)
@@ -105,14 +105,14 @@ class Review(Frozen):
         raise error
 
     def _attachments(self, task: str, edits: Edits) -> list[Attachment]:
-        agent = self.agent
+        context = self.context
         diffs = [
             f"=== {edit.kind}: {name}\n{self._diff(name, edit)}" for name, edit in edits.items()
         ]
-        findings = agent.run.findings.all()
+        findings = context.run.findings.all()
         parts = {
             "the task that was given": task,
-            "its author's answer": agent.conversation.answer,
+            "its author's answer": context.conversation.answer,
             "earlier findings, as its author answered them": list_findings(findings),
             "the diff": "\n".join(diffs) or "No file was changed.",
         }
@@ -120,16 +120,16 @@ class Review(Frozen):
 
     def _diff(self, name: str, edit: Edit) -> str:
         """Return one file's diff, unless the reviewer may not read that file."""
-        agent = self.agent
-        tracker = agent.run.tracker
+        context = self.context
+        tracker = context.run.tracker
         path = absolute_path(tracker.root, name)
-        if agent.policy.may_read(path):
+        if context.policy.may_read(path):
             return diff_of_edit(name, edit, tracker.checkpoints)
-        project = agent.config.project
-        if agent.policy.covers(project.permissions.deny, "read_file", Effects(reads=(path,))):
+        project = context.config.project
+        if context.policy.covers(project.permissions.deny, "read_file", Effects(reads=(path,))):
             message = f"A deny rule of the project's own keeps the reviewer from {name}."
             raise Unverified("review_unfinished", message)
-        agent.warn(f"The reviewer may not read {name}, which was changed.")
+        context.warn(f"The reviewer may not read {name}, which was changed.")
         return "You may not read it."
 
 

@@ -66,17 +66,17 @@ class Docker:
     async def start(self, *, writable: bool = True) -> Runner:
         if not writable:
             return await self._start_container(writable=False)
-        if self.version() != 0:  # The spare has the mounts of version 0.
+        if self.mount_generation() != 0:  # The spare has the mounts of generation 0.
             await self.aclose()
         spare = self._spare
         self._spare = None
         return spare or await self._start_container()
 
-    def version(self) -> int:
-        return self._confinement.version()
+    def mount_generation(self) -> int:
+        return self._confinement.mount_generation()
 
-    async def sweep(self, *, deep: bool) -> list[str]:
-        return await self._confinement.sweep(deep=deep)
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
+        return await self._confinement.collect_refusals(deep=deep)
 
     async def aclose(self) -> None:
         """Remove the spare container, if it is still unused."""

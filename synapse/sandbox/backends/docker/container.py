@@ -28,7 +28,7 @@ ENTRYPOINT = ("/bin/sh", "-c", "command -p cat >/dev/null; exit")
 
 # Every script starts by reading a line, as `Engine.spawn` requires.
 
-# Continues paused processes, prints its pid, and enters the folder $1. The marker comes through
+# Continues suspended processes, prints its pid, and enters the folder $1. The marker comes through
 # stdin, where no process list shows it.
 _PRELUDE = """read -r marker; kill -CONT -1 2>/dev/null; echo "$$"; cd "$1" 2>/dev/null || cd /
 shell=$(command -v bash || echo /bin/sh)
@@ -117,7 +117,7 @@ class Container:
         self._attachments.append(attachment)
         return attachment.as_socket(errors)
 
-    async def pause(self) -> None:
+    async def suspend(self) -> None:
         with suppress(ConnectionError):
             await asyncio.to_thread(self._run_script, _PAUSE_SCRIPT)
 

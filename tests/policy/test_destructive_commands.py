@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from synapse.policy.guard import describe_harm
+from synapse.policy.destructive_commands import describe_harm
 
 
 def harm(command):

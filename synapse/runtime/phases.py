@@ -7,16 +7,20 @@ from contextlib import contextmanager
 from synapse.core.errors import Interrupted, SynapseError, most_severe, to_synapse_error
 
 
-class Steps:
-    """Runs a run's steps and collects their errors. An error or a signal ends only one step."""
+class Phases:
+    """Collects the errors of a run, the most severe of which decides its exit code.
+
+    The work is one phase, and each part of the clean-up is another.
+    An error or a signal ends only the current phase, so the later ones still run.
+    """
 
     def __init__(self) -> None:
         self.errors: list[SynapseError] = []
         self._current: asyncio.Task[None] | None = None
 
-    async def run(self, step: Coroutine[None, None, None]) -> None:
-        """Run one step as a task that `interrupt` can cancel."""
-        self._current = asyncio.create_task(step)
+    async def run(self, phase: Coroutine[None, None, None]) -> None:
+        """Run one phase as a task that `interrupt` can cancel."""
+        self._current = asyncio.create_task(phase)
         try:
             with self.collecting_errors():
                 await self._current
@@ -33,14 +37,17 @@ class Steps:
             self.errors.append(to_synapse_error(error))
 
     def interrupt(self, signal_number: int) -> None:
-        """Cancel the current step. A signal that comes between or after the steps is ignored."""
-        step = self._current
-        if step is None or (not step.cancelling() and step.cancel()):
-            self.errors.append(Interrupted(signal_number))
+        """Cancel the current phase. A signal that comes between or after the phases is ignored."""
+        phase = self._current
+        if phase is not None:
+            if phase.done() or phase.cancelling():
+                return
+            phase.cancel()
+        self.errors.append(Interrupted(signal_number))
 
     @property
     def is_interrupted(self) -> bool:
-        """Whether a signal has cancelled a step, or came before the first."""
+        """Whether a signal has cancelled a phase, or came before the first."""
         return any(isinstance(error, Interrupted) for error in self.errors)
 
     def most_severe_error(self) -> SynapseError | None:

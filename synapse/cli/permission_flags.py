@@ -19,7 +19,7 @@ MODE_DESCRIPTIONS = {
 """Each permission mode, as it is explained to the user."""
 
 
-def _parse_authority_flags(
+def _parse_permission_flags(
     add_dirs: Annotated[
         list[Path] | None, repeatable("--add-dir", "DIR", "Count a directory as workspace too.")
     ] = None,
@@ -73,5 +73,5 @@ def _parse_authority_flags(
     )
 
 
-with_authority_flags = flag_group("authority", _parse_authority_flags)
-"""Adds these flags to a command, which gets them as `RunOptions` in its parameter `authority`."""
+with_permission_flags = flag_group("permission_options", _parse_permission_flags)
+"""Adds these flags to a command, which gets them as `RunOptions` in `permission_options`."""
