@@ -122,7 +122,12 @@ class Pipeline(Frozen):
             raise
         finally:
             if outcome:
-                results[call.id] = self._finish(call, summary, outcome, stopwatch)
+                text = self.outputs.fit_to_limit(outcome.text, "result")  # It also redacts.
+                ok = outcome.ok
+                results[call.id] = ToolResult(call.id, call.name, text, not ok, outcome.images)
+                self.emit(
+                    ToolFinished(call.id, call.name, summary, ok, text, outcome.diff, stopwatch.ms)
+                )
 
     @contextmanager
     def _auditing_invalid(self, call: ToolCall) -> Iterator[None]:
@@ -188,16 +193,6 @@ class Pipeline(Frozen):
             if note := await guard.after(call, action.effects, outcome):
                 text += f"\n[{note}]"
         return replace(outcome, text=text)
-
-    def _finish(
-        self, call: ToolCall, summary: str, outcome: Outcome, stopwatch: Stopwatch
-    ) -> ToolResult:
-        """Redact and bound an outcome, and report the call as finished."""
-        text = self.outputs.fit_to_limit(outcome.text, "result")
-        self.emit(
-            ToolFinished(call.id, call.name, summary, outcome.ok, text, outcome.diff, stopwatch.ms)
-        )
-        return ToolResult(call.id, call.name, text, not outcome.ok, outcome.images)
 
     def _audit(self, action: str, call: ToolCall, **details: Any) -> None:
         self.audit(action, tool=call.name, call_id=call.id, **details)

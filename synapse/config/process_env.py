@@ -69,14 +69,17 @@ class ProcessEnv(Frozen):
 
     @property
     def config_file(self) -> Path:
+        """The user's `config.toml`."""
         return self.data_dir / "config.toml"
 
     @property
     def keys_file(self) -> Path:
+        """The file that holds keys where there is no keyring."""
         return self.data_dir / ".env"
 
     @property
     def audit_file(self) -> Path:
+        """The current file of the audit log."""
         return self.data_dir / "logs" / "audit.jsonl"
 
     @property
@@ -91,6 +94,7 @@ class ProcessEnv(Frozen):
 
     @property
     def sessions_folder(self) -> Path:
+        """The folder of the session logs."""
         return self.data_dir / "sessions"
 
     def session_file(self, session_id: str) -> Path:

@@ -1,6 +1,5 @@
 """A profile's gates: points in the work at which the run pauses for a person's approval."""
 
-import json
 from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import Field
@@ -120,9 +119,17 @@ class Gates(Tool[GateArguments], Guard):
         return f"You cannot finish before a person has approved: {names}. Call gate, or give_up."
 
 
-def gate_name(pending: Pending) -> str:
-    """Return the name of the gate that a session paused at, from the arguments of its call."""
-    return str(json.loads(pending.arguments)["name"])
+def gates_meant_by(pending: Pending, gates: Sequence[NamedGate]) -> Sequence[NamedGate]:
+    """Return the gate that a paused call names, for its rejection.
+
+    The call was redacted for the log, which can leave its name or its JSON unreadable.
+    Then all the gates are returned, so that a rejection never goes without effect.
+    """
+    try:
+        name = GateArguments.model_validate_json(pending.arguments).name
+    except ValueError:
+        return gates
+    return [gate for gate in gates if gate.name == name] or gates
 
 
 def _passed_text(name: str) -> str:

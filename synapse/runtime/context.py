@@ -79,14 +79,17 @@ class RunContext(Frozen):
 
     @property
     def config(self) -> RunConfig:
+        """The run's config, which is the main agent's."""
         return self.workspace.config
 
     @property
     def outputs(self) -> Outputs:
+        """Where long output is saved."""
         return self.workspace.outputs
 
     @property
     def tracker(self) -> ChangeTracker:
+        """Which files the run has changed."""
         return self.snapshot.tracker
 
     def emit(self, event: Event) -> None:
@@ -140,22 +143,27 @@ class AgentContext(Frozen):
 
     @property
     def env(self) -> ProcessEnv:
+        """The environment, with the working directory of its tools."""
         return self.workspace.env
 
     @property
     def config(self) -> RunConfig:
+        """The run's config, with this agent's profile, checks and limits."""
         return self.workspace.config
 
     @property
     def profile(self) -> Profile:
+        """Its prompt, tools, model, checks and gates."""
         return self.config.profile
 
     @property
     def policy(self) -> Policy:
+        """What decides on its calls."""
         return self.workspace.policy
 
     @property
     def outputs(self) -> Outputs:
+        """Where its long output is saved."""
         return self.workspace.outputs
 
     @property
@@ -170,6 +178,7 @@ class AgentContext(Frozen):
 
     @property
     def shells(self) -> AgentShells:
+        """The shells that its commands, checks and hooks run in."""
         shells = self.run.shells
         return shells.read_only if self.is_read_only_subagent else shells.default
 
@@ -183,10 +192,12 @@ class AgentContext(Frozen):
 
     @cached_property
     def conversation(self) -> Conversation:
+        """What its model has seen, in this run and earlier ones."""
         return Conversation(self.log)
 
     @cached_property
     def files(self) -> FileAccess:
+        """What its file tools share."""
         return FileAccess(self.env.cwd, self.policy, self.outputs.redact, self.workspace.copy)
 
     @cached_property

@@ -50,6 +50,7 @@ class Extensions(Frozen):
 
     @property
     def plugin_folders(self) -> list[Path]:
+        """The folder of each plugin."""
         return [plugin.folder for plugin in self.plugins]
 
     @property
@@ -59,6 +60,7 @@ class Extensions(Frozen):
 
     @property
     def has_hooks(self) -> bool:
+        """Whether any plugin has hooks."""
         return any(plugin.manifest.hooks for plugin in self.plugins)
 
     @property

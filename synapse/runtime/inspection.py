@@ -38,7 +38,7 @@ async def inspect_run(env: ProcessEnv, options: RunOptions) -> AsyncIterator[Run
     """
     config = resolve_run_config(env, options)
     result = ResultBuilder(lambda event: None)
-    models = PreviewModels(env, config, result.emit)
+    models = PreviewModels(env, config, result)
     notices = Notices()
     async with AsyncExitStack() as stack:
         session = stack.enter_context(scratch_session(env))
@@ -60,8 +60,7 @@ async def inspect_run(env: ProcessEnv, options: RunOptions) -> AsyncIterator[Run
 async def explain(env: ProcessEnv, options: RunOptions, name: str, argument: str | None) -> Json:
     """Return the policy's decision on a call of the tool `name`. Nothing is run."""
     Rule.parse(name)  # It raises for a name that no tool could have.
-    # A tool that is offered only on request is decided on by its name, like an MCP tool.
-    async with inspect_run(env, replace(options, tools=())) as run:
+    async with inspect_run(env, options) as run:
         await run.workspace.path_scan.initial()
         effects = _effects(_find_tool(run, name), name, argument)
         decision = asdict(run.workspace.policy.decide(name, effects))

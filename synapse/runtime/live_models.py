@@ -6,13 +6,14 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from typing import NamedTuple
 
-from synapse.config import legacy_home, providers
+from synapse.config import providers
 from synapse.config.choice import ENV_PROVIDER
 from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import Provider, secrets_of, split_fallback
 from synapse.config.settings import Settings
 from synapse.core.errors import InvalidError, SynapseError
 from synapse.core.events import Emit, Warned
+from synapse.core.redaction import Redactor
 from synapse.delegation.profile import Profile
 from synapse.providers import http, probe
 from synapse.providers.client import Client
@@ -48,10 +49,7 @@ class LiveModels(ModelSource):
         self._main_providers: Sequence[Provider] = ()
 
     async def open_main(self, stack: AsyncExitStack) -> ModelConnection:
-        emit = self._result.emit
-        if advice := legacy_home.import_reminder(self._env, self._config.settings):
-            emit(Warned(advice))
-        connection = await connect_main(self._env, self._config, emit, stack)
+        connection = await connect_main(self._env, self._config, self._result.emit, stack)
         self._main_providers = connection.providers
         return connection
 
@@ -77,18 +75,8 @@ class LiveModels(ModelSource):
         return connection
 
     def media_provider(self) -> Provider:
-        if self._config.limits.cost:
-            message = "The cost of images and speech is not known, so it cannot be capped."
-            raise InvalidError("no_price", message, hint="Limit the run with --max-turns instead.")
-        provider = self._main_providers[0]
-        if name := self._env.variable("SYNAPSE_MEDIA_PROVIDER"):
-            chain, _ = providers.resolve(self._env, self._config.settings, name, "any")
-            provider = chain[0]
-            self._result.redact.learn(secrets_of([provider]))
-        if provider.protocol not in ("openai", "responses"):
-            message = f"{provider.name} is not OpenAI-compatible, as images and speech need."
-            raise InvalidError("config", message, hint="Name one in SYNAPSE_MEDIA_PROVIDER.")
-        return provider
+        main = self._main_providers[0]
+        return choose_media_provider(self._env, self._config, main, self._result.redact)
 
     async def _connect_subagent(
         self, profile: Profile, emit: Emit, stack: AsyncExitStack
@@ -145,6 +133,24 @@ def with_profile_model(config: RunConfig) -> RunOptions:
         message = f"The agent {profile.name} runs only on {', '.join(profile.models)}."
         raise InvalidError("usage", message, hint="Give one of those, or leave the choice to it.")
     return options
+
+
+def choose_media_provider(
+    env: ProcessEnv, config: RunConfig, main: Provider, redact: Redactor
+) -> Provider:
+    """Return the provider of images and speech: the one that is named for them, or `main`."""
+    if config.limits.cost:
+        message = "The cost of images and speech is not known, so it cannot be capped."
+        raise InvalidError("no_price", message, hint="Limit the run with --max-turns instead.")
+    provider = main
+    if name := env.variable("SYNAPSE_MEDIA_PROVIDER"):
+        chain, _ = providers.resolve(env, config.settings, name, "any")
+        provider = chain[0]
+        redact.learn(secrets_of([provider]))
+    if provider.protocol not in ("openai", "responses"):
+        message = f"{provider.name} is not OpenAI-compatible, as images and speech need."
+        raise InvalidError("config", message, hint="Name one in SYNAPSE_MEDIA_PROVIDER.")
+    return provider
 
 
 async def require_prices(chain: Sequence[Provider]) -> None:

@@ -1,12 +1,10 @@
 """Opens a run's trusted MCP servers. Only a required one starts before its first call."""
 
-from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import TYPE_CHECKING
 
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
-from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.policy.decisions import Policy
 from synapse.runtime.shells import Shells
@@ -14,32 +12,26 @@ from synapse.runtime.workspace import Workspace
 from synapse.store.audit import Recorder
 
 if TYPE_CHECKING:
-    from synapse.mcp.server import Server
     from synapse.mcp.tools import ServerTool
 
 
-class McpServers(Frozen):
-    """The tools of a run's MCP servers, and the servers that the run cannot do without."""
+async def open_mcp_servers(
+    workspace: Workspace,
+    shells: Shells,
+    audit: Recorder,
+    emit: Emit,
+    stack: AsyncExitStack,
+    *,
+    try_required: bool,
+) -> "list[ServerTool]":
+    """Return the configured servers' tools, as their pins list them.
 
-    tools: "Sequence[ServerTool]" = ()
-    required: "Sequence[Server]" = ()
-
-    async def start_required(self) -> None:
-        """Prove that each required server starts."""
-        for server in self.required:
-            await server.connect()
-            # In a sandbox it must not keep running, or it could write before the snapshot.
-            await server.close_if_sandboxed()
-
-
-def open_mcp_servers(
-    workspace: Workspace, shells: Shells, audit: Recorder, emit: Emit, stack: AsyncExitStack
-) -> McpServers:
-    """Read each configured server's tools from its pin, without starting it."""
+    With `try_required`, each required server is started once, to prove that it works.
+    """
     workspace = workspace.original
     config = workspace.config
     if not config.settings.mcp:
-        return McpServers()
+        return []
     from synapse.mcp.launch import Launcher
     from synapse.mcp.server import Server
     from synapse.mcp.tools import tools_of
@@ -49,7 +41,6 @@ def open_mcp_servers(
     else:
         launcher = Launcher(workspace.env)
     tools = []
-    required = []
     for name, settings in config.settings.mcp.items():
         server = Server(name, settings, launcher, lambda text: emit(Warned(text)), audit)
         stack.push_async_callback(server.close)
@@ -61,9 +52,11 @@ def open_mcp_servers(
                 raise
             if error.kind != "mcp_untrusted" or _would_be_used(name, workspace.policy):
                 emit(Warned(f"{error.message} Its tools are not offered. {error.hint}"))
-        if settings.required:
-            required.append(server)
-    return McpServers(tools, required)
+        if settings.required and try_required:
+            await server.connect()
+            # In a sandbox it must not keep running, or it could write before the snapshot.
+            await server.close_if_sandboxed()
+    return tools
 
 
 def _would_be_used(server: str, policy: Policy) -> bool:

@@ -24,14 +24,17 @@ class ModelConnection(Frozen):
 
     @property
     def provider_name(self) -> str:
+        """The name of the first provider, or nothing."""
         return self.providers[0].name if self.providers else ""
 
     @property
     def model_name(self) -> str:
+        """The id of its model, or nothing."""
         return self.providers[0].model if self.providers else ""
 
     @property
     def context_window(self) -> int:
+        """The size of that model's window, in tokens."""
         return self.providers[0].quirks.context_window if self.providers else _DEFAULT_WINDOW
 
 

@@ -7,6 +7,7 @@ from synapse.agent.authority import FULL_ACCESS_WARNING
 from synapse.agent.notices import Notices
 from synapse.agent.steering import Steering
 from synapse.checkpoints import history
+from synapse.config import legacy_home
 from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import secrets_of
 from synapse.core.events import Emit, RunStarted, Warned
@@ -47,6 +48,8 @@ async def prepare(
     A preview runs nothing, so it starts no server and gives no warning about what could run.
     """
     schema = _output_schema(config)
+    if not is_preview:
+        _warn_of_old_settings(env, config, result.emit)
     connection = await _open_model(env, config, session, models, result, stack)
     audit = _start_audit(env, config, session, connection, result)
 
@@ -68,26 +71,33 @@ async def prepare(
 
     notices = Notices()
     shells = Shells(workspace, backends, notices)
-    mcp = open_mcp_servers(workspace, shells, audit, result.emit, stack)
-    if not is_preview:
-        await mcp.start_required()
+    snapshot = Snapshot(workspace, session)
+    mcp_tools = await open_mcp_servers(
+        workspace, shells, audit, result.emit, stack, try_required=not is_preview
+    )
     return RunContext(
         session=session,
         workspace=workspace,
         shells=shells,
-        snapshot=Snapshot(workspace, session),
+        snapshot=snapshot,
         models=models,
         connection=connection,
         result=result,
         audit=audit,
         notices=notices,
         steering=steering,
-        mcp_tools=mcp.tools,
+        mcp_tools=mcp_tools,
         schema=schema,
         git_state=git_state,
         subagent_capabilities=agents.SUBAGENT,
         browser_capabilities=agents.BROWSER,
     )
+
+
+def _warn_of_old_settings(env: ProcessEnv, config: RunConfig, emit: Emit) -> None:
+    """Warn of an earlier Synapse's settings that have not been imported, and so do not apply."""
+    if reminder := legacy_home.import_reminder(env, config.settings):
+        emit(Warned(reminder))
 
 
 async def _warn_of_weak_protection(workspace: Workspace, emit: Emit) -> None:

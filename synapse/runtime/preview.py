@@ -11,6 +11,7 @@ from synapse.agent.limits import Budget
 from synapse.agent.steering import Steering
 from synapse.config import providers
 from synapse.config.process_env import ProcessEnv
+from synapse.config.providers import Provider
 from synapse.core import tags
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, Warned
@@ -19,7 +20,7 @@ from synapse.core.messages import Json, ModelRequest, Reply, ToolSpec, UserMessa
 from synapse.delegation.profile import Profile
 from synapse.runtime.build import build_agent
 from synapse.runtime.config import RunConfig, resolve_run_config
-from synapse.runtime.live_models import with_profile_model
+from synapse.runtime.live_models import choose_media_provider, with_profile_model
 from synapse.runtime.main_agent import main_agent_context, set_up_main_agent
 from synapse.runtime.models import ModelConnection, ModelSource
 from synapse.runtime.options import ReadTask, RunOptions
@@ -78,23 +79,32 @@ class _FirstRequest(Exception):
     """Ends the loop where a request would be sent."""
 
 
-class PreviewModels(Frozen, ModelSource):
+class PreviewModels(ModelSource):
     """A source whose model sends nothing, and stops the loop at its first request."""
 
-    env: ProcessEnv
-    config: RunConfig
-    emit: Emit
+    def __init__(self, env: ProcessEnv, config: RunConfig, result: ResultBuilder) -> None:
+        self._env = env
+        self._config = config
+        self._result = result
+        self._providers: Sequence[Provider] = ()
 
     async def open_main(self, stack: AsyncExitStack) -> ModelConnection:
         """Name the provider that a run would use, without contacting it."""
-        options = with_profile_model(self.config)
-        settings = self.config.settings
+        options = with_profile_model(self._config)
+        settings = self._config.settings
         try:
-            chain, _ = providers.resolve(self.env, settings, options.provider, options.model)
+            chain, _ = providers.resolve(self._env, settings, options.provider, options.model)
+            self._providers = chain
         except InvalidError as error:
-            self.emit(Warned(f"This names no model, and a run would not start: {error.message}"))
-            chain = []
-        return ModelConnection(self, chain)
+            warning = f"This names no model, and a run would not start: {error.message}"
+            self._result.emit(Warned(warning))
+        return ModelConnection(self, self._providers)
+
+    def media_provider(self) -> Provider | None:
+        if not self._providers:
+            return None
+        main = self._providers[0]
+        return choose_media_provider(self._env, self._config, main, self._result.redact)
 
     async def open_subagent(
         self, profile: Profile, emit: Emit, stack: AsyncExitStack
@@ -118,7 +128,7 @@ async def preview(
         approver = PausingApprover()
     async with AsyncExitStack() as stack:
         session = stack.enter_context(scratch_session(env))
-        models = PreviewModels(env, config, result.emit)
+        models = PreviewModels(env, config, result)
         run = await prepare(
             env, config, session, models, result, Steering(), stack, is_preview=True
         )

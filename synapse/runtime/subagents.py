@@ -14,7 +14,7 @@ from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import first_few, format_count
 from synapse.delegation.finding_tools import ReportFinding
-from synapse.delegation.gates import gate_name
+from synapse.delegation.gates import gates_meant_by
 from synapse.delegation.profile import Profile
 from synapse.runtime.build import build_agent
 from synapse.runtime.context import AgentContext, CapabilityFactory
@@ -222,10 +222,8 @@ class Subagent:
 async def _continue_after_pause(agent: Agent, context: AgentContext, plan: ResumePlan) -> None:
     """Apply the person's answer to the call that had paused, and run the loop from there."""
     if plan.rejected_gate:
-        name = gate_name(plan.rejected_gate)
-        for gate in context.profile.gates:
-            if gate.name == name:
-                context.run.rejected_gates.record(gate, approved=False)
+        for gate in gates_meant_by(plan.rejected_gate, context.profile.gates):
+            context.run.rejected_gates.record(gate, approved=False)
     results, calls_to_run = plan.answer_open_calls("", context.audit, context.emit)
     for result in results:
         agent.conversation.add(result)

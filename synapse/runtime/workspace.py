@@ -49,6 +49,7 @@ class Workspace(Frozen):
 
     @property
     def boundary(self) -> Boundary:
+        """Which paths are writable, read-only and hidden."""
         return self.policy.boundary
 
     @property

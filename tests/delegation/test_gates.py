@@ -1,6 +1,9 @@
 import pytest
 
 from harness import call, calls, once, say
+from synapse.core.messages import Pending
+from synapse.delegation.gates import gates_meant_by
+from synapse.delegation.profile import NamedGate
 
 GATE = "gates:\n  - name: ship\n    ask: May it go out?\n    before: write_file(out/**)"
 ASK = call("gate", name="ship", summary="Version 2 is ready.")
@@ -99,3 +102,22 @@ def test_a_gated_profile_holds_up_no_other_child(synapse, model):
     assert synapse.exec("go", "--agent", "controller").exit_code == 0
     assert synapse.exec("go", "--agent", "controller", "--ephemeral").exit_code == 0
     assert [b"shipper" in model.asked("go")[at].raw for at in (0, -1)] == [True, False]
+
+
+def test_a_rejection_holds_even_if_redaction_has_spoilt_the_logged_call(synapse, model, repo):
+    secret = "hunter2-9\\"
+    synapse.env["DB_PASSWORD"] = secret
+    model.script_for("ship", call("gate", name="ship", summary=f"It uses {secret}"), say("No."))
+    model.script(call("delegate", agent="shipper", task="ship"), SHIP, say("Shipped."))
+    assert synapse.exec("go", "--tool", "delegate", mode="full-access").exit_code == 6
+    result = synapse.resume("--last", "--reject", mode="full-access")
+    assert (result.exit_code, result.changes) == (3, [])
+    assert result.denials[-1]["reason"] == "a person has rejected the gate ship"
+
+
+def test_a_rejection_names_its_gate_whatever_the_summary_says():
+    gates = [NamedGate("plan", "Is it sound?"), NamedGate("ship", "May it go out?")]
+    pending = Pending(
+        "gate", "gate", "plan: reworded", arguments='{"name": "ship", "summary": "."}'
+    )
+    assert gates_meant_by(pending, gates) == gates[1:]
