@@ -6,23 +6,30 @@ import sys
 import pytest
 from hypothesis import settings
 
-from harness import CHECKOUT, PROTOCOLS, ScriptedModel, Synapse, git, need, say
+from harness import CHECKOUT, PROTOCOLS, ScriptedModel, Synapse, forking, git, need, say
 from harness.engine import Engine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
-def pytest_configure():
-    """Put the venv's programs on PATH, as activating it would."""
+def pytest_configure(config):
+    # Put the venv's programs on PATH, as activating it would.
     os.environ["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), os.environ["PATH"]))
+    if not hasattr(config, "workerinput"):
+        forking.start_server()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The slowest go first. The vendors' SDKs take seconds to import, so one worker does that."""
-    items.sort(key=lambda item: not item.get_closest_marker("index"))
+    # Installing takes longest, so it goes first.
+    items.sort(
+        key=lambda item: not item.get_closest_marker("slow") or "backend" in item.fixturenames
+    )
     for item in items:
+        if "docker" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+        # The vendors' SDKs take seconds to import, so one worker does that.
         if "validate" in item.function.__code__.co_names:
             item.add_marker(pytest.mark.xdist_group("sdks"))
 
@@ -99,7 +106,7 @@ def docker(synapse):
     return engine
 
 
-@pytest.fixture(params=["bubblewrap", "docker"])
+@pytest.fixture(params=["bubblewrap", pytest.param("docker", marks=pytest.mark.slow)])
 def backend(request, synapse):
     request.getfixturevalue(request.param)
     synapse.env["SYNAPSE_SANDBOX_BACKEND"] = request.param

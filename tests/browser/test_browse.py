@@ -178,6 +178,7 @@ def test_what_cannot_start_says_why(browse, site, synapse, model):
     synapse.env["SYNAPSE_BROWSER"] = "/bin/false"
     assert browse(site.url, say("No."))["status"] == "failed"
     synapse.prelude = "import sys; sys.modules['playwright'] = None"
+    synapse.cold = True
     assert "[browser]" in browse(site.url, say("No."))["error"]["hint"]
     assert model.requests == []
 

@@ -29,7 +29,7 @@ def test_one_exec_starts_a_server_edits_a_page_and_confirms_it(synapse, model, r
 def test_a_plain_run_imports_none_of_it(synapse, bubblewrap):
     unwanted = ("playwright", "websockets", "nbformat", "synapse.browser", "synapse.tools.media")
     synapse.prelude = f"import sys; sys.modules.update(dict.fromkeys({unwanted}))"
-    synapse.env["SYNAPSE_TESTS_COLD"] = "1"
+    synapse.cold = True
     assert synapse.shell("echo hi") == ["hi\n[exit code 0]"]
 
 

@@ -9,6 +9,12 @@ from harness import alive, call, http, marker, say, wait_until
 pytestmark = pytest.mark.usefixtures("bubblewrap")
 
 
+@pytest.fixture(autouse=True)
+def _cold(synapse):
+    """A forked process would inherit how it treats signals."""
+    synapse.cold = True
+
+
 def start_busy_run(synapse, mode, duration):
     sleepers = f"sleep {duration} & setsid sleep {duration} & touch busy; sleep {duration}"
     synapse.model.script(call("shell", command=sleepers))
@@ -62,6 +68,7 @@ def test_a_named_pipe_in_place_of_an_ignore_file_cannot_hold_up_the_end(synapse,
 
 
 def test_a_signal_ends_a_run_whose_reader_has_stopped_reading(synapse, model):
+    synapse.shorten("exit after a signal", 1)
     model.script(say("x" * 2**20))
     process = synapse.start("exec", "go", "-q")
     process.stdout.read(1)

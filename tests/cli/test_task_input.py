@@ -35,17 +35,19 @@ def test_stdin_can_be_a_file(synapse, model, repo):
 
 
 def test_a_slow_producer_is_waited_for_when_stdin_is_asked_for(synapse, model):
+    synapse.shorten("silent stdin", 0.1)
     processes = [
         synapse.start("exec", *words, "--json", stdin=subprocess.PIPE)
         for words in ([], ["review", "-"])
     ]
-    time.sleep(15)
+    time.sleep(2)
     for process in processes:
         assert json.loads(process.communicate(b"late words")[0])["warnings"] == []
         assert "late words" in model.requests[-1].last_message
 
 
 def test_a_silent_pipe_is_given_up_on_with_a_warning(synapse):
+    synapse.shorten("silent stdin", 0.1)
     process = synapse.start("exec", "go", "--json", stdin=subprocess.PIPE)
     assert process.wait() == 0
     [warning] = json.loads(process.stdout.read())["warnings"]

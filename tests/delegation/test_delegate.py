@@ -36,7 +36,7 @@ def test_a_plain_run_is_offered_and_loads_none_of_it(synapse, model, bubblewrap)
     synapse.prelude += (
         "os._exit = lambda c: (os.write(2, ' '.join(sys.modules).encode()), real(c))\n"
     )
-    synapse.env["SYNAPSE_TESTS_COLD"] = "1"
+    synapse.cold = True
     synapse.play()
     words = ("delegate", "finding", "gate", "plugin", "sub-agent", "Your role")
     assert [word for word in words if word in model.requests[0].raw.decode()] == []

@@ -13,7 +13,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import forking
+from harness import forking, internals
+from harness.fork_client import MAIN
 from harness.model import call, say
 
 CHECKOUT = Path(__file__).parents[2]
@@ -71,6 +72,8 @@ class Synapse:
         self.command = COMMAND
         self.prelude = ""
         """Python to run before the entry point."""
+        self.cold = "SYNAPSE_TESTS_COLD" in os.environ
+        """Whether each run starts a new interpreter, where it would be forked from a warm one."""
         self.cwd = repo
         self.home = base / "home"
         self.home.mkdir()
@@ -92,39 +95,40 @@ class Synapse:
 
     def start(self, *arguments, **streams):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        command = (
-            [sys.executable, "-c", self.prelude + forking.MAIN] if self.prelude else self.command
-        )
-        process = subprocess.Popen(
-            [*command, *map(str, arguments)],
-            cwd=self.cwd,
-            env=self.env,
-            start_new_session=True,
-            **{**pipes, **streams},
-        )
+        options = {"cwd": self.cwd, "env": self.env, **pipes, **streams}
+        words = [str(argument) for argument in arguments]
+        if self._can_fork():
+            process = forking.Forked(self.prelude, words, **options)
+        else:
+            command = [sys.executable, "-c", self.prelude + MAIN] if self.prelude else self.command
+            process = subprocess.Popen([*command, *words], start_new_session=True, **options)
         self.started.append(process)
         return process
 
-    def run(self, *arguments, stdin=None):
-        if stdin is None and self.command == COMMAND and not self.cold:
-            code, stdout, stderr = forking.run(
-                self.prelude, [*map(str, arguments)], self.cwd, self.env, self.started
-            )
-        else:
-            process = self.start(
-                *arguments, **({} if stdin is None else {"stdin": subprocess.PIPE})
-            )
-            stdout, stderr = process.communicate(
-                stdin.encode() if isinstance(stdin, str) else stdin
-            )
-            code = process.returncode
-        return SimpleNamespace(code=code, stdout=stdout.decode(), stderr=stderr.decode())
-
-    @property
-    def cold(self):
-        """Whether this run depends on how the interpreter starts."""
+    def _can_fork(self):
+        """Whether this run is independent of how the interpreter starts."""
         is_set_up = "PYTHONPATH" in self.env or self.env.get("LANG") != "C.UTF-8"
-        return is_set_up or "SYNAPSE_TESTS_COLD" in {*os.environ, *self.env}
+        return self.command == COMMAND and not (self.cold or is_set_up)
+
+    def run(self, *arguments, stdin=None):
+        process = self.start(*arguments, **({} if stdin is None else {"stdin": subprocess.PIPE}))
+        stdout, stderr = process.communicate(stdin.encode() if isinstance(stdin, str) else stdin)
+        return SimpleNamespace(
+            code=process.returncode, stdout=stdout.decode(), stderr=stderr.decode()
+        )
+
+    def shorten(self, timer, seconds):
+        """Set one of `internals.TIMERS`, so that the test need not wait out the real one."""
+        self.prelude += internals.shortening(timer, seconds)
+
+    def use_script(self, *command):
+        """Run this program in place of `synapse`. Each `synapse` that it finds on PATH is forked."""
+        self.command = list(command)
+        folder = self.home.parent / "launcher"
+        if not (self.cold or folder.exists()):
+            folder.mkdir()
+            forking.write_launcher(folder / "synapse")
+            self.env["PATH"] = f"{folder}:{self.env['PATH']}"
 
     def ok(self, *arguments, stdin=None):
         ran = self.run(*arguments, stdin=stdin)

@@ -1,88 +1,134 @@
 """Runs the command's entry point in a new process that has its imports done already.
 
-Importing takes over half of a short run, and the suite makes more than a thousand. All else is
-as in any process: arguments, environment, directory, streams and exit code. Tests of signals,
-terminals, stdin and start-up itself start the command afresh, as all do with SYNAPSE_TESTS_COLD=1.
+Importing takes most of a short run, and the suite makes thousands. All else is as in any process:
+arguments, environment, directory, streams, signals and exit code.
 """
 
-import multiprocessing
+import atexit
 import os
+import select
+import shlex
+import shutil
+import signal
+import socket
+import subprocess
+import sys
 import tempfile
-from multiprocessing import forkserver
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from unittest import mock
 
-from synapse.core.protocols import PROTOCOLS
+from harness import fork_client
 
-MAIN = "\nfrom synapse.cli.main import main\nmain()\n"
-
-_WARM = [
-    *("synapse.cli.main", "synapse.cli.invocation"),
-    *("synapse.cli.commands.exec", "synapse.cli.commands.provider"),
-    *(
-        "synapse.cli.commands.resume",
-        "synapse.cli.commands.replay",
-        "synapse.cli.commands.session",
-        "synapse.transcript",
-    ),
-    *(
-        "synapse.sandbox.backends.docker.backend",
-        "synapse.network.proxy",
-        "anyio._backends._asyncio",
-    ),
-    *("synapse.cli.commands.memory", "synapse.cli.commands.mcp", "synapse.mcp.commands", "yaml"),
-    *("synapse.cli.commands.plugin", "synapse.plugins.pinning", "synapse.setup.plugin_source"),
-    *(
-        "synapse.runtime.capabilities.review.condition",
-        "synapse.cli.commands.batch",
-        "synapse.cli.batching",
-    ),
-    *("httpcore", "jsonschema", "tomli_w", "dotenv.parser", "wcmatch.glob"),
-    *(
-        "synapse.cli.commands.audit",
-        "synapse.cli.commands.permissions",
-        "synapse.cli.commands.sandbox",
-        "typer._adapters",
-    ),
-    *(
-        "synapse.mcp.link",
-        "synapse.mcp.transport",
-        "synapse.runtime.capabilities.browser.launch",
-        "synapse.cli.commands.browse",
-    ),
-    *PROTOCOLS.values(),
-    "synapse.sandbox.backends.bubblewrap",
-    "warm",
-]
-_context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(_WARM)
+_FOLDER = "SYNAPSE_TESTS_FORK_SERVER"
 
 
-def run(prelude, arguments, cwd, env, started):
-    """The exit code, stdout and stderr. The process is added to `started`."""
-    with mock.patch.dict(os.environ, PYTHONPATH=str(Path(__file__).with_name("preload"))):
-        forkserver.ensure_running()
-    with tempfile.TemporaryDirectory() as folder:
-        streams = [Path(folder, name) for name in ("stdout", "stderr")]
-        # The source is sent as text, so that the new process need not import the tests.
-        names = {"arguments": arguments, "cwd": str(cwd), "env": env, "streams": streams}
-        process = _context.Process(target=exec, args=(_START + prelude + MAIN, names))
-        process.start()
-        process.wait = process.join
-        started.append(process)
-        process.join()
-        return process.exitcode, *(stream.read_bytes() for stream in streams)
+def start_server():
+    """Start the fork server, which the processes that this one starts will share."""
+    folder = Path(tempfile.mkdtemp(prefix="forks-"))
+    with socket.socket(socket.AF_UNIX) as listener, (folder / "log").open("w") as log:
+        listener.bind(str(folder / "socket"))
+        listener.listen(128)
+        server = subprocess.Popen(
+            [sys.executable, Path(__file__).with_name("fork_server.py")],
+            stdin=subprocess.PIPE,
+            stdout=listener,
+            stderr=log,
+            cwd=folder,
+            env={"HOME": str(folder), "LANG": "C.UTF-8", "PATH": os.defpath},
+            start_new_session=True,
+        )
+    os.environ[_FOLDER] = str(folder)
+    atexit.register(shutil.rmtree, folder)
+    atexit.register(server.communicate)
+    return server
 
 
-_START = """
-import os, sys
+def _server_file(name):
+    return Path(os.environ[_FOLDER], name)
 
-os.setsid()
-os.chdir(cwd)
-os.environ.clear()
-os.environ.update(env)
-os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-for number, stream in enumerate(streams, start=1):
-    os.dup2(os.open(stream, os.O_WRONLY | os.O_CREAT), number)
-sys.argv = ["synapse", *arguments]
-"""
+
+def write_launcher(path):
+    """Write a program that does what `synapse` does, through the fork server."""
+    words = [sys.executable, "-I", "-S", fork_client.__file__, str(_server_file("socket"))]
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(words)} "$@"\n')
+    path.chmod(0o755)
+
+
+class Forked:
+    """A process from the fork server, with as much of `subprocess.Popen` as the tests use."""
+
+    def __init__(self, prelude, arguments, *, cwd, env, stdin, stdout, stderr):
+        self.returncode = None
+        with ExitStack() as child_ends:
+            self.stdin, first = _connect(stdin, child_ends, is_input=True)
+            self.stdout, second = _connect(stdout, child_ends)
+            self.stderr, third = _connect(stderr, child_ends)
+            address = str(_server_file("socket"))
+            env = {name: os.fspath(value) for name, value in env.items()}
+            try:
+                streams = [first, second, third]
+                with fork_client.request(
+                    address, streams, prelude, arguments, str(cwd), env
+                ) as channel:
+                    self._replies = channel.makefile("rb", buffering=0)
+                self.pid = int(self._replies.readline())
+            except (OSError, ValueError) as error:
+                log = _server_file("log").read_text()
+                raise RuntimeError(f"The fork server failed:\n{log}") from error
+
+    def poll(self):
+        if self.returncode is None and select.select([self._replies], [], [], 0)[0]:
+            self.wait()
+        return self.returncode
+
+    def wait(self):
+        if self.returncode is None:
+            self.returncode = int(self._replies.readline())
+            self._replies.close()
+        return self.returncode
+
+    def send_signal(self, number):
+        if self.poll() is None:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def communicate(self, data=None):
+        pool = ThreadPoolExecutor()
+        stdout = pool.submit(_read_all, self.stdout)
+        stderr = pool.submit(_read_all, self.stderr)
+        pool.shutdown(wait=False)  # A test that times out must not wait for these.
+        if self.stdin:
+            with suppress(BrokenPipeError), self.stdin:
+                self.stdin.write(data or b"")
+        self.wait()
+        return stdout.result(), stderr.result()
+
+
+def _connect(stream, child_ends, is_input=False):
+    """Return our end of a stream, if it is a pipe, and the descriptor for the child."""
+    if stream == subprocess.DEVNULL:
+        descriptor = os.open(os.devnull, os.O_RDWR)
+        child_ends.callback(os.close, descriptor)
+        return None, descriptor
+    if stream != subprocess.PIPE:
+        return None, stream if isinstance(stream, int) else stream.fileno()
+    read_end, write_end = os.pipe()
+    if is_input:
+        child_ends.callback(os.close, read_end)
+        return open(write_end, "wb"), read_end
+    child_ends.callback(os.close, write_end)
+    return open(read_end, "rb"), write_end
+
+
+def _read_all(pipe):
+    if pipe is None:
+        return None
+    with pipe:
+        return pipe.read()

@@ -16,12 +16,12 @@ class Terminal:
         self._answered = self._replied_at = 0
         synapse.env["TERM"] = "xterm-256color"
         # A session leader gets the first terminal that it opens as its controlling one.
-        plain = synapse.command
-        synapse.command = ["sh", "-c", f'exec "$@" 2<>{os.ttyname(slave)}', "sh", *plain]
+        prelude = synapse.prelude
+        synapse.prelude += "\nimport os; os.close(os.open(os.ttyname(2), os.O_RDWR))\n"
         names = ["stdin"] * (with_stdin or whole) + ["stdout"] * whole
         termios.tcsetwinsize(slave, (40, 120))
         self.process = synapse.start(*arguments, stderr=slave, **dict.fromkeys(names, slave))
-        synapse.command = plain
+        synapse.prelude = prelude
         self._slave = slave
 
     @property

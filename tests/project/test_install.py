@@ -35,7 +35,7 @@ def test_the_demo_is_labelled_and_repairs_its_project(synapse, model, tmp_path):
     assert not synapse.data.exists()
 
 
-@pytest.mark.index
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_installed_package_runs_the_demo(synapse, tmp_path, source):
     without_provider(synapse, tmp_path)
@@ -61,7 +61,7 @@ def test_the_installed_package_runs_the_demo(synapse, tmp_path, source):
         assert "[serve]" in synapse.json("serve", "--port", "0")["error"]["hint"]
 
 
-@pytest.mark.index
+@pytest.mark.slow
 def test_the_install_script_runs_the_demo_and_then_a_task(synapse, model, repo, tmp_path):
     provider = without_provider(synapse, tmp_path)
     synapse.env |= {

@@ -122,7 +122,7 @@ def test_gitlab(runner, synapse, model, repo, tmp_path):
     model.script(DEFECT, say("One."), REPAIR, say("Repaired."), say('{"label": "bug"}'))
     codes = []
     for name in ("review", "repair", "propose", "triage"):
-        synapse.command = ["bash", "-eo", "pipefail", "-c", "\n".join(jobs[name]["script"])]
+        synapse.use_script("bash", "-eo", "pipefail", "-c", "\n".join(jobs[name]["script"]))
         codes.append(synapse.run().code)
     assert codes == [3, 0, 0, 0]
     assert json.loads((repo / "review.json").read_text())["findings"][0]["id"] == "F1"
@@ -132,7 +132,7 @@ def test_gitlab(runner, synapse, model, repo, tmp_path):
 
 def test_the_kubernetes_jobs_pods_cover_each_task_once(runner, synapse, model, repo):
     spec = yaml.safe_load((EXAMPLES / "kubernetes" / "job.yaml").read_text())["spec"]
-    synapse.command = spec["template"]["spec"]["containers"][0]["command"]
+    synapse.use_script(*spec["template"]["spec"]["containers"][0]["command"])
     model.script(say("Done."))
     for index in (*range(spec["completions"]), 0):
         synapse.env["JOB_COMPLETION_INDEX"] = str(index)

@@ -11,7 +11,7 @@ import pytest
 
 from harness import call, say
 
-pytestmark = [pytest.mark.index, pytest.mark.usefixtures("bubblewrap")]
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("bubblewrap")]
 
 SDIST = "inflection-0.5.1"
 SHA256 = "1a29730d366e996aaacffb2f1f1cb9593dc38e2ddd30c91250c6dde09ea9b417"

@@ -1,0 +1,84 @@
+"""What the harness knows of Synapse's insides in order to save time. A stale name is an error."""
+
+import gc
+import pkgutil
+from functools import cache
+from importlib import import_module
+
+TIMERS = {
+    "silent stdin": "synapse.cli.task_input.FIRST_BYTE_SECONDS",
+    "exit after a signal": "synapse.cli.signals._GRACE_SECONDS",
+}
+
+LAZY_IMPORTS = """
+anyio._backends._asyncio bracex concurrent.futures.thread ctypes dotenv.parser encodings.idna
+encodings.utf_8_sig httpcore jsonschema tomli_w tomlkit wcmatch.glob yaml
+"""
+
+
+def shortening(timer, seconds):
+    """Return Python source that sets one of the `TIMERS`, and fails if there is no such constant."""
+    return f"\nfrom unittest import mock\nmock.patch({TIMERS[timer]!r}, {seconds!r}).start()\n"
+
+
+def warm_up():
+    """Do once, in the fork server, the work that is the same for every run."""
+    gc.disable()
+    _import_everything()
+    _build_validators()
+    _build_commands()
+    _read_tables()
+    gc.collect()
+    gc.freeze()  # So that a child does not copy every page by looking for garbage in it.
+
+
+def _import_everything():
+    import synapse
+
+    for module in pkgutil.walk_packages(synapse.__path__, "synapse."):
+        import_module(module.name)
+    for name in LAZY_IMPORTS.split():
+        import_module(name)
+
+
+def _build_validators():
+    from pydantic import BaseModel
+
+    from synapse.session import records
+
+    for model in _subclasses(BaseModel):
+        if model.__module__.startswith("synapse."):
+            model.model_rebuild()
+    for kind in records._CLASSES:
+        records._adapter(kind)
+
+
+def _build_commands():
+    from synapse.cli import main
+
+    main.load = cache(main.load)
+    for name in main.COMMANDS:
+        _build_parameters(main.load(name))
+
+
+def _build_parameters(command):
+    for parameter in command.params:
+        parameter.get_runtime_param()
+    for subcommand in getattr(command, "commands", {}).values():
+        _build_parameters(subcommand)
+
+
+def _read_tables():
+    from synapse.config.presets import all_presets
+    from synapse.config.quirks import quirks_of
+    from synapse.core.protocols import PROTOCOLS
+
+    all_presets()
+    for protocol in PROTOCOLS:
+        quirks_of(protocol, None, "")
+
+
+def _subclasses(base):
+    for subclass in base.__subclasses__():
+        yield subclass
+        yield from _subclasses(subclass)
