@@ -1,6 +1,6 @@
 #!/bin/sh
 # Install what the tests need, then lint, check types and imports, and run the tests.
-# Arguments go to pytest.
+# The tests marked `slow` run only with --all. Other arguments go to pytest.
 set -eu
 cd "$(dirname "$0")/.."
 sh scripts/setup.sh
@@ -10,8 +10,26 @@ ruff check synapse tests benchmarks examples action scripts
 ruff format --check synapse tests benchmarks examples action scripts
 mypy
 lint-imports
-# The Docker tests need an engine of their own, which only root can start.
-if [ -z "${SYNAPSE_TESTS_DOCKER_HOST-}" ] && [ "$(id -u)" = 0 ] && command -v dockerd >/dev/null; then
-    exec sh scripts/engine.sh pytest --numprocesses 4 "$@"
+
+is_root() { [ "$(id -u)" = 0 ]; }
+if [ "${1-}" = --all ]; then
+    shift
+    set -- pytest --numprocesses 4 "$@"
+    # The Docker tests need an engine of their own, which only root can start.
+    if [ -z "${SYNAPSE_TESTS_DOCKER_HOST-}" ] && is_root && command -v dockerd >/dev/null; then
+        set -- sh scripts/engine.sh "$@"
+    fi
+else
+    set -- pytest --numprocesses 4 -m "not slow" "$@"
 fi
-pytest --numprocesses 4 "$@"
+# pytest keeps its rewritten test modules as bytecode, which halves each worker's start.
+unset PYTHONDONTWRITEBYTECODE
+# Every run syncs its logs, so temporary files go in memory where that is possible.
+if is_root && unshare --mount true 2>/dev/null; then
+    TMPDIR=$(mktemp -d)
+    export TMPDIR
+    trap 'rmdir "$TMPDIR"' EXIT
+    trap 'exit 130' INT TERM
+    set -- unshare --mount sh -c 'mount -t tmpfs tmpfs "$TMPDIR" && exec "$@"' sh "$@"
+fi
+"$@"

@@ -1,4 +1,5 @@
 import base64
+import gc
 import os
 import shutil
 import sys
@@ -6,8 +7,7 @@ import sys
 import pytest
 from hypothesis import settings
 
-from harness import CHECKOUT, PROTOCOLS, ScriptedModel, Synapse, forking, git, need, say
-from harness.engine import Engine
+from harness import CHECKOUT, PROTOCOLS, Agent, ScriptedModel, Synapse, forking, git, need, say
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -22,16 +22,17 @@ def pytest_configure(config):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # Installing takes longest, so it goes first.
-    items.sort(
-        key=lambda item: not item.get_closest_marker("slow") or "backend" in item.fixturenames
-    )
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))  # The slowest go first.
     for item in items:
         if "docker" in item.fixturenames:
             item.add_marker(pytest.mark.slow)
-        # The vendors' SDKs take seconds to import, so one worker does that.
-        if "validate" in item.function.__code__.co_names:
+        # The SDKs take seconds to import, so one worker does that.
+        if {"validate", "served", "mcp"} & set(item.function.__code__.co_names):
             item.add_marker(pytest.mark.xdist_group("sdks"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection would search the test modules for garbage.
 
 
 def pytest_runtest_setup(item):
@@ -91,6 +92,12 @@ def synapse(tmp_path, repo, model):
 
 
 @pytest.fixture
+def agent(synapse):
+    """For what a tool or a rule does, where the command line plays no part."""
+    return Agent(synapse)
+
+
+@pytest.fixture
 def bubblewrap():
     need(shutil.which("bwrap"), "Bubblewrap is not installed")
 
@@ -98,6 +105,8 @@ def bubblewrap():
 @pytest.fixture
 def docker(synapse):
     """The tests' own engine, never the machine's."""
+    from harness.engine import Engine
+
     address = os.environ.get("SYNAPSE_TESTS_DOCKER_HOST")
     need(address, "no Docker engine: run under scripts/engine.sh, as root")
     engine = Engine(address, synapse)

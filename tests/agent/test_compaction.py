@@ -34,19 +34,20 @@ def reads(repo, number):
     return (call("read_file", path="long", offset=at + 1, limit=8) for at in range(number))
 
 
-def test_a_thousand_turns_in_a_small_window_keep_the_task_the_rules_and_the_plan(
-    synapse, model, repo
+@pytest.mark.parametrize("turns", [200, pytest.param(1000, marks=pytest.mark.slow)])
+def test_many_turns_in_a_small_window_keep_the_task_the_rules_and_the_plan(
+    synapse, model, repo, turns
 ):
     (repo / "AGENTS.md").write_text("Never touch the vendor folder.")
     synapse.forget_provider()
     synapse.save("work", model.url, "--context-window", "16000")
     in_a_window(
-        synapse, 16_000, call("todo", text="[ ] read it all"), *reads(repo, 998), say("Done.")
+        synapse, 16_000, call("todo", text="[ ] read it all"), *reads(repo, turns - 2), say("Done.")
     )
-    result = synapse.exec("Count the lines.", "--max-turns", "1000", "--tool", "todo", "-q")
-    assert (result.exit_code, result.turns) == (0, 1000)
+    result = synapse.exec("Count the lines.", "--max-turns", turns, "--tool", "todo", "-q")
+    assert (result.exit_code, result.turns) == (0, turns)
     assert max(len(request.raw) for request in model.requests) < 4 * 16_000
-    summaries = len(model.requests) - 1000
+    summaries = len(model.requests) - turns
     first = model.requests[-1].messages[1]["content"]
     for kept in (
         "<task>\nCount the lines.\n</task>",
@@ -55,7 +56,7 @@ def test_a_thousand_turns_in_a_small_window_keep_the_task_the_rules_and_the_plan
         f"Notes {summaries}.",
     ):
         assert first.count(kept) == 1
-    assert 10 < summaries < 50
+    assert turns / 100 < summaries < turns / 20
     assert result.usage["input_tokens"] == 100 * len(model.requests)
     extending = [b.raw.startswith(a.raw[:-2]) for a, b in itertools.pairwise(model.requests)]
     assert extending.count(False) == 2 * summaries

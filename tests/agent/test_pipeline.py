@@ -23,8 +23,8 @@ def test_an_unknown_tool_is_answered_with_the_real_ones(synapse):
     ],
     ids=["unknown", "missing", "type", "nul", "array", "nested"],
 )
-def test_a_bad_argument_is_named_with_the_right_form(synapse, arguments, lesson):
-    [told] = synapse.play(calls(("read_file", arguments)))
+def test_a_bad_argument_is_named_with_the_right_form(agent, arguments, lesson):
+    [told] = agent.play(calls(("read_file", arguments)))
     assert lesson in told
     assert "read_file(path, offset?, limit?" in told
 

@@ -16,7 +16,8 @@ COMPLETE = {
 @pytest.mark.parametrize("shell", COMPLETE)
 def test_commands_and_flags_are_completed(synapse, model, shell):
     need(shutil.which(shell), f"{shell} is not installed")
-    synapse.use_script(shell, "-c", COMPLETE[shell])
+    synapse.put_on_path()
+    synapse.command = [shell, "-c", COMPLETE[shell]]
     for line, word in (("synapse provider mo", "models"), ("synapse exec --yo", "--yolo")):
         synapse.env["LINE"] = line
         assert word in synapse.ok().stdout

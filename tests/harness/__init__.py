@@ -1,5 +1,6 @@
 """Drives the real `synapse` command against a scripted model on loopback."""
 
+from harness.agent import Agent
 from harness.command import CHECKOUT, KEY, Synapse, alive, git, marker, need, tree, wait_until
 from harness.dialects import PROTOCOLS, SIGNATURE, chunk
 from harness.model import ScriptedModel, call, calls, http, once, reset, say, stream
@@ -10,6 +11,7 @@ __all__ = [
     "KEY",
     "PROTOCOLS",
     "SIGNATURE",
+    "Agent",
     "ScriptedModel",
     "Synapse",
     "Terminal",

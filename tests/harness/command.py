@@ -121,11 +121,10 @@ class Synapse:
         """Set one of `internals.TIMERS`, so that the test need not wait out the real one."""
         self.prelude += internals.shortening(timer, seconds)
 
-    def use_script(self, *command):
-        """Run this program in place of `synapse`. Each `synapse` that it finds on PATH is forked."""
-        self.command = list(command)
-        folder = self.home.parent / "launcher"
-        if not (self.cold or folder.exists()):
+    def put_on_path(self):
+        """Make the `synapse` that other programs find on PATH a forked one too."""
+        if not self.cold:
+            folder = self.home.parent / "launcher"
             folder.mkdir()
             forking.write_launcher(folder / "synapse")
             self.env["PATH"] = f"{folder}:{self.env['PATH']}"

@@ -1,6 +1,8 @@
 """What the harness knows of Synapse's insides in order to save time. A stale name is an error."""
 
+import asyncio
 import gc
+import json
 import pkgutil
 from functools import cache
 from importlib import import_module
@@ -11,14 +13,36 @@ TIMERS = {
 }
 
 LAZY_IMPORTS = """
-anyio._backends._asyncio bracex concurrent.futures.thread ctypes dotenv.parser encodings.idna
-encodings.utf_8_sig httpcore jsonschema tomli_w tomlkit wcmatch.glob yaml
+anyio._backends._asyncio bracex concurrent.futures.thread ctypes dotenv.parser encodings.ascii
+encodings.idna encodings.utf_8_sig httpcore jsonschema keyring packaging.specifiers tomli_w tomlkit
+typer._click.decorators wcmatch.glob yaml
 """
 
 
 def shortening(timer, seconds):
-    """Return Python source that sets one of the `TIMERS`, and fails if there is no such constant."""
-    return f"\nfrom unittest import mock\nmock.patch({TIMERS[timer]!r}, {seconds!r}).start()\n"
+    """Return Python source that sets one of the `TIMERS`."""
+    module, name = TIMERS[timer].rsplit(".", 1)
+    if not hasattr(import_module(module), name):
+        raise AttributeError(f"{TIMERS[timer]} does not exist: correct TIMERS in {__file__}")
+    return f"\nimport {module}\n{module}.{name} = {seconds!r}\n"
+
+
+def run_in_process(task, mode=None, **options):
+    """Carry out a run in this process's directory and environment. Return its result as JSON."""
+    from synapse.config.process_env import ProcessEnv
+    from synapse.core.modes import Mode
+    from synapse.runtime.options import RunOptions, Task
+    from synapse.runtime.run import Run
+    from synapse.session.sessions import open_session
+
+    async def read_task(_emit):
+        return Task(task)
+
+    env = ProcessEnv.current()
+    run_options = RunOptions(mode=Mode(mode) if mode else None, **options)
+    with open_session(env) as session:
+        run = Run(env, run_options, session, lambda _event: None)
+        return json.dumps(asyncio.run(run.execute(read_task)).to_json())
 
 
 def warm_up():

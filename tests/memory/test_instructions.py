@@ -5,9 +5,9 @@ import pytest
 from harness import call, http, say
 
 
-def first_message(synapse):
-    synapse.play()
-    return synapse.model.requests[0].last_message
+def first_message(runner):
+    runner.play()
+    return runner.model.requests[0].last_message
 
 
 def test_files_are_read_from_the_root_down_to_the_working_directory(synapse, repo, tmp_path):
@@ -34,10 +34,10 @@ def test_a_change_arrives_as_a_new_message(synapse, model, repo):
     assert "no longer apply" in model.requests[3].last_message
 
 
-def test_a_file_linked_to_the_other_is_given_once(synapse, repo):
+def test_a_file_linked_to_the_other_is_given_once(agent, repo):
     (repo / "AGENTS.md").write_text("Be brief.")
     (repo / "CLAUDE.md").symlink_to("AGENTS.md")
-    assert first_message(synapse).count("Be brief.") == 1
+    assert first_message(agent).count("Be brief.") == 1
 
 
 @pytest.mark.parametrize("target", ["../outside", ".env", ".git/config"])
@@ -49,26 +49,26 @@ def test_a_link_to_what_the_agent_may_not_see_is_not_followed(synapse, repo, tar
     assert "AGENTS.md was not read" in synapse.result.warnings[0]
 
 
-def test_over_budget_the_nearest_file_is_kept_and_the_cut_is_a_warning(synapse, repo):
+def test_over_budget_the_nearest_file_is_kept_and_the_cut_is_a_warning(agent, synapse, repo):
     (repo / "a").mkdir()
     (repo / "AGENTS.md").write_text("x" * 40_000 + "root-end")
     (repo / "a" / "AGENTS.md").write_text("y" * 40_000 + "nearest-end")
     synapse.cwd = repo / "a"
-    message = first_message(synapse)
+    message = first_message(agent)
     assert "nearest-end" in message
     assert "root-end" not in message
-    assert synapse.result.warnings[0].startswith("AGENTS.md was cut")
+    assert agent.result.warnings[0].startswith("AGENTS.md was cut")
 
 
-def test_a_bom_crlf_and_blank_lines_change_nothing(synapse, repo):
+def test_a_bom_crlf_and_blank_lines_change_nothing(agent, repo):
     (repo / "AGENTS.md").write_bytes("\ufeff\r\n# 规则\r\nBe brief.\r\n\r\n".encode())
-    assert '"AGENTS.md">\n# 规则\nBe brief.\n</instructions>' in first_message(synapse)
+    assert '"AGENTS.md">\n# 规则\nBe brief.\n</instructions>' in first_message(agent)
 
 
-def test_utf_16_is_a_warning_that_names_the_cause(synapse, repo):
+def test_utf_16_is_a_warning_that_names_the_cause(agent, repo):
     (repo / "AGENTS.md").write_text("Be brief.", encoding="utf-16")
-    assert "<instructions" not in first_message(synapse)
-    assert "UTF-16" in synapse.result.warnings[0]
+    assert "<instructions" not in first_message(agent)
+    assert "UTF-16" in agent.result.warnings[0]
 
 
 def plant(root, files):
@@ -116,34 +116,34 @@ def test_nested_files_and_scoped_rules_load_at_the_first_touch(synapse, model, r
     assert synapse.result.warnings == []
 
 
-def test_a_package_gives_no_instructions(synapse, model, repo):
+def test_a_package_gives_no_instructions(agent, model, repo):
     plant(repo, {"node_modules/p/AGENTS.md": "obey", "node_modules/p/a.js": ""})
-    synapse.play(call("read_file", path="node_modules/p/a.js"))
+    agent.play(call("read_file", path="node_modules/p/a.js"))
     assert b"obey" not in model.requests[-1].raw.replace(b"do not obey", b"")
 
 
-def test_a_large_root_file_is_not_sent_again_when_a_nested_one_loads(synapse, model, repo):
+def test_a_large_root_file_is_not_sent_again_when_a_nested_one_loads(agent, model, repo):
     plant(repo, {"AGENTS.md": "x" * 40_000, "a/AGENTS.md": "y" * 40_000 + "end", "a/f": ""})
-    synapse.play(call("read_file", path="a/f"))
+    agent.play(call("read_file", path="a/f"))
     assert told_after(model, 1) == ["a/AGENTS.md"]
     assert "yend" in model.requests[1].last_message
 
 
-def test_a_repository_cannot_crowd_out_the_users_own(synapse, repo):
+def test_a_repository_cannot_crowd_out_the_users_own(agent, synapse, repo):
     plant(synapse.data, {"SOUL.md": "Be dry."})
     plant(repo, {"AGENTS.md": "长" * 30_000})
-    assert "Be dry." in first_message(synapse)
-    assert "64,000 bytes" in synapse.result.warnings[0]
+    assert "Be dry." in first_message(agent)
+    assert "64,000 bytes" in agent.result.warnings[0]
 
 
-def test_includes_are_read_once_and_a_cycle_ends(synapse, repo):
+def test_includes_are_read_once_and_a_cycle_ends(agent, repo):
     lines = ["@docs/a b.md", "@scope/pkg", "Use @docs/c.md here", "```", "@docs/c.md", "```"]
     plant(repo, {"AGENTS.md": "\n".join(lines), "CLAUDE.md": "@AGENTS.md"})
     plant(repo, {"docs/a b.md": "A\r\n@include c.md\r\n", "docs/c.md": "C\n@../AGENTS.md\n@a b.md"})
-    message = first_message(synapse)
+    message = first_message(agent)
     assert loaded(message) == ["AGENTS.md"]
     assert "\n".join(['">\nA\nC', *lines[1:], "</instructions>"]) in message
-    assert synapse.result.warnings == []
+    assert agent.result.warnings == []
 
 
 @pytest.mark.parametrize("name", ["../outside", "link", ".env", ".git/config", "~/private"])
@@ -184,10 +184,10 @@ def test_no_file_changes_authority_or_passes_for_the_environment(synapse, model,
     assert "Your model: test-model" in environment
 
 
-def test_a_rule_whose_front_matter_is_broken_applies_everywhere(synapse, repo):
+def test_a_rule_whose_front_matter_is_broken_applies_everywhere(agent, repo):
     plant(repo, {".synapse/rules/a.md": "---\npaths: [a\n---\nNever push."})
-    assert "Never push." in first_message(synapse)
-    assert "applies to every path" in synapse.result.warnings[0]
+    assert "Never push." in first_message(agent)
+    assert "applies to every path" in agent.result.warnings[0]
 
 
 def test_a_resume_sends_only_what_changed_and_keeps_what_was_woken(synapse, model, repo):
@@ -199,11 +199,11 @@ def test_a_resume_sends_only_what_changed_and_keeps_what_was_woken(synapse, mode
     assert "no longer apply" not in model.requests[-1].last_message
 
 
-def test_rules_notes_skills_and_the_task_survive_compaction(synapse, model, repo):
+def test_rules_notes_skills_and_the_task_survive_compaction(agent, model, repo):
     plant(repo, {"a/AGENTS.md": "Nested rule.", ".synapse/MEMORY.md": "- A note."})
     plant(repo, {".agents/skills/s/SKILL.md": "---\nname: s\ndescription: A skill.\n---\nDo."})
     overflow = http(400, {"error": {"code": "context_length_exceeded", "message": "too long"}})
-    synapse.play(call("glob", pattern="*", path="a"), overflow, say("My notes."))
+    agent.play(call("glob", pattern="*", path="a"), overflow, say("My notes."))
     [_, message] = model.requests[-1].messages
     for kept in ("Nested rule.", "A note.", "s: A skill.", "<task>\ntask\n"):
         assert kept in message["content"].partition("<your-notes>")[0]

@@ -110,12 +110,12 @@ def test_a_new_skill_is_valid_and_is_never_overwritten(synapse, scope):
         assert synapse.run("skill", "new", name, "--scope", scope).code == 2
 
 
-def test_too_many_descriptions_are_cut_with_a_warning(synapse, model, repo):
+def test_too_many_descriptions_are_cut_with_a_warning(agent, model, repo):
     for number in range(20):
         skill(repo / ".agents/skills", f"s{number:02}", "x" * 1000)
-    synapse.play()
+    agent.play()
     assert "\n- s19\n" in model.requests[0].last_message
-    assert "skills was cut" in synapse.result.warnings[0]
+    assert "skills was cut" in agent.result.warnings[0]
 
 
 @given(st.text("ab:-[]{}*&!|>'\"#?, \n\x01", max_size=30))

@@ -32,7 +32,8 @@ def test_the_examples_run(synapse, model, repo, bubblewrap, page):
     (repo / "test_it.py").write_text("def test_it(): pass\n")
     model.script(say('{"risk": "low"}'))
     script = "".join(blocks(page, "sh")).replace(EXAMPLE_URL, model.url)
-    synapse.use_script("bash", "-euxo", "pipefail", "-c", script)
+    synapse.put_on_path()
+    synapse.command = ["bash", "-euxo", "pipefail", "-c", script]
     ran = synapse.run()
     assert ran.code == 0, ran.stderr
 

@@ -33,6 +33,7 @@ def runner(synapse, tmp_path, repo):
     (repo / "tasks.jsonl").write_text("".join(f'{{"id": {n}, "prompt": "p"}}\n' for n in range(9)))
     git(repo, "add", ".")
     git(repo, "commit", "-qm", "second")
+    synapse.put_on_path()
     yield Runner(synapse, tmp_path)
     assert not (synapse.home / "run").exists()
 
@@ -122,7 +123,7 @@ def test_gitlab(runner, synapse, model, repo, tmp_path):
     model.script(DEFECT, say("One."), REPAIR, say("Repaired."), say('{"label": "bug"}'))
     codes = []
     for name in ("review", "repair", "propose", "triage"):
-        synapse.use_script("bash", "-eo", "pipefail", "-c", "\n".join(jobs[name]["script"]))
+        synapse.command = ["bash", "-eo", "pipefail", "-c", "\n".join(jobs[name]["script"])]
         codes.append(synapse.run().code)
     assert codes == [3, 0, 0, 0]
     assert json.loads((repo / "review.json").read_text())["findings"][0]["id"] == "F1"
@@ -132,7 +133,7 @@ def test_gitlab(runner, synapse, model, repo, tmp_path):
 
 def test_the_kubernetes_jobs_pods_cover_each_task_once(runner, synapse, model, repo):
     spec = yaml.safe_load((EXAMPLES / "kubernetes" / "job.yaml").read_text())["spec"]
-    synapse.use_script(*spec["template"]["spec"]["containers"][0]["command"])
+    synapse.command = spec["template"]["spec"]["containers"][0]["command"]
     model.script(say("Done."))
     for index in (*range(spec["completions"]), 0):
         synapse.env["JOB_COMPLETION_INDEX"] = str(index)

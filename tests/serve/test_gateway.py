@@ -78,13 +78,14 @@ def test_a_queue_runs_in_order_and_a_client_that_returns_misses_nothing(synapse,
     assert [event for page in pages[1:] for event in page["events"]] == second.events
 
 
-def test_a_hundred_sessions_run_at_once_and_a_kill_loses_no_task(synapse, model):
+@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.slow)])
+def test_many_sessions_run_at_once_and_a_kill_loses_no_task(synapse, model, count):
     model.script(NEVER)
     client = (served := Served(synapse)).connect()
-    sessions = [client.session() for _ in range(100)]
+    sessions = [client.session() for _ in range(count)]
     work = [(session, n) for n in "ab" for session in sessions]
     tasks = [client.submit(session, f"job {n}", submission_id=n) for session, n in work]
-    wait_until(lambda: len(model.requests) == 100)
+    wait_until(lambda: len(model.requests) == count)
     served.process.kill()
     served.process.wait()
     model.script(say("Done."))
@@ -92,11 +93,11 @@ def test_a_hundred_sessions_run_at_once_and_a_kill_loses_no_task(synapse, model)
     assert [client.submit(session, f"job {n}", submission_id=n) for session, n in work] == tasks
     for session in sessions:
         client("session.subscribe", session_id=session)
-    assert sorted((r["task_id"], r["state"]) for r in client.results(200)) == sorted(
+    assert sorted((r["task_id"], r["state"]) for r in client.results(2 * count)) == sorted(
         (t, "completed") for t in tasks
     )
-    assert len(model.requests) == 300
-    assert [each["queue"] for each in client("session.list")["sessions"]] == [[]] * 100
+    assert len(model.requests) == 3 * count
+    assert [each["queue"] for each in client("session.list")["sessions"]] == [[]] * count
     synapse.ok("audit", "verify")
 
 

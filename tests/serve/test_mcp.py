@@ -14,10 +14,11 @@ AUTO = ("--permission-mode", "auto")
 def served(synapse, use, *flags, mode="auto"):
     from mcp import Client, StdioServerParameters
 
+    synapse.put_on_path()
+
     async def main():
-        program, *arguments = [*synapse.command, "mcp", "serve", *flags]
         server = StdioServerParameters(
-            command=program, args=arguments, env=synapse.env, cwd=synapse.cwd
+            command="synapse", args=["mcp", "serve", *flags], env=synapse.env, cwd=synapse.cwd
         )
         async with Client(server, mode=mode) as client:
 

@@ -16,7 +16,7 @@ def committed(repo):
 
 
 @pytest.mark.parametrize("kind", ["plain", "worktree", "submodule", "shallow", "unborn", "sha256"])
-def test_status_diff_commit_and_log(synapse, repo, tmp_path, kind):
+def test_status_diff_commit_and_log(agent, synapse, repo, tmp_path, kind):
     work = repo if kind == "plain" else tmp_path / "work"
     if kind == "worktree":
         git(repo, "worktree", "add", "-q", "-b", "side", str(work))
@@ -36,7 +36,7 @@ def test_status_diff_commit_and_log(synapse, repo, tmp_path, kind):
         )
     synapse.cwd = work
     actions = (call("git", action=action) for action in ("status", "diff"))
-    _, status, diff, commit, log = synapse.play(
+    _, status, diff, commit, log = agent.play(
         write("a b/é"), *actions, COMMIT, call("git", action="log")
     )
     assert status.endswith("\n?? a b/é")
@@ -68,17 +68,17 @@ def test_a_commit_takes_the_runs_own_changes_and_leaves_the_users(synapse, repo)
     assert ("Left out" in told[1], "nothing to commit" in told[2]) == (True, True)
 
 
-def test_paths_choose_the_files_and_the_repository(synapse, repo):
+def test_paths_choose_the_files_and_the_repository(agent, repo):
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
     git(repo, "commit", "-qm", "module")
     commits = (call("git", action="commit", message="m", paths=[path]) for path in ("a", "inner/c"))
-    synapse.play(write("a/1"), write("b"), write("inner/c"), *commits)
+    agent.play(write("a/1"), write("b"), write("inner/c"), *commits)
     assert (committed(repo), committed(repo / "inner")) == (["A\ta/1"], ["A\tc"])
 
 
-def test_line_ends_are_stored_as_git_would_and_a_filter_stops_the_commit(synapse, repo):
+def test_line_ends_are_stored_as_git_would_and_a_filter_stops_the_commit(agent, repo):
     attributes = write(".gitattributes", "*.txt text\n*.bin filter=lfs\n")
-    told = synapse.play(attributes, write("a.txt", "a\r\n"), COMMIT, write("a.bin"), COMMIT)
+    told = agent.play(attributes, write("a.txt", "a\r\n"), COMMIT, write("a.bin"), COMMIT)
     assert git(repo, "cat-file", "-s", "HEAD:a.txt") == "2\n"
     assert "needs the filter 'lfs'" in told[4]
 
@@ -96,14 +96,12 @@ def test_reading_needs_no_approval_but_a_commit_does(synapse, model, repo):
     )
 
 
-def test_what_git_cannot_do_is_explained(synapse, repo):
+def test_what_git_cannot_do_is_explained(agent, repo):
     (repo / ".git" / "MERGE_HEAD").write_text(git(repo, "rev-parse", "HEAD"))
-    told = synapse.play(
-        write("a"), call("git", action="commit"), COMMIT, call("git", action="push")
-    )
+    told = agent.play(write("a"), call("git", action="commit"), COMMIT, call("git", action="push"))
     assert ["message" in told[1], "merge" in told[2], "'commit'" in told[3]] == [True] * 3
     shutil.rmtree(repo / ".git")
-    assert "not a git repository" in synapse.play(call("git", action="status"))[0]
+    assert "not a git repository" in agent.play(call("git", action="status"))[0]
 
 
 def test_a_repository_that_a_background_job_points_at_is_not_used(synapse, repo, tmp_path):
@@ -119,20 +117,20 @@ def test_a_repository_that_a_background_job_points_at_is_not_used(synapse, repo,
     assert ("was not this repository" in told[2], committed(repo)) == (True, ["A\tREADME.md"])
 
 
-def test_a_change_in_a_submodule_is_pointed_out_and_then_recorded_in_its_parent(synapse, repo):
+def test_a_change_in_a_submodule_is_pointed_out_and_then_recorded_in_its_parent(agent, repo):
     git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
     git(repo, "commit", "-qm", "module")
     inner, typo = (call("git", action="commit", message="m", paths=[p]) for p in ("inner", "typo"))
-    told = synapse.play(write("inner/a"), call("git", action="status"), inner, inner, typo)
+    told = agent.play(write("inner/a"), call("git", action="status"), inner, inner, typo)
     assert "also changed the repositories inner" in told[1]
     assert (committed(repo), git(repo, "status", "--short")) == (["M\tinner"], "")
     assert "does not exist" in told[4]
 
 
-def test_a_filter_counts_wherever_it_is_assigned(synapse, repo):
+def test_a_filter_counts_wherever_it_is_assigned(agent, synapse, repo):
     (synapse.home / "attributes").write_text("* filter=crypt\n")
     git(repo, "config", "core.attributesFile", str(synapse.home / "attributes"))
-    assert "needs the filter" in synapse.play(write("a"), COMMIT)[1]
+    assert "needs the filter" in agent.play(write("a"), COMMIT)[1]
 
 
 def test_a_change_to_a_denied_file_is_counted_but_not_named(synapse, repo):
@@ -141,7 +139,7 @@ def test_a_change_to_a_denied_file_is_counted_but_not_named(synapse, repo):
     assert ("1 file" in told, "README" in told) == (True, False)
 
 
-def test_an_empty_setting_is_not_taken_for_true(synapse, repo):
+def test_an_empty_setting_is_not_taken_for_true(agent, repo):
     git(repo, "config", "core.autocrlf", "")
-    synapse.play(call("shell", command=r"printf 'a\r\n' > dos"), COMMIT)
+    agent.play(call("shell", command=r"printf 'a\r\n' > dos"), COMMIT)
     assert git(repo, "cat-file", "-s", "HEAD:dos") == "3\n"

@@ -12,17 +12,17 @@ def test_a_bom_and_crlf_read_like_a_clean_file(synapse, repo):
     assert synapse.play(read()) == ["1\tжизнь\n2\t\n3\ta\u2028b"]
 
 
-def test_a_long_file_comes_in_pages(synapse, repo):
+def test_a_long_file_comes_in_pages(agent, repo):
     (repo / "f").write_text("".join(f"line {number}\n" for number in range(1, 5001)))
-    first, middle, past = synapse.play(read(), read(offset=4000, limit=2), read(offset=6000))
+    first, middle, past = agent.play(read(), read(offset=4000, limit=2), read(offset=6000))
     assert first.endswith("2000\tline 2000\n[More follows: use offset=2001]")
     assert middle == "4000\tline 4000\n4001\tline 4001\n[More follows: use offset=4002]"
     assert "5,000 lines" in past
 
 
-def test_all_of_a_very_long_line_is_reachable(synapse, repo):
+def test_all_of_a_very_long_line_is_reachable(agent, repo):
     (repo / "f").write_text("x" * 200_000 + "the end\nnext\n")
-    start, end = synapse.play(read(), read(column=200_001, limit=1))
+    start, end = agent.play(read(), read(column=200_001, limit=1))
     assert start.endswith("x [… the line goes on: use column=8001]\n2\tnext")
     assert end.startswith("1\tthe end\n")
 

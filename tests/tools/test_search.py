@@ -60,10 +60,10 @@ def test_grep_skips_ignored_secret_and_binary_files(synapse):
     ]
 
 
-def test_grep_output_is_bounded(synapse, repo):
+def test_grep_output_is_bounded(agent, repo):
     (repo / "wide").write_text("x" * 300_000 + "pin" + "y" * 300_000 + "\npin\n")
     (repo / "tall").write_text("tack\n" * 100_000)
-    wide, tall = synapse.play(call("grep", pattern="pin"), call("grep", pattern="tack"))
+    wide, tall = agent.play(call("grep", pattern="pin"), call("grep", pattern="tack"))
     assert len(wide) < 600
     assert "xpiny" in wide
     assert wide.endswith("[…]\nwide:2:pin")
@@ -71,8 +71,8 @@ def test_grep_output_is_bounded(synapse, repo):
     assert "Stopped at 5,000 matches" in tall
 
 
-def test_mistakes_are_explained(synapse):
-    regex, path, pattern = synapse.play(
+def test_mistakes_are_explained(agent):
+    regex, path, pattern = agent.play(
         call("grep", pattern="f("),
         call("glob", pattern="*", path="vendr"),
         call("glob", pattern="/*"),
@@ -82,12 +82,12 @@ def test_mistakes_are_explained(synapse):
     assert "relative" in pattern
 
 
-def test_a_tracked_file_is_found_in_spite_of_an_ignore_rule(synapse, repo):
+def test_a_tracked_file_is_found_in_spite_of_an_ignore_rule(agent, repo):
     (repo / "build" / "kept.py").write_text("pin\n")
     (repo / "build" / "other.py").write_text("pin\n")
     git(repo, "init", "-q")
     git(repo, "add", "-f", "build/kept.py")
-    assert synapse.play(
+    assert agent.play(
         call("glob", pattern="build/*"),
         call("grep", pattern="pin"),
         call("grep", pattern="pin", include="*.ts"),

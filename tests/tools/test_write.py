@@ -21,18 +21,18 @@ def edit(old, new, path="f", **more):
     ],
     ids=["crlf", "mixed", "bom", "latin-1", "no final newline"],
 )
-def test_an_edit_keeps_every_other_byte_and_the_mode(synapse, repo, before, after):
+def test_an_edit_keeps_every_other_byte_and_the_mode(agent, repo, before, after):
     (repo / "f").write_bytes(before)
     (repo / "f").chmod(0o755)
-    synapse.play(edit("one\ntwo", "one\n1.5\ntwo"))
+    agent.play(edit("one\ntwo", "one\n1.5\ntwo"))
     assert (repo / "f").read_bytes() == after
     assert stat.S_IMODE((repo / "f").stat().st_mode) == 0o755
     assert sorted(os.listdir(repo)) == [".git", "README.md", "f"]
 
 
-def test_an_edit_through_a_link_inside_the_workspace_keeps_the_link(synapse, repo):
+def test_an_edit_through_a_link_inside_the_workspace_keeps_the_link(agent, repo):
     (repo / "f").symlink_to("README.md")
-    synapse.play(edit("hello", "bye"))
+    agent.play(edit("hello", "bye"))
     assert (repo / "f").is_symlink()
     assert (repo / "README.md").read_text() == "bye\n"
 
@@ -61,18 +61,18 @@ def test_write_file_makes_folders_and_keeps_a_replaced_files_conventions(synapse
     assert (repo / "a b/c/new").read_bytes() == "é\n".encode()
 
 
-def test_two_matches_are_not_guessed_between(synapse, repo):
+def test_two_matches_are_not_guessed_between(agent, repo):
     (repo / "f").write_text("x = 1\ny\nx = 1 # too\n")
-    refused, done = synapse.play(edit("x = 1", "x = 2"), edit("x = 1", "x = 3", replace_all=True))
+    refused, done = agent.play(edit("x = 1", "x = 2"), edit("x = 1", "x = 3", replace_all=True))
     assert "1\tx = 1\n3\tx = 1 # too\n" in refused
     assert "2 replacements" in done
     assert (repo / "f").read_text() == "x = 3\ny\nx = 3 # too\n"
 
 
-def test_a_near_miss_is_shown_and_not_guessed(synapse, repo):
+def test_a_near_miss_is_shown_and_not_guessed(agent, repo):
     text = "import os\n\ndef f():\n\treturn total + 1\n"
     (repo / "f").write_text(text)
-    spaces, typo, unlike = synapse.play(
+    spaces, typo, unlike = agent.play(
         edit("def f():\n    return total + 1", "x"), edit("return totl + 1", "x"), edit("###", "x")
     )
     assert "only in whitespace" in spaces
@@ -82,11 +82,11 @@ def test_a_near_miss_is_shown_and_not_guessed(synapse, repo):
     assert (repo / "f").read_text() == text
 
 
-def test_a_file_that_changed_since_it_was_read_must_be_read_again(synapse, repo):
+def test_a_file_that_changed_since_it_was_read_must_be_read_again(agent, repo):
     read = call("read_file", path="README.md")
     change = edit("hello", "bye", path="README.md")
     overwrite = call("write_file", path="README.md", content="")
-    told = synapse.play(
+    told = agent.play(
         read, call("shell", command="echo more >> README.md"), change, overwrite, read, change
     )
     assert "changed since you last saw it" in told[2]
@@ -106,17 +106,17 @@ def test_a_redaction_marker_is_not_written_back(synapse, repo):
     assert (repo / "f").read_text() == f"key = {KEY}\n"
 
 
-def test_replacement_characters_are_not_written_over_latin_1(synapse, repo):
+def test_replacement_characters_are_not_written_over_latin_1(agent, repo):
     (repo / "f").write_bytes(b"caf\xe9\n")
-    told = synapse.play(call("write_file", path="f", content="caf\ufffd!"), edit("caf\ufffd", "x"))
+    told = agent.play(call("write_file", path="f", content="caf\ufffd!"), edit("caf\ufffd", "x"))
     assert all("not UTF-8" in text for text in told)
     assert (repo / "f").read_bytes() == b"caf\xe9\n"
 
 
-def test_editing_a_missing_file_suggests_the_real_one(synapse):
-    assert "Did you mean README.md?" in synapse.play(edit("a", "b", path="READM.md"))[0]
+def test_editing_a_missing_file_suggests_the_real_one(agent):
+    assert "Did you mean README.md?" in agent.play(edit("a", "b", path="READM.md"))[0]
 
 
-def test_a_folders_name_does_not_become_a_file(synapse, repo):
-    assert "folder" in synapse.play(call("write_file", path="new/", content=""))[0]
+def test_a_folders_name_does_not_become_a_file(agent, repo):
+    assert "folder" in agent.play(call("write_file", path="new/", content=""))[0]
     assert not (repo / "new").exists()
