@@ -78,7 +78,7 @@ def repo(tmp_path):
     (repo / "README.md").write_text("hello\n")
     git(repo, "init", "-q")
     git(repo, "add", ".")
-    git(repo, "commit", "-qm", "first")
+    git(repo, "-c", "maintenance.auto=false", "commit", "-qm", "first")
     return repo
 
 

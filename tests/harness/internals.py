@@ -47,12 +47,11 @@ def run_in_process(task, mode=None, **options):
 
 def warm_up():
     """Do once, in the fork server, the work that is the same for every run."""
-    gc.disable()
+    gc.disable()  # Freeing would leave holes, and a child would copy each page that it fills.
     _import_everything()
     _build_validators()
     _build_commands()
     _read_tables()
-    gc.collect()
     gc.freeze()  # So that a child does not copy every page by looking for garbage in it.
 
 
