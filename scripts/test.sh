@@ -24,8 +24,9 @@ else
 fi
 # pytest keeps its rewritten test modules as bytecode, which halves each worker's start.
 unset PYTHONDONTWRITEBYTECODE
-# Every run syncs its logs, so temporary files go in memory where that is possible.
-if is_root && unshare --mount true 2>/dev/null; then
+# Every run syncs its logs, so temporary files go in memory where that is possible. An engine
+# that is running already could not see them there.
+if [ -z "${SYNAPSE_TESTS_DOCKER_HOST-}" ] && is_root && unshare --mount true 2>/dev/null; then
     TMPDIR=$(mktemp -d)
     export TMPDIR
     trap 'rmdir "$TMPDIR"' EXIT
