@@ -112,7 +112,9 @@ def test_a_file_that_cannot_be_parsed_stops_the_change(synapse, model):
 
 def test_twenty_writers_keep_twenty_keys(synapse, model):
     flags = ("--base-url", model.url, "-m", "m", "--api-key")
-    writers = [synapse.start("provider", "set", f"p{n}", *flags, f"key-{n}") for n in range(20)]
+    writers = synapse.start_together(
+        ["provider", "set", f"p{n}", *flags, f"key-{n}"] for n in range(20)
+    )
     assert [writer.wait() for writer in writers] == [0] * 20
     assert [row["key_source"] for row in synapse.json("provider", "list")] == [".env"] * 20
 

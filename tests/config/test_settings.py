@@ -28,7 +28,7 @@ def test_runs_use_the_saved_mode_unless_a_flag_says_otherwise(synapse, bubblewra
 def test_twenty_writers_of_the_config_are_all_kept(synapse, model):
     names = {f"p{number}" for number in range(20)}
     flags = ["--base-url", model.url, "-m", "m"]
-    processes = [synapse.start("provider", "set", name, *flags) for name in names]
+    processes = synapse.start_together(["provider", "set", name, *flags] for name in names)
     assert [process.wait() for process in processes] == [0] * 20
     assert {row["name"] for row in synapse.json("provider", "list")} == {*names, "env"}
 

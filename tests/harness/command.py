@@ -1,5 +1,6 @@
 """Runs `synapse` as a user does, with the test's own home, data directory and endpoint."""
 
+import fcntl
 import json
 import os
 import random
@@ -104,6 +105,16 @@ class Synapse:
             process = subprocess.Popen([*command, *words], start_new_session=True, **options)
         self.started.append(process)
         return process
+
+    def start_together(self, commands):
+        """Start a process for each list of arguments, and release them at once to race."""
+        prelude = self.prelude
+        with (self.home.parent / "barrier").open("w") as barrier:
+            fcntl.lockf(barrier, fcntl.LOCK_EX)
+            self.prelude += f"\nimport fcntl; fcntl.lockf(open({barrier.name!r}), fcntl.LOCK_SH)\n"
+            processes = [self.start(*arguments) for arguments in commands]
+        self.prelude = prelude
+        return processes
 
     def _can_fork(self):
         """Whether this run is independent of how the interpreter starts."""

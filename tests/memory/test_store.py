@@ -38,7 +38,7 @@ def test_a_file_that_people_wrote_keeps_every_other_byte(synapse, repo):
 
 
 def test_twenty_writers_lose_nothing(synapse):
-    writers = [synapse.start("memory", "add", f"note {number}") for number in range(20)]
+    writers = synapse.start_together(["memory", "add", f"note {number}"] for number in range(20))
     assert [writer.wait() for writer in writers] == [0] * 20
     assert len(set(texts(synapse))) == 20
 

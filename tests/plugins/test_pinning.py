@@ -182,7 +182,8 @@ def test_a_damaged_lock_is_reported_and_kept_and_a_resaved_one_is_read(synapse, 
 
 def test_concurrent_commands_lose_no_pin(synapse, plugins):
     names = [plugins.install(name=f"p{number}")["name"] for number in range(6)]
-    assert [p.wait() for p in [synapse.start("plugin", "use", name) for name in names]] == [0] * 6
+    processes = synapse.start_together(["plugin", "use", name] for name in names)
+    assert [process.wait() for process in processes] == [0] * 6
     assert set(plugins.states.values()) == {"active"}
 
 

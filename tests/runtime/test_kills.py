@@ -33,8 +33,9 @@ def test_a_run_that_is_killed_at_any_moment_resumes(synapse, model, repo, seed):
     chance = random.Random(seed)
     synapse.env["SYNAPSE_PROTOCOL"] = PROTOCOLS[seed % 4]
     model.script(*map(turn, range(3)), say("Done."))
-    process = synapse.start("exec", *FLAGS, "--permission-mode", "auto", "--jsonl")
     events = max(0, chance.randrange(-2, EVENTS))
+    synapse.cold |= events == 0  # This kill is meant for the start-up.
+    process = synapse.start("exec", *FLAGS, "--permission-mode", "auto", "--jsonl")
     for _ in range(events):
         assert process.stdout.readline()
     time.sleep(chance.uniform(0, 0.02 if events else 1))

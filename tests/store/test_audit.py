@@ -49,7 +49,7 @@ def test_a_tool_does_not_run_if_its_decision_cannot_be_written(synapse, model, r
 
 def test_twenty_runs_at_once_are_all_kept_in_one_chain(synapse, model):
     model.script(call("read_file", path="README.md"))
-    processes = [synapse.start("exec", "go", "--max-turns", "5") for _ in range(20)]
+    processes = synapse.start_together([["exec", "go", "--max-turns", "5"]] * 20)
     assert [process.wait() for process in processes] == [5] * 20
     assert len(synapse.audit) == 20 * (2 + 5 * 3)
     assert_chained(synapse.audit)

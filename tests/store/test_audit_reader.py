@@ -48,7 +48,7 @@ def test_only_the_head_shows_that_the_end_was_cut_off(synapse, log):
 def test_the_chain_holds_through_rotation_under_parallel_runs(synapse, model):
     synapse.env["SYNAPSE_AUDIT_MAX_BYTES"] = "3000"
     model.script(call("read_file", path="README.md"))
-    processes = [synapse.start("exec", "go", "--max-turns", "5") for _ in range(6)]
+    processes = synapse.start_together([["exec", "go", "--max-turns", "5"]] * 6)
     assert [process.wait() for process in processes] == [5] * 6
     assert synapse.json("audit", "verify")["records"] == 6 * (2 + 5 * 3)
     oldest, *others = sorted(synapse.data.glob("logs/audit.0*.jsonl"))
