@@ -10,6 +10,8 @@ from harness import CHECKOUT, need, say
 from synapse.core import events
 
 PAGES = sorted([*CHECKOUT.glob("*.md"), *CHECKOUT.glob("docs/*.md")])
+ARCHITECTURE = CHECKOUT / "docs" / "architecture.md"
+LIBRARY = CHECKOUT / "docs" / "library.md"
 EXAMPLE_URL = "https://llm.example.com/v1"
 # One is run by test_install.py, and the other is what runs this test.
 RUN_ELSEWHERE = "sh install.sh\nsh scripts/test.sh\n"
@@ -38,11 +40,24 @@ def test_the_examples_run(synapse, model, repo, bubblewrap, page):
     assert ran.code == 0, ran.stderr
 
 
-@pages_with("python")
-def test_the_python_examples_run(synapse, model, repo, bubblewrap, page):
+def test_every_page_with_python_has_a_test_below():
+    assert [page for page in PAGES if blocks(page, "python")] == [ARCHITECTURE, LIBRARY]
+
+
+def test_the_finish_condition_of_the_architecture_page_works(synapse, model):
+    [module] = blocks(ARCHITECTURE, "python")
+    listing = "from synapse.runtime import agents\nagents.MAIN += (short_answer,)\n"
+    synapse.prelude = module + listing
+    model.script(say("word " * 101), say("Short."))
+    assert synapse.exec("go").answer == "Short."
+    model.script(say("word " * 101))
+    assert synapse.exec("go").error["kind"] == "long_answer"
+
+
+def test_the_library_example_runs(synapse, model, repo, bubblewrap):
     (repo / "test_it.py").write_text("def test_it(): pass\n")
     model.script(say("Done."))
-    synapse.command = [sys.executable, "-c", "".join(blocks(page, "python"))]
+    synapse.command = [sys.executable, "-c", "".join(blocks(LIBRARY, "python"))]
     assert synapse.ok().stdout == "completed Done. []\nDone.\n"
 
 
