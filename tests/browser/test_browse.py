@@ -235,6 +235,18 @@ def test_no_browser_outlives_a_kill(synapse, model, site):
     wait_until(lambda: not alive(f"--user-data-dir={synapse.data}"))
 
 
+def when_shown(text, step):
+    """Wait, as a model would, while a busy machine still shows the page before."""
+
+    def patient_step(handler):
+        if text in handler.sent.last_message:
+            return step(handler)
+        handler.model.repeat(patient_step)
+        return call("browser_act", action="wait")(handler)
+
+    return patient_step
+
+
 def test_it_logs_in_to_the_django_admin_and_adds_a_record(browse, act, synapse, tmp_path):
     def manage(*words):
         return [sys.executable, tmp_path / "manage.py", *words]
@@ -258,10 +270,10 @@ def test_it_logs_in_to_the_django_admin_and_adds_a_record(browse, act, synapse, 
         act("type", 'textbox "Username:"', "ada"),
         act("type", 'password "Password:"', "pw"),
         act("click", 'button "Log in"'),
-        act("click", 'link "Add" in "Groups'),
-        act("type", 'textbox "Name:"', "Editors"),
+        when_shown('link "Add" in "Groups', act("click", 'link "Add" in "Groups')),
+        when_shown('textbox "Name:"', act("type", 'textbox "Name:"', "Editors")),
         act("click", 'button "Save"'),
-        say("Added."),
+        when_shown("was added successfully", say("Added.")),
     )
     assert "was added successfully" in result["final_text"]
     with sqlite3.connect(tmp_path / "db.sqlite3") as database:

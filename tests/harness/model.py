@@ -71,6 +71,10 @@ class ScriptedModel:
         """A script of its own for the sub-agent whose task starts with these words."""
         self._others[task] = list(steps)
 
+    def repeat(self, step):
+        """Put a step back, so that it answers the next request too."""
+        self._steps.insert(0, step)
+
     def asked(self, task):
         """The requests of the agent whose task starts with these words."""
         return [request for request in self.requests if request.is_about(task)]

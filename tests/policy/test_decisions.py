@@ -116,7 +116,7 @@ def test_the_strictest_effect_decides():
 
 def test_full_access_given_at_a_question_leaves_the_rules_in_force():
     rules = Rules.parse(deny=["shell(a)"], ask=["shell(b)"], allow=[])
-    policy = Policy(Mode.ASK, BOUNDARY, rules, trusted=True)
+    policy = Policy(Mode.ASK, BOUNDARY, rules, full_access_granted=True)
     found = [policy.decide("shell", Effects(command=command)).verdict for command in "abc"]
     assert found == ["deny", "ask", "allow"]
 
