@@ -34,7 +34,10 @@ _FLAGS = (
     *("--disable-domain-reliability", "--password-store=basic", "--use-mock-keychain"),
     "--disable-features=AutofillServerCommunication,OptimizationHints,MediaRouter,Translate,"
     "HttpsUpgrades,NetworkTimeServiceQuerying,PreconnectToSearch,BackForwardCache,"
-    "AimEnabled,AimServerEligibilityEnabled,AimServerRequestOnStartupEnabled",
+    "AimEnabled,AimServerEligibilityEnabled,AimServerRequestOnStartupEnabled,"
+    # These start processes ahead of need, or for parts of the window that nobody sees.
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
     # These block all traffic that does not go through the tab's own proxy.
     *("--disable-quic", "--webrtc-ip-handling-policy=disable_non_proxied_udp"),
     "--proxy-server=http://nowhere.invalid",

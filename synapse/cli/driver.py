@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from typing import TYPE_CHECKING
 
 from synapse.cli import output, signals, startup, step_summary
 from synapse.cli.approval import terminal_approver
@@ -14,9 +15,11 @@ from synapse.core.events import Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.replay import ReplayModels
 from synapse.runtime.run import Run
 from synapse.session.sessions import Session
+
+if TYPE_CHECKING:
+    from synapse.runtime.replay import ReplayModels
 
 
 def run_and_report(
@@ -27,7 +30,7 @@ def run_and_report(
     report: Report,
     *,
     verbosity: Verbosity = Verbosity.NORMAL,
-    replay: ReplayModels | None = None,
+    replay: "ReplayModels | None" = None,
 ) -> RunResult:
     """Execute a run with its progress on stderr, and then print its result on stdout."""
     summary_file = step_summary.open_file(env)
@@ -51,7 +54,7 @@ def execute_run(
     read_task: ReadTask,
     progress: PlainProgress,
     report: Report | None = None,
-    replay: ReplayModels | None = None,
+    replay: "ReplayModels | None" = None,
 ) -> tuple[RunResult, SynapseError | None]:
     """Execute a run, and return its result and the error that ended it, if any.
 

@@ -20,7 +20,6 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import InvalidError
 from synapse.core.frozen import Frozen
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.replay import ReplayModels
 from synapse.session import sessions
 from synapse.session.log import read_session_file
 from synapse.session.records import RunRecord
@@ -29,6 +28,7 @@ from synapse.workspace.location import find_root
 
 if TYPE_CHECKING:
     from synapse.runtime.preview import Preview
+    from synapse.runtime.replay import ReplayModels
 
 _OPEN_FILE_LIMIT = 16_384
 """The limit that a process with many runs asks for. Each run keeps about a dozen files open."""
@@ -71,6 +71,8 @@ class Invocation(Frozen):
 
         `source` is the path of a file, or else names a session.
         """
+        from synapse.runtime.replay import ReplayModels
+
         env = self._process_env()
         options = self.options
         if self.files or options.provider or options.model or options.effort:
@@ -157,7 +159,7 @@ class Invocation(Frozen):
         env: ProcessEnv,
         session: Session,
         read_task: ReadTask,
-        replay: ReplayModels | None = None,
+        replay: "ReplayModels | None" = None,
     ) -> int:
         default_format: ReportFormat = "value" if self._has_output_schema(session) else "text"
         report = Report(self.json_format or default_format)

@@ -22,17 +22,16 @@ _COMMENT = r"<!--(?>(?:(?!-->|\n<!--)[\s\S])*)-->"
 _FENCE = "(?:" + "|".join(rf"{f}.*(?>(?:\n(?!{f}).*)*)(?:\n.*)?" for f in ("```", "~~~")) + ")"
 # A heading, a comment or horizontal rule, or else a note: its first line or code fence, then its
 # indented lines, attached fences and unindented continuation lines.
-_BLOCK = re.compile(
-    rf"""^(?: (?P<heading>{_HEADING}).*
+# It is compiled at its first use, which a project without notes never reaches.
+_BLOCK = rf"""(?mx)
+        ^(?: (?P<heading>{_HEADING}).*
             | (?: <!--.*--> | {_COMMENT} | [-*_=]{{3,}} )[ \t]*$
             | (?: {_FENCE} | (?P<bullet>[ \t]*{_BULLET}).* | [ \t]*\S.* )
            (?>(?: \n{_BLANKS}[ \t]+\S.*
                 | (?: \n | (?<=:)\n{_BLANKS} ){_FENCE}
                 | \n(?!{_BULLET}|{_HEADING}|<!--(?!.*-->))\S.*
               )*)
-         )""",
-    re.MULTILINE | re.VERBOSE,
-)
+         )"""
 # The comment after a note that says when, and in which session, it was written.
 _ORIGIN = re.compile(r"<!-- (\d{4}-\d\d-\d\d)(?: session:(\S+))? -->")
 _COMMENT_OR_RULE = re.compile(r"<!--(?>(?:(?!-->).)*)-->|[-*_= ]{3,}", re.DOTALL)
@@ -78,7 +77,7 @@ def parse(text: str, scope: str, path: Path) -> Iterator[Note]:
     section = ""
     line = 1
     previous_start = 0
-    for block in _BLOCK.finditer(text):
+    for block in re.finditer(_BLOCK, text):
         start = block.start()
         line += text.count("\n", previous_start, start)
         previous_start = start
@@ -122,7 +121,7 @@ def section_level(text: str) -> int:
     # Counting is quick, but also counts lines in code fences. Parse only if that could matter.
     if text.count("\n# ") + text.startswith("# ") < 2:
         return 2
-    titles = sum(block["heading"] == "# " for block in _BLOCK.finditer(text))
+    titles = sum(block["heading"] == "# " for block in re.finditer(_BLOCK, text))
     return 1 if titles > 1 else 2
 
 

@@ -8,21 +8,17 @@ import fnmatch
 import re
 from dataclasses import field
 from enum import Enum, auto
+from functools import cache
 from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.policy.paths import matches, targets_file_name
 
-
-def _compile_globs(*globs: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(fnmatch.translate, globs)), re.IGNORECASE)
-
-
-_SECRET_NAMES = _compile_globs(
+_SECRET_NAMES = (
     *(".env", ".env.*", ".envrc", ".netrc", ".pypirc", ".git-credentials"),
     *("id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "*.pem", "*.key", "*.p12", "*.pfx"),
 )
-_PUBLIC_NAMES = _compile_globs(
+_PUBLIC_NAMES = (
     *("*.example", "*.sample", "*.template", "*.dist"),
     *("*cert.pem", "*chain.pem", "ca.pem", "ca-bundle.pem", "public.pem", "*.pub.pem"),
 )
@@ -33,7 +29,17 @@ DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
 
 def is_secret_name(name: str) -> bool:
     """Return whether a file's name suggests that it holds secrets, as `.env` does."""
-    return bool(_SECRET_NAMES.match(name)) and not _PUBLIC_NAMES.match(name)
+    secret, public = _name_patterns()
+    return bool(secret.match(name)) and not public.match(name)
+
+
+@cache
+def _name_patterns() -> list[re.Pattern[str]]:
+    """Compile the secret and the public names. A run that calls no tool never needs them."""
+    return [
+        re.compile("|".join(fnmatch.translate(glob) for glob in globs), re.IGNORECASE)
+        for globs in (_SECRET_NAMES, _PUBLIC_NAMES)
+    ]
 
 
 class Zone(Enum):

@@ -8,6 +8,7 @@ A run has *turns*, each one request to the model.
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from synapse.agent.authority import Approver, PausingApprover
 from synapse.agent.limits import Budget, Limits
@@ -32,10 +33,12 @@ from synapse.runtime.phases import Phases
 from synapse.runtime.prepare import prepare
 from synapse.runtime.prompt import pinned_task
 from synapse.runtime.records import record_start
-from synapse.runtime.replay import ReplayModels
 from synapse.runtime.result import ResultBuilder
 from synapse.runtime.resume import ResumePlan, check_resumable, last_run, plan_resume, resume_flags
 from synapse.session.sessions import Session
+
+if TYPE_CHECKING:
+    from synapse.runtime.replay import ReplayModels
 
 
 class Run:
@@ -48,7 +51,7 @@ class Run:
         session: Session,
         listener: Emit,
         approver: Approver | None = None,
-        replay: ReplayModels | None = None,
+        replay: "ReplayModels | None" = None,
     ) -> None:
         """Create a run. `listener` gets its events, and `replay` replaces the provider."""
         self.error: SynapseError | None = None

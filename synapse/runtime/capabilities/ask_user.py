@@ -2,11 +2,12 @@
 
 from synapse.runtime.capability import Capability
 from synapse.runtime.context import AgentContext
-from synapse.tools.ask_user import AskUser
 
 
 def ask_user(context: AgentContext) -> Capability:
     """Let the model pause the run with a question, under `--pause-for-approval`."""
     if not context.config.options.pause:
         return Capability()
+    from synapse.tools.ask_user import AskUser
+
     return Capability(required_tools=[AskUser()])
