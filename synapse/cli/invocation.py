@@ -60,7 +60,8 @@ class Invocation(Frozen):
         `resume` names a session to continue: an id, a row of `session list`, or `last`.
         """
         refuse_together({"--no-stdin": self.no_stdin, "-": "-" in words})
-        task_input = TaskInput(words, self.files, use_stdin=use_stdin and not self.no_stdin)
+        use_stdin = use_stdin and not self.no_stdin
+        task_input = TaskInput(words, self.files, use_stdin, needs_prompt=not self.options.fix)
         env = self._process_env()
         with self.open_session(env, resume) as session:
             env = self.env_for_session(env, session)

@@ -5,7 +5,7 @@ The parameters of `_parse_run_flags` declare the flags, and its body turns them 
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,6 +21,7 @@ from synapse.cli.common import (
     require_positive,
 )
 from synapse.cli.permission_flags import with_permission_flags
+from synapse.cli.proof_flags import refuse_empty_checks, with_proof_flags
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort
 from synapse.core.text import one_of
@@ -48,13 +49,6 @@ _SINGLE_RUN_FLAGS = {
 _TOOL_HELP = f"Also offer {one_of(ON_REQUEST)}."
 
 
-def _refuse_empty_checks(checks: list[str] | None) -> list[str] | None:
-    # An unset shell variable would otherwise make a check that always passes.
-    if any(not check.strip() for check in checks or []):
-        raise BadParameter("It is empty, and would verify nothing.")
-    return checks
-
-
 def _refuse_unknown_tools(names: list[str] | None) -> list[str] | None:
     if set(names or ()) - set(ON_REQUEST):
         raise BadParameter(
@@ -65,6 +59,7 @@ def _refuse_unknown_tools(names: list[str] | None) -> list[str] | None:
 
 
 @with_permission_flags
+@with_proof_flags
 def _parse_run_flags(
     *,
     # The task, and who works on it.
@@ -95,7 +90,7 @@ def _parse_run_flags(
         Option(
             "--check",
             metavar="COMMAND",
-            callback=_refuse_empty_checks,
+            callback=refuse_empty_checks,
             help="A command that must pass. Repeatable.",
         ),
     ] = None,
@@ -119,6 +114,8 @@ def _parse_run_flags(
     review_model: Annotated[
         str | None, Option(metavar="[PROVIDER:]ID", help="The reviewer's model. Implies --review.")
     ] = None,
+    # `with_proof_flags` puts its flags in the place of this parameter.
+    proof_options: Mapping[str, Any],
     # Limits.
     max_turns: Annotated[
         int | None, Option(metavar="N", min=1, help="The most model replies (100).")
@@ -168,6 +165,7 @@ def _parse_run_flags(
     refuse_together({"--ephemeral": ephemeral, "--pause-for-approval": pause})
     options = replace(
         permission_options,
+        **proof_options,
         provider=provider,
         model=model,
         effort=effort,

@@ -28,6 +28,8 @@ class TaskInput(Frozen):
     files: list[Path]
     use_stdin: bool
     """Whether to read stdin without a `-`, unless it is a terminal."""
+    needs_prompt: bool = True
+    """Whether the run cannot start without a prompt, and so waits for stdin without bound."""
 
     async def read(self, emit: Emit) -> Task:
         """Read the task. stdin is the prompt if there are no words, and otherwise an attachment."""
@@ -39,6 +41,9 @@ class TaskInput(Frozen):
         if not reads_stdin:
             return Task(prompt, attachments)
         if not words:
+            must_wait = self.needs_prompt or is_stdin_requested
+            if not (must_wait or await _stdin_starts_in_time(emit)):
+                return Task("", attachments)
             text = _as_text(await _read_all(STDIN, "stdin"))
             if isinstance(text, Spool):
                 return Task(text.excerpt(), attachments, text)

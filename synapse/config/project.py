@@ -10,7 +10,9 @@ from synapse.config.process_env import ProcessEnv
 from synapse.config.settings import CONFIG_VERSION, Section, read_toml, settings_file_error
 
 FILE = Path(".synapse", "config.toml")
-_ONLY_TIGHTENS = "a project can set only checks, permissions.deny, permissions.protect and limits"
+_ONLY_TIGHTENS = (
+    "a project can set only checks, strict, permissions.deny, permissions.protect and limits"
+)
 
 
 class ProjectPermissions(Section):
@@ -34,6 +36,7 @@ class Project(Section):
 
     version: int = CONFIG_VERSION
     checks: list[Command] = []
+    strict: bool = False
     permissions: ProjectPermissions = Field(default_factory=ProjectPermissions.model_construct)
     limits: ProjectLimits = Field(default_factory=ProjectLimits.model_construct)
 

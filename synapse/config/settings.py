@@ -117,6 +117,8 @@ class Settings(Section):
 
     version: int = CONFIG_VERSION
     provider: str | None = None
+    strict: bool = False
+    """Whether every run that has a check and may write is strict."""
     imported: bool = False
     """Whether the legacy settings files in the same folder have been imported."""
     permissions: PermissionSettings = Field(default_factory=PermissionSettings.model_construct)

@@ -5,7 +5,7 @@ Their fields are public, because `--jsonl` prints them. Their docstrings appear 
 
 from collections.abc import Callable
 from dataclasses import asdict, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Usage
@@ -125,11 +125,25 @@ class ToolFinished(Event):
     duration_ms: int
 
 
+CheckedTree = Literal[
+    "workspace",
+    "before",
+    "patched",
+    "without_judges",
+    "only_judges",
+    "only_may_edit",
+    "committed",
+    "hidden",
+]
+"""The files that a check runs on. All but `workspace` are clean copies, in a strict run."""
+
+
 class CheckStarted(Event):
     """A check command started to run."""
 
     type = "check.started"
     command: str
+    tree: CheckedTree = "workspace"
 
 
 class CheckFinished(Event):
@@ -142,6 +156,18 @@ class CheckFinished(Event):
     output: str
     duration_ms: int
     advisory: bool = False
+    tree: CheckedTree = "workspace"
+    tests: int | None = None
+    """How many tests it ran, if this is a strict run and its runner said so."""
+
+
+class Doubted(Event):
+    """A strict run found a reason not to believe that the work is done."""
+
+    type = "doubt"
+    kind: str
+    path: str | None
+    message: str
 
 
 class JobStarted(Event):

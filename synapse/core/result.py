@@ -9,6 +9,7 @@ from typing import Any, Literal
 from synapse.core.errors import Paused, Status, SynapseError
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Pending, Usage
+from synapse.core.text import format_count
 
 RESULT_VERSION = 1
 
@@ -29,6 +30,26 @@ class CheckResult(Frozen):
     command: str
     passed: bool
     exit_code: int
+    passed_before: bool | None = None
+    """Whether it passed before the model's work, or None if it did not run then."""
+    hidden: bool = False
+    """Whether it is a `--hidden-check`."""
+
+
+class Doubt(Frozen):
+    """A reason not to believe that a strict run's work is done. `path` is the file it concerns."""
+
+    kind: str
+    path: str | None
+    message: str
+
+
+class Attempt(Frozen):
+    """One try at the task, under `--attempts`."""
+
+    status: Status
+    model: str | None
+    session_id: str | None
 
 
 class Change(Frozen):
@@ -92,7 +113,14 @@ class RunResult(Frozen):
     usage: Usage = field(default_factory=Usage)
     checks: tuple[CheckResult, ...] = ()
     advisory_checks: tuple[CheckResult, ...] = ()
+    verified: bool | None = None
+    """Whether a strict run's checks passed with no doubt. It is None in other runs."""
+    doubts: tuple[Doubt, ...] = ()
+    tests: int | None = None
+    """How many tests a strict run's checks last ran, if their runners said so."""
     changes: tuple[Change, ...] = ()
+    commits: tuple[str, ...] = ()
+    attempts: tuple[Attempt, ...] = ()
     dry_run: bool = False
     rolled_back: bool = False
     pending: Pending | None = None
@@ -112,7 +140,21 @@ class RunResult(Frozen):
             exit_code=error.exit_code,
             error=Problem(error.kind, error.message, error.hint),
             pending=error.pending if isinstance(error, Paused) else None,
+            verified=None if self.verified is None else False,
         )
+
+    def describe_proof(self) -> str | None:
+        """Say what a verified run proved: "failed before, passes now, 14 tests, clean copy"."""
+        if not self.verified:
+            return None
+        failed_before = any(check.passed_before is False for check in self.checks)
+        parts = ["failed before" if failed_before else "passed before", "passes now"]
+        if self.tests:
+            parts.append(format_count(self.tests, "test"))
+        parts.append("clean copy")
+        if any(check.hidden for check in self.checks):
+            parts.append("hidden check passed")
+        return ", ".join(parts)
 
     def to_json(self) -> Json:
         """Return the result as the JSON object that `--json` prints."""

@@ -71,11 +71,12 @@ class Policy(Frozen):
     full_access_granted: bool = False
     """Whether the user granted full access at a prompt, after which only ask rules still ask."""
     dry_run: bool = False
+    strict: bool = False
 
     @property
     def sandboxes_commands(self) -> bool:
         """Whether commands run in a sandbox."""
-        return self.mode is Mode.AUTO or self.dry_run or not self.boundary.writable
+        return self.mode is Mode.AUTO or self.dry_run or self.strict or not self.boundary.writable
 
     def decide(self, tool: str, effects: Effects) -> Decision:
         """Decide on each effect of a call, and return the strictest decision."""

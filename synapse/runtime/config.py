@@ -21,7 +21,7 @@ from synapse.policy.rules import Rules, match_tool
 from synapse.runtime.extensions import Extensions, load_extensions
 from synapse.runtime.options import RunOptions
 from synapse.sandbox.backends import BACKEND_CHOICES
-from synapse.workspace.files import links_out_of, real_path
+from synapse.workspace.files import is_within, links_out_of, passes_through_link, real_path
 from synapse.workspace.location import find_root
 
 MAX_TURNS = 100
@@ -61,6 +61,8 @@ class RunConfig(Frozen):
     """Whether the user asked for a check, and not only a repository or a recording."""
     check_rounds: int
     check_timeout: float
+    strict: bool
+    """Whether the main agent's checks run in clean copies, and a doubt fails the run."""
     limits: Limits
 
     @property
@@ -76,7 +78,7 @@ class RunConfig(Frozen):
     @property
     def sandboxes_commands(self) -> bool:
         """Whether the model's commands run in a sandbox."""
-        return self.mode is Mode.AUTO or self.dry_run or self.read_only
+        return self.mode is Mode.AUTO or self.dry_run or self.read_only or self.strict
 
     @property
     def has_unapproved_commands(self) -> bool:
@@ -91,7 +93,7 @@ class RunConfig(Frozen):
     def policy(self, env: ProcessEnv, boundary: Boundary | None = None) -> Policy:
         """Return the run's policy. The default boundary serves before the workspace is open."""
         boundary = boundary or Boundary(self.root, hidden=(env.data_dir,))
-        return Policy(self.mode, boundary, self.rules, self.hosts, env.home)
+        return Policy(self.mode, boundary, self.rules, self.hosts, env.home, strict=self.strict)
 
     def for_subagent(self, profile: Profile, limits: Limits) -> "RunConfig":
         """Return a sub-agent's config. Of its profile, only `read_only` changes its authority."""
@@ -124,6 +126,9 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     _require_findings_allowed(rules, extensions)
     roots = _roots(root, options.add_dirs)
     protect = [paths.validate_glob(glob) for glob in options.protect]
+    read_only = options.read_only or options.no_writes or profile.read_only
+    checks = _checks(options, repository, profile)
+    is_strict_by_file = (user.strict or repository.strict) and bool(checks) and not read_only
     return RunConfig(
         options=options,
         settings=user,
@@ -131,17 +136,18 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
         extensions=extensions,
         roots=roots,
         mode=Mode.AUTO if options.read_only else options.mode or user.permissions.mode,
-        read_only=options.read_only or options.no_writes or profile.read_only,
+        read_only=read_only,
         dry_run=options.dry_run,
         rules=rules,
         protect=_unique([*protect, *repository.permissions.protect]),
         hosts=_unique(HostRule.parse(host) for host in (*options.hosts, *user.network.allow)),
         variables=tuple(_checked_variable(name) for name in options.variables),
         backend=options.backend or _backend(env),
-        checks=_checks(options, repository, profile),
+        checks=checks,
         has_user_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
         check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
         check_timeout=options.check_timeout or CHECK_SECONDS,
+        strict=options.asks_for_strict or is_strict_by_file,
         limits=_limits(options, repository.limits, profile),
     )
 
@@ -149,8 +155,33 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
 def resolve_run_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     """Resolve the config of a run. Raise `InvalidError` if the workspace is unsafe."""
     config = resolve_config(env, options)
+    _require_valid_proof(config)
     require_safe_workspace(env, config)
     return config
+
+
+def _require_valid_proof(config: RunConfig) -> None:
+    """Raise `InvalidError` if the options of a strict run are incomplete, or could not hold."""
+    options = config.options
+    if config.strict and not (config.checks or options.hidden_checks):
+        message = "A strict run needs a check, or it would verify nothing."
+        raise InvalidError("usage", message, hint="Name your tests: --check 'pytest -q'")
+    for glob in options.may_edit:
+        paths.validate_glob(glob)
+    if options.hidden_files is None:
+        return
+    if not options.hidden_checks:
+        raise InvalidError("usage", "--hidden-files needs a --hidden-check that uses them.")
+    folder = Path(options.hidden_files)
+    if not folder.is_dir():
+        raise InvalidError("usage", "--hidden-files must name a directory.")
+    real_folder = real_path(folder)
+    overlaps = is_within(real_folder, config.roots) or any(
+        root.is_relative_to(real_folder) for root in config.roots
+    )
+    if overlaps or passes_through_link(folder, config.roots):
+        message = "--hidden-files must be outside the workspace, where the model cannot read them."
+        raise InvalidError("usage", message, hint="Move them to a folder beside the workspace.")
 
 
 def require_safe_workspace(env: ProcessEnv, config: RunConfig) -> None:

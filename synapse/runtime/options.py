@@ -72,6 +72,18 @@ class RunOptions(Frozen):
     """Checks from a recording or a caller of `serve`. Like a repository's, they are untrusted."""
     check_rounds: int | None = None
     check_timeout: float | None = None
+    strict: bool = False
+    may_edit: Sequence[str] = ()
+    """Globs of the judges that the task is meant to change."""
+    setup: Sequence[str] = ()
+    prove: bool = False
+    hidden_checks: Sequence[str] = ()
+    hidden_files: str | None = None
+    """The absolute path of the folder that is laid over the hidden checks' copy."""
+    attempts: int | None = None
+    escalate: Sequence[str] = ()
+    fix: bool = False
+    """`synapse fix`: the task is to make the checks pass, and needs no prompt."""
     require_changes: bool = False
     review: bool = False
     review_model: str | None = None
@@ -91,3 +103,9 @@ class RunOptions(Frozen):
     shared_limits: SharedLimits = field(default_factory=SharedLimits, compare=False)
     browse: "BrowseRequest | None" = None
     """Makes the main agent a browser agent, for `browse`."""
+
+    @property
+    def asks_for_strict(self) -> bool:
+        """Whether `--strict` was given, or an option that implies it."""
+        flags = (self.strict, self.fix, self.setup, self.prove, self.hidden_checks)
+        return any(flags) or bool(self.attempts or self.escalate)

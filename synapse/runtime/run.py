@@ -101,7 +101,9 @@ class Run:
         """Read the task, prepare the run, and run the main agent, all within the time limit."""
         if self._phases.is_interrupted:
             return
+        safeguards.require_same_hidden_checks(self._options, self._session.state)
         config = resolve_run_config(self._env, self._options)
+        self._result.update(verified=False if config.strict else None)
         self._patch = PatchFile.requested_by(config, self._session.state)
         async with config.limits.deadline():
             budget = self._start_budget(config.limits)

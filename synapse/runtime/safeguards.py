@@ -4,25 +4,55 @@ They stay with a session when it is resumed. Options that grant something, such 
 allow rules and hosts, must be given again.
 """
 
+import hashlib
+import os
 from dataclasses import fields, replace
 from typing import Any
 
+from synapse.core.errors import InvalidError
 from synapse.runtime.options import RunOptions
 from synapse.session.records import RunRecord, Safeguards
 from synapse.session.state import SessionState
 
-_PER_PROMPT = ("require_changes", "rollback", "dry_run", "read_only")
+_PER_PROMPT = ("require_changes", "rollback", "dry_run", "read_only", "prove", "may_edit")
 """These last only while one prompt is worked on."""
+_HIDDEN = ("hidden_check_hashes", "has_hidden_files")
+"""These stand for options that are never stored, and so must be given again."""
+_COPIED = tuple(field.name for field in fields(Safeguards) if field.name not in _HIDDEN)
+"""The safeguards that have an option of the same name."""
 
 
 def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
     """Return the options to store with a run. Each field is copied by its name."""
     values: dict[str, Any] = {}
-    for field in fields(Safeguards):
-        value = getattr(options, field.name)
-        values[field.name] = tuple(value) if isinstance(value, list) else value
+    for name in _COPIED:
+        value = getattr(options, name)
+        values[name] = tuple(value) if isinstance(value, list) else value
     values["read_only"] = read_only
+    values["strict"] = options.asks_for_strict
+    values["hidden_check_hashes"] = tuple(map(command_hash, options.hidden_checks))
+    values["has_hidden_files"] = options.hidden_files is not None
     return Safeguards(**values)
+
+
+def command_hash(command: str) -> str:
+    """Return the text that stands for a hidden check in events and logs."""
+    return "sha256:" + hashlib.sha256(os.fsencode(command)).hexdigest()
+
+
+def require_same_hidden_checks(options: RunOptions, state: SessionState) -> None:
+    """Raise `InvalidError` if the session has a hidden check that was not given again."""
+    last_run = state.latest(RunRecord)
+    if last_run is None:
+        return
+    kept = last_run.safeguards
+    hint = "Give the same --hidden-check and --hidden-files again. A session never stores them."
+    if not set(kept.hidden_check_hashes) <= set(map(command_hash, options.hidden_checks)):
+        raise InvalidError(
+            "usage", "The session has a hidden check that this run lacks.", hint=hint
+        )
+    if kept.has_hidden_files and options.hidden_files is None:
+        raise InvalidError("usage", "The session has hidden files that this run lacks.", hint=hint)
 
 
 def with_session_safeguards(options: RunOptions, state: SessionState) -> RunOptions:
@@ -36,13 +66,17 @@ def with_session_safeguards(options: RunOptions, state: SessionState) -> RunOpti
 def merge_safeguards(options: RunOptions, kept: Safeguards) -> RunOptions:
     """Add the safeguards that last for a session. Lists add up, and a new value replaces an old."""
     merged: dict[str, Any] = {}
-    for field in fields(Safeguards):
-        new = getattr(options, field.name)
-        old = getattr(kept, field.name)
-        if isinstance(old, tuple):
-            merged[field.name] = tuple(dict.fromkeys((*old, *new)))
-        elif field.name not in _PER_PROMPT and (new is None or new is False):
-            merged[field.name] = old
+    for name in _COPIED:
+        if name in _PER_PROMPT:
+            continue
+        new = getattr(options, name)
+        old = getattr(kept, name)
+        if name == "setup":  # A setup that failed must be replaceable.
+            merged[name] = new or old
+        elif isinstance(old, tuple):
+            merged[name] = tuple(dict.fromkeys((*old, *new)))
+        elif new is None or new is False:
+            merged[name] = old
     return replace(options, **merged)
 
 
@@ -53,5 +87,7 @@ def with_prompt_safeguards(options: RunOptions, kept: Safeguards) -> RunOptions:
         require_changes=options.require_changes or kept.require_changes,
         rollback=options.rollback or kept.rollback,
         dry_run=options.dry_run or kept.dry_run,
+        prove=options.prove or kept.prove,
+        may_edit=options.may_edit or kept.may_edit,
         no_writes=options.no_writes or (kept.read_only and options.mode is None),
     )

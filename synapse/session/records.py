@@ -55,6 +55,12 @@ class Safeguards(Frozen):
     agent: str | None = None
     review: bool = False
     recorded_checks: tuple[str, ...] = ()
+    strict: bool = False
+    setup: tuple[str, ...] = ()
+    may_edit: tuple[str, ...] = ()
+    prove: bool = False
+    hidden_check_hashes: tuple[str, ...] = ()
+    has_hidden_files: bool = False
 
 
 class RunRecord(Frozen):
@@ -197,6 +203,22 @@ class GateRecord(Frozen):
     approved: bool
 
 
+class CommitRecord(Frozen):
+    """A commit that the `git` tool made in the repository at `root`, and the names in it."""
+
+    type: ClassVar[str] = "commit"
+    root: str
+    id: str
+    names: tuple[str, ...]
+
+
+class FailureRecord(Frozen):
+    """A strict check's failure. `digest` is the hash of the command and of the tree it ran on."""
+
+    type: ClassVar[str] = "failure"
+    digest: str
+
+
 class UnknownRecord(Frozen):
     """A record of a type that a later release added.
 
@@ -222,6 +244,8 @@ _TypedRecord = (
     | DispositionRecord
     | ReviewRecord
     | GateRecord
+    | CommitRecord
+    | FailureRecord
 )
 Record = _TypedRecord | Message | RunResult | UnknownRecord
 

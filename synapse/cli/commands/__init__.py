@@ -6,6 +6,7 @@ other commands do not pay for it.
 
 COMMANDS = (
     "exec",
+    "fix",
     "resume",
     "replay",
     "batch",
@@ -33,5 +34,5 @@ COMMANDS = (
 )
 """Every command, in the order of `--help`. Each is a module here that defines a Typer `app`."""
 
-RUN_COMMANDS = ("exec", "resume", "replay", "demo")
+RUN_COMMANDS = ("exec", "fix", "resume", "replay", "demo")
 """The commands that perform one run and print its result."""

@@ -12,6 +12,9 @@ from synapse.core.errors import InvalidError
 if TYPE_CHECKING:
     from synapse.cli.invocation import Invocation
 
+_NO_PROMPT_WORDS = frozenset(COMMANDS) - {"fix"}
+"""The commands that are refused after a flag. `synapse --yolo fix the build` is a prompt."""
+
 app, command = single_command_app(
     "Run a task. The exit code says whether it was verified.", epilog=EXIT_CODES
 )
@@ -40,7 +43,7 @@ def execute(
     a terminal gets a chat.
     """
     words = prompt or []
-    if is_bare and words and words[0] in COMMANDS:  # As in `synapse --yolo session list`.
+    if is_bare and words and words[0] in _NO_PROMPT_WORDS:  # As in `synapse --yolo session list`.
         hint = f"Put flags after it. To send it as a task: synapse exec {words[0]} …"
         raise InvalidError("usage", f"{words[0]!r} is a command, and must come first.", hint=hint)
     if is_bare and not words and invocation.is_interactive:
