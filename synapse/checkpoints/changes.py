@@ -5,9 +5,10 @@ Files that git ignores are left out.
 
 import asyncio
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from synapse.checkpoints.baseline import Baseline
 from synapse.core.result import Change, ChangeKind
@@ -22,6 +23,8 @@ BASELINE = "baseline"
 
 Its modification time is the run's heartbeat, which shows when a killed run died.
 """
+
+Value = TypeVar("Value")
 
 _HEARTBEAT_SECONDS = 0.1
 _HEARTBEAT_SLACK_NS = 400_000_000
@@ -44,6 +47,8 @@ class ChangeTracker:
         """The edits that earlier runs made for the same prompt."""
         self.moves: dict[Path, Path] = {}
         """The user's ignored files that this run has moved, as of the last call of `edits`."""
+        self.unlisted: set[Path] = set()
+        """The paths that are ignored or new, as of the last call of `begin` or `edits`."""
         self._gits = list(gits)
         self._exempt = exempt
         self._baselines: list[Baseline] = []
@@ -66,6 +71,7 @@ class ChangeTracker:
         trees = [baseline.to_json() for baseline in baselines]
         self.checkpoints.save(BASELINE, {"name": self.name, "trees": trees})
         self._baselines = baselines
+        self.unlisted = {each.git.root / name for each in baselines for name in each.start.ignored}
         self._heartbeat()
 
     def _heartbeat(self) -> None:
@@ -84,12 +90,23 @@ class ChangeTracker:
         store = self.checkpoints if keep else None
         edits: dict[str, Edit] = {}
         self.moves = {}
+        unlisted = set()
         for baseline in self._baselines:
             tree = baseline.git.root
             tree_edits, now = await baseline.edits(store)
             edits |= _relative_to_root(tree_edits, tree, self.root)
             self.moves |= {tree / old: tree / new for old, new in baseline.moves(now).items()}
+            new_names = now.entries.keys() - baseline.start.entries.keys()
+            unlisted |= {tree / name for name in (*now.ignored, *new_names)}
+        self.unlisted = unlisted
         return edits
+
+    def first_blobs(self) -> dict[str, str]:
+        """Return the blob id that each file had when the baselines were taken, where known."""
+        blobs = {}
+        for baseline in self._baselines:
+            blobs |= _relative_to_root(baseline.blobs, baseline.git.root, self.root)
+        return blobs
 
     async def changed(self) -> dict[Path, ChangeKind]:
         """Return how each file has changed for the current prompt, including its earlier runs."""
@@ -167,8 +184,8 @@ def changes_of(edits: Edits, root: Path) -> tuple[Change, ...]:
     return tuple(sorted(changes, key=lambda change: change.path))
 
 
-def _relative_to_root(edits: Edits, tree: Path, root: Path) -> Edits:
-    """Return `edits`, whose names are relative to `tree`, with names relative to `root`."""
+def _relative_to_root(values: Mapping[str, Value], tree: Path, root: Path) -> dict[str, Value]:
+    """Return `values`, whose names are relative to `tree`, with names relative to `root`."""
     if tree == root:
-        return edits
-    return {os.path.relpath(tree / name, root): edit for name, edit in edits.items()}
+        return dict(values)
+    return {os.path.relpath(tree / name, root): value for name, value in values.items()}

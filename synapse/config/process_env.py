@@ -97,6 +97,11 @@ class ProcessEnv(Frozen):
         """The folder of the session logs."""
         return self.data_dir / "sessions"
 
+    @property
+    def copies_folder(self) -> Path:
+        """The folder of the copies that strict runs and attempts make of a workspace."""
+        return self.data_dir / "copies"
+
     def session_file(self, session_id: str) -> Path:
         """Return the path of a session's log."""
         return self.sessions_folder / f"{session_id}.jsonl"

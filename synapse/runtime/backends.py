@@ -13,7 +13,7 @@ from synapse.sandbox import environment
 from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.selection import select_sandbox
-from synapse.sandbox.shell import Backend, ReadOnlySandbox, Sandbox
+from synapse.sandbox.shell import Backend, DetachedSandbox, Sandbox
 from synapse.workspace.location import find_program
 
 
@@ -24,8 +24,8 @@ class Backends(Frozen):
     """For the model's commands."""
     checks: Backend | None = None
     """For checks and hooks."""
-    read_only: Backend | None = None
-    """For read-only sub-agents. It is a sandbox in every mode."""
+    read_only: DetachedSandbox | None = None
+    """For read-only sub-agents, and for clean copies. It is a sandbox in every mode."""
     sandbox: str | None = None
     """The name of the sandbox backend, if commands or checks use one."""
     confinement: Confinement | None = None
@@ -58,10 +58,11 @@ async def choose_backends(
         if runs_commands:
             emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
+    detached = DetachedSandbox(sandbox, confinement.refused_hosts)
     return Backends(
         commands=sandbox if config.sandboxes_commands else _host_backend(workspace, keys),
         checks=sandbox,
-        read_only=ReadOnlySandbox(sandbox, confinement.refused_hosts),
+        read_only=detached,
         sandbox=name,
         confinement=confinement,
     )
@@ -78,7 +79,7 @@ def _runs_commands(workspace: Workspace) -> bool:
 
 async def _read_only_sandbox(
     workspace: Workspace, emit: Emit, stack: AsyncExitStack
-) -> Backend | None:
+) -> DetachedSandbox | None:
     """Return a sandbox for the read-only sub-agents of a run that otherwise uses the host."""
     config = workspace.config
     if not any(profile.read_only for profile in config.extensions.subagent_profiles):
@@ -90,7 +91,7 @@ async def _read_only_sandbox(
     except (Blocked, InvalidError) as failure:
         emit(Warned(f"Read-only agents have no shell in this run. {failure.message}"))
         return None
-    return ReadOnlySandbox(sandbox, confinement.refused_hosts)
+    return DetachedSandbox(sandbox, confinement.refused_hosts)
 
 
 def _host_backend(workspace: Workspace, keys: list[str]) -> HostBackend:

@@ -40,13 +40,14 @@ async def build_boundary(
     protected += installation_folders()
     linked_globs = [_resolve_glob(glob, root) for glob in config.protect for root in roots]
     read_rules = [rule for rule in config.rules.allow if rule.tool in READERS]
+    hidden_files = [real_path(config.options.hidden_files)] if config.options.hidden_files else []
     boundary = Boundary(
         config.root,
         writable=not config.read_only,
         added=roots[1:],
         protected=_inside(roots, protected),
         protected_globs=(*config.protect, *linked_globs),
-        hidden=(env.data_dir, *_inside(roots, [env.home])),
+        hidden=(env.data_dir, *_inside(roots, [env.home]), *hidden_files),
         git_dirs=_git_dirs(roots, gits),
         allowed_secrets=tuple(rule.pattern for rule in read_rules if rule.pattern),
         readable=(output_folder,),

@@ -83,7 +83,8 @@ class RunConfig(Frozen):
     @property
     def has_unapproved_commands(self) -> bool:
         """Whether there are commands that nobody approves: checks and hooks."""
-        return bool(self.checks) or self.extensions.has_checks or self.extensions.has_hooks
+        has_checks = bool(self.checks) or self.strict or self.extensions.has_checks
+        return has_checks or self.extensions.has_hooks
 
     @property
     def needs_sandbox(self) -> bool:

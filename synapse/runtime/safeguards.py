@@ -48,9 +48,8 @@ def require_same_hidden_checks(options: RunOptions, state: SessionState) -> None
     kept = last_run.safeguards
     hint = "Give the same --hidden-check and --hidden-files again. A session never stores them."
     if not set(kept.hidden_check_hashes) <= set(map(command_hash, options.hidden_checks)):
-        raise InvalidError(
-            "usage", "The session has a hidden check that this run lacks.", hint=hint
-        )
+        message = "The session has a hidden check that this run lacks."
+        raise InvalidError("usage", message, hint=hint)
     if kept.has_hidden_files and options.hidden_files is None:
         raise InvalidError("usage", "The session has hidden files that this run lacks.", hint=hint)
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,14 +17,17 @@ from synapse.sandbox.mounts import (
     private_mounts,
     redirect_to_copy,
     toolchain_masks,
+    with_overlays,
+    with_roots_replaced,
     workspace_mounts,
 )
 from synapse.sandbox.supervised import INTERPRETER
-from synapse.sandbox.toolchains import program_folders, toolchain_folders
+from synapse.sandbox.toolchains import SYSTEM_FOLDERS, program_folders, toolchain_folders
 from synapse.sandbox.tripwire import Tripwire
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import is_within, real_path
 from synapse.workspace.git import Git
+from synapse.workspace.overlay import Overlay
 from synapse.workspace.sensitive_paths import SensitivePaths, SensitivePathScan
 
 if TYPE_CHECKING:
@@ -88,9 +91,39 @@ class Confinement:
         self.may_write = True
         """While this is false, the workspace is mounted read-only."""
         self._tripwire: Tripwire | None = None
+        self._unchangeable: Collection[Path] = ()
+        self._new_overlay: Callable[[Path], Overlay] | None = None
 
-    async def mounts(self, *, writable: bool = True) -> list[Mount]:
+    async def mounts(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> list[Mount]:
         """Return the mounts for a new sandbox, apart from the system folders.
+
+        `roots` are mounts to put in place of the workspace's own roots.
+        """
+        mounts = await self._shared_mounts()
+        if roots:
+            return with_roots_replaced(mounts, self.boundary, roots)
+        if not writable:
+            return as_read_only(mounts)
+        if self._new_overlay is None:
+            return mounts
+        folders = [path for path in self._unchangeable if path.is_dir()]
+        allowed = [path for path in folders if not self.boundary.is_read_only(path)]
+        return with_overlays(mounts, {path: self._new_overlay(path) for path in allowed})
+
+    def keep_unchanged(
+        self, paths: Collection[Path], new_overlay: Callable[[Path], Overlay] | None
+    ) -> None:
+        """Keep the commands of later sandboxes from changing these paths.
+
+        With `new_overlay`, each sandbox gets an overlay of each folder. Otherwise it is read-only.
+        """
+        self._unchangeable = paths
+        self._new_overlay = new_overlay
+        self._mounts = []
+        self._generation += 1
+
+    async def _shared_mounts(self) -> list[Mount]:
+        """Return the mounts that every sandbox starts from.
 
         They are reused, unless the tree is shared with the host or a mounted path was replaced.
         """
@@ -108,7 +141,7 @@ class Confinement:
         self._discard_stale_mounts()
         if self.is_shared_with_host or not self._mounts:
             self._mounts = await self._build_mounts(current_paths, initial_paths.secrets)
-        return self._mounts if writable else as_read_only(self._mounts)
+        return self._mounts
 
     def mount_generation(self) -> int:
         """Return a number that goes up whenever a mounted path has been replaced on the host."""
@@ -177,6 +210,12 @@ class Confinement:
         user_folders = [*program_folders(self.toolchains), *self.boundary.skills]
         mounts = private_mounts(self.home, self.toolchains) + self._certificate_mounts
         mounts += await asyncio.to_thread(toolchain_masks, user_folders)
+        shown = (*self.toolchains, *SYSTEM_FOLDERS)
+        mounts += [
+            Mount("hidden", path)
+            for path in self.boundary.hidden
+            if is_within(path, shown) and not is_within(path, self.boundary.roots) and path.is_dir()
+        ]
         if self._copy:
             workspace = redirect_to_copy(workspace, self._copy)
         return mounts + workspace
@@ -190,6 +229,7 @@ class Confinement:
         uninitialized = {path for path in submodules if _is_folder_without_git(path)}
         protected = sorted(path for path in paths.protected if real_path(path) == path)
         read_only = git_entries | uninitialized | set(protected[:_MAX_PROTECTED_MOUNTS])
+        read_only.update(self._unchangeable)
         masked = {path for path in secrets if os.path.isfile(path) and real_path(path) == path}
         git = self._gits[self.boundary.root]
         boundary = self.boundary

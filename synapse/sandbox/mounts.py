@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -12,6 +12,7 @@ from synapse.policy.boundary import DEPENDENCY_FOLDERS, Boundary, is_secret_name
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import is_within, walk
+from synapse.workspace.overlay import Overlay
 
 # /etc is allowlisted, because root can read /etc/shadow and SSH host keys without any capability.
 _ETC_NAMES = (
@@ -44,14 +45,16 @@ class Mount(Frozen):
         link: A symbolic link.
         file: A read-only file with the given content.
         pin: A folder that cannot be renamed or removed.
+        overlay: Host folders that look writable, while the writes go elsewhere.
     """
 
-    kind: Literal["read", "write", "scratch", "hidden", "mask", "link", "file", "pin"]
+    kind: Literal["read", "write", "scratch", "hidden", "mask", "link", "file", "pin", "overlay"]
     path: Path
     content: bytes = b""
     """The content of a `file`, or the target of a `link`."""
     source: Path | None = None
     """The host path that is mounted at `path`, if that is not `path` itself."""
+    overlay: Overlay | None = None
 
 
 def system_mounts() -> list[Mount]:
@@ -141,6 +144,34 @@ def redirect_to_copy(mounts: list[Mount], copy: WorkspaceCopy) -> list[Mount]:
     locked = {mount.path for mount in mounts if mount.kind == "read"}
     redirected += [Mount("read", path) for path in copy.shared_paths if path not in locked]
     return redirected
+
+
+def with_overlays(mounts: list[Mount], overlays: Mapping[Path, Overlay]) -> list[Mount]:
+    """Return `mounts` with each of some read-only folders replaced by an overlay of it."""
+    others = [
+        mount
+        for mount in mounts
+        if mount.path not in overlays and not (mount.kind == "pin" and is_within(mount.path, overlays))
+    ]
+    return others + [Mount("overlay", path, overlay=each) for path, each in overlays.items()]
+
+
+def with_roots_replaced(
+    mounts: list[Mount], boundary: Boundary, roots: Sequence[Mount]
+) -> list[Mount]:
+    """Return `mounts` with other mounts for the workspace's roots, whose changes are thrown away.
+
+    Nothing in those needs protecting. Secrets stay hidden, and git's data is still the real one.
+    """
+    shown = (*boundary.git_dirs, *boundary.readable, *boundary.skills)
+    kept = [
+        mount
+        for mount in mounts
+        if mount.kind not in ("read", "write", "pin")
+        or not is_within(mount.path, boundary.roots)
+        or (mount.kind == "read" and (mount.path.name == ".git" or mount.path in shown))
+    ]
+    return [*roots, *kept]
 
 
 def as_read_only(mounts: list[Mount]) -> list[Mount]:

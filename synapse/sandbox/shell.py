@@ -2,12 +2,13 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import without_colour
+from synapse.sandbox.mounts import Mount
 from synapse.store.outputs import Capture, Outputs
 
 Sink = Callable[[bytes], None]
@@ -58,21 +59,30 @@ class Backend(Protocol):
 class Sandbox(Backend, Protocol):
     """A backend that confines its commands."""
 
-    async def start(self, *, writable: bool = True) -> Runner:
-        """Start a new sandbox. Unless it is `writable`, only its scratch folders can be written."""
+    async def start(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Runner:
+        """Start a new sandbox. Unless it is `writable`, only its scratch folders can be written.
+
+        `roots` are mounts to put in place of the workspace's own roots.
+        """
 
 
-class ReadOnlySandbox(Frozen):
-    """A backend that wraps a `Sandbox`, and leaves only the scratch folders writable."""
+class DetachedSandbox(Frozen):
+    """A backend that wraps a `Sandbox`, and cannot change the workspace.
+
+    With `roots`, commands see those copies in its place. Otherwise they see it read-only.
+    """
 
     sandbox: Sandbox
     refusals: Callable[[], list[str]]
     """Returns the network refusals since the last call."""
+    roots: Sequence[Mount] = ()
 
     async def start(self) -> Runner:
-        return await self.sandbox.start(writable=False)
+        return await self.sandbox.start(writable=False, roots=self.roots)
 
     def mount_generation(self) -> int:
+        if self.roots:  # A restart would lose what earlier commands wrote to the copies.
+            return 0
         return self.sandbox.mount_generation()
 
     async def collect_refusals(self, *, deep: bool) -> list[str]:

@@ -22,6 +22,9 @@ from synapse.store.files import make_private_folder, opened_folder, replace_file
 
 CHECKPOINT_VERSION = 1
 
+IGNORED_FOLDER = "ignored"
+"""The folder, beside the blobs, in which a strict run keeps copies of ignored files."""
+
 _MIN_SESSION_BYTES = 4 * 2**20
 """The least that a session counts for in pruning, which also bounds the number of sessions."""
 
@@ -254,7 +257,8 @@ def prune(folder: Path, limit: int, is_in_use: Callable[[str], bool]) -> None:
     newest_first = sorted(last_used, key=lambda path: last_used[path], reverse=True)
     total_bytes = 0
     for session_folder in newest_first:
-        total_bytes += max(_MIN_SESSION_BYTES, _stored_bytes(session_folder))
+        size = _stored_bytes(session_folder) + _tree_bytes(session_folder / IGNORED_FOLDER)
+        total_bytes += max(_MIN_SESSION_BYTES, size)
         if total_bytes > limit and not is_in_use(session_folder.name):
             shutil.rmtree(session_folder, ignore_errors=True)
 
@@ -264,4 +268,12 @@ def _stored_bytes(session_folder: Path) -> int:
     for folder in (session_folder, session_folder / "blobs"):
         with suppress(OSError), os.scandir(folder) as entries:
             total += sum(entry.stat().st_size for entry in entries if entry.is_file())
+    return total
+
+
+def _tree_bytes(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        with suppress(OSError):
+            total += sum(os.lstat(os.path.join(parent, name)).st_size for name in names)
     return total

@@ -30,6 +30,10 @@ class WorkspaceCopy(Frozen):
     """The original folders."""
     shared_paths: list[Path] = field(default_factory=list)
     """Ignored files and folders too large to copy. The copy has an empty placeholder for each."""
+    ignored_paths: set[Path] = field(default_factory=set)
+    """The original's ignored files and folders, without the contents of those folders."""
+    left_out_paths: list[Path] = field(default_factory=list)
+    """The paths that matched a glob to leave out."""
 
     def path_for(self, path: Path) -> Path:
         """Return where the copy of `path` is, or `path` itself if it is outside the workspace."""
@@ -44,7 +48,7 @@ class WorkspaceCopy(Frozen):
         sensitive: Iterable[Path],
         excluded_globs: tuple[str, ...],
     ) -> None:
-        """Copy the roots, and fill in `shared_paths`.
+        """Copy the roots, and fill in the lists of paths.
 
         Args:
             ignored: The paths that git ignores. Large ones are shared instead of copied.
@@ -52,6 +56,7 @@ class WorkspaceCopy(Frozen):
             sensitive: Paths that are never shared, and neither is a folder that contains one.
             excluded_globs: Globs of more paths to leave out.
         """
+        self.ignored_paths.update(ignored)
         never_shared = {folder for path in sensitive for folder in (path, *path.parents)}
         for root in self.roots:
             make_private_folder(self.path_for(root).parent)
@@ -63,18 +68,20 @@ class WorkspaceCopy(Frozen):
                 copied_folders.append(folder)
                 for path in _children(folder):
                     is_ignored = folder_is_ignored or path in ignored
-                    if path in hidden or _matches_any(path, excluded_globs):
+                    if path in hidden:
                         continue
-                    if path.name == ".git":
+                    if _matches_any(path, excluded_globs):
+                        self.left_out_paths.append(path)
+                    elif path.name == ".git":
                         self._link_git_entry(path)
                     elif is_ignored and path not in never_shared and _is_large(path):
                         self._share(path)
                     elif path.is_dir() and not path.is_symlink():
                         pending.append((path, is_ignored))
                     else:
-                        self._copy_file(path)
+                        _copy_file(path, self.path_for(path))
             for folder in reversed(copied_folders):
-                self._copy_attributes(folder)
+                _copy_attributes(folder, self.path_for(folder))
 
     def _share(self, path: Path) -> None:
         """Add `path` to `shared_paths`, and put an empty placeholder in the copy."""
@@ -83,20 +90,6 @@ class WorkspaceCopy(Frozen):
             self.path_for(path).mkdir()
         else:
             self.path_for(path).touch()
-
-    def _copy_file(self, path: Path) -> None:
-        if path.is_symlink() or path.is_file():
-            # The agent could not have read an unreadable or just deleted file either.
-            with suppress(PermissionError, FileNotFoundError):
-                shutil.copyfile(path, self.path_for(path), follow_symlinks=False)
-                self._copy_attributes(path)
-
-    def _copy_attributes(self, path: Path) -> None:
-        if os.geteuid() == 0:
-            status = path.lstat()
-            with suppress(OSError):
-                os.lchown(self.path_for(path), status.st_uid, status.st_gid)
-        shutil.copystat(path, self.path_for(path), follow_symlinks=False)
 
     def _link_git_entry(self, git_entry: Path) -> None:
         """Give the copy a `.git` that leads git on the host to the original repository.
@@ -113,13 +106,64 @@ class WorkspaceCopy(Frozen):
             placeholder.mkdir()
             for child in _children(git_entry):
                 if child.name == "HEAD":  # git refuses a link here.
-                    self._copy_file(child)
+                    _copy_file(child, self.path_for(child))
                 else:
                     (placeholder / child.name).symlink_to(child)
         elif git_entry.is_file():
             target = os.fsdecode(git_entry.read_bytes()).removeprefix("gitdir:").strip()
             git_dir = os.path.join(git_entry.parent, target)
             placeholder.write_bytes(os.fsencode(f"gitdir: {git_dir}\n"))
+
+
+def copy_tree(source: Path, target: Path, left_out: Collection[Path] = ()) -> None:
+    """Copy a file, link or folder with its times and owners. Folders that exist are merged.
+
+    A `left_out` path is skipped, and a `.git` folder is left empty for a sandbox to mount.
+    """
+    pending = [(source, target)]
+    folders = []
+    while pending:
+        path, copy = pending.pop()
+        if path in left_out:
+            continue
+        if not (copy.is_dir() and not copy.is_symlink()):
+            copy.unlink(missing_ok=True)  # A link must not lead the copy elsewhere.
+        if path.is_symlink() or not path.is_dir():
+            _copy_file(path, copy)
+            continue
+        copy.mkdir(exist_ok=True)
+        folders.append((path, copy))
+        if path.name != ".git":
+            pending += [(child, copy / child.name) for child in _children(path)]
+    for path, copy in reversed(folders):
+        copy_folder_attributes(path, copy)
+
+
+def copy_folder_attributes(source: Path, target: Path) -> None:
+    """Give a folder the owner, times and mode of another, but leave it writable to its owner."""
+    _copy_attributes(source, target)
+    target.chmod(target.stat().st_mode | stat.S_IRWXU)
+
+
+def copy_owner_of(source: Path, target: Path) -> None:
+    """As root, give `target` the owner of `source`. No link is followed."""
+    if os.geteuid() == 0:
+        status = source.lstat()
+        with suppress(OSError):
+            os.lchown(target, status.st_uid, status.st_gid)
+
+
+def _copy_file(source: Path, target: Path) -> None:
+    if source.is_symlink() or source.is_file():
+        # The agent could not have read an unreadable or just deleted file either.
+        with suppress(PermissionError, FileNotFoundError):
+            shutil.copyfile(source, target, follow_symlinks=False)
+            _copy_attributes(source, target)
+
+
+def _copy_attributes(source: Path, target: Path) -> None:
+    copy_owner_of(source, target)
+    shutil.copystat(source, target, follow_symlinks=False)
 
 
 def _matches_any(path: Path, globs: Iterable[str]) -> bool:

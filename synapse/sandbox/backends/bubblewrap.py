@@ -21,6 +21,7 @@ from synapse.workspace.location import find_program
 from synapse.workspace.processes import spawn
 
 _SUPERVISOR_IN_SANDBOX = "/.supervisor.py"
+_OVERLAY_SCRIPT = Path(__file__).with_name("mount_overlays.py")
 _ISOLATION_OPTIONS = (
     *("--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"),
     *("--new-session", "--die-with-parent", "--as-pid-1"),
@@ -73,9 +74,9 @@ class Bubblewrap:
         if self._owner:
             self._confinement.share_saved_output()
 
-    async def start(self, *, writable: bool = True) -> Runner:
+    async def start(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Runner:
         proxy = self._confinement.proxy
-        mounts = await self._confinement.mounts(writable=writable)
+        mounts = await self._confinement.mounts(writable=writable, roots=roots)
         ports = ""
         if proxy:
             ports = " ".join(f"{forward.address},{forward.port}" for forward in proxy.forwards)
@@ -112,6 +113,7 @@ class Bubblewrap:
             options = self._options(self._system_mounts + mounts, files)
             options_fd = files.add(b"".join(os.fsencode(option) + b"\0" for option in options))
             return await spawn(
+                *_overlay_launcher(mounts),
                 self._bwrap,
                 *("--args", options_fd, "--"),
                 *command,
@@ -145,6 +147,17 @@ class Bubblewrap:
         return options
 
 
+def _overlay_launcher(mounts: list[Mount]) -> list[str]:
+    """Return the command that must come before bwrap's, if some mounts are overlays."""
+    arguments = []
+    for mount in mounts:
+        if mount.overlay:
+            arguments += [str(mount.overlay.merged), mount.overlay.mount_options()]
+    if not arguments:
+        return []
+    return [str(INTERPRETER), "-I", "-S", str(_OVERLAY_SCRIPT), *arguments, "--"]
+
+
 def _not_installed(name: str, package: str) -> Blocked:
     hint = f"On Debian or Ubuntu: sudo apt-get install {package}."
     return Blocked("no_sandbox", f"{name} is not installed.", hint=hint)
@@ -171,13 +184,13 @@ def _in_mount_order(mounts: list[Mount]) -> Iterator[Mount]:
 
 def _mount_options(mount: Mount, files: "_MemoryFiles") -> list[str]:
     path = str(mount.path)
-    source = str(mount.source or mount.path)
+    source = str(mount.overlay.merged if mount.overlay else mount.source or mount.path)
     # Without --dir, bwrap may create parents that only their creator can enter.
     make_parent = ["--dir", str(mount.path.parent)]
     match mount.kind:
         case "read":
             return [*make_parent, "--ro-bind", source, path]
-        case "write":
+        case "write" | "overlay":
             return [*make_parent, "--bind", source, path]
         case "scratch" | "hidden":
             return [*make_parent, "--perms", "1777", "--tmpfs", path]

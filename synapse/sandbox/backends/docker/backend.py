@@ -3,6 +3,7 @@
 import asyncio
 import os
 import posixpath
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from synapse.sandbox.mounts import MASK_FILE, Mount
 from synapse.sandbox.shell import Runner
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import is_within
+from synapse.workspace.overlay import Overlay
 
 DEFAULT_IMAGE = "python:3.13"
 
@@ -63,9 +65,9 @@ class Docker:
             # The tree may have changed by the time a check runs.
             await self.aclose()
 
-    async def start(self, *, writable: bool = True) -> Runner:
-        if not writable:
-            return await self._start_container(writable=False)
+    async def start(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Runner:
+        if roots or not writable:
+            return await self._start_container(writable=writable, roots=roots)
         if self.mount_generation() != 0:  # The spare has the mounts of generation 0.
             await self.aclose()
         spare = self._spare
@@ -84,7 +86,7 @@ class Docker:
             self._spare = None
             await spare.close()
 
-    async def _start_container(self, *, writable: bool = True) -> Container:
+    async def _start_container(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Container:
         confinement = self._confinement
         uid, gid = self._command_user()
         # Process 1 runs as a different user than the commands, so they cannot signal it.
@@ -101,7 +103,7 @@ class Docker:
             "healthcheck": {"test": ["NONE"]},
             "use_config_proxy": False,  # The user's proxy settings may hold a password.
         }
-        mounts = await confinement.mounts(writable=writable)
+        mounts = await confinement.mounts(writable=writable, roots=roots)
         options["host_config"] = self._host_config(mounts, uid, gid)
         return await Container.start(
             self._engine, options, f"{uid}:{gid}", confinement.env.cwd, confinement.proxy
@@ -152,6 +154,8 @@ class Docker:
         # Python represents the bytes of a path that are not UTF-8 as surrogates.
         if any("\ud800" <= character <= "\udfff" for character in str(mount.path)):
             raise InvalidError("workspace", f"Docker cannot mount {mount.path!r}: it is not UTF-8.")
+        if mount.overlay:
+            return _overlay_volume(mount.path, mount.overlay)
         is_writable = mount.kind in ("write", "pin")
         return {
             "Type": "bind",
@@ -200,6 +204,16 @@ class Docker:
         workspace = [str(path) for path in folders if is_within(path, confinement.boundary.roots)]
         toolchains = [str(path) for path in folders if is_within(path, confinement.toolchains)]
         return ":".join([*workspace, image_path, *toolchains])
+
+
+def _overlay_volume(path: Path, overlay: Overlay) -> Json:
+    """Return a mount for which the engine makes an overlay. It is removed with its container."""
+    options = {"type": "overlay", "device": "overlay", "o": overlay.mount_options()}
+    return {
+        "Type": "volume",
+        "Target": str(path),
+        "VolumeOptions": {"NoCopy": True, "DriverConfig": {"Name": "local", "Options": options}},
+    }
 
 
 def _scratch_folders(mounts: list[Mount]) -> set[Path]:

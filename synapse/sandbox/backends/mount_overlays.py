@@ -1,0 +1,52 @@
+"""A script that mounts overlays in a mount namespace of its own, and then runs a program there.
+
+    python -I -S mount_overlays.py [FOLDER OPTIONS]... -- PROGRAM [ARGUMENT]...
+
+Bubblewrap can mount an overlay only from version 0.11, which most systems do not have yet.
+The mounts end with the program, also after `kill -9`.
+"""
+
+import ctypes
+import os
+import sys
+
+_CLONE_NEWNS = 0x00020000
+_CLONE_NEWUSER = 0x10000000
+_MS_REC = 0x4000
+_MS_SLAVE = 0x80000
+
+
+def main(arguments: list[str]) -> None:
+    """Mount each overlay, and replace this process with the program."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    extra_options = ""
+    if libc.unshare(_CLONE_NEWNS) != 0:
+        _enter_user_namespace(libc)
+        extra_options = ",userxattr"
+    # Without this, the mounts could spread to the host.
+    _require(libc.mount(None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None))
+    while arguments[0] != "--":
+        folder = os.fsencode(arguments.pop(0))
+        options = os.fsencode(arguments.pop(0) + extra_options)
+        _require(libc.mount(b"overlay", folder, b"overlay", ctypes.c_ulong(0), options))
+    os.execve(arguments[1], arguments[1:], {})
+
+
+def _enter_user_namespace(libc: ctypes.CDLL) -> None:
+    """Enter new user and mount namespaces as the same user, who may mount in them."""
+    uid = os.geteuid()
+    gid = os.getegid()
+    _require(libc.unshare(_CLONE_NEWUSER | _CLONE_NEWNS))
+    settings = {"setgroups": "deny", "uid_map": f"{uid} {uid} 1", "gid_map": f"{gid} {gid} 1"}
+    for name, text in settings.items():
+        with open(f"/proc/self/{name}", "w", encoding="ascii") as file:
+            file.write(text)
+
+
+def _require(status: int) -> None:
+    if status != 0:
+        sys.exit(f"cannot mount an overlay: {os.strerror(ctypes.get_errno())}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
