@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
@@ -18,7 +18,8 @@ from synapse.core.text import format_count
 from synapse.policy.decisions import Effects
 from synapse.tools.file_access import FileAccess
 from synapse.workspace.git import Git, Repository
-from synapse.workspace.git_actions import GitActions
+from synapse.workspace.git_actions import Commit, GitActions
+from synapse.workspace.held_commits import HeldCommits
 from synapse.workspace.sensitive_paths import SensitivePathScan
 
 _StatusEntry = tuple[str, str]
@@ -44,6 +45,10 @@ class RunGit(Frozen, Tool[GitArguments]):
     path_scan: SensitivePathScan
     tracker: ChangeTracker
     env: Mapping[str, str]
+    on_commit: Callable[[Commit], None] | None = None
+    """Called after each commit."""
+    held: HeldCommits | None = None
+    """Where commits go if they must stay out of the user's repository."""
 
     def plan(self, arguments: GitArguments) -> Action:
         is_commit = arguments.action == "commit"
@@ -136,7 +141,19 @@ class RunGit(Frozen, Tool[GitArguments]):
             else:
                 reason = "name the files in `paths`"
             raise ToolError(f"There is nothing to commit: {reason}.{notes}")
-        return await actions.commit(names, arguments.message or "") + notes
+        return await self._commit(actions, names, arguments.message or "") + notes
+
+    async def _commit(
+        self,
+        actions: GitActions,
+        names: Sequence[str],
+        message: str,
+        submodule_commits: Mapping[str, str] | None = None,
+    ) -> str:
+        commit, summary = await actions.commit(names, message, submodule_commits)
+        if self.on_commit:
+            self.on_commit(commit)
+        return summary
 
     async def _commit_submodule(self, root: Path, submodule: GitActions, message: str) -> str:
         """Record a submodule's current commit in its parent repository.
@@ -151,7 +168,7 @@ class RunGit(Frozen, Tool[GitArguments]):
             if root not in await parent.submodules() or not commit:
                 raise ToolError("There is nothing to commit there.")
             name = str(root.relative_to(parent_root))
-            return await parent.commit([name], message, {name: commit})
+            return await self._commit(parent, [name], message, {name: commit})
 
     @asynccontextmanager
     async def _open_repository(self, root: Path) -> AsyncIterator[GitActions]:
@@ -159,7 +176,8 @@ class RunGit(Frozen, Tool[GitArguments]):
             git = await self.git.for_root(root, Path(temp_dir, "git")).prepare()
             if self.files.policy.sandboxes_commands and git.repository:
                 await self._require_original_repository(root, git.repository)
-            yield await GitActions.open(git, Path(temp_dir), self.env)
+            held = self.held.of(os.path.relpath(root, self.git.root)) if self.held else None
+            yield await GitActions.open(git, Path(temp_dir), self.env, held)
 
     async def _require_original_repository(self, root: Path, repository: Repository) -> None:
         """Raise `ToolError` unless `repository` is the one that was at `root` when the run began.

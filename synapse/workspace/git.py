@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +52,7 @@ class Git:
         self.program = program
         self._env = env
         self.private_dir = private_dir
+        self._storage_overrides: dict[str, str] = {}
         self._variables = {
             "HOME": str(env.home),  # For the user's own ignore file.
             "LC_ALL": "C.UTF-8",
@@ -87,6 +89,15 @@ class Git:
             for shared_index in repository.git_dir.glob("sharedindex.*"):
                 (private_dir / shared_index.name).symlink_to(shared_index)
         return self
+
+    def redirect(self, objects: Path, index: Path, commit: str | None) -> None:
+        """Use these in place of the repository's own object directory, index and HEAD."""
+        assert self.repository is not None
+        self.repository = replace(self.repository, commit=commit)
+        self._storage_overrides["GIT_INDEX_FILE"] = str(index)
+        self._storage_overrides["GIT_OBJECT_DIRECTORY"] = str(objects)
+        if commit:
+            (self.private_dir / "HEAD").write_text(commit)
 
     async def head_has_moved(self) -> bool:
         """Return whether HEAD is at a different commit than when `prepare` ran."""
@@ -228,6 +239,11 @@ class Git:
 
     async def output_records(self, *arguments: str, **options: Any) -> list[str]:
         """Run a git command and return its output, split at NULs. `options` are as for `stream`."""
+        output = await self.output(*arguments, **options)
+        return [record for record in output.split("\0") if record]
+
+    async def output(self, *arguments: str, **options: Any) -> str:
+        """Run a git command and return its output. `options` are as for `stream`."""
         try:
             async with (
                 asyncio.timeout(_TIMEOUT_SECONDS),
@@ -236,7 +252,7 @@ class Git:
                 data = await output.read()
         except TimeoutError:
             raise GitError(f"git did not finish in {_TIMEOUT_SECONDS} s") from None
-        return [record for record in os.fsdecode(data).split("\0") if record]
+        return os.fsdecode(data)
 
     def stream(
         self,
@@ -267,6 +283,7 @@ class Git:
         return {
             "GIT_INDEX_FILE": str(self.repository.git_dir / "index"),
             "GIT_OBJECT_DIRECTORY": str(self.repository.common_dir / "objects"),
+            **self._storage_overrides,
         }
 
     async def _read_config(self, *arguments: str, **options: Any) -> list[tuple[str, str]]:

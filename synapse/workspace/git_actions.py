@@ -1,64 +1,68 @@
-"""The actions of the `git` tool, built from plumbing commands that no repository can hook into.
-
-git never reads a workspace file that it then shows or stores, since a background job could swap
-that file for a link. The files are copied without following links, and git works on the copies.
-"""
+"""The actions of the `git` tool, built from plumbing commands that no repository can hook into."""
 
 import asyncio
-import os
 import shutil
-import stat
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from synapse.store.files import make_private_folder
-from synapse.workspace.files import open_file, real_path
-from synapse.workspace.git import SUBMODULE_MODE, Git, GitError
+from synapse.core.frozen import Frozen
+from synapse.core.result import ChangeKind
+from synapse.workspace import git_writes
+from synapse.workspace.files import real_path
+from synapse.workspace.git import SUBMODULE_MODE, Git, GitError, Repository
+from synapse.workspace.git_scratch import Scratch, attribute_files, make_object_directory, name_list
+from synapse.workspace.held_commits import HeldRepository
 
-_USER_SETTINGS = (
-    r"^(user\.(name|email)|hook\..+\.event"
-    r"|core\.(autocrlf|eol|filemode|symlinks|sharedrepository|(excludes|attributes)file))$"
-)
-"""The settings that are read from the user's config. Hooks are read only to be disabled."""
-_DEFAULT_IDENTITY = {"user.name": "Synapse", "user.email": "synapse@localhost"}
-_IDENTITY_VARIABLE_PREFIXES = ("GIT_AUTHOR_", "GIT_COMMITTER_")
-_IN_PROGRESS_MARKERS = (
-    "MERGE_HEAD",
-    "CHERRY_PICK_HEAD",
-    "REVERT_HEAD",
-    "rebase-merge",
-    "rebase-apply",
-)
 _LOG_LENGTH = 20
+_KINDS: dict[str, ChangeKind] = {"A": "added", "D": "deleted"}
+"""The kinds of change by git's letter. Any other letter is a modification."""
+
+
+class Commit(Frozen):
+    """A commit of the files `names`, which the `git` tool made in the repository at `root`."""
+
+    root: Path
+    id: str
+    names: tuple[str, ...]
 
 
 class GitActions:
     """Status, log, diff and commit in one repository. An instance serves a single tool call."""
 
-    def __init__(self, git: Git, temp_dir: Path, user_env: Mapping[str, str]) -> None:
-        if git.repository is None:
-            raise GitError(f"{git.root} is not a git repository")
-        self.repository = git.repository
-        self._git = git
-        self._temp_dir = temp_dir
-        self._work_tree = temp_dir / "tree"
-        self._user_env = user_env
-        self._settings: dict[str, str] = {}
-        self._env = {**git.storage_env(), "GIT_INDEX_FILE": str(temp_dir / "index")}
+    def __init__(self, scratch: Scratch, held: HeldRepository | None) -> None:
+        self.scratch = scratch
+        self._git = scratch.git
+        self._held = held
 
     @classmethod
-    async def open(cls, git: Git, temp_dir: Path, user_env: Mapping[str, str]) -> "GitActions":
+    async def open(
+        cls,
+        git: Git,
+        temp_dir: Path,
+        user_env: Mapping[str, str],
+        held: HeldRepository | None = None,
+    ) -> "GitActions":
         """Create an instance with the user's git settings.
 
-        `git` must be freshly prepared in `temp_dir`, which the caller deletes afterwards.
+        `git` must be freshly prepared in `temp_dir`, which the caller deletes afterwards. With
+        `held`, commits go there, and nothing is written to the repository.
         """
-        actions = cls(git, temp_dir, user_env)
-        actions._settings = _DEFAULT_IDENTITY | dict(await git.user_settings(_USER_SETTINGS))
-        return actions
+        if git.repository is None:
+            raise GitError(f"{git.root} is not a git repository")
+        scratch = await Scratch.open(git, temp_dir, user_env)
+        if held:
+            await _include_held_commits(scratch, held)
+        return cls(scratch, held)
+
+    @property
+    def repository(self) -> Repository:
+        """The repository. Its commit is the last held one, if any is held."""
+        return self.scratch.repository
 
     async def status(self) -> list[tuple[str, str]]:
         """Return the two-letter state and name of each file that differs from HEAD or the index."""
-        lines = await self._git.status(*self._setting_flags(), list_each_file=True)
+        lines = await self._git.status(*self.scratch.setting_flags(), list_each_file=True)
         return [(line[:2], line[3:]) for line in lines]
 
     async def submodules(self) -> list[Path]:
@@ -71,153 +75,118 @@ class GitActions:
             return ""
         flags = (f"-{_LOG_LENGTH}", "--date=short", "--format=%h %ad %an: %s", "--no-mailmap")
         pathspecs = [f":(literal){name}" for name in names]
-        return await self._run("log", *flags, "--", *pathspecs)
+        return await self.scratch.run("log", *flags, "--", *pathspecs)
+
+    async def commits_since(self, since: str | None) -> list[str]:
+        """Return the commits that HEAD has and the commit `since` lacks, oldest first."""
+        head = self.repository.commit
+        if head is None or head == since:
+            return []
+        excluded = [f"^{since}"] if since else []
+        flags = ("--reverse", "--topo-order", "--ignore-missing")
+        return (await self.scratch.run("rev-list", *flags, head, *excluded, "--")).split()
 
     async def diff(self, names: Sequence[str]) -> str:
-        """Return the diff of these files against HEAD, including new files.
-
-        Nothing is written to the repository: new objects go to the temporary folder.
-        """
-        repository_objects = self._env.pop("GIT_OBJECT_DIRECTORY")
-        temp_objects = self._temp_dir / "objects"
-        make_private_folder(temp_objects / "info")
-        (temp_objects / "info" / "alternates").write_bytes(os.fsencode(repository_objects))
-        self._env["GIT_OBJECT_DIRECTORY"] = str(temp_objects)
+        """Return the diff of these files against HEAD, including new files."""
+        self.scratch.use_objects(self.scratch.folder / "objects")
+        await self._copy(names)
         await self._stage(names)
-        return await self._run("diff", "--cached", "--no-ext-diff", "--no-textconv")
+        return await self.scratch.run("diff", "--cached", "--no-ext-diff", "--no-textconv")
+
+    async def differences(self, names: Sequence[str]) -> dict[str, ChangeKind]:
+        """Return how each of these files differs from HEAD, except those that need a filter."""
+        self.scratch.use_objects(self.scratch.folder / "objects")
+        await self._copy(names)
+        filtered = await self.scratch.attributes(names, ["filter"])
+        comparable = set(names) - filtered.keys()
+        await self._stage(sorted(comparable))
+        output = await self.scratch.run("diff", "--cached", "--name-status", "--no-renames", "-z")
+        fields = output.split("\0")  # In twos: a letter and a file's name.
+        return {
+            name: _KINDS.get(letter, "modified")
+            for letter, name in zip(fields[::2], fields[1::2], strict=False)
+            if name in comparable
+        }
 
     async def commit(
         self, names: Sequence[str], message: str, submodule_commits: Mapping[str, str] | None = None
-    ) -> str:
-        """Commit only these files, and return a summary. Whatever else is staged stays staged.
+    ) -> tuple[Commit, str]:
+        """Commit only these files, and return the commit with a summary of it.
 
-        `submodule_commits` gives the commit to record for each name that is a submodule.
+        Whatever else is staged stays staged. `submodule_commits` gives the commit to record for
+        each name that is a submodule.
         """
         repository = self.repository
-        if any((repository.git_dir / name).exists() for name in _IN_PROGRESS_MARKERS):
-            raise GitError("a merge or rebase is under way, which the user must finish")
+        run = self.scratch.run
+        git_writes.require_no_merge(repository)
+        await self._copy(names)
+        await self._refuse_filtered_files(names)
         try:
-            await self._stage(names, refuse_filters=True)
+            await self._stage(names)
             for name, submodule_commit in (submodule_commits or {}).items():
                 entry = f"{SUBMODULE_MODE},{submodule_commit},{name}"
-                await self._run("update-index", "--add", "--cacheinfo", entry)
-            summary = await self._run("diff", "--cached", "--name-status", "--no-renames")
+                await run("update-index", "--add", "--cacheinfo", entry)
+            summary = await run("diff", "--cached", "--name-status", "--no-renames")
             if not summary:
                 raise GitError("there is nothing to commit")
             parent = ("-p", repository.commit) if repository.commit else ()
-            tree = await self._run("write-tree")
-            commit = await self._run("commit-tree", tree, *parent, stdin=message.strip() + "\n")
-            await self._update_real_index(names, null_id="0" * len(commit))
-            await self._move_head(commit, message)
+            tree = await run("write-tree")
+            commit = await run("commit-tree", tree, *parent, stdin=message.strip() + "\n")
+            await self._advance(commit, names, subject=message.strip().splitlines()[0])
         finally:
-            await asyncio.to_thread(_restore_ownership, repository.common_dir)
-        return f"Committed {commit[:12]} on {repository.branch or 'a detached HEAD'}:\n{summary}"
+            if not self._held:
+                await asyncio.to_thread(git_writes.restore_ownership, repository)
+        heading = f"Committed {commit[:12]} on {repository.branch or 'a detached HEAD'}"
+        return Commit(self._git.root, commit, tuple(names)), f"{heading}:\n{summary}"
 
-    async def _stage(self, names: Sequence[str], *, refuse_filters: bool = False) -> None:
-        """Fill the temporary index with HEAD, and then with copies of these files."""
-        folders = {folder for name in names for folder in Path(name).parents}
-        attribute_files = [str(folder / ".gitattributes") for folder in folders]
-        copied_names = {*names, *attribute_files}
-        await asyncio.to_thread(_copy_files, self._git.root, self._work_tree, copied_names)
-        await self._run("read-tree", self.repository.commit or "--empty")
-        name_list = "".join(f"{name}\0" for name in names)
-        if refuse_filters:
-            await self._refuse_filtered_files(name_list)
-        command = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
-        await self._run(*command, stdin=name_list)
+    async def _advance(self, commit: str, names: Sequence[str], subject: str) -> None:
+        """Make `commit` the head: the held one, or else the repository's own."""
+        if self._held:
+            self._held.advance(self.repository, commit, list(names))
+            return
+        entries = await git_writes.commit_entries(self.scratch, commit, names)
+        await git_writes.set_index_entries(self.scratch, entries)
+        parent = self.repository.commit
+        await git_writes.move_head(self.scratch, parent, commit, f"commit: {subject}")
 
-    async def _refuse_filtered_files(self, name_list: str) -> None:
+    async def _copy(self, names: Sequence[str]) -> None:
+        """Fill the temporary index with HEAD, and its work tree with copies of these files."""
+        await self.scratch.copy({*names, *attribute_files(names)})
+        await self.scratch.run("read-tree", self.repository.commit or "--empty")
+
+    async def _stage(self, names: Sequence[str]) -> None:
+        """Put the copies of these files in the temporary index, and remove those with no copy."""
+        work_tree = real_path(self.scratch.work_tree)
+        present = [name for name in names if _is_file_or_link(work_tree / name)]
+        if absent := set(names).difference(present):
+            remove = ("update-index", "--force-remove", "-z", "--stdin")
+            await self.scratch.run(*remove, stdin=name_list(absent))
+        add = ("update-index", "--add", "--replace", "-z", "--stdin")
+        await self.scratch.run(*add, stdin=name_list(present))
+
+    async def _refuse_filtered_files(self, names: Sequence[str]) -> None:
         """Raise if a file needs a filter, such as LFS or git-crypt: it would be stored raw."""
-        output = await self._run("check-attr", "-z", "--stdin", "filter", stdin=name_list)
-        fields = output.split("\0")  # Three for each file: its name, the attribute and the value.
-        for name, value in zip(fields[::3], fields[2::3], strict=False):
-            if value not in ("unspecified", "unset"):
-                raise GitError(f"{name} needs the filter {value!r}, and no filter is run")
-
-    async def _update_real_index(self, names: Sequence[str], null_id: str) -> None:
-        """Copy these files' entries from the temporary index to the repository's own."""
-        entries = (await self._run("ls-files", "-z", "--stage")).split("\0")
-        staged = {entry.partition("\t")[2]: entry for entry in entries}
-        # An entry with mode 0 removes a deleted file from the index.
-        updates = "".join(staged.get(name, f"0 {null_id}\t{name}") + "\0" for name in names)
-        command = ("-c", "core.splitIndex=false", "update-index", "-z", "--index-info")
-        await self._run(*command, stdin=updates, env=self._git.storage_env())
-
-    async def _move_head(self, commit: str, message: str) -> None:
-        """Point HEAD at `commit`.
-
-        This is the only step that reads the repository's config, so it must disable the hooks.
-        """
-        overrides = ["core.hooksPath=/dev/null", "core.fsmonitor="]
-        for key in self._settings:
-            if key.startswith("hook."):
-                overrides.append(f"{key.removesuffix('.event')}.enabled=false")
-        reflog_message = f"commit: {message.strip().splitlines()[0]}"
-        old_commit = self.repository.commit or ""
-        command = ("update-ref", "-m", reflog_message, "HEAD", commit, old_commit)
-        env = {"GIT_DIR": str(self.repository.git_dir)}
-        await self._run(*_config_flags(overrides), *command, env=env)
-
-    def _setting_flags(self) -> list[str]:
-        """Return the flags that apply the user's settings, except for the hooks."""
-        settings = [
-            f"{key}={value}" for key, value in self._settings.items() if not key.startswith("hook.")
-        ]
-        return _config_flags([*settings, "core.quotePath=false"])
-
-    async def _run(
-        self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None
-    ) -> str:
-        """Run git on the temporary work tree and index, and return its output."""
-        make_private_folder(self._work_tree)
-        identity = {
-            name: value
-            for name, value in self._user_env.items()
-            if name.startswith(_IDENTITY_VARIABLE_PREFIXES) and value
-        }
-        records = await self._git.output_records(
-            *self._setting_flags(),
-            *arguments,
-            work_tree=self._work_tree,
-            env={**self._env, **identity, **(env or {})},
-            stdin=stdin,
-        )
-        return "\0".join(records).removesuffix("\n")
+        if filtered := await self.scratch.attributes(names, ["filter"]):
+            name = next(iter(filtered))
+            driver = filtered[name]["filter"]
+            raise GitError(f"{name} needs the filter {driver!r}, and no filter is run")
 
 
-def _config_flags(settings: Iterable[str]) -> list[str]:
-    flags = []
-    for setting in settings:
-        flags += ["-c", setting]
-    return flags
+async def _include_held_commits(scratch: Scratch, held: HeldRepository) -> None:
+    """Make git see the repository as if the held commits had been made in it."""
+    repository = scratch.repository
+    make_object_directory(held.objects, repository.common_dir / "objects")
+    index = scratch.folder / "held-index"
+    with suppress(FileNotFoundError):
+        # The file's time is copied too: git needs it to tell which entries it can trust.
+        shutil.copy2(repository.git_dir / "index", index)
+    head = held.head()
+    scratch.git.redirect(held.objects, index, head.commit if head else repository.commit)
+    if head:
+        entries = await git_writes.commit_entries(scratch, head.commit, head.names)
+        await git_writes.set_index_entries(scratch, entries)
 
 
-def _copy_files(root: Path, destination: Path, names: set[str]) -> None:
-    """Copy files and links, without following links. git sees a skipped name as deleted."""
-    for name in names:
-        source = root / name
-        target = destination / name
-        if real_path(source.parent) != source.parent or not (
-            source.is_symlink() or source.is_file()
-        ):
-            continue
-        make_private_folder(target.parent)
-        if source.is_symlink():
-            target.symlink_to(source.readlink())
-            continue
-        with open_file(source) as original, target.open("xb") as copy:
-            shutil.copyfileobj(original, copy)
-            executable_bit = os.fstat(original.fileno()).st_mode & stat.S_IXUSR
-            target.chmod(0o600 | executable_bit)
-
-
-def _restore_ownership(git_dir: Path) -> None:
-    """When run as root in another user's repository, give that user every file that root owns."""
-    status = git_dir.stat()
-    if os.geteuid() != 0 or status.st_uid == 0:
-        return
-    for parent, folders, files in os.walk(git_dir):
-        for name in (*folders, *files):
-            path = Path(parent, name)
-            if path.lstat().st_uid == 0:
-                os.lchown(path, status.st_uid, status.st_gid)
+def _is_file_or_link(path: Path) -> bool:
+    """Return whether `path` is a file or a link, with no link on the way to it."""
+    return real_path(path.parent) == path.parent and (path.is_symlink() or path.is_file())

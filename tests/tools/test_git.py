@@ -1,8 +1,11 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
-from harness import call, git, say, wait_until
+from harness import call, git, say, tree, wait_until
+from synapse.tools.git import Commit, RunGit
+from synapse.workspace.held_commits import HeldCommits
 
 COMMIT = call("git", action="commit", message="Do it\n\nBecause.")
 
@@ -143,3 +146,24 @@ def test_an_empty_setting_is_not_taken_for_true(agent, repo):
     git(repo, "config", "core.autocrlf", "")
     agent.play(call("shell", command=r"printf 'a\r\n' > dos"), COMMIT)
     assert git(repo, "cat-file", "-s", "HEAD:dos") == "3\n"
+
+
+def test_held_commits_are_reported_and_reach_no_repository(agent, repo, tmp_path, monkeypatch):
+    git(repo, "-c", "protocol.file.allow=always", "submodule", "add", "-q", str(repo), "inner")
+    git(repo, "commit", "-qm", "module")
+    commits = []
+    held = HeldCommits(tmp_path / "held")
+
+    def holding(*arguments, **options):
+        return replace(RunGit(*arguments, **options), on_commit=commits.append, held=held)
+
+    monkeypatch.setattr("synapse.runtime.capabilities.git.RunGit", holding)
+    before = tree(repo / ".git")
+    inner = call("git", action="commit", message="held", paths=["inner"])
+    told = agent.play(write("inner/a"), inner, inner, call("git", action="log"))
+    assert commits == [
+        Commit(repo / "inner", held.heads()["inner"].commit, ("a",)),
+        Commit(repo, held.heads()["."].commit, ("inner",)),
+    ]
+    assert told[3].split("\n")[0].endswith("Synapse: held")
+    assert tree(repo / ".git") == before
