@@ -49,7 +49,7 @@ async def index_entries(scratch: Scratch, names: Iterable[str]) -> Entries:
 
 async def set_index_entries(scratch: Scratch, entries: Entries) -> None:
     """Replace these files' entries in the repository's index, atomically."""
-    null_id = "0" * (64 if scratch.git.hash_algorithm == "sha256" else 40)
+    null_id = _null_id(scratch)
     rows = [f"0 {null_id}\t{name}\0" for name in entries]  # Mode 0 removes a file's entries.
     rows += [f"{entry}\t{name}\0" for name in entries for entry in entries[name]]
     command = ("-c", "core.splitIndex=false", "update-index", "-z", "--index-info")
@@ -65,10 +65,13 @@ async def move_head(scratch: Scratch, old: str | None, new: str | None, reason: 
     for key in scratch.settings:
         if key.startswith("hook."):
             overrides.append(f"{key.removesuffix('.event')}.enabled=false")
-    update = ("HEAD", new) if new else ("-d", "HEAD")
-    command = ("update-ref", "-m", reason, *update, old or "")
+    command = ("update-ref", "-m", reason, "HEAD", new or _null_id(scratch), old or "")
     env = {"GIT_DIR": str(scratch.repository.git_dir)}
     await scratch.run(*config_flags(overrides), *command, env=env)
+
+
+def _null_id(scratch: Scratch) -> str:
+    return "0" * (64 if scratch.git.hash_algorithm == "sha256" else 40)
 
 
 def restore_ownership(repository: Repository) -> None:
