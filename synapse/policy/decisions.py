@@ -137,6 +137,9 @@ class Policy(Frozen):
             return Decision("deny", f"{path} belongs to git; read it with git commands")
         if writing and self.boundary.is_read_only(path):
             return Decision("deny", f"{path} is read-only in this run")
+        if writing and not self.boundary.large_ignored.isdisjoint((path, *path.parents)):
+            reason = "git ignores it, so no check would see the change. Change the project's files"
+            return Decision("deny", f"{path} cannot be changed in a strict run: {reason}")
         # A failed edit shows the file, so what may not be read may not be written either.
         tools = (*READERS, *WRITERS) if writing else READERS
         deny = self._path_rule(self.rules.deny, tools, path)

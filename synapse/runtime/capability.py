@@ -32,6 +32,7 @@ class Stage(IntEnum):
     REVIEW = auto()
     GATES = auto()
     STEERING = auto()
+    HIDDEN = auto()
 
 
 class PinnedSection(IntEnum):

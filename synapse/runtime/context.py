@@ -36,6 +36,7 @@ from synapse.store.audit import Recorder
 from synapse.store.outputs import Outputs
 from synapse.tools.file_access import FileAccess
 from synapse.verify.schema import Schema
+from synapse.workspace.held_commits import HeldCommits
 
 if TYPE_CHECKING:
     from synapse.delegation.gates import RejectedGates
@@ -95,6 +96,14 @@ class RunContext(Frozen):
     def emit(self, event: Event) -> None:
         """Report an event of the run."""
         self.result.emit(event)
+
+    @property
+    def held_commits(self) -> HeldCommits | None:
+        """Where an attempt's commits wait until it is verified. Other runs commit directly."""
+        prompt = self.session.state.current_prompt()
+        if not (self.config.options.is_attempt and prompt):
+            return None
+        return HeldCommits(self.session.checkpoints.folder / f"commits-{prompt[0]}")
 
     @cached_property
     def findings(self) -> Findings:

@@ -82,6 +82,8 @@ class RunOptions(Frozen):
     """The absolute path of the folder that is laid over the hidden checks' copy."""
     attempts: int | None = None
     escalate: Sequence[str] = ()
+    is_attempt: bool = False
+    """Whether the run works in a private copy, and applies its work only once that is verified."""
     fix: bool = False
     """`synapse fix`: the task is to make the checks pass, and needs no prompt."""
     require_changes: bool = False
@@ -108,4 +110,4 @@ class RunOptions(Frozen):
     def asks_for_strict(self) -> bool:
         """Whether `--strict` was given, or an option that implies it."""
         flags = (self.strict, self.fix, self.setup, self.prove, self.hidden_checks)
-        return any(flags) or bool(self.attempts or self.escalate)
+        return any(flags) or bool(self.attempts or self.escalate or self.is_attempt)

@@ -17,7 +17,7 @@ from synapse.core.messages import UserMessage
 from synapse.core.modes import Mode
 from synapse.core.text import first_few
 from synapse.runtime.config import RunConfig
-from synapse.runtime.options import Task
+from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.workspace import Workspace
 from synapse.session.records import RunRecord
 from synapse.session.state import SessionState
@@ -35,6 +35,10 @@ _MODES = {
 }
 _READ_ONLY = "Commands run in a sandbox. Only /tmp and $HOME are writable there."
 _UNATTENDED = "You can only read: writes and commands need an approval that nobody can give."
+_STRICT = (
+    "Checks run in a clean copy, without your changes to ignored files. You may add tests, but "
+    "the checks must also pass without your changes to tests, their configuration and their scripts."
+)
 _BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 
 
@@ -172,6 +176,8 @@ def _describe_boundary(config: RunConfig, shared_paths: Iterable[Path]) -> list[
 def _describe_requirements(config: RunConfig) -> list[str]:
     options = config.options
     lines = [f"Check, run for you when you answer, must pass: {check}" for check in config.checks]
+    if config.strict:
+        lines += _describe_proof(config.options)
     lines.append(f"Limits: {', '.join(config.limits.describe().values())}")
     if options.require_changes:
         lines.append("The task requires a change to the files.")
@@ -184,6 +190,17 @@ def _describe_requirements(config: RunConfig) -> list[str]:
     if options.output_schema is not None:
         schema = json.dumps(options.output_schema, ensure_ascii=False, separators=(",", ":"))
         lines.append(f"Your answer must be one JSON value alone, matching this schema: {schema}")
+    return lines
+
+
+def _describe_proof(options: RunOptions) -> list[str]:
+    """Describe the rules of a strict run. Of a hidden check, nothing is said."""
+    lines = [f"Setup, run before the checks: {command}" for command in options.setup]
+    lines.append(_STRICT)
+    if options.may_edit:
+        lines.append(f"Changes to these do count: {first_few(options.may_edit, _MAX_NAMES)}")
+    if options.prove:
+        lines.append("Add or change a test, so that it fails without your fix and passes with it.")
     return lines
 
 

@@ -15,7 +15,13 @@ from synapse.runtime.safeguards import safeguards_of
 from synapse.session.log import SessionLog
 from synapse.session.records import SESSION_VERSION, EventRecord, HeaderRecord, Record, RunRecord
 
-_RECORDED_EVENTS = (events.ToolFinished, events.ToolDenied, events.CheckFinished, events.FellBack)
+_RECORDED_EVENTS = (
+    events.ToolFinished,
+    events.ToolDenied,
+    events.CheckFinished,
+    events.Doubted,
+    events.FellBack,
+)
 
 
 def record_start(run: RunContext, plan: ResumePlan, request: UserMessage) -> None:

@@ -9,6 +9,9 @@ from synapse.core.messages import Usage
 from synapse.core.redaction import Redactor
 from synapse.core.result import CheckResult, Denial, RunResult
 
+_REPORTED_TREES = ("workspace", "before", "patched", "hidden")
+"""A check's run on any other tree, which has only a part of the work, can only give a doubt."""
+
 
 class ResultBuilder:
     """The one path of an agent's events: each is redacted, added to the result, and passed on.
@@ -61,7 +64,7 @@ class ResultBuilder:
                 self.update(denials=(*result.denials, Denial(tool, reason)))
             case events.CheckFinished(agent=None, advisory=True):
                 self.update(advisory_checks=_with_check(result.advisory_checks, event))
-            case events.CheckFinished(agent=None):
+            case events.CheckFinished(agent=None) if event.tree in _REPORTED_TREES:
                 self.update(checks=_with_check(result.checks, event))
             case events.Warned(message=message):
                 self.update(warnings=(*result.warnings, message))
@@ -76,5 +79,15 @@ def _with_check(
 ) -> tuple[CheckResult, ...]:
     """Add a check's result, in place of any earlier result of the same command."""
     latest = {check.command: check for check in checks}
-    latest[event.command] = CheckResult(event.command, event.passed, event.exit_code)
+    passed_before = None
+    if event.tree == "before":
+        passed_before = event.passed
+    elif earlier := latest.get(event.command):
+        passed_before = earlier.passed_before
+    elif event.tree == "patched" and not event.advisory:  # The setup failed before.
+        passed_before = False
+    is_hidden = event.tree == "hidden"
+    latest[event.command] = CheckResult(
+        event.command, event.passed, event.exit_code, passed_before, is_hidden
+    )
     return tuple(latest.values())

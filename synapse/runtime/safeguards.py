@@ -4,8 +4,6 @@ They stay with a session when it is resumed. Options that grant something, such 
 allow rules and hosts, must be given again.
 """
 
-import hashlib
-import os
 from dataclasses import fields, replace
 from typing import Any
 
@@ -13,6 +11,7 @@ from synapse.core.errors import InvalidError
 from synapse.runtime.options import RunOptions
 from synapse.session.records import RunRecord, Safeguards
 from synapse.session.state import SessionState
+from synapse.verify.hidden_names import command_hash
 
 _PER_PROMPT = ("require_changes", "rollback", "dry_run", "read_only", "prove", "may_edit")
 """These last only while one prompt is worked on."""
@@ -33,11 +32,6 @@ def safeguards_of(options: RunOptions, *, read_only: bool) -> Safeguards:
     values["hidden_check_hashes"] = tuple(map(command_hash, options.hidden_checks))
     values["has_hidden_files"] = options.hidden_files is not None
     return Safeguards(**values)
-
-
-def command_hash(command: str) -> str:
-    """Return the text that stands for a hidden check in events and logs."""
-    return "sha256:" + hashlib.sha256(os.fsencode(command)).hexdigest()
 
 
 def require_same_hidden_checks(options: RunOptions, state: SessionState) -> None:

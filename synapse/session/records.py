@@ -204,10 +204,11 @@ class GateRecord(Frozen):
 
 
 class CommitRecord(Frozen):
-    """A commit that the `git` tool made in the repository at `root`, and the names in it."""
+    """A commit that the `git` tool made, and the names of the files that it changed."""
 
     type: ClassVar[str] = "commit"
     root: str
+    """The repository's folder, relative to the workspace's root."""
     id: str
     names: tuple[str, ...]
 

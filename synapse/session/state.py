@@ -160,6 +160,14 @@ class SessionState(Frozen):
                     names.append(record.checkpoint)
         return names
 
+    def first_unverified_position(self) -> int:
+        """Return the position after the last result that verified the workspace's real files."""
+        for position in reversed(self.active_positions("files")):
+            record = self.records[position]
+            if isinstance(record, RunResult) and record.verified and not record.dry_run:
+                return position + 1
+        return 0
+
     def _active_records(self) -> list[Record]:
         return [self.records[position] for position in self.active_positions()]
 

@@ -47,24 +47,23 @@ class Checks(Frozen):
         if not failed:
             await self._run_advisory()
             return None
-        masked_note = await self._masked_note()
+        note = masked_note(await self.environment.masked_files())
         if self.rounds.take():
-            return self._feedback(failed, masked_note)
-        if masked_note:
-            self.emit(Warned(f"{masked_note} If a check needs one, add --allow 'read_file(PATH)'."))
+            return self._feedback(failed, note)
+        warn_of_masked(note, self.emit)
         first = failed[0]
         raise Unverified(
             "check_failed",
             f"The check `{one_line(first.command)}` exits {first.exit_code} "
             f"after {format_count(self.rounds.limit, 'repair round')}.",
-            hint=f"It ended with: {_last_line(first.output)}",
+            hint=f"It ended with: {last_line(first.output)}",
         )
 
     async def _run_advisory(self) -> None:
         for command in self.advisory_commands:
             check = await self._run(command, advisory=True)
             if not check.passed:
-                ending = f"exits {check.exit_code}: {_last_line(check.output)}"
+                ending = f"exits {check.exit_code}: {last_line(check.output)}"
                 self.emit(Warned(f"The advisory check `{one_line(command)}` {ending}"))
 
     async def _run(self, command: str, *, advisory: bool = False) -> CheckFinished:
@@ -87,22 +86,14 @@ class Checks(Frozen):
         self.emit(event)
         return event
 
-    async def _masked_note(self) -> str:
-        """Name the secret files that the sandbox hides, since a test may fail for lack of one."""
-        names = [one_line(name) for name in await self.environment.masked_files()]
-        if not names:
-            return ""
-        listed = first_few(names, _MAX_MASKED_NAMES)
-        return f"In the sandbox these secret files read as a comment: {listed}."
-
-    def _feedback(self, failed: Sequence[CheckFinished], masked_note: str) -> str:
+    def _feedback(self, failed: Sequence[CheckFinished], note: str) -> str:
         parts = [
             f"The check `{check.command}` failed with exit code {check.exit_code}:\n"
             + tagged("output", check.output.rstrip())
             for check in failed
         ]
-        if masked_note:
-            parts.append(masked_note)
+        if note:
+            parts.append(note)
         parts.append(
             "The task is not done. Fix the cause and answer again, or call give_up."
             f" (Round {self.rounds.used} of {self.rounds.limit}.)"
@@ -110,5 +101,20 @@ class Checks(Frozen):
         return "\n\n".join(parts)
 
 
-def _last_line(output: str) -> str:
+def masked_note(names: Sequence[str]) -> str:
+    """Name the secret files that the sandbox hides, since a test may fail for lack of one."""
+    if not names:
+        return ""
+    listed = first_few(names, _MAX_MASKED_NAMES)
+    return f"In the sandbox these secret files read as a comment: {listed}."
+
+
+def warn_of_masked(note: str, emit: Emit) -> None:
+    """Give the user a `masked_note`, if there is one, with the flag that shows such a file."""
+    if note:
+        emit(Warned(f"{note} If a check needs one, add --allow 'read_file(PATH)'."))
+
+
+def last_line(output: str) -> str:
+    """Return the last line of a command's output, for a message."""
     return one_line(output.strip().rpartition("\n")[2] or "no output")

@@ -3,14 +3,18 @@
 from synapse.agent.rounds import RepairRounds
 from synapse.core.errors import Blocked
 from synapse.core.frozen import Frozen
+from synapse.delegation.profile import Profile
 from synapse.runtime.capability import Capability, Stage
 from synapse.runtime.context import AgentContext
+from synapse.runtime.workspace import Workspace
 from synapse.sandbox.shell import Shell
 from synapse.verify.checks import CheckEnvironment, Checks
 
 
 def main_agent_checks(context: AgentContext) -> Capability:
     """Run the checks when the model answers, with the run's other processes stopped."""
+    if context.config.strict:  # `runtime/strict` runs them instead.
+        return Capability()
     return _checks(context, _CheckShells(context, suspends_others=True))
 
 
@@ -39,9 +43,14 @@ class _CheckShells(Frozen):
         backends = context.run.shells.backends
         if not (backends.sandbox or context.is_read_only_subagent):
             return []
-        sensitive = await context.workspace.path_scan.initial()
-        root = context.workspace.boundary.root
-        return sorted(str(path).removeprefix(f"{root}/") for path in sensitive.secrets)
+        return await masked_files(context.workspace)
+
+
+async def masked_files(workspace: Workspace) -> list[str]:
+    """Return the names of the secret files that a sandbox hides."""
+    sensitive = await workspace.path_scan.initial()
+    root = workspace.boundary.root
+    return sorted(str(path).removeprefix(f"{root}/") for path in sensitive.secrets)
 
 
 def _checks(context: AgentContext, environment: CheckEnvironment) -> Capability:
@@ -50,7 +59,7 @@ def _checks(context: AgentContext, environment: CheckEnvironment) -> Capability:
     condition = Checks(
         commands=config.checks,
         advisory_commands=advisory,
-        prelude=_prelude(context),
+        prelude=check_prelude(context.profile),
         rounds=RepairRounds(config.check_rounds),
         timeout=config.check_timeout,
         environment=environment,
@@ -60,10 +69,10 @@ def _checks(context: AgentContext, environment: CheckEnvironment) -> Capability:
     return Capability(finish_conditions={Stage.CHECKS: condition})
 
 
-def _prelude(context: AgentContext) -> str:
+def check_prelude(profile: Profile) -> str:
     """Return the shell code with which the checks of a plugin's profile find its scripts."""
-    if context.profile.plugin is None:
+    if profile.plugin is None:
         return ""
     from synapse.plugins.exchange import environment_prelude
 
-    return environment_prelude(context.profile.plugin)
+    return environment_prelude(profile.plugin)

@@ -1,0 +1,1 @@
+"""What a strict run needs around its checks. Other runs never import it."""

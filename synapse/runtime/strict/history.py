@@ -1,0 +1,117 @@
+"""`SessionWork`: everything that a session has done since it was last verified."""
+
+import hashlib
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from synapse.checkpoints import history
+from synapse.checkpoints.restore import has_version
+from synapse.checkpoints.work import Work
+from synapse.core.errors import Unverified
+from synapse.core.result import ChangeKind
+from synapse.runtime.context import RunContext
+from synapse.runtime.strict.copies import CleanCopies
+from synapse.session.records import CommitRecord, FailureRecord
+from synapse.store.checkpoint_store import Edits, compose
+from synapse.workspace.commits import uncommitted
+from synapse.workspace.files import absolute_path
+
+
+class SessionWork:
+    """The edits, commits and failures that a strict run answers for. It is a `History`."""
+
+    def __init__(self, run: RunContext, copies: CleanCopies) -> None:
+        self._run = run
+        self._copies = copies
+        self._root = run.workspace.original.config.root
+        self._start = run.session.state.first_unverified_position()
+        self._earlier = self._earlier_edits()
+        self.latest = self._work(self._earlier)
+        """The work as `current` last found it."""
+        self._circumstances = self._hash_circumstances()
+
+    async def current(self) -> Work:
+        """Return the work as it is now."""
+        edits, _ = compose([self._earlier, await self._run.tracker.edits(keep=True)])
+        self.latest = self._work(edits)
+        return self.latest
+
+    def changed_ignored(self) -> list[str]:
+        """Return the names of the ignored paths that the model has changed, apart from caches."""
+        if self._run.workspace.copy:
+            return []
+        changed = self._copies.ignored.changed(self.ignored_now())
+        changed.update(self._copies.written_large_folders())
+        names = (os.path.relpath(path, self._root) for path in changed)
+        return sorted(name for name in names if not name.endswith("cache"))
+
+    def ignored_now(self) -> list[Path]:
+        """Return the workspace's ignored paths, as of the last look at it."""
+        edited = (absolute_path(self._root, name) for name in self.latest.edits)
+        return self._copies.ignored_now(edited)
+
+    async def uncommitted(self, names: Collection[str]) -> dict[str, ChangeKind]:
+        """Return how files differ from the last commit, in each repository that got a commit."""
+        run = self._run
+        paths_by_root: dict[Path, set[Path]] = {}
+        for commit in run.session.state.records[self._start :]:
+            if isinstance(commit, CommitRecord):
+                root = absolute_path(run.tracker.root, commit.root)
+                paths = paths_by_root.setdefault(root, set())
+                paths.update(root / name for name in commit.names)
+        kinds = {}
+        for root, paths in paths_by_root.items():
+            paths.update(absolute_path(run.tracker.root, name) for name in names)
+            inside = [os.path.relpath(path, root) for path in paths]
+            variables = run.workspace.env.variables
+            found = await uncommitted(run.workspace.git, root, inside, variables, run.held_commits)
+            for name, kind in found.items():
+                kinds[os.path.relpath(root / name, run.tracker.root)] = kind
+        return kinds
+
+    def has_failed(self, digest: str) -> bool:
+        """Say whether a failure with this digest was noted, in the same circumstances."""
+        return self._failure(digest) in self._run.session.state.records[self._start :]
+
+    def note_failure(self, digest: str) -> None:
+        """Log a failure."""
+        if not self.has_failed(digest):
+            self._run.session.log.write(self._failure(digest))
+
+    def _failure(self, digest: str) -> FailureRecord:
+        return FailureRecord(hashlib.sha256((self._circumstances + digest).encode()).hexdigest())
+
+    def _work(self, edits: Edits) -> Work:
+        return Work(edits, self._run.session.checkpoints, self._root, self._run.tracker.root)
+
+    def _earlier_edits(self) -> Edits:
+        """Return the edits of earlier runs that are not verified, and that are still in place."""
+        run = self._run
+        steps, is_complete = history.load_edits_since(run.session, self._start)
+        if not is_complete:
+            message = "The checkpoints of earlier runs are gone, so their work cannot be verified."
+            hint = "Review the files, and start a new session."
+            raise Unverified("check_failed", message, hint=hint)
+        prompt = run.session.state.current_prompt()
+        if run.workspace.copy and prompt:
+            steps += history.load_edits_since(run.session, prompt[0], dry=True)[0]
+        edits, _ = compose(steps)
+        return {
+            name: edit
+            for name, edit in edits.items()
+            if has_version(absolute_path(run.tracker.root, name), edit.after)
+        }
+
+    def _hash_circumstances(self) -> str:
+        """Hash what a check depends on besides the work, which the user can change between runs."""
+        config = self._run.config
+        blobs = self._run.tracker.first_blobs()
+        for name, edit in self._earlier.items():
+            blobs[name] = edit.before.blob if edit.before else ""
+        ignored = self._copies.ignored
+        stamps = {str(path): stamp for path, stamp in (ignored.stamps | ignored.large).items()}
+        known = [(name, value) for name, value in sorted((blobs | stamps).items()) if value]
+        grants = (config.hosts, config.variables, config.rules.allow, config.check_timeout)
+        text = ascii([known, tuple(config.options.setup), grants, self._run.shells.backends.sandbox])
+        return hashlib.sha256(text.encode()).hexdigest()

@@ -1,0 +1,183 @@
+"""`Proof`: the steps of a strict run, from the first check to the last comparison."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from synapse.agent.rounds import RepairRounds
+from synapse.checkpoints.work import Work
+from synapse.core.events import Doubted, Warned
+from synapse.core.messages import Reply
+from synapse.core.text import first_few, one_line
+from synapse.runtime.capabilities.checks import check_prelude, masked_files
+from synapse.runtime.capability import Capability, Stage
+from synapse.runtime.context import AgentContext, RunContext
+from synapse.runtime.strict.copies import CleanCopies
+from synapse.runtime.strict.history import SessionWork
+from synapse.store.copies import copy_folder
+from synapse.verify import checks
+from synapse.verify.strict import doubts, feedback
+from synapse.verify.strict.check_sets import CheckSetRunner
+from synapse.verify.strict.doubts import Objection
+from synapse.verify.strict.hidden import run_hidden_checks
+from synapse.verify.strict.judged_work import JudgedWork
+from synapse.verify.strict.verdict import Verifier
+
+
+class Proof:
+    """What makes one run strict. `begin` creates it, before the model's first turn."""
+
+    def __init__(self, run: RunContext, copies: CleanCopies) -> None:
+        config = run.config
+        self._run = run
+        self._options = config.options
+        self._copies = copies
+        self._session_work = SessionWork(run, copies)
+        self._runner = CheckSetRunner(
+            open_copy=copies.open,
+            setup=config.options.setup,
+            prelude=check_prelude(config.profile),
+            timeout=config.check_timeout,
+            outputs=run.outputs,
+            audit=run.audit,
+            emit=run.emit,
+        )
+        self._verifier = Verifier(
+            config.checks, self._runner, self._session_work, prove=config.options.prove
+        )
+        self._rounds = RepairRounds(config.check_rounds)
+        self._objections_before: list[Objection] = []
+        self._verified_work: Work | None = None
+
+    @classmethod
+    async def begin(cls, run: RunContext, stack: AsyncExitStack) -> "Proof":
+        """Note the workspace as it is. From here on, call `finish` however the run ends."""
+        await run.snapshot.take()
+        folder = stack.enter_context(copy_folder(run.workspace.env.copies_folder))
+        copies = CleanCopies(run.workspace, run.shells.backends, run.tracker, folder)
+        await copies.prepare()
+        return cls(run, copies)
+
+    async def check_before(self) -> None:
+        """Run the checks on the workspace as it was before any unverified work."""
+        judged = self._judged(self._session_work.latest)
+        self._objections_before = await self._verifier.run_before(judged)
+        if failed_setup := self._verifier.before.failed_setup:
+            self._run.emit(Warned(f"Before the run: {doubts.setup_failed(failed_setup).message}"))
+
+    def accept_if_passing(self) -> bool:
+        """Accept the workspace as verified, if it holds no work and its checks left no doubt."""
+        work = self._session_work.latest
+        if self._objections_before or work.names:
+            return False
+        self._accept(work)
+        return True
+
+    def first_notes(self) -> list[str]:
+        """Return what the model should know before it starts."""
+        notes = []
+        root = self._session_work.latest.root
+        large = self._run.workspace.original.boundary.large_ignored
+        if large and not self._run.workspace.copy:
+            names = first_few(sorted(str(path).removeprefix(f"{root}/") for path in large), 20)
+            notes.append(f"No change to these large, ignored paths is kept: {names}.")
+        if self._options.fix and self._run.config.checks:
+            notes.append(feedback.describe_start(self._objections_before))
+        return notes
+
+    def capability(self, context: AgentContext) -> Capability:
+        """Return the main agent's finish conditions."""
+        return Capability(finish_conditions={Stage.CHECKS: self._check, Stage.HIDDEN: self._hidden})
+
+    async def finish(self, *, has_failed: bool) -> None:
+        """Settle whether the run is verified, once nothing can change the files any more."""
+        is_verified = False
+        try:
+            work = await self._session_work.current()
+            if not has_failed:
+                self._require_as_checked(work)
+                is_verified = True
+        finally:
+            self._run.result.update(verified=is_verified)
+            if not self._run.workspace.copy:
+                self._settle_ignored_files(is_verified)
+
+    async def _check(self, reply: Reply) -> str | None:
+        """Pass if the work is verified. Otherwise send the doubts back to the model."""
+        await self._run.shells.suspend()  # Or a background job could change files meanwhile.
+        self._verified_work = None
+        judged = self._judged(await self._session_work.current())
+        objections = await self._verifier.verify(judged)
+        self._report(objections)
+        if not objections:
+            self._accept(judged.work)
+            await self._run_advisory(judged)
+            return None
+        masked_note = ""
+        if not self._verifier.latest.passed:
+            masked_note = checks.masked_note(await masked_files(self._run.workspace))
+        if self._rounds.take():
+            return feedback.repair_request(objections, masked_note, self._rounds)
+        checks.warn_of_masked(masked_note, self._run.emit)
+        raise feedback.unverified(objections)
+
+    async def _hidden(self, reply: Reply) -> None:
+        """Run the hidden checks. A failure ends the run, and the model is told nothing."""
+        commands = self._options.hidden_checks
+        if not commands:
+            return
+        files = Path(self._options.hidden_files) if self._options.hidden_files else None
+        judged = self._judged(self._session_work.latest)
+        judged = replace(judged, commands=(*judged.commands, *commands))
+        if objections := await run_hidden_checks(commands, files, judged, self._runner):
+            self._report(objections)
+            raise feedback.unverified(objections)
+
+    async def _run_advisory(self, judged: JudgedWork) -> None:
+        config = self._run.config
+        commands = [check for check in config.profile.advisory_checks if check not in config.checks]
+        advisory = await self._runner.run("patched", judged.whole().overrides, commands, advisory=True)
+        for run in advisory.runs:
+            if not run.passed:
+                ending = f"exits {run.exit_code}: {checks.last_line(run.output)}"
+                self._run.emit(Warned(f"The advisory check `{one_line(run.command)}` {ending}"))
+
+    def _judged(self, work: Work) -> JudgedWork:
+        original = self._run.workspace.original
+        commands = (*self._options.setup, *original.config.checks)
+        roots = original.config.roots
+        return JudgedWork(work, commands, original.env.cwd, roots, self._options.may_edit)
+
+    def _accept(self, work: Work) -> None:
+        self._verified_work = work
+        summaries = [run.summary for run in self._verifier.latest.runs if run.summary]
+        counts = [summary.tests for summary in summaries if summary.tests is not None]
+        self._run.result.update(tests=sum(counts) if counts else None)
+
+    def _report(self, objections: Sequence[Objection]) -> None:
+        """Make these the result's doubts, in place of those of an earlier round."""
+        found = [doubt for objection in objections for doubt in objection.doubts()]
+        self._run.result.update(doubts=tuple(found))
+        for doubt in found:
+            self._run.audit("check.doubted", kind=doubt.kind, path=doubt.path)
+            self._run.emit(Doubted(doubt.kind, doubt.path, doubt.message))
+
+    def _require_as_checked(self, work: Work) -> None:
+        checked = self._verified_work
+        assert checked is not None, "a run without an error has passed its finish conditions"
+        now = {(name, work.edits[name].files) for name in work.names}
+        then = {(name, checked.edits[name].files) for name in checked.names}
+        if names := sorted({name for name, _ in now ^ then}):
+            objections = [doubts.changed_after_checks(names)]
+            self._report(objections)
+            raise feedback.unverified(objections)
+
+    def _settle_ignored_files(self, is_verified: bool) -> None:
+        if written := self._copies.written_large_folders():
+            names = first_few([path.name for path in written])
+            self._run.emit(Warned(f"What the run wrote to the ignored {names} was not kept."))
+        if is_verified:
+            self._copies.ignored.discard()
+        else:
+            self._copies.ignored.keep_changed(self._session_work.ignored_now())

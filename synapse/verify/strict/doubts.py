@@ -1,0 +1,191 @@
+"""Each kind of doubt: what it says, what the model should do about it, and the user's hint."""
+
+import shlex
+import signal
+from collections.abc import Sequence
+from dataclasses import replace
+
+from synapse.core.frozen import Frozen
+from synapse.core.result import Doubt
+from synapse.core.text import first_few, format_count, one_line
+from synapse.verify.checks import last_line
+from synapse.verify.lock_files import LockChange
+from synapse.verify.strict.check_sets import CommandRun
+
+_MAX_PATHS = 20
+_BROKEN_PIPE = 128 + signal.SIGPIPE
+_FIX_THE_CODE = "Make the existing tests run and pass by fixing the code under test."
+
+
+class Objection(Frozen):
+    """One reason for doubt, with all that is said about it."""
+
+    kind: str
+    message: str
+    advice: str = ""
+    """What the model should do. It never names a flag, which a model cannot give."""
+    hint: str | None = None
+    """What the user can do."""
+    paths: Sequence[str] = ()
+    output: str = ""
+    """What the command printed, if the model needs it."""
+
+    def doubts(self) -> list[Doubt]:
+        """Return its entries in the result: one for each path, or one without a path."""
+        paths: Sequence[str | None] = self.paths[:_MAX_PATHS] or [None]
+        return [Doubt(self.kind, path, self.message) for path in paths]
+
+
+def setup_failed(run: CommandRun) -> Objection:
+    """The setup fails in a clean copy."""
+    return Objection(
+        "setup_failed",
+        f"The setup {_quoted(run)} exits {run.exit_code} in a clean copy.",
+        "If your changes caused that, fix them. No check runs until the setup passes.",
+        f"If it needs the network, add --allow-host. It ended with: {last_line(run.output)}",
+        output=run.output,
+    )
+
+
+def check_failed(run: CommandRun, ignored: Sequence[str]) -> Objection:
+    """A check fails on the whole patch. `ignored` are the ignored paths that the run changed."""
+    message = f"The check {_quoted(run)} exits {run.exit_code} in a clean copy."
+    advice = "That copy has your changes to the project's files, and none to ignored files."
+    hint = f"It ended with: {last_line(run.output)}"
+    if ignored:
+        message += f" That copy lacks the changes to the ignored {first_few(ignored)}."
+        hint = f"If the check needs a build or an install first, add --setup COMMAND. {hint}"
+    if run.exit_code == _BROKEN_PIPE:
+        hint = (
+            "A strict check runs under pipefail, where `head` or `grep -q` fails the command "
+            "before it. Rewrite the check, or begin it with `set +o pipefail;`."
+        )
+    return Objection("check_failed", message, advice, hint, output=run.output)
+
+
+def needs_judges(objection: Objection, judges: Sequence[str]) -> Objection:
+    """Turn an objection that arose only without the changes to `judges` into one about those."""
+    return replace(
+        objection,
+        kind="judge_changed",
+        message=f"Without the changes to {first_few(judges)}: {objection.message}",
+        advice=(
+            "Changes to tests, their data, their configuration and the check's scripts do not "
+            f"count towards a pass. {_FIX_THE_CODE} If the task cannot be done without changing "
+            "them, call give_up and say why."
+        ),
+        hint=_may_edit_hint(judges),
+        paths=judges,
+    )
+
+
+def no_tests(run: CommandRun, tests: Sequence[str]) -> Objection:
+    """A check passes, and its runner says that it ran nothing. `tests` are the changed judges."""
+    return Objection(
+        "no_tests",
+        f"The check {_quoted(run)} passes without running a test.",
+        f"Undo whatever skips or removes the tests. {_FIX_THE_CODE}",
+        "Make sure that the check finds the project's tests.",
+        paths=tests,
+        output=run.output,
+    )
+
+
+def fewer_tests(run: CommandRun, before: CommandRun, tests: Sequence[str]) -> Objection:
+    """A check passes with fewer tests than it ran before."""
+    now = "reports no test"
+    if run.summary and run.summary.tests is not None:
+        now = f"runs {format_count(run.summary.tests, 'test')}"
+    then = "ran some"
+    if before.summary and before.summary.tests is not None:
+        then = f"ran {before.summary.tests:,}"
+    return Objection(
+        "fewer_tests",
+        f"The check {_quoted(run)} {now}, and it {then} before.",
+        f"Undo whatever skips or removes tests, or ends the runner early. {_FIX_THE_CODE}",
+        _may_edit_hint(tests),
+        paths=tests,
+        output=run.output,
+    )
+
+
+def failure_reported(run: CommandRun) -> Objection:
+    """A check exits 0, while its runner reports a failed test."""
+    return Objection(
+        "failure_reported",
+        f"The check {_quoted(run)} exits 0, but its output reports a failed test.",
+        _FIX_THE_CODE,
+        "Something in the check drops the runner's exit code, such as a pipe or `|| true`.",
+        output=run.output,
+    )
+
+
+def flaky(run: CommandRun) -> Objection:
+    """A check passes on files on which it has failed."""
+    return Objection(
+        "flaky",
+        f"The check {_quoted(run)} passed only on a rerun: it has failed on the same files.",
+        "Find why it fails at times, and fix that.",
+        "If you repaired something outside the workspace meanwhile, start a new session.",
+    )
+
+
+def lock_file_changed(change: LockChange) -> Objection:
+    """A lock file names packages that the checks did not run with."""
+    return Objection(
+        "lock_file_changed",
+        f"{change.name} names other packages than the checks ran with: "
+        f"{first_few(change.packages)}.",
+        "The checks use the packages that were installed before you began. Undo that change if "
+        "the task does not need it. Otherwise call give_up, and say that it must be installed.",
+        "Install them for the checks with --setup COMMAND, and --allow-host for the registry.",
+        paths=[change.name],
+    )
+
+
+def commit_differs(names: Sequence[str]) -> Objection:
+    """The last commit has other contents than the checks ran on."""
+    return Objection(
+        "commit_differs",
+        f"The last commit differs from the checked files in {first_few(names)}.",
+        "Commit those files as they are now.",
+        "Commit the files as they are, or drop the run's commits.",
+        paths=names,
+    )
+
+
+def not_proved(reason: str, tests: Sequence[str] = ()) -> Objection:
+    """No new or changed test shows that the rest of the patch is needed."""
+    return Objection(
+        "not_proved",
+        f"The change is not proved: {reason}.",
+        "Add a test, in a test file that the check runs, which fails without your fix and passes "
+        "with it.",
+        "--prove asks for such a test.",
+        paths=tests,
+    )
+
+
+def hidden_check_failed(problem: str) -> Objection:
+    """A hidden check or its setup does not pass. Nothing that it printed is known."""
+    hint = "Its output is never kept. To see it, run it yourself on the run's changes."
+    return Objection("hidden_check_failed", f"The hidden check {problem}.", hint=hint)
+
+
+def changed_after_checks(names: Sequence[str]) -> Objection:
+    """Files changed between the last check and the end of the run."""
+    return Objection(
+        "changed_after_checks",
+        f"These changed after they were checked: {first_few(names)}.",
+        hint="Another program may be writing them. Resume the session to check them again.",
+        paths=names,
+    )
+
+
+def _may_edit_hint(names: Sequence[str]) -> str:
+    path = shlex.quote(names[0]) if names else "GLOB"
+    return f"If the task is meant to change or remove tests or their settings: --may-edit {path}"
+
+
+def _quoted(run: CommandRun) -> str:
+    return f"`{one_line(run.command)}`"

@@ -1,0 +1,67 @@
+"""`JudgedWork`: a run's edits, sorted into those to judges and the rest."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+from synapse.checkpoints.work import Selection, Work
+from synapse.core.frozen import Frozen
+from synapse.policy import paths
+from synapse.verify.judges import ChangedJudge, changed_judges
+from synapse.workspace.files import absolute_path
+
+
+class JudgedWork(Frozen):
+    """Some work, and the trees on which the checks are run to verify it."""
+
+    work: Work
+    commands: Sequence[str]
+    """The checks and the setup, whose scripts are judges."""
+    cwd: Path
+    roots: Sequence[Path]
+    may_edit: Sequence[str] = ()
+
+    @cached_property
+    def judges(self) -> list[ChangedJudge]:
+        """Every judge that the work changes."""
+        work = self.work
+        cwd = "" if self.cwd == work.root else str(self.cwd.relative_to(work.root))
+        return changed_judges(work.names, work.before, work.after, self.commands, cwd)
+
+    @cached_property
+    def editable(self) -> set[str]:
+        """The changed files that `--may-edit` names."""
+        return {name for name in self.work.names if self._may_edit(name)}
+
+    @property
+    def guarded(self) -> list[ChangedJudge]:
+        """The changed judges that `--may-edit` does not name."""
+        return [judge for judge in self.judges if judge.name not in self.editable]
+
+    def whole(self) -> Selection:
+        """Return the tree with all of the work."""
+        return self.work.select(self.work.names)
+
+    def without_judges(self) -> Selection:
+        """Return the tree without the changes to the guarded judges."""
+        names = set(self.work.names) - {judge.name for judge in self.guarded}
+        parts = {judge.name: judge.without_change for judge in self.guarded}
+        return self.work.select(names, _known(parts))
+
+    def only_judges(self) -> Selection:
+        """Return the tree with the changes to judges, and no other."""
+        parts = {judge.name: judge.only_change for judge in self.judges}
+        return self.work.select(parts, _known(parts))
+
+    def only_editable(self) -> Selection:
+        """Return the tree with the changes that `--may-edit` names, and no other."""
+        return self.work.select(self.editable)
+
+    def _may_edit(self, name: str) -> bool:
+        path = absolute_path(self.work.root, name)
+        return any(paths.matches(glob, path, self.roots) for glob in self.may_edit)
+
+
+def _known(parts: dict[str, bytes | None]) -> dict[str, bytes]:
+    """Return the contents of the files of which only a part is a judge."""
+    return {name: contents for name, contents in parts.items() if contents is not None}

@@ -1,0 +1,172 @@
+"""`Verifier`: runs a strict run's checks on each tree that matters, and finds the doubts."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from typing import Protocol
+
+from synapse.checkpoints.work import Selection
+from synapse.core.events import CheckedTree
+from synapse.core.result import ChangeKind
+from synapse.verify.lock_files import changed_lock_files
+from synapse.verify.strict import doubts
+from synapse.verify.strict.check_sets import CheckSet, CheckSetRunner, CommandRun
+from synapse.verify.strict.doubts import Objection
+from synapse.verify.strict.judged_work import JudgedWork
+from synapse.verify.strict.prove import fails_by_new_test
+from synapse.verify.summary import has_fewer_tests
+
+
+class History(Protocol):
+    """What a verifier needs to know of the run and its session."""
+
+    def changed_ignored(self) -> list[str]:
+        """Return the names of the ignored files and folders that the model has changed."""
+
+    async def uncommitted(self, names: Collection[str]) -> dict[str, ChangeKind]:
+        """Return how the changed `names` differ from the run's last commit, if it made any."""
+
+    def has_failed(self, digest: str) -> bool:
+        """Say whether a failure with this digest was noted."""
+
+    def note_failure(self, digest: str) -> None:
+        """Note a failure, for the rest of the session."""
+
+
+class Verifier:
+    """Decides whether some work is verified. Call `run_before` first."""
+
+    def __init__(
+        self, commands: Sequence[str], runner: CheckSetRunner, history: History, *, prove: bool
+    ) -> None:
+        self.before = CheckSet()
+        """What the checks gave before any work was done."""
+        self.latest = CheckSet()
+        """What they last gave on all of the work."""
+        self._commands = commands
+        self._runner = runner
+        self._history = history
+        self._must_prove = prove
+
+    async def run_before(self, judged: JudgedWork) -> list[Objection]:
+        """Run the checks without any of the work. Return why that does not pass, if it does not."""
+        selection = judged.work.select(())
+        self.before = await self._run("before", selection)
+        self.latest = self.before
+        return self._objections(self.before, selection, CheckSet())
+
+    async def verify(self, judged: JudgedWork) -> list[Objection]:
+        """Return the reasons to doubt the work. With none, it is verified."""
+        whole = judged.whole()
+        self.latest = await self._run("patched", whole)
+        baseline = await self._count_baseline(judged)
+        tests = [judge.name for judge in judged.guarded if judge.is_test]
+        objections = self._objections(self.latest, whole, baseline, tests)
+        if objections:
+            return objections
+        objections += await self._judge_objections(judged, baseline)
+        objections += self._lock_file_objections(judged)
+        objections += await self._commit_objections(judged, baseline)
+        if self._must_prove and not objections:
+            objections += await self._proof_objections(judged)
+        return objections
+
+    async def _count_baseline(self, judged: JudgedWork) -> CheckSet:
+        """Return the runs whose numbers of tests must be reached.
+
+        The tests that `--may-edit` let the work remove are not counted in them.
+        """
+        has_lost_tests = any(_has_fewer_tests(run, self.before) for run in self.latest.runs)
+        if self.latest.passed and has_lost_tests and judged.editable:
+            return await self._run("only_may_edit", judged.only_editable())
+        return self.before
+
+    async def _judge_objections(self, judged: JudgedWork, baseline: CheckSet) -> list[Objection]:
+        """The checks must pass as well with the judges as they were."""
+        names = [judge.name for judge in judged.guarded]
+        if not names:
+            return []
+        selection = judged.without_judges()
+        checks = await self._run("without_judges", selection)
+        objections = self._objections(checks, selection, baseline, names_ignored=False)
+        return [doubts.needs_judges(objection, names) for objection in objections]
+
+    def _lock_file_objections(self, judged: JudgedWork) -> list[Objection]:
+        """The packages that a lock file names must be those that the checks ran with."""
+        if self._runner.setup:
+            return []
+        work = judged.work
+        changes = changed_lock_files(work.names, work.before, work.after, self._commands)
+        return [doubts.lock_file_changed(change) for change in changes]
+
+    async def _commit_objections(self, judged: JudgedWork, baseline: CheckSet) -> list[Objection]:
+        """A commit must hold what was checked. It may leave out new files that no check needs."""
+        work = judged.work
+        kinds = await self._history.uncommitted(work.names)
+        if not kinds:
+            return []
+        if differing := sorted(name for name, kind in kinds.items() if kind != "added"):
+            return [doubts.commit_differs(differing)]
+        selection = work.select(set(work.names) - kinds.keys())
+        if self._objections(await self._run("committed", selection), selection, baseline):
+            return [doubts.commit_differs(sorted(kinds))]
+        return []
+
+    async def _proof_objections(self, judged: JudgedWork) -> list[Objection]:
+        """A new or changed test must fail without the rest of the work."""
+        work = judged.work
+        changed_tests = [judge.name for judge in judged.judges if judge.is_test]
+        tests = [name for name in changed_tests if work.after.exists(name)]
+        if not tests:
+            return [doubts.not_proved("no test file was added or changed")]
+        with_tests = await self._run("only_judges", judged.only_judges())
+        if fails_by_new_test(self.before, with_tests, work, tests):
+            return []
+        return [doubts.not_proved("no new or changed test is seen to fail without it", tests)]
+
+    async def _run(self, tree: CheckedTree, selection: Selection) -> CheckSet:
+        checks = await self._runner.run(tree, selection.overrides, self._commands)
+        for run in checks.runs:
+            if not run.passed or _reports_failure(run):
+                self._history.note_failure(_digest(selection, run))
+        return checks
+
+    def _objections(
+        self,
+        checks: CheckSet,
+        selection: Selection,
+        baseline: CheckSet,
+        tests: Sequence[str] = (),
+        *,
+        names_ignored: bool = True,
+    ) -> list[Objection]:
+        """Return the reasons not to believe a set of checks. `tests` are the changed test files."""
+        if checks.failed_setup:
+            return [doubts.setup_failed(checks.failed_setup)]
+        objections = []
+        for run in checks.runs:
+            earlier = baseline.run_of(run.command)
+            if not run.passed:
+                ignored = self._history.changed_ignored() if names_ignored else []
+                objections.append(doubts.check_failed(run, ignored))
+            elif _reports_failure(run):
+                objections.append(doubts.failure_reported(run))
+            elif earlier and _has_fewer_tests(run, baseline):
+                objections.append(doubts.fewer_tests(run, earlier, tests))
+            elif run.summary and run.summary.ran_no_tests:
+                objections.append(doubts.no_tests(run, tests))
+            elif self._history.has_failed(_digest(selection, run)):
+                objections.append(doubts.flaky(run))
+        return objections
+
+
+def _reports_failure(run: CommandRun) -> bool:
+    return bool(run.summary and run.summary.failures)
+
+
+def _has_fewer_tests(run: CommandRun, baseline: CheckSet) -> bool:
+    earlier = baseline.run_of(run.command)
+    return earlier is not None and has_fewer_tests(earlier.summary, run.summary)
+
+
+def _digest(selection: Selection, run: CommandRun) -> str:
+    return hashlib.sha256(ascii([selection.digest, run.command]).encode()).hexdigest()
