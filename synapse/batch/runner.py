@@ -23,7 +23,7 @@ from synapse.core.result import RunResult
 from synapse.runtime.config import resolve_config
 from synapse.runtime.live_models import connect_main, require_prices
 from synapse.runtime.options import Attachment, RunOptions, Task
-from synapse.runtime.run import Run
+from synapse.runtime.start import Runnable, new_run
 from synapse.session import sessions
 from synapse.session.sessions import Session
 from synapse.store.files import remove_tree
@@ -41,7 +41,7 @@ class Batch:
     shard: Shard
     ephemeral: bool
     summary: BatchSummary = field(default_factory=BatchSummary)
-    _runs: set[Run] = field(default_factory=set)
+    _runs: set[Runnable] = field(default_factory=set)
     _preparing: set[asyncio.Task[None]] = field(default_factory=set)
     """The workers that are setting up a workspace, and so have no run to interrupt yet."""
     _signal: int | None = None
@@ -142,7 +142,7 @@ class Batch:
                 options = replace(self._options_for(line, env), patch=str(patch))
                 session = stack.enter_context(self._open_session(env))
                 session = replace(session, makes_room=False)
-                run = Run(env, options, session, listener)
+                run = new_run(env, options, session, listener)
                 self._runs.add(run)
                 stack.callback(self._runs.remove, run)
                 result = await run.execute(task.read)

@@ -179,9 +179,13 @@ def changes_of(edits: Edits, root: Path) -> tuple[Change, ...]:
     for name, edit in edits.items():
         if kind := edit.kind:
             path = absolute_path(root, name) if name.startswith("../") else name
-            printable_path = os.fsencode(path).decode(errors="replace")
-            changes.append(Change(printable_path, kind))
+            changes.append(Change(printable_name(path), kind))
     return tuple(sorted(changes, key=lambda change: change.path))
+
+
+def printable_name(path: Path | str) -> str:
+    """Return a path as text, in which bytes that are not UTF-8 are replaced."""
+    return os.fsencode(path).decode(errors="replace")
 
 
 def _relative_to_root(values: Mapping[str, Value], tree: Path, root: Path) -> dict[str, Value]:

@@ -37,7 +37,7 @@ async def recover(env: ProcessEnv, session: Session, emit: Emit) -> None:
         return
     program = find_git(env, (find_root(env.cwd), Path(run_record.workspace)))
     # A dry run's copy of the workspace is itself in the data directory.
-    exempt_folders = () if run_record.safeguards.dry_run else (env.data_dir,)
+    exempt_folders = () if run_record.safeguards.works_in_copy else (env.data_dir,)
     exempt = ExemptPaths(exempt_folders, env.streams)
     with tempfile.TemporaryDirectory(dir=session.checkpoints.folder) as folder:
 

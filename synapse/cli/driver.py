@@ -15,7 +15,7 @@ from synapse.core.events import Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
 from synapse.runtime.options import ReadTask, RunOptions
-from synapse.runtime.run import Run
+from synapse.runtime.start import Runnable, new_run
 from synapse.session.sessions import Session
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def execute_run(
             if not is_stdout_open:
                 run.interrupt(signal.SIGPIPE)
 
-    run = Run(env, options, session, on_event, terminal_approver(env), replay)
+    run = new_run(env, options, session, on_event, terminal_approver(env), replay)
     startup.freeze_imported_objects()
     startup.resume_garbage_collection()
     try:
@@ -81,7 +81,7 @@ def execute_run(
         progress.pause()
 
 
-async def _execute_until_signal(run: Run, read_task: ReadTask) -> RunResult:
+async def _execute_until_signal(run: Runnable, read_task: ReadTask) -> RunResult:
     loop = asyncio.get_running_loop()
     signals.set_handler(lambda number: loop.call_soon_threadsafe(run.interrupt, number))
     try:

@@ -82,6 +82,7 @@ class Invocation(Frozen):
                 "A replay asks no model, so it takes no model and no input.",
                 hint="Leave out --provider, --model, --effort and --file.",
             )
+        refuse_together({"replay": True, "--attempts": bool(options.attempts or options.escalate)})
         records = read_session_file(_recording_path(env, source))
         replay = ReplayModels(records, find_root(env.cwd))
         with self.open_session(env, None) as session:

@@ -19,7 +19,7 @@ from synapse.core.messages import Reply
 from synapse.core.result import Disposition, Finding
 from synapse.core.text import format_count, one_line, truncate_middle
 from synapse.session.log import SessionLog
-from synapse.session.records import DispositionRecord, FindingRecord, RunRecord
+from synapse.session.records import AppliedRecord, DispositionRecord, FindingRecord, RunRecord
 from synapse.session.state import SessionState
 from synapse.workspace.files import open_file
 
@@ -68,9 +68,11 @@ def _valid_dispositions(state: SessionState) -> list[DispositionRecord]:
     for position in state.active_positions():
         record = state.records[position]
         if isinstance(record, RunRecord):
-            is_dry_run = record.safeguards.dry_run
+            is_dry_run = record.safeguards.works_in_copy
             while record.request and made_in_copy:
                 del valid[made_in_copy.pop()]
+        elif isinstance(record, AppliedRecord):
+            made_in_copy.clear()
         elif isinstance(record, DispositionRecord):
             is_repair = record.disposition == "satisfied"
             if is_repair and position not in not_rolled_back:

@@ -71,6 +71,8 @@ class Policy(Frozen):
     full_access_granted: bool = False
     """Whether the user granted full access at a prompt, after which only ask rules still ask."""
     dry_run: bool = False
+    holds_commits: bool = False
+    """Whether a dry run may commit, since its commits are kept outside the repository."""
     strict: bool = False
 
     @property
@@ -180,7 +182,7 @@ class Policy(Frozen):
         """Return the decision on a call with only a subject, if no rule matches it."""
         if not effects.commits:
             return Decision("allow", "only reads")
-        if self.dry_run or not self.boundary.writable:
+        if (self.dry_run and not self.holds_commits) or not self.boundary.writable:
             return Decision("deny", "the repository is read-only in this run")
         return Decision(self._default_verdict, "commits to the repository")
 

@@ -1,18 +1,25 @@
 """What becomes of a run's changes: they are listed and saved, made a patch, or rolled back."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from synapse.checkpoints import history
-from synapse.checkpoints.changes import changes_of
+from synapse.checkpoints.changes import changes_of, printable_name
 from synapse.checkpoints.patch import make_patch
 from synapse.checkpoints.restore import apply_edits, find_conflicts, move_back, reversed_edits
 from synapse.core.errors import SynapseError
 from synapse.core.events import Warned
 from synapse.core.text import first_few
 from synapse.runtime.context import RunContext
+from synapse.session.records import AppliedRecord, CommitRecord
 from synapse.store.checkpoint_store import Edits, compose
+from synapse.store.files import remove_tree
+from synapse.workspace.commits import commits_since_start
+from synapse.workspace.git import GitError
 from synapse.workspace.scan import IGNORE_FILE
+
+_MAX_JUDGES_NAMED = 1000
 
 _Reasons = dict[str, str]
 """Why each of some files could not be restored."""
@@ -24,6 +31,8 @@ class RunChanges:
     def __init__(self, run: RunContext) -> None:
         self.is_saved = False
         """Whether `save_checkpoint` has stored them. `patch` and `roll_back` need that."""
+        self.own_edits: Edits = {}
+        """The edits of this run alone."""
         self._edits: Edits = {}
         self._run = run
         self._session = run.session
@@ -33,19 +42,65 @@ class RunChanges:
         """List the changes in the result, and store them as a checkpoint."""
         tracker = self._tracker
         try:
-            own_edits = await tracker.edits(keep=True)
+            self.own_edits = await tracker.edits(keep=True)
         finally:
             tracker.stop()
-        self._edits, _ = compose([tracker.earlier_edits, own_edits])
+        self._edits, _ = compose([tracker.earlier_edits, self.own_edits])
         original = self._run.workspace.original
         self._run.result.update(changes=changes_of(self._edits, original.config.root))
-        history.record_edits(self._session, tracker.name, own_edits)
+        history.record_edits(self._session, tracker.name, self.own_edits)
         self.is_saved = True
         moves = [f"{self._name(old)} to {self._name(new)}" for old, new in tracker.moves.items()]
         if moves:
             self._warn(
                 f"The run moved ignored files, which count as no change: {first_few(moves)}."
             )
+
+    async def list_commits(self) -> None:
+        """Put the commits that were made for this prompt in the result."""
+        run = self._run
+        records = self._session.state.since_prompt()
+        commits = [record.id for record in records if isinstance(record, CommitRecord)]
+        git = run.workspace.git
+        if self._tracker.has_begun and git.repository and not run.config.sandboxes_commands:
+            with suppress(GitError):  # A command on the host can commit, or damage the repository.
+                if await git.head_has_moved():
+                    commits += await commits_since_start(git, git.repository.commit)
+        run.result.update(commits=tuple(dict.fromkeys(commits)))
+
+    def warn_of_changed_judges(self) -> None:
+        """Name the changed files that decide whether the run's checks pass."""
+        workspace = self._run.workspace.original
+        config = workspace.config
+        if not (self._edits and (config.checks or config.strict)):
+            return
+        from synapse.checkpoints.work import Work
+        from synapse.verify.judged_work import JudgedWork
+
+        work = Work(self._edits, self._session.checkpoints, config.root, self._tracker.root)
+        commands = (*config.options.setup, *config.checks)
+        judges = JudgedWork(work, commands, workspace.env.cwd, config.roots).judges
+        if names := [printable_name(judge.name) for judge in judges]:
+            listed = first_few(names, _MAX_JUDGES_NAMED)
+            self._warn(f"The run changed tests, or what runs them: {listed}.")
+
+    async def apply_attempt(self) -> None:
+        """Make a verified attempt's edits and commits in the user's real workspace."""
+        from synapse.checkpoints.handover import hand_over
+
+        run = self._run
+        steps, _ = history.load_edits_since(self._session, self._prompt_position(), dry=True)
+        edits = {name: edit for name, edit in compose(steps)[0].items() if name in self._edits}
+        name = f"{self._tracker.name}-applied"
+        checkpoints = self._session.checkpoints
+        checkpoints.save_edits(name, edits)
+        original = run.workspace.original
+        held = run.held_commits
+        run.audit("attempt.applying", sync=True, files=len(edits))
+        await hand_over(original.env, original.git, edits, checkpoints, held)
+        self._session.log.write(AppliedRecord(name), sync=True)
+        if held:
+            remove_tree(held.folder)
 
     async def patch(self) -> bytes:
         """Return the changes in the workspace's root as a patch for `git apply`."""

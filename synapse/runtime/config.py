@@ -50,6 +50,7 @@ class RunConfig(Frozen):
     mode: Mode
     read_only: bool
     dry_run: bool
+    is_attempt: bool
     rules: Rules
     protect: tuple[str, ...]
     hosts: tuple[HostRule, ...]
@@ -74,6 +75,11 @@ class RunConfig(Frozen):
     def profile(self) -> Profile:
         """The agent's profile."""
         return self.extensions.profile
+
+    @property
+    def works_in_copy(self) -> bool:
+        """Whether the run works in a private copy of the workspace."""
+        return self.dry_run or self.is_attempt
 
     @property
     def sandboxes_commands(self) -> bool:
@@ -130,6 +136,7 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     read_only = options.read_only or options.no_writes or profile.read_only
     checks = _checks(options, repository, profile)
     is_strict_by_file = (user.strict or repository.strict) and bool(checks) and not read_only
+    is_strict = (options.asks_for_strict or is_strict_by_file) and not options.browse
     return RunConfig(
         options=options,
         settings=user,
@@ -139,6 +146,7 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
         mode=Mode.AUTO if options.read_only else options.mode or user.permissions.mode,
         read_only=read_only,
         dry_run=options.dry_run,
+        is_attempt=options.is_attempt,
         rules=rules,
         protect=_unique([*protect, *repository.permissions.protect]),
         hosts=_unique(HostRule.parse(host) for host in (*options.hosts, *user.network.allow)),
@@ -148,7 +156,7 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
         has_user_checks=bool(options.checks or (profile.checks and profile.scope != "project")),
         check_rounds=CHECK_ROUNDS if options.check_rounds is None else options.check_rounds,
         check_timeout=options.check_timeout or CHECK_SECONDS,
-        strict=options.asks_for_strict or is_strict_by_file,
+        strict=is_strict,
         limits=_limits(options, repository.limits, profile),
     )
 

@@ -101,7 +101,7 @@ class RunContext(Frozen):
     def held_commits(self) -> HeldCommits | None:
         """Where an attempt's commits wait until it is verified. Other runs commit directly."""
         prompt = self.session.state.current_prompt()
-        if not (self.config.options.is_attempt and prompt):
+        if not (self.config.is_attempt and prompt):
             return None
         return HeldCommits(self.session.checkpoints.folder / f"commits-{prompt[0]}")
 

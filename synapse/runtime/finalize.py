@@ -5,6 +5,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from synapse.core.errors import SynapseError
 from synapse.core.events import Warned
@@ -15,6 +16,9 @@ from synapse.runtime.phases import Phases
 from synapse.session.records import RunRecord
 from synapse.session.state import SessionState
 from synapse.workspace.destination import OutputFile
+
+if TYPE_CHECKING:
+    from synapse.runtime.strict.proof import Proof
 
 _GRACE_SECONDS = 5
 _ROLLBACK_STATUSES = ("error", "unverified", "blocked", "limit")
@@ -52,11 +56,15 @@ class PatchFile:
 
 
 async def finalize(
-    run: RunContext, agent: AgentContext | None, phases: Phases, patch: PatchFile | None
+    run: RunContext,
+    agent: AgentContext | None,
+    proof: "Proof | None",
+    phases: Phases,
+    patch: PatchFile | None,
 ) -> None:
-    """Stop jobs and shells, save a checkpoint, make the patch, and maybe roll back.
+    """Stop jobs and shells, save a checkpoint, make the patch, and maybe roll back or apply.
 
-    `agent` is None if the run failed before its main agent was set up.
+    `agent` is None if the run ended before its main agent was set up. `proof` is a strict run's.
     """
     if agent:
         await _stop_jobs(agent)
@@ -76,13 +84,41 @@ async def finalize(
     await phases.run(_in_time(run, phases, comparing, failure))
     if not changes.is_saved:
         return
+    changes.warn_of_changed_judges()
+    await phases.run(changes.list_commits())
+    if proof:
+        proof.finish(changes.own_edits, has_failed=bool(phases.errors))
+    await _hand_over(run, changes, phases, patch)
+    if run.tracker.has_begun:
+        run.session.prune_checkpoints(run.workspace.env)
+
+
+async def _hand_over(
+    run: RunContext, changes: RunChanges, phases: Phases, patch: PatchFile | None
+) -> None:
+    """Make the patch, and then roll a failed run back or apply a verified attempt."""
     rolls_back = _should_roll_back(run.config, phases.most_severe_error())
     if patch:
         await phases.run(patch.fill(changes))
+    # These two are no phases, so that no signal can stop one half way.
     if rolls_back:
-        await changes.roll_back()  # This is no phase, so that no signal can stop it half way.
-    if run.tracker.has_begun:
-        run.session.prune_checkpoints(run.workspace.env)
+        await changes.roll_back()
+    if run.config.is_attempt:
+        await _end_attempt(run, changes, phases, patch)
+
+
+async def _end_attempt(
+    run: RunContext, changes: RunChanges, phases: Phases, patch: PatchFile | None
+) -> None:
+    """Apply a verified attempt. Any other hands nothing over, and only its session has its work."""
+    if phases.errors:
+        if patch:
+            patch.content = b""
+    elif not run.config.dry_run:
+        with phases.collecting_errors():
+            await changes.apply_attempt()
+    if phases.errors:
+        run.result.update(changes=(), commits=())
 
 
 async def _stop_jobs(agent: AgentContext) -> None:
@@ -107,8 +143,8 @@ async def _in_time(
 ) -> None:
     """Run a step, for only a few seconds if the run was interrupted or is out of time.
 
-    A resume makes up for what is left undone. So a failure is only a warning, unless a patch or a
-    rollback depends on the step.
+    A resume makes up for what is left undone. So a failure is only a warning, unless a patch, a
+    rollback or a strict run's verdict depends on the step.
     """
     options = run.config.options
     is_needed = bool(options.patch or options.rollback)
@@ -119,11 +155,11 @@ async def _in_time(
             await step
     except OSError as error:
         message = f"{failure}: {str(error) or 'there was no time left'}."
-        if is_needed:
+        if is_needed or (run.config.strict and not phases.errors):
             raise SynapseError("io", message) from error
         run.emit(Warned(message))
 
 
 def _should_roll_back(config: RunConfig, error: SynapseError | None) -> bool:
     has_failed = error is not None and error.status in _ROLLBACK_STATUSES
-    return has_failed and config.options.rollback and not config.dry_run
+    return has_failed and config.options.rollback and not config.works_in_copy

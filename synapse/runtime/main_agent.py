@@ -15,11 +15,13 @@ from synapse.runtime.resume import ResumePlan
 
 
 class AgentSetup(Frozen):
-    """An agent's capabilities, and the two parts of its first message."""
+    """An agent's capabilities, and the parts of its first message."""
 
     capabilities: Sequence[CapabilityFactory]
     environment: str
     request: UserMessage
+    notes: Sequence[str] = ()
+    """What it is told after the request."""
 
 
 async def set_up_main_agent(

@@ -14,6 +14,7 @@ from synapse.store.spool import Spool
 
 if TYPE_CHECKING:
     from synapse.browser.request import BrowseRequest
+    from synapse.session.sessions import Session
 
 
 class Attachment(Frozen):
@@ -84,6 +85,8 @@ class RunOptions(Frozen):
     escalate: Sequence[str] = ()
     is_attempt: bool = False
     """Whether the run works in a private copy, and applies its work only once that is verified."""
+    first_attempt: "Session | None" = field(default=None, compare=False)
+    """The session that a later attempt takes over from, whose unverified work is not "before"."""
     fix: bool = False
     """`synapse fix`: the task is to make the checks pass, and needs no prompt."""
     require_changes: bool = False

@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 from synapse.agent.authority import FULL_ACCESS_WARNING
 from synapse.agent.notices import Notices
@@ -26,6 +27,7 @@ from synapse.runtime.snapshot import Snapshot
 from synapse.runtime.workspace import Workspace, open_workspace
 from synapse.session.sessions import Session
 from synapse.store.audit import Recorder
+from synapse.store.copies import remove_abandoned_copies
 from synapse.verify.protection import unmatched_globs
 from synapse.verify.schema import Schema
 
@@ -50,13 +52,16 @@ async def prepare(
     schema = _output_schema(config)
     if not is_preview:
         _warn_of_old_settings(env, config, result.emit)
-    connection = await _open_model(env, config, session, models, result, stack)
+    prefix = copy_prefix(env, config, session.folder, stack) if config.works_in_copy else None
+    connection = await _open_model(env, prefix, session, models, result, stack)
     audit = _start_audit(env, config, session, connection, result)
 
     await history.recover(env, session, result.emit)
+    if not is_preview:
+        remove_abandoned_copies(env.copies_folder)
     workspace = await open_workspace(env, config, session.folder, result.redact, audit, stack)
-    if config.dry_run:
-        workspace = await private_copy(workspace, config.options.left_out)
+    if prefix:
+        workspace = await private_copy(workspace, prefix)
 
     # These three are slow, and independent of each other.
     keys = [value for _, value in secrets_of(connection.providers)]
@@ -116,7 +121,7 @@ def _output_schema(config: RunConfig) -> Schema | None:
 
 async def _open_model(
     env: ProcessEnv,
-    config: RunConfig,
+    copy_folder: Path | None,
     session: Session,
     models: ModelSource,
     result: ResultBuilder,
@@ -124,8 +129,7 @@ async def _open_model(
 ) -> ModelConnection:
     """Open the main agent's model, and from then on redact its keys everywhere."""
     connection = await models.open_main(stack)
-    hidden_prefix = str(copy_prefix(session.folder)) if config.dry_run else ""
-    result.redact = env.redactor(secrets_of(connection.providers), drop=hidden_prefix)
+    result.redact = env.redactor(secrets_of(connection.providers), drop=str(copy_folder or ""))
     session.log.redact = result.redact
     result.update(provider=connection.provider_name, model=connection.model_name)
     await models.validate()

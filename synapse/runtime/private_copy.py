@@ -1,33 +1,41 @@
-"""Moves a run into a private copy of its workspace, for `--dry-run` and batch tasks."""
+"""Moves a run into a private copy of its workspace, for `--dry-run`, attempts and batch tasks."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from synapse.config.process_env import ProcessEnv
 from synapse.policy import paths
 from synapse.policy.boundary import Boundary
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
+from synapse.runtime.config import RunConfig
 from synapse.runtime.workspace import Workspace, open_gits
+from synapse.store.copies import copy_folder
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.scan import scan
 from synapse.workspace.sensitive_paths import SensitivePathScan
 
 
-def copy_prefix(run_folder: Path) -> Path:
-    """Return the folder of a run's copy.
+def copy_prefix(
+    env: ProcessEnv, config: RunConfig, run_folder: Path, stack: AsyncExitStack
+) -> Path:
+    """Return the folder of a run's copy. If an attempt is killed, any later run clears its copy.
 
     It is removed from all text that is shown, which turns a path in the copy into its original.
     """
+    if config.is_attempt:
+        return stack.enter_context(copy_folder(env.copies_folder)) / "copy"
     return run_folder / "private" / "copy"
 
 
-async def private_copy(workspace: Workspace, left_out: Sequence[str] = ()) -> Workspace:
-    """Copy the workspace, without the globs `left_out`, and return the copy.
+async def private_copy(workspace: Workspace, prefix: Path) -> Workspace:
+    """Copy the workspace into the folder `prefix`, and return the copy.
 
     To the copy's policy the real workspace is outside, so no file tool can reach it.
     """
-    copy = await _copy_files(workspace, left_out)
+    copy = await _copy_files(workspace, prefix)
     roots = tuple(copy.path_for(root) for root in workspace.config.roots)
     env = replace(workspace.env, cwd=copy.path_for(workspace.env.cwd))
     boundary = _moved_boundary(workspace.boundary, copy)
@@ -38,11 +46,18 @@ async def private_copy(workspace: Workspace, left_out: Sequence[str] = ()) -> Wo
         _moved_rules(rules.allow, copy),
     )
     git_folder = workspace.run_folder / "private" / "copy-git"
+    policy = replace(
+        workspace.policy,
+        boundary=boundary,
+        rules=moved_rules,
+        dry_run=True,
+        holds_commits=not workspace.config.dry_run,
+    )
     return replace(
         workspace,
         env=env,
         config=replace(workspace.config, roots=roots),
-        policy=replace(workspace.policy, boundary=boundary, rules=moved_rules, dry_run=True),
+        policy=policy,
         gits=await open_gits(workspace.git.program, env, roots, git_folder),
         path_scan=SensitivePathScan(boundary),
         copy=copy,
@@ -50,15 +65,16 @@ async def private_copy(workspace: Workspace, left_out: Sequence[str] = ()) -> Wo
     )
 
 
-async def _copy_files(workspace: Workspace, left_out: Sequence[str]) -> WorkspaceCopy:
-    copy = WorkspaceCopy(copy_prefix(workspace.run_folder), workspace.config.roots)
+async def _copy_files(workspace: Workspace, prefix: Path) -> WorkspaceCopy:
+    copy = WorkspaceCopy(prefix, workspace.config.roots)
+    left_out = tuple(workspace.config.options.left_out)
     sensitive = await workspace.path_scan.initial()
     ignored: set[Path] = set()
     for root, git in workspace.gits.items():
         tree = await scan(git, workspace.exempt)
         ignored.update(root / name for name in tree.ignored)
     guarded = (*sensitive.secrets, *sensitive.repositories)
-    await asyncio.to_thread(copy.make, ignored, workspace.boundary.hidden, guarded, tuple(left_out))
+    await asyncio.to_thread(copy.make, ignored, workspace.boundary.hidden, guarded, left_out)
     return copy
 
 

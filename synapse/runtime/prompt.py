@@ -37,7 +37,7 @@ _READ_ONLY = "Commands run in a sandbox. Only /tmp and $HOME are writable there.
 _UNATTENDED = "You can only read: writes and commands need an approval that nobody can give."
 _STRICT = (
     "Checks run in a clean copy, without your changes to ignored files. You may add tests, but "
-    "the checks must also pass without your changes to tests, their configuration and their scripts."
+    "the checks must also pass without your changes to tests, their settings and their scripts."
 )
 _BY_RULE = "Nobody can approve a write or a command, so keep to those that are allowed."
 

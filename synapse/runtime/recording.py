@@ -98,4 +98,6 @@ def _leads_up_to(run: RecordedRun, last: RecordedRun) -> bool:
     now = last.record.safeguards
     was_rolled_back = run is not last and run.result is not None and run.result.rolled_back
     could_not_write = (then.dry_run and not now.dry_run) or (then.read_only and not now.read_only)
-    return not (was_rolled_back or could_not_write)
+    is_verified = run.result is not None and run.result.verified
+    was_not_applied = then.is_attempt and not (is_verified or now.is_attempt)
+    return not (was_rolled_back or could_not_write or was_not_applied)

@@ -21,6 +21,7 @@ _RESUMED = "The session was resumed. Background processes and scratch files are 
 _CONTINUE = "Go on with the task. If it is done, give your whole answer."
 _REWOUND = "The files have been rewound since your last turn, so your changes may be gone."
 _DISCARDED = "Your last run was a dry run: its changes to the files were discarded."
+_NOT_APPLIED = "Your last run was not verified: its changes to the files were discarded."
 _NOT_RUN = "Not run: it waited for a person, who has moved on."
 _REJECTED = "the user said no"
 
@@ -113,12 +114,12 @@ class ResumePlan(Frozen):
         return [error_result(call, refusal_text(_REJECTED))], calls[1:]
 
     def first_message(
-        self, state: SessionState, environment: str, request: UserMessage
+        self, state: SessionState, environment: str, request: UserMessage, notes: Sequence[str] = ()
     ) -> UserMessage:
-        """Return the run's first message: the environment, the notices, and the request if any."""
+        """Return the run's first message: the environment, the notices, any request, the notes."""
         if not self.prompt:
             request = self._unsent_request(state) or UserMessage("")
-        parts = [environment, *self.notices, request.text]
+        parts = [environment, *self.notices, request.text, *notes]
         return UserMessage("\n\n".join(part for part in parts if part), request.images)
 
     def _unsent_request(self, state: SessionState) -> UserMessage | None:
@@ -195,6 +196,8 @@ def _resume_notices(state: SessionState, *, continues: bool) -> list[str]:
         notices.append(_CONTINUE)
     elif record.safeguards.dry_run:
         notices.append(_DISCARDED)
+    elif record.safeguards.is_attempt and state.checkpoint_names(start, dry=True):
+        notices.append(_NOT_APPLIED)
     return notices
 
 

@@ -20,7 +20,7 @@ from synapse.core.events import Emit, Warned
 from synapse.core.messages import ToolCall
 from synapse.core.result import RunResult
 from synapse.delegation.findings import findings_in
-from synapse.runtime import safeguards
+from synapse.runtime import fix, safeguards
 from synapse.runtime.build import build_agent
 from synapse.runtime.config import RunConfig, resolve_run_config
 from synapse.runtime.context import AgentContext, RunContext
@@ -36,9 +36,11 @@ from synapse.runtime.records import record_start
 from synapse.runtime.result import ResultBuilder
 from synapse.runtime.resume import ResumePlan, check_resumable, last_run, plan_resume, resume_flags
 from synapse.session.sessions import Session
+from synapse.verify.hidden_names import with_hidden_commands
 
 if TYPE_CHECKING:
     from synapse.runtime.replay import ReplayModels
+    from synapse.runtime.strict.proof import Proof
 
 
 class Run:
@@ -67,6 +69,7 @@ class Run:
         # These are set as the run gets that far, and tell the clean-up what there is to do.
         self._patch: PatchFile | None = None
         self._run_context: RunContext | None = None
+        self._proof: Proof | None = None
         self._agent_context: AgentContext | None = None
 
     async def execute(self, read_task: ReadTask) -> RunResult:
@@ -81,13 +84,18 @@ class Run:
             if self._run_context:
                 with self._phases.collecting_errors():
                     await finalize(
-                        self._run_context, self._agent_context, self._phases, self._patch
+                        self._run_context,
+                        self._agent_context,
+                        self._proof,
+                        self._phases,
+                        self._patch,
                     )
         finally:
             with self._phases.collecting_errors():
                 await stack.aclose()
         self._result.update(duration_ms=stopwatch.ms)
-        return self._conclude()
+        result = self._conclude()
+        return with_hidden_commands(result, self._options.hidden_checks, self._result.redact)
 
     def interrupt(self, signal_number: int) -> None:
         """Stop the work. Processes are still ended, and the logs closed."""
@@ -108,6 +116,7 @@ class Run:
         async with config.limits.deadline():
             budget = self._start_budget(config.limits)
             task = await read_task(self._result.emit)
+            task = fix.with_default_prompt(task, self._options, self._session.state)
             plan = plan_resume(self._session.state, task, self._options)
             if plan.continued:
                 config = self._config_to_continue_with()
@@ -131,6 +140,14 @@ class Run:
         self._run_context = run
         calls_to_run = _answer_unfinished_calls(run, plan)
 
+        if run.config.strict:
+            proof = await self._begin_proof(run, stack)
+            is_plain_fix = fix.only_asks_for_passing_checks(task, run.config.options)
+            if is_plain_fix and proof.accept_if_passing():
+                self._result.update(answer=fix.NOTHING_TO_FIX)
+                return
+            setup = proof.add_to(setup)
+
         state = run.session.state
         context = main_agent_context(
             run,
@@ -142,7 +159,7 @@ class Run:
         )
         self._agent_context = context
         agent = build_agent(context, setup.capabilities)
-        first_message = plan.first_message(state, setup.environment, setup.request)
+        first_message = plan.first_message(state, setup.environment, setup.request, setup.notes)
         try:
             if calls_to_run:
                 await agent.pipeline.run(calls_to_run, agent.conversation.add)
@@ -153,6 +170,14 @@ class Run:
             # On its last turn the model is told to give up with a summary. The limit is the cause.
             self._result.update(answer=gave_up.reason)
             raise context.last_turn_limit from None
+
+    async def _begin_proof(self, run: RunContext, stack: AsyncExitStack) -> "Proof":
+        """Run a strict run's checks for the first time, before the model does anything."""
+        from synapse.runtime.strict.proof import Proof
+
+        self._proof = await Proof.begin(run, stack)
+        await self._proof.check_before()
+        return self._proof
 
     def _start_budget(self, limits: Limits) -> Budget:
         if self._replay:  # It spends nothing, which would look like a provider with no usage.

@@ -13,7 +13,15 @@ from synapse.session.records import RunRecord, Safeguards
 from synapse.session.state import SessionState
 from synapse.verify.hidden_names import command_hash
 
-_PER_PROMPT = ("require_changes", "rollback", "dry_run", "read_only", "prove", "may_edit")
+_PER_PROMPT = (
+    "require_changes",
+    "rollback",
+    "dry_run",
+    "read_only",
+    "prove",
+    "may_edit",
+    "is_attempt",
+)
 """These last only while one prompt is worked on."""
 _HIDDEN = ("hidden_check_hashes", "has_hidden_files")
 """These stand for options that are never stored, and so must be given again."""
@@ -80,6 +88,7 @@ def with_prompt_safeguards(options: RunOptions, kept: Safeguards) -> RunOptions:
         require_changes=options.require_changes or kept.require_changes,
         rollback=options.rollback or kept.rollback,
         dry_run=options.dry_run or kept.dry_run,
+        is_attempt=options.is_attempt or kept.is_attempt,
         prove=options.prove or kept.prove,
         may_edit=options.may_edit or kept.may_edit,
         no_writes=options.no_writes or (kept.read_only and options.mode is None),

@@ -151,7 +151,8 @@ def with_overlays(mounts: list[Mount], overlays: Mapping[Path, Overlay]) -> list
     others = [
         mount
         for mount in mounts
-        if mount.path not in overlays and not (mount.kind == "pin" and is_within(mount.path, overlays))
+        if mount.path not in overlays
+        and not (mount.kind == "pin" and is_within(mount.path, overlays))
     ]
     return others + [Mount("overlay", path, overlay=each) for path, each in overlays.items()]
 

@@ -19,7 +19,7 @@ from synapse.core.images import Image, image_type
 from synapse.core.messages import Json, UserMessage
 from synapse.core.result import RunResult
 from synapse.runtime.options import Attachment, RunOptions, Task
-from synapse.runtime.run import Run
+from synapse.runtime.start import Runnable, new_run
 from synapse.serve.journal import Journal, TaskRow
 from synapse.serve.tasks import TaskSpec
 from synapse.session import sessions
@@ -66,7 +66,7 @@ class Gateway:
         self._redact = env.redactor()
         self._slots = asyncio.Semaphore(jobs)
         self._workers: dict[str, asyncio.Task[None]] = {}  # By session id.
-        self._runs: dict[str, Run] = {}  # By task id.
+        self._runs: dict[str, Runnable] = {}  # By task id.
         self._subscribers: dict[str, set[asyncio.Event]] = {}  # By session id.
         self._is_closing = False
 
@@ -223,7 +223,7 @@ class Gateway:
             starts = task.starts + 1
             self.journal.update_task(task.id, state="running", position=position, starts=starts)
             self._publish(task.session_id, task.id, {"type": "task.started", "resumed": is_resumed})
-        run = Run(self.env, options, session, on_event)
+        run = new_run(self.env, options, session, on_event)
         self._runs[task.id] = run
         _deliver_steering(run, self.journal.steering(task.id), records[position:])
         try:
@@ -274,7 +274,7 @@ def _result_without_running(task: TaskRow, session: Session) -> RunResult | None
     return None
 
 
-def _deliver_steering(run: Run, messages: list[str], records: Sequence[object]) -> None:
+def _deliver_steering(run: Runnable, messages: list[str], records: Sequence[object]) -> None:
     """Pass on the steering messages that the session's `records` do not show as delivered."""
     delivered = "".join(record.text for record in records if isinstance(record, UserMessage))
     for text in messages:

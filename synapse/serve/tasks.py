@@ -19,7 +19,7 @@ from synapse.policy.rules import match_tool
 from synapse.runtime.config import lowest, resolve_config
 from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.overrides import TaskOverrides, apply_overrides
-from synapse.runtime.run import Run
+from synapse.runtime.start import Runnable, new_run
 from synapse.session import sessions
 from synapse.session.log import new_session_id
 from synapse.session.sessions import Session
@@ -54,7 +54,7 @@ class TaskRunner:
         self._session_ids: set[str] = set()
         """The sessions that this server started. A client may continue no others."""
         self._lock = asyncio.Lock()
-        self._current_run: Run | None = None
+        self._current_run: Runnable | None = None
         self._is_closed = False
 
     async def run(self, request: TaskRequest, listener: Emit) -> RunResult:
@@ -80,6 +80,8 @@ class TaskRunner:
             output_schema=None,
             require_changes=False,
             review=False,
+            attempts=None,
+            escalate=(),
         )
         request = TaskRequest.model_validate({"prompt": arguments.goal})
         result = await self._run_shielded(request, options, listener)
@@ -121,7 +123,7 @@ class TaskRunner:
     ) -> RunResult:
         async with self._lock:
             with self._open_session(request.session_id) as session:
-                run = Run(self._env, options, session, listener)
+                run = new_run(self._env, options, session, listener)
                 self._current_run = run
                 task = Task(request.prompt.strip())
                 executing = asyncio.create_task(run.execute(task.read))

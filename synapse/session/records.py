@@ -61,6 +61,12 @@ class Safeguards(Frozen):
     prove: bool = False
     hidden_check_hashes: tuple[str, ...] = ()
     has_hidden_files: bool = False
+    is_attempt: bool = False
+
+    @property
+    def works_in_copy(self) -> bool:
+        """Whether the run's edits are made in a private copy of the workspace."""
+        return self.dry_run or self.is_attempt
 
 
 class RunRecord(Frozen):
@@ -120,6 +126,13 @@ class EditsRecord(Frozen):
     """A reference to the checkpoint that lists the file edits of the preceding run."""
 
     type: ClassVar[str] = "edits"
+    checkpoint: str
+
+
+class AppliedRecord(Frozen):
+    """A reference to the checkpoint of what a verified attempt applied to the real files."""
+
+    type: ClassVar[str] = "applied"
     checkpoint: str
 
 
@@ -237,6 +250,7 @@ _TypedRecord = (
     | EventRecord
     | ProtectedRecord
     | EditsRecord
+    | AppliedRecord
     | RewindRecord
     | JobStartRecord
     | JobEndRecord

@@ -12,6 +12,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import Message, Pending, Reply, ToolCall, ToolResult, UserMessage
 from synapse.core.result import RunResult
 from synapse.session.records import (
+    AppliedRecord,
     CompactionRecord,
     EditsRecord,
     Prefix,
@@ -147,13 +148,16 @@ class SessionState(Frozen):
     def checkpoint_names(self, start: int, *, dry: bool) -> list[str]:
         """Return the checkpoint of every change to the files from position `start` on.
 
-        With `dry`, return those of dry runs. Otherwise return those of real runs and of rewinds.
+        With `dry`, return those that were made in a copy and not applied. Otherwise return those
+        of the real files.
         """
-        names = []
+        names: list[str] = []
         in_dry_run = False
         for record in self.records[start:]:
             if isinstance(record, RunRecord):
-                in_dry_run = record.safeguards.dry_run
+                in_dry_run = record.safeguards.works_in_copy
+            elif isinstance(record, AppliedRecord):
+                names = [] if dry else [*names, record.checkpoint]
             elif isinstance(record, EditsRecord | RewindRecord) and record.checkpoint:
                 is_from_dry_run = in_dry_run and isinstance(record, EditsRecord)
                 if is_from_dry_run == dry:

@@ -171,6 +171,13 @@ class CheckpointStore:
                 temporary.unlink()
         return blob
 
+    def copy_blobs(self, other: "CheckpointStore", edits: Edits) -> None:
+        """Store the contents of both sides of `edits`, as far as another store has them."""
+        for blob in {version.blob for edit in edits.values() for version in edit if version}:
+            if other.has(blob):
+                with other.path(blob).open("rb") as file:
+                    self.add_blob(file, os.fstat(file.fileno()).st_size, algorithm_of(blob))
+
     def is_intact(self, blob: str) -> bool:
         """Return whether a blob is stored and its contents still match its id.
 

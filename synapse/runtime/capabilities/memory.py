@@ -21,7 +21,7 @@ def memory(context: AgentContext) -> Capability:
     )
     reading = _reading(store, inbox)
     hidden_tools = list(reading.hidden_tools)
-    if context.config.read_only or context.config.dry_run:
+    if context.config.read_only or context.config.works_in_copy:
         hidden_tools.append(remember.name)
     return replace(reading, tools=[remember, *reading.tools], hidden_tools=hidden_tools)
 

@@ -32,7 +32,12 @@ class CleanCopies:
     """
 
     def __init__(
-        self, workspace: Workspace, backends: Backends, tracker: ChangeTracker, folder: Path
+        self,
+        workspace: Workspace,
+        backends: Backends,
+        tracker: ChangeTracker,
+        ignored: IgnoredFiles,
+        folder: Path,
     ) -> None:
         if backends.read_only is None or backends.confinement is None:
             raise Blocked("no_sandbox", "A strict run needs a sandbox, and this run has none.")
@@ -43,7 +48,7 @@ class CleanCopies:
         self._roots = self._workspace.config.roots
         self._tracker = tracker
         self._folders = (folder / str(number) for number in count())
-        self.ignored = IgnoredFiles(tracker.checkpoints, self._roots)
+        self.ignored = ignored
         self.uses_overlays = False
         self._never_copied: set[Path] = set()
         """The paths that a sandbox covers with another mount, such as secret files."""
@@ -92,7 +97,7 @@ class CleanCopies:
         return self._savable(path for path in paths if known.isdisjoint(path.parents))
 
     def written_large_folders(self) -> list[Path]:
-        """Return the large ignored folders in which the model's commands changed more than caches."""
+        """Return the large ignored folders in which commands changed more than a cache."""
         return sorted({each.lower[0] for each in self._large_overlays if _has_changes(each)})
 
     def _build(self, overrides: Overrides, folder: Path) -> list[Mount]:

@@ -41,15 +41,17 @@ class SessionWork:
         """Return the names of the ignored paths that the model has changed, apart from caches."""
         if self._run.workspace.copy:
             return []
-        changed = self._copies.ignored.changed(self.ignored_now())
+        changed = self._copies.ignored.changed(self.ignored_now(self.latest.edits))
         changed.update(self._copies.written_large_folders())
-        names = (os.path.relpath(path, self._root) for path in changed)
-        return sorted(name for name in names if not name.endswith("cache"))
+        return sorted(name for name in map(self.name_of, changed) if not name.endswith("cache"))
 
-    def ignored_now(self) -> list[Path]:
-        """Return the workspace's ignored paths, as of the last look at it."""
-        edited = (absolute_path(self._root, name) for name in self.latest.edits)
-        return self._copies.ignored_now(edited)
+    def ignored_now(self, edits: Edits) -> list[Path]:
+        """Return the workspace's ignored paths, as of the look at it that found `edits`."""
+        return self._copies.ignored_now(absolute_path(self._root, name) for name in edits)
+
+    def name_of(self, path: Path) -> str:
+        """Return the name of a path of the real workspace."""
+        return os.path.relpath(path, self._root)
 
     async def uncommitted(self, names: Collection[str]) -> dict[str, ChangeKind]:
         """Return how files differ from the last commit, in each repository that got a commit."""
@@ -88,11 +90,15 @@ class SessionWork:
     def _earlier_edits(self) -> Edits:
         """Return the edits of earlier runs that are not verified, and that are still in place."""
         run = self._run
-        steps, is_complete = history.load_edits_since(run.session, self._start)
+        origin = run.config.options.first_attempt or run.session
+        start = origin.state.first_unverified_position()
+        steps, is_complete = history.load_edits_since(origin, start)
         if not is_complete:
             message = "The checkpoints of earlier runs are gone, so their work cannot be verified."
             hint = "Review the files, and start a new session."
             raise Unverified("check_failed", message, hint=hint)
+        if origin is not run.session:
+            run.session.checkpoints.copy_blobs(origin.checkpoints, compose(steps)[0])
         prompt = run.session.state.current_prompt()
         if run.workspace.copy and prompt:
             steps += history.load_edits_since(run.session, prompt[0], dry=True)[0]
@@ -113,5 +119,7 @@ class SessionWork:
         stamps = {str(path): stamp for path, stamp in (ignored.stamps | ignored.large).items()}
         known = [(name, value) for name, value in sorted((blobs | stamps).items()) if value]
         grants = (config.hosts, config.variables, config.rules.allow, config.check_timeout)
-        text = ascii([known, tuple(config.options.setup), grants, self._run.shells.backends.sandbox])
+        text = ascii(
+            [known, tuple(config.options.setup), grants, self._run.shells.backends.sandbox]
+        )
         return hashlib.sha256(text.encode()).hexdigest()

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from synapse.agent.rounds import RepairRounds
+from synapse.checkpoints.ignored import IgnoredFiles
 from synapse.checkpoints.work import Work
 from synapse.core.events import Doubted, Warned
 from synapse.core.messages import Reply
@@ -13,15 +14,17 @@ from synapse.core.text import first_few, one_line
 from synapse.runtime.capabilities.checks import check_prelude, masked_files
 from synapse.runtime.capability import Capability, Stage
 from synapse.runtime.context import AgentContext, RunContext
+from synapse.runtime.main_agent import AgentSetup
 from synapse.runtime.strict.copies import CleanCopies
 from synapse.runtime.strict.history import SessionWork
+from synapse.store.checkpoint_store import Edits
 from synapse.store.copies import copy_folder
 from synapse.verify import checks
+from synapse.verify.judged_work import JudgedWork
 from synapse.verify.strict import doubts, feedback
 from synapse.verify.strict.check_sets import CheckSetRunner
 from synapse.verify.strict.doubts import Objection
 from synapse.verify.strict.hidden import run_hidden_checks
-from synapse.verify.strict.judged_work import JudgedWork
 from synapse.verify.strict.verdict import Verifier
 
 
@@ -48,14 +51,16 @@ class Proof:
         )
         self._rounds = RepairRounds(config.check_rounds)
         self._objections_before: list[Objection] = []
-        self._verified_work: Work | None = None
+        self._has_passed = False
 
     @classmethod
     async def begin(cls, run: RunContext, stack: AsyncExitStack) -> "Proof":
         """Note the workspace as it is. From here on, call `finish` however the run ends."""
         await run.snapshot.take()
         folder = stack.enter_context(copy_folder(run.workspace.env.copies_folder))
-        copies = CleanCopies(run.workspace, run.shells.backends, run.tracker, folder)
+        session = run.config.options.first_attempt or run.session
+        ignored = IgnoredFiles(session.checkpoints, run.workspace.original.config.roots)
+        copies = CleanCopies(run.workspace, run.shells.backends, run.tracker, ignored, folder)
         await copies.prepare()
         return cls(run, copies)
 
@@ -68,50 +73,48 @@ class Proof:
 
     def accept_if_passing(self) -> bool:
         """Accept the workspace as verified, if it holds no work and its checks left no doubt."""
-        work = self._session_work.latest
-        if self._objections_before or work.names:
+        if self._objections_before or self._session_work.latest.names:
             return False
-        self._accept(work)
+        self._accept()
         return True
 
-    def first_notes(self) -> list[str]:
-        """Return what the model should know before it starts."""
+    def add_to(self, setup: AgentSetup) -> AgentSetup:
+        """Give the main agent its finish conditions, and what it should know before it starts."""
         notes = []
-        root = self._session_work.latest.root
         large = self._run.workspace.original.boundary.large_ignored
         if large and not self._run.workspace.copy:
-            names = first_few(sorted(str(path).removeprefix(f"{root}/") for path in large), 20)
+            names = first_few(sorted(map(self._session_work.name_of, large)), 20)
             notes.append(f"No change to these large, ignored paths is kept: {names}.")
         if self._options.fix and self._run.config.checks:
             notes.append(feedback.describe_start(self._objections_before))
-        return notes
+        return replace(setup, capabilities=(*setup.capabilities, self._capability), notes=notes)
 
-    def capability(self, context: AgentContext) -> Capability:
-        """Return the main agent's finish conditions."""
+    def finish(self, own_edits: Edits, *, has_failed: bool) -> None:
+        """Settle whether the run is verified, and keep what a later run needs if it is not."""
+        is_verified = self._has_passed and not has_failed
+        self._run.result.update(verified=is_verified)
+        if self._run.workspace.copy:
+            return
+        if written := self._copies.written_large_folders():
+            names = first_few([self._session_work.name_of(path) for path in written])
+            self._run.emit(Warned(f"What the run wrote to the ignored {names} was not kept."))
+        if is_verified:
+            self._copies.ignored.discard()
+        else:
+            self._copies.ignored.keep_changed(self._session_work.ignored_now(own_edits))
+
+    def _capability(self, context: AgentContext) -> Capability:
         return Capability(finish_conditions={Stage.CHECKS: self._check, Stage.HIDDEN: self._hidden})
-
-    async def finish(self, *, has_failed: bool) -> None:
-        """Settle whether the run is verified, once nothing can change the files any more."""
-        is_verified = False
-        try:
-            work = await self._session_work.current()
-            if not has_failed:
-                self._require_as_checked(work)
-                is_verified = True
-        finally:
-            self._run.result.update(verified=is_verified)
-            if not self._run.workspace.copy:
-                self._settle_ignored_files(is_verified)
 
     async def _check(self, reply: Reply) -> str | None:
         """Pass if the work is verified. Otherwise send the doubts back to the model."""
         await self._run.shells.suspend()  # Or a background job could change files meanwhile.
-        self._verified_work = None
+        self._has_passed = False
         judged = self._judged(await self._session_work.current())
         objections = await self._verifier.verify(judged)
         self._report(objections)
         if not objections:
-            self._accept(judged.work)
+            self._accept()
             await self._run_advisory(judged)
             return None
         masked_note = ""
@@ -137,7 +140,9 @@ class Proof:
     async def _run_advisory(self, judged: JudgedWork) -> None:
         config = self._run.config
         commands = [check for check in config.profile.advisory_checks if check not in config.checks]
-        advisory = await self._runner.run("patched", judged.whole().overrides, commands, advisory=True)
+        advisory = await self._runner.run(
+            "patched", judged.whole().overrides, commands, advisory=True
+        )
         for run in advisory.runs:
             if not run.passed:
                 ending = f"exits {run.exit_code}: {checks.last_line(run.output)}"
@@ -149,8 +154,8 @@ class Proof:
         roots = original.config.roots
         return JudgedWork(work, commands, original.env.cwd, roots, self._options.may_edit)
 
-    def _accept(self, work: Work) -> None:
-        self._verified_work = work
+    def _accept(self) -> None:
+        self._has_passed = True
         summaries = [run.summary for run in self._verifier.latest.runs if run.summary]
         counts = [summary.tests for summary in summaries if summary.tests is not None]
         self._run.result.update(tests=sum(counts) if counts else None)
@@ -162,22 +167,3 @@ class Proof:
         for doubt in found:
             self._run.audit("check.doubted", kind=doubt.kind, path=doubt.path)
             self._run.emit(Doubted(doubt.kind, doubt.path, doubt.message))
-
-    def _require_as_checked(self, work: Work) -> None:
-        checked = self._verified_work
-        assert checked is not None, "a run without an error has passed its finish conditions"
-        now = {(name, work.edits[name].files) for name in work.names}
-        then = {(name, checked.edits[name].files) for name in checked.names}
-        if names := sorted({name for name, _ in now ^ then}):
-            objections = [doubts.changed_after_checks(names)]
-            self._report(objections)
-            raise feedback.unverified(objections)
-
-    def _settle_ignored_files(self, is_verified: bool) -> None:
-        if written := self._copies.written_large_folders():
-            names = first_few([path.name for path in written])
-            self._run.emit(Warned(f"What the run wrote to the ignored {names} was not kept."))
-        if is_verified:
-            self._copies.ignored.discard()
-        else:
-            self._copies.ignored.keep_changed(self._session_work.ignored_now())

@@ -172,16 +172,6 @@ def hidden_check_failed(problem: str) -> Objection:
     return Objection("hidden_check_failed", f"The hidden check {problem}.", hint=hint)
 
 
-def changed_after_checks(names: Sequence[str]) -> Objection:
-    """Files changed between the last check and the end of the run."""
-    return Objection(
-        "changed_after_checks",
-        f"These changed after they were checked: {first_few(names)}.",
-        hint="Another program may be writing them. Resume the session to check them again.",
-        paths=names,
-    )
-
-
 def _may_edit_hint(names: Sequence[str]) -> str:
     path = shlex.quote(names[0]) if names else "GLOB"
     return f"If the task is meant to change or remove tests or their settings: --may-edit {path}"

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from synapse.verify.judged_work import JudgedWork
 from synapse.verify.strict import doubts
 from synapse.verify.strict.check_sets import CheckSet, CheckSetRunner
 from synapse.verify.strict.doubts import Objection
-from synapse.verify.strict.judged_work import JudgedWork
 from synapse.workspace.clean_copy import laid_over
 
 

@@ -7,11 +7,11 @@ from typing import Protocol
 from synapse.checkpoints.work import Selection
 from synapse.core.events import CheckedTree
 from synapse.core.result import ChangeKind
+from synapse.verify.judged_work import JudgedWork
 from synapse.verify.lock_files import changed_lock_files
 from synapse.verify.strict import doubts
 from synapse.verify.strict.check_sets import CheckSet, CheckSetRunner, CommandRun
 from synapse.verify.strict.doubts import Objection
-from synapse.verify.strict.judged_work import JudgedWork
 from synapse.verify.strict.prove import fails_by_new_test
 from synapse.verify.summary import has_fewer_tests
 

@@ -86,7 +86,9 @@ class Docker:
             self._spare = None
             await spare.close()
 
-    async def _start_container(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Container:
+    async def _start_container(
+        self, *, writable: bool = True, roots: Sequence[Mount] = ()
+    ) -> Container:
         confinement = self._confinement
         uid, gid = self._command_user()
         # Process 1 runs as a different user than the commands, so they cannot signal it.

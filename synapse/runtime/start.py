@@ -1,0 +1,46 @@
+"""`new_run`: one run or a series of attempts, whichever the options ask for."""
+
+from typing import TYPE_CHECKING, Protocol
+
+from synapse.agent.authority import Approver
+from synapse.config.process_env import ProcessEnv
+from synapse.core.errors import SynapseError
+from synapse.core.events import Emit
+from synapse.core.result import RunResult
+from synapse.runtime.options import ReadTask, RunOptions
+from synapse.runtime.run import Run
+from synapse.session.sessions import Session
+
+if TYPE_CHECKING:
+    from synapse.runtime.replay import ReplayModels
+
+
+class Runnable(Protocol):
+    """What a caller can do with a `Run`, and with `Attempts`."""
+
+    error: SynapseError | None
+
+    async def execute(self, read_task: ReadTask) -> RunResult:
+        """Carry out the task, and return the result. A failure is a result too."""
+
+    def interrupt(self, signal_number: int) -> None:
+        """Stop the work."""
+
+    def steer(self, text: str) -> bool:
+        """Send the model a message before its next turn. Return False if it has no next turn."""
+
+
+def new_run(
+    env: ProcessEnv,
+    options: RunOptions,
+    session: Session,
+    listener: Emit,
+    approver: Approver | None = None,
+    replay: "ReplayModels | None" = None,
+) -> Runnable:
+    """Create what carries out a task in `session`. `listener` gets its events."""
+    if options.attempts or options.escalate:
+        from synapse.runtime.attempts import Attempts
+
+        return Attempts(env, options, session, listener, approver)
+    return Run(env, options, session, listener, approver, replay)
