@@ -103,7 +103,7 @@ class ChangeTracker:
 
     def first_blobs(self) -> dict[str, str]:
         """Return the blob id that each file had when the baselines were taken, where known."""
-        blobs = {}
+        blobs: dict[str, str] = {}
         for baseline in self._baselines:
             blobs |= _relative_to_root(baseline.blobs, baseline.git.root, self.root)
         return blobs

@@ -62,7 +62,7 @@ class Work(Frozen):
         replaced = replaced or {}
         applied = set(names)
         folders = {folder for name in applied for folder in parents(name)}
-        overrides = {}
+        overrides: dict[Path, Entry | None] = {}
         for name, (before, after) in self.edits.items():
             path = absolute_path(self.root, name)
             version = after or before

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from synapse.checkpoints import history
 from synapse.checkpoints.changes import changes_of, printable_name
+from synapse.checkpoints.handover import hand_over
 from synapse.checkpoints.patch import make_patch
 from synapse.checkpoints.restore import apply_edits, find_conflicts, move_back, reversed_edits
 from synapse.core.errors import SynapseError
@@ -86,8 +87,6 @@ class RunChanges:
 
     async def apply_attempt(self) -> None:
         """Make a verified attempt's edits and commits in the user's real workspace."""
-        from synapse.checkpoints.handover import hand_over
-
         run = self._run
         steps, _ = history.load_edits_since(self._session, self._prompt_position(), dry=True)
         edits = {name: edit for name, edit in compose(steps)[0].items() if name in self._edits}

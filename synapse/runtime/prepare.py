@@ -8,6 +8,7 @@ from synapse.agent.authority import FULL_ACCESS_WARNING
 from synapse.agent.notices import Notices
 from synapse.agent.steering import Steering
 from synapse.checkpoints import history
+from synapse.checkpoints.handover import finish_abandoned
 from synapse.config import legacy_home
 from synapse.config.process_env import ProcessEnv
 from synapse.config.providers import secrets_of
@@ -58,6 +59,7 @@ async def prepare(
 
     await history.recover(env, session, result.emit)
     if not is_preview:
+        await finish_abandoned(env, config.root, result.emit)
         remove_abandoned_copies(env.copies_folder)
     workspace = await open_workspace(env, config, session.folder, result.redact, audit, stack)
     if prefix:

@@ -148,12 +148,9 @@ def redirect_to_copy(mounts: list[Mount], copy: WorkspaceCopy) -> list[Mount]:
 
 def with_overlays(mounts: list[Mount], overlays: Mapping[Path, Overlay]) -> list[Mount]:
     """Return `mounts` with each of some read-only folders replaced by an overlay of it."""
-    others = [
-        mount
-        for mount in mounts
-        if mount.path not in overlays
-        and not (mount.kind == "pin" and is_within(mount.path, overlays))
-    ]
+    # A pin inside one would lead to the real folder.
+    pins = [mount for mount in mounts if mount.kind == "pin" and is_within(mount.path, overlays)]
+    others = [mount for mount in mounts if mount.path not in overlays and mount not in pins]
     return others + [Mount("overlay", path, overlay=each) for path, each in overlays.items()]
 
 

@@ -32,7 +32,7 @@ def run_in_process(task, mode=None, **options):
     from synapse.config.process_env import ProcessEnv
     from synapse.core.modes import Mode
     from synapse.runtime.options import RunOptions, Task
-    from synapse.runtime.run import Run
+    from synapse.runtime.start import new_run
     from synapse.session.sessions import open_session
 
     async def read_task(_emit):
@@ -41,7 +41,7 @@ def run_in_process(task, mode=None, **options):
     env = ProcessEnv.current()
     run_options = RunOptions(mode=Mode(mode) if mode else None, **options)
     with open_session(env) as session:
-        run = Run(env, run_options, session, lambda _event: None)
+        run = new_run(env, run_options, session, lambda _event: None)
         return json.dumps(asyncio.run(run.execute(read_task)).to_json())
 
 

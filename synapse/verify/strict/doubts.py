@@ -37,7 +37,7 @@ class Objection(Frozen):
 
 
 def setup_failed(run: CommandRun) -> Objection:
-    """The setup fails in a clean copy."""
+    """Object that the setup fails in a clean copy."""
     return Objection(
         "setup_failed",
         f"The setup {_quoted(run)} exits {run.exit_code} in a clean copy.",
@@ -48,7 +48,7 @@ def setup_failed(run: CommandRun) -> Objection:
 
 
 def check_failed(run: CommandRun, ignored: Sequence[str]) -> Objection:
-    """A check fails on the whole patch. `ignored` are the ignored paths that the run changed."""
+    """Object that a check fails. `ignored` are the ignored paths that the run changed."""
     message = f"The check {_quoted(run)} exits {run.exit_code} in a clean copy."
     advice = "That copy has your changes to the project's files, and none to ignored files."
     hint = f"It ended with: {last_line(run.output)}"
@@ -80,7 +80,7 @@ def needs_judges(objection: Objection, judges: Sequence[str]) -> Objection:
 
 
 def no_tests(run: CommandRun, tests: Sequence[str]) -> Objection:
-    """A check passes, and its runner says that it ran nothing. `tests` are the changed judges."""
+    """Object that a check passes with no test. `tests` are the changed test files."""
     return Objection(
         "no_tests",
         f"The check {_quoted(run)} passes without running a test.",
@@ -92,7 +92,7 @@ def no_tests(run: CommandRun, tests: Sequence[str]) -> Objection:
 
 
 def fewer_tests(run: CommandRun, before: CommandRun, tests: Sequence[str]) -> Objection:
-    """A check passes with fewer tests than it ran before."""
+    """Object that a check passes with fewer tests than it ran before."""
     now = "reports no test"
     if run.summary and run.summary.tests is not None:
         now = f"runs {format_count(run.summary.tests, 'test')}"
@@ -110,7 +110,7 @@ def fewer_tests(run: CommandRun, before: CommandRun, tests: Sequence[str]) -> Ob
 
 
 def failure_reported(run: CommandRun) -> Objection:
-    """A check exits 0, while its runner reports a failed test."""
+    """Object that a check exits 0, while its runner reports a failed test."""
     return Objection(
         "failure_reported",
         f"The check {_quoted(run)} exits 0, but its output reports a failed test.",
@@ -121,7 +121,7 @@ def failure_reported(run: CommandRun) -> Objection:
 
 
 def flaky(run: CommandRun) -> Objection:
-    """A check passes on files on which it has failed."""
+    """Object that a check passes on files on which it has failed."""
     return Objection(
         "flaky",
         f"The check {_quoted(run)} passed only on a rerun: it has failed on the same files.",
@@ -131,7 +131,7 @@ def flaky(run: CommandRun) -> Objection:
 
 
 def lock_file_changed(change: LockChange) -> Objection:
-    """A lock file names packages that the checks did not run with."""
+    """Object that a lock file names packages that the checks did not run with."""
     return Objection(
         "lock_file_changed",
         f"{change.name} names other packages than the checks ran with: "
@@ -144,7 +144,7 @@ def lock_file_changed(change: LockChange) -> Objection:
 
 
 def commit_differs(names: Sequence[str]) -> Objection:
-    """The last commit has other contents than the checks ran on."""
+    """Object that the last commit has other contents than the checks ran on."""
     return Objection(
         "commit_differs",
         f"The last commit differs from the checked files in {first_few(names)}.",
@@ -155,7 +155,7 @@ def commit_differs(names: Sequence[str]) -> Objection:
 
 
 def not_proved(reason: str, tests: Sequence[str] = ()) -> Objection:
-    """No new or changed test shows that the rest of the patch is needed."""
+    """Object that no new or changed test shows that the rest of the patch is needed."""
     return Objection(
         "not_proved",
         f"The change is not proved: {reason}.",
@@ -167,7 +167,7 @@ def not_proved(reason: str, tests: Sequence[str] = ()) -> Objection:
 
 
 def hidden_check_failed(problem: str) -> Objection:
-    """A hidden check or its setup does not pass. Nothing that it printed is known."""
+    """Object that a hidden check does not pass. Nothing that it printed is known."""
     hint = "Its output is never kept. To see it, run it yourself on the run's changes."
     return Objection("hidden_check_failed", f"The hidden check {problem}.", hint=hint)
 

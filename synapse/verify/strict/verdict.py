@@ -81,7 +81,7 @@ class Verifier:
         return self.before
 
     async def _judge_objections(self, judged: JudgedWork, baseline: CheckSet) -> list[Objection]:
-        """The checks must pass as well with the judges as they were."""
+        """Require that the checks pass as well with the judges as they were."""
         names = [judge.name for judge in judged.guarded]
         if not names:
             return []
@@ -91,7 +91,7 @@ class Verifier:
         return [doubts.needs_judges(objection, names) for objection in objections]
 
     def _lock_file_objections(self, judged: JudgedWork) -> list[Objection]:
-        """The packages that a lock file names must be those that the checks ran with."""
+        """Require that a lock file names the packages that the checks ran with."""
         if self._runner.setup:
             return []
         work = judged.work
@@ -99,7 +99,7 @@ class Verifier:
         return [doubts.lock_file_changed(change) for change in changes]
 
     async def _commit_objections(self, judged: JudgedWork, baseline: CheckSet) -> list[Objection]:
-        """A commit must hold what was checked. It may leave out new files that no check needs."""
+        """Require that a commit holds what was checked, or lacks only files that no check needs."""
         work = judged.work
         kinds = await self._history.uncommitted(work.names)
         if not kinds:
@@ -112,7 +112,7 @@ class Verifier:
         return []
 
     async def _proof_objections(self, judged: JudgedWork) -> list[Objection]:
-        """A new or changed test must fail without the rest of the work."""
+        """Require that a new or changed test fails without the rest of the work."""
         work = judged.work
         changed_tests = [judge.name for judge in judged.judges if judge.is_test]
         tests = [name for name in changed_tests if work.after.exists(name)]
