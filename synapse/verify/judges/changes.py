@@ -53,7 +53,8 @@ class _Classifier:
             add_settings(self._reach, folder)
 
     def judge(self, name: str) -> ChangedJudge | None:
-        if self._names.is_config(name):
+        shadows_module = self._names.shadows_module(name, self._reach.import_folders)
+        if shadows_module or self._names.is_config(name):
             return ChangedJudge(name, is_test=False)
         is_test = name in self._reach.tests or self._names.is_test(name)
         part = self._part(name)
@@ -64,8 +65,7 @@ class _Classifier:
             return None
         if is_test:
             return ChangedJudge(name, is_test=True)
-        is_run = name in self._reach.scripts or name in self._reach.makefiles
-        if is_run or self._names.shadows_module(name, self._reach.import_folders):
+        if name in self._reach.scripts or name in self._reach.makefiles:
             return ChangedJudge(name, is_test=False)
         return None
 
@@ -106,7 +106,9 @@ class _Classifier:
         """Return a function that says whether a path in `build_file` names a test."""
 
         def is_test(path: str) -> bool:
-            name = joined(posixpath.dirname(build_file), path)
+            is_from_root = path.startswith("${") and "CURRENT" not in path
+            folder = "" if is_from_root else posixpath.dirname(build_file)
+            name = joined(folder, path.rpartition("}/")[2])
             return not name or self._names.is_test(name)
 
         return is_test

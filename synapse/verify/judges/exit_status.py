@@ -8,7 +8,7 @@ from synapse.verify.judges.shell import CLOSERS, OPENERS, SUBSTITUTED, Command
 _ONLY_SHOW = frozenset({"cat", "tee", "tail", "head", "ts", "echo", "printf", "rm", "mv", "cp"})
 """Programs that compare nothing, so what is given to them is a log."""
 _PASS_STATUS_ON = CLOSERS | {"then", "do", "else", "elif", ""}
-_ERREXIT = re.compile(r"-[a-z]*e[a-z]*|errexit")
+_ERREXIT = re.compile(r"-[a-df-z]*e[a-z]*|errexit")
 _END = Command()
 
 

@@ -32,17 +32,19 @@ class Expansion:
         self._loops: dict[str, list[str]] = {}
 
     def commands(self, text: str, *, errexit: bool) -> Iterator[tuple[list[str], str, Place]]:
-        """Yield the words of each command, the file on its standard input, and its place."""
+        """Yield the words of each command, the file on its standard input, and its place.
+
+        A command that only steers the shell has no words.
+        """
         commands = shell.parse(text)
         is_check = not self._place.script
-        for command, is_used in zip(
-            commands, status_is_used(commands, errexit=errexit), strict=True
-        ):
+        statuses = status_is_used(commands, errexit=errexit)
+        for command, is_used in zip(commands, statuses, strict=True):
             for variables in self._loop_values(command):
                 words = _expanded(command.words, self._place.variables | variables)
-                if not words or self._changes_place(words):
-                    continue
-                is_needed = is_check or is_used or words[0] in (".", "source")
+                if words and self._changes_place(words):
+                    words = []
+                is_needed = is_check or is_used or command.program in (".", "source")
                 is_judging = self._place.is_judging and is_needed
                 yield words, command.stdin, replace(self._place, is_judging=is_judging)
 

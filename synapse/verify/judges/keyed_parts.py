@@ -1,10 +1,10 @@
 """The judging part of a TOML or JSON file. A key is a path of glob patterns, joined by slashes."""
 
+import fnmatch
 import json
 import re
 import tomllib
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import Any
 
 _Path = tuple[str, ...]
@@ -71,9 +71,10 @@ def _find(value: Any, key: _Path, path: _Path = ()) -> Iterator[tuple[_Path, Any
     if not key:
         yield path, value
     elif isinstance(value, dict):
-        for name, item in value.items():
-            if fnmatchcase(name, key[0]):
-                yield from _find(item, key[1:], (*path, name))
+        is_pattern = "*" in key[0] or "?" in key[0]
+        names = fnmatch.filter(value, key[0]) if is_pattern else value.keys() & {key[0]}
+        for name in names:
+            yield from _find(value[name], key[1:], (*path, name))
 
 
 def _remove(table: dict[str, Any], path: _Path, donor: Any) -> None:

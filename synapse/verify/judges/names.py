@@ -9,7 +9,9 @@ from functools import cache
 from synapse.verify.judges.table import Strings, column, matches
 from synapse.verify.tree import Tree
 
-_TEST_CODE = re.compile(rb"assert|unittest|pytest|TestCase|doctest")
+_TEST_CODE = re.compile(
+    rb"assert|unittest|pytest|TestCase|doctest|\b(?:expect|describe|it|test) ?\("
+)
 _MODULE_FILE = re.compile(r"(\w+)(?:\.pyc?|(?:\.[\w-]+)?\.so)")
 
 
@@ -23,7 +25,7 @@ class Names:
         self._before = before
         self._after = after
         self._cwd = cwd
-        self._is_top = cache(self._has_manifest)
+        self._is_project = cache(self._has_manifest)
         self._is_package = cache(self._has_init)
 
     def is_test(self, name: str) -> bool:
@@ -34,7 +36,7 @@ class Names:
             steps.append("")  # It may stand for a folder.
         if self._is_new_declared_source(name):
             return False
-        for index in range(len(steps)):
+        for index in range(self._first_step(name), len(steps)):
             folder = "/".join(steps[:index])
             rest = "/".join(steps[index:])
             if rest.startswith(_source_prefixes()):
@@ -43,6 +45,9 @@ class Names:
                 return True
             if "/" in rest and self._is_test_folder(folder, steps[index]):
                 return True
+        if _ends_with(name, column("likely_tests")):
+            code = self._before.read(name)
+            return not code or _TEST_CODE.search(code) is not None
         return _ends_with(name, column("tests")) and not self._is_library_module(name)
 
     def is_config(self, name: str) -> bool:
@@ -100,9 +105,16 @@ class Names:
         anywhere = patterns + tuple(f"*/{pattern}" for pattern in patterns)
         return matches(name, anywhere) and not self._before.exists(name)
 
+    def _first_step(self, name: str) -> int:
+        """Return how many folders to pass over: the project that is checked may have any name."""
+        if name.startswith(f"{self._cwd}/") and self._is_project(self._cwd):
+            return self._cwd.count("/") + 1
+        return 0
+
+    def _is_top(self, folder: str) -> bool:
+        return folder in ("", self._cwd) or self._is_project(folder)
+
     def _has_manifest(self, folder: str) -> bool:
-        if folder in ("", self._cwd):
-            return True
         return any(self._before.exists(f"{folder}/{name}") for name in column("manifests"))
 
     def _has_init(self, folder: str) -> bool:

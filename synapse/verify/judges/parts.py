@@ -10,7 +10,7 @@ from synapse.verify.judges.keyed_parts import KeyedFormat
 from synapse.verify.judges.statement_parts import StatementFormat
 from synapse.verify.judges.table import Part
 
-MAX_PART_BYTES = 2**20
+_MAX_PART_BYTES = 2**18
 
 _BOM = "\ufeff"
 _BUILD_WORD = re.compile(r"[^\s()\\]+|[()]|(?<!\\)\n\t?")
@@ -41,7 +41,7 @@ def split_change(
 
     A file that does not exist is given as empty.
     """
-    if max(len(old), len(new)) > MAX_PART_BYTES:
+    if max(len(old), len(new)) > _MAX_PART_BYTES:
         return Split()
     file_format = _format(part)
     old_text = _text(old)

@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 from synapse.core.frozen import Frozen
 from synapse.core.text import decode
 from synapse.verify.judges.places import Place, locate, through_links
+from synapse.verify.judges.shell import UNKNOWN
 from synapse.verify.tree import Tree
 
-MAX_SCRIPT_BYTES = 2**20
+_MAX_SCRIPT_BYTES = 2**18
+_MAX_SEARCH_FOLDERS = 8
 
 
 class Call(Frozen):
@@ -61,10 +63,11 @@ class Reach:
     def text(self, name: str | None) -> str:
         """Return the start of a file, or nothing if it cannot be read."""
         data = self.tree.read(name) if name else None
-        return decode((data or b"")[:MAX_SCRIPT_BYTES])
+        return decode((data or b"")[:_MAX_SCRIPT_BYTES])
 
 
 def search_path(place: Place, variable: str) -> list[str]:
     """Return the folders of the workspace that the commands put in a variable such as `PATH`."""
     folders = place.variables.get(variable, "").split(":")
-    return [folder for folder in folders if folder and not folder.startswith("/")][:8]
+    known = [folder for folder in folders if folder not in ("", UNKNOWN)]
+    return [folder for folder in known if not folder.startswith("/")][:_MAX_SEARCH_FOLDERS]

@@ -20,7 +20,7 @@ from synapse.verify.judges.table import Interpreter, Strings, column, ecosystems
 from synapse.verify.tree import Tree
 
 _MAX_DEPTH = 24
-_MAX_CHARACTERS = 2_000_000
+_MAX_CHARACTERS = 1_000_000
 _MAX_CALLS = 5_000
 _MAX_MAKEFILES = 50
 _DURATION = re.compile(r"[\d.]+[smhd]?")
@@ -32,12 +32,14 @@ def follow(commands: Sequence[str], tree: Tree, cwd: str, changed: Sequence[str]
     """Return what `commands` run and load when they start in the folder `cwd`."""
     reach = Reach(tree)
     for command in commands:
-        _Follower(reach, changed).code(command.replace("\r\n", "\n"), Place(cwd), errexit=True)
+        expansion = Expansion(tree, changed, Place(cwd))
+        for words, stdin, place in expansion.commands(command.replace("\r\n", "\n"), errexit=True):
+            _Follower(reach, changed).command(words, place, stdin)
     return reach
 
 
 class _Follower:
-    """Follows one command, until a limit of depth or size is reached."""
+    """Follows one simple command of a check, until a limit of depth or size is reached."""
 
     def __init__(self, reach: Reach, changed: Sequence[str]) -> None:
         self._reach = reach
@@ -47,7 +49,7 @@ class _Follower:
         self._calls_left = _MAX_CALLS
         self._seen: set[tuple[str, str, str | None, bool]] = set()
 
-    def code(self, text: str, place: Place, *, errexit: bool = False) -> None:
+    def _code(self, text: str, place: Place, *, errexit: bool = False) -> None:
         visit = (text, place.script, place.folder, place.is_judging)
         if visit in self._seen or self._characters_left < 0:
             return
@@ -57,14 +59,14 @@ class _Follower:
         for words, stdin, where in expansion.commands(text, errexit=errexit):
             if self._calls_left < 0:
                 return
-            self._command(words, where, stdin)
+            self.command(words, where, stdin)
 
     def _read(self, name: str | None) -> str:
         text = self._reach.text(name) if self._characters_left > 0 else ""
         self._characters_left -= len(text)
         return text
 
-    def _command(self, words: Sequence[str], place: Place, stdin: str = "") -> None:
+    def command(self, words: Sequence[str], place: Place, stdin: str = "") -> None:
         assignments = list(takewhile(ASSIGNMENT.match, words))
         words = words[len(assignments) :]
         self._calls_left -= 1
@@ -79,7 +81,7 @@ class _Follower:
         if words[0] in (".", "source") and words[1:]:
             self._shell_script(words[1], place, errexit=True)
         elif words[0] == "eval":
-            self.code(" ".join(words[1:]), place)
+            self._code(" ".join(words[1:]), place)
         else:
             self._known_program(words, place, stdin)
 
@@ -112,7 +114,7 @@ class _Follower:
         elif words and words[0].endswith(".py"):
             words = ["python", *words]
         if not arguments.has(["-v"]) or len(words) > 1:  # `command -v` only looks a program up.
-            self._command(words, place, stdin)
+            self.command(words, place, stdin)
 
     def _executable(self, word: str, place: Place) -> None:
         """Follow a program that is a file of the workspace."""
@@ -124,13 +126,15 @@ class _Follower:
                 continue
             first_line = text.partition("\n")[0]
             if not first_line.startswith("#!") or re.search(r"\b(?:ba|da|z|k)?sh\b", first_line):
-                self.code(text, _inside(place, name), errexit=sets_errexit(first_line.split()))
+                self._code(
+                    text, replace(place, script=name), errexit=sets_errexit(first_line.split())
+                )
             elif "python" in first_line:
                 self._reach.import_folders.add(posixpath.dirname(name))
 
     def _shell_script(self, word: str, place: Place, *, errexit: bool) -> None:
         if name := self._reach.add(word, place, self._reach.scripts):
-            self.code(self._read(name), _inside(place, name), errexit=errexit)
+            self._code(self._read(name), replace(place, script=name), errexit=errexit)
 
     def _interpreter(self, tool: Interpreter, words: list[str], place: Place, stdin: str) -> None:
         module_option = "-m" if tool.is_python else ""
@@ -145,14 +149,14 @@ class _Follower:
         if modules := arguments.values([module_option]):
             self._reach.add_import_folder(".", place)
             self._reach.add_module(modules[0], place, self._reach.scripts)
-            self._command([modules[0], *arguments.operands], place)
+            self.command([modules[0], *arguments.operands], place)
         elif arguments.has(["--run"]):
             self._package_scripts(["npm", "run", *arguments.values(["--run"]), script], place)
         elif arguments.has(tool.test_options):
             loaded_files.add_tests(self._reach, arguments.operands, place)
         elif arguments.has(tool.inline):
             if tool.is_shell:
-                self.code(script, place, errexit=errexit)
+                self._code(script, place, errexit=errexit)
         elif script and tool.is_shell:
             self._shell_script(script, place, errexit=errexit)
         elif script:
@@ -179,7 +183,7 @@ class _Follower:
         targets = [word for word in arguments.operands if "=" not in word and not word.isdigit()]
         for line, is_used in makefile.commands(targets):
             is_judging = place.is_judging and is_used
-            self.code(line, replace(place, script=names[0], is_judging=is_judging))
+            self._code(line, replace(place, script=names[0], is_judging=is_judging))
 
     def _up_to_existing(self, words: Sequence[str], place: Place) -> list[str]:
         """Return the first file that exists, and those before it, which would take its place."""
@@ -203,7 +207,7 @@ class _Follower:
             followed += self._changed_packages()
         found = [self._run_package_scripts(name, call.names, place) for name in followed]
         if not any(found):
-            self._command(call.operands, place)
+            self.command(call.operands, place)
 
     def _changed_packages(self) -> list[str]:
         """Return the `package.json` of each package in which something changed."""
@@ -222,9 +226,5 @@ class _Follower:
             name for pattern in patterns for name in fnmatch.filter(map(str, scripts), pattern)
         ]
         for name in names:
-            self.code(str(scripts.get(name)), inside)
+            self._code(str(scripts.get(name)), inside)
         return bool(names)
-
-
-def _inside(place: Place, script: str) -> Place:
-    return replace(place, script=script)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from synapse.verify.judges.table import Strings, matches
 
-_MAX_STATEMENTS = 5000
+_MAX_STATEMENTS = 3000
 """Lining up two versions takes more than linear time."""
 _SECTION = re.compile(r"[ \t]*\[([^\]\n]+)\]")
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -27,6 +27,7 @@ _CMAKE_OPENER = re.compile(r"\s*(?:if|foreach|while|function|macro|block)\s*\(",
 _CMAKE_CLOSER = re.compile(r"\s*end\w+\s*\(", re.IGNORECASE)
 _NEVER_JUDGES = re.compile(
     r"\s*(?:project|dependencies|plugins|import|group|version|description|rootProject)\b"
+    r"|[\w. ]{0,80}[vV]ersion *="
 )
 
 

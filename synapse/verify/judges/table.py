@@ -56,6 +56,8 @@ class Ecosystem(Frozen):
     source_folders: Strings = ()
     """Folders in which nothing does, whatever its name."""
     tests: Strings = ()
+    likely_tests: Strings = ()
+    """Tests, unless the file was there before with no test in it, like a `hit-test.js`."""
     top_tests: Strings = ()
     """Paths that are tests only from the top of a project. Here `*` also matches a slash."""
     declared_sources: Strings = ()
