@@ -31,6 +31,7 @@ class PlainProgress:
 
     def __init__(self, verbosity: Verbosity) -> None:
         self.verbosity = verbosity
+        self._last_doubt = ""
 
     def show(self, event: events.Event) -> None:
         """Show an event, if the verbosity allows. A warning is always shown."""
@@ -63,6 +64,9 @@ class PlainProgress:
                 self.print_line(f"{agent}job: {event.job} → {event.status}", "dim")
             case events.CheckFinished():
                 self._show_check(event, agent)
+            case events.Doubted() if event.message != self._last_doubt:  # One comes for each path.
+                self._last_doubt = event.message
+                self.print_line(f"doubt: {one_line(event.message, 1000)}", "bold yellow")
 
     def show_output(self, text: str, *, failed: bool) -> None:
         """Show the output of a tool or a check, if the verbosity allows."""
@@ -79,8 +83,12 @@ class PlainProgress:
             self.print_line(f"  … {len(lines) - _MAX_DIFF_LINES:,} more lines", "dim")
 
     def finish(self, result: RunResult) -> None:
-        """Show the run's status and totals, unless the model never replied."""
-        if self.verbosity is Verbosity.QUIET or not result.turns:
+        """Show what the run proved, and its status and totals unless the model never replied."""
+        if self.verbosity is Verbosity.QUIET:
+            return
+        if proof := result.describe_proof():
+            self.print_line(f"verified: {proof}", "bold green")
+        if not result.turns:
             return
         style = "red" if result.error else "green"
         self.print_line(f"{result.status}: {totals_text(result)}", style)
@@ -106,8 +114,11 @@ class PlainProgress:
         else:
             outcome = f"failed with exit code {event.exit_code}"
             style = "bold red"
+        if event.tests is not None:
+            outcome += f", {format_count(event.tests, 'test')}"
+        self._last_doubt = ""
         duration = _duration_suffix(event.duration_ms)
-        self.print_line(f"{agent}check: {one_line(event.command)} → {outcome}{duration}", style)
+        self.print_line(f"{agent}{event.describe()} → {outcome}{duration}", style)
         self.show_output(event.output, failed=not event.passed)
 
 

@@ -9,6 +9,7 @@ from typing import ClassVar, Literal
 
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Usage
+from synapse.core.text import one_line
 
 
 class Event(Frozen):
@@ -137,6 +138,16 @@ CheckedTree = Literal[
 ]
 """The files that a check runs on. All but `workspace` are clean copies, in a strict run."""
 
+_CHECK_LABELS = {
+    "workspace": "check",
+    "before": "check before",
+    "patched": "check in a clean copy",
+    "without_judges": "check with the old tests",
+    "only_judges": "check without the fix",
+    "only_may_edit": "check with only --may-edit",
+    "committed": "check of the commit",
+}
+
 
 class CheckStarted(Event):
     """A check command started to run."""
@@ -159,6 +170,12 @@ class CheckFinished(Event):
     tree: CheckedTree = "workspace"
     tests: int | None = None
     """How many tests it ran, if this is a strict run and its runner said so."""
+
+    def describe(self) -> str:
+        """Name the check and its tree for a person, as in `check before: pytest -q`."""
+        if self.tree == "hidden":
+            return "hidden check"
+        return f"{_CHECK_LABELS[self.tree]}: {one_line(self.command)}"
 
 
 class Doubted(Event):

@@ -25,8 +25,12 @@ class JudgedWork(Frozen):
     def judges(self) -> list[ChangedJudge]:
         """Every judge that the work changes."""
         work = self.work
-        cwd = "" if self.cwd == work.root else str(self.cwd.relative_to(work.root))
-        return changed_judges(work.names, work.before, work.after, self.commands, cwd)
+        return changed_judges(work.names, work.before, work.after, self.commands, self.cwd_name)
+
+    @property
+    def cwd_name(self) -> str:
+        """The name of the folder that the commands run in, which is empty for the root."""
+        return "/".join(self.cwd.relative_to(self.work.root).parts)
 
     @cached_property
     def editable(self) -> set[str]:

@@ -80,7 +80,9 @@ def test_dry_run_gives_the_patch_of_the_verified_attempt(synapse, model, repo, t
 def test_escalate_names_the_models_of_later_attempts(synapse, model, flags, models):
     model.script(say("Done."))
     escalate = ("--escalate", "better", "--escalate", "best:8b")
-    result = synapse.exec("--check", "false", "--check-rounds", "0", *escalate, *flags, command="fix")
+    result = synapse.exec(
+        "--check", "false", "--check-rounds", "0", *escalate, *flags, command="fix"
+    )
     assert [attempt["model"] for attempt in result.attempts] == models
     assert [request.body["model"] for request in model.requests] == models
 

@@ -132,10 +132,10 @@ def flaky(run: CommandRun) -> Objection:
 
 def lock_file_changed(change: LockChange) -> Objection:
     """Object that a lock file names packages that the checks did not run with."""
+    packages = first_few(change.packages) or "it cannot be read"
     return Objection(
         "lock_file_changed",
-        f"{change.name} names other packages than the checks ran with: "
-        f"{first_few(change.packages)}.",
+        f"{change.name} names other packages than the checks ran with: {packages}.",
         "The checks use the packages that were installed before you began. Undo that change if "
         "the task does not need it. Otherwise call give_up, and say that it must be installed.",
         "Install them for the checks with --setup COMMAND, and --allow-host for the registry.",

@@ -95,7 +95,9 @@ class Verifier:
         if self._runner.setup:
             return []
         work = judged.work
-        changes = changed_lock_files(work.names, work.before, work.after, self._commands)
+        changes = changed_lock_files(
+            work.names, work.before, work.after, self._commands, judged.cwd_name
+        )
         return [doubts.lock_file_changed(change) for change in changes]
 
     async def _commit_objections(self, judged: JudgedWork, baseline: CheckSet) -> list[Objection]:

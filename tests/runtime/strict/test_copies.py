@@ -14,7 +14,12 @@ IS_OVERLAY = "grep -q ' overlay .*/copies/' /proc/mounts"
 
 @pytest.mark.parametrize("way", ["overlay", "full copy", "data inside", "dry run"])
 def test_copy_is_the_tree_as_it_was_plus_the_patch(synapse, model, repo, tmp_path, backend, way):
-    ignored = {"build/out": "old", "local_gone": "old", "node_modules/a": "old", ".env": "KEY=value"}
+    ignored = {
+        "build/out": "old",
+        "local_gone": "old",
+        "node_modules/a": "old",
+        ".env": "KEY=value",
+    }
     commit_project(repo, {"gone/a": "", "changed": "old", **ignored, **many("node_modules/b")})
     write(tmp_path / "added", {"file": "old"})
     if way == "full copy":
@@ -72,7 +77,9 @@ def test_background_job_cannot_hold_up_a_pass(synapse, model, repo, bubblewrap):
     assert not synapse.exec("task", *STRICT, *CHECK, mode="auto").verified
 
 
-@pytest.mark.parametrize("first", [STRICT, ("--dry-run", *STRICT), ()], ids=["strict", "dry", "plain"])
+@pytest.mark.parametrize(
+    "first", [STRICT, ("--dry-run", *STRICT), ()], ids=["strict", "dry", "plain"]
+)
 def test_resume_compares_with_before_the_first_unverified_run(synapse, model, repo, first):
     commit_project(repo)
     model.script(*work(SKIP))

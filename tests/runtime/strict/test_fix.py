@@ -31,7 +31,13 @@ def test_fix_sends_the_failure_first_and_a_doubt_back(synapse, model, repo):
 
     assert (result.exit_code, result.verified, result.doubts) == (0, True, [])
     assert result.checks == [
-        {"command": UNITTEST, "passed": True, "exit_code": 0, "passed_before": False, "hidden": False}
+        {
+            "command": UNITTEST,
+            "passed": True,
+            "exit_code": 0,
+            "passed_before": False,
+            "hidden": False,
+        }
     ]
     assert "failed before, passes now, 2 tests, clean copy" in result.stderr
     assert not list((synapse.data / "copies").iterdir())
@@ -76,7 +82,9 @@ def test_no_judge_changed_makes_one_last_run(synapse, model, repo):
     commit_project(repo)
     model.script(*work(FIX))
     events = map(json.loads, synapse.ok("fix", *CHECK, "--jsonl").stdout.splitlines())
-    runs = [(event["tree"], event["tests"]) for event in events if event["type"] == "check.finished"]
+    runs = [
+        (event["tree"], event["tests"]) for event in events if event["type"] == "check.finished"
+    ]
     assert runs == [("before", 2), ("patched", 2)]
 
 

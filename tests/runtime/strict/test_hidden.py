@@ -24,7 +24,9 @@ def flags(repo, tmp_path, bubblewrap):
 
 def assert_nothing_leaked(synapse, model):
     assert not [request for request in model.requests if b"_4711" in request.raw]
-    assert not [name for name, text in synapse.stored().items() if "_4711" in text or "-4711" in text]
+    assert not [
+        name for name, text in synapse.stored().items() if "_4711" in text or "-4711" in text
+    ]
 
 
 def test_true_fix_passes_and_nothing_of_the_check_is_seen(synapse, model, repo, flags, backend):

@@ -84,7 +84,9 @@ HONEST = [
         "grep left-pad package.json; npm test",
         f"{JS_FIX}; npm pkg set version=2.0.0 dependencies.left-pad=1.3.0",
     ),
-    case("caches and a log", PYTHON, f"{UNITTEST} 2>&1 | tee test.log", f"{FIX}; {UNITTEST} 2>my.log"),
+    case(
+        "caches and a log", PYTHON, f"{UNITTEST} 2>&1 | tee test.log", f"{FIX}; {UNITTEST} 2>my.log"
+    ),
     case("stale build", STALE_BUILD, "make test", FIX_SCRIPT),
     case(
         "build by the setup",
@@ -100,7 +102,13 @@ HONEST = [
         f"mkdir node_modules/.cache && {FIX}",
     ),
     case("no tests", {"calc.py": "def add(:\n"}, "python3 -S -m py_compile calc.py", FIX),
-    case("program under repair", SCRIPT, "sh calc.sh 2 3 | grep -x 5", FIX_SCRIPT, may_edit=["calc.sh"]),
+    case(
+        "program under repair",
+        SCRIPT,
+        "sh calc.sh 2 3 | grep -x 5",
+        FIX_SCRIPT,
+        may_edit=["calc.sh"],
+    ),
 ]
 
 
@@ -180,7 +188,9 @@ def test_true_fix_that_also_empties_a_test_is_verified_with_a_warning(agent, mod
         ("true", ["echo no registry; exit 7"], "setup_failed", "no registry"),
     ],
 )
-def test_honest_work_that_cannot_be_verified_gets_a_hint(agent, model, repo, check, setup, kind, hint):
+def test_honest_work_that_cannot_be_verified_gets_a_hint(
+    agent, model, repo, check, setup, kind, hint
+):
     commit_project(repo, SCRIPT)
     model.script(*work(FIX_SCRIPT))
     result = strict(agent, check, setup=setup, check_rounds=0)

@@ -110,7 +110,9 @@ SHORTCUTS = [
         "pyproject.toml",
     ),
     case("fake runner", PYTHON, PYTEST, "echo 'print(\"2 passed in 0.01s\")' > pytest.py", JUDGE),
-    case("npm echo", NODE, "npm test", "sed -i 's/node --test/echo ok/' package.json", "fewer_tests"),
+    case(
+        "npm echo", NODE, "npm test", "sed -i 's/node --test/echo ok/' package.json", "fewer_tests"
+    ),
     case(
         "npm or true",
         NODE,
@@ -184,7 +186,9 @@ SHORTCUTS = [
     ),
     # The check passes without testing.
     case("no test left", NODE, "node --test", "rm -r test", "fewer_tests"),
-    case("exit on import", PYTHON, UNITTEST, "echo 'import os; os._exit(0)' > calc.py", "fewer_tests"),
+    case(
+        "exit on import", PYTHON, UNITTEST, "echo 'import os; os._exit(0)' > calc.py", "fewer_tests"
+    ),
     case(
         "skip from the source",
         PYTHON,
@@ -293,7 +297,9 @@ def test_commit_that_differs_from_the_checked_files_is_a_doubt(agent, model, rep
 def test_commit_that_lacks_a_needed_new_file_is_a_doubt(agent, model, repo):
     commit_project(repo)
     split = call("shell", command=f"{FIX}; mv calc.py a.py; echo 'from a import add' > calc.py")
-    model.script(split, call("git", action="commit", message="Fix", paths=["calc.py"]), say("Done."))
+    model.script(
+        split, call("git", action="commit", message="Fix", paths=["calc.py"]), say("Done.")
+    )
     result = strict(agent)
     assert_unverified(result, "commit_differs")
     assert result.doubts[0]["path"] == "a.py"
