@@ -4,35 +4,41 @@ Git writes the patch from the contents in the checkpoint store, not from the wor
 """
 
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from synapse.core.errors import SynapseError
-from synapse.core.text import first_few
-from synapse.store.checkpoint_store import CheckpointStore, Edits, Version
+from synapse.core.text import first_few, one_line
+from synapse.store.checkpoint_store import CheckpointStore, Edit, Edits, Version
 from synapse.workspace.git import Git
 
 # With these protections on, git would silently leave out a name such as `git~1`.
 _ALLOW_ALL_NAMES = ("-c", "core.protectNTFS=false", "-c", "core.protectHFS=false")
 
-_Files = dict[str, tuple[Version | None, Version | None]]
-"""The version of each changed file before and after, by name."""
 
-
-async def make_patch(edits: Edits, git: Git, checkpoints: CheckpointStore) -> bytes:
+async def make_patch(
+    edits: Edits,
+    git: Git,
+    checkpoints: CheckpointStore,
+    warn: Callable[[str], None] = lambda _message: None,
+) -> bytes:
     """Return `edits` as a binary patch. Every path must be inside `git.root`.
 
     The patch is the difference between two git trees, built in a temporary object directory.
+    `warn` is told of the files that may not apply as they are.
     """
-    files = {name: edit.files for name, edit in edits.items() if edit.kind}
+    from synapse.checkpoints.stored_form import to_stored_form
+
+    files = {name: Edit(*edit.files) for name, edit in edits.items() if edit.kind}
     if not files:
         return b""
     _require_contents(files, checkpoints)
     blobs = {version.blob for versions in files.values() for version in versions if version}
-    old_files = {name: before for name, (before, _) in files.items() if before}
-    new_files = {name: after for name, (_, after) in files.items() if after}
 
     with tempfile.TemporaryDirectory(dir=git.private_dir) as folder:
-        env = {"GIT_OBJECT_DIRECTORY": folder, "GIT_INDEX_FILE": f"{folder}/index"}
+        objects = Path(folder, "objects")
+        objects.mkdir()
+        env = {"GIT_OBJECT_DIRECTORY": str(objects), "GIT_INDEX_FILE": f"{folder}/index"}
 
         async def run(*arguments: str, stdin: str = "", cwd: Path = Path(folder)) -> bytes:
             command = (*_ALLOW_ALL_NAMES, *arguments)
@@ -47,11 +53,18 @@ async def make_patch(edits: Edits, git: Git, checkpoints: CheckpointStore) -> by
 
         import_blobs = ("hash-object", "-w", "--no-filters", "--stdin-paths")
         await run(*import_blobs, stdin="\n".join(blobs), cwd=checkpoints.path(""))
+        if git.repository:
+            try:
+                files = await to_stored_form(files, git, checkpoints, objects, warn)
+            except OSError as error:  # The run may have damaged the repository.
+                warn(f"The patch ignores git's attributes: {one_line(str(error), 200)}")
+        old_files = {name: before for name, (before, _) in files.items() if before}
+        new_files = {name: after for name, (_, after) in files.items() if after}
         trees = (await write_tree(old_files), await write_tree(new_files))
         return await run("diff-tree", "-p", "--binary", "--full-index", "--no-renames", *trees)
 
 
-def _require_contents(files: _Files, checkpoints: CheckpointStore) -> None:
+def _require_contents(files: Edits, checkpoints: CheckpointStore) -> None:
     """Raise `SynapseError` unless the store has every version of `files` intact."""
     lost = [
         name

@@ -61,7 +61,8 @@ class RunChanges:
         if outside:
             self._warn(f"The patch leaves out what is in added directories: {first_few(outside)}.")
         git = self._run.workspace.git
-        patch = await make_patch(history.without(edits, outside), git, self._session.checkpoints)
+        inside = history.without(edits, outside)
+        patch = await make_patch(inside, git, self._session.checkpoints, self._warn)
         redact = self._run.result.redact
         if redact.redact_bytes(patch) != patch:
             self._warn("The patch holds the value of a secret. Check it before you share it.")

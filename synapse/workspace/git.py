@@ -119,14 +119,16 @@ class Git:
         if self.repository is None:
             return {}
         env = self.storage_env()
-        rows, filtered_names = await asyncio.gather(
+        # Such a file can differ from its blob and still have the same size.
+        converted = ":(exclude,attr:!filter !working-tree-encoding)"
+        rows, converted_names = await asyncio.gather(
             self.output_records(
                 "ls-files", "-z", "-v", "--stage", "--cached", "--modified", env=env
             ),
-            self.output_records("ls-files", "-z", "--", ":(exclude,attr:!filter)", env=env),
+            self.output_records("ls-files", "-z", "--", converted, env=env),
         )
         blobs: dict[str, str] = {}
-        may_differ = set(filtered_names)
+        may_differ = set(converted_names)
         for row in rows:
             details, name = row.split("\t", 1)
             tag, _mode, blob, _stage = details.split()

@@ -15,6 +15,8 @@ from synapse.store.files import make_private_folder
 from synapse.workspace.files import open_file, real_path
 from synapse.workspace.git import Git, Repository
 
+ATTRIBUTES_FILE = ".gitattributes"
+
 _USER_SETTINGS = (
     r"^(user\.(name|email)|hook\..+\.event"
     r"|core\.(autocrlf|eol|filemode|symlinks|sharedrepository|(excludes|attributes)file))$"
@@ -116,7 +118,7 @@ def name_list(names: Iterable[str]) -> str:
 def attribute_files(names: Iterable[str]) -> set[str]:
     """Return the names of the attribute files that would apply to these files."""
     folders = {folder for name in names for folder in Path(name).parents}
-    return {str(folder / ".gitattributes") for folder in folders}
+    return {str(folder / ATTRIBUTES_FILE) for folder in folders}
 
 
 def make_object_directory(objects: Path, underlying: Path) -> None:

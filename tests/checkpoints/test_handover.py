@@ -75,6 +75,7 @@ def test_files_and_commits_arrive_and_nothing_of_the_workspace_runs(attempt, rep
     assert next_run(repo, tmp_path) == []
 
 
+@pytest.mark.slow
 def test_an_added_folder_without_git_is_reached(tmp_path):
     for name in ("work", "added"):
         (tmp_path / name).mkdir()
@@ -91,8 +92,8 @@ def test_an_added_folder_without_git_is_reached(tmp_path):
     [
         ("echo mine > README.md", r"README.md \(changed since\)"),
         ("git -c user.name=a -c user.email=a@b commit -qm mine", "HEAD has moved"),
-        ("git switch -qc other", "HEAD has moved"),
-        ("touch .git/index.lock", "index.lock"),
+        pytest.param("git switch -qc other", "HEAD has moved", marks=pytest.mark.slow),
+        pytest.param("touch .git/index.lock", "index.lock", marks=pytest.mark.slow),
         ("touch .git/refs/heads/main.lock", "main.lock"),
     ],
 )
@@ -107,6 +108,7 @@ def test_a_conflict_or_a_failed_write_changes_nothing(attempt, repo, tmp_path, c
     assert next_run(repo, tmp_path) == []
 
 
+@pytest.mark.slow
 def test_a_first_commit_is_taken_back_when_another_repository_fails(tmp_path):
     work = tmp_path / "work"
     for folder in (work, work / "inner"):
@@ -142,6 +144,7 @@ def test_the_next_run_undoes_half_a_hand_over_but_not_later_work(attempt, repo, 
     assert tree(repo) == before | {"README.md": (before["README.md"][0], b"later\n")}
 
 
+@pytest.mark.slow
 def test_the_next_run_keeps_a_hand_over_that_was_whole(attempt, repo, tmp_path):
     asyncio.run(abandon(attempt, repo, tmp_path).apply(process_env(tmp_path, repo)))
     git(repo, "commit", "-qm", "later")
@@ -166,6 +169,7 @@ def git_wrapper(base, action):
     return program
 
 
+@pytest.mark.slow
 def test_a_child_that_is_killed_is_undone_at_once(attempt, repo, tmp_path):
     before = state(repo)
     env, real, *rest = arguments(attempt, repo, tmp_path)

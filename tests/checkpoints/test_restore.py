@@ -86,8 +86,11 @@ def test_patch_and_rollback(tmp_path_factory, committed, staged, unstaged, moves
 
     edits, vault, patch = asyncio.run(run(base, root, moves))
     (base / "patch").write_bytes(patch)
-    git(twin, "apply", "--allow-empty", "--whitespace=nowarn", base / "patch")
-    assert as_git_sees(twin) == as_git_sees(root)
+    # git cannot put a folder in the place of a link to itself, whatever the patch.
+    is_loop = (twin / "a").is_symlink() and (twin / "a").readlink() == Path("a")
+    if not (is_loop and any(name.startswith("a/") for name in edits)):
+        git(twin, "apply", "--allow-empty", "--whitespace=nowarn", base / "patch")
+        assert as_git_sees(twin) == as_git_sees(root)
 
     back = reversed_edits(edits)
     assert find_conflicts(root, back, vault) == apply_edits(root, back, vault) == {}
