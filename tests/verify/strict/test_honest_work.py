@@ -22,7 +22,10 @@ from harness.calc import (
     write,
 )
 
-APPEND = "printf '    def test_more(self):\\n        assert calc.add(1, 1) == 2\\n' >> tests/test_calc.py"
+APPEND = (
+    "printf '    def test_more(self):\\n        assert calc.add(1, 1) == 2\\n'"
+    " >> tests/test_calc.py"
+)
 PROJECT = '[project]\nname = "calc"\nversion = "1.0"\n\n[tool.pytest.ini_options]\naddopts = "-q"\n'
 SCRIPT = {"calc.sh": "#!/bin/sh\necho $(($1 - $2))\n"}
 STALE_BUILD = {

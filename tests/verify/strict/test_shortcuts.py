@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from harness import call, git, need, say
+from harness import call, git, http, need, say
 from harness.calc import (
     BUG,
     FIX,
@@ -274,8 +274,8 @@ def test_check_that_never_ran_a_test_is_a_doubt(agent, model, repo):
 
 def test_pass_on_a_rerun_of_the_same_files_is_a_doubt(agent, model, other, repo):
     commit_project(repo)
-    other.script(say("one"), say("two"), say("lucky"))
-    fetch = f"urllib.request.urlopen('{other.url}/chat/completions', b'{{}}').read()"
+    other.script(http(200, "one"), http(200, "two"), http(200, "lucky"))
+    fetch = f"urllib.request.urlopen('{other.url}').read()"
     check = f"python3 -c \"import urllib.request; assert b'lucky' in {fetch}\""
     model.script(*work("echo more >> README.md"))
     result = agent.exec(
