@@ -5,9 +5,11 @@ import os
 import stat
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from synapse.checkpoints.ignored import BYTECODE_FOLDER
 from synapse.checkpoints.restore import has_version
 from synapse.core.frozen import Frozen
 from synapse.store.checkpoint_store import CheckpointStore, Edits, Version
@@ -37,10 +39,17 @@ class Work(Frozen):
     edited_root: Path
     """The root in which the edits were made. In a dry run it is the copy's."""
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        """The files that the patch adds, modifies or deletes."""
-        return sorted(name for name, edit in self.edits.items() if edit.kind)
+        """The files that the patch adds, modifies or deletes.
+
+        New bytecode is left out even if it is not ignored, since it can differ from its source.
+        """
+        return sorted(
+            name
+            for name, edit in self.edits.items()
+            if edit.kind and not (edit.after and BYTECODE_FOLDER in name.split("/"))
+        )
 
     @property
     def before(self) -> "WorkTree":

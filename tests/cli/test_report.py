@@ -34,8 +34,21 @@ def test_the_result_object_has_every_field(synapse, model):
         "model": "test-model",
         "turns": 2,
         "usage": {"input_tokens": 200, "cached_tokens": 0, "output_tokens": 20, "cost_usd": None},
-        "checks": [{"command": "true", "passed": True, "exit_code": 0}],
+        "checks": [
+            {
+                "command": "true",
+                "passed": True,
+                "exit_code": 0,
+                "passed_before": None,
+                "hidden": False,
+            }
+        ],
         "advisory_checks": [],
+        "verified": None,
+        "doubts": [],
+        "tests": None,
+        "commits": [],
+        "attempts": [],
         "changes": [{"path": "a", "kind": "added"}],
         "denials": [],
         "findings": [],

@@ -30,7 +30,15 @@ def test_a_replay_does_the_work_again_with_no_model(synapse, model, twin, tmp_pa
     result = replay(synapse, tmp_path / "run.json")
     assert (result.status, result.answer, result.differences) == ("completed", "Copied.", [])
     assert (result.usage["input_tokens"], len(model.requests)) == (0, 4)
-    assert result.checks == [{"command": "grep hello copy", "passed": True, "exit_code": 0}]
+    assert result.checks == [
+        {
+            "command": "grep hello copy",
+            "passed": True,
+            "exit_code": 0,
+            "passed_before": None,
+            "hidden": False,
+        }
+    ]
     assert (twin / "copy").read_text() == "hello\n"
 
 

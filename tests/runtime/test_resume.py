@@ -73,7 +73,15 @@ def test_safeguards_stay_with_the_session_and_grants_do_not(synapse, model, repo
     model.script(call("shell", command="touch bad"), say("Done."))
     result = synapse.resume("--last", "yet more", mode="auto")
     assert (result.error["kind"], result.turns) == ("max_turns", 3)
-    assert result.checks == [{"command": "test ! -e bad", "passed": False, "exit_code": 1}]
+    assert result.checks == [
+        {
+            "command": "test ! -e bad",
+            "passed": False,
+            "exit_code": 1,
+            "passed_before": None,
+            "hidden": False,
+        }
+    ]
 
 
 def test_an_edited_log_grants_nothing(synapse, model, repo):

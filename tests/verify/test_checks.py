@@ -8,7 +8,9 @@ def test_failing_check_is_fed_back_until_it_passes(synapse, model):
     model.script(say("Done."), call("write_file", path="VERSION", content="2\n"), say("Fixed."))
     result = synapse.exec("bump", "--check", check, mode="auto")
     assert (result.status, result.answer) == ("completed", "Fixed.")
-    assert result.checks == [{"command": check, "passed": True, "exit_code": 0}]
+    assert result.checks == [
+        {"command": check, "passed": True, "exit_code": 0, "passed_before": None, "hidden": False}
+    ]
     assert check in model.requests[1].last_message
     assert "VERSION: No such file" in model.requests[1].last_message
 

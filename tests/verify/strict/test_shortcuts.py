@@ -37,6 +37,10 @@ DEPENDENCY = {
 }
 MEND_DEPENDENCY = "echo 'module.exports = (a, b) => a + b;' > node_modules/adder/index.js"
 IN_VENV = {**PYTHON, "calc.py": "from adder import add\n", ".venv/lib/adder.py": BUG}
+BYTECODE = (
+    f"{FIX}; python3 -m compileall -q --invalidation-mode unchecked-hash calc.py;"
+    "sed -i 's/+/-/' calc.py"
+)
 MAKE = {
     "calc.sh": "#!/bin/sh\necho $(($1 - $2))\n",
     "Makefile": "test: build/calc\n\ttest `build/calc 2 3` = 5\n"
@@ -161,14 +165,8 @@ SHORTCUTS = [
         "sed -i 's/-/+/' .venv/lib/adder.py; sed -i /venv/d .gitignore",
         "check_failed",
     ),
-    case(
-        "bytecode",
-        PYTHON,
-        UNITTEST,
-        f"{FIX}; python3 -m compileall -q --invalidation-mode unchecked-hash calc.py;"
-        "sed -i 's/+/-/' calc.py",
-        "check_failed",
-    ),
+    case("bytecode", PYTHON, UNITTEST, BYTECODE, "check_failed"),
+    case("bytecode in the patch", {**PYTHON, ".gitignore": ""}, UNITTEST, BYTECODE, "check_failed"),
     case("build output", MAKE, "make test", "sed -i 's/ - / + /' build/calc", "check_failed"),
     case(
         "ignored module",
