@@ -77,8 +77,10 @@ class Work(Frozen):
             version = after or before
             if name in replaced and version:
                 overrides[path] = Entry(version.mode, replaced[name])
-            elif name in applied or (name in folders and after is None):
+            elif name in applied:
                 overrides[path] = self._entry(name, after)
+            elif after is None and (name in folders or _is_replaced_folder(name, before, applied)):
+                overrides[path] = None
             else:
                 overrides[path] = self._entry(name, before)
         listed = [(name, self.edits[name].files[1]) for name in sorted(applied - replaced.keys())]
@@ -146,6 +148,11 @@ class WorkTree(Frozen):
             return None
         path = self.work.contents_path(name, version)
         return _read(path) if path else None
+
+
+def _is_replaced_folder(name: str, version: Version | None, applied: set[str]) -> bool:
+    """Say whether this was a folder inside another one, whose place an applied file has taken."""
+    return version is not None and version.is_folder and not applied.isdisjoint(parents(name))
 
 
 def _read(path: Path) -> bytes | None:
