@@ -1,12 +1,41 @@
 name: Synapse
-description: Carry out a coding task in a sandbox, and succeed only if its checks pass.
+description: Fix a failing build or carry out a coding task, and succeed only if its checks pass.
 
 inputs:
+  fix:
+    description: Run `synapse fix`, which makes the failing checks pass in a strict run.
+    default: "false"
   prompt:
-    description: The task.
-    required: true
+    description: The task. With `fix` it may be empty.
+    default: ""
   checks:
     description: Commands that must pass, one a line.
+    default: ""
+  strict:
+    description: Run the checks in a clean copy, and fail on any doubt.
+    default: "false"
+  setup:
+    description: Commands to run before each set of checks, one a line. Implies strict.
+    default: ""
+  may-edit:
+    description: Globs of the tests and settings that the task may change, one a line.
+    default: ""
+  prove:
+    description: A new test must fail without the fix. Implies strict.
+    default: "false"
+  hidden-checks:
+    description: >-
+      Last checks that the model never sees, one a line. Take them from a secret, since the model
+      can read the workflow's file. Implies strict.
+    default: ""
+  hidden-files:
+    description: A folder outside the workspace, to lay over the hidden checks' copy.
+    default: ""
+  attempts:
+    description: Try up to so many times, each in a copy. Implies strict.
+    default: ""
+  escalate:
+    description: The models of the second attempt, the third and so on, one a line.
     default: ""
   args:
     description: More flags of `synapse exec`, one a line, as in --max-cost=2.
@@ -22,6 +51,9 @@ outputs:
   status:
     description: completed, unverified, blocked, limit, and so on.
     value: ${{ steps.run.outputs.status }}
+  verified:
+    description: "`true` if a strict run's checks passed with no doubt, and otherwise `false`."
+    value: ${{ steps.run.outputs.verified }}
   exit-code:
     description: That of `synapse exec`.
     value: ${{ steps.run.outputs.exit-code }}
@@ -45,6 +77,15 @@ runs:
       env:
         INPUT_PROMPT: ${{ inputs.prompt }}
         INPUT_CHECKS: ${{ inputs.checks }}
+        INPUT_FIX: ${{ inputs.fix }}
+        INPUT_STRICT: ${{ inputs.strict }}
+        INPUT_SETUP: ${{ inputs.setup }}
+        INPUT_MAY_EDIT: ${{ inputs.may-edit }}
+        INPUT_PROVE: ${{ inputs.prove }}
+        INPUT_HIDDEN_CHECKS: ${{ inputs.hidden-checks }}
+        INPUT_HIDDEN_FILES: ${{ inputs.hidden-files }}
+        INPUT_ATTEMPTS: ${{ inputs.attempts }}
+        INPUT_ESCALATE: ${{ inputs.escalate }}
         INPUT_ARGS: ${{ inputs.args }}
         INPUT_MODE: ${{ inputs.permission-mode }}
         INPUT_FAIL: ${{ inputs.fail-on-error }}

@@ -7,10 +7,12 @@ The public Python API is what this module and `synapse.events` export. The rest 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from synapse.api import (
+        Attempt,
         Change,
         CheckResult,
         Denial,
         Difference,
+        Doubt,
         Event,
         Finding,
         Options,
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
         Result,
         Usage,
         events,
+        fix,
         run,
         stream,
     )
@@ -26,10 +29,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Attempt",
     "Change",
     "CheckResult",
     "Denial",
     "Difference",
+    "Doubt",
     "Event",
     "Finding",
     "Options",
@@ -39,6 +44,7 @@ __all__ = [
     "Usage",
     "__version__",
     "events",
+    "fix",
     "run",
     "stream",
 ]

@@ -1,4 +1,4 @@
-"""`synapse.run` and `synapse.stream`: `exec --jsonl` in a process of its own, with typed results.
+"""`synapse.run`, `fix` and `stream`: the command in a process of its own, with typed results.
 
 In the caller's process, the workspace is usually on the import path, so a module that the model
 wrote could be imported. A child process has no such path, and shares no signal handler, logger,
@@ -25,14 +25,25 @@ from synapse import events
 from synapse.core.errors import SynapseError
 from synapse.core.events import Event
 from synapse.core.messages import Pending, Usage
-from synapse.core.result import Change, CheckResult, Denial, Difference, Finding, Problem
+from synapse.core.result import (
+    Attempt,
+    Change,
+    CheckResult,
+    Denial,
+    Difference,
+    Doubt,
+    Finding,
+    Problem,
+)
 from synapse.core.result import RunResult as Result
 
 __all__ = [
+    "Attempt",
     "Change",
     "CheckResult",
     "Denial",
     "Difference",
+    "Doubt",
     "Event",
     "Finding",
     "Options",
@@ -41,17 +52,19 @@ __all__ = [
     "Result",
     "Usage",
     "events",
+    "fix",
     "run",
     "stream",
 ]
 
 _Path = str | os.PathLike[str]
+_CommandName = Literal["exec", "fix"]
 _MAIN = "import sys; sys.path += {!r}; from synapse.cli.main import main; main()"
 _LONGEST_LINE = 2**31
 
 
 class Options(TypedDict, total=False):
-    """The flags of `exec`. One that is repeated takes a list, and has a name in the plural."""
+    """The flags of `exec`. One that is repeated takes a list."""
 
     cwd: _Path
     environ: Mapping[str, str]
@@ -79,6 +92,14 @@ class Options(TypedDict, total=False):
     require_changes: bool
     review: bool
     review_model: str
+    strict: bool
+    may_edit: Sequence[str]
+    setup: Sequence[str]
+    prove: bool
+    hidden_checks: Sequence[str]
+    hidden_files: _Path
+    attempts: int
+    escalate: Sequence[str]
     max_turns: int
     max_tokens: int
     max_cost: float
@@ -101,6 +122,7 @@ _FLAG_NAMES = {
     "allow_hosts": "allow_host",
     "tools": "tool",
     "checks": "check",
+    "hidden_checks": "hidden_check",
 }
 """The options that are not named as their flags are."""
 
@@ -119,7 +141,16 @@ def run(prompt: str = "", **options: Unpack[Options]) -> Result:
 
     An exception in the caller, such as KeyboardInterrupt, stops the run, which is saved.
     """
-    with _command("--json", prompt, options) as command:
+    return _wait_for_result("exec", prompt, options)
+
+
+def fix(prompt: str = "", **options: Unpack[Options]) -> Result:
+    """Make the failing `checks` pass in a strict run, as `synapse fix` does. See `run`."""
+    return _wait_for_result("fix", prompt, options)
+
+
+def _wait_for_result(name: _CommandName, prompt: str, options: Options) -> Result:
+    with _command(name, "--json", prompt, options) as command:
         process = subprocess.Popen(command.arguments, **command.settings)
         try:
             stdout, _ = process.communicate()
@@ -132,13 +163,13 @@ def run(prompt: str = "", **options: Unpack[Options]) -> Result:
 
 
 async def stream(
-    prompt: str = "", **options: Unpack[Options]
+    prompt: str = "", *, fix: bool = False, **options: Unpack[Options]
 ) -> AsyncGenerator[Event | Result, None]:
     """Carry out a task, and yield its events and last its result.
 
-    Closing or cancelling the generator stops the run.
+    With `fix`, the task is that of `synapse fix`. Closing or cancelling the generator stops it.
     """
-    with _command("--jsonl", prompt, options) as command:
+    with _command("fix" if fix else "exec", "--jsonl", prompt, options) as command:
         process = await asyncio.create_subprocess_exec(
             *command.arguments, limit=_LONGEST_LINE, **command.settings
         )
@@ -161,7 +192,9 @@ async def stream(
 
 
 @contextmanager
-def _command(output_flag: str, prompt: str, options: Options) -> Iterator[_Command]:
+def _command(
+    command_name: _CommandName, output_flag: str, prompt: str, options: Options
+) -> Iterator[_Command]:
     """Turn the options into a command, with the temporary files that it needs."""
     given = {name: value for name, value in options.items() if value is not None}
     if unknown := given.keys() - Options.__annotations__.keys():
@@ -180,7 +213,9 @@ def _command(output_flag: str, prompt: str, options: Options) -> Iterator[_Comma
             given["output_schema"] = schema_file.name
         flags = [flag for name, value in given.items() for flag in _flags(name, value)]
         if session is None:
-            words = ["exec", "-q", output_flag, *flags]
+            words = [command_name, "-q", output_flag, *flags]
+        elif command_name == "fix":
+            words = ["fix", "-q", output_flag, *flags, f"--resume={session}"]
         else:
             words = ["resume", "-q", output_flag, *flags, "--", str(session), "-"]
         import_path = [str(Path(file).parents[1]) for file in (__file__, pydantic.__file__)]

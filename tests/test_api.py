@@ -6,6 +6,7 @@ import pytest
 
 import synapse as library
 from harness import alive, call, marker, say, wait_until
+from harness.calc import FIX, SKIP, UNITTEST, commit_project, work
 
 
 @pytest.fixture
@@ -122,3 +123,16 @@ def test_ctrl_c_in_the_host_stops_the_run(synapse, model):
     wait_until(lambda: alive(nap))
     process.send_signal(signal.SIGINT)
     assert (b"KeyboardInterrupt" in process.communicate()[1], alive(nap)) == (True, False)
+
+
+def test_fix_gives_typed_doubts_and_attempts(model, here, repo, bubblewrap):
+    commit_project(repo)
+    options = {"checks": [UNITTEST], "check_rounds": 0, **here}
+    model.script(*work(SKIP))
+    doubted = library.fix(attempts=1, **options)
+    assert (doubted.verified, type(doubted.doubts[0])) == (False, library.Doubt)
+    assert doubted.attempts == (library.Attempt("unverified", "test-model", doubted.session_id),)
+
+    model.script(*work(f"sed -i /later/d tests/test_calc.py; {FIX}"))
+    result = library.fix(resume=doubted.session_id, hidden_checks=["grep + calc.py"], **options)
+    assert result.describe_proof().endswith("2 tests, clean copy, hidden check passed")

@@ -1,4 +1,4 @@
-# Runs tasks.jsonl on four machines, and merges the results.
+# Runs tasks.jsonl on four machines, verifies each task in a clean copy, and merges the results.
 name: Batch
 
 on: workflow_dispatch
@@ -23,7 +23,7 @@ jobs:
           SHARD: ${{ matrix.shard }}
         run: |
           synapse batch tasks.jsonl --shard "$SHARD/4" --jobs 8 --permission-mode auto \
-            --out "$RUNNER_TEMP/out/shard-$SHARD.jsonl"
+            --strict --check "sh test.sh" --out "$RUNNER_TEMP/out/shard-$SHARD.jsonl"
       - if: always()
         uses: actions/upload-artifact@v4
         with:

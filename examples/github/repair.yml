@@ -16,18 +16,14 @@ jobs:
         with:
           persist-credentials: false
       # Install the project's dependencies here: the sandbox has no network.
-      - name: Run the tests
-        run: pytest -q > "$RUNNER_TEMP/tests.log" 2>&1 || true
       - id: synapse
         uses: your-org/synapse@main
         env:
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
         with:
-          prompt: Make the failing tests pass.
+          fix: true
           checks: pytest -q
           args: |
-            --file=${{ runner.temp }}/tests.log
-            --protect=tests
             --protect=.github
             --require-changes
             --dry-run
@@ -59,4 +55,4 @@ jobs:
           git -c user.name=Synapse -c user.email=synapse@localhost commit --message "Repair the build"
           git push origin "$branch"
           gh pr create --base "$GITHUB_REF_NAME" --head "$branch" --title "Repair the build" \
-            --body "A model wrote this, and the tests pass with it. Review it before you merge."
+            --body "A model wrote this, and the tests pass with it in a clean copy. Review it before you merge."

@@ -4,28 +4,14 @@
   variables:
     GIT_DEPTH: "0"
 
-review:
-  extends: .synapse
-  rules:
-    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
-  script:
-    - |
-      git diff "$CI_MERGE_REQUEST_DIFF_BASE_SHA...HEAD" |
-        synapse exec "Review the attached merge request. Its title: $CI_MERGE_REQUEST_TITLE" - \
-          --agent reviewer --read-only --json --output review.json
-  artifacts:
-    when: always
-    paths: [review.json]
-
 repair:
   extends: .synapse
   rules:
     - if: $CI_PIPELINE_SOURCE == "web"
   script:
     - |
-      { pytest -q 2>&1 || true; } |
-        synapse exec "Make the failing tests pass." - --permission-mode auto --check "pytest -q" \
-          --protect tests --protect .gitlab-ci.yml --require-changes --dry-run --patch repair.patch
+      synapse fix --check "pytest -q" --no-stdin \
+        --protect .gitlab-ci.yml --require-changes --dry-run --patch repair.patch
   artifacts:
     paths: [repair.patch]
 
@@ -40,6 +26,19 @@ propose:
     - git apply --index repair.patch
     - git -c user.name=Synapse -c user.email=synapse@localhost commit --message "Repair the build"
     - git push --push-option merge_request.create "$PUSH_URL" "HEAD:refs/heads/synapse/repair-$CI_PIPELINE_ID"
+
+review:
+  extends: .synapse
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  script:
+    - |
+      git diff "$CI_MERGE_REQUEST_DIFF_BASE_SHA...HEAD" |
+        synapse exec "Review the attached merge request. Its title: $CI_MERGE_REQUEST_TITLE" - \
+          --agent reviewer --read-only --json --output review.json
+  artifacts:
+    when: always
+    paths: [review.json]
 
 # Start it by a trigger, with the issue in ISSUE_TEXT.
 triage:

@@ -28,7 +28,7 @@ spec:
             - |
               shard=$((JOB_COMPLETION_INDEX + 1))
               exec synapse batch tasks.jsonl --shard "$shard/4" --jobs 8 --permission-mode auto \
-                --out "out/shard-$shard.jsonl"
+                --strict --check "sh test.sh" --out "out/shard-$shard.jsonl"
           envFrom:
             - secretRef:
                 name: synapse-keys

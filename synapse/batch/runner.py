@@ -20,7 +20,7 @@ from synapse.core.errors import Interrupted, InvalidError, to_synapse_error
 from synapse.core.events import Emit, Event
 from synapse.core.messages import Json
 from synapse.core.result import RunResult
-from synapse.runtime.config import resolve_config
+from synapse.runtime.config import resolve_config, resolve_run_config
 from synapse.runtime.live_models import connect_main, require_prices
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.start import Runnable, new_run
@@ -53,15 +53,15 @@ class Batch:
         """
         line_numbers: dict[str, int] = {}
         problems: list[str] = []
+        if self.options.asks_for_strict:
+            resolve_run_config(self.workspaces.env, self.options, needs_check=False)
         for number, data in tasks.numbered_lines(self.file):
             try:
                 line = tasks.parse_line(data)
                 first_number = line_numbers.setdefault(line.key, number)
                 if first_number != number:
                     raise ValueError(f"the id {line.key!r} is already on line {first_number}")
-                has_overrides = bool(line.model_fields_set - {"id", "prompt"})
-                if has_overrides:
-                    self._options_for(line, self.workspaces.validate(line))
+                self._validate_options(line)
             except (ValueError, InvalidError) as error:
                 problems.append(_describe_problem(number, error))
             if len(problems) == _MAX_PROBLEMS_LISTED or len(data) > tasks.MAX_LINE_BYTES:
@@ -89,7 +89,7 @@ class Batch:
         attachments: Sequence[Attachment],
         patch_prefix: str,
         on_event: Callable[[TaskLine, Event], None],
-        on_result: Callable[[Json], None],
+        on_result: Callable[[RunResult, Json], None],
     ) -> None:
         """Run this shard's tasks, `jobs` at a time, except those in `completed_ids`."""
         pending_lines = self._pending_lines(completed_ids)
@@ -104,7 +104,7 @@ class Batch:
                 result = await self._run_task(line, task, patch, partial(on_event, line))
                 self.summary.add(line.key, result)
                 patch_name = str(patch) if patch.exists() else None
-                on_result({**result.to_json(), "id": line.id, "patch": patch_name})
+                on_result(result, {**result.to_json(), "id": line.id, "patch": patch_name})
 
         workers = [asyncio.create_task(work()) for _ in range(jobs)]
         await asyncio.wait(workers, return_when=asyncio.FIRST_EXCEPTION)
@@ -125,6 +125,15 @@ class Batch:
             run.interrupt(signal_number)
         for worker in self._preparing:
             worker.cancel()
+
+    def _validate_options(self, line: TaskLine) -> None:
+        has_overrides = bool(line.model_fields_set - {"id", "prompt"})
+        if not (has_overrides or self.options.asks_for_strict):
+            return
+        env = self.workspaces.validate(line)
+        options = self._options_for(line, env)
+        if options.asks_for_strict:  # A clone's own config may hold the check.
+            resolve_run_config(env, options, needs_check=line.repo is None)
 
     def _pending_lines(self, completed_ids: set[str]) -> Iterator[TaskLine]:
         for _, data in tasks.numbered_lines(self.file):
@@ -147,7 +156,7 @@ class Batch:
                 stack.callback(self._runs.remove, run)
                 result = await run.execute(task.read)
                 if patch.exists() and result.status not in ("paused", "interrupted"):
-                    remove_tree(session.checkpoints.folder)  # The patch has all the changes.
+                    _remove_checkpoints(env, session, result)
                 return result
         except Exception as error:
             redact = self.workspaces.env.redactor()
@@ -172,6 +181,18 @@ class Batch:
 
     def _options_for(self, line: TaskLine, env: ProcessEnv) -> RunOptions:
         return options_for_task(line, env, self.workspaces.env, self.options)
+
+
+def _remove_checkpoints(env: ProcessEnv, session: Session, result: RunResult) -> None:
+    """Remove a task's checkpoints, since its patch has all the changes.
+
+    If no attempt was verified, the patch is empty. Then the last attempt's stay, to be resumed.
+    """
+    if not result.attempts:
+        remove_tree(session.checkpoints.folder)
+    for attempt in result.attempts if result.verified else result.attempts[:-1]:
+        if attempt.session_id:
+            remove_tree(env.checkpoint_folder(attempt.session_id))
 
 
 def _describe_problem(line_number: int, error: Exception) -> str:

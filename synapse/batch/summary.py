@@ -20,6 +20,10 @@ class BatchSummary:
     skipped: int = 0
     """The number of those that an earlier run of the batch completed."""
     statuses: Counter[str] = field(default_factory=Counter)
+    verified: int = 0
+    """The number of tasks that a strict run verified."""
+    attempts: int = 0
+    """The number of attempts in all, of the tasks that made attempts."""
     usage: Usage = field(default_factory=lambda: Usage(cost_usd=0))
     failures: list[tuple[str, str, str]] = field(default_factory=list)
     """The id, status and error message of the first few tasks that failed."""
@@ -34,6 +38,8 @@ class BatchSummary:
     def add(self, key: str, result: RunResult) -> None:
         """Count the result of the task with the id `key`."""
         self.statuses[result.status] += 1
+        self.verified += bool(result.verified)
+        self.attempts += len(result.attempts)
         if result.turns:
             self.usage += result.usage
         if result.error and len(self.failures) < _MAX_FAILURES_LISTED:
@@ -52,5 +58,7 @@ class BatchSummary:
             "skipped": self.skipped,
             "not_run": self.not_run,
             "statuses": dict(self.statuses),
+            "verified": self.verified,
+            "attempts": self.attempts,
             "usage": vars(self.usage),
         }

@@ -7,7 +7,8 @@ from synapse.cli import output
 from synapse.cli.progress import PlainProgress, Verbosity
 from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, Warned
-from synapse.core.text import dollars, escape_for_logs, one_line
+from synapse.core.result import RunResult
+from synapse.core.text import dollars, escape_for_logs, format_count, one_line
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -51,15 +52,17 @@ class BatchProgress(PlainProgress):
         self._current_task = key
         self.show(event)
 
-    def task_finished(self, key: str, status: str) -> None:
-        """Advance the bar, and print the task's status if there is no bar or the task failed."""
+    def task_finished(self, key: str, result: RunResult) -> None:
+        """Advance the bar, and print the task's outcome unless the bar says all there is."""
         self._current_task = key
         summary = self._summary
         finished = summary.skipped + summary.statuses.total()
         if self._bar:
             self._bar.update(self._bar.task_ids[0], completed=finished)
-        if not self._is_quiet and (self._bar is None or status != "completed"):
-            self.print_line(f"{status} ({finished:,} of {summary.tasks:,})", "")
+        proof = _proof_text(result)
+        if not self._is_quiet and (self._bar is None or result.status != "completed" or proof):
+            line = f"{result.status} ({finished:,} of {summary.tasks:,})"
+            self.print_line(f"{line}: {proof}" if proof else line, "")
 
     def print_line(self, text: str, style: str) -> None:
         text = f"{one_line(self._current_task)}: {text}"
@@ -73,13 +76,31 @@ class BatchProgress(PlainProgress):
 
 def summary_text(summary: BatchSummary) -> str:
     """Format a finished batch: a table of its failures, if any, and a table of its totals."""
-    counts = {**summary.statuses, "skipped": summary.skipped, "not run": summary.not_run}
+    counts = {
+        **summary.statuses,
+        "skipped": summary.skipped,
+        "not run": summary.not_run,
+        "verified": summary.verified,
+        "attempts": summary.attempts,
+    }
     usage = summary.usage
     totals = [[name, f"{number:,}"] for name, number in counts.items() if number]
     totals.append(["tokens", f"{usage.input_tokens:,} in, {usage.output_tokens:,} out"])
     totals.append(["cost", dollars(usage.cost_usd)])
     failures = [[one_line(key, 60), status, cause] for key, status, cause in summary.failures]
     return "\n\n".join(output.table_text(rows) for rows in (failures, totals) if rows)
+
+
+def _proof_text(result: RunResult) -> str:
+    """Say what a strict task proved or what is doubted, and how many attempts it made."""
+    parts = []
+    if proof := result.describe_proof():
+        parts.append(proof)
+    if result.doubts:
+        parts.append(f"doubt: {one_line(result.doubts[0].message)}")
+    if result.attempts:
+        parts.append(f"({format_count(len(result.attempts), 'attempt')})")
+    return " ".join(parts)
 
 
 def _create_bar(summary: BatchSummary) -> "Progress":

@@ -23,6 +23,7 @@ from synapse.cli.task_input import TaskInput
 from synapse.config.process_env import ProcessEnv
 from synapse.core.events import Event, TextStreamed
 from synapse.core.messages import Json
+from synapse.core.result import RunResult
 from synapse.providers.shared_limits import SharedLimits
 from synapse.runtime.config import resolve_config
 from synapse.session.log import new_session_id
@@ -93,16 +94,16 @@ class _BatchReport:
         if self._json_format == "jsonl" and not isinstance(event, TextStreamed):
             self._print({**event.to_json(), "id": line.id})
 
-    def on_result(self, result: Json) -> None:
+    def on_result(self, result: RunResult, document: Json) -> None:
         if self._results_file:
-            self._results_file.add(result)
+            self._results_file.add(document)
             if self._json_format == "jsonl":
-                self._print(result)
+                self._print(document)
         elif self._json_format == "json":
-            self._results.append(result)
+            self._results.append(document)
         else:
-            self._print(result)
-        self._progress.task_finished(str(result["id"]), result["status"])
+            self._print(document)
+        self._progress.task_finished(str(document["id"]), result)
 
     def finish(self, verbosity: Verbosity, summary_file: int | None) -> None:
         """Print the summary: as JSON on stdout, and as text on stderr and in the step summary."""

@@ -41,8 +41,8 @@ class LiveProgress(PlainProgress):
                 self._tokens += event.usage.input_tokens + event.usage.output_tokens
                 if event.tool_calls and event.text.strip():  # An answer goes to stdout instead.
                     self.print_line(event.text.strip(), "")
-            case events.ToolStarted(tool="shell", summary=command) | events.CheckStarted(command):
-                self._start_spinner(one_line(command, 70))
+            case events.ToolStarted(tool="shell") | events.CheckStarted():
+                self._start_spinner(one_line(_activity(event), 70))
             case events.ToolFinished(diff=str(diff)):
                 super().show_step(event)
                 if self.verbosity is Verbosity.NORMAL:
@@ -87,3 +87,11 @@ class LiveProgress(PlainProgress):
             return self._spinner
         lines = Text(escape_for_logs(self._streamed)).wrap(self._console, self._console.width)
         return Group(*lines[-_STREAMED_LINES:], self._spinner)
+
+
+def _activity(event: events.ToolStarted | events.CheckStarted) -> str:
+    """Return what the spinner says while a command or a check runs."""
+    if isinstance(event, events.ToolStarted):
+        return event.summary
+    label = events.check_label(event.tree)
+    return label if event.tree == "hidden" else f"{label}: {event.command}"

@@ -16,7 +16,8 @@ _GATEWAY_PACKAGES = ("starlette", "uvicorn", "websockets")
 def serve_mcp(invocation: Invocation) -> None:
     """Run the MCP server until stdin ends. Raise `Interrupted` if a signal stops it first."""
     env = invocation.prepare_for_many_runs()
-    resolve_run_config(env, invocation.options)  # Fail now if no run could start.
+    # Fail now if no run could start.
+    resolve_run_config(env, invocation.options, needs_check=False)
 
     from synapse.serve.mcp import McpService
     from synapse.serve.tasks import TaskRunner
@@ -48,7 +49,7 @@ def serve_gateway(invocation: Invocation, port: int, origins: list[str], jobs: i
     if options.rollback and jobs > 1:
         message = "A rollback would also undo what other sessions did meanwhile."
         raise InvalidError("usage", message, hint="Add --jobs 1.")
-    config = resolve_run_config(env, options)
+    config = resolve_run_config(env, options, needs_check=False)
 
     from synapse.serve import web
     from synapse.serve.gateway import Gateway

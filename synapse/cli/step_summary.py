@@ -6,7 +6,8 @@ from contextlib import suppress
 from synapse.cli import output
 from synapse.cli.progress import totals_text
 from synapse.config.process_env import ProcessEnv
-from synapse.core.result import RunResult
+from synapse.core.proof_text import attempt_lines, check_history, check_name, doubt_lines
+from synapse.core.result import CheckResult, RunResult
 from synapse.core.text import escape_controls, fenced, one_line, truncate_middle
 
 _MAX_SECTION_CHARACTERS = 20_000
@@ -50,7 +51,8 @@ def run_sections(result: RunResult) -> dict[str, str]:
     """Return the text of each section of a run's summary, by its heading."""
     checks = (*result.checks, *result.advisory_checks)
     lists = {
-        "Checks": [f"exit {check.exit_code}: {one_line(check.command)}" for check in checks],
+        "Checks": [_check_line(check) for check in checks],
+        "Attempts": attempt_lines(result.attempts),
         "Findings": [
             f"{finding.id} {finding.disposition}: {one_line(finding.text, 1000)}"
             for finding in result.findings
@@ -62,9 +64,18 @@ def run_sections(result: RunResult) -> dict[str, str]:
     sections = {}
     if result.error:
         sections[""] = result.error.message
+    sections["Verified"] = result.describe_proof() or ""
+    sections["Doubts"] = "\n".join(doubt_lines(result.doubts))
     sections["Answer"] = result.answer
     for heading, lines in lists.items():
         sections[heading] = "\n".join(lines)
     if result.session_id:
         sections["Run"] = f"{result.session_id}: {totals_text(result)}"
     return sections
+
+
+def _check_line(check: CheckResult) -> str:
+    line = f"exit {check.exit_code}: {one_line(check_name(check))}"
+    if history := check_history(check):
+        line += f" ({history})"
+    return line

@@ -149,6 +149,13 @@ _CHECK_LABELS = {
 }
 
 
+def check_label(tree: str) -> str:
+    """Return what a person is told of a check on this tree, such as `check before`."""
+    if tree == "hidden":
+        return "hidden check"
+    return _CHECK_LABELS.get(tree, "check")
+
+
 class CheckStarted(Event):
     """A check command started to run."""
 

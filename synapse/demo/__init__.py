@@ -12,7 +12,7 @@ from synapse.runtime.replay import ReplayModels
 from synapse.sandbox.supervised import INTERPRETER
 from synapse.session.log import read_session_file
 
-OPTIONS = RunOptions(mode=Mode.AUTO, max_turns=20)
+OPTIONS = RunOptions(mode=Mode.AUTO, max_turns=20, fix=True)
 
 
 def create_project(env: ProcessEnv, *, live: bool) -> ProcessEnv:
@@ -32,6 +32,6 @@ def create_project(env: ProcessEnv, *, live: bool) -> ProcessEnv:
 
 
 def load_recording(env: ProcessEnv) -> ReplayModels:
-    """Load the demo's scripted replies. One claims success too early, for the check to catch."""
+    """Load the demo's scripted replies. They skip the failing test first, which is caught."""
     path = Path(__file__).with_name("recording.jsonl")
     return ReplayModels(read_session_file(path), env.cwd, "demo")

@@ -161,20 +161,30 @@ def resolve_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
     )
 
 
-def resolve_run_config(env: ProcessEnv, options: RunOptions) -> RunConfig:
-    """Resolve the config of a run. Raise `InvalidError` if the workspace is unsafe."""
+def resolve_run_config(
+    env: ProcessEnv, options: RunOptions, *, needs_check: bool = True
+) -> RunConfig:
+    """Resolve the config of a run. Raise `InvalidError` if the workspace is unsafe.
+
+    Without `needs_check`, strict options may lack a check, as a server's do until a task comes.
+    """
     config = resolve_config(env, options)
+    if needs_check:
+        _require_check(config)
     _require_valid_proof(config)
     require_safe_workspace(env, config)
     return config
 
 
+def _require_check(config: RunConfig) -> None:
+    if config.strict and not (config.checks or config.options.hidden_checks):
+        message = "A strict run needs a check, or it would verify nothing."
+        raise InvalidError("usage", message, hint="Name your tests: --check 'pytest -q'")
+
+
 def _require_valid_proof(config: RunConfig) -> None:
     """Raise `InvalidError` if the options of a strict run are incomplete, or could not hold."""
     options = config.options
-    if config.strict and not (config.checks or options.hidden_checks):
-        message = "A strict run needs a check, or it would verify nothing."
-        raise InvalidError("usage", message, hint="Name your tests: --check 'pytest -q'")
     for glob in options.may_edit:
         paths.validate_glob(glob)
     if options.hidden_files is None:

@@ -36,7 +36,7 @@ async def inspect_run(env: ProcessEnv, options: RunOptions) -> AsyncIterator[Run
 
     Nothing can run in it, and nothing is left in the data directory.
     """
-    config = resolve_run_config(env, options)
+    config = resolve_run_config(env, options, needs_check=False)
     result = ResultBuilder(lambda event: None)
     models = PreviewModels(env, config, result)
     notices = Notices()
@@ -68,6 +68,7 @@ async def explain(env: ProcessEnv, options: RunOptions, name: str, argument: str
         "tool": name,
         "argument": argument,
         "mode": run.config.mode,
+        "strict": run.config.strict,
         "decision": decision.pop("verdict"),
         **decision,
     }

@@ -81,6 +81,8 @@ class RunOptions(Frozen):
     hidden_checks: Sequence[str] = ()
     hidden_files: str | None = None
     """The absolute path of the folder that is laid over the hidden checks' copy."""
+    conceals_hidden_checks: bool = False
+    """Whether the result too names a hidden check by its hash, since a model may get to read it."""
     attempts: int | None = None
     escalate: Sequence[str] = ()
     is_attempt: bool = False
@@ -108,6 +110,13 @@ class RunOptions(Frozen):
     shared_limits: SharedLimits = field(default_factory=SharedLimits, compare=False)
     browse: "BrowseRequest | None" = None
     """Makes the main agent a browser agent, for `browse`."""
+
+    @property
+    def attempt_count(self) -> int | None:
+        """The most attempts to make, or None if the task is not worked on in attempts."""
+        if self.attempts or not self.escalate:
+            return self.attempts
+        return 1 + len(self.escalate)
 
     @property
     def asks_for_strict(self) -> bool:

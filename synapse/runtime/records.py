@@ -12,6 +12,7 @@ from synapse.core.text import one_line
 from synapse.runtime.context import RunContext
 from synapse.runtime.resume import ResumePlan
 from synapse.runtime.safeguards import safeguards_of
+from synapse.session import attempts
 from synapse.session.log import SessionLog
 from synapse.session.records import SESSION_VERSION, EventRecord, HeaderRecord, Record, RunRecord
 
@@ -45,6 +46,8 @@ def record_start(run: RunContext, plan: ResumePlan, request: UserMessage) -> Non
         records.insert(0, header)
     # After a pause this is on disk before anything runs, so that no approval can be used twice.
     log.write(*records, sync=bool(plan.pending))
+    if first_attempt := run.config.options.first_attempt:
+        attempts.link(first_attempt, run.session)
     run.result.listeners.append(partial(_record_event, log))
 
 

@@ -95,6 +95,8 @@ class Run:
                 await stack.aclose()
         self._result.update(duration_ms=stopwatch.ms)
         result = self._conclude()
+        if self._options.conceals_hidden_checks:
+            return result
         return with_hidden_commands(result, self._options.hidden_checks, self._result.redact)
 
     def interrupt(self, signal_number: int) -> None:

@@ -6,6 +6,7 @@ import os
 import signal
 import sqlite3
 from collections.abc import AsyncGenerator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,10 +22,10 @@ from synapse.core.result import RunResult
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.start import Runnable, new_run
 from synapse.serve.journal import Journal, TaskRow
+from synapse.serve.restart import EarlierWork, Start
 from synapse.serve.tasks import TaskSpec
 from synapse.session import sessions
 from synapse.session.log import is_running
-from synapse.session.records import RunRecord
 from synapse.session.sessions import Session
 
 MAX_QUEUED = 1000
@@ -191,7 +192,10 @@ class Gateway:
         """Run a task and record its result. One that `close` interrupts stays in the queue."""
         try:
             with sessions.open_session(self.env, task.session_id) as session:
-                result = _result_without_running(task, session) or await self._run(task, session)
+                earlier = EarlierWork.read(self.env, session, task.position)
+                result = _result_without_running(task, earlier)
+                if result is None:
+                    result = await self._continue(task, session, earlier)
         except sqlite3.Error:
             raise
         except Exception as error:  # One task's error must not stop the others.
@@ -199,33 +203,36 @@ class Gateway:
         if result.status != "interrupted" or self.task(task.id).is_cancelled:
             self._finish(task, result)
 
-    async def _run(self, task: TaskRow, session: Session) -> RunResult:
+    async def _continue(self, task: TaskRow, session: Session, earlier: EarlierWork) -> RunResult:
         """Start a task, or resume it if an earlier gateway started it."""
         submission = Submission.from_json(task.request)
-        records = session.state.records
-        position = len(records) if task.position is None else task.position
-        is_resumed = any(isinstance(record, RunRecord) for record in records[position:])
         options = submission.run_options(self.env, self._options)
+        if len(earlier.results) >= (options.attempt_count or 1):
+            return earlier.result()
         if options.dry_run:
             options = replace(options, patch=str(self.patch_file(task.id)))
+        position = len(session.state.records) if task.position is None else task.position
+        with ExitStack() as stack:
+            start = earlier.start(self.env, session, options, stack)
+            with self.journal.durable_transaction():
+                starts = task.starts + 1
+                self.journal.update_task(task.id, state="running", position=position, starts=starts)
+                event = {"type": "task.started", "resumed": earlier.has_started}
+                self._publish(task.session_id, task.id, event)
+            return earlier.followed_by(await self._run(task, submission, start))
 
+    async def _run(self, task: TaskRow, submission: Submission, start: Start) -> RunResult:
         async def read_task(_: Emit) -> Task:
-            if is_resumed:
-                return Task("")
-            return Task(submission.prompt.strip(), self._load_images(submission))
+            return start.task or Task(submission.prompt.strip(), self._load_images(submission))
 
         def on_event(event: Event) -> None:
             if not isinstance(event, TextStreamed):
                 self._publish(task.session_id, task.id, event.to_json())
                 self.journal.commit()
 
-        with self.journal.durable_transaction():
-            starts = task.starts + 1
-            self.journal.update_task(task.id, state="running", position=position, starts=starts)
-            self._publish(task.session_id, task.id, {"type": "task.started", "resumed": is_resumed})
-        run = new_run(self.env, options, session, on_event)
+        run = new_run(self.env, start.options, start.session, on_event)
         self._runs[task.id] = run
-        _deliver_steering(run, self.journal.steering(task.id), records[position:])
+        _deliver_steering(run, self.journal.steering(task.id), start.records)
         try:
             return await run.execute(read_task)
         finally:
@@ -258,15 +265,13 @@ class Gateway:
         return attachments
 
 
-def _result_without_running(task: TaskRow, session: Session) -> RunResult | None:
+def _result_without_running(task: TaskRow, earlier: EarlierWork) -> RunResult | None:
     """Return the result of a task that must not be run (again), or None if it should be.
 
     A gateway that was killed may have finished the task without recording that in the journal.
     """
-    if task.position is not None:
-        for record in session.state.records[task.position :]:
-            if isinstance(record, RunResult) and record.status != "interrupted":
-                return record
+    if earlier.is_over:
+        return earlier.result()
     if task.is_cancelled:
         return RunResult().failed(Interrupted(signal.SIGINT))
     if task.starts >= MAX_STARTS:

@@ -46,7 +46,8 @@ _TOOLS = [
     types.Tool(
         name="run_task",
         description="Have the Synapse coding agent carry out a task in its workspace. The result's "
-        "status is `completed` only if the agent finished and every check passed.",
+        "status is `completed` only if the agent finished and every check passed. With "
+        "`strict`, it also has `verified`, and the `doubts` that stand against that.",
         input_schema=_input_schema(TaskRequest),
     ),
     types.Tool(
@@ -170,7 +171,11 @@ def _progress_message(event: events.Event) -> str | None:
         case events.ToolStarted():
             return f"{event.tool} {event.summary}"
         case events.CheckStarted():
-            return f"check {event.command}"
+            return f"{events.check_label(event.tree)} {event.command}"
+        case events.Doubted():
+            return f"doubt: {event.message}"
+        case events.Progressed():
+            return event.message
         case events.Retrying():
             return f"retry {event.attempt}: {event.reason}"
     return None

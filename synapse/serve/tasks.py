@@ -33,8 +33,21 @@ class TaskSpec(TaskOverrides):
 
     def run_options(self, env: ProcessEnv, server_options: RunOptions) -> RunOptions:
         """Return the server's options, narrowed by this task. Raise if it asks for more."""
+        self._require_no_weaker_proof(env, server_options)
         options = apply_overrides(env, server_options, self)
         return replace(options, dry_run=options.dry_run or self.dry_run)
+
+    def _require_no_weaker_proof(self, env: ProcessEnv, server_options: RunOptions) -> None:
+        """Refuse the fields that only the user may set, which a batch's file therefore can."""
+        if self.setup and server_options.hidden_checks and not server_options.setup:
+            message = "Synapse was started with a hidden check, whose files a setup could change."
+            raise InvalidError("denied", message, hint="Give the server the --setup.")
+        if set(self.may_edit) <= set(server_options.may_edit):
+            return
+        config = resolve_config(env, server_options)
+        if server_options.asks_for_strict or config.settings.strict or config.project.strict:
+            message = "This server is strict, so a task cannot let the model change tests."
+            raise InvalidError("denied", message, hint="Give the server the --may-edit.")
 
 
 class TaskRequest(TaskSpec):
@@ -63,7 +76,10 @@ class TaskRunner:
             message = f"{request.session_id!r} is not a session that this server began."
             raise InvalidError("no_session", message)
         options = request.run_options(self._env, self._options)
-        return await self._run_shielded(request, options, listener)
+        result = await self._run_shielded(request, options, listener)
+        if not self._ephemeral:
+            self._session_ids.update(each.session_id for each in result.attempts if each.session_id)
+        return result
 
     async def browse(self, arguments: TaskArguments, listener: Emit) -> Json:
         """Run a browser task. Unlike `synapse browse`, this does not allow the URL's host."""
@@ -82,6 +98,8 @@ class TaskRunner:
             review=False,
             attempts=None,
             escalate=(),
+            hidden_checks=(),
+            hidden_files=None,
         )
         request = TaskRequest.model_validate({"prompt": arguments.goal})
         result = await self._run_shielded(request, options, listener)

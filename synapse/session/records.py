@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, get_args
 
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json, Message, Reply, ToolResult, ToolSpec, UserMessage
-from synapse.core.result import Disposition, RunResult
+from synapse.core.result import Attempt, Disposition, RunResult
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -136,6 +136,18 @@ class AppliedRecord(Frozen):
     checkpoint: str
 
 
+class AttemptsRecord(Frozen):
+    """The attempts at the preceding run's task, as of the start of the latest one.
+
+    It is written to the session of the first attempt, and to that of the latest.
+    """
+
+    type: ClassVar[str] = "attempts"
+    first: Attempt
+    later: tuple[str, ...]
+    """The session of each further attempt."""
+
+
 class RewindRecord(Frozen):
     """A rewind, which undoes everything from the record at position `to` onwards.
 
@@ -251,6 +263,7 @@ _TypedRecord = (
     | ProtectedRecord
     | EditsRecord
     | AppliedRecord
+    | AttemptsRecord
     | RewindRecord
     | JobStartRecord
     | JobEndRecord

@@ -42,6 +42,7 @@ def describe(env: ProcessEnv) -> Json:
     for key, value in asdict(RetryPolicy.from_environment(env)).items():
         settings.append(_Setting(key, value, _variable_or_default(env, RETRY_VARIABLES[key])))
     settings += _permission_settings(env, config)
+    settings.append(_strict_setting(env, config))
     settings += _limit_settings(config)
     return {"settings": [setting._asdict() for setting in settings], "warnings": warnings}
 
@@ -88,6 +89,14 @@ def _permission_settings(env: ProcessEnv, config: RunConfig) -> Iterator[_Settin
         _Setting("checks", config.project.checks, project_file),
     ]
     yield from (setting for setting in lists if setting.value)
+
+
+def _strict_setting(env: ProcessEnv, config: RunConfig) -> _Setting:
+    """Return whether runs with a check are strict. Either file can turn that on."""
+    if config.project.strict:
+        return _Setting("strict", True, str(project.FILE))
+    is_set = "strict" in config.settings.model_fields_set
+    return _Setting("strict", config.settings.strict, env.config_file.name if is_set else _DEFAULT)
 
 
 def _limit_settings(config: RunConfig) -> Iterator[_Setting]:

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from synapse.core.events import check_label
 from synapse.core.messages import Json, Pending, ToolCall, Usage
-from synapse.core.result import Finding, RunResult
+from synapse.core.result import Attempt, Finding, RunResult
 from synapse.core.text import dollars, format_count
 from synapse.session import catalog
-from synapse.session.records import RunRecord
+from synapse.session.records import AttemptsRecord, RunRecord
 
 
 @dataclass
@@ -37,6 +38,20 @@ class CheckEntry:
     command: str
     exit_code: int
     output: str
+    tree: str = "workspace"
+    tests: int | None = None
+
+    @property
+    def label(self) -> str:
+        """The kind of check, which says what it ran on."""
+        return check_label(self.tree)
+
+
+@dataclass
+class DoubtEntry:
+    """A reason that a strict run found not to believe a pass."""
+
+    message: str
 
 
 @dataclass
@@ -56,7 +71,7 @@ class SubagentEntry:
     status: str = "interrupted"
 
 
-Step = MessageEntry | CallEntry | CheckEntry | NoteEntry | SubagentEntry
+Step = MessageEntry | CallEntry | CheckEntry | DoubtEntry | NoteEntry | SubagentEntry
 
 
 @dataclass
@@ -71,6 +86,9 @@ class RunEntry:
     usages: list[Usage] = field(default_factory=list)
     """The usage of each turn, including the turns of sub-agents."""
     result: RunResult | None = None
+    series: AttemptsRecord | None = None
+    attempts: list[Attempt] = field(default_factory=list)
+    """The attempts that `series` names, this run among them."""
     checkpoints: list[str] = field(default_factory=list)
     diffs: dict[str, str] = field(default_factory=dict)
     """The diff of each changed file, by path. Empty until `add_diffs` is called."""

@@ -3,11 +3,13 @@
 Whatever a user, a model or a tool wrote is put in a code span or fence, so it cannot act as markup.
 """
 
+from synapse.core.proof_text import attempt_lines, doubt_lines
 from synapse.core.result import Finding, RunResult
-from synapse.core.text import code_span, escape_for_logs, fenced, one_line
+from synapse.core.text import code_span, escape_for_logs, fenced, format_count, one_line
 from synapse.transcript.entries import (
     CallEntry,
     CheckEntry,
+    DoubtEntry,
     MessageEntry,
     NoteEntry,
     RunEntry,
@@ -50,6 +52,7 @@ def _run_blocks(transcript: Transcript, run: RunEntry) -> list[str]:
     blocks.append(f"**{status}** with {model} in {code_span(record.mode)}: {usage}.")
     if run.result:
         blocks += _result_blocks(run.result)
+    blocks += _list_blocks("Attempts", [code_span(line) for line in attempt_lines(run.attempts)])
     if run.diffs:
         blocks.append("### Diff")
     for path, diff in run.diffs.items():
@@ -64,15 +67,23 @@ def _result_blocks(result: RunResult) -> list[str]:
     blocks = []
     if result.error:
         blocks.append(fenced(result.error.message))
+    if proof := result.describe_proof():
+        blocks.append(f"**Verified**: {proof}.")
     lists = {
+        "Doubts": [code_span(line) for line in doubt_lines(result.doubts)],
         "Changes": [f"{change.kind} {code_span(change.path)}" for change in result.changes],
         "Denials": [code_span(f"{denial.tool}: {denial.reason}") for denial in result.denials],
         "Warnings": [code_span(warning) for warning in result.warnings],
     }
     for title, items in lists.items():
-        if items:
-            blocks += [f"### {title}", "\n".join(f"- {item}" for item in items)]
+        blocks += _list_blocks(title, items)
     return blocks
+
+
+def _list_blocks(title: str, items: list[str]) -> list[str]:
+    if not items:
+        return []
+    return [f"### {title}", "\n".join(f"- {item}" for item in items)]
 
 
 def _step_blocks(step: Step) -> list[str]:
@@ -83,14 +94,25 @@ def _step_blocks(step: Step) -> list[str]:
         case CallEntry():
             return _call_blocks(step)
         case CheckEntry():
-            verdict = "passed"
-            if step.exit_code:
-                verdict = f"failed with exit code {step.exit_code}"
-            return [f"**Check** {code_span(step.command)}: {verdict}", fenced(step.output)]
+            return _check_blocks(step)
+        case DoubtEntry():
+            return ["**Doubt**", fenced(step.message)]
         case SubagentEntry():
             return _subagent_blocks(step)
         case NoteEntry():
             return [code_span(step.text)]
+
+
+def _check_blocks(check: CheckEntry) -> list[str]:
+    verdict = "passed"
+    if check.exit_code:
+        verdict = f"failed with exit code {check.exit_code}"
+    if check.tests is not None:
+        verdict += f", {format_count(check.tests, 'test')}"
+    title = f"**{check.label.capitalize()}**"
+    if check.tree == "hidden":
+        return [f"{title}: {verdict}"]
+    return [f"{title} {code_span(check.command)}: {verdict}", fenced(check.output)]
 
 
 def _call_blocks(step: CallEntry) -> list[str]:

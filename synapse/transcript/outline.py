@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from synapse.core.messages import Json, Pending
+from synapse.core.proof_text import attempt_lines, check_name, doubt_lines
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import first_few, format_count, one_line
 from synapse.runtime.resume import resume_flags
@@ -35,6 +36,7 @@ def _run_document(transcript: Transcript, run: RunEntry) -> Json:
         "rewound": run.is_rewound,
         "status": transcript.status_of(run),
         "mode": run.run_record.mode,
+        "attempts": [asdict(attempt) for attempt in run.attempts],
         "result": run.result.to_json() if run.result else None,
     }
 
@@ -94,6 +96,8 @@ def _outcome_lines(transcript: Transcript, run: RunEntry) -> list[str]:
     lines = [f"{transcript.status_of(run)} after {turns} of {record.model}, in {record.mode}"]
     if run.result:
         lines += _result_lines(run.result)
+        lines += [f"doubt {line}" for line in doubt_lines(run.result.doubts)]
+    lines += [f"attempt {line}" for line in attempt_lines(run.attempts)]
     return lines
 
 
@@ -103,9 +107,10 @@ def _result_lines(result: RunResult) -> list[str]:
         error = result.error.message
     fields = {
         "error": error,
+        "verified": result.describe_proof(),
         "changed": first_few([change.path for change in result.changes], 10),
         "checks": first_few(
-            [f"{check.command} (exit {check.exit_code})" for check in result.checks]
+            [f"{check_name(check)} (exit {check.exit_code})" for check in result.checks]
         ),
         "denied": first_few([denial.reason for denial in result.denials]),
         "answer": result.answer,

@@ -6,11 +6,13 @@ The page has no scripts and loads nothing, and its content security policy allow
 import html
 from pathlib import Path
 
+from synapse.core.proof_text import attempt_lines, check_history, check_name, doubt_lines
 from synapse.core.result import Finding, RunResult
 from synapse.core.text import dollars, escape_controls, format_count, one_line
 from synapse.transcript.entries import (
     CallEntry,
     CheckEntry,
+    DoubtEntry,
     MessageEntry,
     NoteEntry,
     RunEntry,
@@ -27,8 +29,8 @@ _HEAD = (
     '<meta http-equiv="Content-Security-Policy" '
     "content=\"default-src 'none'; style-src 'unsafe-inline'\">"
 )
-_GOOD_STATUSES = ("completed", "ok", "passed", "added", "satisfied", "not_relevant")
-_WARNING_STATUSES = ("paused", "running", "open", "denied", "modified", "interrupted")
+_GOOD_STATUSES = ("completed", "verified", "ok", "passed", "added", "satisfied", "not_relevant")
+_WARNING_STATUSES = ("paused", "doubt", "running", "open", "denied", "modified", "interrupted")
 _DIFF_LINE_CLASSES = {"+": "plus", "-": "minus", "@": "hunk"}
 _MAX_EXPANDED_DIFF_LINES = 200
 
@@ -111,6 +113,7 @@ def _run_section(transcript: Transcript, run: RunEntry) -> Markup:
         children.append(tag("blockquote", record.prompt))
     if result:
         children += _outcome(result)
+    children += _subsection("Attempts", [tag("p", line) for line in attempt_lines(run.attempts)])
     children += _subsection("Changes", _changes(run))
     children += _subsection("Steps", [_step(step) for step in run.steps])
     return tag("section.rewound" if run.is_rewound else "section", *children)
@@ -120,6 +123,9 @@ def _outcome(result: RunResult) -> list[Markup]:
     elements = []
     if result.error:
         elements.append(tag("p.notice", result.error.message))
+    if proof := result.describe_proof():
+        elements.append(tag("p.row", _badge("verified"), tag("span", proof)))
+    elements += _subsection("Doubts", [_doubt(line) for line in doubt_lines(result.doubts)])
     if result.pending and result.pending.preview:
         elements.append(_diff(result.pending.preview))
     if result.answer:
@@ -127,7 +133,8 @@ def _outcome(result: RunResult) -> list[Markup]:
     checks = []
     for check in result.checks:
         verdict = "passed" if check.passed else f"exit {check.exit_code}"
-        checks.append(tag("p.row", _badge(verdict), tag("code", check.command)))
+        history = tag("small", check_history(check))
+        checks.append(tag("p.row", _badge(verdict), tag("code", check_name(check)), history))
     denials = [
         tag("p.row", _badge("denied"), tag("b", denial.tool), tag("span", denial.reason))
         for denial in result.denials
@@ -176,6 +183,8 @@ def _step(step: Step) -> Markup:
             return _call(step)
         case CheckEntry():
             return _check(step)
+        case DoubtEntry():
+            return _doubt(step.message)
         case SubagentEntry():
             return _subagent(step)
         case NoteEntry():
@@ -207,11 +216,17 @@ def _check(check: CheckEntry) -> Markup:
     failed = check.exit_code != 0
     summary = [
         _badge(f"exit {check.exit_code}" if failed else "passed"),
-        tag("b", "check"),
-        tag("code", one_line(check.command, 140)),
-        tag("small"),
+        tag("b", check.label),
     ]
+    if check.tree == "hidden":
+        return tag("p.row", *summary)
+    summary.append(tag("code", one_line(check.command, 140)))
+    summary.append(tag("small", "" if check.tests is None else format_count(check.tests, "test")))
     return _details(summary, [tag("pre", check.output or "No output.")], is_open=failed)
+
+
+def _doubt(text: str) -> Markup:
+    return tag("p.row", _badge("doubt"), tag("span", text))
 
 
 def _subagent(subagent: SubagentEntry) -> Markup:

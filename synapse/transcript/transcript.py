@@ -4,11 +4,12 @@ from pathlib import Path
 
 from synapse.config.process_env import ProcessEnv
 from synapse.core.messages import Json, Reply, ToolResult
-from synapse.core.result import RunResult
+from synapse.core.result import Attempt, RunResult
 from synapse.delegation.findings import findings_in
-from synapse.session import catalog, sessions
+from synapse.session import attempts, catalog, sessions
 from synapse.session.log import read_documents, read_state
 from synapse.session.records import (
+    AttemptsRecord,
     CompactionRecord,
     EditsRecord,
     EventRecord,
@@ -25,6 +26,7 @@ from synapse.store.checkpoint_store import CheckpointStore
 from synapse.transcript.entries import (
     CallEntry,
     CheckEntry,
+    DoubtEntry,
     MessageEntry,
     NoteEntry,
     RunEntry,
@@ -48,7 +50,11 @@ def read(env: ProcessEnv, reference: str) -> Transcript:
     result = state.last_result()
     findings = result.findings if result else findings_in(state, Path(entry.workspace))
     records = [document for _, document in documents]
-    return Transcript(entry, state.pending(), _group_into_runs(state), records, findings)
+    runs = _group_into_runs(state)
+    for run in runs:
+        if run.series:
+            run.attempts = _read_attempts(env, run.series)
+    return Transcript(entry, state.pending(), runs, records, findings)
 
 
 def add_diffs(env: ProcessEnv, transcript: Transcript) -> None:
@@ -66,6 +72,16 @@ def add_diffs(env: ProcessEnv, transcript: Transcript) -> None:
             if edit.kind
         }
         run.diffs = redact(diffs)
+
+
+def _read_attempts(env: ProcessEnv, series: AttemptsRecord) -> list[Attempt]:
+    found = [series.first]
+    for session_id, state in attempts.later_sessions(env, [series]).items():
+        result = state.last_result()
+        run = state.latest(RunRecord)
+        status = result.status if result else "interrupted"
+        found.append(Attempt(status, run.model if run else None, session_id))
+    return found
 
 
 def _group_into_runs(state: SessionState) -> list[RunEntry]:
@@ -146,6 +162,8 @@ def _add_record(
             run.steps.append(_rewind_note(record, prompt_numbers))
         case EditsRecord():
             run.checkpoints.append(record.checkpoint)
+        case AttemptsRecord():
+            run.series = record
         case RunResult():
             run.result = record
 
@@ -182,6 +200,11 @@ def _add_event(run: RunEntry, event: Json, calls: _Calls) -> None:
             "exit_code": int(exit_code),
             "output": str(output),
         }:
-            run.steps.append(CheckEntry(command, exit_code, output))
+            tree = str(event.get("tree", "workspace"))
+            tests = event["tests"] if isinstance(event.get("tests"), int) else None
+            run.steps.append(CheckEntry(command, exit_code, output, tree, tests))
+        case {"type": "doubt", "message": str(message)}:
+            if run.steps[-1:] != [DoubtEntry(message)]:  # One comes for each path.
+                run.steps.append(DoubtEntry(message))
         case {"type": "fallback", "provider": provider, "model": model}:
             run.steps.append(NoteEntry(f"{provider}:{model} took over."))

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import Terminal, call, git, http, once, say, tree, wait_until
+from harness.calc import FIX, SKIP, UNITTEST, commit_project, work
 from synapse.batch.results_file import safe_file_name
 from synapse.batch.tasks import Shard, parse_line
 
@@ -270,3 +271,32 @@ def test_one_record_serves_one_batch_and_hides_nothing_else(batch, model, repo):
         "README.md",
         True,
     )
+
+
+def test_strict_tasks_with_attempts_and_a_hidden_check(batch, synapse, model, repo):
+    commit_project(repo)
+    batch.out = repo / "results.jsonl"
+    task = {"prompt": "fix", "checks": [UNITTEST], "setup": ["touch local_ready"]}
+    batch.write(task | {"id": "fixed"}, task | {"id": "skipped", "attempts": 1})
+    model.script(*work(SKIP), *work(FIX), *work(SKIP))
+    hidden = "test -e local_ready -a ! -e results.jsonl"
+    flags = ["--escalate", "larger", "--hidden-check", hidden, "--check-rounds", "0"]
+    ran = batch.run(*flags, "--jobs", "1", "--json")
+
+    fixed, skipped = batch.results
+    summary = json.loads(ran.stdout)
+    assert (ran.code, summary["verified"], summary["attempts"]) == (3, 1, 3)
+    assert [attempt["model"] for attempt in fixed["attempts"]] == ["test-model", "larger"]
+    assert "2 tests, clean copy, hidden check passed (2 attempts)" in ran.stderr
+    assert "skipped: unverified (2 of 2): doubt: " in ran.stderr
+    assert hidden not in batch.out.read_text()
+    assert [path.name for path in synapse.data.glob("checkpoints/*")] == [skipped["session_id"]]
+    git(repo, "apply", fixed["patch"])
+    assert git(repo, "diff", "--name-only") == "calc.py\n"
+
+
+def test_a_strict_task_without_a_check_stops_the_batch_before_it_starts(batch, model):
+    batch.write({"id": 1, "prompt": "p", "checks": ["true"], "may_edit": ["tests"]}, 2)
+    ran = batch.run("--strict")
+    assert (ran.code, model.requests, "line 1" in ran.stderr) == (2, [], False)
+    assert "line 2: A strict run needs a check" in ran.stderr

@@ -1,6 +1,7 @@
 import re
 
 from harness import Terminal, call, calls, chunk, say, stream, wait_until
+from harness.calc import FIX, SKIP, UNITTEST, commit_project, work
 
 HOSTILE = "\x1b]0;title\x07[bold]x[/nope]\n::set-output name=a::b\r  ::error::x ##[group]y"
 
@@ -60,3 +61,19 @@ def test_no_color_is_honoured(synapse, model):
     screen = Terminal(synapse, "exec", "go").finish()[2]
     assert "glob" in screen
     assert not re.search(r"\x1b\[(\d+;)*3\d[;m]", screen)
+
+
+def test_a_terminal_shows_attempts_doubts_and_what_was_proved(synapse, model, repo, bubblewrap):
+    commit_project(repo)
+    model.script(*work(SKIP), *work(FIX))
+    flags = ["--check", UNITTEST, "--check-rounds", "0", "--attempts", "2"]
+    code, _, screen = Terminal(synapse, "fix", *flags, "--hidden-check", "true held-out").finish()
+    steps = [
+        "check before: ",
+        "doubt: ",
+        "attempt 2 of 2",
+        "hidden check",
+        "verified: failed before",
+    ]
+    assert (code, sorted(steps, key=screen.index)) == (0, steps)
+    assert ("sha256" in screen, "held-out" in screen) == (False, False)

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import yaml
@@ -81,6 +82,7 @@ class Runner:
             ok = self.steps(
                 action["runs"]["steps"], values, top, env | {"GITHUB_ACTION_PATH": str(folder)}
             )
+            values = defaultdict(str, values)  # An output that no step has set is empty.
             return ok, {
                 k: _filled(v["value"], values) for k, v in action.get("outputs", {}).items()
             }

@@ -29,6 +29,8 @@ def test_the_demo_is_labelled_and_repairs_its_project(synapse, model, tmp_path):
     assert (ran.code, result["sandbox"], model.requests) == (0, "bubblewrap", [])
     assert "SCRIPTED" in ran.stderr
     assert ran.stderr.index("→ failed") < ran.stderr.index("→ passed")
+    assert ran.stderr.index("doubt: ") < ran.stderr.index("verified: failed before, passes now")
+    assert (result["verified"], result["tests"], result["warnings"]) == (True, 2, [])
     [demo] = tmp_path.glob("synapse-demo-*")
     subprocess.run([sys.executable, "-m", "unittest", "-q"], cwd=demo / "project", check=True)
     assert result["audit_head"] in (demo / "data/logs/audit.jsonl").read_text()

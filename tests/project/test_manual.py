@@ -58,7 +58,7 @@ def test_the_library_example_runs(synapse, model, repo, bubblewrap):
     (repo / "test_it.py").write_text("def test_it(): pass\n")
     model.script(say("Done."))
     synapse.command = [sys.executable, "-c", "".join(blocks(LIBRARY, "python"))]
-    assert synapse.ok().stdout == "completed Done. []\nDone.\n"
+    assert synapse.ok().stdout == "True Done. []\nDone.\n"
 
 
 @pages_with("toml")

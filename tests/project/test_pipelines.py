@@ -29,6 +29,7 @@ def runner(synapse, tmp_path, repo):
         "def test(): assert '42' in open('answer.py').read()"
     )
     (repo / "answer.py").write_text("ANSWER = 41\n")
+    (repo / "test.sh").write_text("grep ANSWER answer.py\n")
     (repo / ".gitignore").write_text("__pycache__\n")
     (repo / "tasks.jsonl").write_text("".join(f'{{"id": {n}, "prompt": "p"}}\n' for n in range(9)))
     git(repo, "add", ".")
@@ -140,3 +141,32 @@ def test_the_kubernetes_jobs_pods_cover_each_task_once(runner, synapse, model, r
         synapse.ok()
     lines = [line for path in repo.glob("out/*.jsonl") for line in path.read_text().splitlines()]
     assert sorted(json.loads(line)["id"] for line in lines) == list(range(9))
+
+
+def test_the_action_keeps_a_hidden_check_from_the_sandbox(runner, model, tmp_path, capfd):
+    hidden = "grep 42 answer.py held-out"
+    (tmp_path / "held").mkdir()
+    (tmp_path / "held" / "held-out").write_text("42")
+    (tmp_path / "temp" / "synapse").mkdir(parents=True)
+    (tmp_path / "temp" / "synapse" / "venv").symlink_to(sys.prefix)
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work" / "ci.yml").write_text(f"hidden-checks: {hidden}")
+    model.script(call("shell", command="env"), REPAIR, say("Done."))
+    given = {
+        "fix": True,
+        "checks": "test -e answer.py",
+        "hidden-checks": hidden,
+        "hidden-files": tmp_path / "held",
+        "attempts": 2,
+        "args": "--env=INPUT_HIDDEN_CHECKS",
+    }
+    step = {"id": "s", "uses": "your-org/synapse@main", "with": given}
+    values = {}
+    assert runner.steps([step], values, tmp_path, {"GITHUB_WORKFLOW_REF": "a/b/ci.yml@main"})
+    assert values["steps.s.outputs.verified"] == "true"
+    kept = Path(values["steps.s.outputs.result"]).read_text() + runner.summary.read_text()
+    assert hidden not in kept + model.requests[-1].raw.decode()
+    assert "::warning::The model can read a hidden check" in capfd.readouterr().out
+
+    step["with"] = {"prompt": "go", "strict": "yes"}
+    assert not runner.steps([step], {}, tmp_path, {})

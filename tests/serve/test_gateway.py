@@ -9,6 +9,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 
 from harness import alive, call, marker, once, say, wait_until
+from harness.calc import FIX, SKIP, UNITTEST, commit_project, work
 from harness.gateway import Refused, Served
 
 NEVER = once(lambda: False, None)
@@ -236,3 +237,57 @@ def test_an_odd_task_or_a_busy_session_costs_no_other_task(synapse, model):
     assert client("task.get", task_id=tasks[0])["state"] == "queued"
     holder.terminate()
     assert [result["state"] for result in client.results(2)] == ["completed"] * 2
+
+
+@pytest.mark.parametrize("has_log", [True, False], ids=["during", "between"])
+def test_attempts_go_on_after_a_kill_and_are_applied_once(
+    synapse, model, repo, bubblewrap, has_log
+):
+    def kill(served):
+        served.process.kill()
+        served.process.wait()
+
+    commit_project(repo)
+    flags = ["--permission-mode", "auto", "--check-rounds", "0", "--escalate", "larger"]
+    flags += ["--hidden-check", "true held-out"]
+    model.script(*work(SKIP), NEVER, *work(FIX))
+    client = (served := Served(synapse, *flags)).connect()
+    task = client.submit(session := client.session(), "fix it", checks=[UNITTEST])
+    wait_until(lambda: len(model.requests) == 3)
+    kill(served)
+    [second] = [path for path in synapse.data.glob("sessions/*.jsonl") if path.stem != session]
+    if not has_log:
+        second.unlink()
+
+    client = (served := Served(synapse, *flags)).connect()
+    client("session.subscribe", session_id=session)
+    [result] = client.results(1)
+    first, last = result["attempts"]
+    assert (result["verified"], result["session_id"], result["turns"]) == (True, session, 4)
+    assert (first["status"], last["model"]) == ("unverified", "larger")
+    assert (last["session_id"] == second.stem) == has_log
+    assert b"fix it" in model.requests[-1].raw
+    assert b"unittest.skip" not in model.requests[-1].raw
+    assert "a + b" in (repo / "calc.py").read_text()
+
+    kill(served)
+    with sqlite3.connect(next(synapse.data.rglob("journal.db"))) as database:
+        assert "held-out" not in "".join(database.iterdump())
+        database.execute("UPDATE tasks SET state = 'running', result = NULL")
+    client = Served(synapse, *flags).connect()
+    wait_until(lambda: client("task.get", task_id=task)["state"] == "completed")
+    assert client("task.get", task_id=task)["result"]["attempts"] == result["attempts"]
+    assert len(model.requests) == 5
+
+
+def test_a_client_can_make_a_proof_stronger_and_never_weaker(synapse, model, repo, bubblewrap):
+    commit_project(repo)
+    model.script(*work(FIX))
+    flags = ["--permission-mode", "auto", "--check-rounds", "0", "--setup", "true"]
+    client = Served(synapse, *flags).connect()
+    session = client.session()
+    for weaker in ({"setup": ["false"]}, {"may_edit": ["tests"]}):
+        with pytest.raises(Refused, match="denied"):
+            client.submit(session, "fix", checks=[UNITTEST], **weaker)
+    client.submit(session, "fix", checks=[UNITTEST], strict=False, prove=True)
+    assert client.results(1)[0]["doubts"][0]["kind"] == "not_proved"

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness import alive, call, marker, say, wait_until
+from harness.calc import FIX, SKIP, UNITTEST, commit_project, work
 
 AUTO = ("--permission-mode", "auto")
 
@@ -141,3 +142,26 @@ def test_a_callers_check_opens_nothing_for_the_repositorys(synapse, model, repo,
 
     served(synapse, use, "--allow", "shell(echo *)", "--deny", "search_memory")
     assert not (repo / "made").exists()
+
+
+def test_a_strict_task_tells_its_caller_nothing_of_a_hidden_check(synapse, model, repo, bubblewrap):
+    commit_project(repo)
+    model.script(*work(SKIP), *work(FIX))
+    steps = []
+
+    async def progress(number, total, message):
+        steps.append(message)
+
+    async def use(client, run):
+        for weaker in ({"may_edit": ["tests"]}, {"setup": ["true"]}):
+            assert (await run(prompt="fix", **weaker))["error"]["kind"] == "denied"
+        task = {"prompt": "fix", "checks": [UNITTEST], "attempts": 2}
+        answer = await client.call_tool("run_task", task, progress_callback=progress)
+        result = answer.structured_content
+        assert (result["verified"], len(result["attempts"])) == (True, 2)
+        assert result["checks"][1]["command"].startswith("sha256:")
+        assert "held-out" not in answer.content[0].text + str(steps)
+        assert (await run(prompt="again", session_id=result["session_id"]))["verified"]
+
+    served(synapse, use, *AUTO, "--check-rounds", "0", "--hidden-check", "true held-out")
+    assert {"attempt 2 of 2", f"check before {UNITTEST}"} <= set(steps)

@@ -21,3 +21,16 @@ def test_init_writes_through_no_link(synapse, repo, tmp_path):
 def test_init_does_not_take_the_data_directory_for_a_project(synapse):
     synapse.cwd = synapse.home
     assert (synapse.run("init").code, synapse.stored()) == (2, {})
+
+
+def test_the_starter_config_makes_a_run_with_a_check_strict(synapse, repo):
+    assert "synapse fix" in synapse.ok("init").stdout
+    row = {"key": "strict", "value": True, "source": ".synapse/config.toml"}
+    assert row in synapse.json("config", "show")["settings"]
+    explain = ["permissions", "explain", "shell", "make", "--yolo"]
+    in_sandbox = "allow (mode full-access, strict): runs in the sandbox\n"
+    assert "on the host" in synapse.ok(*explain).stdout
+    assert synapse.ok(*explain, "--strict").stdout == in_sandbox
+    config = repo / ".synapse" / "config.toml"
+    config.write_text(config.read_text().replace("checks = []", 'checks = ["true"]'))
+    assert synapse.ok(*explain).stdout == in_sandbox

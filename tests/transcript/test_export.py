@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import pytest
 
 from harness import KEY, call, say
+from harness.calc import FIX, SKIP, UNITTEST, commit_project, work
 
 MARKUP = "<script>alert(1)</script><img src=x onerror=alert(1)>\n````\n# heading \x1b[2J"
 
@@ -75,3 +76,27 @@ def test_show_and_json_hold_each_runs_result(synapse, session):
     assert exported == {**shown, "records": synapse.session(session)}
     text = synapse.ok("session", "show", session).stdout
     assert ("Prompt 1" in text, "README.md" in text, "\x1b" in text) == (True, True, False)
+
+
+def test_every_report_says_what_was_proved_or_doubted(synapse, model, repo, tmp_path, bubblewrap):
+    commit_project(repo)
+    synapse.env["GITHUB_STEP_SUMMARY"] = str(tmp_path / "summary.md")
+    model.script(*work(SKIP), *work(FIX))
+    flags = ["--check", f"{UNITTEST} # <img>", "--hidden-check", "true held-out"]
+    result = synapse.exec(*flags, "--check-rounds", "0", "--attempts", "2", command="fix")
+    first, second = (attempt["session_id"] for attempt in result.attempts)
+
+    def reports(session):
+        page = Page(synapse.ok("session", "export", session, "--format", "html").stdout)
+        assert "img" not in page.tags
+        markdown = synapse.ok("session", "export", session).stdout
+        for text in (page.text.lower(), markdown.lower()):
+            assert ("check before" in text, "check in a clean copy" in text) == (True, True)
+        return [page.text, markdown, synapse.ok("session", "show", session).stdout]
+
+    for text in reports(first):
+        assert ("fewer_tests: The check" in text, f"session {second}" in text) == (True, True)
+    for text in (*reports(second), (tmp_path / "summary.md").read_text()):
+        assert "failed before, passes now, 2 tests, clean copy, hidden check passed" in text
+        assert f"1: unverified with test-model, session {first}" in text
+        assert ("2: completed" in text, "held-out" in text) == (True, False)

@@ -7,7 +7,7 @@ from typer import Option
 from synapse.cli.common import JsonFlag, single_command_app
 
 app, command = single_command_app(
-    "Watch a scripted model repair a small project. It needs no key and no network."
+    "Watch a scripted model get caught skipping a test, then fix the bug. It needs no key."
 )
 
 

@@ -15,4 +15,5 @@ def init(as_json: JsonFlag = False) -> None:
     report = starter.create(ProcessEnv.current())
     lines = [f"Created {name}" for name in report["created"]]
     lines += [f"Kept {name}" for name in report["kept"]]
+    lines.append("Next, make a failing test pass, with proof: synapse fix --check 'pytest -q'")
     show(report, as_json, "\n".join(lines))

@@ -1,8 +1,9 @@
 """`synapse permissions`: manages the permission mode and the rules."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Context
+from typer import Argument, Context, Option
 
 from synapse.cli.common import JsonFlag, new_app
 from synapse.cli.output import show
@@ -95,6 +96,7 @@ def explain(
     ] = None,
     *,
     permission_options: "RunOptions",
+    strict: Annotated[bool, Option("--strict", help="Decide as in a strict run.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Show the decision on a call, and the rule that makes it. Nothing is run."""
@@ -103,10 +105,10 @@ def explain(
     from synapse.config.process_env import ProcessEnv
     from synapse.runtime import inspection
 
-    result = asyncio.run(
-        inspection.explain(ProcessEnv.current(), permission_options, tool, argument)
-    )
-    show(result, as_json, f"{result['decision']} (mode {result['mode']}): {result['reason']}")
+    options = replace(permission_options, strict=strict)
+    result = asyncio.run(inspection.explain(ProcessEnv.current(), options, tool, argument))
+    mode = f"{result['mode']}, strict" if result["strict"] else result["mode"]
+    show(result, as_json, f"{result['decision']} (mode {mode}): {result['reason']}")
 
 
 def _add_rule(verdict: Literal["deny", "ask", "allow"], rule: str, as_json: bool) -> None:
