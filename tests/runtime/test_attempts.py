@@ -35,7 +35,8 @@ def test_first_verified_attempt_is_applied_with_its_commit(synapse, model, repo,
     assert result.session_id == result.attempts[1]["session_id"] != result.attempts[0]["session_id"]
     assert b"first-try" not in model.requests[-1].raw
     assert b"notes.txt" not in model.requests[-1].raw
-    sessions = [synapse.session(attempt["session_id"])[-1] for attempt in result.attempts]
+    logs = [synapse.session(attempt["session_id"]) for attempt in result.attempts]
+    sessions = [record for log in logs for record in log if record["type"] == "result"]
     assert result.usage["input_tokens"] == sum(each["usage"]["input_tokens"] for each in sessions)
 
     assert result.changes == [{"path": "calc.py", "kind": "modified"}]
