@@ -6,7 +6,6 @@ import os
 import signal
 import sqlite3
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,10 +18,11 @@ from synapse.core.events import Emit, Event, TextStreamed
 from synapse.core.images import Image, image_type
 from synapse.core.messages import Json, UserMessage
 from synapse.core.result import RunResult
+from synapse.runtime.attempts import Attempts
 from synapse.runtime.options import Attachment, RunOptions, Task
 from synapse.runtime.start import Runnable, new_run
 from synapse.serve.journal import Journal, TaskRow
-from synapse.serve.restart import EarlierWork, Start
+from synapse.serve.restart import EarlierWork
 from synapse.serve.tasks import TaskSpec
 from synapse.session import sessions
 from synapse.session.log import is_running
@@ -195,7 +195,7 @@ class Gateway:
                 earlier = EarlierWork.read(self.env, session, task.position)
                 result = _result_without_running(task, earlier)
                 if result is None:
-                    result = await self._continue(task, session, earlier)
+                    result = await self._run(task, session, earlier)
         except sqlite3.Error:
             raise
         except Exception as error:  # One task's error must not stop the others.
@@ -203,36 +203,38 @@ class Gateway:
         if result.status != "interrupted" or self.task(task.id).is_cancelled:
             self._finish(task, result)
 
-    async def _continue(self, task: TaskRow, session: Session, earlier: EarlierWork) -> RunResult:
+    async def _run(self, task: TaskRow, session: Session, earlier: EarlierWork) -> RunResult:
         """Start a task, or resume it if an earlier gateway started it."""
         submission = Submission.from_json(task.request)
+        position = len(session.state.records) if task.position is None else task.position
         options = submission.run_options(self.env, self._options)
-        if len(earlier.results) >= (options.attempt_count or 1):
-            return earlier.result()
         if options.dry_run:
             options = replace(options, patch=str(self.patch_file(task.id)))
-        position = len(session.state.records) if task.position is None else task.position
-        with ExitStack() as stack:
-            start = earlier.start(self.env, session, options, stack)
-            with self.journal.durable_transaction():
-                starts = task.starts + 1
-                self.journal.update_task(task.id, state="running", position=position, starts=starts)
-                event = {"type": "task.started", "resumed": earlier.has_started}
-                self._publish(task.session_id, task.id, event)
-            return earlier.followed_by(await self._run(task, submission, start))
 
-    async def _run(self, task: TaskRow, submission: Submission, start: Start) -> RunResult:
         async def read_task(_: Emit) -> Task:
-            return start.task or Task(submission.prompt.strip(), self._load_images(submission))
+            if earlier.has_started:
+                return Task("")
+            return Task(submission.prompt.strip(), self._load_images(submission))
 
         def on_event(event: Event) -> None:
             if not isinstance(event, TextStreamed):
                 self._publish(task.session_id, task.id, event.to_json())
                 self.journal.commit()
 
-        run = new_run(self.env, start.options, start.session, on_event)
+        with self.journal.durable_transaction():
+            starts = task.starts + 1
+            self.journal.update_task(task.id, state="running", position=position, starts=starts)
+            event = {"type": "task.started", "resumed": earlier.has_started}
+            self._publish(task.session_id, task.id, event)
+        run: Runnable
+        if earlier.results:
+            run = Attempts(self.env, options, session, on_event)
+            run.take_over(earlier.results, earlier.open_attempt)
+        else:
+            run = new_run(self.env, options, session, on_event)
         self._runs[task.id] = run
-        _deliver_steering(run, self.journal.steering(task.id), start.records)
+        delivered = () if earlier.results else earlier.records  # A later attempt has had none.
+        _deliver_steering(run, self.journal.steering(task.id), delivered)
         try:
             return await run.execute(read_task)
         finally:
@@ -270,8 +272,8 @@ def _result_without_running(task: TaskRow, earlier: EarlierWork) -> RunResult | 
 
     A gateway that was killed may have finished the task without recording that in the journal.
     """
-    if earlier.is_over:
-        return earlier.result()
+    if result := earlier.final_result():
+        return result
     if task.is_cancelled:
         return RunResult().failed(Interrupted(signal.SIGINT))
     if task.starts >= MAX_STARTS:

@@ -39,15 +39,13 @@ class TaskSpec(TaskOverrides):
 
     def _require_no_weaker_proof(self, env: ProcessEnv, server_options: RunOptions) -> None:
         """Refuse the fields that only the user may set, which a batch's file therefore can."""
-        if self.setup and server_options.hidden_checks and not server_options.setup:
-            message = "Synapse was started with a hidden check, whose files a setup could change."
-            raise InvalidError("denied", message, hint="Give the server the --setup.")
-        if set(self.may_edit) <= set(server_options.may_edit):
+        has_own_setup = self.setup and self.setup != list(server_options.setup)
+        if not has_own_setup and set(self.may_edit) <= set(server_options.may_edit):
             return
         config = resolve_config(env, server_options)
         if server_options.asks_for_strict or config.settings.strict or config.project.strict:
-            message = "This server is strict, so a task cannot let the model change tests."
-            raise InvalidError("denied", message, hint="Give the server the --may-edit.")
+            message = "This server is strict, so a task cannot have its own setup or may_edit."
+            raise InvalidError("denied", message, hint="Give the server --setup or --may-edit.")
 
 
 class TaskRequest(TaskSpec):

@@ -32,8 +32,6 @@ class WorkspaceCopy(Frozen):
     """Ignored files and folders too large to copy. The copy has an empty placeholder for each."""
     ignored_paths: set[Path] = field(default_factory=set)
     """The original's ignored files and folders, without the contents of those folders."""
-    left_out_paths: list[Path] = field(default_factory=list)
-    """The paths that matched a glob to leave out."""
 
     def path_for(self, path: Path) -> Path:
         """Return where the copy of `path` is, or `path` itself if it is outside the workspace."""
@@ -48,7 +46,7 @@ class WorkspaceCopy(Frozen):
         sensitive: Iterable[Path],
         excluded_globs: tuple[str, ...],
     ) -> None:
-        """Copy the roots, and fill in the lists of paths.
+        """Copy the roots, and fill in `shared_paths` and `ignored_paths`.
 
         Args:
             ignored: The paths that git ignores. Large ones are shared instead of copied.
@@ -68,11 +66,9 @@ class WorkspaceCopy(Frozen):
                 copied_folders.append(folder)
                 for path in _children(folder):
                     is_ignored = folder_is_ignored or path in ignored
-                    if path in hidden:
+                    if path in hidden or _matches_any(path, excluded_globs):
                         continue
-                    if _matches_any(path, excluded_globs):
-                        self.left_out_paths.append(path)
-                    elif path.name == ".git":
+                    if path.name == ".git":
                         self._link_git_entry(path)
                     elif is_ignored and path not in never_shared and _is_large(path):
                         self._share(path)

@@ -1,6 +1,7 @@
 """`CleanCopies`: the workspace as it was before, plus some changes, mounted at its own path."""
 
 import asyncio
+import glob
 import os
 import stat
 from collections.abc import AsyncIterator, Iterable
@@ -118,7 +119,9 @@ class CleanCopies:
         removed = set(self.ignored.stamps)
         if copy := self._private_copy:
             removed.update(path for path in copy.ignored_paths if path.name == BYTECODE_FOLDER)
-            return removed.union(copy.left_out_paths)
+            for pattern in self._workspace.config.options.left_out:
+                removed.update(map(Path, glob.glob(pattern, include_hidden=True)))
+            return removed
         unchanged = {*self.ignored.large, *self._never_copied, *self._repositories}
         return removed.union(
             path for path in self._tracker.unlisted if unchanged.isdisjoint((path, *path.parents))
