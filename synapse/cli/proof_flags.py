@@ -46,7 +46,9 @@ def _parse_proof_flags(
     ] = None,
     attempts: Annotated[
         int | None,
-        Option(metavar="N", min=1, help="Try up to N times, each in a copy. Implies --strict."),
+        Option(
+            metavar="N", min=1, max=100, help="Try up to N times, each in a copy. Implies --strict."
+        ),
     ] = None,
     escalate: Annotated[
         list[str] | None,

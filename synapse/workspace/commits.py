@@ -58,6 +58,12 @@ def _is_in_nested_repository(root: Path, name: str) -> bool:
     return any(os.path.lexists(root / folder / ".git") for folder in parents(name))
 
 
+async def is_in_history(git: Git, root: Path, commit: str, held: HeldCommits | None) -> bool:
+    """Say whether the repository at `root` has a commit at or before its HEAD."""
+    async with open_repository(git, root, {}, held) as actions:
+        return actions is not None and await actions.has_in_history(commit)
+
+
 async def commits_since_start(
     git: Git, since: str | None, held: HeldCommits | None = None
 ) -> list[str]:

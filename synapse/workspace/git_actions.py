@@ -86,6 +86,14 @@ class GitActions:
         flags = ("--reverse", "--topo-order", "--ignore-missing")
         return (await self.scratch.run("rev-list", *flags, head, *excluded, "--")).split()
 
+    async def has_in_history(self, commit: str) -> bool:
+        """Say whether a commit is HEAD or one of its ancestors."""
+        head = self.repository.commit
+        exists = await self.scratch.run("rev-parse", "--quiet", "--verify", f"{commit}^{{commit}}")
+        if not (head and exists):
+            return False
+        return await self.scratch.run("merge-base", commit, head) == commit
+
     async def diff(self, names: Sequence[str]) -> str:
         """Return the diff of these files against HEAD, including new files."""
         self.scratch.use_objects(self.scratch.folder / "objects")

@@ -47,6 +47,11 @@ def tree(root):
     return found
 
 
+def has_file(root, name):
+    """Whether a file of this name is anywhere below `root`, where folders may come and go."""
+    return any(name in files for _, _, files in os.walk(root))
+
+
 def wait_until(condition):
     deadline = time.monotonic() + 60
     while not condition():
@@ -194,7 +199,7 @@ class Synapse:
         """`kill -9` an `auto` run once this command of the model's has made the file `busy`."""
         self.model.script(call("shell", command=f"{command}; touch busy; sleep 600"))
         process = self.start("exec", "task", "--permission-mode", "auto", *flags)
-        wait_until(lambda: any(self.cwd.parent.rglob("busy")))
+        wait_until(lambda: has_file(self.cwd.parent, "busy"))
         process.kill()
         process.wait()
 

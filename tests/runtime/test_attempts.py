@@ -6,6 +6,7 @@ import pytest
 
 from harness import call, git, http, say, tree, wait_until
 from harness.calc import FIX, SKIP, UNITTEST, commit_project, kinds, work
+from harness.command import has_file
 
 FLAGS = ("--check", UNITTEST, "--check-rounds", "0")
 
@@ -139,7 +140,7 @@ def test_signal_leaves_the_workspace_unchanged_and_no_copy(synapse, model, repo,
     before = tree(repo)
     model.script(call("shell", command=f"{FIX}; touch busy; sleep 600"))
     process = synapse.start("fix", *FLAGS, "--attempts", "3")
-    wait_until(lambda: any(synapse.data.rglob("busy")))
+    wait_until(lambda: has_file(synapse.data, "busy"))
     process.send_signal(number)
     process.communicate()
     assert (len(model.requests), tree(repo)) == (1, before)

@@ -14,7 +14,7 @@ from synapse.runtime.context import RunContext
 from synapse.runtime.strict.copies import CleanCopies
 from synapse.session.records import CommitRecord, FailureRecord
 from synapse.store.checkpoint_store import Edits, compose
-from synapse.workspace.commits import uncommitted
+from synapse.workspace.commits import is_in_history, uncommitted
 from synapse.workspace.files import absolute_path
 
 
@@ -58,8 +58,11 @@ class SessionWork:
         run = self._run
         paths_by_root: dict[Path, set[Path]] = {}
         for commit in run.session.state.records[self._start :]:
-            if isinstance(commit, CommitRecord):
-                root = absolute_path(run.tracker.root, commit.root)
+            if not isinstance(commit, CommitRecord):
+                continue
+            root = absolute_path(run.tracker.root, commit.root)
+            # The user may have dropped it, and an attempt's may never have been applied.
+            if await is_in_history(run.workspace.git, root, commit.id, run.held_commits):
                 paths = paths_by_root.setdefault(root, set())
                 paths.update(root / name for name in commit.names)
         kinds = {}

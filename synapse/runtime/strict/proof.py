@@ -66,8 +66,12 @@ class Proof:
 
     async def check_before(self) -> None:
         """Run the checks on the workspace as it was before any unverified work."""
+        config = self._run.config
+        timeout = config.check_timeout
+        if config.limits.seconds:  # Checks that hang must leave the model time to repair them.
+            timeout = min(timeout, config.limits.seconds / 2 / max(1, len(config.checks)))
         judged = self._judged(self._session_work.latest)
-        self._objections_before = await self._verifier.run_before(judged)
+        self._objections_before = await self._verifier.run_before(judged, timeout)
         if failed_setup := self._verifier.before.failed_setup:
             self._run.emit(Warned(f"Before the run: {doubts.setup_failed(failed_setup).message}"))
 

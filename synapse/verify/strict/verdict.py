@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Protocol
 
 from synapse.checkpoints.work import Selection
@@ -47,10 +48,10 @@ class Verifier:
         self._history = history
         self._must_prove = prove
 
-    async def run_before(self, judged: JudgedWork) -> list[Objection]:
+    async def run_before(self, judged: JudgedWork, timeout: float) -> list[Objection]:
         """Run the checks without any of the work. Return why that does not pass, if it does not."""
         selection = judged.work.select(())
-        self.before = await self._run("before", selection)
+        self.before = await self._run("before", selection, replace(self._runner, timeout=timeout))
         self.latest = self.before
         return self._objections(self.before, selection, CheckSet())
 
@@ -125,8 +126,10 @@ class Verifier:
             return []
         return [doubts.not_proved("no new or changed test is seen to fail without it", tests)]
 
-    async def _run(self, tree: CheckedTree, selection: Selection) -> CheckSet:
-        checks = await self._runner.run(tree, selection.overrides, self._commands)
+    async def _run(
+        self, tree: CheckedTree, selection: Selection, runner: CheckSetRunner | None = None
+    ) -> CheckSet:
+        checks = await (runner or self._runner).run(tree, selection.overrides, self._commands)
         for run in checks.runs:
             if not run.passed or _reports_failure(run):
                 self._history.note_failure(_digest(selection, run))

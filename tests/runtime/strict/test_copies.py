@@ -130,6 +130,8 @@ def test_commit_of_an_earlier_run_must_hold_the_checked_files(synapse, model, re
     result = synapse.resume("--last", mode="auto")
     assert kinds(result) == ["commit_differs"]
     assert result.commits == [git(repo, "rev-parse", "HEAD").strip()]
+    git(repo, "reset", "-q", "HEAD~")
+    assert synapse.resume("--last", mode="auto").verified
 
 
 def test_strict_session_replays_as_it_ran(synapse, model, repo):
