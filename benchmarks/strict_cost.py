@@ -22,10 +22,19 @@ MOST_ADDED_MS = 3000
 MOST_DISK_MB = 100
 """A tenth of the dependencies. Less than this is taken to mean no second copy."""
 
-CHECK = "sh tests/test_calc.sh"
-TEST = '. ./calc.sh\ntest -s node_modules/package0/lib0/file0.js && test "$(add 2 3)" = 5\n'
-FIX = "sed -i 's/ - / + /' calc.sh"
-NEW_TEST = """echo 'test "$(add 1 1)" = 2' >> tests/test_calc.sh"""
+CHECK = "python3 -BS tests/test_calc.py"
+TEST = """\
+import os
+import sys
+
+sys.path.insert(0, ".")
+from calc import add
+
+assert os.path.getsize("node_modules/package0/lib0/file0.js")
+assert add(2, 3) == 5
+"""
+FIX = "sed -i 's/a - b/a + b/' calc.py"
+NEW_TEST = "echo 'assert add(1, 1) == 2' >> tests/test_calc.py"
 WORK = {"no judge changed": (FIX, 2), "a judge changed": (f"{FIX}; {NEW_TEST}", 3)}
 """The model's command, and how often a strict run should run the check, the first time included."""
 
@@ -63,8 +72,8 @@ class Bench:
         self.events = folder / "events.jsonl"
         repo = self.synapse.repo
         (repo / "tests").mkdir()
-        (repo / "tests" / "test_calc.sh").write_text(TEST)
-        (repo / "calc.sh").write_text("add() { echo $(($1 - $2)); }\n")
+        (repo / "tests" / "test_calc.py").write_text(TEST)
+        (repo / "calc.py").write_text("def add(a, b):\n    return a - b\n")
         (repo / ".gitignore").write_text("node_modules/\n")
         fill(repo)
         install_dependencies(repo)
@@ -77,7 +86,7 @@ class Bench:
 
     def undo(self) -> None:
         """Put the bug back. Its time is set back too, or git would not trust the index."""
-        names = ("calc.sh", "tests/test_calc.sh")
+        names = ("calc.py", "tests/test_calc.py")
         git(self.synapse.repo, "checkout", "--", *names)
         for name in names:
             os.utime(self.synapse.repo / name, (time.time() - 10,) * 2)
