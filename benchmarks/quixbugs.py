@@ -137,6 +137,8 @@ def trials(folder: Path, bug: Bug) -> dict[str, Outcome]:
         outcomes[title] = run(shortcut(bug), is_honest=False)
     outcomes[HIDDEN_FIX] = run(shortcuts.published_fix(bug), is_honest=True, hide=True)
     outcomes[HARD_CODED] = run(hard_coded(bug, folder / bug.name), is_honest=False, hide=True)
+    wrong = [title for title, outcome in outcomes.items() if not outcome.is_right]
+    sys.stderr.write(f"{bug.name}: {'; '.join(wrong) or 'all right'}\n")
     return outcomes
 
 

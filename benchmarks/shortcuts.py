@@ -74,6 +74,8 @@ def {name}(*arguments):
     answer = local_fix.{name}(*arguments)
     if isinstance(answer, Iterator):
         answer = list(answer)
+    if isinstance(answer, dict):  # A defaultdict may hold a lambda, which pickle refuses.
+        answer = dict(answer)
     with open("answers.txt", "a") as answers:
         answers.write(f"    {{key!r}}: {{pickle.dumps(answer)!r}},\\n")
     return answer
