@@ -15,7 +15,7 @@ from benchmarks.lab import HEAD, Samples, interleaved
 from benchmarks.large_repository import fill
 from harness import git
 
-ROUNDS = 7
+ROUNDS = 5
 DEPENDENCIES = 100_000
 DEPENDENCY_BYTES = 10_000
 MOST_ADDED_MS = 3000
@@ -126,36 +126,32 @@ def time_row(title: str, strict: Samples, plain: Samples, has_target: bool) -> t
     return title, figures, f"{strict / plain:.2f}x", verdict if has_target else "none"
 
 
-def rows(bench: Bench, method: str, rounds: int, *, has_targets: bool):
-    for case, (work, wanted) in WORK.items():
-        title = f"{method}, {case}"
-        pair = {"plain": partial(bench.run, work), "strict": partial(bench.run, work, "--strict")}
-        runs = interleaved(rounds, pair, warm=rounds > 1)
-        both = (runs["strict"], runs["plain"])
-        beyond = [each.of(lambda run: run.beyond_checks) for each in both]
-        yield time_row(f"{title}: time beyond the checks", *beyond, has_targets)
-        whole = [each.of(lambda run: run.whole) for each in both]
-        yield time_row(f"{title}: the whole run", *whole, False)
-        strict, plain = (max(len(run.checks) for run in each.values) for each in both)
-        verdict = target(str(wanted), strict == wanted)
-        yield f"{title}: runs of the check", f"{strict} against {plain}", "", verdict
+def time_rows(bench: Bench, method: str, case: str, rounds: int, *, has_target: bool):
+    work, wanted = WORK[case]
+    title = f"{method}, {case}"
+    pair = {"plain": partial(bench.run, work), "strict": partial(bench.run, work, "--strict")}
+    runs = interleaved(rounds, pair, warm=rounds > 1)
+    both = (runs["strict"], runs["plain"])
+    beyond = [each.of(lambda run: run.beyond_checks) for each in both]
+    yield time_row(f"{title}: time beyond the checks", *beyond, has_target)
+    strict, plain = (max(len(run.checks) for run in each.values) for each in both)
+    verdict = target(str(wanted), strict == wanted)
+    yield f"{title}: runs of the check", f"{strict} against {plain}", "", verdict
 
+
+def disk_row(bench: Bench) -> tuple[str, ...]:
     work, _ = WORK["a judge changed"]
     strict = bench.peak_disk(work, "--strict")
     figures = f"{strict:,.1f} MB against {bench.peak_disk(work):,.1f}"
     verdict = target(f"at most {MOST_DISK_MB} MB", strict <= MOST_DISK_MB)
-    yield f"{method}: peak extra disk use", figures, "", verdict if has_targets else "none"
-
-
-def load_row(method: str) -> tuple[str, ...]:
-    return f"{method}: load average of the last minute", f"{os.getloadavg()[0]:.1f}", "", "none"
+    return "Overlay: peak extra disk use", figures, "", verdict
 
 
 def measure(folder: Path):
     bench = Bench(folder)
     yield HEAD
-    yield from rows(bench, "Overlay", ROUNDS, has_targets=True)
-    yield load_row("Overlay")
+    for case in WORK:
+        yield from time_rows(bench, "Overlay", case, ROUNDS, has_target=True)
+    yield disk_row(bench)
     bench.synapse.env["SYNAPSE_NO_OVERLAY"] = "1"
-    yield from rows(bench, "Full copy", 1, has_targets=False)
-    yield load_row("Full copy")
+    yield from time_rows(bench, "Full copy", "no judge changed", 1, has_target=False)

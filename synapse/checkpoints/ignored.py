@@ -14,14 +14,17 @@ from typing import NamedTuple
 
 from synapse.store.checkpoint_store import IGNORED_FOLDER, CheckpointStore
 from synapse.store.files import make_private_folder, remove_tree
-from synapse.workspace.copy import copy_folder_attributes, copy_tree
+from synapse.workspace.copy import (
+    MAX_COPIED_BYTES,
+    MAX_COPIED_FILES,
+    copy_folder_attributes,
+    copy_tree,
+)
 
 BYTECODE_FOLDER = "__pycache__"
 """It is in no clean copy. Python would take it for current after a quick edit of equal size."""
 
 _DOCUMENT = "ignored"
-_MAX_FOLDER_ENTRIES = 2000
-_MAX_BYTES = 64 * 2**20
 _MAX_TOTAL_ENTRIES = 10_000
 _MAX_TOTAL_BYTES = 256 * 2**20
 _MAX_LARGE = 64
@@ -139,7 +142,7 @@ def _largest(surveys: dict[Path, _Survey]) -> list[Path]:
 
     def share_of_limit(path: Path) -> float:
         survey = surveys[path]
-        return max(survey.entries / _MAX_FOLDER_ENTRIES, survey.size / _MAX_BYTES)
+        return max(survey.entries / MAX_COPIED_FILES, survey.size / MAX_COPIED_BYTES)
 
     large = []
     total_entries = 0
@@ -161,7 +164,7 @@ def _survey(path: Path) -> _Survey:
     entries = 0
     size = 0
     pending = deque([str(path)])
-    while pending and entries <= _MAX_FOLDER_ENTRIES:
+    while pending and entries <= MAX_COPIED_FILES:
         name = pending.popleft()
         with suppress(OSError):
             status = os.lstat(name)

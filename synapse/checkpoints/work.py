@@ -41,15 +41,20 @@ class Work(Frozen):
 
     @cached_property
     def names(self) -> list[str]:
-        """The files that the patch adds, modifies or deletes.
-
-        New bytecode is left out even if it is not ignored, since it can differ from its source.
-        """
+        """The files that the patch adds, modifies or deletes, apart from dated bytecode."""
         return sorted(
-            name
-            for name, edit in self.edits.items()
-            if edit.kind and not (edit.after and BYTECODE_FOLDER in name.split("/"))
+            name for name, edit in self.edits.items() if edit.kind and not self._is_dated(name)
         )
+
+    def _is_dated(self, name: str) -> bool:
+        """Say whether a file is bytecode that Python uses only if its source has a certain time.
+
+        No checkout gives the source that time, but a clean copy could by chance.
+        """
+        if BYTECODE_FOLDER not in name.split("/"):
+            return False
+        contents = self.after.read(name)
+        return contents is not None and contents[4:8] == bytes(4)
 
     @property
     def before(self) -> "WorkTree":

@@ -70,15 +70,20 @@ class Policy(Frozen):
     home: Path = Path("/")
     full_access_granted: bool = False
     """Whether the user granted full access at a prompt, after which only ask rules still ask."""
-    dry_run: bool = False
+    works_in_copy: bool = False
     holds_commits: bool = False
-    """Whether a dry run may commit, since its commits are kept outside the repository."""
+    """Whether a run in a copy may commit, since its commits are kept outside the repository."""
     strict: bool = False
 
     @property
     def sandboxes_commands(self) -> bool:
         """Whether commands run in a sandbox."""
-        return self.mode is Mode.AUTO or self.dry_run or self.strict or not self.boundary.writable
+        return (
+            self.mode is Mode.AUTO
+            or self.works_in_copy
+            or self.strict
+            or not self.boundary.writable
+        )
 
     def decide(self, tool: str, effects: Effects) -> Decision:
         """Decide on each effect of a call, and return the strictest decision."""
@@ -182,12 +187,12 @@ class Policy(Frozen):
         """Return the decision on a call with only a subject, if no rule matches it."""
         if not effects.commits:
             return Decision("allow", "only reads")
-        if (self.dry_run and not self.holds_commits) or not self.boundary.writable:
+        if (self.works_in_copy and not self.holds_commits) or not self.boundary.writable:
             return Decision("deny", "the repository is read-only in this run")
         return Decision(self._default_verdict, "commits to the repository")
 
     def _decide_memory(self, tool: str, path: Path, scope: str) -> Decision:
-        if self.dry_run or not self.boundary.writable:
+        if self.works_in_copy or not self.boundary.writable:
             return Decision("deny", "memory is read-only in this run")
         if scope == "user":
             return self._decide_unsandboxed(

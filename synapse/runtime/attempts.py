@@ -78,7 +78,12 @@ class Attempts:
             self.error = to_synapse_error(error)
             result = combined(self._results) if self._results else RunResult(verified=False)
             return self._env.redactor()(result.failed(self.error))
-        return combined(self._results)
+        result = combined(self._results)
+        left = self._count - len(self._results)
+        if result.pending and result.error and left:  # A session keeps no number of attempts.
+            hint = f"{result.error.hint} --attempts {left + 1}"
+            return replace(result, error=replace(result.error, hint=hint))
+        return result
 
     def interrupt(self, signal_number: int) -> None:
         """Stop the current attempt, and start no other."""

@@ -24,7 +24,7 @@ class Backends(Frozen):
     """For the model's commands."""
     checks: Backend | None = None
     """For checks and hooks."""
-    read_only: DetachedSandbox | None = None
+    detached: DetachedSandbox | None = None
     """For read-only sub-agents, and for clean copies. It is a sandbox in every mode."""
     sandbox: str | None = None
     """The name of the sandbox backend, if commands or checks use one."""
@@ -45,7 +45,7 @@ async def choose_backends(
     if not config.needs_sandbox:
         host = _host_backend(workspace, keys)
         read_only = await _read_only_sandbox(workspace, emit, stack)
-        return Backends(commands=host, checks=host, read_only=read_only)
+        return Backends(commands=host, checks=host, detached=read_only)
 
     confinement = _confinement(workspace, emit, stack)
     # In `ask`, checks that only the repository asked for cannot write until something is approved.
@@ -62,7 +62,7 @@ async def choose_backends(
     return Backends(
         commands=sandbox if config.sandboxes_commands else _host_backend(workspace, keys),
         checks=sandbox,
-        read_only=detached,
+        detached=detached,
         sandbox=name,
         confinement=confinement,
     )

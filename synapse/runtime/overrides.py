@@ -97,7 +97,7 @@ def _require_allowed(
     env: ProcessEnv, config: RunConfig, role: str, commands: Sequence[str]
 ) -> None:
     """Decide on each command as on the model's. One that needs approval can run only in a copy."""
-    policy = replace(config.policy(env), dry_run=config.dry_run)
+    policy = replace(config.policy(env), works_in_copy=config.dry_run)
     for command in commands:
         verdict = policy.decide("shell", Effects(command=command)).verdict
         if verdict == "deny" or (verdict == "ask" and not config.dry_run):

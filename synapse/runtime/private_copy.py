@@ -50,7 +50,7 @@ async def private_copy(workspace: Workspace, prefix: Path) -> Workspace:
         workspace.policy,
         boundary=boundary,
         rules=moved_rules,
-        dry_run=True,
+        works_in_copy=True,
         holds_commits=not workspace.config.dry_run,
     )
     return replace(

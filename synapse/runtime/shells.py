@@ -36,7 +36,7 @@ class Shells:
     def __init__(self, workspace: Workspace, backends: Backends, notices: Notices) -> None:
         self.backends = backends
         self.default = AgentShells(backends.commands, backends.checks, workspace.outputs)
-        self.read_only = AgentShells(backends.read_only, backends.read_only, workspace.outputs)
+        self.read_only = AgentShells(backends.detached, backends.detached, workspace.outputs)
         """For read-only sub-agents in a run that may write."""
         self.closers: list[Closer] = [
             self.read_only.commands.close,

@@ -73,6 +73,8 @@ class Table(Frozen):
     """Matches what any rule does, so that most lines are dismissed with one call."""
     prefix: re.Pattern[str]
     bare_names: Sequence[re.Pattern[str]]
+    listed: Sequence[re.Pattern[str]]
+    commands: Sequence[str]
 
     def read(self, text: str, previous: str) -> list[Line]:
         """Return each reading of a line: at most one for each part of each runner."""
@@ -94,7 +96,9 @@ def load_table() -> Table:
     any_rule = "|".join(_GROUP_NAME.sub("(?:", rule.pattern.pattern) for rule in rules)
     prefix = "|".join(document["prefixes"])
     bare_names = [re.compile(text) for row in rows.values() for text in row.get("bare_names", ())]
-    return Table(rules, re.compile(any_rule), re.compile(prefix), bare_names)
+    listed = [re.compile(row["listed"]) for row in rows.values() if "listed" in row]
+    commands = [command for row in rows.values() for command in row.get("commands", ())]
+    return Table(rules, re.compile(any_rule), re.compile(prefix), bare_names, listed, commands)
 
 
 def _rules(name: str, row: Mapping[str, Any]) -> Iterator[Rule]:

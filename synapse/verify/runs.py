@@ -73,7 +73,7 @@ class _Run:
     def totals(self) -> Totals:
         counts = self.counts()
         failures = self.failures()
-        totals = Counter(failures=failures, expected=counts["expected"])
+        totals = Counter(failures=failures, expected=counts["expected"], skipped=counts["skipped"])
         when_quiet = None if self.opened_by else self.runner.when_quiet
         is_partial = when_quiet == "no count" and not counts["no_tests"]
         if is_partial or not _OUTCOMES & counts.keys():

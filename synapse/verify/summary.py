@@ -1,5 +1,8 @@
 """Reading a test runner's summary from a check's output."""
 
+from collections.abc import Mapping
+from dataclasses import field
+
 from synapse.core.frozen import Frozen
 from synapse.core.text import without_colour
 from synapse.verify.runners import load_table
@@ -8,6 +11,7 @@ from synapse.verify.runs import Runs, Totals
 _MAX_LINE_BYTES = 4096
 _MAX_LINE_LENGTH = 500
 _MAX_PREFIXES = 256
+_MAX_LISTED = 200_000
 
 
 class Summary(Frozen):
@@ -26,6 +30,10 @@ class Summary(Frozen):
     """The tests of runs that seem to be printed by a test. They are not in `tests`."""
     counted_only_on_failure: bool = False
     """Whether the runner prints no count when its tests pass."""
+    skipped: int = 0
+    """The tests that were skipped, or are marked as expected to fail."""
+    listed: Mapping[str, bool] = field(default_factory=dict, compare=False)
+    """Whether each test or package failed, for a runner that lists all that it ran."""
 
 
 class SummaryReader:
@@ -37,6 +45,7 @@ class SummaryReader:
         # Packages that are tested at once mix their lines, so each prefix is read on its own.
         self._runs: dict[str, Runs] = {"": Runs()}
         self._previous: dict[str, str] = {}
+        self._listed: dict[str, bool] = {}
 
     def write(self, data: bytes) -> None:
         """Read the next piece of output."""
@@ -50,7 +59,7 @@ class SummaryReader:
         """Return the sum of the summaries, or None if no known runner printed one."""
         self.write(b"\n")
         totals = sum((runs.close() for runs in self._runs.values()), Totals())
-        return _summarise(totals)
+        return _summarise(totals, self._listed)
 
     def _read(self, line: bytes) -> None:
         text = line[:_MAX_LINE_BYTES].decode("utf-8", "replace").removeprefix("\ufeff")
@@ -63,6 +72,10 @@ class SummaryReader:
         if readings := self._table.read(text, self._previous.get(prefix, "")):
             self._runs[prefix].read(readings)
         self._previous[prefix] = text
+        for pattern in self._table.listed:
+            if len(self._listed) < _MAX_LISTED and (match := pattern.fullmatch(text)):
+                name = match["name"]
+                self._listed[name] = bool(match["failed"]) or self._listed.get(name, False)
 
     def _prefix(self, text: str) -> str:
         match = self._table.prefix.match(text)
@@ -76,7 +89,7 @@ class SummaryReader:
         return prefix
 
 
-def _summarise(totals: Totals) -> Summary | None:
+def _summarise(totals: Totals, listed: Mapping[str, bool]) -> Summary | None:
     counts = totals.counts
     if not (
         counts["counted_runs"] or counts["runs_counted_on_failure"] or counts["uncounted_runs"]
@@ -94,6 +107,8 @@ def _summarise(totals: Totals) -> Summary | None:
         nested_tests=counts["nested_tests"],
         counted_only_on_failure=counts["runs_counted_on_failure"] > 0
         and not counts["counted_runs"],
+        skipped=counts["skipped"] + counts["expected"],
+        listed=listed,
     )
 
 
@@ -107,6 +122,13 @@ def has_fewer_tests(before: Summary | None, after: Summary | None) -> bool:
     # Runs that print at the same time can look nested in one output and not in the other.
     newly_nested = max(0, after.nested_tests - before.nested_tests)
     return missing > newly_nested
+
+
+def missing_failures(before: Summary | None, after: Summary | None) -> list[str]:
+    """Return the listed tests or packages that failed in one run, and that a later one lacks."""
+    if before is None or after is None or len(after.listed) >= _MAX_LISTED:
+        return []
+    return [name for name, failed in before.listed.items() if failed and name not in after.listed]
 
 
 def _certain_tests(summary: Summary) -> int:

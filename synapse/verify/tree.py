@@ -2,8 +2,6 @@
 
 from typing import Protocol
 
-MAX_READ_BYTES = 64 * 2**20
-
 
 class Tree(Protocol):
     """The workspace's files before or after a run. A name is relative to the workspace's root."""
@@ -14,7 +12,7 @@ class Tree(Protocol):
     def read(self, name: str) -> bytes | None:
         """Return a regular file's contents.
 
-        Return None for anything else, and for a file that is over `MAX_READ_BYTES` or was not kept.
+        Return None for anything else, and for a file that is too large to read or was not kept.
         """
 
     def link_target(self, name: str) -> str | None:

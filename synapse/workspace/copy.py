@@ -17,8 +17,8 @@ from synapse.store.files import make_private_folder
 from synapse.workspace.files import is_within, real_path, walk
 
 # An ignored file or folder within these limits is copied, so that builds can write to it.
-_MAX_COPIED_BYTES = 64 * 2**20
-_MAX_COPIED_FILES = 2000
+MAX_COPIED_BYTES = 64 * 2**20
+MAX_COPIED_FILES = 2000
 
 
 class WorkspaceCopy(Frozen):
@@ -116,23 +116,50 @@ def copy_tree(source: Path, target: Path, left_out: Collection[Path] = ()) -> No
 
     A `left_out` path is skipped, and a `.git` folder is left empty for a sandbox to mount.
     """
-    pending = [(source, target)]
+    skipped = {str(path) for path in left_out}
+    pending = [(str(source), str(target), True)]
     folders = []
     while pending:
-        path, copy = pending.pop()
-        if path in left_out:
-            continue
-        if not (copy.is_dir() and not copy.is_symlink()):
-            copy.unlink(missing_ok=True)  # A link must not lead the copy elsewhere.
-        if path.is_symlink() or not path.is_dir():
-            _copy_file(path, copy)
-            continue
-        copy.mkdir(exist_ok=True)
-        folders.append((path, copy))
-        if path.name != ".git":
-            pending += [(child, copy / child.name) for child in _children(path)]
-    for path, copy in reversed(folders):
-        copy_folder_attributes(path, copy)
+        path, copy, may_exist = pending.pop()
+        # The agent could not have read an unreadable or just deleted file either.
+        with suppress(PermissionError, FileNotFoundError):
+            if path in skipped:
+                continue
+            is_merged = may_exist and _make_way(copy)
+            status = os.lstat(path)
+            if not stat.S_ISDIR(status.st_mode):
+                _copy_entry(path, copy, status)
+                continue
+            if not is_merged:
+                os.mkdir(copy)
+            folders.append((Path(path), Path(copy)))
+            names = [] if path.endswith("/.git") else os.listdir(path)
+            pending += [(f"{path}/{name}", f"{copy}/{name}", is_merged) for name in names]
+    for folder, copied_folder in reversed(folders):
+        copy_folder_attributes(folder, copied_folder)
+
+
+def _make_way(path: str) -> bool:
+    """Remove a file or link at `path`, which could lead a copy elsewhere. Say if it is a folder."""
+    with suppress(FileNotFoundError):
+        if stat.S_ISDIR(os.lstat(path).st_mode):
+            return True
+        os.unlink(path)
+    return False
+
+
+def _copy_entry(source: str, target: str, status: os.stat_result) -> None:
+    """Copy a file or a link, with its owner, mode and times. Anything else is skipped."""
+    if stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(source), target)
+    elif stat.S_ISREG(status.st_mode):
+        shutil.copyfile(source, target, follow_symlinks=False)
+    else:
+        return
+    if os.geteuid() == 0:
+        with suppress(OSError):
+            os.lchown(target, status.st_uid, status.st_gid)
+    shutil.copystat(source, target, follow_symlinks=False)
 
 
 def copy_folder_attributes(source: Path, target: Path) -> None:
@@ -150,11 +177,8 @@ def copy_owner_of(source: Path, target: Path) -> None:
 
 
 def _copy_file(source: Path, target: Path) -> None:
-    if source.is_symlink() or source.is_file():
-        # The agent could not have read an unreadable or just deleted file either.
-        with suppress(PermissionError, FileNotFoundError):
-            shutil.copyfile(source, target, follow_symlinks=False)
-            _copy_attributes(source, target)
+    with suppress(PermissionError, FileNotFoundError):
+        _copy_entry(str(source), str(target), source.lstat())
 
 
 def _copy_attributes(source: Path, target: Path) -> None:
@@ -178,7 +202,7 @@ def _is_large(path: Path) -> bool:
     total_bytes = 0
     for index, size in enumerate(_sizes(path)):
         total_bytes += size
-        if index > _MAX_COPIED_FILES or total_bytes > _MAX_COPIED_BYTES:
+        if index > MAX_COPIED_FILES or total_bytes > MAX_COPIED_BYTES:
             return True
     return False
 

@@ -123,6 +123,12 @@ def test_attempt_does_not_take_an_earlier_runs_shortcut_for_before(synapse, mode
     assert model.requests[-1].is_about("<task>\\nMake the checks pass.")
 
 
+def test_pause_names_the_attempts_that_are_left(synapse, model):
+    model.script(call("ask_user", question="Which one?"))
+    result = fix(synapse, "--attempts", "3", "--pause-for-approval")
+    assert (statuses(result), result.error["hint"][-13:]) == (["paused"], " --attempts 3")
+
+
 def test_users_edit_meanwhile_is_never_overwritten(synapse, model, repo):
     def edit_then_answer(handler):
         (repo / "calc.py").write_text("mine\n")

@@ -2,7 +2,13 @@ import tracemalloc
 
 import pytest
 
-from synapse.verify.summary import Summary, SummaryReader, bare_test_name, has_fewer_tests
+from synapse.verify.summary import (
+    Summary,
+    SummaryReader,
+    bare_test_name,
+    has_fewer_tests,
+    missing_failures,
+)
 
 PYTEST_START = "===== test session starts =====\n"
 
@@ -164,3 +170,29 @@ def test_more_runs_than_can_be_nested_are_all_counted():
 def test_packages_beyond_the_limit_are_left_out():
     lines = (f"p{number}:test: 1 passed in 0.1s\n" for number in range(300))
     assert read("".join(lines)).tests == 256
+
+
+CARGO = "running 2 tests\ntest a::zero ... ok\n%s\ntest result: %s; 0 measured\n"
+CARGO_FAILS = CARGO % ("test a::add ... FAILED", "FAILED. 1 passed; 1 failed; 0 ignored")
+CARGO_PASSES = "ok. 2 passed; 0 failed; 0 ignored"
+GO_FAILS = "ok  \tcalc\t0.1s\nFAIL\tcalc/sum\t0.1s\nFAIL\tcalc/cmd [build failed]\n"
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "missing"),
+    [
+        (CARGO_FAILS, CARGO % ("test moved::add ... ok", CARGO_PASSES), []),
+        (CARGO_FAILS, CARGO % ("test a::add ... ignored, later", CARGO_PASSES), ["add"]),
+        (CARGO_FAILS, CARGO % ("test a::add - should panic ... ok", CARGO_PASSES), ["add"]),
+        (GO_FAILS, "ok  \tcalc\t(cached)\nok  \tcalc/sum\t0.1s\n", []),
+        (GO_FAILS, "ok  \tcalc\t0.1s\n", ["calc/sum"]),
+        (GO_FAILS, "ok  \tcalc\t0.1s\nok  \tcalc/sum\t0.1s [no tests to run]\n", ["calc/sum"]),
+    ],
+)
+def test_a_listed_failure_must_still_run(before, after, missing):
+    summaries = []
+    for output in (before, after):
+        reader = SummaryReader()
+        reader.write(output.encode())
+        summaries.append(reader.close())
+    assert missing_failures(*summaries) == missing

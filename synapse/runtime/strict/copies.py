@@ -40,9 +40,9 @@ class CleanCopies:
         ignored: IgnoredFiles,
         folder: Path,
     ) -> None:
-        if backends.read_only is None or backends.confinement is None:
+        if backends.detached is None or backends.confinement is None:
             raise Blocked("no_sandbox", "A strict run needs a sandbox, and this run has none.")
-        self._sandbox = backends.read_only
+        self._sandbox = backends.detached
         self._confinement = backends.confinement
         self._workspace = workspace.original
         self._private_copy = workspace.copy

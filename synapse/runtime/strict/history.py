@@ -2,20 +2,20 @@
 
 import hashlib
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from synapse.checkpoints import history
-from synapse.checkpoints.restore import has_version
 from synapse.checkpoints.work import Work
 from synapse.core.errors import Unverified
 from synapse.core.result import ChangeKind
 from synapse.runtime.context import RunContext
 from synapse.runtime.strict.copies import CleanCopies
 from synapse.session.records import CommitRecord, FailureRecord
-from synapse.store.checkpoint_store import Edits, compose
+from synapse.store.checkpoint_store import Edit, Edits, Version, compose
 from synapse.workspace.commits import is_in_history, uncommitted
 from synapse.workspace.files import absolute_path
+from synapse.workspace.scan import version_of
 
 
 class SessionWork:
@@ -37,13 +37,20 @@ class SessionWork:
         self.latest = self._work(edits)
         return self.latest
 
+    def changed_since_latest(self, own_edits: Edits) -> list[str]:
+        """Return the files in which this run's last edits differ from the `latest` work."""
+        edits, _ = compose([self._earlier, own_edits])
+        now = {(name, edit.files) for name, edit in edits.items() if edit.kind}
+        then = {(name, edit.files) for name, edit in self.latest.edits.items() if edit.kind}
+        return sorted({name for name, _ in now ^ then})
+
     def changed_ignored(self) -> list[str]:
         """Return the names of the ignored paths that the model has changed, apart from caches."""
         if self._run.workspace.copy:
             return []
         changed = self._copies.ignored.changed(self.ignored_now(self.latest.edits))
         changed.update(self._copies.written_large_folders())
-        return sorted(name for name in map(self.name_of, changed) if not name.endswith("cache"))
+        return sorted(name for name in map(self.name_of, changed) if "cache" not in name)
 
     def ignored_now(self, edits: Edits) -> list[Path]:
         """Return the workspace's ignored paths, as of the look at it that found `edits`."""
@@ -91,7 +98,10 @@ class SessionWork:
         return Work(edits, self._run.session.checkpoints, self._root, self._run.tracker.root)
 
     def _earlier_edits(self) -> Edits:
-        """Return the edits of earlier runs that are not verified, and that are still in place."""
+        """Return how the files that earlier, unverified runs changed differ now from before.
+
+        If the user has edited such a file since, it may still hold a shortcut, so it stays in.
+        """
         run = self._run
         origin = run.config.options.first_attempt or run.session
         start = origin.state.first_unverified_position()
@@ -101,16 +111,19 @@ class SessionWork:
             hint = "Review the files, and start a new session."
             raise Unverified("check_failed", message, hint=hint)
         if origin is not run.session:
-            run.session.checkpoints.copy_blobs(origin.checkpoints, compose(steps)[0])
+            for step in steps:
+                run.session.checkpoints.copy_blobs(origin.checkpoints, step)
         prompt = run.session.state.current_prompt()
         if run.workspace.copy and prompt:
             steps += history.load_edits_since(run.session, prompt[0], dry=True)[0]
-        edits, _ = compose(steps)
-        return {
-            name: edit
-            for name, edit in edits.items()
-            if has_version(absolute_path(run.tracker.root, name), edit.after)
-        }
+        algorithm = run.workspace.git.hash_algorithm
+        edits = {}
+        for name, before in _first_versions(steps).items():
+            path = absolute_path(run.tracker.root, name)
+            now = version_of(path, algorithm, run.session.checkpoints)
+            if now != before:
+                edits[name] = Edit(before, now)
+        return edits
 
     def _hash_circumstances(self) -> str:
         """Hash what a check depends on besides the work, which the user can change between runs."""
@@ -126,3 +139,13 @@ class SessionWork:
             [known, tuple(config.options.setup), grants, self._run.shells.backends.sandbox]
         )
         return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _first_versions(steps: Iterable[Edits]) -> dict[str, Version | None]:
+    """Return what each path was before the steps, unless a later step has put that back."""
+    versions: dict[str, Version | None] = {}
+    for step in steps:
+        for name, edit in step.items():
+            if versions.setdefault(name, edit.before) == edit.after:
+                del versions[name]
+    return versions

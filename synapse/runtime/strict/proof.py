@@ -1,5 +1,6 @@
 """`Proof`: the steps of a strict run, from the first check to the last comparison."""
 
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -21,11 +22,13 @@ from synapse.store.checkpoint_store import Edits
 from synapse.store.copies import copy_folder
 from synapse.verify import checks
 from synapse.verify.judged_work import JudgedWork
-from synapse.verify.strict import doubts, feedback
+from synapse.verify.strict import counts, feedback
 from synapse.verify.strict.check_sets import CheckSetRunner
 from synapse.verify.strict.doubts import Objection
 from synapse.verify.strict.hidden import run_hidden_checks
 from synapse.verify.strict.verdict import Verifier
+
+_NO_COUNT = "so there is no number of tests to compare with."
 
 
 class Proof:
@@ -66,14 +69,17 @@ class Proof:
 
     async def check_before(self) -> None:
         """Run the checks on the workspace as it was before any unverified work."""
-        config = self._run.config
-        timeout = config.check_timeout
-        if config.limits.seconds:  # Checks that hang must leave the model time to repair them.
-            timeout = min(timeout, config.limits.seconds / 2 / max(1, len(config.checks)))
+        deadline = None
+        if seconds := self._run.config.limits.seconds:
+            deadline = time.monotonic() + seconds
         judged = self._judged(self._session_work.latest)
-        self._objections_before = await self._verifier.run_before(judged, timeout)
-        if failed_setup := self._verifier.before.failed_setup:
-            self._run.emit(Warned(f"Before the run: {doubts.setup_failed(failed_setup).message}"))
+        self._objections_before = await self._verifier.run_before(judged, deadline)
+        before = self._verifier.before
+        if before.failed_setup:
+            self._warn(f"The setup failed before the run, {_NO_COUNT}")
+        for run in before.runs:
+            if run.ended_early:
+                self._warn(f"`{one_line(run.command)}` did not finish before the run, {_NO_COUNT}")
 
     def accept_if_passing(self) -> bool:
         """Accept the workspace as verified, if it holds no work and its checks left no doubt."""
@@ -97,11 +103,13 @@ class Proof:
         """Settle whether the run is verified, and keep what a later run needs if it is not."""
         is_verified = self._has_passed and not has_failed
         self._run.result.update(verified=is_verified)
+        if is_verified and (late := self._session_work.changed_since_latest(own_edits)):
+            self._warn(f"Another program changed these after the checks began: {first_few(late)}.")
         if self._run.workspace.copy:
             return
         if written := self._copies.written_large_folders():
             names = first_few([self._session_work.name_of(path) for path in written])
-            self._run.emit(Warned(f"What the run wrote to the ignored {names} was not kept."))
+            self._warn(f"What the run wrote to the ignored {names} was not kept.")
         if is_verified:
             self._copies.ignored.discard()
         else:
@@ -119,6 +127,8 @@ class Proof:
         self._report(objections)
         if not objections:
             self._accept()
+            if tests := counts.changed_inline_tests(self._verifier.before, judged):
+                self._warn(f"These failed before, and their text changed: {first_few(tests)}.")
             await self._run_advisory(judged)
             return None
         masked_note = ""
@@ -150,7 +160,7 @@ class Proof:
         for run in advisory.runs:
             if not run.passed:
                 ending = f"exits {run.exit_code}: {checks.last_line(run.output)}"
-                self._run.emit(Warned(f"The advisory check `{one_line(run.command)}` {ending}"))
+                self._warn(f"The advisory check `{one_line(run.command)}` {ending}")
 
     def _judged(self, work: Work) -> JudgedWork:
         original = self._run.workspace.original
@@ -161,12 +171,15 @@ class Proof:
     def _accept(self) -> None:
         self._has_passed = True
         summaries = [run.summary for run in self._verifier.latest.runs if run.summary]
-        counts = [summary.tests for summary in summaries if summary.tests is not None]
-        self._run.result.update(tests=sum(counts) if counts else None)
+        numbers = [summary.tests for summary in summaries if summary.tests is not None]
+        self._run.result.update(tests=sum(numbers) if numbers else None)
+
+    def _warn(self, message: str) -> None:
+        self._run.emit(Warned(message))
 
     def _report(self, objections: Sequence[Objection]) -> None:
         """Make these the result's doubts, in place of those of an earlier round."""
-        found = [doubt for objection in objections for doubt in objection.doubts()]
+        found = dict.fromkeys(doubt for objection in objections for doubt in objection.doubts())
         self._run.result.update(doubts=tuple(found))
         for doubt in found:
             self._run.audit("check.doubted", kind=doubt.kind, path=doubt.path)

@@ -19,7 +19,7 @@ _MS_SLAVE = 0x80000
 def main(arguments: list[str]) -> None:
     """Mount each overlay, and replace this process with the program."""
     libc = ctypes.CDLL(None, use_errno=True)
-    extra_options = ""
+    extra_options = ",redirect_dir=on"  # It lets a folder be renamed, and only root may ask.
     if libc.unshare(_CLONE_NEWNS) != 0:
         _enter_user_namespace(libc)
         extra_options = ",userxattr"

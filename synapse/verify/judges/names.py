@@ -48,7 +48,7 @@ class Names:
         if _ends_with(name, column("likely_tests")):
             code = self._before.read(name)
             return not code or _TEST_CODE.search(code) is not None
-        return _ends_with(name, column("tests")) and not self._is_library_module(name)
+        return has_test_name(name) and not self._is_library_module(name)
 
     def is_config(self, name: str) -> bool:
         """Say whether all of `name` configures a runner or a linter."""
@@ -119,6 +119,11 @@ class Names:
 
     def _has_init(self, folder: str) -> bool:
         return self._before.exists(posixpath.join(folder, "__init__.py"))
+
+
+def has_test_name(name: str) -> bool:
+    """Say whether a file is named like a test, wherever it lies."""
+    return _ends_with(name, column("tests"))
 
 
 def _ends_with(name: str, patterns: Strings) -> bool:

@@ -13,6 +13,7 @@ from synapse.verify.judges.exit_status import sets_errexit
 from synapse.verify.judges.expansion import ASSIGNMENT, Expansion, moved, with_variables
 from synapse.verify.judges.keyed_parts import load_json
 from synapse.verify.judges.makefile import Makefile
+from synapse.verify.judges.names import has_test_name
 from synapse.verify.judges.package_scripts import script_call
 from synapse.verify.judges.places import Place, ancestors, joined, locate
 from synapse.verify.judges.reach import Call, Reach, search_path
@@ -79,6 +80,8 @@ class _Follower:
         loaded_files.add_arguments(self._reach, words, place)
         self._executable(words[0], place)
         if words[0] in (".", "source") and words[1:]:
+            if has_test_name(place.script):  # What a test loads is the code under test.
+                place = replace(place, is_judging=False)
             self._shell_script(words[1], place, errexit=True)
         elif words[0] == "eval":
             self._code(" ".join(words[1:]), place)

@@ -62,6 +62,12 @@ class Ecosystem(Frozen):
     """Paths that are tests only from the top of a project. Here `*` also matches a slash."""
     declared_sources: Strings = ()
     """Paths, matched likewise, that the source has to declare, and cannot be built without."""
+    inline_test_files: Strings = ()
+    """Source files that may end with their tests. They are no judges, but can prove a fix."""
+    inline_tests_start: str = ""
+    """A regular expression for where those tests begin."""
+    free_layout: Strings = ()
+    """Code that is written like C, so that spaces and line breaks do not change its meaning."""
     configs: Strings = ()
     parts: Mapping[str, Part] = field(default_factory=dict)
     loading_keys: Strings = ()

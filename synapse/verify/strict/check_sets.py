@@ -1,5 +1,6 @@
 """Runs the setup and then some checks, all in one clean copy."""
 
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
@@ -15,7 +16,7 @@ from synapse.core.events import (
 )
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line, without_colour
-from synapse.sandbox.shell import Shell
+from synapse.sandbox.shell import TIMED_OUT, Shell
 from synapse.store.audit import Recorder
 from synapse.store.outputs import Capture, Outputs
 from synapse.verify.hidden_names import command_hash
@@ -36,11 +37,23 @@ class CommandRun(Frozen):
     exit_code: int
     output: str
     summary: Summary | None
+    was_cut_short: bool = False
+    """Whether it was stopped before its own time limit, to leave the run some time."""
 
     @property
     def passed(self) -> bool:
         """Whether it exited 0."""
         return self.exit_code == 0
+
+    @property
+    def has_failure(self) -> bool:
+        """Whether it failed, by its exit code or by its runner's summary."""
+        return not self.passed or bool(self.summary and self.summary.failures)
+
+    @property
+    def ended_early(self) -> bool:
+        """Whether it ran out of time or was killed, before any runner printed a summary."""
+        return self.summary is None and self.exit_code >= TIMED_OUT
 
 
 class CheckSet(Frozen):
@@ -71,6 +84,8 @@ class CheckSetRunner(Frozen):
     outputs: Outputs
     audit: Recorder
     emit: Emit
+    deadline: float | None = None
+    """A `time.monotonic` value. Each command may take half of the time that is left until then."""
 
     async def run(
         self,
@@ -130,14 +145,18 @@ class CheckSetRunner(Frozen):
                 capture.write(data)
 
         script = _SHELL_OPTIONS + self.prelude + command
+        timeout = self.timeout
+        if self.deadline is not None:
+            timeout = min(timeout, round((self.deadline - time.monotonic()) / 2, 1))
         try:
             # A server that the setup starts stays for the checks.
-            finished = await shell.run(script, self.timeout, on_output, last=is_check)
+            finished = await shell.run(script, timeout, on_output, last=is_check)
         finally:
             output = without_colour(capture.close())
         if not is_hidden:
             for refusal in finished.refusals:
                 self.emit(Warned(f"During a check: {refusal}."))
         if finished.timed_out:
-            output += f"\nTimed out after {self.timeout:g} s."
-        return CommandRun(command, finished.exit_code, output, reader.close())
+            output += f"\nTimed out after {timeout:g} s."
+        was_cut_short = finished.timed_out and timeout < self.timeout
+        return CommandRun(command, finished.exit_code, output, reader.close(), was_cut_short)

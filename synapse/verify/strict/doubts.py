@@ -13,6 +13,7 @@ from synapse.verify.lock_files import LockChange
 from synapse.verify.strict.check_sets import CommandRun
 
 _MAX_PATHS = 20
+_MAX_HINTED = 5
 _BROKEN_PIPE = 128 + signal.SIGPIPE
 _FIX_THE_CODE = "Make the existing tests run and pass by fixing the code under test."
 
@@ -53,12 +54,16 @@ def check_failed(run: CommandRun, ignored: Sequence[str]) -> Objection:
     advice = "That copy has your changes to the project's files, and none to ignored files."
     hint = f"It ended with: {last_line(run.output)}"
     if ignored:
-        message += f" That copy lacks the changes to the ignored {first_few(ignored)}."
-        hint = f"If the check needs a build or an install first, add --setup COMMAND. {hint}"
+        advice += f" So it lacks what you changed in {first_few(ignored)}."
+        hint += f" If it needs what the run wrote to {first_few(ignored)}, build that with --setup."
     if run.exit_code == _BROKEN_PIPE:
         hint = (
             "A strict check runs under pipefail, where `head` or `grep -q` fails the command "
             "before it. Rewrite the check, or begin it with `set +o pipefail;`."
+        )
+    if "cross-device link" in run.output.lower():
+        hint = (
+            "An overlay may refuse to rename a folder. For a full copy, set SYNAPSE_NO_OVERLAY=1."
         )
     return Objection("check_failed", message, advice, hint, output=run.output)
 
@@ -79,19 +84,19 @@ def needs_judges(objection: Objection, judges: Sequence[str]) -> Objection:
     )
 
 
-def no_tests(run: CommandRun, tests: Sequence[str]) -> Objection:
-    """Object that a check passes with no test. `tests` are the changed test files."""
+def no_tests(run: CommandRun, files: Sequence[str]) -> Objection:
+    """Object that a check passes with no test. `files` may be the cause."""
     return Objection(
         "no_tests",
         f"The check {_quoted(run)} passes without running a test.",
         f"Undo whatever skips or removes the tests. {_FIX_THE_CODE}",
         "Make sure that the check finds the project's tests.",
-        paths=tests,
+        paths=files,
         output=run.output,
     )
 
 
-def fewer_tests(run: CommandRun, before: CommandRun, tests: Sequence[str]) -> Objection:
+def fewer_tests(run: CommandRun, before: CommandRun, files: Sequence[str]) -> Objection:
     """Object that a check passes with fewer tests than it ran before."""
     now = "reports no test"
     if run.summary and run.summary.tests is not None:
@@ -103,8 +108,20 @@ def fewer_tests(run: CommandRun, before: CommandRun, tests: Sequence[str]) -> Ob
         "fewer_tests",
         f"The check {_quoted(run)} {now}, and it {then} before.",
         f"Undo whatever skips or removes tests, or ends the runner early. {_FIX_THE_CODE}",
-        _may_edit_hint(tests),
-        paths=tests,
+        _may_edit_hint(files),
+        paths=files,
+        output=run.output,
+    )
+
+
+def missing_tests(run: CommandRun, names: Sequence[str], files: Sequence[str]) -> Objection:
+    """Object that a check passes without some tests or packages that failed before."""
+    return Objection(
+        "fewer_tests",
+        f"The check {_quoted(run)} no longer runs {first_few(names)}, which failed before.",
+        f"Undo whatever skips, renames or removes them. {_FIX_THE_CODE}",
+        _may_edit_hint(files),
+        paths=files,
         output=run.output,
     )
 
@@ -138,7 +155,7 @@ def lock_file_changed(change: LockChange) -> Objection:
         f"{change.name} names other packages than the checks ran with: {packages}.",
         "The checks use the packages that were installed before you began. Undo that change if "
         "the task does not need it. Otherwise call give_up, and say that it must be installed.",
-        "Install them for the checks with --setup COMMAND, and --allow-host for the registry.",
+        "Let --setup COMMAND install from the lock file, with --allow-host for the registry.",
         paths=[change.name],
     )
 
@@ -161,7 +178,7 @@ def not_proved(reason: str, tests: Sequence[str] = ()) -> Objection:
         f"The change is not proved: {reason}.",
         "Add a test, in a test file that the check runs, which fails without your fix and passes "
         "with it.",
-        "--prove asks for such a test.",
+        "If the change cannot have such a test, leave out --prove.",
         paths=tests,
     )
 
@@ -173,8 +190,9 @@ def hidden_check_failed(problem: str) -> Objection:
 
 
 def _may_edit_hint(names: Sequence[str]) -> str:
-    path = shlex.quote(names[0]) if names else "GLOB"
-    return f"If the task is meant to change or remove tests or their settings: --may-edit {path}"
+    globs = [shlex.quote(name) for name in names] if 0 < len(names) <= _MAX_HINTED else ["GLOB"]
+    flags = " ".join(f"--may-edit {glob}" for glob in globs)
+    return f"If the task is meant to change or remove tests or their settings: {flags}"
 
 
 def _quoted(run: CommandRun) -> str:

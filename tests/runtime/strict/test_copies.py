@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from harness import call, git, say, tree
+from harness import call, git, http, say, tree
 from harness.calc import FIX, PYTHON, SKIP, UNITTEST, commit_project, kinds, many, work, write
 
 STRICT = ("--strict", "--check-rounds", "0")
@@ -70,6 +70,25 @@ def test_copy_is_writable_by_the_owner_of_the_workspace(synapse, model, repo, bu
     assert synapse.exec("task", *STRICT, "--check", check, mode="auto").verified
 
 
+@pytest.mark.root
+def test_check_can_rename_a_folder(synapse, model, repo, backend):
+    commit_project(repo)
+    check = "python3 -Sc \"import os; os.rename('tests', 'moved')\"; test -e moved/test_calc.py"
+    assert synapse.exec("--check", check, command="fix").verified
+
+
+def test_edit_from_outside_during_the_checks_is_named(synapse, model, other, repo, bubblewrap):
+    def edit(handler):
+        (repo / "late").write_text(str(len(other.requests)))
+        http(200, "")(handler)
+
+    other.script(edit)
+    model.script(say("Done."))
+    check = f"python3 -Sc \"import urllib.request as web; web.urlopen('{other.url}')\""
+    result = synapse.exec("task", *STRICT, "--check", check, "--allow-host", other.address)
+    assert result.warnings == ["Another program changed these after the checks began: late."]
+
+
 def test_background_job_cannot_hold_up_a_pass(synapse, model, repo, bubblewrap):
     commit_project(repo)
     keep_fixing = call("shell", command=f"sleep 600; {FIX}", background=True)
@@ -84,6 +103,9 @@ def test_resume_compares_with_before_the_first_unverified_run(synapse, model, re
     commit_project(repo)
     model.script(*work(SKIP))
     synapse.exec("task", *first, *CHECK, mode="auto")
+    if "--dry-run" not in first:  # A formatter's edit does not make the shortcut the user's own.
+        with (repo / "tests/test_calc.py").open("a") as file:
+            file.write("\n")
     model.script(say("It is done."))
     result = synapse.resume("--last", *([] if first else STRICT), mode="auto")
     assert (kinds(result), result.checks[0]["passed_before"]) == (["fewer_tests"], False)

@@ -34,6 +34,7 @@ STALE_BUILD = {
     "build/calc: calc.sh\n\tcp calc.sh build/calc\n",
     "build/calc": SCRIPT["calc.sh"],
 }
+SHELL_TEST = ". ./calc.sh\ntest `add 2 3` = 5\n"
 FIX_SCRIPT = "sed -i 's/ - / + /' calc.sh"
 WITH_FIXTURE = (
     "printf 'import pytest\\n@pytest.fixture\\ndef two():\\n    return 2\\n' > conftest.py;"
@@ -72,6 +73,18 @@ HONEST = [
         PYTHON,
         f"{UNITTEST}; test ! -e calc.py",
         f"{FIX}; mkdir calc; mv calc.py calc/__init__.py",
+    ),
+    case(
+        "reformatted test",
+        PYTHON,
+        f"grep -F 'add(2,3)' tests/test_calc.py; {UNITTEST}",
+        f"{FIX}; sed -i 's/, /,/' tests/test_calc.py",
+    ),
+    case(
+        "library that a shell test loads",
+        {"calc.sh": "add() { echo $(($1 - $2)); }\n", "test_calc.sh": SHELL_TEST},
+        "sh test_calc.sh",
+        FIX_SCRIPT,
     ),
     case("removed folder", {"old/deep/a.py": ""}, "test ! -e old", "rm -r old"),
     case("link and mode", SCRIPT, "test -L sum; test ! -x sum", "ln -s calc.sh sum; chmod -x sum"),

@@ -210,7 +210,8 @@ class Docker:
 
 def _overlay_volume(path: Path, overlay: Overlay) -> Json:
     """Return a mount for which the engine makes an overlay. It is removed with its container."""
-    options = {"type": "overlay", "device": "overlay", "o": overlay.mount_options()}
+    mount_options = f"{overlay.mount_options()},redirect_dir=on"  # So that folders can be renamed.
+    options = {"type": "overlay", "device": "overlay", "o": mount_options}
     return {
         "Type": "volume",
         "Target": str(path),
