@@ -27,11 +27,12 @@ async def spawn(*command: str | Path, **options: Any) -> asyncio.subprocess.Proc
 
 
 def kill(process: asyncio.subprocess.Process) -> None:
-    """Send SIGKILL to a process, unless it has already ended.
+    """Send SIGKILL to a process from `spawn` and to its group, unless it has already ended.
 
+    bwrap's child would otherwise wait for ever for a parent that was killed while it started.
     asyncio's own ways to kill a process poll it first. That can reap it without the event loop
     knowing, which then prints a warning and reports a false exit code.
     """
     if process.returncode is None:
-        with suppress(ProcessLookupError):
-            os.kill(process.pid, signal.SIGKILL)
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for a zombie.
+            os.killpg(process.pid, signal.SIGKILL)

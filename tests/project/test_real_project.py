@@ -64,7 +64,15 @@ def test_a_bug_is_found_repaired_and_verified(synapse, model, source):
     assert BAD in model.results[1]
     assert " passed" in model.results[3]
     assert f"{synapse.cwd}/.venv/bin/pytest" in model.results[3]
-    assert result["checks"] == [{"command": "pytest -q", "passed": True, "exit_code": 0}]
+    assert result["checks"] == [
+        {
+            "command": "pytest -q",
+            "passed": True,
+            "exit_code": 0,
+            "passed_before": None,
+            "hidden": False,
+        }
+    ]
     assert result["changes"] == [{"path": "inflection/__init__.py", "kind": "modified"}]
     assert GOOD in source.read_text()
 
@@ -74,5 +82,13 @@ def test_a_model_that_only_claims_success_exits_3(synapse, model, source):
     ran = synapse.run()
     result = json.loads(ran.stdout)
     assert (ran.code, result["status"], result["turns"]) == (3, "unverified", 4)
-    assert result["checks"] == [{"command": "pytest -q", "passed": False, "exit_code": 1}]
+    assert result["checks"] == [
+        {
+            "command": "pytest -q",
+            "passed": False,
+            "exit_code": 1,
+            "passed_before": None,
+            "hidden": False,
+        }
+    ]
     assert "FAILED test_inflection.py::test_ordinal" in model.requests[1].last_message
