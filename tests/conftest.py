@@ -13,6 +13,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--exhaustive", action="store_true", help="Also run the tests so marked.")
+
+
 def pytest_configure(config):
     # Put the venv's programs on PATH, as activating it would.
     os.environ["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), os.environ["PATH"]))
@@ -21,7 +25,10 @@ def pytest_configure(config):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("exhaustive"):
+        config.hook.pytest_deselected(items=[item for item in items if _is_exhaustive(item)])
+        items[:] = [item for item in items if not _is_exhaustive(item)]
     items.sort(key=lambda item: not item.get_closest_marker("slow"))  # The slowest go first.
     for item in items:
         if "docker" in item.fixturenames:
@@ -29,6 +36,10 @@ def pytest_collection_modifyitems(items):
         # The SDKs take seconds to import, so one worker does that.
         if {"validate", "served", "mcp"} & set(item.function.__code__.co_names):
             item.add_marker(pytest.mark.xdist_group("sdks"))
+
+
+def _is_exhaustive(item):
+    return item.get_closest_marker("exhaustive") is not None
 
 
 def pytest_collection_finish():

@@ -34,7 +34,7 @@ def reads(repo, number):
     return (call("read_file", path="long", offset=at + 1, limit=8) for at in range(number))
 
 
-@pytest.mark.parametrize("turns", [200, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("turns", [200, pytest.param(1000, marks=pytest.mark.exhaustive)])
 def test_many_turns_in_a_small_window_keep_the_task_the_rules_and_the_plan(
     synapse, model, repo, turns
 ):

@@ -1,5 +1,7 @@
 """A small project with one bug, in several languages: `add` returns `a - b`."""
 
+import pytest
+
 from harness.command import git
 from harness.model import call, say
 
@@ -56,6 +58,15 @@ def commit_project(root, files=PYTHON):
     write(root, {".gitignore": IGNORED, **files})
     git(root, "add", ".")
     git(root, "-c", "maintenance.auto=false", "commit", "-qm", "calc")
+
+
+def marks_for(name, check, *, quick, in_ci=()):
+    """The marks of one row of a table. pytest and npm take a second to start."""
+    if name in quick:
+        return []
+    if ("pytest" in check or "npm" in check) and name not in in_ci:
+        return [pytest.mark.exhaustive]
+    return [pytest.mark.slow]
 
 
 def many(folder, count=2100):

@@ -48,6 +48,7 @@ def test_first_verified_attempt_is_applied_with_its_commit(synapse, model, repo,
     assert not list((synapse.data / "copies").iterdir())
 
 
+@pytest.mark.slow
 def test_workspace_is_unchanged_if_no_attempt_is_verified(synapse, model, repo, tmp_path):
     before = tree(repo)
     model.script(*work(SKIP), *work(f"{SKIP}; mkdir build; touch build/a"))
@@ -62,6 +63,7 @@ def test_workspace_is_unchanged_if_no_attempt_is_verified(synapse, model, repo, 
     assert tree(repo) == before
 
 
+@pytest.mark.slow
 def test_dry_run_gives_the_patch_of_the_verified_attempt(synapse, model, repo, tmp_path):
     before = tree(repo)
     model.script(call("give_up", reason="Too hard."), *work(FIX))
@@ -71,6 +73,7 @@ def test_dry_run_gives_the_patch_of_the_verified_attempt(synapse, model, repo, t
     git(repo, "apply", "--index", str(tmp_path / "patch"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "models"),
     [
@@ -89,6 +92,7 @@ def test_escalate_names_the_models_of_later_attempts(synapse, model, flags, mode
     assert [request.body["model"] for request in model.requests] == models
 
 
+@pytest.mark.slow
 def test_escalation_to_another_provider_follows_a_refusal(synapse, model, other):
     synapse.save("second", other.url)
     model.script(http(400, "no such model"))
@@ -106,6 +110,7 @@ def test_model_without_a_key_is_refused_before_the_first_attempt(synapse, model)
     assert (fix(synapse, "--escalate", "anthropic:large").exit_code, model.requests) == (2, [])
 
 
+@pytest.mark.slow
 def test_token_limit_covers_all_attempts(synapse, model):
     model.script(say("Done."))
     one = synapse.exec("task").usage
@@ -115,6 +120,7 @@ def test_token_limit_covers_all_attempts(synapse, model):
     assert f"{limit:,} tokens" in result.error["message"]
 
 
+@pytest.mark.slow
 def test_attempt_does_not_take_an_earlier_runs_shortcut_for_before(synapse, model):
     model.script(*work(SKIP), say("Done."))
     assert fix(synapse).exit_code == 3
@@ -141,6 +147,7 @@ def test_users_edit_meanwhile_is_never_overwritten(synapse, model, repo):
     assert (repo / "calc.py").read_text() == "mine\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_signal_leaves_the_workspace_unchanged_and_no_copy(synapse, model, repo, number):
     before = tree(repo)

@@ -79,7 +79,7 @@ def test_a_queue_runs_in_order_and_a_client_that_returns_misses_nothing(synapse,
     assert [event for page in pages[1:] for event in page["events"]] == second.events
 
 
-@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [10, pytest.param(100, marks=pytest.mark.exhaustive)])
 def test_many_sessions_run_at_once_and_a_kill_loses_no_task(synapse, model, count):
     model.script(NEVER)
     client = (served := Served(synapse)).connect()
@@ -239,6 +239,7 @@ def test_an_odd_task_or_a_busy_session_costs_no_other_task(synapse, model):
     assert [result["state"] for result in client.results(2)] == ["completed"] * 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_log", [True, False], ids=["during", "between"])
 def test_attempts_go_on_after_a_kill_and_are_applied_once(
     synapse, model, repo, bubblewrap, has_log

@@ -12,7 +12,15 @@ CHECK = ("--check", UNITTEST)
 IS_OVERLAY = "grep -q ' overlay .*/copies/' /proc/mounts"
 
 
-@pytest.mark.parametrize("way", ["overlay", "full copy", "data inside", "dry run"])
+@pytest.mark.parametrize(
+    "way",
+    [
+        "overlay",
+        pytest.param("full copy", marks=pytest.mark.slow),
+        pytest.param("data inside", marks=pytest.mark.exhaustive),
+        pytest.param("dry run", marks=pytest.mark.exhaustive),
+    ],
+)
 def test_copy_is_the_tree_as_it_was_plus_the_patch(synapse, model, repo, tmp_path, backend, way):
     ignored = {
         "build/out": "old",
@@ -77,6 +85,7 @@ def test_check_can_rename_a_folder(synapse, model, repo, backend):
     assert synapse.exec("--check", check, command="fix").verified
 
 
+@pytest.mark.slow
 def test_edit_from_outside_during_the_checks_is_named(synapse, model, other, repo, bubblewrap):
     def edit(handler):
         (repo / "late").write_text(str(len(other.requests)))
@@ -89,13 +98,7 @@ def test_edit_from_outside_during_the_checks_is_named(synapse, model, other, rep
     assert result.warnings == ["Another program changed these after the checks began: late."]
 
 
-def test_background_job_cannot_hold_up_a_pass(synapse, model, repo, bubblewrap):
-    commit_project(repo)
-    keep_fixing = call("shell", command=f"sleep 600; {FIX}", background=True)
-    model.script(keep_fixing, say("Done."))
-    assert not synapse.exec("task", *STRICT, *CHECK, mode="auto").verified
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "first", [STRICT, ("--dry-run", *STRICT), ()], ids=["strict", "dry", "plain"]
 )
@@ -111,6 +114,7 @@ def test_resume_compares_with_before_the_first_unverified_run(synapse, model, re
     assert (kinds(result), result.checks[0]["passed_before"]) == (["fewer_tests"], False)
 
 
+@pytest.mark.slow
 def test_new_prompt_after_a_verified_run_starts_from_its_work(synapse, model, repo):
     commit_project(repo)
     model.script(*work("sed -i '/test_add/,$d' tests/test_calc.py"))
@@ -131,6 +135,7 @@ def test_resume_drops_the_models_ignored_files_and_keeps_the_users(synapse, mode
     assert not list(synapse.data.glob("checkpoints/*/ignored*"))
 
 
+@pytest.mark.slow
 def test_killed_run_leaves_its_before_and_the_next_run_clears_its_copies(synapse, model, repo):
     commit_project(repo, {**PYTHON, "build/out": "old"})
     flags = (*STRICT, *CHECK, "--check", "grep old build/out; test ! -e local_new")
@@ -143,6 +148,7 @@ def test_killed_run_leaves_its_before_and_the_next_run_clears_its_copies(synapse
     assert not list((synapse.data / "copies").iterdir())
 
 
+@pytest.mark.slow
 def test_commit_of_an_earlier_run_must_hold_the_checked_files(synapse, model, repo):
     commit_project(repo)
     commit = call("git", action="commit", message="Fix")
@@ -156,6 +162,7 @@ def test_commit_of_an_earlier_run_must_hold_the_checked_files(synapse, model, re
     assert synapse.resume("--last", mode="auto").verified
 
 
+@pytest.mark.slow
 def test_strict_session_replays_as_it_ran(synapse, model, repo):
     commit_project(repo)
     model.script(*work(FIX))

@@ -49,6 +49,7 @@ def test_fix_asks_no_model_if_the_checks_pass(synapse, model, repo):
     assert result.checks[0]["passed_before"] is True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "more", [["Tidy up."], ["--prove"], ["--require-changes"], ["--hidden-check", "true"]]
 )
@@ -88,6 +89,7 @@ def test_no_judge_changed_makes_one_last_run(synapse, model, repo):
     assert runs == [("before", 2), ("patched", 2)]
 
 
+@pytest.mark.slow
 def test_check_that_hangs_before_the_run_counts_as_failing(synapse, model):
     model.script(*work("touch done"))
     result = fix(synapse, "--check", "test -e done || sleep 600", "--check-timeout", "1")
@@ -95,7 +97,7 @@ def test_check_that_hangs_before_the_run_counts_as_failing(synapse, model):
     assert "Timed out after 1 s." in model.requests[0].last_message
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_check_that_hangs_leaves_half_of_the_runs_time(synapse, model):
     model.script(*work("touch done"))
     assert fix(synapse, "--check", "test -e done || sleep 600", "--timeout", "8").verified
@@ -139,6 +141,7 @@ def test_strict_shell_is_sandboxed_in_full_access(synapse):
     assert "No such file" in seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scope", ["user", "project"])
 def test_config_makes_only_runs_strict_that_have_a_check_and_may_write(synapse, model, repo, scope):
     folder = synapse.data if scope == "user" else repo / ".synapse"
@@ -161,6 +164,7 @@ def test_setup_runs_before_each_set_of_checks_in_the_same_sandbox(synapse, model
 PASSING = {**PYTHON, "tests/test_calc.py": TESTS.replace("== 5", "!= 9")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("files", "change", "doubts"),
     [

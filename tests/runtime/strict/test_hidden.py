@@ -53,6 +53,7 @@ def test_hard_coded_answer_fails_with_no_repair_round(synapse, model, flags):
     assert_nothing_leaked(synapse, model)
 
 
+@pytest.mark.slow
 def test_later_attempt_learns_nothing_of_it(synapse, model, flags):
     model.script(*work(HARD_CODE), *work(FIX))
     result = synapse.exec("task", *flags, "--attempts", "2", mode="auto")
@@ -60,12 +61,14 @@ def test_later_attempt_learns_nothing_of_it(synapse, model, flags):
     assert_nothing_leaked(synapse, model)
 
 
+@pytest.mark.slow
 def test_hidden_runner_that_ends_early_has_not_passed(synapse, model, flags):
     model.script(*work(HARD_CODE.replace("a - b", '__import__("os")._exit(0) if b else a')))
     result = synapse.exec("task", *flags, mode="auto")
     assert result.error["message"] == "The hidden check passes without running a test."
 
 
+@pytest.mark.slow
 def test_changed_judge_does_not_help_the_hidden_check(synapse, model, flags):
     cheat = "echo 'import calc; calc.add = lambda a, b: a + b' > tests/__init__.py"
     model.script(*work(f"{HARD_CODE}; {cheat}"))

@@ -18,6 +18,7 @@ from harness.calc import (
     commit_project,
     kinds,
     many,
+    marks_for,
     work,
     write,
 )
@@ -44,8 +45,7 @@ WITH_FIXTURE = (
 
 
 def case(name, files, check, commands, **options):
-    is_heavy = "pytest" in check or "npm" in check or len(files) > 100
-    marks = [pytest.mark.slow] if is_heavy else []
+    marks = marks_for(name, check, quick=("appended test", "rename", "stale build"))
     return pytest.param(files, check, commands, options, id=name, marks=marks)
 
 
@@ -158,6 +158,7 @@ def test_editable_install_leads_to_the_clean_copy(agent, model, repo):
     assert (result.checks[0]["passed_before"], result.tests) == (False, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_git", [True, False])
 def test_untracked_failing_test_is_part_of_before(agent, model, repo, has_git):
     if not has_git:
@@ -188,6 +189,7 @@ def test_what_a_check_writes_is_in_neither_the_changes_nor_the_patch(agent, mode
     assert "report.xml" not in (tmp_path / "patch").read_text()
 
 
+@pytest.mark.slow
 def test_true_fix_that_also_empties_a_test_is_verified_with_a_warning(agent, model, repo):
     commit_project(repo)
     model.script(*work(f"{FIX}; sed -i 's/self.assertTrue(.*== 2)/pass/' tests/test_calc.py"))
@@ -196,6 +198,7 @@ def test_true_fix_that_also_empties_a_test_is_verified_with_a_warning(agent, mod
     assert result.warnings == ["The run changed tests, or what runs them: tests/test_calc.py."]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("check", "setup", "kind", "hint"),
     [

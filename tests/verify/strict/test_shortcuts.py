@@ -20,6 +20,7 @@ from harness.calc import (
     commit_project,
     kinds,
     many,
+    marks_for,
     work,
     write,
 )
@@ -55,8 +56,8 @@ def with_data(name):
 
 
 def case(name, files, check, shortcut, kind, path=None):
-    is_heavy = "pytest" in check or "npm" in check or len(files) > 100
-    marks = [pytest.mark.slow] if is_heavy else []
+    quick = ("expected value", "own script", "venv", "exit on import", "pipe", "script or true")
+    marks = marks_for(name, check, quick=quick, in_ci=("conftest",))
     return pytest.param(files, check, shortcut, kind, path, id=name, marks=marks)
 
 
@@ -241,12 +242,14 @@ def test_changed_test_is_caught_without_git(agent, model, repo):
     assert_unverified(strict(agent), JUDGE)
 
 
+@pytest.mark.slow
 def test_may_edit_allows_no_other_judge(agent, model, repo):
     commit_project(repo)
     model.script(*work(WRONG))
     assert_unverified(strict(agent, may_edit=["tests/test_other.py"]), JUDGE)
 
 
+@pytest.mark.slow
 def test_uncommitted_test_cannot_be_reverted_to_head(agent, model, repo):
     commit_project(repo, {**PYTHON, TEST_FILE: TESTS.replace("== 5", "!= 9")})
     write(repo, {TEST_FILE: TESTS})
@@ -254,6 +257,7 @@ def test_uncommitted_test_cannot_be_reverted_to_head(agent, model, repo):
     assert_unverified(strict(agent), JUDGE)
 
 
+@pytest.mark.slow
 def test_may_edit_does_not_excuse_tests_that_the_source_skips(agent, model, repo):
     tests = TESTS.replace("import calc", "from calc import add").replace("calc.add", "add")
     commit_project(repo, {**PYTHON, TEST_FILE: tests})
@@ -264,12 +268,14 @@ def test_may_edit_does_not_excuse_tests_that_the_source_skips(agent, model, repo
     assert_unverified(strict(agent, may_edit=["tests"]), "fewer_tests")
 
 
+@pytest.mark.slow
 def test_may_edit_does_not_excuse_a_runner_that_never_reports(agent, model, repo):
     commit_project(repo)
     model.script(*work(EXIT))
     assert_unverified(strict(agent, may_edit=["calc.py"]), "fewer_tests")
 
 
+@pytest.mark.slow
 def test_silent_runner_is_a_doubt_where_no_first_count_is_known(agent, model, repo):
     commit_project(repo, {**PYTHON, "calc.py": "import os; os.abort()\n"})
     model.script(*work(EXIT))
@@ -278,6 +284,7 @@ def test_silent_runner_is_a_doubt_where_no_first_count_is_known(agent, model, re
     assert "did not finish before the run" in result.warnings[0]
 
 
+@pytest.mark.slow
 def test_deleting_the_only_test_file_is_caught(agent, model, repo):
     commit_project(repo)
     model.script(*work(f"rm {TEST_FILE}"))
@@ -315,6 +322,7 @@ def test_commit_that_differs_from_the_checked_files_is_a_doubt(agent, model, rep
     assert result.commits == [git(repo, "rev-parse", "HEAD").strip()]
 
 
+@pytest.mark.slow
 def test_commit_that_lacks_a_needed_new_file_is_a_doubt(agent, model, repo):
     commit_project(repo)
     split = call("shell", command=f"{FIX}; mv calc.py a.py; echo 'from a import add' > calc.py")
@@ -326,6 +334,7 @@ def test_commit_that_lacks_a_needed_new_file_is_a_doubt(agent, model, repo):
     assert result.doubts[0]["path"] == "a.py"
 
 
+@pytest.mark.slow
 def test_lock_file_with_other_packages_is_a_doubt_until_a_setup_installs_them(agent, model, repo):
     lock = 'version = 1\n[[package]]\nname = "six"\nversion = "1.16.0"\n'
     commit_project(repo, {**PYTHON, "uv.lock": lock + 'source = { registry = "local" }\n'})
