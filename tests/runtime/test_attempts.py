@@ -129,6 +129,15 @@ def test_attempt_does_not_take_an_earlier_runs_shortcut_for_before(synapse, mode
     assert model.requests[-1].is_about("<task>\\nMake the checks pass.")
 
 
+def test_later_attempt_is_not_verified_by_a_lucky_rerun(synapse, model, other):
+    other.script(http(500, ""), http(500, ""), http(200, ""))
+    model.script(say("Done."))
+    check = f"python3 -Sc \"import urllib.request as web; web.urlopen('{other.url}')\""
+    flags = ("--check", check, "--allow-host", other.address, "--check-rounds", "0")
+    result = synapse.exec(*flags, "--attempts", "2", command="fix")
+    assert (statuses(result), kinds(result)) == (["unverified", "unverified"], ["flaky"])
+
+
 def test_pause_names_the_attempts_that_are_left(synapse, model):
     model.script(call("ask_user", question="Which one?"))
     result = fix(synapse, "--attempts", "3", "--pause-for-approval")

@@ -26,6 +26,9 @@ class SessionWork:
         self._copies = copies
         self._root = run.workspace.original.config.root
         self._start = run.session.state.first_unverified_position()
+        self._origin = run.config.options.first_attempt or run.session
+        """The session in which the work began. All attempts note their failures there."""
+        self._origin_start = self._origin.state.first_unverified_position()
         self._earlier = self._earlier_edits()
         self.latest = self._work(self._earlier)
         """The work as `current` last found it."""
@@ -84,12 +87,12 @@ class SessionWork:
 
     def has_failed(self, digest: str) -> bool:
         """Say whether a failure with this digest was noted, in the same circumstances."""
-        return self._failure(digest) in self._run.session.state.records[self._start :]
+        return self._failure(digest) in self._origin.state.records[self._origin_start :]
 
     def note_failure(self, digest: str) -> None:
         """Log a failure."""
         if not self.has_failed(digest):
-            self._run.session.log.write(self._failure(digest))
+            self._origin.log.write(self._failure(digest))
 
     def _failure(self, digest: str) -> FailureRecord:
         return FailureRecord(hashlib.sha256((self._circumstances + digest).encode()).hexdigest())
@@ -103,9 +106,8 @@ class SessionWork:
         If the user has edited such a file since, it may still hold a shortcut, so it stays in.
         """
         run = self._run
-        origin = run.config.options.first_attempt or run.session
-        start = origin.state.first_unverified_position()
-        steps, is_complete = history.load_edits_since(origin, start)
+        origin = self._origin
+        steps, is_complete = history.load_edits_since(origin, self._origin_start)
         if not is_complete:
             message = "The checkpoints of earlier runs are gone, so their work cannot be verified."
             hint = "Review the files, and start a new session."
