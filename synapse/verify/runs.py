@@ -16,12 +16,15 @@ class Totals(Frozen):
 
     counts: Counter[str] = field(default_factory=Counter)
     failed_names: tuple[str, ...] = ()
+    first_tests: int | None = None
+    """The number of tests in the first run that has one."""
 
     def __add__(self, other: "Totals") -> "Totals":
         names = self.failed_names
         if other.failed_names and len(names) < MAX_NAMES:
             names = tuple(dict.fromkeys(names + other.failed_names))[:MAX_NAMES]
-        return Totals(self.counts + other.counts, names)
+        first_tests = other.first_tests if self.first_tests is None else self.first_tests
+        return Totals(self.counts + other.counts, names, first_tests)
 
     def as_nested(self) -> "Totals":
         """Return what these runs add when a test of another run printed them."""
@@ -87,9 +90,8 @@ class _Run:
             else:
                 totals["uncertain_tests"] = min(tests, counts["non_tests"])
                 totals["counted_runs"] = 1
-        if not failures or not self.names:
-            return Totals(totals)
-        return Totals(totals, tuple(self.names[min(self.names)]))
+        names = tuple(self.names[min(self.names)]) if failures and self.names else ()
+        return Totals(totals, names, totals["tests"] if totals["counted_runs"] else None)
 
     def _add_name(self, source: int, name: str) -> None:
         names = self.names.setdefault(source, {})

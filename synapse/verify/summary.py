@@ -1,7 +1,7 @@
 """Reading a test runner's summary from a check's output."""
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import field, replace
 
 from synapse.core.frozen import Frozen
 from synapse.core.text import without_colour
@@ -32,6 +32,8 @@ class Summary(Frozen):
     """Whether the runner prints no count when its tests pass."""
     skipped: int = 0
     """The tests that were skipped, or are marked as expected to fail."""
+    first_tests: int | None = field(default=None, compare=False)
+    """The tests of the first runner or target. None where several may have run at once."""
     listed: Mapping[str, bool] = field(default_factory=dict, compare=False)
     """Whether each test or package failed, for a runner that lists all that it ran."""
 
@@ -59,6 +61,8 @@ class SummaryReader:
         """Return the sum of the summaries, or None if no known runner printed one."""
         self.write(b"\n")
         totals = sum((runs.close() for runs in self._runs.values()), Totals())
+        if len(self._runs) > 1:
+            totals = replace(totals, first_tests=None)
         return _summarise(totals, self._listed)
 
     def _read(self, line: bytes) -> None:
@@ -108,6 +112,7 @@ def _summarise(totals: Totals, listed: Mapping[str, bool]) -> Summary | None:
         counted_only_on_failure=counts["runs_counted_on_failure"] > 0
         and not counts["counted_runs"],
         skipped=counts["skipped"] + counts["expected"],
+        first_tests=totals.first_tests,
         listed=listed,
     )
 
@@ -119,6 +124,10 @@ def has_fewer_tests(before: Summary | None, after: Summary | None) -> bool:
     if after is None:
         return True
     missing = _certain_tests(before) - _certain_tests(after)
+    # cargo and `a && b` stop at the first failure, so later tests must not make up for its own.
+    stopped_at_first = before.failures and before.first_tests == before.tests
+    if stopped_at_first and after.first_tests is not None:
+        missing = max(missing, _certain_tests(before) - after.first_tests)
     # Runs that print at the same time can look nested in one output and not in the other.
     newly_nested = max(0, after.nested_tests - before.nested_tests)
     return missing > newly_nested

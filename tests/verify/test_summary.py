@@ -196,3 +196,16 @@ def test_a_listed_failure_must_still_run(before, after, missing):
         reader.write(output.encode())
         summaries.append(reader.close())
     assert missing_failures(*summaries) == missing
+
+
+def test_later_targets_do_not_make_up_for_the_one_at_which_a_run_stopped():
+    def cargo(*results):
+        reader = SummaryReader()
+        for passed, failed in results:
+            ending = f"test result: ok. {passed} passed; {failed} failed; 0 ignored"
+            reader.write(f"running {passed + failed} tests\n{ending}\n".encode())
+        return reader.close()
+
+    assert has_fewer_tests(cargo((4, 1)), cargo((4, 0), (9, 0)))
+    assert not has_fewer_tests(cargo((4, 1)), cargo((5, 0), (9, 0)))
+    assert not has_fewer_tests(cargo((5, 0)), cargo((4, 0), (1, 0)))

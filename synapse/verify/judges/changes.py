@@ -7,6 +7,7 @@ from dataclasses import replace
 from synapse.core.frozen import Frozen
 from synapse.core.text import decode
 from synapse.verify.judges import table
+from synapse.verify.judges.arguments import program_name
 from synapse.verify.judges.loaded_files import add_settings
 from synapse.verify.judges.names import Names
 from synapse.verify.judges.parts import only_adds_sources, split_change
@@ -54,7 +55,7 @@ class _Classifier:
 
     def judge(self, name: str) -> ChangedJudge | None:
         shadows_module = self._names.shadows_module(name, self._reach.import_folders)
-        if shadows_module or self._names.is_config(name):
+        if shadows_module or self._names.is_config(name) or self._hides_source(name):
             return ChangedJudge(name, is_test=False)
         is_test = name in self._reach.tests or self._names.is_test(name)
         part = self._part(name)
@@ -68,6 +69,14 @@ class _Classifier:
         if name in self._reach.scripts or name in self._reach.makefiles:
             return ChangedJudge(name, is_test=False)
         return None
+
+    def _hides_source(self, name: str) -> bool:
+        """Say whether `name` is a new stub, which keeps a type checker from reading its source."""
+        if not name.endswith(".pyi") or self._before.exists(name):
+            return False
+        programs = {program_name(call.words[0]) for call in self._reach.calls}
+        is_checked = not programs.isdisjoint(table.column("stub_checkers"))
+        return is_checked and self._before.exists(name.removesuffix("i"))
 
     def _part(self, name: str) -> table.Part | None:
         """Return the part of the file that judges, if it is of a kind that has one."""

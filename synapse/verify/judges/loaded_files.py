@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from synapse.verify.judges.arguments import program_name, read_arguments
 from synapse.verify.judges.places import Place, ancestors, joined, locate, through_links
 from synapse.verify.judges.reach import Reach
-from synapse.verify.judges.table import Ecosystem, ecosystems, matches
+from synapse.verify.judges.table import ecosystems, matches
 
 _IMPORT = re.compile(r"^[ \t]*(?:from|import) +(\.|\w+)", re.MULTILINE)
 _STRING = re.compile(r"""["']([^"'\n]+)["']""")
+_IMPORTED_SETTINGS = re.compile(r"""(?:from |require\()["'](\.[\w./-]{0,99}config[\w./-]*)["']""")
+"""An import of more settings. What else a runner's settings import may be the code under test."""
 _MAX_NAMES = 100
 
 
@@ -51,14 +53,20 @@ def add_settings(reach: Reach, folder: str) -> None:
             real_name = through_links(reach.tree, name)[-1]
             if real_name != name and pattern in row.configs:
                 reach.add(pattern, Place(folder), reach.scripts)
-            for path in _loaded_paths(row, reach.text(real_name)):
+            settings = reach.text(real_name)
+            for path in _paths_under(row.loading_keys, settings):
                 reach.add(path.removeprefix("<rootDir>/"), Place(folder), reach.tests)
+            extended = _paths_under(row.extending_keys, settings)
+            if pattern in row.configs:
+                extended += _IMPORTED_SETTINGS.findall(settings)[:_MAX_NAMES]
+            for path in extended:
+                reach.add(path, Place(folder), reach.scripts)
 
 
-def _loaded_paths(row: Ecosystem, settings: str) -> list[str]:
+def _paths_under(keys: Sequence[str], settings: str) -> list[str]:
     paths = []
-    for key in row.loading_keys:
-        setting = re.compile(rf"""\b{key}["']?\s*:\s*(\[[^\[\]]*\]|[^,\n]*)""")
+    for key in keys:
+        setting = re.compile(rf"""\b{key}["']?\s*[:=]\s*(\[[^\[\]]*\]|[^,\n]*)""")
         for value in setting.findall(settings):
             paths += _STRING.findall(value)
     return paths[:_MAX_NAMES]

@@ -72,6 +72,10 @@ class Ecosystem(Frozen):
     parts: Mapping[str, Part] = field(default_factory=dict)
     loading_keys: Strings = ()
     """Settings in `configs` or `parts` that name files for the runner to load."""
+    extending_keys: Strings = ()
+    """Settings in them that name a file of more settings."""
+    stub_checkers: Strings = ()
+    """Type checkers that read a `.pyi` file in place of the `.py` file beside it."""
     modules: Strings = ()
     """Python modules that a new file could shadow."""
     interpreters: tuple[Interpreter, ...] = ()

@@ -26,6 +26,7 @@ from synapse.workspace.clean_copy import Overrides
 OpenCopy = Callable[[Overrides], AbstractAsyncContextManager[Shell]]
 """Makes a clean copy with these overrides, and yields a shell in which it is the workspace."""
 
+_SIGNAL_EXIT_BASE = 128
 _SHELL_OPTIONS = "set -e -o pipefail; "
 
 
@@ -53,7 +54,8 @@ class CommandRun(Frozen):
     @property
     def ended_early(self) -> bool:
         """Whether it ran out of time or was killed, before any runner printed a summary."""
-        return self.summary is None and self.exit_code >= TIMED_OUT
+        was_stopped = self.exit_code == TIMED_OUT or self.exit_code > _SIGNAL_EXIT_BASE
+        return was_stopped and self.summary is None
 
 
 class CheckSet(Frozen):

@@ -11,6 +11,7 @@ from synapse.core.text import first_few, format_count, one_line
 from synapse.verify.checks import last_line
 from synapse.verify.lock_files import LockChange
 from synapse.verify.strict.check_sets import CommandRun
+from synapse.verify.summary import Summary
 
 _MAX_PATHS = 20
 _MAX_HINTED = 5
@@ -98,15 +99,10 @@ def no_tests(run: CommandRun, files: Sequence[str]) -> Objection:
 
 def fewer_tests(run: CommandRun, before: CommandRun, files: Sequence[str]) -> Objection:
     """Object that a check passes with fewer tests than it ran before."""
-    now = "reports no test"
-    if run.summary and run.summary.tests is not None:
-        now = f"runs {format_count(run.summary.tests, 'test')}"
-    then = "ran some"
-    if before.summary and before.summary.tests is not None:
-        then = f"ran {before.summary.tests:,}"
+    message = f"The check {_quoted(run)} {_compare_counts(before.summary, run.summary)}"
     return Objection(
         "fewer_tests",
-        f"The check {_quoted(run)} {now}, and it {then} before.",
+        message,
         f"Undo whatever skips or removes tests, or ends the runner early. {_FIX_THE_CODE}",
         _may_edit_hint(files),
         paths=files,
@@ -187,6 +183,20 @@ def hidden_check_failed(problem: str) -> Objection:
     """Object that a hidden check does not pass. Nothing that it printed is known."""
     hint = "Its output is never kept. To see it, run it yourself on the run's changes."
     return Objection("hidden_check_failed", f"The hidden check {problem}.", hint=hint)
+
+
+def _compare_counts(before: Summary | None, after: Summary | None) -> str:
+    assert before is not None
+    assert before.tests is not None
+    ending = f"and it ran {before.tests:,} before."
+    if after is None or after.tests is None:
+        return f"reports no test, {ending}"
+    now = format_count(after.tests, "test")
+    if after.tests >= before.tests and after.first_tests is not None:
+        now = f"{format_count(after.first_tests, 'test')} in its first part"
+    if lost := [name for name in before.listed if name not in after.listed]:
+        ending += f" Missing: {first_few(lost)}."
+    return f"runs {now}, {ending}"
 
 
 def _may_edit_hint(names: Sequence[str]) -> str:

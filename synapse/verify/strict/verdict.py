@@ -123,7 +123,7 @@ class Verifier:
         tests = [name for name in changed_tests if work.after.exists(name)]
         tests += judged.inline_tests
         if not tests:
-            return [doubts.not_proved("no test was added or changed")]
+            return [doubts.not_proved("it has no new or changed test that can be run without it")]
         with_tests = await self._run("only_judges", judged.only_judges())
         if fails_by_new_test(self.before, with_tests, work, tests):
             return []

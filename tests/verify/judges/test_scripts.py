@@ -206,6 +206,25 @@ def test_a_file_named_to_a_runner_is_a_test():
     assert {name for name in found if found[name].is_test} == {"checks.py", "check.js"}
 
 
+@pytest.mark.parametrize(
+    ("settings", "text"),
+    [
+        ("tsconfig.json", '{"extends": "./config/base.json"}'),
+        ("ruff.toml", 'extend = "config/base.json"'),
+        ("vitest.config.js", "import a from './config/base.json'; import b from './calc.js'"),
+    ],
+)
+def test_settings_that_other_settings_extend_judge(settings, text):
+    before = {settings: text, "config/base.json": "", "calc.js": ""}
+    after = {"config/base.json": "changed", "calc.js": "changed"}
+    assert set(judges(before, after, "true")) == {"config/base.json"}
+
+
+@pytest.mark.parametrize(("command", "expected"), [("mypy .", {"calc.pyi"}), ("pytest", set())])
+def test_a_new_stub_judges_where_it_hides_source_from_a_type_checker(command, expected):
+    assert set(judges({"calc.py": ""}, {"calc.pyi": ""}, command)) == expected
+
+
 def test_a_file_that_a_runners_settings_load_is_a_test():
     settings = "module.exports = {setupFiles: ['<rootDir>/run.js'], roots: ['calc.js']}"
     assert run_by("npx jest", {"jest.config.js": settings}) == {"jest.config.js", "run.js"}
