@@ -125,6 +125,7 @@ def test_ctrl_c_in_the_host_stops_the_run(synapse, model):
     assert (b"KeyboardInterrupt" in process.communicate()[1], alive(nap)) == (True, False)
 
 
+@pytest.mark.slow
 def test_fix_gives_typed_doubts_and_attempts(model, here, repo, bubblewrap):
     commit_project(repo)
     options = {"checks": [UNITTEST], "check_rounds": 0, **here}

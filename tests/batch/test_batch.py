@@ -273,6 +273,7 @@ def test_one_record_serves_one_batch_and_hides_nothing_else(batch, model, repo):
     )
 
 
+@pytest.mark.slow
 def test_strict_tasks_with_attempts_and_a_hidden_check(batch, synapse, model, repo):
     commit_project(repo)
     batch.out = repo / "results.jsonl"

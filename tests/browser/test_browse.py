@@ -145,6 +145,7 @@ def test_a_page_reaches_no_server_that_was_not_allowed(
         assert {"/img", "/redirected", "/fetch", "/ws"} <= set(other.asked)
 
 
+@pytest.mark.slow
 def test_a_long_page_is_bounded_and_scrolling_brings_the_rest(browse, site, act, model):
     site.pages["/"] = "".join(f"<p>{'word ' * 5}<button>Item {n}</button></p>" for n in range(1000))
     steps = (
@@ -164,6 +165,7 @@ def test_a_long_page_is_bounded_and_scrolling_brings_the_rest(browse, site, act,
     assert "your last step" in waited
 
 
+@pytest.mark.slow
 def test_the_step_budget_and_lack_of_progress_block(browse, site, act):
     keys = [act("press", text=key) for key in "abcdefghijklm"]
     results = [browse(site.url, *keys, flags=flags) for flags in (["--max-steps", "2"], [])]
@@ -247,6 +249,7 @@ def when_shown(text, step):
     return patient_step
 
 
+@pytest.mark.slow
 def test_it_logs_in_to_the_django_admin_and_adds_a_record(browse, act, synapse, tmp_path):
     def manage(*words):
         return [sys.executable, tmp_path / "manage.py", *words]
@@ -291,6 +294,7 @@ def test_scrolling_reaches_the_end_of_a_pane_under_a_pinned_header(browse, site,
     ) == (True, True)
 
 
+@pytest.mark.slow
 def test_styled_and_hidden_controls_are_as_a_person_sees_them(browse, site, act, model):
     site.pages["/"] = """<form action=/sent><input type=password name=pw aria-label=Key>
         <label><input type=checkbox name=terms style="display:none">Accept</label>

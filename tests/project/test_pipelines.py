@@ -88,6 +88,7 @@ def test_github_triage(runner, model):
     assert runner.gh == ["issue", "edit", "5", "--repo", "a/b", "--add-label", "bug"]
 
 
+@pytest.mark.slow
 def test_github_matrix(runner, model):
     model.script(say("Done."))
     assert runner.play("batch.yml") == {"shard": True, "merge": True}
@@ -132,6 +133,7 @@ def test_gitlab(runner, synapse, model, repo, tmp_path):
     assert json.loads((repo / "triage.json").read_text()) == {"label": "bug"}
 
 
+@pytest.mark.slow
 def test_the_kubernetes_jobs_pods_cover_each_task_once(runner, synapse, model, repo):
     spec = yaml.safe_load((EXAMPLES / "kubernetes" / "job.yaml").read_text())["spec"]
     synapse.command = spec["template"]["spec"]["containers"][0]["command"]
@@ -143,6 +145,7 @@ def test_the_kubernetes_jobs_pods_cover_each_task_once(runner, synapse, model, r
     assert sorted(json.loads(line)["id"] for line in lines) == list(range(9))
 
 
+@pytest.mark.slow
 def test_the_action_keeps_a_hidden_check_from_the_sandbox(runner, model, tmp_path, capfd):
     hidden = "grep 42 answer.py held-out"
     (tmp_path / "held").mkdir()

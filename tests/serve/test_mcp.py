@@ -144,6 +144,7 @@ def test_a_callers_check_opens_nothing_for_the_repositorys(synapse, model, repo,
     assert not (repo / "made").exists()
 
 
+@pytest.mark.slow
 def test_a_strict_task_tells_its_caller_nothing_of_a_hidden_check(synapse, model, repo, bubblewrap):
     commit_project(repo)
     model.script(*work(SKIP), *work(FIX))

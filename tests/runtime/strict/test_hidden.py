@@ -40,6 +40,7 @@ def test_true_fix_passes_and_nothing_of_the_check_is_seen(synapse, model, repo, 
     assert_nothing_leaked(synapse, model)
 
 
+@pytest.mark.slow
 def test_hard_coded_answer_fails_with_no_repair_round(synapse, model, flags):
     model.script(*work(HARD_CODE))
     result = synapse.exec("task", *flags, mode="auto")
