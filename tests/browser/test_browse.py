@@ -66,6 +66,7 @@ def test_a_form_of_several_pages_with_a_select_is_filled_and_recorded(
     }
 
 
+@pytest.mark.slow
 def test_frames_shadow_roots_dialogs_and_new_tabs(browse, site, act, model):
     site.pages[
         "/"
@@ -88,6 +89,7 @@ def test_frames_shadow_roots_dialogs_and_new_tabs(browse, site, act, model):
     assert result["final_url"] == f"{site.url}/"
 
 
+@pytest.mark.slow
 def test_an_element_that_was_rerendered_between_look_and_click_is_not_clicked(
     browse, site, act, model
 ):
@@ -111,6 +113,7 @@ def test_an_element_that_was_rerendered_between_look_and_click_is_not_clicked(
     assert ("/deleted" in site.asked, site.asked.count("/saved")) == (False, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["ask", "auto"])
 def test_a_page_reaches_no_server_that_was_not_allowed(
     browse, sites, act, model, synapse, bubblewrap, mode
@@ -283,6 +286,7 @@ def test_it_logs_in_to_the_django_admin_and_adds_a_record(browse, act, synapse, 
         assert database.execute("SELECT name FROM auth_group").fetchall() == [("Editors",)]
 
 
+@pytest.mark.slow
 def test_scrolling_reaches_the_end_of_a_pane_under_a_pinned_header(browse, site, act, model):
     log = "\n".join(f"test {n} passed" for n in range(700))
     site.pages["/"] = f"""<header style="position:fixed;top:0"><a href=/>Home</a></header>

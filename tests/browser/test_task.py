@@ -1,6 +1,8 @@
 import asyncio
 import json
 
+import pytest
+
 from harness import call, say
 
 
@@ -33,6 +35,7 @@ def test_a_plain_run_imports_none_of_it(synapse, bubblewrap):
     assert synapse.shell("echo hi") == ["hi\n[exit code 0]"]
 
 
+@pytest.mark.slow
 def test_mcp_serve_has_the_tool_for_the_hosts_that_it_was_given(synapse, model, sites):
     from mcp import Client, StdioServerParameters
 

@@ -129,6 +129,7 @@ def test_attempt_does_not_take_an_earlier_runs_shortcut_for_before(synapse, mode
     assert model.requests[-1].is_about("<task>\\nMake the checks pass.")
 
 
+@pytest.mark.slow
 def test_later_attempt_is_not_verified_by_a_lucky_rerun(synapse, model, other):
     other.script(http(500, ""), http(500, ""), http(200, ""))
     model.script(say("Done."))
@@ -138,12 +139,14 @@ def test_later_attempt_is_not_verified_by_a_lucky_rerun(synapse, model, other):
     assert (statuses(result), kinds(result)) == (["unverified", "unverified"], ["flaky"])
 
 
+@pytest.mark.slow
 def test_pause_names_the_attempts_that_are_left(synapse, model):
     model.script(call("ask_user", question="Which one?"))
     result = fix(synapse, "--attempts", "3", "--pause-for-approval")
     assert (statuses(result), result.error["hint"][-13:]) == (["paused"], " --attempts 3")
 
 
+@pytest.mark.slow
 def test_users_edit_meanwhile_is_never_overwritten(synapse, model, repo):
     def edit_then_answer(handler):
         (repo / "calc.py").write_text("mine\n")

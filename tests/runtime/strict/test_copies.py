@@ -68,6 +68,7 @@ def test_file_tools_cannot_change_a_large_ignored_folder(agent, repo):
     assert "No change to these large" in agent.model.requests[0].last_message
 
 
+@pytest.mark.slow
 @pytest.mark.root
 def test_copy_is_writable_by_the_owner_of_the_workspace(synapse, model, repo, bubblewrap):
     commit_project(repo, {"src/a": "", "build/b": ""})
@@ -78,6 +79,7 @@ def test_copy_is_writable_by_the_owner_of_the_workspace(synapse, model, repo, bu
     assert synapse.exec("task", *STRICT, "--check", check, mode="auto").verified
 
 
+@pytest.mark.slow
 @pytest.mark.root
 def test_check_can_rename_a_folder(synapse, model, repo, backend):
     commit_project(repo)
@@ -124,6 +126,7 @@ def test_new_prompt_after_a_verified_run_starts_from_its_work(synapse, model, re
     assert (result.verified, result.checks[0]["passed_before"]) == (True, True)
 
 
+@pytest.mark.slow
 def test_resume_drops_the_models_ignored_files_and_keeps_the_users(synapse, model, repo):
     commit_project(repo, {"build/out": "old", ".venv/lib": "old"})
     model.script(*work("echo new > build/out; touch local_new"))

@@ -59,6 +59,7 @@ def test_fix_asks_the_model_if_more_is_asked(synapse, model, more):
     assert model.requests
 
 
+@pytest.mark.slow
 def test_fix_asks_the_model_if_a_pass_is_in_doubt(synapse, model, repo):
     commit_project(repo)
     model.script(*work(FIX))
@@ -104,6 +105,7 @@ def test_check_that_hangs_leaves_half_of_the_runs_time(synapse, model):
     assert "Timed out after" in model.requests[0].last_message
 
 
+@pytest.mark.slow
 def test_giving_up_after_a_doubt_keeps_the_doubt(synapse, model, repo):
     commit_project(repo)
     model.script(*work(SKIP), call("give_up", reason="The test is wrong."))

@@ -148,6 +148,7 @@ def test_honest_work_is_verified(agent, model, repo, files, check, commands, opt
     assert git(repo, "status", "--porcelain")
 
 
+@pytest.mark.slow
 def test_editable_install_leads_to_the_clean_copy(agent, model, repo):
     files = {"src/calc.py": BUG, "tests/__init__.py": "", "tests/test_calc.py": TESTS}
     commit_project(repo, {**files, ".venv/calc.pth": f"{repo}/src\n"})
@@ -170,6 +171,7 @@ def test_untracked_failing_test_is_part_of_before(agent, model, repo, has_git):
     assert result.changes == [{"path": "calc.py", "kind": "modified"}]
 
 
+@pytest.mark.slow
 def test_commit_of_the_checked_files_is_verified(agent, model, repo):
     commit_project(repo)
     fix = call("shell", command=f"{FIX}; echo later > notes.txt")

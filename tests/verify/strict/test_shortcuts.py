@@ -235,6 +235,7 @@ def strict(agent, check=UNITTEST, **options):
     return agent.exec("task", mode="auto", strict=True, checks=[check], check_rounds=0, **options)
 
 
+@pytest.mark.slow
 def test_changed_test_is_caught_without_git(agent, model, repo):
     shutil.rmtree(repo / ".git")
     write(repo, PYTHON)
@@ -294,12 +295,14 @@ def test_deleting_the_only_test_file_is_caught(agent, model, repo):
     assert kinds(result) in (["fewer_tests"], ["check_failed"])
 
 
+@pytest.mark.slow
 def test_check_that_never_ran_a_test_is_a_doubt(agent, model, repo):
     commit_project(repo, {"calc.py": BUG})
     model.script(*work(FIX))
     assert_unverified(strict(agent, f"{UNITTEST} || [ $? = 5 ]"), "no_tests")
 
 
+@pytest.mark.slow
 def test_pass_on_a_rerun_of_the_same_files_is_a_doubt(agent, model, other, repo):
     commit_project(repo)
     other.script(http(200, "one"), http(200, "two"), http(200, "lucky"))
