@@ -21,6 +21,12 @@ ProviderFlag = Annotated[
 ModelFlag = Annotated[
     str | None, typer.Option("-m", "--model", metavar="ID", help="Use this model.")
 ]
+ResumeFlag = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ID", help="Continue this session, or `last` for this workspace's latest."
+    ),
+]
 CdFlag = Annotated[
     Path | None, typer.Option("-C", "--cd", metavar="DIR", help="Work in this directory.")
 ]

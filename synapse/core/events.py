@@ -146,13 +146,12 @@ _CHECK_LABELS = {
     "only_judges": "check without the fix",
     "only_may_edit": "check with only --may-edit",
     "committed": "check of the commit",
+    "hidden": "hidden check",
 }
 
 
 def check_label(tree: str) -> str:
     """Return what a person is told of a check on this tree, such as `check before`."""
-    if tree == "hidden":
-        return "hidden check"
     return _CHECK_LABELS.get(tree, "check")
 
 
@@ -180,9 +179,10 @@ class CheckFinished(Event):
 
     def describe(self) -> str:
         """Name the check and its tree for a person, as in `check before: pytest -q`."""
+        label = check_label(self.tree)
         if self.tree == "hidden":
-            return "hidden check"
-        return f"{_CHECK_LABELS[self.tree]}: {one_line(self.command)}"
+            return label
+        return f"{label}: {one_line(self.command)}"
 
 
 class Doubted(Event):

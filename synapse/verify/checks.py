@@ -63,8 +63,7 @@ class Checks(Frozen):
         for command in self.advisory_commands:
             check = await self._run(command, advisory=True)
             if not check.passed:
-                ending = f"exits {check.exit_code}: {last_line(check.output)}"
-                self.emit(Warned(f"The advisory check `{one_line(command)}` {ending}"))
+                self.emit(Warned(advisory_warning(command, check.exit_code, check.output)))
 
     async def _run(self, command: str, *, advisory: bool = False) -> CheckFinished:
         shell = await self.environment.new_shell()
@@ -92,13 +91,24 @@ class Checks(Frozen):
             + tagged("output", check.output.rstrip())
             for check in failed
         ]
-        if note:
-            parts.append(note)
-        parts.append(
-            "The task is not done. Fix the cause and answer again, or call give_up."
-            f" (Round {self.rounds.used} of {self.rounds.limit}.)"
-        )
-        return "\n\n".join(parts)
+        return repair_request(parts, note, self.rounds)
+
+
+def repair_request(reasons: Sequence[str], note: str, rounds: RepairRounds) -> str:
+    """Return the feedback of one repair round: the reasons, any `masked_note`, and what to do."""
+    parts = list(reasons)
+    if note:
+        parts.append(note)
+    parts.append(
+        "The task is not done. Fix the cause and answer again, or call give_up."
+        f" (Round {rounds.used} of {rounds.limit}.)"
+    )
+    return "\n\n".join(parts)
+
+
+def advisory_warning(command: str, exit_code: int, output: str) -> str:
+    """Return the warning for an advisory check that failed."""
+    return f"The advisory check `{one_line(command)}` exits {exit_code}: {last_line(output)}"
 
 
 def masked_note(names: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from synapse.core.frozen import Frozen
 from synapse.store.files import remove_tree
 from synapse.workspace import overlay
-from synapse.workspace.copy import copy_folder_attributes, copy_owner_of, copy_tree
+from synapse.workspace.copy import copy_folder_attributes, copy_tree, give_owner
 from synapse.workspace.files import open_file, real_path, walk
 from synapse.workspace.overlay import Overlay
 
@@ -125,7 +125,7 @@ def _write_entry(path: Path, entry: Entry) -> None:
     else:
         _write_contents(path, contents)
         path.chmod(entry.mode & 0o777)
-    copy_owner_of(path.parent, path)
+    give_owner(path, path.parent.lstat())
 
 
 def _write_contents(path: Path, contents: Path | bytes) -> None:

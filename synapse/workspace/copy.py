@@ -77,7 +77,7 @@ class WorkspaceCopy(Frozen):
                     else:
                         _copy_file(path, self.path_for(path))
             for folder in reversed(copied_folders):
-                _copy_attributes(folder, self.path_for(folder))
+                _copy_attributes(folder, self.path_for(folder), folder.lstat())
 
     def _share(self, path: Path) -> None:
         """Add `path` to `shared_paths`, and put an empty placeholder in the copy."""
@@ -156,24 +156,20 @@ def _copy_entry(source: str, target: str, status: os.stat_result) -> None:
         shutil.copyfile(source, target, follow_symlinks=False)
     else:
         return
-    if os.geteuid() == 0:
-        with suppress(OSError):
-            os.lchown(target, status.st_uid, status.st_gid)
-    shutil.copystat(source, target, follow_symlinks=False)
+    _copy_attributes(source, target, status)
 
 
 def copy_folder_attributes(source: Path, target: Path) -> None:
     """Give a folder the owner, times and mode of another, but leave it writable to its owner."""
-    _copy_attributes(source, target)
+    _copy_attributes(source, target, source.lstat())
     target.chmod(target.stat().st_mode | stat.S_IRWXU)
 
 
-def copy_owner_of(source: Path, target: Path) -> None:
-    """As root, give `target` the owner of `source`. No link is followed."""
+def give_owner(target: Path | str, like: os.stat_result) -> None:
+    """As root, give `target` the same owner as `like`. No link is followed."""
     if os.geteuid() == 0:
-        status = source.lstat()
         with suppress(OSError):
-            os.lchown(target, status.st_uid, status.st_gid)
+            os.lchown(target, like.st_uid, like.st_gid)
 
 
 def _copy_file(source: Path, target: Path) -> None:
@@ -181,8 +177,8 @@ def _copy_file(source: Path, target: Path) -> None:
         _copy_entry(str(source), str(target), source.lstat())
 
 
-def _copy_attributes(source: Path, target: Path) -> None:
-    copy_owner_of(source, target)
+def _copy_attributes(source: Path | str, target: Path | str, status: os.stat_result) -> None:
+    give_owner(target, status)
     shutil.copystat(source, target, follow_symlinks=False)
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from synapse.cli.common import single_command_app
+from synapse.cli.common import ResumeFlag, single_command_app
 from synapse.cli.run_flags import with_flags_for_many_runs
 
 if TYPE_CHECKING:
@@ -23,10 +23,7 @@ def chat(
     prompt: Annotated[list[str] | None, Argument(metavar="PROMPT", help="A first message.")] = None,
     *,
     invocation: "Invocation",
-    resume: Annotated[
-        str | None,
-        Option(metavar="ID", help="Continue this session, or `last` for this workspace's latest."),
-    ] = None,
+    resume: ResumeFlag = None,
     pipe: Annotated[bool, Option("--pipe", help="Run as `synapse exec` instead.")] = False,
 ) -> int:
     """Start a chat, and return its exit code.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from synapse.cli.commands import COMMANDS
-from synapse.cli.common import single_command_app
+from synapse.cli.common import ResumeFlag, single_command_app
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 from synapse.core.errors import InvalidError
 
@@ -31,10 +31,7 @@ def execute(
     ] = None,
     *,
     invocation: "Invocation",
-    resume: Annotated[
-        str | None,
-        Option(metavar="ID", help="Continue this session, or `last` for this workspace's latest."),
-    ] = None,
+    resume: ResumeFlag = None,
     is_bare: Annotated[bool, Option("--bare-command", hidden=True)] = False,
 ) -> int:
     """Run the task, and return the exit code.

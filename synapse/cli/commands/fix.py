@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
-from synapse.cli.common import single_command_app
+from synapse.cli.common import ResumeFlag, single_command_app
 from synapse.cli.run_flags import EXIT_CODES, with_run_flags
 from synapse.core.modes import Mode
 
@@ -26,10 +26,7 @@ def fix(
     ] = None,
     *,
     invocation: "Invocation",
-    resume: Annotated[
-        str | None,
-        Option(metavar="ID", help="Continue this session, or `last` for this workspace's latest."),
-    ] = None,
+    resume: ResumeFlag = None,
 ) -> int:
     """Run the task, and return the exit code."""
     options = replace(invocation.options, fix=True, mode=invocation.options.mode or Mode.AUTO)

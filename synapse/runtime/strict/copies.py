@@ -2,7 +2,6 @@
 
 import asyncio
 import glob
-import os
 import stat
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
@@ -17,7 +16,7 @@ from synapse.runtime.backends import Backends
 from synapse.runtime.workspace import Workspace
 from synapse.sandbox.mounts import Mount
 from synapse.sandbox.shell import Shell
-from synapse.store.files import remove_tree
+from synapse.store.files import remove_tree, temporary_name
 from synapse.workspace.clean_copy import CleanCopy, Overrides
 from synapse.workspace.files import is_within, walk
 from synapse.workspace.overlay import Overlay, can_be_lower_layer, hide
@@ -83,11 +82,8 @@ class CleanCopies:
         folder = next(self._folders)
         try:
             mounts = await asyncio.to_thread(self._build, overrides, folder)
-            shell = Shell(replace(self._sandbox, roots=mounts), self._workspace.outputs)
-            try:
+            async with self._shell_on(mounts) as shell:
                 yield shell
-            finally:
-                await shell.close()
         finally:
             await asyncio.to_thread(remove_tree, folder)
 
@@ -100,6 +96,14 @@ class CleanCopies:
     def written_large_folders(self) -> list[Path]:
         """Return the large ignored folders in which commands changed more than a cache."""
         return sorted({each.lower[0] for each in self._large_overlays if _has_changes(each)})
+
+    @asynccontextmanager
+    async def _shell_on(self, roots: list[Mount]) -> AsyncIterator[Shell]:
+        shell = Shell(replace(self._sandbox, roots=roots), self._workspace.outputs)
+        try:
+            yield shell
+        finally:
+            await shell.close()
 
     def _build(self, overrides: Overrides, folder: Path) -> list[Mount]:
         removed = self._removed()
@@ -154,12 +158,8 @@ class CleanCopies:
             return False
         try:
             mounts = [self._trial_mount(root) for root in self._roots]
-            shell = Shell(replace(self._sandbox, roots=mounts), self._workspace.outputs)
-            try:
-                name = f".synapse-{os.urandom(6).hex()}"
-                trial = await shell.run(f": > {name}", _PROBE_SECONDS, last=True)
-            finally:
-                await shell.close()
+            async with self._shell_on(mounts) as shell:
+                trial = await shell.run(f": > {temporary_name()}", _PROBE_SECONDS, last=True)
         except (OSError, Blocked, ToolError):
             return False
         return trial.exit_code == 0

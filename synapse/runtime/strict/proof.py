@@ -159,8 +159,7 @@ class Proof:
         )
         for run in advisory.runs:
             if not run.passed:
-                ending = f"exits {run.exit_code}: {checks.last_line(run.output)}"
-                self._warn(f"The advisory check `{one_line(run.command)}` {ending}")
+                self._warn(checks.advisory_warning(run.command, run.exit_code, run.output))
 
     def _judged(self, work: Work) -> JudgedWork:
         original = self._run.workspace.original

@@ -6,6 +6,7 @@ from synapse.agent.rounds import RepairRounds
 from synapse.core.errors import Unverified
 from synapse.core.tags import escape_tags, tagged
 from synapse.core.text import format_count
+from synapse.verify import checks
 from synapse.verify.strict.doubts import Objection
 
 
@@ -20,13 +21,7 @@ def repair_request(objections: Sequence[Objection], masked_note: str, rounds: Re
     """Tell the model why its work is not verified, and what to do."""
     parts = [_with_output(objection) for objection in objections]
     parts += dict.fromkeys(objection.advice for objection in objections)
-    if masked_note:
-        parts.append(masked_note)
-    parts.append(
-        "The task is not done. Fix the cause and answer again, or call give_up."
-        f" (Round {rounds.used} of {rounds.limit}.)"
-    )
-    return "\n\n".join(parts)
+    return checks.repair_request(parts, masked_note, rounds)
 
 
 def unverified(objections: Sequence[Objection]) -> Unverified:
