@@ -6,6 +6,7 @@ from types import UnionType
 from typing import Annotated, Any, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic.fields import FieldInfo
 
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
@@ -25,11 +26,23 @@ def _without_nul(text: str) -> str:
 SystemText = Annotated[str, AfterValidator(_without_nul)]
 """Text that can be handed to the operating system, as a path or an argument."""
 
+UNLISTED = object()
+"""Marks an argument, as `Annotated[T, UNLISTED]`, that is understood but left out of the schema.
+
+Models send such arguments from habit, so no request has to pay for them.
+"""
+
 
 class Arguments(BaseModel):
     """The base class of a tool's arguments. The tool's schema is made from its fields."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @classmethod
+    def listed_fields(cls) -> dict[str, FieldInfo]:
+        """Return the fields that the model is told of."""
+        fields = cls.model_fields.items()
+        return {name: field for name, field in fields if UNLISTED not in field.metadata}
 
 
 class Outcome(Frozen):
@@ -95,7 +108,7 @@ class Tool(ABC, Generic[A]):
             return self.arguments.model_validate_json(text)
         except ValidationError as error:
             problems = "; ".join(_describe_problem(problem) for problem in error.errors()[:5])
-            fields = self.arguments.model_fields.items()
+            fields = self.arguments.listed_fields().items()
             names = ", ".join(name if field.is_required() else f"{name}?" for name, field in fields)
             raise ToolError(
                 f"Not run: {problems}. Call {self.name}({names}) again with one JSON object."
@@ -108,7 +121,7 @@ def _parameters(arguments: type[Arguments]) -> Json:
     Every byte of a schema is paid for on every request.
     pydantic's own schema says more, and making it would build a validator for every tool.
     """
-    fields = arguments.model_fields
+    fields = arguments.listed_fields()
     properties = {}
     for name, field in fields.items():
         properties[name] = _type_schema(field.annotation)
