@@ -92,12 +92,13 @@ def temporary_name() -> str:
 
 
 def replace_file(
-    folder: int, name: str, data: bytes, *, mode: int = 0o666, exact: bool = False
+    folder: int, name: str, data: bytes, *, mode: int = 0o666, exact: bool = False, sync: bool = True
 ) -> None:
     """Atomically set the contents of the file `name` in `folder`, keeping its mode and owner.
 
     A link at `name` is replaced, never followed. A new file gets `mode`, less the umask. With
-    `exact`, the file gets exactly `mode`, whether it is new or not.
+    `exact`, the file gets exactly `mode`, whether it is new or not. Without `sync`, a power cut
+    may lose the contents.
     """
     existing = _regular_file(folder, name)
     temporary = temporary_name()
@@ -114,7 +115,8 @@ def replace_file(
                 copy_owner(descriptor, os.fstat(folder))
             if exact:
                 os.fchmod(descriptor, mode)
-            os.fsync(descriptor)
+            if sync:
+                os.fsync(descriptor)
         os.replace(temporary, name, src_dir_fd=folder, dst_dir_fd=folder)
     except BaseException:
         with suppress(OSError):

@@ -65,10 +65,10 @@ def open_file(path: Path) -> BufferedReader:
     raise OSError(errno.EINVAL, "Not a regular file", str(path))
 
 
-def write_file(path: Path, data: bytes, mode: int = 0o666) -> None:
+def write_file(path: Path, data: bytes, mode: int = 0o666, *, sync: bool = True) -> None:
     """Replace or create a file atomically, with any missing folders. `mode` is for a new file."""
     with open_parent(path, create=True) as folder:
-        replace_file(folder, path.name, data, mode=mode)
+        replace_file(folder, path.name, data, mode=mode, sync=sync)
 
 
 def make_folder(path: Path) -> None:

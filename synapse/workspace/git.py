@@ -261,12 +261,12 @@ class Git:
         *arguments: str,
         work_tree: Path | None = None,
         env: Mapping[str, str | None] | None = None,
-        stdin: str = "",
+        stdin: str | Path = "",
     ) -> AbstractAsyncContextManager[asyncio.StreamReader]:
         """Run a git command and stream its output. Leaving the block early stops the command.
 
         `work_tree` defaults to the root. `env` overrides variables, and unsets those
-        that it maps to None. `stdin` is the command's standard input.
+        that it maps to None. `stdin` is the command's standard input, as text or a file.
         """
         work_tree = work_tree or self.root
         variables = {**self._variables, "GIT_WORK_TREE": str(work_tree), **(env or {})}
@@ -275,7 +275,7 @@ class Git:
             arguments,
             cwd=work_tree,
             env={name: value for name, value in variables.items() if value is not None},
-            stdin_text=stdin,
+            stdin_source=stdin,
             temp_dir=self.private_dir,
         )
 

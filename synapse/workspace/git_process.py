@@ -25,19 +25,21 @@ async def stream_git(
     *,
     cwd: Path,
     env: Mapping[str, str],
-    stdin_text: str,
+    stdin_source: str | Path,
     temp_dir: Path,
 ) -> AsyncIterator[asyncio.StreamReader]:
     """Start git and yield its standard output. Raise `GitError` afterwards if it failed.
 
     Leaving the block before the end of the output kills the process, and raises nothing.
-    `stdin_text` is passed through a temporary file in `temp_dir`.
+    `stdin_source` is a file, or text that is passed through a temporary file in `temp_dir`.
     """
     with ExitStack() as stack:
         stdin: IO[bytes] | int = asyncio.subprocess.DEVNULL
-        if stdin_text:
+        if isinstance(stdin_source, Path):
+            stdin = stack.enter_context(stdin_source.open("rb"))
+        elif stdin_source:
             stdin = stack.enter_context(tempfile.TemporaryFile(dir=temp_dir))
-            stdin.write(os.fsencode(stdin_text))
+            stdin.write(os.fsencode(stdin_source))
             stdin.seek(0)
         process = await spawn(
             program,

@@ -88,7 +88,7 @@ class Scratch:
         return config_flags([*settings, "core.quotePath=false"])
 
     async def run(
-        self, *arguments: str, stdin: str = "", env: Mapping[str, str] | None = None
+        self, *arguments: str, stdin: str | Path = "", env: Mapping[str, str] | None = None
     ) -> str:
         """Run git on the work tree and the index, and return its output."""
         make_private_folder(self.work_tree)

@@ -1,28 +1,43 @@
-"""The steps that change a repository's own index and HEAD."""
+"""The steps that change a repository's own index and refs."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from synapse.workspace.files import write_file
 from synapse.workspace.git import GitError, Repository
 from synapse.workspace.git_scratch import Scratch, config_flags
 
 Entries = dict[str, list[str]]
 """Index entries by file name, each as `MODE ID STAGE`. A file that is absent has none."""
 
-_IN_PROGRESS_MARKERS = (
-    "MERGE_HEAD",
-    "CHERRY_PICK_HEAD",
-    "REVERT_HEAD",
-    "rebase-merge",
-    "rebase-apply",
-)
+MERGE_MESSAGE = "MERGE_MSG"
+MERGE_FILES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH", MERGE_MESSAGE)
+"""The files that record an unfinished merge, cherry-pick or revert. Most hold only commit ids."""
+OPERATION_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
+"""The folders that record an unfinished rebase, or a series of cherry-picks."""
+_MERGE_LEFTOVERS = ("MERGE_MODE", "MERGE_RR", "AUTO_MERGE")
+
+
+def unfinished_operations(repository: Repository) -> set[str]:
+    """Return the files and folders that show that a merge, a rebase or the like is under way."""
+    names = {*MERGE_FILES, *OPERATION_FOLDERS} - {MERGE_MESSAGE}
+    return {name for name in names if (repository.git_dir / name).exists()}
 
 
 def require_no_merge(repository: Repository) -> None:
     """Raise `GitError` if a merge, a rebase or the like is under way."""
-    if any((repository.git_dir / name).exists() for name in _IN_PROGRESS_MARKERS):
+    if unfinished_operations(repository):
         raise GitError("a merge or rebase is under way, which the user must finish")
+
+
+def set_merge_files(repository: Repository, texts: Mapping[str, str]) -> None:
+    """Replace the files that record a merge. With no `texts`, that ends the merge."""
+    for name in (*MERGE_FILES, *_MERGE_LEFTOVERS):
+        if name in texts:
+            write_file(repository.git_dir / name, os.fsencode(texts[name]))
+        else:
+            (repository.git_dir / name).unlink(missing_ok=True)
 
 
 async def commit_entries(scratch: Scratch, commit: str, names: Iterable[str]) -> Entries:
@@ -57,17 +72,53 @@ async def set_index_entries(scratch: Scratch, entries: Entries) -> None:
 
 
 async def move_head(scratch: Scratch, old: str | None, new: str | None, reason: str) -> None:
-    """Move HEAD from the commit `old` to `new`, where None is no commit. Fail if it is elsewhere.
+    """Move HEAD from the commit `old` to `new`, where None is no commit. Fail if it is elsewhere."""
+    await move_refs(scratch, {"HEAD": (old, new)}, reason)
 
-    This is the only step that reads the repository's config, so it must disable the hooks.
+
+async def move_refs(
+    scratch: Scratch, moves: Mapping[str, tuple[str | None, str | None]], reason: str
+) -> None:
+    """Move each ref from an old object to a new one, where None is no ref. All move, or none."""
+    null_id = _null_id(scratch)
+    rows = [
+        f"update {name}\0{new or null_id}\0{old or null_id}\0" for name, (old, new) in moves.items()
+    ]
+    await run_in_repository(
+        scratch, "update-ref", "-m", reason, "-z", "--stdin", stdin="".join(rows)
+    )
+
+
+async def symbolic_refs(scratch: Scratch) -> dict[str, str]:
+    """Return the refs that name another ref, such as `origin/HEAD`, with that ref's name."""
+    return await _refs_with(scratch, "symref")
+
+
+async def branches_in_other_work_trees(scratch: Scratch) -> dict[str, str]:
+    """Return the branches that the repository's other work trees have, with each one's folder."""
+    own = f"refs/heads/{scratch.repository.branch}"
+    branches = await _refs_with(scratch, "worktreepath")
+    return {name: folder for name, folder in branches.items() if name != own}
+
+
+async def _refs_with(scratch: Scratch, field: str) -> dict[str, str]:
+    output = await run_in_repository(scratch, "for-each-ref", f"--format=%(refname) %({field})%00")
+    rows = [row.lstrip("\n").partition(" ") for row in output.split("\0")]
+    return {name: value for name, _, value in rows if value}
+
+
+async def run_in_repository(scratch: Scratch, *arguments: str, stdin: str = "") -> str:
+    """Run a git command that reads or writes refs, and return its output.
+
+    Only such a command reads the repository's config. So hooks are disabled, and so is the
+    fetching of objects that a partial clone lacks.
     """
-    overrides = ["core.hooksPath=/dev/null", "core.fsmonitor="]
+    overrides = ["core.hooksPath=/dev/null", "core.fsmonitor=", "protocol.allow=never"]
     for key in scratch.settings:
         if key.startswith("hook."):
             overrides.append(f"{key.removesuffix('.event')}.enabled=false")
-    command = ("update-ref", "-m", reason, "HEAD", new or _null_id(scratch), old or "")
-    env = {"GIT_DIR": str(scratch.repository.git_dir)}
-    await scratch.run(*config_flags(overrides), *command, env=env)
+    env = {"GIT_DIR": str(scratch.repository.git_dir), "GIT_NO_LAZY_FETCH": "1"}
+    return await scratch.run(*config_flags(overrides), *arguments, stdin=stdin, env=env)
 
 
 def _null_id(scratch: Scratch) -> str:

@@ -44,14 +44,22 @@ async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
 
 def without_credentials(entries: list[tuple[str, str]]) -> str:
     """Return the text of a config file with only allowlisted keys, and no credentials in URLs."""
+    allowed = [
+        (key, _URL_CREDENTIALS.sub("", value))
+        for key, value in entries
+        if _ALLOWED_KEYS.fullmatch(key) and not _URL_CREDENTIALS.search(key)
+    ]
+    return config_text(allowed)
+
+
+def config_text(entries: list[tuple[str, str]]) -> str:
+    """Return the text of a config file with these keys and values."""
     lines = []
     for key, value in entries:
-        if _ALLOWED_KEYS.fullmatch(key) and not _URL_CREDENTIALS.search(key):
-            section, _, rest = key.partition(".")
-            subsection, _, name = rest.rpartition(".")
-            header = f"{section} {_quote(subsection)}" if subsection else section
-            clean_value = _URL_CREDENTIALS.sub("", value)
-            lines.append(f"[{header}]\n\t{name} = {_quote(clean_value)}\n")
+        section, _, rest = key.partition(".")
+        subsection, _, name = rest.rpartition(".")
+        header = f"{section} {_quote(subsection)}" if subsection else section
+        lines.append(f"[{header}]\n\t{name} = {_quote(value)}\n")
     return "".join(lines)
 
 

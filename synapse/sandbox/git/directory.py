@@ -1,0 +1,127 @@
+"""`PrivateGitDirectory`: what the model's commands see in place of the user's git directory.
+
+Commands can change anything in it at any time. So Synapse follows no link in it, and never
+runs git on it from the host.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from synapse.core.frozen import Frozen
+from synapse.sandbox.mounts import Mount
+from synapse.store.files import make_private_folder, remove_tree
+from synapse.workspace.files import make_folder, open_parent, walk, write_file
+from synapse.workspace.git import Repository
+from synapse.workspace.git_writes import MERGE_FILES, OPERATION_FOLDERS
+
+Stamp = list[tuple[str, int, int, int]]
+"""The name, inode, size and time of some files. It differs once one of them has changed."""
+
+BISECT_FILE = "BISECT_START"
+_USER_OBJECTS = "user-objects"
+_WATCHED = ("HEAD", "index", "packed-refs", "reftable", "logs/refs/stash", BISECT_FILE)
+
+
+class PrivateGitDirectory(Frozen):
+    """A host folder, which a sandbox mounts at the path of a repository's git directory."""
+
+    folder: Path
+    root: Path
+    """The work tree, as commands see it."""
+    repository: Repository
+    """The user's repository, whose objects are shared read-only."""
+
+    @property
+    def alternate(self) -> Path:
+        """The path at which commands find the user's objects.
+
+        It is beside their real path, so that their own relative alternates still work.
+        """
+        repository = self.repository
+        if repository.git_dir == repository.common_dir:
+            return repository.git_dir / _USER_OBJECTS
+        return repository.common_dir / "objects"
+
+    def create(self, owner: tuple[int, int] | None) -> None:
+        """Make the folder and its mount points, unless that is done. `owner` gets the folder."""
+        make_private_folder(self.folder)
+        if owner:
+            os.chown(self.folder, *owner)
+        self.folder.chmod(0o700)
+        for name in self._mounted_sources():
+            make_folder(self.folder / name)
+
+    def in_place_of_the_original(self, mounts: Sequence[Mount]) -> list[Mount]:
+        """Return `mounts`, with this folder where the user's git directory was."""
+        git_dir = self.repository.git_dir
+        sources = self._mounted_sources()
+        kept = [
+            mount
+            for mount in mounts
+            if not mount.path.is_relative_to(git_dir) or git_dir / "modules" in mount.path.parents
+        ]
+        shared = [Mount("read", git_dir / name, source=path) for name, path in sources.items()]
+        return [*kept, Mount("write", git_dir, source=self.folder), *shared]
+
+    def write(self, name: str, data: bytes) -> None:
+        """Write a file, and make its folders."""
+        write_file(self.folder / name, data, sync=False)
+
+    def copy_in(self, name: str, source: Path) -> None:
+        """Copy one of the user's files or folders to `name`, if it exists."""
+        if source.is_dir():
+            make_folder(self.folder / name)
+            for child in source.iterdir():
+                self.copy_in(f"{name}/{child.name}", child)
+        elif source.is_file():
+            status = source.stat()
+            self.write(name, source.read_bytes())
+            # git compares the index's time with its entries', to tell which it can trust.
+            times = (status.st_atime_ns, status.st_mtime_ns)
+            with open_parent(self.folder / name) as parent:
+                os.utime(Path(name).name, ns=times, dir_fd=parent, follow_symlinks=False)
+
+    def remove(self, *names: str) -> None:
+        """Remove those of these files and folders that exist."""
+        for name in names:
+            path = self.folder / name
+            with suppress(FileNotFoundError), open_parent(path) as parent:
+                try:
+                    os.unlink(path.name, dir_fd=parent)
+                except (IsADirectoryError, PermissionError):  # macOS gives the second.
+                    shutil.rmtree(path.name, dir_fd=parent)
+
+    def clear(self) -> None:
+        """Remove everything but the mount points, whatever a command has done to it."""
+        self.folder.chmod(0o700)
+        discarded = self.folder.with_name(f"{self.folder.name}-discarded")
+        make_private_folder(discarded)
+        for name in set(os.listdir(self.folder)) - self._mounted_sources().keys():
+            (self.folder / name).rename(discarded / name)
+        remove_tree(discarded)
+
+    def _mounted_sources(self) -> dict[str, Path]:
+        """Return the user's folders that are mounted inside, read-only, by their names there."""
+        git_dir = self.repository.git_dir
+        sources = {name: git_dir / name for name in ("modules", "lfs")}
+        sources[_USER_OBJECTS] = git_dir / "objects"
+        return {name: path for name, path in sources.items() if path.is_dir()}
+
+
+def stamp_of(git_dirs: Iterable[Path], *more_files: Path) -> Stamp:
+    """Return a stamp that changes with the state of these git directories, without running git."""
+    paths = list(more_files)
+    for git_dir in git_dirs:
+        paths += [git_dir / name for name in (*_WATCHED, *MERGE_FILES, *OPERATION_FOLDERS)]
+        refs = git_dir / "refs"
+        if not refs.is_symlink():
+            paths += [Path(entry.path) for entry in walk([refs / "heads", refs / "tags"])]
+    stamp = []
+    for path in sorted(paths):
+        with suppress(OSError):
+            status = path.lstat()
+            stamp.append((str(path), status.st_ino, status.st_size, status.st_mtime_ns))
+    return stamp

@@ -1,0 +1,140 @@
+"""Fills a private git directory from the user's repository. No hook and no credential goes in."""
+
+import os
+import re
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from synapse.sandbox.git import config
+from synapse.sandbox.git.directory import BISECT_FILE, PrivateGitDirectory
+from synapse.sandbox.git.state import GitState
+from synapse.workspace import git_writes
+from synapse.workspace.files import make_folder
+from synapse.workspace.git_scratch import Scratch, name_list
+from synapse.workspace.git_writes import MERGE_FILES, OPERATION_FOLDERS
+
+_COMMON_FILES = ("shallow", "info/attributes", "info/grafts", "logs/refs/stash")
+_WORK_TREE_FILES = ("FETCH_HEAD", "ORIG_HEAD", "logs/HEAD", "info/sparse-checkout")
+_REBASE_FILES = ("REBASE_HEAD", *OPERATION_FOLDERS)
+_LAYOUT_KEYS = re.compile(r"core\.(bare|worktree)|extensions\.(worktreeconfig|refstorage)")
+"""Settings that describe the user's git directory, and are untrue of the private one."""
+_OWN_SETTINGS = (("core.bare", "false"), ("gc.auto", "0"), ("maintenance.auto", "false"))
+_IDENTITY_VARIABLE = re.compile(r"GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)")
+
+
+async def fill_once(
+    directory: PrivateGitDirectory,
+    scratch: Scratch,
+    user_env: Mapping[str, str],
+    secrets: Sequence[str],
+    stashes: Sequence[str],
+) -> None:
+    """Write what commands may then change as they like: the settings, the reflog and the stash.
+
+    `secrets` are the names of the masked files. `stashes` are commits to put on top of the user's
+    stash, oldest first.
+    """
+    repository = scratch.repository
+    directory.write("objects/info/alternates", os.fsencode(directory.alternate) + b"\n")
+    directory.write("config", os.fsencode(await _config_text(scratch, user_env)))
+    for name in _COMMON_FILES:
+        directory.copy_in(name, repository.common_dir / name)
+    for name in _WORK_TREE_FILES:
+        directory.copy_in(name, repository.git_dir / name)
+    directory.write("info/exclude", _excluding(repository.common_dir / "info/exclude", secrets))
+    await _write_links_between_refs(directory, scratch)
+    if stashes:
+        await _add_stashes(directory, scratch, stashes)
+
+
+async def fill_state(
+    directory: PrivateGitDirectory, scratch: Scratch, state: GitState, secrets: Sequence[str]
+) -> None:
+    """Make HEAD, the branches, the tags, the index and any unfinished merge the user's again."""
+    repository = scratch.repository
+    directory.remove("refs/heads", "refs/tags", "index", BISECT_FILE, *MERGE_FILES, *_REBASE_FILES)
+    make_folder(directory.folder / "refs/heads")
+    refs = "".join(f"{object_id} {name}\n" for name, object_id in state.refs.items())
+    directory.write("packed-refs", os.fsencode(refs))
+    head = f"ref: {state.branch}" if state.branch else state.commit
+    directory.write("HEAD", os.fsencode(f"{head}\n"))
+    for name in (*MERGE_FILES, *_REBASE_FILES):
+        directory.copy_in(name, repository.git_dir / name)
+    directory.copy_in("index", await _index_for_commands(scratch, secrets))
+
+    objects = Path(scratch.git.storage_env()["GIT_OBJECT_DIRECTORY"])
+    if objects != repository.common_dir / "objects":  # Those of held commits are not mounted.
+        for folder in objects.glob("[0-9a-f][0-9a-f]"):
+            directory.copy_in(f"objects/{folder.name}", folder)
+
+
+async def _config_text(scratch: Scratch, user_env: Mapping[str, str]) -> str:
+    """Return the repository's harmless settings, with the identity that the `git` tool uses."""
+    repository = scratch.repository
+    entries = []
+    for file in (repository.common_dir / "config", repository.git_dir / "config.worktree"):
+        if file.is_file():
+            entries += await scratch.git.config(file)
+    entries = [(key, value) for key, value in entries if not _LAYOUT_KEYS.fullmatch(key)]
+    own = list(_OWN_SETTINGS)
+    for name, value in user_env.items():
+        if value and (match := _IDENTITY_VARIABLE.fullmatch(name)):
+            own.append((f"{match[1]}.{match[2]}".lower(), value))
+    # git refuses to set a key that has two values.
+    user_settings = [item for item in scratch.settings.items() if item not in entries]
+    entries = [(key, value) for key, value in entries if key not in dict(user_settings)]
+    return config.without_credentials([*entries, *user_settings]) + config.config_text(own)
+
+
+def _excluding(exclude_file: Path, secrets: Sequence[str]) -> bytes:
+    """Return the user's ignore rules, and one for each secret, or `git add` would take its mask."""
+    rules = b""
+    with suppress(OSError):
+        rules = exclude_file.read_bytes()
+    patterns = ["/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", name) for name in secrets]
+    return rules + os.fsencode("".join(f"\n{pattern}" for pattern in patterns) + "\n")
+
+
+async def _index_for_commands(scratch: Scratch, secrets: Sequence[str]) -> Path:
+    """Return the user's index as one file, in which no mask counts as an edit."""
+    storage = scratch.git.storage_env()
+    index = Path(storage["GIT_INDEX_FILE"])
+    tracked = []
+    if secrets:
+        entries = await git_writes.index_entries(scratch, secrets)
+        tracked = [name for name in secrets if len(entries[name]) == 1]
+    is_split = any(scratch.repository.git_dir.glob("sharedindex.*"))
+    if not (tracked or is_split):
+        return index
+    shutil.copy2(index, scratch.index)
+    flags = ("--no-split-index", "--skip-worktree", "-z", "--stdin")
+    await scratch.run("update-index", *flags, stdin=name_list(tracked))
+    # Without the work tree, git could not mark the entries that are too recent to trust.
+    shutil.copystat(index, scratch.index)
+    return scratch.index
+
+
+async def _write_links_between_refs(directory: PrivateGitDirectory, scratch: Scratch) -> None:
+    """Write refs such as `origin/HEAD`, and say which branches other work trees have."""
+    for name, target in (await git_writes.symbolic_refs(scratch)).items():
+        directory.write(name, os.fsencode(f"ref: {target}\n"))
+    elsewhere = await git_writes.branches_in_other_work_trees(scratch)
+    for number, (branch, work_tree) in enumerate(elsewhere.items()):
+        files = {"HEAD": f"ref: {branch}", "gitdir": f"{work_tree}/.git", "commondir": "../.."}
+        for name, text in (files | {"locked": "It is not in the sandbox."}).items():
+            directory.write(f"worktrees/user-{number}/{name}", os.fsencode(f"{text}\n"))
+
+
+async def _add_stashes(
+    directory: PrivateGitDirectory, scratch: Scratch, stashes: Sequence[str]
+) -> None:
+    log = b""
+    with suppress(OSError):
+        log = (scratch.repository.common_dir / "logs/refs/stash").read_bytes()
+    for commit in stashes:
+        layout = f"--format={'0' * len(commit)} %H %cn <%ce> %ct +0000%x09%s"
+        log += os.fsencode(await scratch.run("show", "--no-patch", layout, commit) + "\n")
+    directory.write("logs/refs/stash", log)
+    directory.write("refs/stash", f"{stashes[-1]}\n".encode())
