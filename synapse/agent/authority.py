@@ -14,9 +14,13 @@ from synapse.core.messages import Pending, ToolCall
 from synapse.core.modes import Mode
 from synapse.core.redaction import Redactor
 from synapse.core.text import one_line
-from synapse.policy.decisions import Decision, Policy
+from synapse.policy import advice
+from synapse.policy.decisions import Decision, Effects, Policy, denial
 
 FULL_ACCESS_WARNING = "Full access: commands run on this machine, with no sandbox and no approval."
+USER_DENIAL = denial("the user said no", advice.USER_SAID_NO)
+_NOBODY_TO_ASK = denial("it needs approval, and nobody is there to give it", advice.NOBODY_TO_ASK)
+UNATTENDED_HINT = "Use --permission-mode auto to work in a sandbox, or --read-only to only look."
 
 ApprovalChoice = Literal["once", "deny", "full-access"]
 
@@ -107,10 +111,21 @@ class Authority:
         """The permission mode, which a person can raise to full access during the run."""
         return Mode.FULL_ACCESS if self._shared.has_full_access else self._policy.mode
 
+    @property
+    def is_unattended(self) -> bool:
+        """Whether the mode asks for approvals, and nobody can give them."""
+        return self.mode is Mode.ASK and not self.can_ask
+
     def could_allow(self, tool: str) -> bool:
-        """Say whether any call could get through, for a tool that needs approval in `ask`."""
-        has_rule = any(rule.applies_to(tool) for rule in self._policy.rules.allow)
-        return self.mode is not Mode.ASK or self.can_ask or has_rule
+        """Say whether the mode, a rule or a person could let any call of `tool` through."""
+        if self._policy.forbids(tool):
+            return False
+        return not (self.is_unattended and self._policy.rules.always_ask(tool))
+
+    def could_run(self, command: str) -> bool:
+        """Say whether the mode, a rule or a person could let a shell command through."""
+        verdict = self._policy.decide("shell", Effects(command=command)).verdict
+        return verdict == "allow" or (verdict == "ask" and self.can_ask)
 
     async def decide(self, call: ToolCall, action: Action) -> Decision:
         """Decide on a call. The verdict is `allow` or `deny`, never `ask`."""
@@ -125,10 +140,10 @@ class Authority:
             if self._approver is None:
                 if shared.missing_approval is None:
                     shared.missing_approval = _needs_approval(call.name, action)
-                return Decision("deny", "it needs approval, and nobody is there to give it")
+                return _NOBODY_TO_ASK
             answer = await self._approver(self._question(call, action, decision.reason))
             if answer == "deny":
-                return Decision("deny", "the user said no")
+                return USER_DENIAL
             if answer == "once":
                 return Decision("allow", "the user approved it")
             shared.has_full_access = True
@@ -156,5 +171,5 @@ def _needs_approval(tool: str, action: Action) -> Blocked:
     return Blocked(
         "needs_approval",
         f"{tool} ({one_line(action.summary, 80)}) needed approval, and nobody was there to ask.",
-        hint="Use --permission-mode auto to work in a sandbox, or --read-only to only look.",
+        hint=UNATTENDED_HINT,
     )

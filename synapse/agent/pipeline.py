@@ -6,15 +6,17 @@ import itertools
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from synapse.agent.authority import Authority
+from synapse.agent.authority import UNATTENDED_HINT, Authority
 from synapse.agent.tool import Action, Outcome, Tool
 from synapse.core.clock import Stopwatch
-from synapse.core.errors import Paused, SynapseError, ToolError
+from synapse.core.errors import GaveUp, Paused, SynapseError, ToolError
 from synapse.core.events import Emit, ToolDenied, ToolFinished, ToolStarted
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Pending, ToolCall, ToolResult
+from synapse.policy import advice
 from synapse.policy.decisions import Decision, Effects
 from synapse.store.audit import Recorder
 from synapse.store.outputs import Outputs
@@ -25,8 +27,8 @@ _MAX_CONCURRENT = 8
 class Guard:
     """A further check on calls that the policy has allowed. It can refuse, and never allow."""
 
-    async def before(self, call: ToolCall, effects: Effects) -> str | None:
-        """Return the reason why the call must not run, or None."""
+    async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
+        """Return the denial of a call that must not run, or None."""
         return None
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str | None:
@@ -57,6 +59,10 @@ class Pipeline(Frozen):
     emit: Emit
     guards: Sequence[Guard] = ()
     observers: Sequence[CallObserver] = ()
+    offered: Sequence[str] | None = None
+    """The names of the tools that the model is told of. None stands for all of them."""
+    shell_can_read: Callable[[Path], bool] | None = None
+    """Says whether the agent's shell can read a path outside the workspace."""
 
     async def run(self, calls: Sequence[ToolCall], record: Callable[[ToolResult], None]) -> None:
         """Run calls, and record exactly one result for each, in order, even if the run ends.
@@ -118,6 +124,8 @@ class Pipeline(Frozen):
             self._audit("tool.paused", call, summary=summary)
             raise
         except SynapseError as error:
+            if isinstance(error, GaveUp) and self.authority.is_unattended:
+                error.hint = UNATTENDED_HINT  # It was offered no tool that needs approval.
             outcome = Outcome(error.message, ok=False)
             raise
         finally:
@@ -142,17 +150,18 @@ class Pipeline(Frozen):
         """Validate the call's arguments, and have its tool say what it would do."""
         if tool := self.tools.get(call.name):
             return tool.plan(tool.parse(call.arguments))
+        offered = list(self.tools) if self.offered is None else self.offered
         message = f"There is no tool named {call.name!r}. "
-        if close := difflib.get_close_matches(call.name.lower(), self.tools, n=1):
+        if close := difflib.get_close_matches(call.name.lower(), offered, n=1):
             message += f"Did you mean {close[0]}? "
-        raise ToolError(f"{message}The tools are: {', '.join(self.tools)}.")
+        raise ToolError(f"{message}The tools are: {', '.join(offered)}.")
 
     async def _authorize(self, call: ToolCall, action: Action, decision: Decision) -> None:
         """Ask the guards, and audit the final decision. Raise `ToolError` for a refusal."""
         if decision.verdict == "allow":
             for guard in self.guards:
-                if reason := await guard.before(call, action.effects):
-                    decision = Decision("deny", reason)
+                if denied := await guard.before(call, action.effects):
+                    decision = denied
                     break
         self._audit(
             "tool.permission_decision",
@@ -168,7 +177,18 @@ class Pipeline(Frozen):
         )
         if decision.verdict != "allow":
             self.emit(ToolDenied(call.id, call.name, decision.reason))
-            raise ToolError(refusal_text(decision.reason))
+            raise ToolError(self._advice(decision, action.effects).after(decision.reason))
+
+    def _advice(self, decision: Decision, effects: Effects) -> advice.Advice:
+        """Return a denial's advice, which is to use the shell if that can read the same paths."""
+        can_read = self.shell_can_read
+        if (
+            decision.advice is advice.OUTSIDE_READ
+            and can_read
+            and all(map(can_read, effects.reads))
+        ):
+            return advice.READ_WITH_SHELL
+        return decision.advice
 
     async def _execute(self, call: ToolCall, action: Action) -> Outcome:
         """Run an allowed call, and add what the guards have to say of its outcome."""
@@ -201,11 +221,6 @@ class Pipeline(Frozen):
 def error_result(call: ToolCall, text: str) -> ToolResult:
     """Return the result of a call that did not succeed."""
     return ToolResult(call.id, call.name, text, is_error=True)
-
-
-def refusal_text(reason: str) -> str:
-    """Return what the model is told of a refused call."""
-    return f"Refused: {reason}. Work without it, or call give_up."
 
 
 def interrupted_text(output: str = "") -> str:

@@ -16,7 +16,8 @@ from synapse.checkpoints.changes import ChangeTracker
 from synapse.core.events import Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import ToolCall
-from synapse.policy.decisions import Effects
+from synapse.policy import advice
+from synapse.policy.decisions import Decision, Effects, denial
 from synapse.workspace.files import absolute_path
 
 _Versions = dict[Path, object]
@@ -76,7 +77,7 @@ class ClaimGuard(Guard):
         self._read_at: dict[Path, int] = {}
         self._before_command: tuple[int, _Versions] | None = None
 
-    async def before(self, call: ToolCall, effects: Effects) -> str | None:
+    async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
         claims = self._claims
         for path in effects.writes:
             write = self._write_by_other(path)
@@ -85,9 +86,11 @@ class ClaimGuard(Guard):
             name = claims.label(path)
             other = write.guard.name
             if self._works_beside(write.guard) and not write.by_command:
-                return f"{name} is being written by {other}, which is still at work"
+                reason = f"{name} is being written by {other}, which is still at work"
+                return denial(reason, advice.FILE_IN_USE)
             if call.name == "write_file" and not self._has_read(path, write):
-                return f"{other} has changed {name}, and you have not read it since"
+                reason = f"{other} has changed {name}, and you have not read it since"
+                return denial(reason, advice.READ_AGAIN)
         may_write = not self.ancestors or self in claims.writers
         if effects.command and claims.writers and may_write:
             started = next(claims.clock)

@@ -10,7 +10,8 @@ from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import Paused, ToolError, Unverified
 from synapse.core.messages import Pending, Reply, ToolCall, ToolResult
 from synapse.delegation.profile import NamedGate
-from synapse.policy.decisions import Effects, Policy
+from synapse.policy import advice
+from synapse.policy.decisions import Decision, Effects, Policy, denial
 from synapse.session.log import SessionLog
 from synapse.session.records import GateRecord, Record
 
@@ -40,12 +41,12 @@ class RejectedGates(Guard):
         self._answers[gate.name] = answer
         self._log.write(answer, sync=True)
 
-    async def before(self, call: ToolCall, effects: Effects) -> str | None:
+    async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
         if call.name == Gates.name:
             return None
         for gate in self._rejected():
             if self._policy.covers(gate.before, call.name, effects):
-                return f"a person has rejected the gate {gate.name}"
+                return denial(f"a person has rejected the gate {gate.name}", advice.REJECTED_GATE)
         return None
 
     async def require_none(self, reply: Reply) -> None:
@@ -101,12 +102,13 @@ class Gates(Tool[GateArguments], Guard):
 
         return Action(gate.name, Effects(), run)
 
-    async def before(self, call: ToolCall, effects: Effects) -> str | None:
+    async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
         if call.name == self.name:
             return None
         for gate in self._closed.values():
             if self._policy.covers(gate.before, call.name, effects):
-                return f"it must wait until the gate {gate.name} has been passed"
+                reason = f"it must wait until the gate {gate.name} has been passed"
+                return denial(reason, advice.closed_gate(gate.name))
         return None
 
     async def require_passed(self, reply: Reply) -> str | None:
@@ -116,7 +118,7 @@ class Gates(Tool[GateArguments], Guard):
         names = ", ".join(self._closed)
         if not self._reminders.take():
             raise Unverified("gate_not_passed", f"The agent answered without passing: {names}.")
-        return f"You cannot finish before a person has approved: {names}. Call gate, or give_up."
+        return f"You cannot finish before a person has approved: {names}. Call gate."
 
 
 def gates_meant_by(pending: Pending, gates: Sequence[NamedGate]) -> Sequence[NamedGate]:

@@ -17,7 +17,8 @@ from synapse.core.messages import Json, Reply, ToolCall
 from synapse.core.text import one_line
 from synapse.plugins.exchange import run_plugin_command
 from synapse.plugins.manifest import Hook, Plugin
-from synapse.policy.decisions import Effects, Policy
+from synapse.policy import advice
+from synapse.policy.decisions import Decision, Effects, Policy, denial
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 from synapse.store.outputs import Outputs
@@ -45,11 +46,13 @@ class Hooks(Frozen, Guard):
     audit: Recorder
     emit: Emit
 
-    async def before(self, call: ToolCall, effects: Effects) -> str | None:
+    async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
         for plugin, hook in self._matching("before_tool", call, effects):
             answer = await self._run(plugin, hook, _call_fields(call))
             if answer.decision == "deny":
-                return f"a hook of {plugin.manifest.name} says no: {one_line(answer.reason, 2000)}"
+                said = one_line(answer.reason, 2000)
+                reason = f"a hook of {plugin.manifest.name} says no: {said}"
+                return denial(reason, advice.HOOK_SAID_NO)
         return None
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str:
@@ -122,7 +125,7 @@ class FinishHooks(Frozen):
             return None
         if not self.rounds.take():
             raise Unverified("hook_refused", one_line(rejection, 600))
-        return f"{rejection}\nMend that and answer again, or call give_up."
+        return f"{rejection}\nMend that and answer again."
 
 
 def _call_fields(call: ToolCall) -> Json:

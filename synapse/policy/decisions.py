@@ -11,7 +11,8 @@ from urllib.parse import unquote
 
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
-from synapse.policy import network, rules
+from synapse.policy import advice, network, rules
+from synapse.policy.advice import Advice
 from synapse.policy.boundary import Boundary, Zone
 from synapse.policy.destructive_commands import describe_harm
 from synapse.policy.network import HostRule, Url
@@ -55,6 +56,13 @@ class Decision(Frozen):
     verdict: Verdict
     reason: str
     rule: str | None = None
+    advice: Advice = advice.DENIED_BY_RULE
+    """What the model should do instead, if the call is denied."""
+
+
+def denial(reason: str, instead: Advice) -> Decision:
+    """Return a denial that no rule made."""
+    return Decision("deny", reason, advice=instead)
 
 
 class Policy(Frozen):
@@ -109,8 +117,11 @@ class Policy(Frozen):
 
     def may_read(self, path: Path) -> bool:
         """Return whether the contents of `path` can be shown without asking, as in a search."""
-        restricting = (*self.rules.deny, *self.rules.ask)
-        return self.boundary.is_readable(path) and not self._path_rule(restricting, READERS, path)
+        return self.boundary.is_readable(path) and not self.restricts_reading(path)
+
+    def restricts_reading(self, path: Path) -> bool:
+        """Return whether a deny or an ask rule is about reading `path`."""
+        return self._path_rule((*self.rules.deny, *self.rules.ask), READERS, path) is not None
 
     def may_list(self, path: Path) -> bool:
         """Return whether the name of `path` can appear in a listing."""
@@ -134,26 +145,40 @@ class Policy(Frozen):
         refusing = self.rules.deny
         if self.mode is not Mode.ASK:  # The other modes never ask, so an ask rule denies.
             refusing = (*refusing, *self.rules.ask)
-        return rules.match_tool(refusing, tool) is not None
+        return rules.match_restriction(refusing, tool) is not None
+
+    def _deny_by_boundary(self, path: Path, zone: Zone, *, writing: bool) -> Decision | None:
+        """Return the boundary's denial of a read or a write, if it has one."""
+        boundary = self.boundary
+        if zone is Zone.OUTSIDE:
+            instead = advice.OUTSIDE_READ
+            if writing and boundary.writable:
+                instead = advice.outside_write(path, has_scratch=self.sandboxes_commands)
+            elif writing:
+                instead = advice.READ_ONLY_RUN
+            return denial(f"{path} is outside the workspace {boundary.root}", instead)
+        if zone is Zone.GIT:
+            return denial(f"{path} belongs to git", advice.GIT_FOLDER)
+        if writing and boundary.is_read_only(path):
+            instead = advice.READ_ONLY_PATH if boundary.writable else advice.READ_ONLY_RUN
+            return denial(f"{path} is read-only in this run", instead)
+        if writing and not boundary.large_ignored.isdisjoint((path, *path.parents)):
+            cause = "git ignores it, so no check would see the change"
+            reason = f"{path} cannot be changed in a strict run: {cause}"
+            return denial(reason, advice.IGNORED_IN_STRICT_RUN)
+        return None
 
     def _decide_path(self, tool: str, path: Path, *, writing: bool) -> Decision:
         zone = self.boundary.zone(path)
-        if zone is Zone.OUTSIDE:
-            return Decision("deny", f"{path} is outside the workspace {self.boundary.root}")
-        if zone is Zone.GIT:
-            return Decision("deny", f"{path} belongs to git; read it with git commands")
-        if writing and self.boundary.is_read_only(path):
-            return Decision("deny", f"{path} is read-only in this run")
-        if writing and not self.boundary.large_ignored.isdisjoint((path, *path.parents)):
-            reason = "git ignores it, so no check would see the change. Change the project's files"
-            return Decision("deny", f"{path} cannot be changed in a strict run: {reason}")
+        if denied := self._deny_by_boundary(path, zone, writing=writing):
+            return denied
         # A failed edit shows the file, so what may not be read may not be written either.
         tools = (*READERS, *WRITERS) if writing else READERS
         deny = self._path_rule(self.rules.deny, tools, path)
         ask = self._path_rule(self.rules.ask, tools, path)
         if zone is Zone.SECRET:
             verdict = "deny" if self.mode is Mode.AUTO else self._default_verdict
-            default = Decision(verdict, f"{path} is a secret file")
+            default = Decision(verdict, f"{path} is a secret file", advice=advice.SECRET_FILE)
             return self._apply_rules(tool, default, deny, ask, can_allow=False)
         if not writing:
             return self._apply_rules(tool, Decision("allow", "reads in the workspace"), deny, ask)
@@ -167,7 +192,7 @@ class Policy(Frozen):
         if not self.sandboxes_commands:
             harm = describe_harm(command, self.home, self.boundary.roots)
             if harm:
-                return Decision("deny", f"it would {harm}, which no mode allows")
+                return denial(f"it would {harm}, which no mode allows", advice.HARMFUL_COMMAND)
         where = "in the sandbox" if self.sandboxes_commands else "on the host"
         return self._apply_rules(
             tool,
@@ -179,7 +204,7 @@ class Policy(Frozen):
 
     def _decide_url(self, tool: str, url: Url) -> Decision:
         if not network.is_allowed(self.hosts, url.host, url.port):
-            return Decision("deny", network.refusal_message(url.host, url.port))
+            return denial(network.refusal_message(url.host, url.port), advice.HOST_NOT_ALLOWED)
         default = Decision(self._default_verdict, f"reaches the allowed host {url.host}")
         return self._decide_subject(tool, default, unquote(str(url)), url.host, url.authority)
 
@@ -188,26 +213,26 @@ class Policy(Frozen):
         if not effects.commits:
             return Decision("allow", "only reads")
         if (self.works_in_copy and not self.holds_commits) or not self.boundary.writable:
-            return Decision("deny", "the repository is read-only in this run")
+            return denial("the repository is read-only in this run", advice.NO_COMMITS)
         return Decision(self._default_verdict, "commits to the repository")
 
     def _decide_memory(self, tool: str, path: Path, scope: str) -> Decision:
         if self.works_in_copy or not self.boundary.writable:
-            return Decision("deny", "memory is read-only in this run")
+            return denial("memory is read-only in this run", advice.NO_MEMORY)
         if scope == "user":
-            return self._decide_unsandboxed(
-                (tool,), scope, "the user's memory reaches every project"
-            )
+            reason = "the user's memory reaches every project"
+            decision = self._decide_unsandboxed((tool,), scope, reason)
+            return replace(decision, advice=advice.PROJECT_MEMORY)
         if self.boundary.protects(path):
-            return Decision("deny", f"{path} is protected")
+            return denial(f"{path} is protected", advice.NO_MEMORY)
         default = Decision(self._default_verdict, "writes to the project's memory")
         deny = self._path_rule(self.rules.deny, WRITERS, path)
         ask = self._path_rule(self.rules.ask, WRITERS, path)
         by_path = self._apply_rules(tool, default, deny, ask)
         by_scope = self._decide_subject(tool, default, scope)
         if (deny or ask) and by_scope.verdict != "deny":
-            return by_path
-        return by_scope
+            return replace(by_path, advice=advice.NO_MEMORY)
+        return replace(by_scope, advice=advice.NO_MEMORY)
 
     def _decide_unsandboxed(self, names: tuple[str, ...], subject: str, reason: str) -> Decision:
         """Decide on an effect that no sandbox can contain, so a sandboxed run needs an allow rule.
@@ -235,7 +260,8 @@ class Policy(Frozen):
         if decision.verdict == "allow" and decision.rule is None and self.sandboxes_commands:
             is_mcp_tool = len(names) > 1  # It has its server's name for it too.
             needed_rule = tool if is_mcp_tool else f"{tool}({subject})"
-            return Decision("deny", f"{reason}, so it needs the allow rule {needed_rule}")
+            reason = f"{reason}, so it needs the allow rule {needed_rule}"
+            return denial(reason, advice.NEEDS_ALLOW_RULE)
         return decision
 
     def _decide_subject(self, tool: str, default: Decision, *subjects: str) -> Decision:
@@ -262,12 +288,12 @@ class Policy(Frozen):
         `deny`, `ask` and `allow` are the rules whose patterns match the effect. Rules about the
         whole tool are looked up here. No rule can loosen a `default` that denies.
         """
-        rule = deny or rules.match_tool(self.rules.deny, tool)
+        rule = deny or rules.match_restriction(self.rules.deny, tool)
         if rule:
             return Decision("deny", f"the rule {rule} denies it", str(rule))
         if default.verdict == "deny":
             return default
-        rule = ask or rules.match_tool(self.rules.ask, tool)
+        rule = ask or rules.match_restriction(self.rules.ask, tool)
         if rule:
             if self.mode is Mode.ASK:
                 return Decision("ask", f"the rule {rule} asks for approval", str(rule))
@@ -275,7 +301,7 @@ class Policy(Frozen):
             return Decision("deny", reason, str(rule))
         if not can_allow:
             return default
-        rule = allow or rules.match_tool(self.rules.allow, tool)
+        rule = allow or rules.match_permission(self.rules.allow, tool)
         if rule:
             return Decision("allow", f"the rule {rule} allows it", str(rule))
         return default

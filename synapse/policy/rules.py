@@ -20,6 +20,11 @@ TOOLS = (
 )
 """The names that a rule may use, besides `mcp__*` and `plugin__*`, so that typos are caught."""
 
+EQUIVALENTS = {"apply_patch": ("write_file", "edit_file")}
+"""The tools that do the work of several others, and so are bound by the rules about those."""
+_WRITING_MEDIA = ("generate_image", "speak")
+_OTHERS_NEEDING_APPROVAL = ("shell", "remember", "web_fetch", "web_search")
+
 
 class Rule(Frozen):
     """A permission rule, written as `TOOL` or `TOOL(PATTERN)`."""
@@ -79,12 +84,41 @@ class Rules(Frozen):
         """Parse each group of rules, skipping repeated ones."""
         return cls(_parse_unique(deny), _parse_unique(ask), _parse_unique(allow))
 
+    def always_ask(self, tool: str) -> bool:
+        """Return whether every call of `tool` needs approval in `ask` mode."""
+        if match_restriction(self.ask, tool):
+            return True
+        if tool in (*WRITERS, *_WRITING_MEDIA):
+            allows_a_path = any(rule.pattern and rule.applies_to(*WRITERS) for rule in self.allow)
+            return not (allows_a_path or match_permission(self.allow, tool))
+        if tool in _OTHERS_NEEDING_APPROVAL or tool.startswith(("mcp__", "plugin__")):
+            return not any(rule.applies_to(tool) for rule in self.allow)
+        return False
+
 
 def match_tool(rules: Iterable[Rule], tool: str) -> Rule | None:
     """Return the first rule that covers every call of `tool`."""
     for rule in rules:
         if rule.pattern in (None, "*") and rule.applies_to(tool):
             return rule
+    return None
+
+
+def match_restriction(rules: Sequence[Rule], tool: str) -> Rule | None:
+    """Return the deny or ask rule that covers all of `tool`, or of a tool whose work it does."""
+    for name in (tool, *EQUIVALENTS.get(tool, ())):
+        if rule := match_tool(rules, name):
+            return rule
+    return None
+
+
+def match_permission(rules: Sequence[Rule], tool: str) -> Rule | None:
+    """Return the allow rule that covers all of `tool`, or of every tool whose work it does."""
+    if rule := match_tool(rules, tool):
+        return rule
+    covering = [match_tool(rules, name) for name in EQUIVALENTS.get(tool, ())]
+    if covering and all(covering):
+        return covering[0]
     return None
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
+from functools import partial
 from typing import Any, TypeVar
 
 from synapse.agent.compaction import Compactor
 from synapse.agent.loop import Agent
 from synapse.agent.pipeline import Pipeline
 from synapse.agent.tool import Tool
+from synapse.runtime.capabilities.shell import shell_can_read
 from synapse.runtime.capability import Capability
 from synapse.runtime.context import AgentContext, CapabilityFactory
 from synapse.runtime.prompt import system_prompt
@@ -25,7 +27,8 @@ def build_agent(context: AgentContext, factories: Sequence[CapabilityFactory]) -
     """
     capabilities = [factory(context) for factory in factories]
     tools = _known_tools(context, capabilities)
-    _set_prefix(context, capabilities, tools)
+    offered = _offered(context, capabilities, tools)
+    _set_prefix(context, capabilities, [tools[name] for name in offered])
     model = Compactor(
         model=context.connection.model,
         conversation=context.conversation,
@@ -43,6 +46,8 @@ def build_agent(context: AgentContext, factories: Sequence[CapabilityFactory]) -
         emit=context.emit,
         guards=[guard for each in capabilities for guard in each.guards],
         observers=[observer for each in capabilities for observer in each.observers],
+        offered=offered,
+        shell_can_read=partial(shell_can_read, context) if "shell" in offered else None,
     )
     return Agent(
         model=model,
@@ -64,12 +69,12 @@ def _known_tools(context: AgentContext, capabilities: list[Capability]) -> dict[
 
 
 def _set_prefix(
-    context: AgentContext, capabilities: list[Capability], tools: dict[str, Tool[Any]]
+    context: AgentContext, capabilities: list[Capability], offered: list[Tool[Any]]
 ) -> None:
     """Give the conversation its system prompt, the tools on offer and the answer's schema."""
     roles = [capability.role for capability in capabilities]
     system = system_prompt([*roles, context.profile.prompt])
-    specs = tuple(tools[name].spec() for name in _offered(context, capabilities, tools))
+    specs = tuple(tool.spec() for tool in offered)
     schemas = (each.answer_schema for each in capabilities if each.answer_schema is not None)
     context.conversation.set_prefix(Prefix(system, specs), next(schemas, None))
 
@@ -79,12 +84,18 @@ def _offered(
 ) -> list[str]:
     """Return the known tools that can work, since every schema is paid for on every request."""
     hidden = {name for capability in capabilities for name in capability.hidden_tools}
-    names = [name for name in known if name not in hidden and not context.policy.forbids(name)]
+    names = [name for name in known if name not in hidden and _could_be_allowed(context, name)]
     for capability in capabilities:
         for name, others in capability.offered_with.items():
             if name in names and set(others).isdisjoint(names):
                 names.remove(name)
     return names
+
+
+def _could_be_allowed(context: AgentContext, name: str) -> bool:
+    if name.startswith("mcp__"):
+        return True  # Rules know it by two names, so its capability has decided.
+    return context.authority.could_allow(name)
 
 
 def _in_key_order(mappings: Iterable[Mapping[Key, Value]]) -> list[Value]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 from synapse.agent.notices import Notices
@@ -63,14 +63,15 @@ async def explain(env: ProcessEnv, options: RunOptions, name: str, argument: str
     async with inspect_run(env, options) as run:
         await run.workspace.path_scan.initial()
         effects = _effects(_find_tool(run, name), name, argument)
-        decision = asdict(run.workspace.policy.decide(name, effects))
+        decision = run.workspace.policy.decide(name, effects)
     return {
         "tool": name,
         "argument": argument,
         "mode": run.config.mode,
         "strict": run.config.strict,
-        "decision": decision.pop("verdict"),
-        **decision,
+        "decision": decision.verdict,
+        "reason": decision.reason,
+        "rule": decision.rule,
     }
 
 

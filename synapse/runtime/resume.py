@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from synapse.agent.pipeline import error_result, interrupted_text, refusal_text
+from synapse.agent.authority import USER_DENIAL
+from synapse.agent.pipeline import error_result, interrupted_text
 from synapse.core.errors import InvalidError
 from synapse.core.events import Emit, ToolDenied, Warned
 from synapse.core.frozen import Frozen
@@ -23,7 +24,6 @@ _REWOUND = "The files have been rewound since your last turn, so your changes ma
 _DISCARDED = "Your last run was a dry run: its changes to the files were discarded."
 _NOT_APPLIED = "Your last run was not verified: its changes to the files were discarded."
 _NOT_RUN = "Not run: it waited for a person, who has moved on."
-_REJECTED = "the user said no"
 
 
 class ContinuedPrompt(NamedTuple):
@@ -105,13 +105,14 @@ class ResumePlan(Frozen):
         if response is None or self.pending.agents:
             return [], calls
         call = calls[0]
-        audit("gate.answered", sync=True, tool=call.name, call_id=call.id, verdict=response.kind)
+        tool = self.pending.tool  # The model may have called it by another name.
+        audit("gate.answered", sync=True, tool=tool, call_id=call.id, verdict=response.kind)
         if response.kind == "approve":
             return [], calls
         if response.kind == "answer":
             return [ToolResult(call.id, call.name, response.text)], calls[1:]
-        emit(ToolDenied(call.id, call.name, _REJECTED))
-        return [error_result(call, refusal_text(_REJECTED))], calls[1:]
+        emit(ToolDenied(call.id, tool, USER_DENIAL.reason))
+        return [error_result(call, USER_DENIAL.advice.after(USER_DENIAL.reason))], calls[1:]
 
     def first_message(
         self, state: SessionState, environment: str, request: UserMessage, notes: Sequence[str] = ()

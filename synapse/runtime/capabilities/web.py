@@ -16,9 +16,9 @@ def web(context: AgentContext) -> Capability:
     search_key = context.env.variable("TAVILY_API_KEY")
     can_search = search_key and is_allowed(hosts, search_url.host, search_url.port)
     hidden_tools = []
-    if not (hosts and context.authority.could_allow(WebFetch.name)):
+    if not hosts:
         hidden_tools.append(WebFetch.name)
-    if not (can_search and context.authority.could_allow(WebSearch.name)):
+    if not can_search:
         hidden_tools.append(WebSearch.name)
     return Capability(
         tools=[WebFetch(egress, context.policy), WebSearch(egress, search_url, search_key)],
