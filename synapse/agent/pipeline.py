@@ -1,4 +1,4 @@
-"""The one path that every tool call takes: validate, decide, audit, run, redact, bound, record."""
+"""The one path of every call: translate, validate, decide, audit, run, redact, bound, record."""
 
 import asyncio
 import difflib
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from synapse.agent.authority import UNATTENDED_HINT, Authority
+from synapse.agent.habits import Translation, translate
 from synapse.agent.tool import Action, Outcome, Tool
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import GaveUp, Paused, SynapseError, ToolError
@@ -74,11 +75,11 @@ class Pipeline(Frozen):
         try:
             for observer in self.observers:
                 await observer.before_calls()
-            for batch in self._batches(calls):
-                await _await_all([self._call(call, results) for call in batch])
-                for call in batch:
-                    unrecorded.remove(call)
-                    record(results[call.id])
+            for batch in self._batches([translate(call, self.tools) for call in calls]):
+                await _await_all([self._call(each, results) for each in batch])
+                for each in batch:
+                    unrecorded.remove(each.written)
+                    record(results[each.written.id])
         except Paused:
             unrecorded.clear()
             raise
@@ -86,29 +87,30 @@ class Pipeline(Frozen):
             for call in unrecorded:
                 record(results.get(call.id) or error_result(call, interrupted_text()))
 
-    def _batches(self, calls: Sequence[ToolCall]) -> list[list[ToolCall]]:
+    def _batches(self, calls: Sequence[Translation]) -> list[list[Translation]]:
         """Group neighbouring calls that only read, to run together. Any other call runs alone."""
-        batches: list[list[ToolCall]] = []
+        batches: list[list[Translation]] = []
         for concurrent, neighbours in itertools.groupby(calls, self._is_concurrent):
             group = list(neighbours)
             size = _MAX_CONCURRENT if concurrent else 1
             batches += [group[start : start + size] for start in range(0, len(group), size)]
         return batches
 
-    def _is_concurrent(self, call: ToolCall) -> bool:
+    def _is_concurrent(self, translation: Translation) -> bool:
         if self.authority.may_pause:
             return False  # A pause must fall between two calls, so that it finds none half done.
-        tool = self.tools.get(call.name)
-        return tool is not None and tool.is_concurrent(call.arguments)
+        tool = self.tools.get(translation.call.name)
+        return tool is not None and tool.is_concurrent(translation.call.arguments)
 
-    async def _call(self, call: ToolCall, results: dict[str, ToolResult]) -> None:
+    async def _call(self, translation: Translation, results: dict[str, ToolResult]) -> None:
         """Take one call through every step, and put its result into `results`."""
+        call = translation.call
         stopwatch = Stopwatch()
         summary = ""
         outcome: Outcome | None = Outcome(interrupted_text(), ok=False)
         try:
             with self._auditing_invalid(call):
-                action = self._plan(call)
+                action = self._plan(translation)
                 summary = action.summary
                 decision = await self.authority.decide(call, action)
             await self._authorize(call, action, decision)
@@ -132,7 +134,8 @@ class Pipeline(Frozen):
             if outcome:
                 text = self.outputs.fit_to_limit(outcome.text, "result")  # It also redacts.
                 ok = outcome.ok
-                results[call.id] = ToolResult(call.id, call.name, text, not ok, outcome.images)
+                name = translation.written.name  # Gemini pairs a result with its call by name.
+                results[call.id] = ToolResult(call.id, name, text, not ok, outcome.images)
                 self.emit(
                     ToolFinished(call.id, call.name, summary, ok, text, outcome.diff, stopwatch.ms)
                 )
@@ -146,13 +149,17 @@ class Pipeline(Frozen):
             self._audit("tool.invalid_call", call, reason=str(error)[:1000])
             raise
 
-    def _plan(self, call: ToolCall) -> Action:
+    def _plan(self, translation: Translation) -> Action:
         """Validate the call's arguments, and have its tool say what it would do."""
+        if translation.problem:
+            raise ToolError(translation.problem)
+        call = translation.call
         if tool := self.tools.get(call.name):
             return tool.plan(tool.parse(call.arguments))
         offered = list(self.tools) if self.offered is None else self.offered
-        message = f"There is no tool named {call.name!r}. "
-        if close := difflib.get_close_matches(call.name.lower(), offered, n=1):
+        name = call.name if translation.written.name in self.tools else translation.written.name
+        message = f"There is no tool named {name!r}. "
+        if close := difflib.get_close_matches(name.lower(), offered, n=1):
             message += f"Did you mean {close[0]}? "
         raise ToolError(f"{message}The tools are: {', '.join(offered)}.")
 

@@ -10,14 +10,16 @@ from synapse.core.text import one_line
 MAX_DEPTH = 64
 
 
-def parse(text: str) -> Any:
+def parse(text: str, *, raw_controls: bool = False) -> Any:
     """Parse one JSON value. Raise `ValueError` if it is malformed, ambiguous or nested too deeply.
 
     `json.loads` alone would accept NaN, and would silently keep one of two duplicate keys.
+    With `raw_controls`, a string may hold line ends and other control characters unescaped.
     """
     try:
         value = json.loads(
             text,
+            strict=not raw_controls,
             parse_constant=_finite_number,
             parse_float=_finite_number,
             object_pairs_hook=_object_without_duplicates,

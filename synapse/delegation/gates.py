@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from pydantic import Field
 
+from synapse.agent.habits import own_name
 from synapse.agent.pipeline import Guard
 from synapse.agent.rounds import RepairRounds
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
@@ -75,11 +76,12 @@ class Gates(Tool[GateArguments], Guard):
         """Close the gates that `records`, the earlier work on this prompt, has not passed."""
         heading = "Pause for a person's approval. Each gate must be passed before you answer."
         self.description = "\n".join([heading, *(_describe(gate) for gate in gates)])
-        results = [r.text for r in records if isinstance(r, ToolResult) and r.tool == self.name]
+        results = [record for record in records if isinstance(record, ToolResult)]
+        texts = [result.text for result in results if own_name(result.tool) == self.name]
         self._closed = {
             gate.name: gate
             for gate in gates
-            if not any(text.startswith(_passed_text(gate.name)) for text in results)
+            if not any(text.startswith(_passed_text(gate.name)) for text in texts)
         }
         self._policy = policy
         self._is_approved = is_approved

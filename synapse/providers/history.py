@@ -5,12 +5,14 @@ previous one and the prompt cache stays valid.
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
 from synapse.config.providers import Provider
+from synapse.core import lenient_json
 from synapse.core.images import Image
 from synapse.core.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 
@@ -76,7 +78,9 @@ def _valid_call(call: ToolCall, call_id: str) -> ToolCall:
     name = _valid_name(call.name)
     if call.has_valid_arguments and call_id == call.id and name == call.name:
         return call
-    arguments = call.arguments if call.has_valid_arguments else "{}"
+    arguments = call.arguments
+    if not call.has_valid_arguments:
+        arguments = json.dumps(lenient_json.parse_object(arguments) or {}, ensure_ascii=False)
     return ToolCall(call_id, name, arguments)
 
 

@@ -9,10 +9,10 @@ from synapse.agent.compaction import Compactor
 from synapse.agent.loop import Agent
 from synapse.agent.pipeline import Pipeline
 from synapse.agent.tool import Tool
-from synapse.runtime.capabilities.shell import shell_can_read
 from synapse.runtime.capability import Capability
 from synapse.runtime.context import AgentContext, CapabilityFactory
 from synapse.runtime.prompt import system_prompt
+from synapse.runtime.shell_reads import shell_can_read
 from synapse.session.records import Prefix
 
 Key = TypeVar("Key", bound=IntEnum)

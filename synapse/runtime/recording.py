@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from synapse.agent.habits import own_name
 from synapse.agent.jobs import SUBAGENTS_REPORTED
 from synapse.core.errors import InvalidError
 from synapse.core.events import CheckFinished
@@ -40,7 +41,8 @@ class RecordedRun:
             calls = tuple(
                 call
                 for call in reply.calls
-                if call.name not in left_out and (call.name != "gate" or call.id in succeeded)
+                if own_name(call.name) not in left_out
+                and (own_name(call.name) != "gate" or call.id in succeeded)
             )
             if calls or not reply.calls:
                 turns.append(RecordedTurn(replace(reply, calls=calls), results))

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+from synapse.agent.habits import translate
 from synapse.config.providers import Provider, Rates
 from synapse.core.errors import LimitReached, SynapseError, Unverified
 from synapse.core.events import CheckFinished, Emit, Event, ToolFinished, Warned
@@ -23,7 +24,8 @@ from synapse.runtime.options import RunOptions, Task
 from synapse.runtime.recording import RecordedRun, RecordedTurn, read_recording, read_subagent
 from synapse.session.state import SessionState
 
-_PATH_ARGUMENTS = ("path", "paths", "pattern", "command")
+_PATH_ARGUMENTS = ("path", "paths", "pattern", "command", "workdir")
+_PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): .*", re.MULTILINE)
 # What differs between any two runs: how long something took, and where output was saved.
 _NOISE = re.compile(
     r"\b\d+(\.\d+)? ?(ms|s|seconds)\b|(?<= in )/.*?/output/\w+-\d+\.txt|(?<=_ms.: )\d+"
@@ -186,11 +188,15 @@ class ReplayModels(ModelSource):
 
     def _relocated_call(self, call: ToolCall) -> ToolCall:
         """Relocate the arguments that name paths. The contents of files stay as they were."""
-        with suppress(ValueError, AttributeError, RecursionError):
-            arguments = json.loads(call.arguments)
+        own = call if call.name.startswith(("mcp__", "plugin__")) else translate(call, {}).call
+        with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
+            arguments = json.loads(own.arguments)
             paths = {k: self._relocated(v) for k, v in arguments.items() if k in _PATH_ARGUMENTS}
+            if own.name == "apply_patch":
+                patch = arguments["input"]
+                paths["input"] = _PATCH_HEADER.sub(lambda line: self._relocated(line[0]), patch)
             if arguments | paths != arguments:
-                return replace(call, arguments=json.dumps(arguments | paths))
+                return replace(own, arguments=json.dumps(arguments | paths))
         return call
 
     def _relocated(self, value: Any) -> Any:

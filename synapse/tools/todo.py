@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import Field
 
+from synapse.agent.habits import own_name, translate
 from synapse.agent.tool import Action, Arguments, Outcome, Tool
 from synapse.core.errors import ToolError
 from synapse.core.messages import Message, Reply
@@ -41,9 +42,10 @@ class Todo(Tool[TodoArguments]):
             if not isinstance(message, Reply):
                 continue
             for call in message.calls:
-                if call.name == self.name:
+                if own_name(call.name) == self.name:
+                    arguments = translate(call, {self.name: self}).call.arguments
                     with suppress(ToolError):
-                        self.text = self.parse(call.arguments).text.strip()
+                        self.text = self.parse(arguments).text.strip()
 
     def pinned_text(self) -> str:
         """Return the list as the text to keep through compaction, or "" if there is none."""

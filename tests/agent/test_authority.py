@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from harness import Terminal, call, say
+from harness import Terminal, call, calls, say
 
 
 def test_with_nobody_to_ask_a_write_is_refused_and_the_run_is_blocked(synapse, model, repo):
@@ -91,3 +91,44 @@ def test_read_only_leaves_only_scratch_writable(synapse, model, repo):
     assert "scratch" in told[1]
     assert "write_file" not in model.requests[0].tools
     assert sorted(path.name for path in repo.iterdir()) == [".git", "README.md"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "offered"),
+    [
+        ([], set()),
+        (["--allow", "write_file(docs/**)"], {"write_file", "edit_file"}),
+        (["--pause-for-approval"], {"write_file", "edit_file", "remember"}),
+    ],
+)
+def test_a_tool_that_needs_approval_is_offered_only_if_it_could_get_it(
+    synapse, model, flags, offered
+):
+    [told] = synapse.play(call("no_such_tool"), mode="ask", flags=flags)
+    tools = list(model.requests[0].tools)
+    assert {"write_file", "edit_file", "remember"}.intersection(tools) == offered
+    assert told.endswith(f"The tools are: {', '.join(tools)}.")
+
+
+def test_giving_up_with_nobody_to_ask_names_the_mode_that_would_work(agent, model):
+    model.script(call("give_up", reason="I cannot write."))
+    assert "--permission-mode auto" in agent.exec("fix it").error["hint"]
+
+
+@pytest.mark.parametrize(
+    ("mode", "flags", "names_shell"),
+    [
+        ("auto", [], [True, False, False]),
+        ("full-access", [], [True, True, False]),
+        ("auto", ["--deny", "shell"], [False, False, False]),
+        ("auto", ["--deny", "read_file(/usr/**)"], [False, False, False]),
+        ("ask", ["--allow", "shell(make)"], [False, False, False]),
+    ],
+)
+def test_a_read_outside_names_the_shell_only_if_that_may_read_it(synapse, mode, flags, names_shell):
+    paths = ("/usr/lib/a.py", "/srv/a.py", "/usr/lib/.env")
+    reads = calls(*(("read_file", {"path": path}) for path in paths))
+    told = synapse.play(reads, mode=mode, flags=flags)
+    assert ["The shell can read it" in text for text in told] == names_shell
+    assert ["Refused" not in text for text in told] == names_shell
+    assert not any("shell" in denial["reason"].split() for denial in synapse.result.denials)

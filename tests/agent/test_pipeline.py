@@ -6,7 +6,7 @@ from harness import KEY, call, calls, say
 
 
 def test_an_unknown_tool_is_answered_with_the_real_ones(synapse):
-    [told] = synapse.play(call("readfile", path="README.md"))
+    [told] = synapse.play(call("read_fil", path="README.md"))
     assert "Did you mean read_file?" in told
     assert "glob" in told
 

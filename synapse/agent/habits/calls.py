@@ -1,0 +1,82 @@
+"""Rewrites a call in another agent's habits as a call of one of the agent's own tools."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from synapse.agent.habits.commands import patch_arguments
+from synapse.agent.habits.forms import own_arguments
+from synapse.agent.habits.signs import PATCH_START
+from synapse.agent.habits.table import ToolHabits, load_table
+from synapse.agent.schema_tool import SchemaTool
+from synapse.agent.tool import Tool
+from synapse.core import lenient_json
+from synapse.core.errors import ToolError
+from synapse.core.messages import Json, ToolCall
+
+_CONTAINERS = {"array": list, "object": dict}
+
+
+def own_call(written: ToolCall, tools: Mapping[str, Tool[Any]]) -> ToolCall:
+    """Return the call that `written` stands for. Raise `ToolError` if it has no single meaning.
+
+    What is not understood is left as it is, for the tool to say what is wrong with it.
+    """
+    table = load_table()
+    name = table.tool_named(written.name, tools)
+    given = _decoded(written.arguments, name)
+    if given is None:
+        return ToolCall(written.id, name or written.name, written.arguments)
+    defaults: Json = {}
+    if name is None:
+        variant = table.variant_for(written.name, given)
+        if variant is None:
+            return written
+        if variant.advice:
+            raise ToolError(f"Not run: there is no such tool here. {variant.advice}")
+        name = variant.tool
+        defaults = variant.defaults
+        given = {key: value for key, value in given.items() if key not in variant.when}
+    arguments = defaults | _arguments_for(name, tools.get(name), given)
+    if name == "shell" and (patch := patch_arguments(arguments)):
+        name = "apply_patch"
+        arguments = patch
+    return ToolCall(written.id, name, json.dumps(arguments, ensure_ascii=False))
+
+
+def _decoded(text: str, tool: str | None) -> Json | None:
+    """Return a call's arguments, or None if they are no object."""
+    arguments = lenient_json.parse_object(text)
+    if arguments is None and tool == "apply_patch":  # Codex sends it the bare patch.
+        patch = lenient_json.decoded(text, str)
+        if patch.lstrip().startswith(PATCH_START):
+            return {"input": patch}
+    return arguments
+
+
+def _arguments_for(name: str, tool: Tool[Any] | None, given: Json) -> Json:
+    """Return arguments under the tool's own names, and with values of its own types."""
+    properties = tool.spec().parameters["properties"] if tool else {}
+    arguments = given
+    if not isinstance(tool, SchemaTool):  # Only the server or the plugin knows what it ignores.
+        table = load_table()
+        ignored = [key for key in table.ignored if key not in properties]
+        kept = {key: value for key, value in given.items() if key not in ignored}
+        arguments = own_arguments(kept, table.tools.get(name, ToolHabits()))
+    return {key: _as_declared(value, properties.get(key)) for key, value in arguments.items()}
+
+
+def _as_declared(value: Any, schema: Any) -> Any:
+    """Decode a list or an object that was sent as JSON text, where the schema asks for one."""
+    if not isinstance(schema, dict):
+        return value
+    branches = [schema, *schema.get("anyOf", ())]
+    types: list[Any] = []
+    for branch in branches:
+        declared = branch.get("type") if isinstance(branch, dict) else None
+        types += declared if isinstance(declared, list) else [declared]
+    if "string" not in types:
+        for name, container in _CONTAINERS.items():
+            if name in types:
+                value = lenient_json.decoded(value, container)
+    return value
