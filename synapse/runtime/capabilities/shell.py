@@ -12,7 +12,5 @@ def shell(context: AgentContext) -> Capability:
 
 
 def unusable_command_tools(context: AgentContext, names: list[str]) -> list[str]:
-    """Return those of some tools that run commands, but have no shell or nobody to approve them."""
-    if not context.shells.can_run_commands:
-        return names
-    return [name for name in names if not context.authority.could_allow(name)]
+    """Return the names of some tools that run commands, if there is no shell to run them in."""
+    return [] if context.shells.can_run_commands else names
