@@ -23,6 +23,8 @@ _PUBLIC_NAMES = (
     *("*cert.pem", "*chain.pem", "ca.pem", "ca-bundle.pem", "public.pem", "*.pub.pem"),
 )
 
+TMP = Path("/tmp")
+
 DEPENDENCY_FOLDERS = frozenset({"node_modules", "site-packages"})
 """Folders of installed packages. They hold no user secrets, and need their own certificates."""
 
@@ -69,8 +71,10 @@ class Boundary(Frozen):
     """Paths that are readable even outside the workspace, such as saved output."""
     skills: tuple[Path, ...] = ()
     """The user's skills and plugins, which are readable anywhere, except for their secrets."""
+    scratch: Path | None = None
+    """The folder that commands see as `/tmp`, if they run in a sandbox. It is always writable."""
     git_dirs: tuple[Path, ...] = ()
-    """Git's folders: read-only in the sandbox. They hold credentials, so file tools are refused."""
+    """Git's folders, which no command can write. They hold credentials, so file tools are refused."""
     allowed_secrets: tuple[str, ...] = ()
     """Globs of files that are named like secrets, but that the user has explicitly allowed."""
     linked_secrets: set[Path] = field(default_factory=set)
@@ -90,6 +94,8 @@ class Boundary(Frozen):
 
     def zone(self, path: Path) -> Zone:
         """Classify `path`. The first test that matches decides."""
+        if self.is_scratch(path):
+            return Zone.WRITABLE
         if _is_within(path, self.readable):
             return Zone.READ_ONLY
         if _is_within(path, self.skills):
@@ -111,12 +117,38 @@ class Boundary(Frozen):
             return Zone.READ_ONLY
         return Zone.WRITABLE
 
+    def is_scratch(self, path: Path) -> bool:
+        """Return whether `path` is in the scratch folder."""
+        return self.scratch is not None and path.is_relative_to(self.scratch)
+
+    def to_host(self, path: Path) -> Path:
+        """Return where a path of the sandbox's `/tmp` is on the host. Any other is unchanged.
+
+        A folder in `/tmp` that holds the workspace or the like is no scratch, but stays closed.
+        """
+        if self.scratch is None or not path.is_relative_to(TMP):
+            return path
+        parts = path.relative_to(TMP).parts
+        if parts:
+            known = (*self.roots, *self.hidden, *self.readable, *self.skills, *self.git_dirs)
+            if any(each.is_relative_to(TMP / parts[0]) for each in known):
+                return path
+        return self.scratch.joinpath(*parts)
+
+    def to_sandbox(self, path: Path) -> Path:
+        """Return the path under `/tmp` of a scratch file. Any other path is unchanged."""
+        if self.scratch and self.is_scratch(path):
+            return TMP / path.relative_to(self.scratch)
+        return path
+
     def is_readable(self, path: Path) -> bool:
         """Return whether the boundary lets `path` be read in every mode."""
         return self.zone(path) in (Zone.WRITABLE, Zone.READ_ONLY)
 
     def is_read_only(self, path: Path) -> bool:
         """Return whether writing to `path` is forbidden, by itself or with the whole workspace."""
+        if self.is_scratch(path):
+            return False
         read_only_paths = (*self.protected, *self.readable, *self.skills)
         is_protected = bool(self.protected_globs) and self.protects(path)
         return not self.writable or _is_within(path, read_only_paths) or is_protected

@@ -11,9 +11,12 @@ from synapse.runtime.config import require_safe_workspace
 from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
 from synapse.sandbox.backends.host import HostBackend
+from synapse.sandbox.command_folders import CommandFolders
 from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.git.directory import PrivateGitDirectory
+from synapse.workspace.files import real_path
 from synapse.sandbox.selection import select_sandbox
-from synapse.sandbox.shell import Backend, DetachedSandbox, Sandbox
+from synapse.sandbox.shell import Backend, CommandSandbox, DetachedSandbox, Sandbox
 from synapse.workspace.location import find_program
 
 
@@ -23,7 +26,7 @@ class Backends(Frozen):
     commands: Backend | None = None
     """For the model's commands."""
     checks: Backend | None = None
-    """For checks and hooks."""
+    """For checks, hooks and sandboxed MCP servers."""
     detached: DetachedSandbox | None = None
     """For read-only sub-agents, and for clean copies. It is a sandbox in every mode."""
     sandbox: str | None = None
@@ -59,8 +62,11 @@ async def choose_backends(
             emit(Warned(f"This run has no shell. {failure.message}"))
         return Backends()
     detached = DetachedSandbox(sandbox, confinement.refused_hosts)
+    commands: Backend = CommandSandbox(sandbox)
+    if not config.sandboxes_commands:
+        commands = _host_backend(workspace, keys)
     return Backends(
-        commands=sandbox if config.sandboxes_commands else _host_backend(workspace, keys),
+        commands=commands,
         checks=sandbox,
         detached=detached,
         sandbox=name,
@@ -125,8 +131,22 @@ def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Con
         proxy,
         passed,
         is_shared_with_host=not config.sandboxes_commands,
+        command_folders=_command_folders(workspace),
         copy=(workspace.copy, workspace.path_scan) if workspace.copy else None,
     )
+
+
+def _command_folders(workspace: Workspace) -> CommandFolders | None:
+    """Return the private folders of the model's commands, if those run in a sandbox."""
+    original = workspace.original
+    if not workspace.config.sandboxes_commands:
+        return None
+    git_directories = {}
+    for number, (root, git) in enumerate(original.gits.items()):
+        if git.repository and original.boundary.writable:
+            folder = real_path(workspace.run_folder) / "private" / "shell-git" / str(number)
+            git_directories[git.repository.git_dir] = PrivateGitDirectory(folder, root, git.repository)
+    return CommandFolders(original.boundary.scratch, list(git_directories.values()))
 
 
 async def _select_sandbox(

@@ -27,7 +27,7 @@ _LITERAL_FOLDER = re.compile(r"[^*?[{\\]*/")
 
 
 async def build_boundary(
-    env: ProcessEnv, config: RunConfig, gits: Sequence[Git], output_folder: Path
+    env: ProcessEnv, config: RunConfig, gits: Sequence[Git], output_folder: Path, scratch: Path | None
 ) -> Boundary:
     """Return the boundary that both the file tools and the sandbox enforce."""
     roots = config.roots
@@ -51,6 +51,7 @@ async def build_boundary(
         git_dirs=_git_dirs(roots, gits),
         allowed_secrets=tuple(rule.pattern for rule in read_rules if rule.pattern),
         readable=(output_folder,),
+        scratch=scratch,
     )
     user_skills = skills.user_skill_folders(env, boundary)
     return replace(boundary, skills=(*user_skills, *config.extensions.plugin_folders))

@@ -22,6 +22,7 @@ class Stage(IntEnum):
     REPLAY = auto()
     JOBS = auto()
     ANSWER = auto()
+    GIT = auto()
     HOOKS = auto()
     PROTECTED_PATHS = auto()
     CHANGES = auto()

@@ -37,7 +37,7 @@ async def open_mcp_servers(
     from synapse.mcp.tools import tools_of
 
     if config.sandboxes_commands:
-        launcher = Launcher(workspace.env, config.roots, shells.backends.commands, config.variables)
+        launcher = Launcher(workspace.env, config.roots, shells.backends.checks, config.variables)
     else:
         launcher = Launcher(workspace.env)
     tools = []

@@ -14,7 +14,7 @@ from synapse.workspace.files import make_folder
 Closer = Callable[[], Awaitable[list[str]]]
 """Ends some programs that run in a sandbox, and returns what the boundary refused them."""
 
-_RESTARTED = "The sandbox was restarted for it: background processes and scratch files are gone."
+_RESTARTED = "The sandbox was restarted for it: background processes are gone."
 
 
 class AgentShells:

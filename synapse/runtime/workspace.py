@@ -11,7 +11,8 @@ from synapse.core.frozen import Frozen
 from synapse.core.redaction import Redactor
 from synapse.delegation.profile import Profile
 from synapse.network.egress import EgressFilter
-from synapse.policy.boundary import Boundary
+from synapse.policy.boundary import TMP, Boundary
+from synapse.workspace.files import is_within, real_path
 from synapse.policy.decisions import Policy
 from synapse.runtime.boundary import build_boundary
 from synapse.runtime.config import RunConfig
@@ -66,6 +67,8 @@ class Workspace(Frozen):
         """Return the same folders, under a sub-agent's config."""
         config = self.config.for_subagent(profile, limits)
         boundary = replace(self.boundary, writable=not config.read_only)
+        if config.read_only and not self.config.read_only:  # Its sandbox has a `/tmp` of its own.
+            boundary = replace(boundary, scratch=None)
         copied_from = None
         if self.copied_from:
             copied_from = self.copied_from.for_subagent(profile, limits, handle)
@@ -93,7 +96,11 @@ async def open_workspace(
     stack.callback(_clean_up, folder)
     git_program = find_git(env, config.roots)
     gits = await open_gits(git_program, env, config.roots, folder / "private" / "git")
-    boundary = await build_boundary(env, config, list(gits.values()), outputs.folder)
+    scratch = None
+    if config.sandboxes_commands and not is_within(TMP, config.roots):
+        scratch = real_path(folder) / "private" / "tmp"
+        make_private_folder(scratch)
+    boundary = await build_boundary(env, config, list(gits.values()), outputs.folder, scratch)
     return Workspace(
         env=env,
         config=config,

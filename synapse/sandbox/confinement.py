@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 
 from synapse.config.process_env import ProcessEnv
 from synapse.policy.boundary import Boundary
-from synapse.sandbox import environment, git_config
+from synapse.sandbox import environment
+from synapse.sandbox.command_folders import CommandFolders
+from synapse.sandbox.git import config as git_config
 from synapse.sandbox.mounts import (
     Mount,
     as_read_only,
@@ -47,6 +49,7 @@ class Confinement:
         proxy: The proxy to the allowed hosts, or None if there is no network.
         passed_variables: The variables that the user passed in by name.
         is_shared_with_host: Whether approved commands also change the tree, from the host.
+        command_folders: The folders that only the sandbox of the model's commands has.
         copy: A private copy and its own scan. Commands see the copy in place of the workspace.
     """
 
@@ -59,6 +62,7 @@ class Confinement:
         passed_variables: Mapping[str, str],
         *,
         is_shared_with_host: bool,
+        command_folders: CommandFolders | None = None,
         copy: tuple[WorkspaceCopy, SensitivePathScan] | None = None,
     ) -> None:
         self._copy: WorkspaceCopy | None = None
@@ -69,6 +73,7 @@ class Confinement:
         self.env = env
         self.boundary = path_scan.boundary
         self.proxy = proxy
+        self.command_folders = command_folders
         self.home = _private_home(env, self.boundary)
         self.variables = environment.for_sandbox(env.variables, str(self.home))
         self.toolchains: set[Path] = set()
@@ -109,6 +114,13 @@ class Confinement:
         folders = [path for path in self._unchangeable if path.is_dir()]
         allowed = [path for path in folders if not self.boundary.is_read_only(path)]
         return with_overlays(mounts, {path: self._new_overlay(path) for path in allowed})
+
+    async def mounts_for_commands(self) -> list[Mount]:
+        """Return the mounts for the sandbox of the model's commands. Only one may run at a time."""
+        mounts = await self.mounts()
+        if self.command_folders is None:
+            return mounts
+        return self.command_folders.mounted_in(mounts, self.owner)
 
     def keep_unchanged(
         self, paths: Collection[Path], new_overlay: Callable[[Path], Overlay] | None

@@ -65,6 +65,24 @@ class Sandbox(Backend, Protocol):
         `roots` are mounts to put in place of the workspace's own roots.
         """
 
+    async def start_for_commands(self) -> Runner:
+        """Start the sandbox of the model's commands, with the run's `CommandFolders`."""
+
+
+class CommandSandbox(Frozen):
+    """The backend of the model's commands, where those run in a `Sandbox`."""
+
+    sandbox: Sandbox
+
+    async def start(self) -> Runner:
+        return await self.sandbox.start_for_commands()
+
+    def mount_generation(self) -> int:
+        return self.sandbox.mount_generation()
+
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
+        return await self.sandbox.collect_refusals(deep=deep)
+
 
 class DetachedSandbox(Frozen):
     """A backend that wraps a `Sandbox`, and cannot change the workspace.

@@ -229,7 +229,7 @@ class GateRecord(Frozen):
 
 
 class CommitRecord(Frozen):
-    """A commit that the `git` tool made, and the names of the files that it changed."""
+    """A commit that the run made, and the names of the files that it changed."""
 
     type: ClassVar[str] = "commit"
     root: str

@@ -40,7 +40,7 @@ class HeldCommits(Frozen):
     def heads(self) -> dict[str, HeldHead]:
         """Return the head of each repository that has held commits, by name."""
         try:
-            document = json.loads(self._file.read_bytes())
+            document = json.loads(self.file.read_bytes())
             if document["version"] == HELD_VERSION:
                 return {name: HeldHead(**head) for name, head in document["heads"].items()}
         except FileNotFoundError:
@@ -49,7 +49,7 @@ class HeldCommits(Frozen):
             pass
         raise SynapseError(
             "checkpoint_failed",
-            f"The list of commits {self._file} is damaged, or from a later Synapse.",
+            f"The list of commits {self.file} is damaged, or from a later Synapse.",
             hint="Upgrade Synapse, or start a new session.",
         )
 
@@ -59,10 +59,11 @@ class HeldCommits(Frozen):
         data = json.dumps({"version": HELD_VERSION, "heads": heads}).encode()
         make_private_folder(self.folder)
         with opened_folder(self.folder) as folder:
-            replace_file(folder, self._file.name, data, mode=0o600)
+            replace_file(folder, self.file.name, data, mode=0o600)
 
     @property
-    def _file(self) -> Path:
+    def file(self) -> Path:
+        """The file that lists the heads."""
         return self.folder / "heads.json"
 
 

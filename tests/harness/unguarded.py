@@ -6,7 +6,7 @@ from synapse.cli import driver
 from synapse.core import redaction
 from synapse.policy import network
 from synapse.policy.boundary import Boundary, Zone
-from synapse.sandbox import git_config
+from synapse.sandbox.git import config as git_config
 from synapse.sandbox.tripwire import Tripwire
 from synapse.verify.protection import Protection
 from synapse.workspace import location

@@ -75,8 +75,13 @@ class Bubblewrap:
             self._confinement.share_saved_output()
 
     async def start(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Runner:
+        return await self._start(await self._confinement.mounts(writable=writable, roots=roots))
+
+    async def start_for_commands(self) -> Runner:
+        return await self._start(await self._confinement.mounts_for_commands())
+
+    async def _start(self, mounts: list[Mount]) -> Runner:
         proxy = self._confinement.proxy
-        mounts = await self._confinement.mounts(writable=writable, roots=roots)
         ports = ""
         if proxy:
             ports = " ".join(f"{forward.address},{forward.port}" for forward in proxy.forwards)

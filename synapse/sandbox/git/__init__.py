@@ -9,5 +9,7 @@ command, what it changed there is read as untrusted data, checked, and carried b
 - `incoming`: receiving objects on the host.
 - `update`: what must change in the user's repository, and changing it.
 - `checks`: what may not be carried back.
-- `sync`: the order of these steps.
+- `stashes`: keeping the stashes that commands leave.
+- `transfer`: one change on its way, through `incoming`, `checks` and `update`.
+- `sync`: when each of these steps is taken.
 """

@@ -69,6 +69,10 @@ class GitState(Frozen):
         return " ".join(texts).split()
 
 
+NO_STATE = GitState(None, None, {}, (), {}, {}, frozenset())
+"""The state of a directory that has not been read yet."""
+
+
 async def read_user_state(scratch: Scratch) -> GitState:
     """Return the state of the user's repository, as if its held commits had been made."""
     repository = scratch.repository

@@ -46,7 +46,7 @@ class Docker:
         self._temp_dir = temp_dir
         self._emit = emit
         self._spare: Container | None = None
-        """The container that `probe` started, until `start` hands it out."""
+        """The container that `probe` started, until `start_for_commands` hands it out."""
 
     async def probe(self) -> None:
         """Start a container and keep it for the first shell. Raise `Blocked` if none starts."""
@@ -60,19 +60,21 @@ class Docker:
         image_name = env.variable("SYNAPSE_SANDBOX_IMAGE") or DEFAULT_IMAGE
         self._image = await asyncio.to_thread(self._engine.ensure_image, image_name, on_progress)
         self._confinement.share_saved_output()
-        self._spare = await self._start_container()
+        self._spare = await self._start_container(await self._confinement.mounts_for_commands())
         if self._confinement.is_shared_with_host:
-            # The tree may have changed by the time a check runs.
+            # The model's commands run on the host.
             await self.aclose()
 
     async def start(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Runner:
-        if roots or not writable:
-            return await self._start_container(writable=writable, roots=roots)
+        mounts = await self._confinement.mounts(writable=writable, roots=roots)
+        return await self._start_container(mounts)
+
+    async def start_for_commands(self) -> Runner:
         if self.mount_generation() != 0:  # The spare has the mounts of generation 0.
             await self.aclose()
         spare = self._spare
         self._spare = None
-        return spare or await self._start_container()
+        return spare or await self._start_container(await self._confinement.mounts_for_commands())
 
     def mount_generation(self) -> int:
         return self._confinement.mount_generation()
@@ -86,9 +88,7 @@ class Docker:
             self._spare = None
             await spare.close()
 
-    async def _start_container(
-        self, *, writable: bool = True, roots: Sequence[Mount] = ()
-    ) -> Container:
+    async def _start_container(self, mounts: list[Mount]) -> Container:
         confinement = self._confinement
         uid, gid = self._command_user()
         # Process 1 runs as a different user than the commands, so they cannot signal it.
@@ -105,7 +105,6 @@ class Docker:
             "healthcheck": {"test": ["NONE"]},
             "use_config_proxy": False,  # The user's proxy settings may hold a password.
         }
-        mounts = await confinement.mounts(writable=writable, roots=roots)
         options["host_config"] = self._host_config(mounts, uid, gid)
         return await Container.start(
             self._engine, options, f"{uid}:{gid}", confinement.env.cwd, confinement.proxy

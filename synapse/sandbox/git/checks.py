@@ -1,0 +1,148 @@
+"""What may not be carried back to the user's repository, whatever the rules say of commits."""
+
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+
+from synapse.core.frozen import Frozen
+from synapse.core.text import first_few
+from synapse.policy.advice import Advice
+from synapse.policy.decisions import Decision, Effects, Policy, denial
+from synapse.sandbox.git.incoming import IncomingObjects
+from synapse.sandbox.git.update import Update, moved_refs
+from synapse.workspace import git_writes
+from synapse.workspace.git import SUBMODULE_MODE, GitError
+from synapse.workspace.git_actions import GitActions
+from synapse.workspace.git_scratch import attribute_files
+from synapse.workspace.git_writes import Entries
+
+REWRITE = "rewrite"
+"""The subject of the rule that lets commands drop the user's commits: `git(rewrite)`."""
+
+_LEAVE_OUT = Advice("Name the files that you mean to add, and leave those out.")
+_NEW_BRANCH = Advice("Add new commits instead, as git revert does, or work on a new branch.")
+_SAME_BRANCH = Advice("Commit on the branch that you began on, or leave the work uncommitted.")
+
+
+class FileChecks(Frozen):
+    """Checks the files that would be staged or committed in one repository."""
+
+    actions: GitActions
+    policy: Policy
+    submodules: Collection[str]
+    """The submodules that the repository had at first. Only their folders are locked."""
+    new_objects: Collection[str]
+    """The ids of the objects that commands have made."""
+
+    async def refusal(self, changes: Iterable[Entries]) -> Decision | None:
+        """Return why these changes, each of a commit or of the index, cannot be carried back."""
+        changes = list(changes)
+        root = self.actions.scratch.git.root
+        rows = [(name, row.split()) for each in changes for name in each for row in each[name]]
+        links = {name for name, (mode, _, _) in rows if mode == SUBMODULE_MODE}
+        if nested := links.difference(self.submodules):
+            return _leave_out(nested, "git on the host would enter a new nested repository")
+        new = {name for name, (_, object_id, _) in rows if object_id in self.new_objects}
+        if unreadable := {name for name in new if not self.policy.may_read(root / name)}:
+            return _leave_out(unreadable, "a secret or denied file cannot be added to git")
+        if filtered := await self._needing_a_filter(new):
+            return _leave_out(filtered, "a filter such as LFS is not run, so git would store it raw")
+        if forged := await self._unlike_protected_files(changes):
+            return _leave_out(forged, "a protected file can only be added as it is on disk")
+        return None
+
+    async def _needing_a_filter(self, names: Collection[str]) -> Collection[str]:
+        if not names:
+            return ()
+        scratch = self.actions.scratch
+        await scratch.copy(attribute_files(names))
+        return await scratch.attributes(names, ["filter"])
+
+    async def _unlike_protected_files(self, changes: list[Entries]) -> set[str]:
+        """Return the protected files that a change would record otherwise than they are."""
+        root = self.actions.scratch.git.root
+        names = {name for entries in changes for name in entries}
+        protected = [name for name in names if self.policy.boundary.is_read_only(root / name)]
+        if not protected:
+            return set()
+        on_disk = await self.actions.entries_on_disk(protected)
+        return {
+            name
+            for name in protected
+            if any(entries.get(name, on_disk[name]) != on_disk[name] for entries in changes)
+        }
+
+
+async def require_well_formed(update: Update, incoming: IncomingObjects, actions: GitActions) -> None:
+    """Raise `GitError` for a state that only a forged answer could describe."""
+    after = update.after
+    if after.branch:
+        checked = await actions.scratch.run("check-ref-format", "--normalize", after.branch)
+        if checked != after.branch or after.refs.get(after.branch) != after.commit:
+            raise GitError(f"HEAD cannot name {after.branch!r}")
+    commits = filter(None, [after.commit, *after.merge_commits()])
+    expected = dict.fromkeys(commits, "commit") | dict.fromkeys(blobs_of(update.entries), "blob")
+    if await incoming.types(expected) != expected:
+        raise GitError("an object is missing, or has the wrong type")
+
+
+async def history_refusal(
+    update: Update,
+    actions: GitActions,
+    policy: Policy,
+    own_refs: Collection[str],
+    own_commits: Collection[str],
+) -> Decision | None:
+    """Return why an update may not move the refs that it does.
+
+    The user's branches, tags and commits stay, unless a rule allows `git(rewrite)`. What the
+    session has made itself, `own_refs` and `own_commits`, it may change as it likes.
+    """
+    scratch = actions.scratch
+    moves = moved_refs(update.before, update.after)
+    if moves or update.after.head != update.before.head:
+        elsewhere = await git_writes.branches_in_other_work_trees(scratch)
+        if busy := sorted(elsewhere.keys() & {*moves, update.after.branch}):
+            return denial(f"{busy[0]} is checked out in another work tree", _NEW_BRANCH)
+    for name, (old, new) in moves.items():
+        if old is None or name in own_refs:
+            continue
+        if new and name.startswith("refs/heads/"):
+            dropped = (await scratch.run("rev-list", old, f"^{new}", "--")).split()
+            if set(dropped) <= set(own_commits) or name == _branch_being_rebased(actions):
+                continue
+        decision = policy.decide("git", Effects(subject=REWRITE, commits=True))
+        if decision.verdict != "allow" or decision.rule is None:
+            reason = f"rewriting or deleting the user's {name} needs the allow rule git({REWRITE})"
+            return denial(reason, _NEW_BRANCH)
+    return None
+
+
+def attempt_refusal(update: Update) -> Decision | None:
+    """Return why an update cannot be held, to be applied once its attempt is verified."""
+    before = update.before
+    after = update.after
+    if before.is_merging:
+        advice = Advice("Leave the resolved files uncommitted, and say so in your answer.")
+        return denial("an attempt cannot finish the user's merge", advice)
+    moves_only_head = moved_refs(before, after).keys() <= {before.branch}
+    if after.commit and after.branch == before.branch and moves_only_head:
+        return None
+    return denial("an attempt can only add commits to the branch that it began on", _SAME_BRANCH)
+
+
+def blobs_of(entries: Mapping[str, list[str]]) -> set[str]:
+    """Return the ids of the blobs that these entries name."""
+    rows = [row.split() for rows in entries.values() for row in rows]
+    return {object_id for mode, object_id, _ in rows if mode != SUBMODULE_MODE}
+
+
+def _branch_being_rebased(actions: GitActions) -> str | None:
+    """Return the branch of a rebase that the user has begun, and so wants rewritten."""
+    for folder in git_writes.OPERATION_FOLDERS:
+        with suppress(OSError, UnicodeError):
+            return (actions.repository.git_dir / folder / "head-name").read_text("utf-8").strip()
+    return None
+
+
+def _leave_out(names: Collection[str], cause: str) -> Decision:
+    return denial(f"{first_few(sorted(names))}: {cause}", _LEAVE_OUT)
