@@ -42,6 +42,8 @@ class Effects(Frozen):
     """The memory file that the call adds to. `subject` is then the memory's scope."""
     server_tool: str | None = None
     """The MCP tool that is called, by its server's name for it. Its effects are unknown."""
+    replaces: tuple[Path, ...] = ()
+    """Those of a patch's `writes` that it adds, moves or deletes. It edits the others."""
 
     @property
     def may_change(self) -> bool:
