@@ -56,6 +56,8 @@ class Profile(Frozen):
         """Say whether the profile includes a tool."""
         if name == "give_up":
             return True
+        if name == "apply_patch" and self.has_tool("edit_file"):
+            return True
         if name == "job":
             return self.has_tool("shell") or self.has_tool("delegate")
         if DEFAULT_TOOLS in self.tools and name not in (*ON_REQUEST, "report_finding"):
