@@ -46,6 +46,8 @@ class Quirks(Frozen):
     """Whether every assistant message must have `reasoning_content`, even if it is empty."""
     reports_cost: bool = False
     """Whether each reply says what it cost."""
+    knows_apply_patch: bool = False
+    """Whether the model was trained on the `apply_patch` tool, and so is offered it."""
     catalog: str = ""
     """The provider whose prices to look up in genai-prices."""
 

@@ -12,7 +12,7 @@ from synapse.policy import paths
 from synapse.policy.commands import plain_commands, possible_commands
 
 READERS = ("read_file", "glob", "grep")
-WRITERS = ("write_file", "edit_file", "edit_notebook")
+WRITERS = ("write_file", "edit_file", "edit_notebook", "apply_patch")
 TOOLS = (
     *(*READERS, *WRITERS, "shell", "job", "git", "remember", "delegate", "give_up", "todo"),
     *("skill", "web_fetch", "web_search", "ask_user", "report_finding", "resolve_finding"),

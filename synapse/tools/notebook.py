@@ -43,7 +43,7 @@ class EditNotebook(Frozen, Tool[NotebookArguments]):
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
             if before is None:
                 raise self.files.not_found_error(target)
-            self.files.refuse_redaction_markers(arguments.source or "", before)
+            self.files.refuse_redaction_markers(target.name, arguments.source or "", before)
             _validate(before, f"{target.name} is not a valid notebook")
             after = apply_edit(before.decode(), arguments).encode(errors="backslashreplace")
             _validate(after, "Nothing was changed, since the notebook would not be valid")

@@ -15,7 +15,8 @@ from synapse.core.images import MAX_IMAGE_BYTES, Image, image_type
 from synapse.core.text import decode, format_count
 from synapse.policy.decisions import Effects
 from synapse.tools import cells
-from synapse.tools.file_access import MAX_EDITABLE_BYTES, SNIFFED_BYTES, FileAccess, Target
+from synapse.tools.encoding import SNIFFED_BYTES
+from synapse.tools.file_access import MAX_EDITABLE_BYTES, FileAccess, Target
 
 _PAGE_LINES = 2000
 _PAGE_BYTES = 30_000

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+from collections.abc import Iterator
 
 from synapse.core.errors import ToolError
 from synapse.workspace.diff import common_affix_lengths
@@ -22,12 +23,8 @@ def replace(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes
     """
     # With this error handler, bytes that are not UTF-8 survive decoding and encoding.
     text = data.decode(errors="surrogateescape")
-    # The model is shown LF line endings, so its LF also matches CRLF unless it writes a CR itself.
     is_literal = "\r" in old
-    if is_literal:
-        pattern = re.compile(re.escape(old))
-    else:
-        pattern = re.compile(r"\r?\n".join(re.escape(line) for line in old.split("\n")))
+    pattern = re.compile(_pattern(old))
     first = pattern.search(text)
     if first is None:
         raise ToolError(_explain_no_match(text, old))
@@ -35,8 +32,7 @@ def replace(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes
     next_character = first.start() + (2 if first[0].startswith("\r\n") else 1)
     if not everywhere and pattern.search(text, next_character):
         raise ToolError(_explain_many_matches(text, pattern))
-    is_mostly_crlf = text.count("\r\n") * 2 > text.count("\n")
-    default_ending = "\r\n" if is_mostly_crlf else "\n"
+    default_ending = usual_line_ending(text)
 
     def substitute(match: re.Match[str]) -> str:
         if is_literal:
@@ -46,6 +42,25 @@ def replace(data: bytes, old: str, new: str, *, everywhere: bool) -> tuple[bytes
 
     text, replacements = pattern.subn(substitute, text)
     return text.encode(errors="surrogateescape"), replacements
+
+
+def match_offsets(data: bytes, old: str) -> Iterator[int]:
+    """Yield the offset in `data` of each match that `replace` would replace."""
+    for match in re.finditer(_pattern(old).encode(), data):
+        yield match.start()
+
+
+def usual_line_ending(text: str) -> str:
+    """Return the line ending that most lines of `text` have."""
+    is_mostly_crlf = text.count("\r\n") * 2 > text.count("\n")
+    return "\r\n" if is_mostly_crlf else "\n"
+
+
+def _pattern(old: str) -> str:
+    # The model is shown LF line endings, so its LF also matches CRLF unless it writes a CR itself.
+    if "\r" in old:
+        return re.escape(old)
+    return r"\r?\n".join(re.escape(line) for line in old.split("\n"))
 
 
 def _line_ending(text: str, default: str) -> str:
@@ -87,19 +102,23 @@ def _explain_many_matches(text: str, pattern: re.Pattern[str]) -> str:
 
 def _explain_no_match(text: str, old: str) -> str:
     problem = "Nothing was changed: old_string is not in the file."
-    if "\ufffd" in old:
-        return f"{problem} `\ufffd` stands for a byte that is not UTF-8; match the text beside it."
     if re.match(r"\d+\t", old):
         problem += " Leave out the line numbers that read_file shows."
     lines = text.removeprefix("\ufeff").split("\n")
+    return f"{problem} {describe_nearest_match(lines, old)}"
+
+
+def describe_nearest_match(lines: list[str], old: str) -> str:
+    """Show the part of a file's `lines` that is most like the text `old`, which is not there."""
     old_lines = old.strip("\n").split("\n")
     start = _find_similar_block(lines, old_lines)
     if start is None:
-        return f"{problem} Nothing like it is there; read the file again."
+        return "Nothing like it is there; read the file again."
     block = lines[start : start + len(old_lines)]
+    nearest = f"The nearest match is:\n{_number_lines(start, block[:_MAX_SHOWN_LINES])}"
     if _without_whitespace(old) in _without_whitespace("".join(block)):
-        problem += " It differs only in whitespace."
-    return f"{problem} The nearest match is:\n{_number_lines(start, block[:_MAX_SHOWN_LINES])}"
+        return f"It differs only in whitespace. {nearest}"
+    return nearest
 
 
 def _find_similar_block(lines: list[str], old_lines: list[str]) -> int | None:

@@ -1,20 +1,23 @@
 """The `write_file` and `edit_file` tools."""
 
-import codecs
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
+from synapse.agent.tool import UNLISTED, Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
-from synapse.core.text import decode, format_count
+from synapse.core.text import format_count
 from synapse.policy.decisions import Effects
-from synapse.tools.file_access import SNIFFED_BYTES, FileAccess, Target
-from synapse.tools.replace import replace
+from synapse.tools import encoding
+from synapse.tools.file_access import FileAccess, Target
+from synapse.tools.replace import match_offsets, replace
 from synapse.workspace.diff import diff
 
-_MAX_DIFF_CHARACTERS = 32_000
+MAX_DIFF_CHARACTERS = 32_000
+_MAX_EDITS = 500
 
 Rewrite = Callable[[bytes | None], tuple[bytes, str]]
 """A function from a file's contents (None if missing) to its new contents and a result message."""
@@ -27,17 +30,47 @@ class WriteArguments(Arguments):
     content: str
 
 
-class EditArguments(Arguments):
-    """The arguments of `edit_file`."""
+class Edit(Arguments):
+    """One replacement in a file."""
 
-    path: SystemText
     old_string: str = Field(min_length=1)
     new_string: str
     replace_all: bool | None = None
 
 
+class EditArguments(Arguments):
+    """The arguments of `edit_file`: one replacement, or a list of them as `edits`."""
+
+    path: SystemText
+    old_string: str
+    new_string: str
+    replace_all: bool | None = None
+    edits: Annotated[list[Edit] | None, UNLISTED] = Field(None, max_length=_MAX_EDITS)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _let_edits_stand_in(cls, values: Any) -> Any:
+        """Fill in the two strings, which the schema requires, for a call with `edits`."""
+        if not (isinstance(values, dict) and values.get("edits")):
+            return values
+        if any(values.get(name) for name in Edit.model_fields):
+            raise ValueError("with `edits`, put old_string, new_string and replace_all inside it")
+        return values | {"old_string": "", "new_string": ""}
+
+    def all_edits(self) -> list[Edit]:
+        """Return the replacements, in order."""
+        if self.edits:
+            return self.edits
+        if not self.old_string:
+            raise ToolError(
+                "Not run: old_string is empty. Give the text to replace, or use write_file to "
+                "write a whole file."
+            )
+        return [Edit(**self.model_dump(include=set(Edit.model_fields)))]
+
+
 class WriteFile(Frozen, Tool[WriteArguments]):
-    """Writes a whole file. One that is replaced keeps its line endings and byte order mark."""
+    """Writes a whole file. One that is replaced keeps its encoding, BOM and line endings."""
 
     name = "write_file"
     description = "Create or replace a file, and make its folders."
@@ -48,12 +81,15 @@ class WriteFile(Frozen, Tool[WriteArguments]):
         if arguments.path.endswith("/"):
             raise ToolError("That names a folder. Write a file in it, and the folder is made.")
         target = self.files.locate(arguments.path)
+        content = arguments.content
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
-            self.files.refuse_redaction_markers(arguments.content, before)
             if before is None:
-                return arguments.content.encode(), f"Created {target.name}."
-            return _encode_like(before, arguments.content), f"Replaced {target.name}."
+                self.files.refuse_redaction_markers(target.name, content, None)
+                return content.encode(), f"Created {target.name}."
+            old = encoding.to_utf8(target.name, before)
+            self.files.refuse_redaction_markers(target.name, content, old)
+            return encoding.encode_like(target.name, before, content), f"Replaced {target.name}."
 
         return plan_rewrite(self.files, target, rewrite)
 
@@ -71,37 +107,63 @@ class EditFile(Frozen, Tool[EditArguments]):
 
     def plan(self, arguments: EditArguments) -> Action:
         target = self.files.locate(arguments.path)
-        old = arguments.old_string
-        new = arguments.new_string
+        edits = arguments.all_edits()
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
             if before is None:
                 raise self.files.not_found_error(target)
-            if b"\0" in before[:SNIFFED_BYTES]:
-                raise ToolError(f"{target.name} is binary or UTF-16, not UTF-8 text.")
-            if old == new:
-                raise ToolError("Nothing was changed: old_string and new_string are the same.")
-            self.files.refuse_redaction_markers(old + new, before)
-            after, replacements = replace(before, old, new, everywhere=bool(arguments.replace_all))
-            return after, f"Edited {target.name}: {format_count(replacements, 'replacement')}."
+            data = encoding.to_utf8(target.name, before)
+            total = 0
+            for number, edit in enumerate(edits, start=1):
+                try:
+                    data, replacements = self._apply(target.name, data, edit)
+                except ToolError as error:
+                    if len(edits) == 1:
+                        raise
+                    failed = f"Edit {number} of {len(edits)} failed; correct it and send all again."
+                    raise ToolError(f"{failed} {error}") from None
+                total += replacements
+            message = f"Edited {target.name}: {format_count(total, 'replacement')}."
+            return encoding.from_utf8(data, like=before), message
 
-        return plan_rewrite(self.files, target, rewrite)
+        return plan_rewrite(self.files, target, rewrite, matches_text=True)
+
+    def _apply(self, name: str, data: bytes, edit: Edit) -> tuple[bytes, int]:
+        old = edit.old_string
+        new = edit.new_string
+        if old == new:
+            raise ToolError(
+                "Nothing was changed: old_string and new_string are the same. "
+                "Put the changed text in new_string."
+            )
+        self.files.refuse_redaction_markers(name, old + new, data)
+        encoding.require_encodable(name, data, old + new)
+        result = replace(data, old, new, everywhere=bool(edit.replace_all))
+        encoding.require_whole_characters(name, data, match_offsets(data, old))
+        return result
 
 
-def plan_rewrite(files: FileAccess, target: Target, rewrite: Rewrite) -> Action:
-    """Return an action that applies `rewrite` to a file, with the diff as its preview."""
+def plan_rewrite(
+    files: FileAccess, target: Target, rewrite: Rewrite, *, matches_text: bool = False
+) -> Action:
+    """Return an action that applies `rewrite` to a file, with the diff as its preview.
+
+    `matches_text` says that `rewrite` changes only text that the model has quoted. It then also
+    applies to a file with a change that the model has not seen, and that change stays unseen.
+    """
+    read = files.read_current if matches_text else files.read_for_edit
 
     def preview() -> str:
-        before = files.read_for_edit(target)
+        before = read(target)
         after, _ = rewrite(before)
-        return diff(target.name, before or b"", after)
+        return text_diff(target.name, before, after)
 
     async def run() -> Outcome:
-        before = files.read_for_edit(target)
+        before = read(target)
         after, message = rewrite(before)
-        files.write(target, after)
-        file_diff = diff(target.name, before or b"", after)
-        return Outcome(message, diff=file_diff[:_MAX_DIFF_CHARACTERS])
+        files.write(target, after, is_seen=files.is_seen(target, before))
+        file_diff = text_diff(target.name, before, after)
+        return Outcome(message, diff=file_diff[:MAX_DIFF_CHARACTERS])
 
     effects = Effects(writes=target.aliases)
     if all(files.policy.may_read(path) for path in target.aliases):
@@ -110,23 +172,9 @@ def plan_rewrite(files: FileAccess, target: Target, rewrite: Rewrite) -> Action:
     return Action(target.name, effects, run)
 
 
-def _encode_like(before: bytes, content: str) -> bytes:
-    """Encode `content` with the replaced file's BOM and line endings, which the model cannot see.
-
-    Raises `ToolError` if that would overwrite bytes that are not UTF-8 with U+FFFD.
-    """
-    if "\ufffd" in content and "\ufffd".encode() not in before and "\ufffd" in decode(before):
-        raise ToolError(
-            "Refused: `\ufffd` stands for bytes in this file that are not UTF-8, and writing it "
-            "would destroy them. Use edit_file on the text around them."
-        )
-    if "\r" not in content and _uses_only_crlf(before):
-        content = content.replace("\n", "\r\n")
-    if before.startswith(codecs.BOM_UTF8):
-        content = "\ufeff" + content.removeprefix("\ufeff")
-    return content.encode()
-
-
-def _uses_only_crlf(data: bytes) -> bool:
-    crlf_count = data.count(b"\r\n")
-    return crlf_count > 0 and crlf_count == data.count(b"\n")
+def text_diff(name: str, before: bytes | None, after: bytes | None) -> str:
+    """Return the diff between two versions of a file, whatever their encoding. None is no file."""
+    with suppress(ToolError):
+        old = encoding.to_utf8(name, before or b"")
+        return diff(name, old, encoding.to_utf8(name, after or b""))
+    return f"--- {name}\n+++ {name}\nA binary file, which is not shown."

@@ -82,16 +82,14 @@ def test_a_near_miss_is_shown_and_not_guessed(agent, repo):
     assert (repo / "f").read_text() == text
 
 
-def test_a_file_that_changed_since_it_was_read_must_be_read_again(agent, repo):
-    read = call("read_file", path="README.md")
-    change = edit("hello", "bye", path="README.md")
-    overwrite = call("write_file", path="README.md", content="")
-    told = agent.play(
-        read, call("shell", command="echo more >> README.md"), change, overwrite, read, change
-    )
-    assert "changed since you last saw it" in told[2]
-    assert "changed since you last saw it" in told[3]
-    assert (repo / "README.md").read_text() == "bye\nmore\n"
+def test_an_edit_applies_after_an_unseen_change_and_leaves_it_unseen(synapse, repo):
+    (repo / "f").write_text("one\ntwo\n")
+    read = call("read_file", path="f")
+    overwrite = call("write_file", path="f", content="new\n")
+    sed = call("shell", command="sed -i s/two/2/ f")
+    told = synapse.play(read, sed, overwrite, edit("one", "1"), overwrite, read, overwrite)
+    stale = "Nothing was changed: f has changed since you last saw it. Read it again first."
+    assert told[2:] == [stale, "Edited f: 1 replacement.", stale, "1\t1\n2\t2", "Replaced f."]
 
 
 def test_a_redaction_marker_is_not_written_back(synapse, repo):

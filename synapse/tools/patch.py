@@ -1,0 +1,140 @@
+"""The `apply_patch` tool."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from synapse.agent.tool import UNLISTED, Action, Arguments, Outcome, SystemText, Tool
+from synapse.core.errors import ToolError
+from synapse.core.frozen import Frozen
+from synapse.core.text import first_few
+from synapse.policy.decisions import Effects
+from synapse.tools.file_access import FileAccess, Target
+from synapse.tools.patch_draft import Draft, FileChange, Step
+from synapse.tools.patch_format import FilePatch, parse_patch
+from synapse.tools.transaction import Contents, change_files
+from synapse.tools.write import MAX_DIFF_CHARACTERS, text_diff
+
+
+class PatchArguments(Arguments):
+    """The arguments of `apply_patch`."""
+
+    input: str
+    workdir: Annotated[SystemText | None, UNLISTED] = None
+
+
+class ApplyPatch(Frozen, Tool[PatchArguments]):
+    """Adds, changes, moves and deletes files: all of them, or none."""
+
+    name = "apply_patch"
+    description = "Add, update, move or delete files: *** Begin Patch ... *** End Patch."
+    arguments = PatchArguments
+    files: FileAccess
+    edits_only: bool = False
+    """Whether the agent lacks `write_file`, and so may not add, move or delete a file."""
+
+    def plan(self, arguments: PatchArguments) -> Action:
+        folder = arguments.workdir or ""
+        steps = [self._locate(patch, folder) for patch in parse_patch(arguments.input)]
+        self._reject_paths_through_deleted_links(steps)
+        targets = [target for step in steps for target in _targets(step)]
+        replaced = [target for step in steps if not _is_edit(step) for target in _targets(step)]
+        if replaced and self.edits_only:
+            raise ToolError(
+                f"Nothing was changed: this agent may not add, move or delete {replaced[0].name}. "
+                "Use only `*** Update File:`, on files that exist."
+            )
+        summary = first_few(list(dict.fromkeys(target.name for target in targets)))
+        effects = Effects(writes=_paths(targets), replaces=_paths(replaced))
+        run = partial(self._run, steps)
+        if all(self.files.policy.may_read(path) for path in effects.writes):
+            return Action(summary, effects, run, partial(self._preview, steps))
+        # Reading one of the files needs approval, so the patch itself is all that can be shown.
+        return Action(summary, effects, run, lambda: arguments.input)
+
+    def example(self, argument: str | None) -> dict[str, str]:
+        if argument and "*** Begin Patch" in argument:
+            return {"input": argument}
+        return {"input": f"*** Begin Patch\n*** Update File: {argument or 'x'}\n+x\n*** End Patch"}
+
+    def _locate(self, patch: FilePatch, folder: str) -> Step:
+        name = os.path.join(folder, patch.path)
+        if patch.kind == "delete":
+            return Step(patch, self.files.locate_link(name) or self.files.locate(name))
+        if patch.move_to is None:
+            return Step(patch, self.files.locate(name))
+        new_name = os.path.join(folder, patch.move_to)
+        if link := self.files.locate_link(name) or self.files.locate_link(new_name):
+            raise ToolError(f"Nothing was changed: {link.name} is a link. Use mv in the shell.")
+        return Step(patch, self.files.locate(name), self.files.locate(new_name))
+
+    def _reject_paths_through_deleted_links(self, steps: Sequence[Step]) -> None:
+        """Raise `ToolError` for a path that was resolved through a link that is gone by then."""
+        deleted_links: set[Path] = set()
+        for step in steps:
+            if deleted_links:
+                for target in _targets(step):
+                    self._reject_path_through(target, deleted_links)
+            if step.patch.kind == "delete" and os.path.islink(step.target.path):
+                deleted_links.add(step.target.path)
+
+    def _reject_path_through(self, target: Target, links: set[Path]) -> None:
+        path = Path(target.name)
+        for part in (path, *path.parents):
+            link = self.files.locate_link(str(part))
+            if link and link.path in links:
+                raise ToolError(
+                    f"Nothing was changed: {link.name} is a link. Delete it in a patch of its "
+                    f"own, and then change {target.name}."
+                )
+
+    def _draft(self, steps: Sequence[Step]) -> tuple[list[FileChange], list[str]]:
+        """Return the changes that the steps make, and a sentence about each step."""
+        draft = Draft(self.files)
+        sentences = [draft.apply(step) for step in steps]
+        return list(draft.changes.values()), sentences
+
+    def _preview(self, steps: Sequence[Step]) -> str:
+        changes, _ = self._draft(steps)
+        return _diff(changes)
+
+    async def _run(self, steps: Sequence[Step]) -> Outcome:
+        changes, sentences = self._draft(steps)
+        try:
+            change_files({change.target.path: _contents(change) for change in changes})
+        except OSError as error:
+            name = self.files.display_name(Path(error.filename))
+            raise ToolError(
+                f"Nothing was changed, since {name} could not be written: {error.strerror}. "
+                "Mend that with the shell, or leave the file out, and send the patch again."
+            ) from None
+        for change in changes:
+            self.files.note_version(change.target, change.after, is_seen=change.is_seen)
+        return Outcome("\n".join(sentences), diff=_diff(changes)[:MAX_DIFF_CHARACTERS])
+
+
+def _targets(step: Step) -> list[Target]:
+    if step.destination:
+        return [step.target, step.destination]
+    return [step.target]
+
+
+def _is_edit(step: Step) -> bool:
+    """Say whether `edit_file` could do the same."""
+    return step.patch.kind == "update" and step.destination is None
+
+
+def _paths(targets: Iterable[Target]) -> tuple[Path, ...]:
+    return tuple(dict.fromkeys(path for target in targets for path in target.aliases))
+
+
+def _contents(change: FileChange) -> Contents | None:
+    if change.after is None:
+        return None
+    return Contents(change.after, change.mode)
+
+
+def _diff(changes: Iterable[FileChange]) -> str:
+    return "\n".join(text_diff(each.target.name, each.before, each.after) for each in changes)
