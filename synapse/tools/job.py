@@ -22,6 +22,7 @@ class JobArguments(Arguments):
     action: Literal["list", "read", "wait", "stop"]
     id: str | None = None
     timeout: float | None = Field(None, gt=0, allow_inf_nan=False)
+    until: str | None = None
 
 
 class ManageJob(Frozen, Tool[JobArguments]):

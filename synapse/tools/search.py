@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
+from synapse.agent.tool import UNLISTED, Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
@@ -39,6 +40,13 @@ class GrepArguments(Arguments):
     path: SystemText | None = None
     include: SystemText | None = Field(None, description="Glob of file names")
     ignore_case: bool | None = None
+    before: Annotated[int | None, UNLISTED] = Field(None, ge=0)
+    after: Annotated[int | None, UNLISTED] = Field(None, ge=0)
+    context: Annotated[int | None, UNLISTED] = Field(None, ge=0)
+    output_mode: Annotated[Literal["content", "files_with_matches", "count"] | None, UNLISTED] = (
+        None
+    )
+    limit: Annotated[int | None, UNLISTED] = Field(None, ge=0)
 
 
 class Glob(Frozen, Tool[GlobArguments]):

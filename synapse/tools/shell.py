@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Annotated
 
 from pydantic import Field
 
 from synapse.agent.jobs import JobResult, Jobs
-from synapse.agent.tool import Action, Arguments, Outcome, SystemText, Tool
+from synapse.agent.tool import UNLISTED, Action, Arguments, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
@@ -26,6 +27,7 @@ class ShellArguments(Arguments):
         None, gt=0, allow_inf_nan=False, description=f"Seconds; default {_DEFAULT_SECONDS}"
     )
     background: bool | None = None
+    workdir: Annotated[SystemText | None, UNLISTED] = None
 
 
 class RunCommand(Frozen, Tool[ShellArguments]):
