@@ -17,6 +17,8 @@ _UNATTENDED = {
     # Python trusts cached bytecode if the source has the same size and second of modification,
     # so a quick one-character fix would be tested as if it had not been made.
     "PYTHONDONTWRITEBYTECODE": "1",
+    # Python buffers what it prints to a pipe, and a timeout or a stopped job would lose that.
+    "PYTHONUNBUFFERED": "1",
 }
 _ALLOWED_NAMES = frozenset(
     {

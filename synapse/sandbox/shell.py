@@ -7,9 +7,8 @@ from typing import Protocol
 
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
-from synapse.core.text import without_colour
 from synapse.sandbox.mounts import Mount
-from synapse.store.outputs import Capture, Outputs
+from synapse.store.outputs import CommandCapture, Outputs
 
 Sink = Callable[[bytes], None]
 """A callback that receives output as it arrives."""
@@ -95,7 +94,7 @@ class CommandResult(Frozen):
 
     exit_code: int
     output: str
-    """Standard output and error, interleaved, limited in size and without colour codes."""
+    """Standard output and error, interleaved, limited in size, without colours or redraws."""
     timed_out: bool
     refusals: list[str]
     """A message for each thing that the boundary refused or undid."""
@@ -150,17 +149,18 @@ class Shell:
             earlier_refusals = await self.close(self._runner)
         runner = await self._ensure_runner()
         self._is_suspended = False
-        capture = Capture(outputs or self._outputs, "output", echo=echo, journal=True)
+        capture = CommandCapture(outputs or self._outputs, "output", echo=echo, journal=True)
         try:
             exit_code = await runner.execute(command, capture.write, timeout, last=last)
         except ConnectionError:
-            capture.close()
+            output = capture.close()
             await self.close(runner)
-            raise ToolError("The shell died. The next command starts a new one.") from None
+            message = f"The shell died. The next command starts a new one.\n{output}"
+            raise ToolError(message.rstrip()) from None
         except BaseException:
             capture.abandon()
             raise
-        output = without_colour(capture.close())
+        output = capture.close()
         refusals = earlier_refusals + await self.collect_refusals()
         if exit_code is None:
             return CommandResult(TIMED_OUT, output, timed_out=True, refusals=refusals)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from synapse.core.redaction import Redactor
+from synapse.core.terminal import final_text, has_controls
 from synapse.core.text import decode, without_colour
 from synapse.store.files import copy_owner, temporary_name
 from synapse.store.spool import CHUNK, Spool
@@ -22,6 +23,11 @@ MAX_SAVED = 256 * 2**20
 
 _HEAD_BYTES = 6_000
 _TAIL_BYTES = 10_000
+_MAX_REDRAWN_BYTES = 4 * 2**20
+"""Longer output is saved as it came, and only the ends that are shown lose their redraws."""
+_SEARCHED_BYTES = 2**20
+"""How much of the start, and of the end, of a job's earlier output is searched for a line."""
+_LINE_BYTES = 4096
 
 
 class Outputs:
@@ -51,12 +57,12 @@ class Outputs:
         try:
             with self._journal.open("rb") as file:
                 self._journal.unlink()
-                capture = Capture(self, "output")
+                capture = CommandCapture(self, "output")
                 while chunk := file.read(CHUNK):
                     capture.write(chunk)
         except OSError:
             return ""
-        return without_colour(capture.close())
+        return capture.close()
 
     def create(self, *, journal: bool) -> tuple[Path, BinaryIO]:
         """Create a file for output, out of the agent's sight: the journal or a temporary file."""
@@ -79,28 +85,46 @@ class OutputFeed:
     """A buffer for the output of a running command, which a reader empties from time to time."""
 
     def __init__(self, outputs: Outputs) -> None:
+        self.found_line: str | None = None
+        """A line with the text that `watch` was given, once there is one."""
         self._outputs = outputs
-        self._unread = Capture(outputs, "job")
+        self._unread = CommandCapture(outputs, "job")
         self._lock = threading.Lock()  # Docker's output is read in a thread.
+        self._watched: str | None = None
+        self._start = bytearray()
+        self._end = bytearray()
 
     def write(self, chunk: bytes) -> None:
         """Add a chunk of output. Any thread may call this."""
         with self._lock:
             self._unread.write(chunk)
+            if self._watched and not self.found_line:
+                self.found_line = _line_with(self._watched, bytes(self._end[-_LINE_BYTES:]) + chunk)
+            self._start += chunk[: _SEARCHED_BYTES - len(self._start)]
+            self._end += chunk
+            del self._end[:-_SEARCHED_BYTES]
+
+    def watch(self, text: str | None) -> None:
+        """Look for `text` in the output so far, read or not, and in all that follows."""
+        with self._lock:
+            self._watched = text
+            self.found_line = None
+            if text:
+                self.found_line = _line_with(text, bytes(self._start + b"\n" + self._end))
 
     def take(self) -> str:
         """Return the output that has arrived since the last call."""
         with self._lock:
             unread = self._unread
-            self._unread = Capture(self._outputs, "job")
-        return without_colour(unread.close())
+            self._unread = CommandCapture(self._outputs, "job")
+        return unread.close()
 
 
 class Capture:
     """Redacts and saves a stream of any length, keeping only its start and its end in memory.
 
     With `echo`, the redacted stream is passed to that callback instead of being saved. With
-    `journal`, `Outputs.recover_journal` can recover the output if the capture is never closed.
+    `journal`, `Outputs.recover_partial_output` finds the output if the capture is never closed.
     """
 
     def __init__(
@@ -121,6 +145,7 @@ class Capture:
         self._head = b""
         self._tail = b""
         self._size = 0
+        self._newlines = 0
         self._saved: tuple[Path, BinaryIO] | None = None
 
     def write(self, chunk: bytes) -> None:
@@ -141,24 +166,45 @@ class Capture:
         file.close()
         if self._size <= self._limit:
             path.unlink()
-            return decode(self._head)
-        path = self._outputs.publish(path, self._name)
-        extent = "all of it is"
-        if self._size > MAX_SAVED:
-            extent = f"the first {MAX_SAVED:,} are"
-        note = f"[… {self._size:,} bytes in all; {extent} in {path}. Use grep or read_file on it …]"
-        head = self._head[: min(_HEAD_BYTES, self._limit // 3)]
-        tail_length = self._limit - len(head)
-        tail = self._tail[-tail_length:]
-        return f"{decode(head)}\n{note}\n{decode(tail)}"
+            return self._text(self._head)
+        head, tail = self._ends()
+        note = self._note(self._outputs.publish(path, self._name), head, tail)
+        shown_head = self._text(head).removesuffix("\n")
+        return f"{shown_head}\n{note}\n{self._text(tail)}"
 
     def abandon(self) -> None:
-        """Close the file without publishing it. A journal stays for `Outputs.recover_journal`."""
+        """Close the file without publishing it. A journal stays, to be recovered."""
         with suppress(OSError):
             self._store(self._pending)
             if self._saved:
                 _, file = self._saved
                 file.close()
+
+    def _text(self, data: bytes) -> str:
+        return decode(data)
+
+    def _ends(self) -> tuple[bytes, bytes]:
+        """Return the start and the end to show, in whole lines unless a line is very long."""
+        head = self._head[: min(_HEAD_BYTES, self._limit // 3)]
+        tail = self._tail[len(head) - self._limit :]
+        head_end = head.rfind(b"\n", len(head) // 2) + 1
+        tail_start = tail.find(b"\n", 0, len(tail) // 2) + 1
+        return head[: head_end or None], tail[tail_start:]
+
+    def _note(self, path: Path, head: bytes, tail: bytes) -> str:
+        """Say which lines are missing between `head` and `tail`, and where they are."""
+        first = head.count(b"\n") + 1
+        last = self._newlines - tail.count(b"\n")
+        if not self._tail.removesuffix(tail).endswith(b"\n"):  # The tail starts within a line.
+            last += 1
+        missing = f"lines {first}-{last} are" if last > first else f"line {first} is"
+        extent = "all of it is"
+        if self._size > MAX_SAVED:
+            extent = f"the first {MAX_SAVED:,} are"
+        return (
+            f"[… {missing} cut. {self._size:,} bytes in all; {extent} in {path}. "
+            "Use grep or read_file on it …]"
+        )
 
     def _store(self, data: bytes) -> None:
         if self._echo:
@@ -172,3 +218,42 @@ class Capture:
             self._head += data[: self._limit - len(self._head)]
             self._tail = (self._tail + data)[-_TAIL_BYTES:]
             self._size += len(data)
+            self._newlines += data.count(b"\n")
+
+
+class CommandCapture(Capture):
+    """A `Capture` of a command's output, which drops colours and what the command has redrawn."""
+
+    _has_controls = False
+
+    def close(self) -> str:
+        self._store(self._pending)
+        self._pending = b""
+        if self._saved is None or not self._has_controls or self._size > _MAX_REDRAWN_BYTES:
+            return super().close()
+        path, file = self._saved
+        file.close()
+        text = final_text(path.read_bytes().decode(errors="surrogateescape"))
+        path.unlink()
+        # This redacts again, since a colour code may have been in the middle of a secret.
+        capture = Capture(self._outputs, self._name, self._limit)
+        capture.write(text.encode(errors="surrogateescape"))
+        return capture.close()
+
+    def _text(self, data: bytes) -> str:
+        if self._has_controls:
+            return self._outputs.redact(final_text(decode(data)))
+        return decode(data)
+
+    def _store(self, data: bytes) -> None:
+        self._has_controls = self._has_controls or has_controls(data)
+        super()._store(data)
+
+
+def _line_with(text: str, output: bytes) -> str | None:
+    """Return the last line of `output` that has `text` in any case, or None."""
+    wanted = text.casefold()
+    plain = without_colour(decode(output))
+    if wanted not in plain.casefold():
+        return None
+    return next((line for line in reversed(plain.splitlines()) if wanted in line.casefold()), text)

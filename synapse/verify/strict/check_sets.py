@@ -15,10 +15,10 @@ from synapse.core.events import (
     Warned,
 )
 from synapse.core.frozen import Frozen
-from synapse.core.text import one_line, without_colour
+from synapse.core.text import one_line
 from synapse.sandbox.shell import TIMED_OUT, Shell
 from synapse.store.audit import Recorder
-from synapse.store.outputs import Capture, Outputs
+from synapse.store.outputs import CommandCapture, Outputs
 from synapse.verify.hidden_names import command_hash
 from synapse.verify.summary import Summary, SummaryReader
 from synapse.workspace.clean_copy import Overrides
@@ -139,7 +139,7 @@ class CheckSetRunner(Frozen):
     ) -> CommandRun:
         is_hidden = tree == "hidden"
         reader = SummaryReader()
-        capture = Capture(self.outputs, "output")
+        capture = CommandCapture(self.outputs, "output")
 
         def on_output(data: bytes) -> None:
             reader.write(data)
@@ -154,7 +154,7 @@ class CheckSetRunner(Frozen):
             # A server that the setup starts stays for the checks.
             finished = await shell.run(script, timeout, on_output, last=is_check)
         finally:
-            output = without_colour(capture.close())
+            output = capture.close()
         if not is_hidden:
             for refusal in finished.refusals:
                 self.emit(Warned(f"During a check: {refusal}."))
