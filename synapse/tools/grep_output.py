@@ -1,8 +1,10 @@
-"""Parses the output of `git grep`, and confirms each match against its file."""
+"""Parses the output of `git grep`, confirms each match against its file, and adds context."""
 
 import asyncio
 import os
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -21,6 +23,59 @@ class Match(NamedTuple):
     """The line or, if it is long, the part around the match."""
     text: str
     """The excerpt for the model, with a note wherever the line was cut."""
+
+
+@dataclass
+class FileMatches:
+    """The matches in one file."""
+
+    source: Path
+    """The file that was searched: the file itself, or its copy in UTF-8."""
+    count: int = 0
+    lines: dict[int, str] = field(default_factory=dict)
+    """The text of the matching lines, by their numbers."""
+
+    def rows(self, name: str, before: int, after: int) -> list[str]:
+        """Return `name:1:text` for each match, and `name-2-text` for the lines around it.
+
+        With context, `--` comes before each group of lines.
+        """
+        if not (before or after):
+            return [f"{name}:{number}:{text}" for number, text in self.lines.items()]
+        lines = self._context(before, after) | self.lines
+        rows = []
+        for number in sorted(lines):
+            if number - 1 not in lines:
+                rows.append("--")
+            separator = ":" if number in self.lines else "-"
+            rows.append(f"{name}{separator}{number}{separator}{lines[number]}")
+        return rows
+
+    def _context(self, before: int, after: int) -> dict[int, str]:
+        wanted: set[int] = set()
+        for number in self.lines:
+            wanted.update(range(number - before, number + after + 1))
+        numbers = range(1, max(wanted, default=0) + 1)
+        with suppress(OSError), open_file(self.source) as file:
+            lines = zip(numbers, _line_starts(file), strict=False)
+            return {number: _context_text(line) for number, line in lines if number in wanted}
+        return {}
+
+
+def _line_starts(file: BinaryIO) -> Iterator[bytes]:
+    """Yield the start of each line: an excerpt, and room for a line ending."""
+    while start := file.readline(_EXCERPT_BYTES + 2):
+        yield start
+        rest = start
+        while rest and not rest.endswith(b"\n"):
+            rest = file.readline(2**16)
+
+
+def _context_text(line: bytes) -> str:
+    line = line.rstrip(b"\r\n")
+    if len(line) > _EXCERPT_BYTES:
+        return decode(line[:_EXCERPT_BYTES]) + " […]"
+    return decode(line)
 
 
 async def read_match(output: asyncio.StreamReader) -> Match | None:
