@@ -1,5 +1,8 @@
 """The `shell` tool."""
 
+import os
+import re
+import shlex
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated
@@ -13,10 +16,13 @@ from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
 from synapse.sandbox.shell import CommandResult, Shell
 from synapse.store.outputs import OutputFeed, Outputs
+from synapse.tools.file_access import FileAccess
 
 _DEFAULT_SECONDS = 120
-_MAX_SECONDS = 3600
+MAX_SECONDS = 3600
 _MAX_COMMAND_BYTES = 120_000  # Linux limits a single argument to 128 KiB.
+_FINAL_AMPERSAND = re.compile(r"(?<![\\&])&\Z")
+_NO_WORKDIR = "Not run: give a directory that exists as `workdir`, or leave it out."
 
 
 class ShellArguments(Arguments):
@@ -24,7 +30,10 @@ class ShellArguments(Arguments):
 
     command: SystemText = Field(min_length=1)
     timeout: float | None = Field(
-        None, gt=0, allow_inf_nan=False, description=f"Seconds; default {_DEFAULT_SECONDS}"
+        None,
+        gt=0,
+        allow_inf_nan=False,
+        description=f"Seconds; default {_DEFAULT_SECONDS}, at most {MAX_SECONDS}",
     )
     background: bool | None = None
     workdir: Annotated[SystemText | None, UNLISTED] = None
@@ -36,36 +45,56 @@ class RunCommand(Frozen, Tool[ShellArguments]):
     name = "shell"
     description = (
         "Run bash, without stdin. Each call starts in the working directory; cd and exports do "
-        "not last. Run servers with background."
+        "not last. Run servers with background: the output of `cmd &` is lost."
     )
     arguments = ShellArguments
     shell: Shell
     outputs: Outputs
     jobs: Jobs
+    files: FileAccess
 
     def plan(self, arguments: ShellArguments) -> Action:
         if len(arguments.command.encode()) > _MAX_COMMAND_BYTES:
             raise ToolError("Not run: the command is too long. Put it in a file with write_file.")
+        command = arguments.command
+        script = command
+        if arguments.background:  # With a final `&`, the job would end at once, without output.
+            script = _FINAL_AMPERSAND.sub("", script.rstrip())
+        if change_folder := self._change_folder(arguments.workdir):
+            # Rules, and the person who approves, see the call as if the model had written the cd.
+            command = f"{change_folder} && {command}"
+            script = f"{change_folder} || {{ echo '{_NO_WORKDIR}'; exit 1; }}; {script}"
         if arguments.background:
-            run = partial(self._start_job, arguments.command, arguments.timeout)
+            run = partial(self._start_job, command, script, arguments.timeout)
         else:
-            timeout = min(arguments.timeout or _DEFAULT_SECONDS, _MAX_SECONDS)
-            run = partial(self._run, arguments.command, timeout)
-        return Action(arguments.command, Effects(command=arguments.command), run)
+            timeout = min(arguments.timeout or _DEFAULT_SECONDS, MAX_SECONDS)
+            run = partial(self._run, script, timeout)
+        return Action(command, Effects(command=command), run)
+
+    def _change_folder(self, workdir: str | None) -> str | None:
+        """Return the `cd` command for `workdir`, or None if commands start there anyway."""
+        if not workdir or self.files.locate(workdir).path == self.files.locate(".").path:
+            return None
+        if workdir.startswith("-"):
+            workdir = os.path.join(".", workdir)
+        return f"cd {shlex.quote(workdir)}"
 
     async def _run(self, command: str, timeout: float) -> Outcome:
         result = await self.shell.run(command, timeout, outputs=self.outputs)
         text = _format_result(result, timeout)
         return Outcome(text, ok=result.exit_code == 0, refusals=result.refusals)
 
-    async def _start_job(self, command: str, timeout: float | None) -> Outcome:
-        body = _BackgroundCommand(self.shell, command, timeout, OutputFeed(self.outputs))
+    async def _start_job(self, command: str, script: str, timeout: float | None) -> Outcome:
+        body = BackgroundCommand(self.shell, script, timeout, OutputFeed(self.outputs))
         job = self.jobs.start(None, command, lambda _: body)
-        return Outcome(f"Started as the job {job.handle}. You will be told when it ends.")
+        return Outcome(
+            f"Started as the job {job.handle}. Your answer would kill it. To wait for its end,"
+            ' call job with action "wait"; add `until` to wait for a line of its output.'
+        )
 
 
 @dataclass
-class _BackgroundCommand:
+class BackgroundCommand:
     """The body of a job that runs a shell command."""
 
     shell: Shell
@@ -90,7 +119,13 @@ def _format_result(result: CommandResult, timeout: float) -> str:
         lines.append(result.output.removesuffix("\n"))
     lines += [f"[Refused: {refusal}]" for refusal in result.refusals]
     if result.timed_out:
-        lines.append(f"[Timed out after {timeout:g} s and killed. Set `timeout` for longer.]")
+        lines.append(f"[Timed out after {timeout:g} s and killed. {_timeout_advice(timeout)}]")
     else:
         lines.append(f"[exit code {result.exit_code}]")
     return "\n".join(lines)
+
+
+def _timeout_advice(timeout: float) -> str:
+    if timeout >= MAX_SECONDS:
+        return "For longer, use `background` without a `timeout`."
+    return "Set `timeout` for longer, or use `background` for what never ends."

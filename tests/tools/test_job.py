@@ -82,3 +82,23 @@ def test_no_job_on_the_host_outlives_the_run(synapse, model, number):
     process.send_signal(number)
     process.wait()
     wait_until(lambda: not alive(nap))
+
+
+def test_the_only_running_job_needs_no_id_and_a_line_can_be_waited_for(agent):
+    told = agent.play(
+        background("sleep 0.1; echo Listening on 80; sleep 600"),
+        call("job", action="wait", until="listening"),
+        call("job", action="wait", until="Listening"),
+        call("job", action="wait", until="Ready", timeout=0.01),
+        background("until [ -e go ]; do sleep 0.02; done; echo crashed; exit 1"),
+        call("job", action="stop"),
+        call("shell", command="touch go"),
+        job("wait", "shell-2", until="Listening"),
+        call("job", action="stop"),
+    )
+    assert told[1].endswith("s now.\nListening on 80")
+    assert told[2].endswith("[It printed this earlier: Listening on 80]")
+    assert "It has not printed that" in told[3]
+    assert "crashed\n[exit code 1]" in told[7]
+    assert told[5].startswith("Give one of your jobs as `id`:\nshell-1 (running)")
+    assert told[8].startswith('<report job="shell-1" status="stopped"')

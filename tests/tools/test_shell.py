@@ -104,3 +104,41 @@ def test_a_working_directory_that_is_made_anew_is_used(synapse, repo):
     (repo / "build").mkdir()
     told = synapse.shell("cd ..; rmdir build; mkdir build", "touch a", flags=["-C", "build"])
     assert (told[1], (repo / "build" / "a").exists()) == ("[exit code 0]", True)
+
+
+def test_what_python_printed_survives_a_kill(synapse, backend):
+    command = """python3 -c 'import os; print("so far"); os.kill(os.getpid(), 9)'; exit"""
+    [told] = synapse.shell(command)
+    assert told.startswith("so far\n")
+
+
+def test_a_progress_bar_shows_its_last_state_in_results_jobs_and_checks(synapse, model, bubblewrap):
+    bar = r"printf 'a\r\nb\r\n'; printf '\r%d/3000' $(seq 3000)"
+    model.script(
+        call("shell", command=bar),
+        call("shell", command=f"{bar} &", background=True),
+        call("job", action="wait"),
+        say("Done."),
+    )
+    synapse.exec("go", "--check", f"{bar}; false", "--check-rounds", "1", mode="auto")
+    assert model.results[0] == "a\nb\n3000/3000\n[exit code 0]"
+    assert ">\na\nb\n3000/3000\n[exit code 0]" in model.results[2]
+    assert "<output>\na\nb\n3000/3000\n</output>" in model.requests[-1].last_message
+
+
+def test_a_command_starts_in_its_workdir(agent, repo):
+    (repo / "-it's here").mkdir()
+    there, missing = agent.play(
+        call("shell", command="pwd # comment", workdir="-it's here"),
+        call("shell", command="true; touch made", workdir="absent"),
+    )
+    assert there == f"{repo}/-it's here\n[exit code 0]"
+    assert ("`workdir`" in missing, (repo / "made").exists()) == (True, False)
+
+
+def test_rules_see_another_workdir_as_a_cd(synapse, model, repo):
+    (repo / "sub").mkdir()
+    steps = [call("shell", command="touch made", workdir=name) for name in (str(repo), "sub")]
+    model.script(*steps, say("Done."))
+    synapse.exec("go", "--allow", "shell(touch *)", mode="ask")
+    assert list(repo.rglob("made")) == [repo / "made"]
