@@ -32,6 +32,11 @@ _REPORT_TAG = re.compile(r'^<report job="([^"]+)"', re.MULTILINE)
 _KILLED = "The run ended before this did. It may have had some effect."
 
 
+def reported_handles(text: str) -> list[str]:
+    """Return the handles of the jobs whose reports are in a message."""
+    return _REPORT_TAG.findall(text)
+
+
 class JobResult(Frozen):
     """How a job ended, and its report for the agent."""
 
@@ -185,7 +190,7 @@ class Jobs:
     async def wait_for_subagents(self, reply: Reply) -> str | None:
         """Hold an answer back until every sub-agent has reported, and then ask for a new one.
 
-        Commands are not waited for, since one may be a server that never ends.
+        Commands are left to `UnfinishedCommands`, since one may be a server that never ends.
         """
         if reply.stop != "end":
             return None
@@ -200,7 +205,7 @@ class Jobs:
         texts = [message.text for message in conversation.active(UserMessage)]
         texts += [result.text for result in conversation.active(ToolResult)]
         for text in texts:
-            for handle in _REPORT_TAG.findall(text):
+            for handle in reported_handles(text):
                 job = self.table.get(handle)
                 if job and job.result:
                     job.is_delivered = True

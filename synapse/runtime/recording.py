@@ -1,13 +1,15 @@
 """Reads a session's log as a recording: the runs and the replies that a replay plays."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from synapse.agent.jobs import SUBAGENTS_REPORTED
+from synapse.agent.jobs import SUBAGENTS_REPORTED, reported_handles
+from synapse.agent.unfinished_commands import ANSWER_AGAIN
 from synapse.core.errors import InvalidError
 from synapse.core.events import CheckFinished
-from synapse.core.messages import Reply, ToolResult, UserMessage
+from synapse.core.messages import Reply, ToolCall, ToolResult, UserMessage
 from synapse.core.result import RunResult
 from synapse.session.records import EventRecord, JobStartRecord, Record, RunRecord
 from synapse.session.state import SessionState
@@ -87,9 +89,21 @@ def _add_record(run: RecordedRun, record: Record) -> None:
             run.subagents.append(record)
         case UserMessage() if record.text.endswith(SUBAGENTS_REPORTED):
             del run.turns[-1:]  # That turn only waited for sub-agents, which a replay runs at once.
+        case UserMessage() if record.text.endswith(ANSWER_AGAIN):
+            run.turns[-1:] = _waiting_for(reported_handles(record.text))
         case EventRecord(event) if event.get("type") == CheckFinished.type:
             if not event.get("agent"):
                 run.checks.append((event.get("command", ""), event.get("exit_code", 0)))
+
+
+def _waiting_for(handles: list[str]) -> list[RecordedTurn]:
+    """Return the turns to play in place of an answer that was held back until these jobs ended."""
+    turns = []
+    for handle in handles:
+        arguments = json.dumps({"action": "wait", "id": handle, "timeout": 3600})
+        call = ToolCall(f"wait-for-{handle}", "job", arguments)
+        turns.append(RecordedTurn(Reply("", (call,)), {}))
+    return turns
 
 
 def _leads_up_to(run: RecordedRun, last: RecordedRun) -> bool:
