@@ -1,5 +1,6 @@
 """The finish condition of `--check`: Synapse runs the user's commands itself."""
 
+import re
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -15,6 +16,11 @@ from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 
 _MAX_MASKED_NAMES = 10
+_FAILED_CONNECTION = re.compile(
+    r"connection refused|econnrefused|(?:failed to|couldn't|could not) connect", re.IGNORECASE
+)
+_MISSING_FILE = re.compile(r"no such file|enoent|not found|does not exist", re.IGNORECASE)
+_TEMPORARY_PATH = re.compile(r"(?<![\w.])/tmp/(?!pytest-of-)")
 
 
 class CheckEnvironment(Protocol):
@@ -25,6 +31,9 @@ class CheckEnvironment(Protocol):
 
     async def masked_files(self) -> list[str]:
         """Return the names of the secret files that a check cannot read."""
+
+    def isolation_note(self, failures: Sequence[tuple[str, str]]) -> str:
+        """Return any `fresh_sandbox_note` for these commands and their output."""
 
 
 class Checks(Frozen):
@@ -91,6 +100,9 @@ class Checks(Frozen):
             + tagged("output", check.output.rstrip())
             for check in failed
         ]
+        failures = [(check.command, check.output) for check in failed]
+        if isolation_note := self.environment.isolation_note(failures):
+            parts.append(isolation_note)
         return repair_request(parts, note, self.rounds)
 
 
@@ -117,6 +129,24 @@ def masked_note(names: Sequence[str]) -> str:
         return ""
     listed = first_few(names, _MAX_MASKED_NAMES)
     return f"In the sandbox these secret files read as a comment: {listed}."
+
+
+def fresh_sandbox_note(failures: Sequence[tuple[str, str]], *, has_jobs: bool) -> str:
+    """Say what a check's sandbox lacks, if that may be why these commands gave this output."""
+    if not (has_jobs or any(_misses_shell_state(*failure) for failure in failures)):
+        return ""
+    return (
+        "Checks run in a fresh sandbox, without your background jobs or your files in /tmp."
+        " What a check needs must be in the workspace, or be started by the check itself."
+    )
+
+
+def _misses_shell_state(command: str, output: str) -> bool:
+    """Return whether a check seems to lack a server, or a file in /tmp."""
+    if _TEMPORARY_PATH.search(command) or _FAILED_CONNECTION.search(output):
+        return True
+    lines = output.split("\n")
+    return any(_TEMPORARY_PATH.search(line) and _MISSING_FILE.search(line) for line in lines)
 
 
 def warn_of_masked(note: str, emit: Emit) -> None:

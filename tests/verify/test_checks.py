@@ -1,6 +1,7 @@
 import pytest
 
 from harness import call, say
+from synapse.verify.checks import fresh_sandbox_note
 
 
 def test_failing_check_is_fed_back_until_it_passes(synapse, model):
@@ -61,3 +62,29 @@ def test_a_quick_fix_of_the_same_size_is_not_hidden_by_cached_bytecode(synapse, 
     write = "echo 'N = {}' > value.py; touch -d 2020-01-01 value.py"
     synapse.shell(write.format(1), test, write.format(2), flags=["--check", test])
     assert synapse.result.checks[0]["passed"]
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "is_told"),
+    [
+        ("sh /tmp/t.sh", "", True),
+        ("make", "cat: /tmp/data: No such file or directory", True),
+        ("make", "Error: connect ECONNREFUSED 127.0.0.1:3000", True),
+        ("make", "No such file or directory: '/tmp/pytest-of-me/a'", False),
+        ("ls build/tmp/a", "wrote /tmp/log\nassert 1 == 2", False),
+    ],
+)
+def test_the_fresh_sandbox_is_named_when_it_may_be_the_cause(command, output, is_told):
+    assert bool(fresh_sandbox_note([(command, output)], has_jobs=False)) == is_told
+
+
+@pytest.mark.parametrize(
+    ("mode", "strict", "is_told"),
+    [("auto", False, True), ("full-access", False, False), ("auto", True, True)],
+)
+def test_a_check_that_fails_beside_a_job_says_why_if_it_is_so(agent, model, mode, strict, is_told):
+    server = call("shell", command="sleep 600", background=True)
+    model.script(server, *[say("Done.")] * 3)
+    agent.exec("go", mode=mode, strict=strict, checks=("false",), check_rounds=1)
+    feedback = model.requests[-1].last_message
+    assert ("Round 1" in feedback, "fresh sandbox" in feedback) == (True, is_told)

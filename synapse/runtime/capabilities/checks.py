@@ -1,5 +1,7 @@
 """Checks: the commands of `--check`, of the project and of a profile."""
 
+from collections.abc import Sequence
+
 from synapse.agent.rounds import RepairRounds
 from synapse.core.errors import Blocked
 from synapse.core.frozen import Frozen
@@ -8,7 +10,7 @@ from synapse.runtime.capability import Capability, Stage
 from synapse.runtime.context import AgentContext
 from synapse.runtime.workspace import Workspace
 from synapse.sandbox.shell import Shell
-from synapse.verify.checks import CheckEnvironment, Checks
+from synapse.verify.checks import CheckEnvironment, Checks, fresh_sandbox_note
 
 
 def main_agent_checks(context: AgentContext) -> Capability:
@@ -39,11 +41,24 @@ class _CheckShells(Frozen):
         return Shell(context.shells.check_backend, context.outputs)
 
     async def masked_files(self) -> list[str]:
-        context = self.context
-        backends = context.run.shells.backends
-        if not (backends.sandbox or context.is_read_only_subagent):
+        if not _has_sandboxed_checks(self.context):
             return []
-        return await masked_files(context.workspace)
+        return await masked_files(self.context.workspace)
+
+    def isolation_note(self, failures: Sequence[tuple[str, str]]) -> str:
+        return isolation_note(self.context, failures)
+
+
+def isolation_note(context: AgentContext, failures: Sequence[tuple[str, str]]) -> str:
+    """Return any `fresh_sandbox_note`. On the host, checks share ports and /tmp with the model."""
+    if not (_has_sandboxed_checks(context) and context.shells.commands.is_running):
+        return ""
+    has_jobs = any(not job.is_subagent for job in context.jobs.running())
+    return fresh_sandbox_note(failures, has_jobs=has_jobs)
+
+
+def _has_sandboxed_checks(context: AgentContext) -> bool:
+    return bool(context.run.shells.backends.sandbox) or context.is_read_only_subagent
 
 
 async def masked_files(workspace: Workspace) -> list[str]:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from synapse.agent.rounds import RepairRounds
@@ -12,7 +13,7 @@ from synapse.checkpoints.work import Work
 from synapse.core.events import Doubted, Warned
 from synapse.core.messages import Reply
 from synapse.core.text import first_few, one_line
-from synapse.runtime.capabilities.checks import check_prelude, masked_files
+from synapse.runtime.capabilities.checks import check_prelude, isolation_note, masked_files
 from synapse.runtime.capability import Capability, Stage
 from synapse.runtime.context import AgentContext, RunContext
 from synapse.runtime.main_agent import AgentSetup
@@ -116,9 +117,10 @@ class Proof:
             self._copies.ignored.keep_changed(self._session_work.ignored_now(own_edits))
 
     def _capability(self, context: AgentContext) -> Capability:
-        return Capability(finish_conditions={Stage.CHECKS: self._check, Stage.HIDDEN: self._hidden})
+        check = partial(self._check, context)
+        return Capability(finish_conditions={Stage.CHECKS: check, Stage.HIDDEN: self._hidden})
 
-    async def _check(self, reply: Reply) -> str | None:
+    async def _check(self, context: AgentContext, reply: Reply) -> str | None:
         """Pass if the work is verified. Otherwise send the doubts back to the model."""
         await self._run.shells.suspend()  # Or a background job could change files meanwhile.
         self._has_passed = False
@@ -132,10 +134,14 @@ class Proof:
             await self._run_advisory(judged)
             return None
         masked_note = ""
+        sandbox_note = ""
         if not self._verifier.latest.passed:
             masked_note = checks.masked_note(await masked_files(self._run.workspace))
+            failures = [(objection.message, objection.output) for objection in objections]
+            sandbox_note = isolation_note(context, failures)
         if self._rounds.take():
-            return feedback.repair_request(objections, masked_note, self._rounds)
+            notes = f"{sandbox_note}\n\n{masked_note}".strip()
+            return feedback.repair_request(objections, notes, self._rounds)
         checks.warn_of_masked(masked_note, self._run.emit)
         raise feedback.unverified(objections)
 
