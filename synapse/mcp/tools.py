@@ -18,6 +18,7 @@ from synapse.core.messages import Json
 from synapse.mcp import content
 from synapse.mcp.pins import Pin, PinnedTool
 from synapse.mcp.server import Server
+from synapse.policy import advice
 from synapse.policy.decisions import Effects
 
 if TYPE_CHECKING:
@@ -61,7 +62,7 @@ class ServerTool(SchemaTool):
             # The message quotes new text that nobody has reviewed, so the model does not get it.
             if error.kind == "mcp_drift":
                 reason = f"the MCP server {self._server.name!r} has changed since it was trusted"
-                return Outcome(f"Refused: {reason}.", ok=False, refusals=[reason])
+                return Outcome(advice.CHANGED_SERVER.after(reason), ok=False, refusals=[reason])
             raise ToolError(error.message) from None
         refusals = []
         if link.launch:

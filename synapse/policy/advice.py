@@ -34,6 +34,7 @@ READ_ONLY_PATH = _final("Leave it as it is, and make your change in other files.
 SECRET_FILE = _final("Leave it closed. Take names from the code or an example file instead.")
 HOST_NOT_ALLOWED = _final("Only the user can allow a host. Use the allowed ones, or local files.")
 NEEDS_ALLOW_RULE = _final("Only the user can add that rule. Go on with your other tools.")
+CHANGED_SERVER = _final("Only the user can trust it again. Go on with your other tools.")
 
 OUTSIDE_READ = Advice("Use the files in the workspace: glob lists them.")
 GIT_FOLDER = Advice("Use the git tool, or git commands, instead of opening its files.")

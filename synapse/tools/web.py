@@ -13,6 +13,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 from synapse.network.egress import EgressFilter, Refused
+from synapse.policy import advice
 from synapse.policy.decisions import Effects, Policy
 from synapse.policy.network import Url
 from synapse.providers.http import Page, fetch
@@ -126,7 +127,8 @@ def _parse_url(text: str, base: Url | None = None) -> Url:
 
 
 def _refusal_outcome(refusal: Refused) -> Outcome:
-    return Outcome(f"Refused: {refusal}.", ok=False, refusals=[str(refusal)])
+    reason = str(refusal)
+    return Outcome(advice.HOST_NOT_ALLOWED.after(reason), ok=False, refusals=[reason])
 
 
 async def _request(

@@ -47,6 +47,11 @@ def test_codexs_calls_work_at_the_first_try(synapse, repo):
     assert "Timed out after 0.05 s" in told[4]
 
 
+def test_a_patch_with_crlf_line_ends_applies_from_the_shell_too(agent, repo):
+    agent.play(call("bash", command=f"{HEREDOC}\n\n".replace("\n", "\r\n")), mode="full-access")
+    assert (repo / "new.txt").read_bytes() == b"one\n"
+
+
 def test_slips_in_json_are_forgiven_and_the_model_sees_what_it_sent(agent, model, repo):
     told = agent.play(
         calls(("write_file", '{"path": "a.py", "content": "1\n2\n"}')),

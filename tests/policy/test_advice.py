@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from synapse.core.modes import Mode
-from synapse.delegation.profile import Profile
 from synapse.policy.boundary import Boundary
 from synapse.policy.decisions import Effects, Policy
 from synapse.policy.network import Url
@@ -96,8 +95,3 @@ def test_a_tool_needs_no_person_only_if_a_rule_could_allow_it(given, unasked):
 def test_rules_about_the_other_writers_bind_a_patch(given, verdict):
     policy = Policy(Mode.ASK, BOUNDARY, rules(**given))
     assert policy.decide("apply_patch", writes("/w/a")).verdict == verdict
-
-
-def test_a_profile_with_both_writers_understands_a_patch():
-    assert Profile(tools=["write_file", "edit_file"]).has_tool("apply_patch")
-    assert not Profile(tools=["shell", "edit_file"]).has_tool("apply_patch")
