@@ -13,11 +13,12 @@ from synapse.agent.habits.commands import command_text
 from synapse.agent.habits.forms import FORMS
 from synapse.agent.habits.table import load_table
 from synapse.agent.schema_tool import SchemaTool
-from synapse.core.messages import ToolCall
+from synapse.core.messages import Reply, ToolCall
 from synapse.policy.rules import TOOLS
 from synapse.tools.git import RunGit
 from synapse.tools.read import ReadFile
 from synapse.tools.shell import RunCommand
+from synapse.tools.todo import Todo
 
 PATCH = "*** Begin Patch\n*** Add File: it's.txt\n+$HOME `id` \\n\n*** End Patch\n"
 EDIT = {"path": "a", "old_string": "x", "new_string": "y"}
@@ -274,3 +275,10 @@ def test_no_value_of_any_converted_argument_crashes():
             for value in odd:
                 translated = translation(tool, {name: value, "offset": value, "workdir": value})
                 assert translated.problem or translated.call.name == tool
+
+
+def test_a_to_do_list_that_was_set_under_another_name_is_restored():
+    steps = json.dumps({"todos": [{"content": "a", "status": "pending"}]})
+    tool = Todo()
+    tool.restore([Reply("", (ToolCall("1", "TodoWrite", steps),))])
+    assert tool.text == "[ ] a"

@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from harness import call, calls, say
 
 PATCH = "*** Begin Patch\n*** Add File: new.txt\n+one\n*** End Patch\n"
@@ -117,6 +119,7 @@ def test_a_translated_call_pauses_and_is_approved_or_rejected(synapse, model, re
     assert [(repo / name).exists() for name in "ab"] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_gate_binds_and_stays_passed_under_other_names(synapse, model, repo):
     synapse.profile("careful", "gates:\n  - {name: plan, ask: May I, before: [write_file]}")
     write = call("Write", file_path="new.txt", content="")
@@ -130,6 +133,7 @@ def test_a_gate_binds_and_stays_passed_under_other_names(synapse, model, repo):
     assert (repo / "new.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_replay_aims_translated_calls_at_its_own_workspace(synapse, repo):
     elsewhere = shutil.copytree(repo, repo.parent / "elsewhere")
     synapse.play(
