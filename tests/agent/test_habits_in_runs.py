@@ -3,6 +3,8 @@
 import json
 import shutil
 
+import pytest
+
 from harness import call, calls, say
 
 PATCH = "*** Begin Patch\n*** Add File: new.txt\n+one\n*** End Patch\n"
@@ -45,6 +47,11 @@ def test_codexs_calls_work_at_the_first_try(synapse, repo):
     )
     assert told[3] == "one\none\none\n[exit code 0]"
     assert "Timed out after 0.05 s" in told[4]
+
+
+def test_a_patch_with_crlf_line_ends_applies_from_the_shell_too(agent, repo):
+    agent.play(call("bash", command=f"{HEREDOC}\n\n".replace("\n", "\r\n")), mode="full-access")
+    assert (repo / "new.txt").read_bytes() == b"one\n"
 
 
 def test_slips_in_json_are_forgiven_and_the_model_sees_what_it_sent(agent, model, repo):
@@ -112,6 +119,7 @@ def test_a_translated_call_pauses_and_is_approved_or_rejected(synapse, model, re
     assert [(repo / name).exists() for name in "ab"] == [True, False]
 
 
+@pytest.mark.slow
 def test_a_gate_binds_and_stays_passed_under_other_names(synapse, model, repo):
     synapse.profile("careful", "gates:\n  - {name: plan, ask: May I, before: [write_file]}")
     write = call("Write", file_path="new.txt", content="")
@@ -125,6 +133,7 @@ def test_a_gate_binds_and_stays_passed_under_other_names(synapse, model, repo):
     assert (repo / "new.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_replay_aims_translated_calls_at_its_own_workspace(synapse, repo):
     elsewhere = shutil.copytree(repo, repo.parent / "elsewhere")
     synapse.play(
