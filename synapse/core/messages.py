@@ -102,6 +102,8 @@ class Reply(Frozen):
     reasoning: Reasoning | None = None
     thought: str = ""
     """The model's reasoning as readable text, if the provider reveals any."""
+    lacks_call: bool = False
+    """Whether the provider said that a tool call would follow, and sent none."""
 
 
 class ToolResult(Frozen):

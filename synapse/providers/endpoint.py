@@ -15,6 +15,7 @@ from synapse.providers.failures import ProviderFailure
 from synapse.providers.http import Connection
 from synapse.providers.protocols.decoder import Decoder
 from synapse.providers.sse import MAX_EVENT_BYTES, EventParser
+from synapse.providers.thinking import StreamFilter
 
 _SECONDS_AFTER_STOP = 10
 """How long to wait for the rest of a stream once its stop reason has arrived."""
@@ -30,6 +31,8 @@ class Endpoint:
         self._idle_timeout = idle_timeout
         self._codec = wire.codec_for(provider.protocol)
         self._connection = Connection(provider.base_url, wire.headers(provider))
+        self._starts_in_thinking = False
+        """Whether a reply has shown that the model's chat template opens its thinking."""
 
     async def aclose(self) -> None:
         """Close the connection."""
@@ -43,9 +46,16 @@ class Endpoint:
         """
         payload = wire.body(self.provider, request)
         decoder = self._codec.Decoder(self.provider.reasoning_origin)
+        decoder.starts_in_thinking = self._starts_in_thinking
+        without_thinking = StreamFilter(starts_in_thinking=self._starts_in_thinking)
+
+        def show(piece: str) -> None:
+            if text := without_thinking.feed(piece):
+                on_text(text)
+
         with self._explaining_failures():
             try:
-                await self._stream(payload, decoder, on_text)
+                await self._stream(payload, decoder, show)
             except TimeoutError:
                 # After a stop reason, only the end marker can be missing.
                 if not decoder.stop_reason:
@@ -54,9 +64,11 @@ class Endpoint:
                 continuation = decoder.continuation()
                 if not continuation:
                     break
-                await self._stream({**continuation, **payload}, decoder, on_text)
+                await self._stream({**continuation, **payload}, decoder, show)
             with _catching_malformed_events():
-                return decoder.reply(), decoder.cache_written
+                reply = decoder.reply()
+        self._starts_in_thinking = decoder.starts_in_thinking
+        return reply, decoder.cache_written
 
     async def models(self) -> list[str]:
         """Return the sorted ids of the provider's chat models."""

@@ -130,6 +130,10 @@ class Decoder(decoder.Decoder):
         calls = [(call.id, call.name, join(call.arguments)) for call in self._calls]
         return self._build_reply(stop, self._text, self._thought, calls, state)
 
+    def _state_with_thinking(self, state: Json | None, text: str) -> Json | None:
+        # A model that thinks between calls needs it back. Other chat templates drop it themselves.
+        return {**(state or {}), "content": text}
+
     def _handle_event(self, event: Json) -> str:
         if usage := event.get("usage"):  # These are running totals, so the last one counts.
             cached = token_count(usage, "prompt_tokens_details", "cached_tokens")

@@ -7,7 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar
 
 from synapse.core.messages import Json, Reasoning, Reply, Stop, ToolCall, Usage
+from synapse.providers import thinking
 from synapse.providers.failures import Kind, ProviderFailure, from_stream
+
+_CALL_REASONS = ("tool_calls", "tool_call", "function_call", "tool_use")
+"""The stop reasons that promise a tool call. Gateways pass on those of other protocols."""
 
 
 class Decoder(ABC):
@@ -26,6 +30,8 @@ class Decoder(ABC):
         self.usage = Usage()
         self.cache_written = 0
         """Input tokens that were written to the cache, which some providers charge more for."""
+        self.starts_in_thinking = False
+        """Whether the model's chat template is known to open its thinking."""
         self._origin = origin
 
     def feed(self, data: str) -> str:
@@ -65,6 +71,14 @@ class Decoder(ABC):
             return "refusal"
         return self.STOP_REASONS.get(reason, "end")
 
+    def _promises_call(self) -> bool:
+        """Say whether the provider has signalled that the reply leads to a tool call."""
+        return str(self.stop_reason).lower() in _CALL_REASONS
+
+    def _state_with_thinking(self, state: Json | None, text: str) -> Json | None:
+        """Return the state to send back for a reply whose whole `text` starts with thinking."""
+        return state
+
     def _build_reply(
         self,
         stop: Stop,
@@ -80,23 +94,37 @@ class Decoder(ABC):
         if stop == "refusal":
             calls = ()
             state = None
-        calls_by_id: dict[str, ToolCall] = {}
-        for given_id, name, arguments in calls:
-            call_id = str(given_id)
-            if not given_id or call_id in calls_by_id:
-                call_id = _new_id()
-            arguments = arguments.strip()
-            if arguments in ("", "null"):
-                arguments = "{}"
-            calls_by_id[call_id] = ToolCall(call_id, str(name or "unnamed"), arguments)
+        tool_calls = _tool_calls(calls)
+        whole_text = join(text)
+        content = thinking.split(
+            whole_text, is_cut_off=stop == "length", starts_in_thinking=self.starts_in_thinking
+        )
+        self.starts_in_thinking |= content.starts_in_thinking
+        if content.thought and not content.is_unfinished:
+            state = self._state_with_thinking(state, whole_text)
         return Reply(
-            text=join(text),
-            calls=tuple(calls_by_id.values()),
+            text=content.answer,
+            calls=tool_calls,
             stop=stop,
             usage=self.usage,
             reasoning=Reasoning(self._origin, state) if state else None,
-            thought=join(thought),
+            thought=join(thought) + content.thought,
+            lacks_call=not tool_calls and self._promises_call(),
         )
+
+
+def _tool_calls(calls: Iterable[tuple[Any, Any, str]]) -> tuple[ToolCall, ...]:
+    """Return the calls, each with an id of its own, a name and arguments."""
+    calls_by_id: dict[str, ToolCall] = {}
+    for given_id, name, arguments in calls:
+        call_id = str(given_id)
+        if not given_id or call_id in calls_by_id:
+            call_id = _new_id()
+        arguments = arguments.strip()
+        if arguments in ("", "null"):
+            arguments = "{}"
+        calls_by_id[call_id] = ToolCall(call_id, str(name or "unnamed"), arguments)
+    return tuple(calls_by_id.values())
 
 
 def join(pieces: Iterable[str]) -> str:

@@ -96,6 +96,7 @@ class Decoder(decoder.Decoder):
         self._items: dict[int, Json] = {}
         self._streamed_text: list[str] = []
         self._filtered = False
+        self._has_begun_call = False
 
     def reply(self) -> Reply:
         items = [item for _, item in sorted(self._items.items())]
@@ -116,12 +117,20 @@ class Decoder(decoder.Decoder):
             stop, text or self._streamed_text, thought, calls, _reasoning_state(items)
         )
 
+    def _promises_call(self) -> bool:
+        # This protocol has no stop reason for calls. A message that leads to one is "commentary".
+        messages = _of_type("message", [item for _, item in sorted(self._items.items())])
+        ends_on_commentary = bool(messages) and messages[-1].get("phase") == "commentary"
+        return self._has_begun_call or ends_on_commentary
+
     def _handle_event(self, event: Json) -> str:
         event_type = event.get("type")
         if event_type == "response.output_text.delta":
             self._streamed_text.append(event["delta"])
             return str(event["delta"])
-        if event_type == "response.output_item.done":
+        if event_type == "response.output_item.added":
+            self._has_begun_call |= (event.get("item") or {}).get("type") == "function_call"
+        elif event_type == "response.output_item.done":
             self._items[event.get("output_index", len(self._items))] = event["item"]
         elif event_type in _FINAL_EVENTS:
             self._finish({"status": event_type.removeprefix("response."), **event["response"]})
