@@ -43,6 +43,8 @@ class ModelSource(ABC):
 
     is_live = False
     """Whether requests go to a provider. If not, nobody is waited for at a gate."""
+    has_completed = False
+    """Whether the latest reply is the one that completed a recorded run, and so is an answer."""
 
     @abstractmethod
     async def open_main(self, stack: AsyncExitStack) -> ModelConnection:

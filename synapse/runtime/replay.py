@@ -112,6 +112,8 @@ class ReplayModels(ModelSource):
         self._results = turn.results
         self._turns_played += 1
         self._failed_checks.clear()
+        result = self._last_run.result
+        self.has_completed = not self._turns and result is not None and result.exit_code == 0
         return self._adapted(turn.reply)
 
     async def may_finish(self, reply: Reply) -> str | None:
@@ -182,7 +184,7 @@ class ReplayModels(ModelSource):
     def _adapted(self, reply: Reply) -> Reply:
         """Return a recorded reply at no cost, with its calls aimed at this workspace."""
         calls = tuple(self._relocated_call(call) for call in reply.calls)
-        return Reply(reply.text, calls, reply.stop, Usage(cost_usd=0))
+        return Reply(reply.text, calls, reply.stop, Usage(cost_usd=0), lacks_call=reply.lacks_call)
 
     def _relocated_call(self, call: ToolCall) -> ToolCall:
         """Relocate the arguments that name paths. The contents of files stay as they were."""
