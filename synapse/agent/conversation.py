@@ -1,5 +1,7 @@
 """What the model has seen. Between compactions it only grows, so each request extends the last."""
 
+from itertools import takewhile
+
 from synapse.core.messages import Json, Message, ModelRequest, Reply, UserMessage
 from synapse.session.log import SessionLog
 from synapse.session.records import CompactionRecord, Prefix
@@ -94,6 +96,16 @@ class Conversation:
         while replies and _is_cut_off_or_empty(replies[-1]):
             parts.append(replies.pop().text)
         return "".join(reversed(parts)).strip("\n")
+
+    @property
+    def has_cut_off_answer(self) -> bool:
+        """Whether the next reply will be joined to the start of an answer."""
+        parts = takewhile(_is_cut_off_or_empty, reversed(self._replies_since_call))
+        return any(reply.text.strip() for reply in parts)
+
+    def discard_answer(self) -> None:
+        """Stop counting the latest replies as an answer. They stay in the conversation."""
+        self._replies_since_call.clear()
 
     def _recount_tokens(self) -> None:
         request = self.request

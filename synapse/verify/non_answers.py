@@ -1,0 +1,210 @@
+"""Recognizes a reply that is no answer: a tool call written as text, or an announced step.
+
+The syntaxes and the wording are in `non_answers.toml`.
+"""
+
+import re
+import tomllib
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from synapse.core.frozen import Frozen
+from synapse.core.messages import ToolSpec
+
+_MAX_CALLS = 50
+"""The most matches of one syntax that are looked at."""
+_MAX_SENTENCE = 600
+_MAX_TASK = 20_000
+_FENCE = r"(?m)^ {0,3}(`{3,}|~{3,})([^`\n]*)$"
+_LIST_ITEM = r"\s*(?:[-*•]|\d+[.)]) +"
+_SENTENCE_END = r"(?<=[.!?…])\s+|(?<=[。！？])|\n"  # noqa: RUF001
+_OPENING_TAGS = r"(?:<[^<>/\n]+>\s*){1,4}\Z"
+_SHELLS = ("sh", "bash", "shell", "console")
+
+
+class NonAnswer(Frozen):
+    """Why a reply does not seem to be an answer."""
+
+    kind: Literal["call_as_text", "announced_step"]
+    is_certain: bool = True
+    """If not, the reply could also be an answer, and only the model can tell."""
+
+
+class _Block(Frozen):
+    """A fenced code block, by its positions in the reply."""
+
+    start: int
+    content_start: int
+    end: int
+    language: str
+
+
+def find_non_answer(
+    reply: str, tools: Sequence[ToolSpec], task: str = "", *, is_planner: bool = False
+) -> NonAnswer | None:
+    """Return why `reply` is no answer to `task`, or None if it is one."""
+    text = reply.replace("\r\n", "\n").replace("\u2019", "'").strip("\n\ufeff").rstrip()
+    blocks = _code_blocks(text)
+    found = [_judge_call(text, start, blocks) for start in _call_starts(text, tools)]
+    found.append(_judge_ending(text, blocks, task[:_MAX_TASK], is_planner))
+    return max(filter(None, found), key=lambda each: each.is_certain, default=None)
+
+
+def _call_starts(text: str, tools: Sequence[ToolSpec]) -> Iterator[int]:
+    """Yield the position of everything in `text` that has the syntax of a call."""
+    names = {tool.name for tool in tools}
+    required = {name for tool in tools for name in tool.parameters.get("required", ())}
+    for syntax in _table()["calls"].values():
+        if syntax["marker"] not in text:
+            continue
+        for match in islice(re.finditer(syntax["pattern"], text, re.VERBOSE), _MAX_CALLS):
+            groups = match.groupdict()
+            # Other agents have `file_path` for `path`, under a tool name of their own.
+            argument = (groups.get("argument") or "").rpartition("_")[2]
+            if "tool" not in groups or groups["tool"] in names or argument in required:
+                yield match.start()
+
+
+def _judge_call(text: str, start: int, blocks: Sequence[_Block]) -> NonAnswer | None:
+    """Tell a call that the model meant to make from one that it quotes."""
+    for block in blocks:
+        if block.start <= start < block.end:
+            is_first = not text[block.content_start : start].strip()
+            return _judge_fenced_call(text, block) if is_first else None
+    # A call starts at its outermost tag, and one syntax can wrap another.
+    before = re.sub(_OPENING_TAGS, "", text[max(0, start - _MAX_SENTENCE) : start])
+    line = before.rpartition("\n")[2]
+    is_quoted = line.count("`") % 2 or line.startswith(("    ", "\t", ">"))
+    is_inside_sentence = line.strip() and not line.rstrip().endswith(tuple(".:!…。"))
+    if is_quoted or is_inside_sentence:
+        return None
+    lead_in = _last_sentence(before)
+    if lead_in.endswith(":") and _search("quotation", lead_in) and not _announces(lead_in):
+        return None
+    return NonAnswer("call_as_text")
+
+
+def _judge_fenced_call(text: str, block: _Block) -> NonAnswer | None:
+    lead_in = _last_sentence(text[: block.start])
+    after = text[block.end :].strip()[:_MAX_SENTENCE]
+    if _announces(lead_in):
+        return NonAnswer("call_as_text")
+    if _search("quotation", lead_in or after):
+        return None
+    if not lead_in or block.language.startswith("tool_"):
+        return NonAnswer("call_as_text")
+    return None if after else NonAnswer("call_as_text", is_certain=False)
+
+
+def _judge_ending(
+    text: str, blocks: Sequence[_Block], task: str, is_planner: bool
+) -> NonAnswer | None:
+    """Find a step that the reply ends on, and weigh it against what the task asks for."""
+    code = blocks[-1] if blocks and blocks[-1].end == len(text) else None
+    prose = text[: code.start] if code else text
+    step = _closing_step(prose, has_code=code is not None)
+    if step is None:
+        return None
+    follows_question = "?" in prose[-_MAX_SENTENCE:].rpartition("\n")[2]
+    is_certain = not (follows_question or step in task or _search("asks_for_words", task))
+    if code and code.language not in _SHELLS and not re.search(r"\w\.[a-z]", step):
+        is_certain = False  # It names no file, so the code may be what was asked for.
+    if is_planner or _search("asks_for_plan", task):
+        intention = _intention(step)
+        is_immediate = intention is None or bool(intention["now"])
+        has_steps = _count_steps(prose) > 1
+        if has_steps and not is_immediate:
+            return None
+        if has_steps or not is_immediate:
+            is_certain = False
+    return NonAnswer("announced_step", is_certain)
+
+
+def _closing_step(prose: str, *, has_code: bool) -> str | None:
+    """Return the sentence that announces a step, if `prose` ends with it or with its list."""
+    lines = [line for line in prose.split("\n") if line.strip()]
+    sentences = _sentences(lines[-1]) if lines else []
+    if len(sentences) > 1 and _search("afterthought", sentences[-1]):
+        sentences.pop()
+    if not sentences or lines[-1].startswith(("    ", "\t", ">")):
+        return None
+    last = sentences[-1]
+    if _announces(last) or (not has_code and _search("other_step", last)):
+        return last
+    if not re.match(_LIST_ITEM, lines[-1]):
+        return None
+    while lines and re.match(_LIST_ITEM, lines[-1]):
+        first_item = re.sub(_LIST_ITEM, "", lines.pop(), count=1)
+    lead_in = _last_sentence(lines[-1]) if lines else ""
+    # A list of findings can follow "Let me go through them:". A list of steps starts with a verb.
+    is_list_of_steps = first_item.strip("*").partition(" ")[0].lower() in _words("work_verbs")
+    if is_list_of_steps and (_announces(lead_in) or lead_in.lower().endswith(("i'll:", "i will:"))):
+        return lead_in
+    return None
+
+
+def _count_steps(prose: str) -> int:
+    items = sum(bool(re.match(_LIST_ITEM, line)) for line in prose.split("\n"))
+    return items or sum(_announces(sentence) for sentence in _sentences(prose))
+
+
+def _announces(sentence: str) -> bool:
+    return _intention(sentence) is not None and not _search("not_a_step", sentence)
+
+
+def _intention(sentence: str) -> re.Match[str] | None:
+    """Match the words with which the writer says that it is going to do some work."""
+    for match in _pattern("intention").finditer(sentence):
+        verb = match["verb"].lower()
+        if verb in _words("work_verbs") or (match["now"] and verb not in _words("speech_verbs")):
+            return match
+    return None
+
+
+def _sentences(text: str) -> list[str]:
+    """Split text into sentences, without list marks, emphasis and quoted words."""
+    sentences = []
+    for line in text.split("\n"):
+        unquoted = re.sub(r'"[^"]*"|“[^“”]*”', '""', line)
+        unquoted = re.sub("`[^`]*`", lambda code: code[0].replace(" ", ""), unquoted)
+        for part in re.split(_SENTENCE_END, re.sub(f"^{_LIST_ITEM}", "", unquoted)):
+            sentences.append(part.strip(" \t*_")[:_MAX_SENTENCE])
+    return [sentence for sentence in sentences if sentence]
+
+
+def _last_sentence(text: str) -> str:
+    sentences = _sentences(text.rstrip()[-_MAX_SENTENCE:])
+    return sentences[-1] if sentences else ""
+
+
+def _code_blocks(text: str) -> list[_Block]:
+    """Find the fenced code blocks. One that is never closed runs to the end."""
+    blocks = []
+    fences = re.finditer(_FENCE, text)
+    for opening in fences:
+        closings = (each for each in fences if each[0].strip().startswith(opening[1]))
+        end = next((each.end() for each in closings if not each[2].strip()), len(text))
+        blocks.append(_Block(opening.start(), opening.end(), end, opening[2].strip().lower()))
+    return blocks
+
+
+def _search(wording: str, text: str) -> bool:
+    return _pattern(wording).search(text) is not None
+
+
+@cache
+def _pattern(wording: str) -> re.Pattern[str]:
+    return re.compile(_table()["wording"][wording], re.VERBOSE | re.IGNORECASE | re.MULTILINE)
+
+
+@cache
+def _words(wording: str) -> frozenset[str]:
+    return frozenset(_table()["wording"][wording].split())
+
+
+@cache
+def _table() -> dict[str, Any]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
