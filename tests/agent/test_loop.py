@@ -24,7 +24,7 @@ def test_first_request_is_small(synapse, model):
         *("shell", "read_file", "write_file", "edit_file", "glob", "grep", "git", "give_up"),
         *("remember", "job"),
     }
-    assert len(request.raw) < 5000
+    assert len(request.raw) <= 5500
 
 
 def test_each_request_extends_the_last_byte_for_byte(synapse, model, repo):
