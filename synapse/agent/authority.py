@@ -127,14 +127,18 @@ class Authority:
         verdict = self._policy.decide("shell", Effects(command=command)).verdict
         return verdict == "allow" or (verdict == "ask" and self.can_ask)
 
+    def decide_without_asking(self, tool: str, effects: Effects) -> Decision:
+        """Return the policy's decision, whose verdict may be `ask`."""
+        policy = self._policy
+        if self._shared.has_full_access:
+            policy = replace(policy, full_access_granted=True)
+        return policy.decide(tool, effects)
+
     async def decide(self, call: ToolCall, action: Action) -> Decision:
         """Decide on a call. The verdict is `allow` or `deny`, never `ask`."""
         shared = self._shared
         async with shared.lock:
-            policy = self._policy
-            if shared.has_full_access:
-                policy = replace(policy, full_access_granted=True)
-            decision = policy.decide(call.name, action.effects)
+            decision = self.decide_without_asking(call.name, action.effects)
             if decision.verdict != "ask":
                 return decision
             if self._approver is None:

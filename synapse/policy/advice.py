@@ -41,6 +41,7 @@ GIT_FOLDER = Advice("Use the git tool, or git commands, instead of opening its f
 IGNORED_IN_STRICT_RUN = Advice("Change the project's own files instead.")
 HARMFUL_COMMAND = Advice("Name only the files of the workspace that the task is about.")
 NO_COMMITS = Advice("Leave any changes uncommitted, and suggest a message in your answer.")
+COMMIT_IN_SHELL = Advice("Finish or commit with git in the shell instead.", "Not run")
 NO_MEMORY = Advice("Put the fact in your answer instead.")
 PROJECT_MEMORY = Advice("Save it with the scope `project`, or put it in your answer.")
 HOOK_SAID_NO = Advice("Change the call as the hook asks, or go on without it.")

@@ -74,7 +74,7 @@ class Boundary(Frozen):
     scratch: Path | None = None
     """The folder that commands see as `/tmp`, if they run in a sandbox. It is always writable."""
     git_dirs: tuple[Path, ...] = ()
-    """Git's folders, which no command can write. They hold credentials, so file tools are refused."""
+    """Git's folders, which no command can write. File tools are refused, for the credentials."""
     allowed_secrets: tuple[str, ...] = ()
     """Globs of files that are named like secrets, but that the user has explicitly allowed."""
     linked_secrets: set[Path] = field(default_factory=set)
@@ -126,7 +126,7 @@ class Boundary(Frozen):
 
         A folder in `/tmp` that holds the workspace or the like is no scratch, but stays closed.
         """
-        if self.scratch is None or not path.is_relative_to(TMP):
+        if self.scratch is None or not path.is_relative_to(TMP) or ".." in path.parts:
             return path
         parts = path.relative_to(TMP).parts
         if parts:

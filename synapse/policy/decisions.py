@@ -155,7 +155,7 @@ class Policy(Frozen):
         if zone is Zone.OUTSIDE:
             instead = advice.OUTSIDE_READ
             if writing and boundary.writable:
-                instead = advice.outside_write(path, has_scratch=self.sandboxes_commands)
+                instead = advice.outside_write(path, has_scratch=bool(boundary.scratch))
             elif writing:
                 instead = advice.READ_ONLY_RUN
             return denial(f"{path} is outside the workspace {boundary.root}", instead)
@@ -312,7 +312,8 @@ class Policy(Frozen):
         self, candidates: tuple[Rule, ...], tools: tuple[str, ...], path: Path
     ) -> Rule | None:
         # A case-insensitive file system would otherwise open a denied file by another spelling.
-        return rules.match_path(candidates, tools, path, self.boundary.roots, any_case=True)
+        seen = self.boundary.to_sandbox(path)
+        return rules.match_path(candidates, tools, seen, self.boundary.roots, any_case=True)
 
     @property
     def _default_verdict(self) -> Verdict:

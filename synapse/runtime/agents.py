@@ -82,6 +82,7 @@ MAIN: Capabilities = (
     *_MORE_TOOLS,
     ask_user.ask_user,
     *_AROUND_EVERY_CALL,
+    git.main_git_in_shell,  # Carries back what commands do with git.
     delegation.delegate,
     browser.browser_task,
     findings.resolve_findings,  # Defects that agents have reported.
@@ -101,6 +102,7 @@ SUBAGENT: Capabilities = (
     memory.read_only_memory,
     *_MORE_TOOLS,
     *_AROUND_EVERY_CALL,
+    git.git_in_shell,
     delegation.delegate,
     browser.browser_task,
     findings.report_findings,

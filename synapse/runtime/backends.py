@@ -14,9 +14,9 @@ from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.command_folders import CommandFolders
 from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.git.directory import PrivateGitDirectory
-from synapse.workspace.files import real_path
 from synapse.sandbox.selection import select_sandbox
 from synapse.sandbox.shell import Backend, CommandSandbox, DetachedSandbox, Sandbox
+from synapse.workspace.files import real_path
 from synapse.workspace.location import find_program
 
 
@@ -145,7 +145,9 @@ def _command_folders(workspace: Workspace) -> CommandFolders | None:
     for number, (root, git) in enumerate(original.gits.items()):
         if git.repository and original.boundary.writable:
             folder = real_path(workspace.run_folder) / "private" / "shell-git" / str(number)
-            git_directories[git.repository.git_dir] = PrivateGitDirectory(folder, root, git.repository)
+            git_directories[git.repository.git_dir] = PrivateGitDirectory(
+                folder, root, git.repository
+            )
     return CommandFolders(original.boundary.scratch, list(git_directories.values()))
 
 

@@ -27,7 +27,11 @@ _LITERAL_FOLDER = re.compile(r"[^*?[{\\]*/")
 
 
 async def build_boundary(
-    env: ProcessEnv, config: RunConfig, gits: Sequence[Git], output_folder: Path, scratch: Path | None
+    env: ProcessEnv,
+    config: RunConfig,
+    gits: Sequence[Git],
+    output_folder: Path,
+    scratch: Path | None,
 ) -> Boundary:
     """Return the boundary that both the file tools and the sandbox enforce."""
     roots = config.roots

@@ -16,7 +16,8 @@ from synapse.runtime.context import RunContext
 from synapse.session.records import AppliedRecord, CommitRecord
 from synapse.store.checkpoint_store import Edits, compose
 from synapse.store.files import remove_tree
-from synapse.workspace.commits import commits_since_start
+from synapse.workspace.commits import commits_since_start, unreachable
+from synapse.workspace.files import absolute_path
 from synapse.workspace.git import GitError
 from synapse.workspace.scan import IGNORE_FILE
 
@@ -61,8 +62,15 @@ class RunChanges:
         """Put the commits that were made for this prompt in the result."""
         run = self._run
         records = self._session.state.since_prompt()
-        commits = [record.id for record in records if isinstance(record, CommitRecord)]
+        recorded = [record for record in records if isinstance(record, CommitRecord)]
         git = run.workspace.git
+        dropped: set[str] = set()  # An amended commit, for example.
+        for name in {record.root for record in recorded}:
+            ids = [record.id for record in recorded if record.root == name]
+            with suppress(GitError):
+                root = absolute_path(git.root, name)
+                dropped |= await unreachable(git, root, ids, run.held_commits)
+        commits = [record.id for record in recorded if record.id not in dropped]
         if self._tracker.has_begun and git.repository and not run.config.sandboxes_commands:
             with suppress(GitError):  # A command on the host can commit, or damage the repository.
                 if await git.head_has_moved():
@@ -137,8 +145,11 @@ class RunChanges:
         self._run.result.update(rolled_back=not failed)
         if failed:
             self._warn(f"These could not be rolled back: {history.format_reasons(failed)}.")
-        git = self._run.workspace.git
-        if await git.head_has_moved():
+        try:
+            await self._run.shell_git.roll_back()
+        except OSError as error:
+            self._warn(f"git's HEAD and index could not be rolled back: {error}.")
+        if await self._run.workspace.git.head_has_moved():
             self._warn("The run's commits stay: a rollback changes files, and never git's refs.")
 
     async def _undo_ignored(self, undone: Edits, failed: _Reasons) -> tuple[Edits, _Reasons]:

@@ -1,5 +1,6 @@
 """What capabilities are built from: what a run's agents share, and what each has alone."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import field
 from functools import cached_property, partial
@@ -27,15 +28,19 @@ from synapse.runtime.config import RunConfig
 from synapse.runtime.models import ModelConnection, ModelSource
 from synapse.runtime.result import ResultBuilder
 from synapse.runtime.resume import ResumePlan
+from synapse.runtime.shell_git import ShellGit
 from synapse.runtime.shells import AgentShells, Shells
 from synapse.runtime.snapshot import Snapshot
 from synapse.runtime.workspace import Workspace
+from synapse.sandbox.git.settings import SyncSettings
 from synapse.session.log import SessionLog
+from synapse.session.records import CommitRecord
 from synapse.session.sessions import Session
 from synapse.store.audit import Recorder
 from synapse.store.outputs import Outputs
 from synapse.tools.file_access import FileAccess
 from synapse.verify.schema import Schema
+from synapse.workspace.git_actions import Commit
 from synapse.workspace.held_commits import HeldCommits
 
 if TYPE_CHECKING:
@@ -104,6 +109,31 @@ class RunContext(Frozen):
         if not (self.config.is_attempt and prompt):
             return None
         return HeldCommits(self.session.checkpoints.folder / f"commits-{prompt[0]}")
+
+    def record_commit(self, commit: Commit) -> None:
+        """Enter a commit of the run in the session's log."""
+        root = os.path.relpath(commit.root, self.tracker.root)
+        self.session.log.write(CommitRecord(root, commit.id, commit.names))
+
+    @cached_property
+    def shell_git(self) -> ShellGit:
+        """git in the model's shell. Use it only once the run is in the log."""
+        workspace = self.workspace
+        settings = SyncSettings(
+            git=workspace.git,
+            policy=workspace.policy,
+            user_env=workspace.env.variables,
+            session_id=self.session.log.id,
+            held=self.held_commits,
+            own_commits=self._session_commits,
+            on_commit=self.record_commit,
+        )
+        shell = self.shells.default.commands
+        return ShellGit(workspace, self.shells.backends, shell, settings, self.audit)
+
+    def _session_commits(self) -> list[str]:
+        records = self.session.state.records
+        return [record.id for record in records if isinstance(record, CommitRecord)]
 
     @cached_property
     def findings(self) -> Findings:

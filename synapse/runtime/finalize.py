@@ -73,6 +73,7 @@ async def finalize(
             phases.errors.insert(0, missing_approval)  # If the model gave up, this is why.
     for refusal in await run.shells.close():
         run.emit(Warned(f"At the end of the run: {refusal}."))
+    await phases.run(_in_time(run, phases, _finish_git(run), "A stash could not be kept"))
 
     if patch:
         patch.content = None  # Files may have changed, so an empty patch would be wrong now.
@@ -119,6 +120,11 @@ async def _end_attempt(
             await changes.apply_attempt()
     if phases.errors:
         run.result.update(changes=(), commits=())
+
+
+async def _finish_git(run: RunContext) -> None:
+    for warning in await run.shell_git.finish():
+        run.emit(Warned(warning))
 
 
 async def _stop_jobs(agent: AgentContext) -> None:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
 from synapse.core.errors import ToolError
-from synapse.policy.decisions import Decision
+from synapse.policy.decisions import Decision, Effects
+from synapse.runtime.backends import Backends
 from synapse.runtime.workspace import Workspace
-from synapse.sandbox.command_folders import CommandFolders
-from synapse.sandbox.git.settings import SyncSettings
+from synapse.sandbox.git.settings import Permit, SyncSettings
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 
@@ -21,7 +21,7 @@ _UNDONE = "git's refs and index are as before the command. The files were not to
 
 
 class Author(Protocol):
-    """An agent whose commands may have changed the private git directory."""
+    """A sub-agent whose commands may have changed the private git directory."""
 
     @property
     def is_busy(self) -> bool:
@@ -34,18 +34,22 @@ class Author(Protocol):
 class ShellGit:
     """Prepares git before commands, and carries back what they did with it.
 
-    Agents share one shell, so a change needs the permission of each that may have made it.
+    Agents share one shell, so a change needs the permission of the main agent, and of each
+    sub-agent that may have made it.
     """
 
     def __init__(
         self,
         workspace: Workspace,
-        folders: CommandFolders | None,
+        backends: Backends,
         shell: Shell,
         settings: SyncSettings,
         audit: Recorder,
     ) -> None:
+        self.decide: Permit = self._decide_by_policy
+        """Decides for the main agent."""
         self._workspace = workspace
+        folders = backends.confinement.command_folders if backends.confinement else None
         self._directories = folders.git_directories if folders else ()
         self._shell = shell
         self._settings = settings
@@ -62,7 +66,7 @@ class ShellGit:
         return any(sync.is_head_private for sync in self._syncs.values())
 
     def add_author(self, author: Author) -> None:
-        """Note that an agent is about to run something."""
+        """Note that a sub-agent is about to run something."""
         self._authors[id(author)] = author
 
     async def prepare(self) -> None:
@@ -74,8 +78,8 @@ class ShellGit:
                 except OSError as error:
                     self._tell_once(f"git may not work in the shell: {error}.")
 
-    async def carry_back(self, on_refusal: Callable[[str], None]) -> list[str]:
-        """Carry back what commands have changed, and return what the model should be told."""
+    async def carry_back(self, on_refusal: Callable[[str], None]) -> None:
+        """Carry back what commands have changed. `on_refusal` gets the reason for each refusal."""
         async with self._lock:
             idle = [key for key, author in self._authors.items() if not author.is_busy]
             for sync in self._syncs.values():
@@ -83,9 +87,12 @@ class ShellGit:
                     await self._carry_back(sync, on_refusal)
             for key in idle:
                 del self._authors[key]
-            notes = self._notes
-            self._notes = []
-            return notes
+
+    def take_notes(self) -> list[str]:
+        """Return what the model has not yet been told."""
+        notes = self._notes
+        self._notes = []
+        return notes
 
     def reminders(self) -> list[str]:
         """Return what the model should finish before it answers."""
@@ -129,7 +136,9 @@ class ShellGit:
         directory = self._directories[number]
         root = workspace.copy.path_for(directory.root) if workspace.copy else directory.root
         sensitive = await workspace.path_scan.initial()
-        secrets = [os.path.relpath(path, root) for path in sensitive.secrets if root in path.parents]
+        secrets = [
+            os.path.relpath(path, root) for path in sensitive.secrets if root in path.parents
+        ]
         sync = GitSync(directory, root, sorted(secrets), self._settings)
         await sync.load()
         self._syncs[number] = sync
@@ -153,6 +162,7 @@ class ShellGit:
         denied = None
         for author in list(self._authors.values()):
             denied = denied or await author.deny(summary, changes_history)
+        denied = denied or await self.decide(summary, changes_history)
         self._audit(
             "git.carry_back_decision",
             sync=True,
@@ -162,12 +172,18 @@ class ShellGit:
         )
         return denied
 
+    async def _decide_by_policy(self, summary: str, changes_history: bool) -> Decision | None:
+        decision = self._workspace.policy.decide("git", Effects(subject="commit", commits=True))
+        return decision if decision.verdict == "deny" else None
+
     async def _has_late_changes(self, sync: "GitSync") -> bool:
         from synapse.sandbox.git.export import Export
 
         try:
             with suppress(OSError, ToolError):
-                return await sync.keep_last_stashes(Export(sync.directory, self._shell), self._permit)
+                return await sync.keep_last_stashes(
+                    Export(sync.directory, self._shell), self._permit
+                )
             return True
         finally:
             await self._shell.close()

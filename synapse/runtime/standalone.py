@@ -23,7 +23,9 @@ from synapse.runtime.options import RunOptions
 from synapse.runtime.prompt import pinned_task
 from synapse.runtime.resume import resume_flags
 from synapse.runtime.safeguards import with_session_safeguards
+from synapse.runtime.shell_git import ShellGit
 from synapse.runtime.workspace import Workspace, open_workspace
+from synapse.sandbox.git.settings import SyncSettings
 from synapse.sandbox.shell import Shell, Sink
 from synapse.session.log import SessionLog, new_session_id
 from synapse.session.sessions import Session
@@ -57,14 +59,23 @@ async def run_command(
         shell = Shell(backends.commands, workspace.outputs)
         protection = Protection(workspace.path_scan, log, on_host=not config.sandboxes_commands)
         await protection.begin()
+        settings = SyncSettings(
+            workspace.git, workspace.policy, env.variables, log.id, None, tuple, lambda _: None
+        )
+        shell_git = ShellGit(workspace, backends, shell, settings, audit)
+        git_refusals: list[str] = []
         try:
+            await shell_git.prepare()
             finished = await shell.run(command, options.timeout, echo)
+            await shell_git.carry_back(git_refusals.append)
         except ToolError:
             raise SynapseError("io", "The sandbox died.") from None
         finally:
             late_refusals = await shell.close()
+        for warning in await shell_git.finish():
+            emit(Warned(warning))
         await protection.verify()
-    refusals = finished.refusals + late_refusals
+    refusals = finished.refusals + git_refusals + late_refusals
     return {
         "exit_code": finished.exit_code,
         "output": finished.output,

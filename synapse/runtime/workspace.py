@@ -12,7 +12,6 @@ from synapse.core.redaction import Redactor
 from synapse.delegation.profile import Profile
 from synapse.network.egress import EgressFilter
 from synapse.policy.boundary import TMP, Boundary
-from synapse.workspace.files import is_within, real_path
 from synapse.policy.decisions import Policy
 from synapse.runtime.boundary import build_boundary
 from synapse.runtime.config import RunConfig
@@ -20,6 +19,7 @@ from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder, remove_tree
 from synapse.store.outputs import Outputs
 from synapse.workspace.copy import WorkspaceCopy
+from synapse.workspace.files import is_within, real_path
 from synapse.workspace.git import Git
 from synapse.workspace.location import find_git
 from synapse.workspace.scan import ExemptPaths

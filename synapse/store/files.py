@@ -92,7 +92,13 @@ def temporary_name() -> str:
 
 
 def replace_file(
-    folder: int, name: str, data: bytes, *, mode: int = 0o666, exact: bool = False, sync: bool = True
+    folder: int,
+    name: str,
+    data: bytes,
+    *,
+    mode: int = 0o666,
+    exact: bool = False,
+    sync: bool = True,
 ) -> None:
     """Atomically set the contents of the file `name` in `folder`, keeping its mode and owner.
 

@@ -60,7 +60,7 @@ class FileAccess:
         """Resolve a path from the model, which is absolute or relative to `cwd`."""
         if name == "~" or name.startswith("~/"):
             raise ToolError("`~` is not expanded. Give a path inside the workspace.")
-        unresolved = self._redirect_to_copy(self.cwd / name)
+        unresolved = self._on_host(self.cwd / name)
         path = self._resolve(unresolved)
         aliases = [path]
         spellings = (
@@ -78,7 +78,7 @@ class FileAccess:
 
     def locate_entry(self, name: str) -> Path:
         """Resolve a path from the model, without following a link in its last component."""
-        unresolved = self._redirect_to_copy(self.cwd / name)
+        unresolved = self._on_host(self.cwd / name)
         if unresolved.is_symlink():
             return real_path(unresolved.parent) / unresolved.name
         return real_path(unresolved)
@@ -106,7 +106,7 @@ class FileAccess:
         """Return the name to show the model for `path`, which it can pass back to a tool."""
         if path.is_relative_to(self.boundary.root):
             return os.path.relpath(path, self.cwd)
-        return str(path)
+        return str(self.boundary.to_sandbox(path))
 
     def not_found_error(self, target: Target) -> ToolError:
         """Return the error for a missing file, which suggests a similar name if there is one."""
@@ -114,6 +114,8 @@ class FileAccess:
         siblings = os.listdir(folder) if os.path.isdir(folder) else []
         similar = difflib.get_close_matches(target.path.name, siblings, n=1)
         advice = "Look for it with glob."
+        if self.boundary.is_scratch(target.path):
+            advice = "/tmp is private to this run, and holds only what you have put there."
         if similar:
             advice = f"Did you mean {self.display_name(folder / similar[0])}?"
         return ToolError(f"{target.name} does not exist. {advice}")
@@ -188,6 +190,10 @@ class FileAccess:
         except OSError as error:
             raise _access_error(target, error) from None
         self.note_version(target, data, is_seen=is_seen)
+
+    def _on_host(self, path: Path) -> Path:
+        """Return where a path, as the model's commands see it, is on the host."""
+        return self.boundary.to_host(self._redirect_to_copy(path))
 
     def _redirect_to_copy(self, path: Path) -> Path:
         """Map a workspace path into the private copy: in a dry run the model names the original."""

@@ -1,4 +1,4 @@
-"""The `git` tool. It is the only way to commit, since `.git` is read-only to the shell."""
+"""The `git` tool, which works without a shell, and commits only the files that it is given."""
 
 import os
 import tempfile
@@ -17,8 +17,10 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import format_count
 from synapse.policy.decisions import Effects
 from synapse.tools.file_access import FileAccess
+from synapse.tools.git_history import HistoryView, root_note
 from synapse.workspace.git import Git, Repository
 from synapse.workspace.git_actions import Commit, GitActions
+from synapse.workspace.git_writes import unfinished_operations
 from synapse.workspace.held_commits import HeldCommits
 from synapse.workspace.sensitive_paths import SensitivePathScan
 
@@ -29,16 +31,17 @@ _StatusEntry = tuple[str, str]
 class GitArguments(Arguments):
     """The arguments of `git`."""
 
-    action: Literal["status", "diff", "log", "commit"]
+    action: Literal["status", "diff", "log", "show", "commit"]
     message: SystemText | None = None
     paths: list[SystemText] | None = Field(None, description="commit defaults to your own changes")
+    revision: SystemText | None = Field(None, description="A commit or a..b; default HEAD")
 
 
 class RunGit(Frozen, Tool[GitArguments]):
-    """Shows a repository's status, diff or log, or commits, without revealing secret files."""
+    """Shows a repository's status, diffs or log, or commits, without revealing secret files."""
 
     name = "git"
-    description = "git status, diff against HEAD, recent log, or commit. Commit only if asked to."
+    description = "git status, diff, recent log, show, or commit. Commit only if asked to."
     arguments = GitArguments
     files: FileAccess
     git: Git
@@ -54,9 +57,12 @@ class RunGit(Frozen, Tool[GitArguments]):
         is_commit = arguments.action == "commit"
         if is_commit and not (arguments.message or "").strip():
             raise ToolError("A commit needs a `message`.")
+        if arguments.revision and arguments.action in ("status", "commit"):
+            raise ToolError(f"Not run: {arguments.action} takes no `revision`. Leave it out.")
         names = arguments.paths or []
         paths = tuple(self.files.locate_entry(name) for name in names)
-        summary = " ".join(word for word in (arguments.action, arguments.message, *names) if word)
+        words = (arguments.action, arguments.revision, arguments.message, *names)
+        summary = " ".join(word for word in words if word)
         effects = Effects(reads=paths, subject=arguments.action, commits=is_commit)
         return Action(summary, effects, partial(self._run, arguments, paths))
 
@@ -66,11 +72,11 @@ class RunGit(Frozen, Tool[GitArguments]):
     async def _run(self, arguments: GitArguments, paths: Sequence[Path]) -> Outcome:
         root = await self._repository_root(paths)
         if not all(path.is_relative_to(root) for path in paths):
-            raise ToolError("These paths lie in no repository.")
+            raise ToolError("These paths lie in no repository. Name files of the workspace.")
         async with self._open_repository(root) as actions:
-            if arguments.action == "log":
-                names = [str(path.relative_to(root)) for path in paths]
-                return Outcome(await actions.log(names) or "No commits.")
+            if arguments.action in ("log", "show") or arguments.revision:
+                view = HistoryView(self.files, actions, root, paths)
+                return Outcome(await view.read(arguments.action, arguments.revision or "HEAD"))
 
             is_commit = arguments.action == "commit"
             changed_by_run: list[Path] = []
@@ -93,8 +99,20 @@ class RunGit(Frozen, Tool[GitArguments]):
                     f"\n[Also changed, and not for you to see: {format_count(hidden, 'file')}.]"
                 )
             if arguments.action == "status":
-                return Outcome(_format_status(actions.repository, visible) + notes)
+                return Outcome(self._format_status(actions.repository, root, visible) + notes)
             return Outcome(await self._diff_or_commit(actions, arguments, root, visible, notes))
+
+    def _format_status(
+        self, repository: Repository, root: Path, entries: list[_StatusEntry]
+    ) -> str:
+        heading = f"On {repository.branch or 'a detached HEAD'}."
+        if unfinished_operations(repository):
+            heading += " A merge, a rebase or the like is under way."
+        lines = [
+            f"{state} {self.files.display_name(root / name)}{'/' * name.endswith('/')}"
+            for state, name in entries
+        ]
+        return "\n".join([heading, *(lines or ["Clean."])])
 
     def _require_paths_exist(
         self, paths: Sequence[Path], root: Path, entries: list[_StatusEntry]
@@ -133,9 +151,11 @@ class RunGit(Frozen, Tool[GitArguments]):
         if excluded:
             notes += f"\n[Left out, as secret, denied or nested: {', '.join(excluded)}]"
 
+        if names:
+            notes += root_note(self.files, root)
         if arguments.action == "diff":
             return (await actions.diff(names) or "No changes.") + notes
-        if not names:
+        if not (names or unfinished_operations(actions.repository)):
             if arguments.paths:
                 reason = "those files are unchanged or ignored"
             else:
@@ -217,9 +237,3 @@ def _entries_within(
         for state, name in entries
         if not scope.isdisjoint((root / name, *(root / name).parents))
     ]
-
-
-def _format_status(repository: Repository, entries: list[_StatusEntry]) -> str:
-    heading = f"On {repository.branch or 'a detached HEAD'}."
-    lines = [f"{state} {name}" for state, name in entries] or ["Clean."]
-    return "\n".join([heading, *lines])

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -62,6 +62,14 @@ async def is_in_history(git: Git, root: Path, commit: str, held: HeldCommits | N
     """Say whether the repository at `root` has a commit at or before its HEAD."""
     async with open_repository(git, root, {}, held) as actions:
         return actions is not None and await actions.has_in_history(commit)
+
+
+async def unreachable(
+    git: Git, root: Path, commits: Sequence[str], held: HeldCommits | None
+) -> set[str]:
+    """Return those of some commits that the repository at `root` has on no branch, tag or HEAD."""
+    async with open_repository(git, root, {}, held) as actions:
+        return await actions.history.unreachable(commits) if actions else set()
 
 
 async def commits_since_start(

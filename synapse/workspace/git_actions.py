@@ -8,19 +8,21 @@ from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.core.result import ChangeKind
+from synapse.core.text import first_few
 from synapse.workspace import git_writes
 from synapse.workspace.files import real_path
 from synapse.workspace.git import SUBMODULE_MODE, Git, GitError, Repository
+from synapse.workspace.git_history import History
 from synapse.workspace.git_scratch import Scratch, attribute_files, make_object_directory, name_list
+from synapse.workspace.git_writes import Entries
 from synapse.workspace.held_commits import HeldRepository
 
-_LOG_LENGTH = 20
 _KINDS: dict[str, ChangeKind] = {"A": "added", "D": "deleted"}
 """The kinds of change by git's letter. Any other letter is a modification."""
 
 
 class Commit(Frozen):
-    """A commit of the files `names`, which the `git` tool made in the repository at `root`."""
+    """A commit of the files `names`, which the run made in the repository at `root`."""
 
     root: Path
     id: str
@@ -32,6 +34,7 @@ class GitActions:
 
     def __init__(self, scratch: Scratch, held: HeldRepository | None) -> None:
         self.scratch = scratch
+        self.history = History(scratch)
         self._git = scratch.git
         self._held = held
 
@@ -69,14 +72,6 @@ class GitActions:
         """Return the path of each submodule in the index."""
         return await self._git.submodules()
 
-    async def log(self, names: Sequence[str]) -> str:
-        """Return the latest commits, one a line. With `names`, only those that touch them."""
-        if self.repository.commit is None:
-            return ""
-        flags = (f"-{_LOG_LENGTH}", "--date=short", "--format=%h %ad %an: %s", "--no-mailmap")
-        pathspecs = [f":(literal){name}" for name in names]
-        return await self.scratch.run("log", *flags, "--", *pathspecs)
-
     async def commits_since(self, since: str | None) -> list[str]:
         """Return the commits that HEAD has and the commit `since` lacks, oldest first."""
         head = self.repository.commit
@@ -101,6 +96,21 @@ class GitActions:
         await self._stage(names)
         return await self.scratch.run("diff", "--cached", "--no-ext-diff", "--no-textconv")
 
+    async def tree_with(self, names: Sequence[str]) -> str:
+        """Return a temporary tree: HEAD's, with these files as they are on disk."""
+        self.scratch.use_objects(self.scratch.folder / "objects")
+        await self._copy(names)
+        await self._stage(names)
+        return await self.scratch.run("write-tree")
+
+    async def entries_on_disk(self, names: Sequence[str]) -> Entries:
+        """Return the index entries that `git add` would give these files. It stores their blobs."""
+        await self._copy(names)
+        await self._stage(names)
+        return await git_writes.commit_entries(
+            self.scratch, await self.scratch.run("write-tree"), names
+        )
+
     async def differences(self, names: Sequence[str]) -> dict[str, ChangeKind]:
         """Return how each of these files differs from HEAD, except those that need a filter."""
         self.scratch.use_objects(self.scratch.folder / "objects")
@@ -121,13 +131,16 @@ class GitActions:
     ) -> tuple[Commit, str]:
         """Commit only these files, and return the commit with a summary of it.
 
-        Whatever else is staged stays staged. `submodule_commits` gives the commit to record for
-        each name that is a submodule.
+        Whatever else is staged stays staged, unless a merge is under way: the commit then takes
+        that too, and ends the merge. `submodule_commits` gives the commit to record for each name
+        that is a submodule.
         """
         repository = self.repository
         run = self.scratch.run
-        git_writes.require_no_merge(repository)
+        merged = self._commits_being_merged()
         await self._copy(names)
+        if merged:
+            await self._start_from_users_index(names)
         await self._refuse_filtered_files(names)
         try:
             await self._stage(names)
@@ -135,17 +148,45 @@ class GitActions:
                 entry = f"{SUBMODULE_MODE},{submodule_commit},{name}"
                 await run("update-index", "--add", "--cacheinfo", entry)
             summary = await run("diff", "--cached", "--name-status", "--no-renames")
-            if not summary:
+            if not (summary or merged):
                 raise GitError("there is nothing to commit")
-            parent = ("-p", repository.commit) if repository.commit else ()
+            parents = [each for each in (repository.commit, *merged) if each]
+            parent = [word for each in parents for word in ("-p", each)]
             tree = await run("write-tree")
             commit = await run("commit-tree", tree, *parent, stdin=message.strip() + "\n")
             await self._advance(commit, names, subject=message.strip().splitlines()[0])
+            if merged:
+                git_writes.set_merge_files(repository, {})
         finally:
             if not self._held:
                 await asyncio.to_thread(git_writes.restore_ownership, repository)
         heading = f"Committed {commit[:12]} on {repository.branch or 'a detached HEAD'}"
         return Commit(self._git.root, commit, tuple(names)), f"{heading}:\n{summary}"
+
+    def _commits_being_merged(self) -> list[str]:
+        """Return the other parents of a merge. Raise `GitError` for what this cannot finish."""
+        unfinished = git_writes.unfinished_operations(self.repository)
+        if not unfinished:
+            return []
+        if self._held:
+            raise GitError("an attempt cannot finish the user's merge, so leave it uncommitted")
+        if unfinished != {"MERGE_HEAD"}:
+            raise GitError(
+                "a rebase, a cherry-pick or the like is under way. Finish it in the shell, with "
+                "git add and then its --continue"
+            )
+        return (self.repository.git_dir / "MERGE_HEAD").read_text("ascii").split()
+
+    async def _start_from_users_index(self, names: Sequence[str]) -> None:
+        """Put all that a merge has staged in the temporary index. `names` resolve its conflicts."""
+        storage = self._git.storage_env()
+        rows = await self.scratch.run("ls-files", "-z", "--stage", env=storage)
+        conflicts = {row.split("\t", 1)[1] for row in rows.split("\0") if _is_unmerged(row)}
+        if unresolved := sorted(conflicts.difference(names)):
+            listed = first_few(unresolved)
+            raise GitError(f"these still have conflicts: {listed}. Resolve them, and name them too")
+        await self.scratch.run("read-tree", "--empty")
+        await self.scratch.run("update-index", "-z", "--index-info", stdin=rows)
 
     async def _advance(self, commit: str, names: Sequence[str], subject: str) -> None:
         """Make `commit` the head: the held one, or else the repository's own."""
@@ -193,6 +234,11 @@ async def _include_held_commits(scratch: Scratch, held: HeldRepository) -> None:
     if head:
         entries = await git_writes.commit_entries(scratch, head.commit, head.names)
         await git_writes.set_index_entries(scratch, entries)
+
+
+def _is_unmerged(row: str) -> bool:
+    """Return whether a row of `ls-files --stage` is one side of a conflict."""
+    return row.partition("\t")[0].endswith((" 1", " 2", " 3"))
 
 
 def _is_file_or_link(path: Path) -> bool:

@@ -141,6 +141,7 @@ def _copy_files(root: Path, destination: Path, names: set[str]) -> None:
         ):
             continue
         make_private_folder(target.parent)
+        target.unlink(missing_ok=True)
         if source.is_symlink():
             target.symlink_to(source.readlink())
             continue

@@ -16,6 +16,7 @@ MERGE_FILES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH
 """The files that record an unfinished merge, cherry-pick or revert. Most hold only commit ids."""
 OPERATION_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
 """The folders that record an unfinished rebase, or a series of cherry-picks."""
+EMPTY_TREE_QUERY = ("hash-object", "-t", "tree", os.devnull)
 _MERGE_LEFTOVERS = ("MERGE_MODE", "MERGE_RR", "AUTO_MERGE")
 
 
@@ -72,7 +73,7 @@ async def set_index_entries(scratch: Scratch, entries: Entries) -> None:
 
 
 async def move_head(scratch: Scratch, old: str | None, new: str | None, reason: str) -> None:
-    """Move HEAD from the commit `old` to `new`, where None is no commit. Fail if it is elsewhere."""
+    """Move HEAD from the commit `old` to `new`, where None is no commit. Fail if it has moved."""
     await move_refs(scratch, {"HEAD": (old, new)}, reason)
 
 

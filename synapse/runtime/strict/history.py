@@ -13,7 +13,7 @@ from synapse.runtime.context import RunContext
 from synapse.runtime.strict.copies import CleanCopies
 from synapse.session.records import CommitRecord, FailureRecord
 from synapse.store.checkpoint_store import Edit, Edits, Version, compose
-from synapse.workspace.commits import is_in_history, uncommitted
+from synapse.workspace.commits import is_in_history, uncommitted, unreachable
 from synapse.workspace.files import absolute_path
 from synapse.workspace.scan import version_of
 
@@ -26,6 +26,7 @@ class SessionWork:
         self._copies = copies
         self._root = run.workspace.original.config.root
         self._start = run.session.state.first_unverified_position()
+        self._run_start = len(run.session.state.records)
         self._origin = run.config.options.first_attempt or run.session
         """The session in which the work began. All attempts note their failures there."""
         self._origin_start = self._origin.state.first_unverified_position()
@@ -66,21 +67,29 @@ class SessionWork:
     async def uncommitted(self, names: Collection[str]) -> dict[str, ChangeKind]:
         """Return how files differ from the last commit, in each repository that got a commit."""
         run = self._run
+        git = run.workspace.git
+        held = run.held_commits
         paths_by_root: dict[Path, set[Path]] = {}
-        for commit in run.session.state.records[self._start :]:
+        kinds: dict[str, ChangeKind] = {}
+        for position, commit in enumerate(run.session.state.records[self._start :], self._start):
             if not isinstance(commit, CommitRecord):
                 continue
             root = absolute_path(run.tracker.root, commit.root)
             # The user may have dropped it, and an attempt's may never have been applied.
-            if await is_in_history(run.workspace.git, root, commit.id, run.held_commits):
+            if await is_in_history(git, root, commit.id, held):
                 paths = paths_by_root.setdefault(root, set())
                 paths.update(root / name for name in commit.names)
-        kinds = {}
+            elif position >= self._run_start and not await unreachable(
+                git, root, [commit.id], held
+            ):
+                # It is on another branch, which no check has seen.
+                for name in commit.names:
+                    kinds[os.path.relpath(root / name, run.tracker.root)] = "modified"
         for root, paths in paths_by_root.items():
             paths.update(absolute_path(run.tracker.root, name) for name in names)
             inside = [os.path.relpath(path, root) for path in paths]
             variables = run.workspace.env.variables
-            found = await uncommitted(run.workspace.git, root, inside, variables, run.held_commits)
+            found = await uncommitted(git, root, inside, variables, held)
             for name, kind in found.items():
                 kinds[os.path.relpath(root / name, run.tracker.root)] = kind
         return kinds

@@ -45,7 +45,9 @@ class FileChecks(Frozen):
         if unreadable := {name for name in new if not self.policy.may_read(root / name)}:
             return _leave_out(unreadable, "a secret or denied file cannot be added to git")
         if filtered := await self._needing_a_filter(new):
-            return _leave_out(filtered, "a filter such as LFS is not run, so git would store it raw")
+            return _leave_out(
+                filtered, "a filter such as LFS is not run, so git would store it raw"
+            )
         if forged := await self._unlike_protected_files(changes):
             return _leave_out(forged, "a protected file can only be added as it is on disk")
         return None
@@ -72,7 +74,9 @@ class FileChecks(Frozen):
         }
 
 
-async def require_well_formed(update: Update, incoming: IncomingObjects, actions: GitActions) -> None:
+async def require_well_formed(
+    update: Update, incoming: IncomingObjects, actions: GitActions
+) -> None:
     """Raise `GitError` for a state that only a forged answer could describe."""
     after = update.after
     if after.branch:

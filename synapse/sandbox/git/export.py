@@ -15,6 +15,7 @@ from synapse.sandbox.git.state import GitState
 from synapse.sandbox.shell import Shell
 from synapse.workspace.files import open_file
 from synapse.workspace.git import GitError
+from synapse.workspace.git_writes import EMPTY_TREE_QUERY
 
 MAX_BYTES = 2**28
 """The most that one command can add to the user's repository, once it is compressed."""
@@ -43,7 +44,7 @@ class Export:
         """Return the directory's state."""
         queries = {**state.REF_QUERIES, "unmerged": state.UNMERGED_QUERY}
         lines = [shlex.join(("ask", name, *query)) for name, query in queries.items()]
-        empty_tree = shlex.join(("git", *state.EMPTY_TREE_QUERY))
+        empty_tree = shlex.join(("git", *EMPTY_TREE_QUERY))
         lines.append(f'read -r tree <"$out/commit" || tree=$({empty_tree})')
         lines.append(shlex.join(("ask", "staged", *state.STAGED_QUERY)) + ' "$tree" --')
         await self._run("\n".join(lines), request="")

@@ -47,7 +47,7 @@ class IncomingObjects:
         return {row.split()[0]: row.split()[1] for row in rows}
 
     async def new_commits(self, tips: Collection[str]) -> list[str]:
-        """Return the commits that lead to `tips` and are not in the user's history, oldest first."""
+        """Return the commits of `tips` that are not in the user's history, oldest first."""
         flags = ("--reverse", "--topo-order", "--stdin")
         return (await self._scratch.run("rev-list", *flags, stdin=self._range(tips))).split()
 

@@ -27,7 +27,6 @@ STAGED_QUERY = (
     *("--ita-invisible-in-index", "--ignore-submodules=none"),
 )
 """It takes one more argument: HEAD's commit, or the empty tree."""
-EMPTY_TREE_QUERY = ("hash-object", "-t", "tree", os.devnull)
 
 _ID = r"(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _MODE = r"(?:100644|100755|120000|160000)"
@@ -76,7 +75,7 @@ NO_STATE = GitState(None, None, {}, (), {}, {}, frozenset())
 async def read_user_state(scratch: Scratch) -> GitState:
     """Return the state of the user's repository, as if its held commits had been made."""
     repository = scratch.repository
-    tree = repository.commit or await scratch.run(*EMPTY_TREE_QUERY)
+    tree = repository.commit or await scratch.run(*git_writes.EMPTY_TREE_QUERY)
     storage = scratch.git.storage_env()
     branch, refs, stashes, staged, unmerged = await asyncio.gather(
         git_writes.run_in_repository(scratch, *REF_QUERIES["branch"]),

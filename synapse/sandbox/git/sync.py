@@ -120,7 +120,7 @@ class GitSync:
         return bool(moved_refs(previous, private)) or previous.head != private.head
 
     async def roll_back(self) -> None:
-        """Put back the user's HEAD, refs and index, if only commands changed them, with no commit."""
+        """Put back HEAD, refs and index, unless there is a commit or a later change."""
         start = self._start
         if start is None or start == self._user.state:
             return
@@ -187,7 +187,9 @@ class GitSync:
                 self._settings, self._authorship, actions, incoming, states
             )
             if kept := transfer.update.kept_staged:
-                report.notes.append(f"The user's own index keeps what they staged: {first_few(kept)}.")
+                report.notes.append(
+                    f"The user's own index keeps what they staged: {first_few(kept)}."
+                )
             if await self._may_apply(transfer, permit, report):
                 applying = asyncio.create_task(self._apply(transfer))
                 try:

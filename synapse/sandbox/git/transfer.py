@@ -14,7 +14,6 @@ from synapse.sandbox.git.state import GitState
 from synapse.sandbox.git.update import (
     Update,
     UserStaged,
-    changed_names,
     entries_by_commit,
     moved_refs,
     plan_update,
@@ -141,7 +140,7 @@ class Transfer(Frozen):
             await self.incoming.store()
             if settings.held:
                 commit = str(update.after.commit)
-                names = await changed_names(scratch, update.before.commit, commit)
+                names = await self.actions.history.changed_names(update.before.commit, commit)
                 held = settings.held.of(os.path.relpath(scratch.git.root, settings.git.root))
                 held.advance(scratch.repository, commit, names)
             else:

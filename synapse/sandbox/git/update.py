@@ -10,6 +10,7 @@ from synapse.core.frozen import Frozen
 from synapse.sandbox.git.state import GitState
 from synapse.workspace import git_writes
 from synapse.workspace.git import GitError
+from synapse.workspace.git_history import History
 from synapse.workspace.git_scratch import Scratch, name_list
 from synapse.workspace.git_writes import Entries
 
@@ -111,7 +112,7 @@ async def plan_update(
     """Work out an update. What the user staged stays so, while HEAD has that file as it was."""
     names = {*before.staged, *after.staged, *user_staged.entries}
     if before.commit != after.commit:
-        names.update(await changed_names(scratch, before.commit, after.commit))
+        names.update(await History(scratch).changed_names(before.commit, after.commit))
     heads: dict[str | None, Entries] = {None: {name: [] for name in names}}
     for commit in {before.commit, after.commit, user_staged.commit} - {None}:
         heads[commit] = await git_writes.commit_entries(scratch, str(commit), names)
@@ -127,16 +128,6 @@ async def plan_update(
         if wanted != before.staged.get(name, heads[before.commit][name]):
             entries[name] = wanted
     return Update(before, after, entries, kept_staged)
-
-
-async def changed_names(scratch: Scratch, old: str | None, new: str | None) -> list[str]:
-    """Return the files that differ between two commits. None is a commit without files."""
-    if old and new:
-        command: tuple[str, ...] = ("diff-tree", "--no-renames", "--ignore-submodules=none")
-        output = await scratch.run(*command, "-r", "-z", "--name-only", old, new)
-    else:
-        output = await scratch.run("ls-tree", "-r", "-z", "--name-only", str(old or new))
-    return [name for name in output.split("\0") if name]
 
 
 async def entries_by_commit(scratch: Scratch, commits: list[str]) -> Mapping[str, Entries]:
