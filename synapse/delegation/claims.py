@@ -88,7 +88,8 @@ class ClaimGuard(Guard):
             if self._works_beside(write.guard) and not write.by_command:
                 reason = f"{name} is being written by {other}, which is still at work"
                 return denial(reason, advice.FILE_IN_USE)
-            if call.name == "write_file" and not self._has_read(path, write):
+            is_replaced = call.name == "write_file" or path in effects.replaces
+            if is_replaced and not self._has_read(path, write):
                 reason = f"{other} has changed {name}, and you have not read it since"
                 return denial(reason, advice.READ_AGAIN)
         may_write = not self.ancestors or self in claims.writers

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Json
-from synapse.policy.rules import EQUIVALENTS
 
 DEFAULT_TOOLS = "default"
 """In a list of tools, this stands for all that a run without a profile would have."""
@@ -61,8 +60,6 @@ class Profile(Frozen):
             return True
         if name == "job":
             return self.has_tool("shell") or self.has_tool("delegate")
-        if name in EQUIVALENTS and all(self.has_tool(other) for other in EQUIVALENTS[name]):
-            return True
         if DEFAULT_TOOLS in self.tools and name not in (*ON_REQUEST, "report_finding"):
             return True
         return any(fnmatchcase(name, glob) for glob in self.tools)
