@@ -1,8 +1,9 @@
 """Runs plugins' hooks: around tool calls, and at the finish. A hook that fails says `deny`."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
 from typing import Literal
 
 from synapse.agent.pipeline import Guard
@@ -43,12 +44,14 @@ class Hooks(Frozen, Guard):
     outputs: Outputs
     agent_fields: Json
     """The fields of every request that name the agent and its profile."""
+    display_name: Callable[[Path], str]
+    """Gives a path's name from the working directory."""
     audit: Recorder
     emit: Emit
 
     async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
-        for plugin, hook in self._matching("before_tool", call, effects):
-            answer = await self._run(plugin, hook, _call_fields(call))
+        for plugin, hook, fields in self._matching("before_tool", call, effects):
+            answer = await self._run(plugin, hook, fields)
             if answer.decision == "deny":
                 said = one_line(answer.reason, 2000)
                 reason = f"a hook of {plugin.manifest.name} says no: {said}"
@@ -57,8 +60,8 @@ class Hooks(Frozen, Guard):
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str:
         notes = []
-        for plugin, hook in self._matching("after_tool", call, effects):
-            request = _call_fields(call) | {"ok": outcome.ok, "output": outcome.text}
+        for plugin, hook, fields in self._matching("after_tool", call, effects):
+            request = fields | {"ok": outcome.ok, "output": outcome.text}
             answer = await self._run(plugin, hook, request)
             if answer.reason:
                 notes.append(f"{plugin.manifest.name}: {answer.reason}")
@@ -75,13 +78,29 @@ class Hooks(Frozen, Guard):
                     return f"A hook of {plugin.manifest.name} rejects the work: {answer.reason}"
         return None
 
-    def _matching(self, event: str, call: ToolCall, effects: Effects) -> list[tuple[Plugin, Hook]]:
+    def _matching(
+        self, event: str, call: ToolCall, effects: Effects
+    ) -> list[tuple[Plugin, Hook, Json]]:
         return [
-            (plugin, hook)
+            (plugin, hook, fields)
             for plugin in self.plugins
             for hook in plugin.manifest.hooks
-            if hook.event == event and self.policy.covers(hook.tools, call.name, effects)
+            for fields, part in self._parts(call, effects)
+            if hook.event == event and self.policy.covers(hook.tools, call.name, part)
         ]
+
+    def _parts(self, call: ToolCall, effects: Effects) -> Iterator[tuple[Json, Effects]]:
+        """Yield the fields of each request about a call, with the effects that it is about.
+
+        A patch gives one for each file, with the `path` that a hook on writes expects.
+        """
+        fields = _call_fields(call)
+        if call.name != "apply_patch":
+            yield fields, effects
+            return
+        for path in effects.writes:
+            arguments = fields["arguments"] | {"path": self.display_name(path)}
+            yield fields | {"arguments": arguments}, Effects(writes=(path,))
 
     async def _run(self, plugin: Plugin, hook: Hook, fields: Json) -> Answer:
         request = {"version": HOOK_VERSION, "event": hook.event, **self.agent_fields, **fields}
