@@ -40,12 +40,17 @@ def to_utf8(name: str, data: bytes, errors: str = "strict") -> bytes:
                 f"Nothing was changed: {name} starts like {encoding}, but is not valid "
                 f"{encoding}. Change or delete it with the shell."
             ) from None
+    require_text(name, data)
+    return data
+
+
+def require_text(name: str, data: bytes) -> None:
+    """Raise `ToolError` if the file that starts with `data` is binary."""
     if b"\0" in data[:SNIFFED_BYTES]:
         raise ToolError(
             f"{name} is binary, or UTF-16 without a byte order mark. Use the shell for it, "
             "with a program such as file, od, iconv or rm."
         )
-    return data
 
 
 def from_utf8(data: bytes, like: bytes) -> bytes:

@@ -37,16 +37,23 @@ class EditNotebook(Frozen, Tool[NotebookArguments]):
 
     def plan(self, arguments: NotebookArguments) -> Action:
         if arguments.source is None and arguments.action != "delete":
-            raise ToolError(f"Not run: {arguments.action} needs `source`.")
+            raise ToolError(f"Not run: {arguments.action} needs `source`. Give the cell's text.")
         target = self.files.locate(arguments.path)
 
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
             if before is None:
                 raise self.files.not_found_error(target)
             self.files.refuse_redaction_markers(target.name, arguments.source or "", before)
-            _validate(before, f"{target.name} is not a valid notebook")
+            if problem := _problem(before):
+                raise ToolError(
+                    f"{target.name} is not a valid notebook: {problem}. Mend it with edit_file."
+                )
             after = apply_edit(before.decode(), arguments).encode(errors="backslashreplace")
-            _validate(after, "Nothing was changed, since the notebook would not be valid")
+            if problem := _problem(after):
+                raise ToolError(
+                    f"Nothing was changed, since the notebook would not be valid: {problem}. "
+                    "Try another cell_type, or use edit_file."
+                )
             return after, f"Done: {arguments.action} at cell {arguments.cell} of {target.name}."
 
         return plan_rewrite(self.files, target, rewrite)
@@ -59,7 +66,8 @@ def apply_edit(text: str, edit: NotebookArguments) -> str:
     is_append = edit.action == "insert" and index == len(spans)
     if index >= len(spans) and not is_append:
         raise ToolError(
-            f"There is no cell {index}: the notebook has {format_count(len(spans), 'cell')}."
+            f"There is no cell {index}: the notebook has {format_count(len(spans), 'cell')}. "
+            "Count from 0, as read_file does."
         )
     if edit.action == "delete":
         return _delete_cell(text, list_start, spans, index)
@@ -137,8 +145,8 @@ def _update_cell(cell: dict[str, Any], edit: NotebookArguments) -> dict[str, Any
     return dict(sorted(updated.items()))
 
 
-def _validate(data: bytes, error_prefix: str) -> None:
-    """Raise `ToolError` unless `data` is a valid notebook."""
+def _problem(data: bytes) -> str | None:
+    """Return why `data` is not a valid notebook, or None if it is one."""
     import nbformat
 
     try:
@@ -148,6 +156,7 @@ def _validate(data: bytes, error_prefix: str) -> None:
         with warnings.catch_warnings(action="ignore"):
             nbformat.validate(notebook, version=4)
     except (ValueError, AttributeError, LookupError, TypeError, RecursionError) as error:
-        raise ToolError(f"{error_prefix}: {one_line(str(error))}") from None
+        return one_line(str(error))
     except nbformat.ValidationError as error:
-        raise ToolError(f"{error_prefix}: {one_line(error.message)}") from None
+        return one_line(error.message)
+    return None

@@ -1,5 +1,6 @@
 """The `apply_patch` tool."""
 
+import asyncio
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
@@ -14,6 +15,7 @@ from synapse.policy.decisions import Effects
 from synapse.tools.file_access import FileAccess, Target
 from synapse.tools.patch_draft import Draft, FileChange, Step
 from synapse.tools.patch_format import FilePatch, parse_patch
+from synapse.tools.syntax import syntax_warning
 from synapse.tools.transaction import Contents, change_files
 from synapse.tools.write import MAX_DIFF_CHARACTERS, text_diff
 
@@ -94,7 +96,7 @@ class ApplyPatch(Frozen, Tool[PatchArguments]):
         """Return the changes that the steps make, and a sentence about each step."""
         draft = Draft(self.files)
         sentences = [draft.apply(step) for step in steps]
-        return list(draft.changes.values()), sentences
+        return [change for change in draft.changes.values() if not change.is_void], sentences
 
     def _preview(self, steps: Sequence[Step]) -> str:
         changes, _ = self._draft(steps)
@@ -112,6 +114,9 @@ class ApplyPatch(Frozen, Tool[PatchArguments]):
             ) from None
         for change in changes:
             self.files.note_version(change.target, change.after, is_seen=change.is_seen)
+        for change in changes:
+            if warning := await asyncio.to_thread(_syntax_warning, change):
+                sentences.append(warning)
         return Outcome("\n".join(sentences), diff=_diff(changes)[:MAX_DIFF_CHARACTERS])
 
 
@@ -134,6 +139,13 @@ def _contents(change: FileChange) -> Contents | None:
     if change.after is None:
         return None
     return Contents(change.after, change.mode)
+
+
+def _syntax_warning(change: FileChange) -> str | None:
+    if change.after is None:
+        return None
+    before = change.origin or change.before
+    return syntax_warning(change.target.name, change.target.path, before, change.after)
 
 
 def _diff(changes: Iterable[FileChange]) -> str:

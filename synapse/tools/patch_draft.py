@@ -36,6 +36,11 @@ class FileChange(Frozen):
     origin: bytes | None = None
     """What a moved file held at its old path."""
 
+    @property
+    def is_void(self) -> bool:
+        """Whether the file was added and then moved or deleted, so that nothing is to be done."""
+        return self.before is None and self.after is None
+
 
 class Draft:
     """The files that a patch changes, as they are after the steps so far."""
@@ -63,16 +68,18 @@ class Draft:
 
     def _add(self, target: Target, content: str) -> str:
         change = self._load(target)
-        if change.after is None:
+        # A file that the patch deletes and adds again keeps its encoding too.
+        replaced = change.before if change.after is None else change.after
+        if replaced is None:
             self._files.refuse_redaction_markers(target.name, content, None)
-            self.changes[target.path] = replace(change, after=content.encode(), is_seen=True)
+            self.changes[target.path] = replace(change, after=content.encode())
             return f"Created {target.name}."
-        if not change.is_seen:
+        if change.after is not None and not change.is_seen:
             raise self._files.unseen_change_error(target)
-        old = encoding.to_utf8(target.name, change.after)
+        old = encoding.to_utf8(target.name, replaced)
         self._files.refuse_redaction_markers(target.name, content, old)
-        after = encoding.encode_like(target.name, change.after, content)
-        self.changes[target.path] = replace(change, after=after)
+        after = encoding.encode_like(target.name, replaced, content)
+        self.changes[target.path] = replace(change, after=after, is_seen=True)
         return f"Replaced {target.name}."
 
     def _delete(self, target: Target) -> None:
@@ -106,9 +113,10 @@ class Draft:
         mode = moved.mode
         if mode is None and moved.before is not None:
             mode = os.lstat(source.path).st_mode & 0o777
+        origin = moved.origin or moved.before
         self.changes[source.path] = replace(moved, after=None)
         self.changes[destination.path] = replace(
-            replaced, after=data, is_seen=moved.is_seen, mode=mode, origin=moved.before
+            replaced, after=data, is_seen=moved.is_seen, mode=mode, origin=origin
         )
 
     def _existing(self, target: Target) -> tuple[FileChange, bytes]:

@@ -1,5 +1,6 @@
 """The `write_file` and `edit_file` tools."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
@@ -14,6 +15,7 @@ from synapse.policy.decisions import Effects
 from synapse.tools import encoding
 from synapse.tools.file_access import FileAccess, Target
 from synapse.tools.replace import match_offsets, replace
+from synapse.tools.syntax import syntax_warning
 from synapse.workspace.diff import diff
 
 MAX_DIFF_CHARACTERS = 32_000
@@ -162,6 +164,9 @@ def plan_rewrite(
         before = read(target)
         after, message = rewrite(before)
         files.write(target, after, is_seen=files.is_seen(target, before))
+        warning = await asyncio.to_thread(syntax_warning, target.name, target.path, before, after)
+        if warning:
+            message += f"\n{warning}"
         file_diff = text_diff(target.name, before, after)
         return Outcome(message, diff=file_diff[:MAX_DIFF_CHARACTERS])
 

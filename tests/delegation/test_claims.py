@@ -28,6 +28,18 @@ def test_what_another_wrote_is_replaced_only_after_reading_it(synapse, model, re
     assert [text for text in synapse.result.warnings if "both" in text] == []
 
 
+def test_what_another_wrote_may_be_patched_but_not_deleted_unread(synapse, model, repo):
+    def patch(text):
+        return call("apply_patch", input=f"*** Begin Patch\n{text}\n*** End Patch")
+
+    start = call("delegate", agent="implementer", task="one")
+    model.script_for("one", write("1"), say("Wrote."))
+    steps = patch("*** Delete File: shared.txt"), patch("*** Update File: shared.txt\n-1\n+2")
+    told = synapse.play(start, *steps, mode="full-access", flags=TEAM)
+    assert "implementer-1 has changed shared.txt" in told[1]
+    assert (repo / "shared.txt").read_text() == "2"
+
+
 def test_a_clash_of_commands_is_told_and_separate_files_are_not(synapse, model, bubblewrap):
     def shell(number):
         return call("shell", command=f"echo {number} > shared.txt; touch own-{number}")

@@ -26,6 +26,13 @@ def test_what_a_gate_holds_waits_for_a_person_even_under_yolo(synapse, model, re
     assert synapse.exec("last", mode="full-access", command="replay").changes[0]["path"] == "out/v2"
 
 
+def test_a_gate_holds_a_patch_that_moves_a_file_to_its_path(synapse, model):
+    move = "*** Begin Patch\n*** Update File: README.md\n*** Move to: out/v2\n*** End Patch"
+    model.script(call("apply_patch", input=move), ASK)
+    result = synapse.exec("go", "--agent", "shipper", mode="full-access")
+    assert (result.changes, len(result.denials)) == ([], 1)
+
+
 def test_a_rejected_or_skipped_gate_fails_the_run(synapse, model):
     model.script(ASK, SHIP, say("Shipped."))
     synapse.exec("go", "--agent", "shipper", mode="full-access")

@@ -102,3 +102,12 @@ def test_a_hook_writes_nothing_for_a_read_only_agent(synapse, model, plugins, bu
     model.script(say("Done."))
     result = synapse.exec("go", "--review", mode="auto")
     assert (result.status, result.changes, result.warnings) == ("completed", [], [])
+
+
+def test_a_hook_on_writes_sees_each_file_of_a_patch_that_it_covers(synapse, plugins, repo):
+    plugins.use(hooks=[hook("before_tool", "cat >> seen", tools=["write_file(docs/**)"])])
+    files = "".join(f"*** Add File: {name}\n" for name in ("docs/a", "b", "docs/c"))
+    patch = call("apply_patch", input=f"*** Begin Patch\n{files}*** End Patch")
+    synapse.play(patch, mode="full-access")
+    seen = [json.loads(line) for line in (repo / "seen").read_text().splitlines()]
+    assert [request["arguments"]["path"] for request in seen] == ["docs/a", "docs/c"]

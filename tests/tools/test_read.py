@@ -28,18 +28,38 @@ def test_all_of_a_very_long_line_is_reachable(agent, repo):
 
 
 def test_what_cannot_be_read_says_why(synapse, repo):
-    (repo / "f").write_text("text", encoding="utf-16")
+    (repo / "f").write_text("text", encoding="utf-16-le")
     (repo / "empty").touch()
     (repo / "loop").symlink_to("loop")
     os.mkfifo(repo / "pipe")
     reasons = {
-        "f": "UTF-16",
+        "f": "UTF-16 without a byte order mark. Use the shell",
         "empty": "is empty",
-        ".": "is a directory",
-        "pipe": "Not a regular file",
+        "f/x": "A part of the path is a file",
+        "pipe": "Not a regular file. Look into it with the shell",
         "loop": "symbolic links",
         "readme.md": "does not exist",
-        "x" * 300: "too long",
+        "x" * 300: "too long. Use a shorter name",
     }
     for told, reason in zip(synapse.play(*map(read, reasons)), reasons.values(), strict=True):
         assert reason in told
+
+
+def test_a_directory_is_listed_without_what_may_not_be_listed(synapse, repo):
+    for name in ("d/sub/x", "d/a b.txt", "d/hidden.log", "d/two\nlines"):
+        (repo / name).parent.mkdir(parents=True, exist_ok=True)
+        (repo / name).touch()
+    (repo / "empty").mkdir()
+    steps = read("d"), read("d", offset=2, limit=1), read("empty")
+    whole, page, empty = synapse.play(*steps, flags=["--deny", "read_file(**/*.log)"])
+    assert whole == "[d is a directory, with 3 names]\na b.txt\nsub/\ntwo\\nlines"
+    assert page.endswith("]\nsub/\n[More follows: use offset=3]")
+    assert empty == "[empty is a directory, with nothing to list]"
+
+
+def test_bytes_that_are_not_utf_8_are_pointed_out_but_a_cut_character_is_not(agent, repo):
+    (repo / "f").write_bytes(b"caf\xe9\n")
+    (repo / "long").write_text("x" + "é" * 5000)
+    latin, cut = agent.play(read(), read("long"))
+    assert latin.startswith("1\tcaf\ufffd\n[Not UTF-8")
+    assert "Not UTF-8" not in cut

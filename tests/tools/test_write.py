@@ -118,3 +118,39 @@ def test_editing_a_missing_file_suggests_the_real_one(agent):
 def test_a_folders_name_does_not_become_a_file(agent, repo):
     assert "folder" in agent.play(call("write_file", path="new/", content=""))[0]
     assert not (repo / "new").exists()
+
+
+def edits(*pairs, **more):
+    listed = [{"old_string": old, "new_string": new} for old, new in pairs]
+    return call("edit_file", path="f", edits=listed, **more)
+
+
+def test_a_list_of_edits_applies_in_order_or_not_at_all(synapse, repo):
+    (repo / "f").write_text("a b b\n")
+    every_b = {"old_string": "b", "new_string": "c", "replace_all": True}
+    failed, mixed, empty, done, everywhere = synapse.play(
+        edits(("a", "x"), ("missing", "y")),
+        edits(("a", "x"), old_string="b", new_string="c"),
+        edits(),
+        edits(("a", "one"), ("one", "two")),
+        call("edit_file", path="f", edits=[every_b]),
+    )
+    assert failed.startswith("Edit 2 of 2 failed; correct it and send all again. Nothing was")
+    assert "inside it" in mixed
+    assert "`old_string` is missing" in empty
+    assert done == everywhere == "Edited f: 2 replacements."
+    assert (repo / "f").read_text() == "two c c\n"
+
+
+def test_each_error_says_what_to_do_and_none_is_a_refusal(agent, repo):
+    (repo / "f").write_text("a\n")
+    (repo / "d").mkdir()
+    advice = {
+        "use write_file": edit("", "x"),
+        "Put the changed text in new_string": edit("a", "a"),
+        "Name a file in it": edit("a", "b", path="d"),
+        "A part of the path is a file": call("write_file", path="f/x", content=""),
+    }
+    for told, expected in zip(agent.play(*advice.values()), advice, strict=True):
+        assert expected in told
+        assert "Refused" not in told
