@@ -147,11 +147,13 @@ def test_a_profile_without_write_file_may_only_update(synapse, repo):
     assert edited == "Edited README.md."
 
 
+@pytest.mark.slow
 def test_a_profile_without_edit_file_has_no_patch(synapse):
     synapse.profile("reader", "tools: read_file, write_file")
     assert "no tool named" in synapse.play(patch(*EDIT), flags=["--agent", "reader"])[0]
 
 
+@pytest.mark.slow
 def test_an_unseen_change_is_edited_and_moved_but_never_lost(agent, repo):
     read = call("read_file", path="README.md")
     told = agent.play(
@@ -193,6 +195,24 @@ def test_it_is_offered_to_those_models_or_if_a_profile_names_it(synapse, model, 
     assert [len(json.dumps(tool)) < 330 for tool in offered] == [True] * count
 
 
+@pytest.mark.slow
 def test_permissions_explain_takes_a_path(synapse):
     synapse.ok("permissions", "deny", "write_file(docs/**)")
     assert synapse.json("permissions", "explain", "apply_patch", "docs/a")["decision"] == "deny"
+
+
+@pytest.mark.slow
+def test_a_dry_run_patches_only_its_copy(synapse, repo):
+    (repo / "link").symlink_to(repo / "README.md")
+    before = tree(repo)
+    synapse.play(patch(*EDIT, f"*** Delete File: {repo}/link"), flags=["--dry-run"])
+    assert sorted(change["path"] for change in synapse.result.changes) == ["README.md", "link"]
+    assert tree(repo) == before
+
+
+@pytest.mark.slow
+def test_a_person_is_shown_the_diff_before_anything_changes(synapse, model, repo):
+    model.script(patch(*EDIT, "*** Add File: a", "+new"))
+    preview = synapse.exec("task", "--pause-for-approval").pending["preview"]
+    assert "-hello\n+bye\n--- a\n" in preview
+    assert not (repo / "a").exists()
