@@ -14,7 +14,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import first_few, format_count
 from synapse.tools.file_access import FileAccess
 from synapse.tools.globs import Globs
-from synapse.tools.grep_search import Search
+from synapse.tools.grep_search import MarkedFiles, Search
 from synapse.workspace.git import Git, GitError
 
 _MAX_MATCHES = 5000
@@ -52,6 +52,7 @@ class GrepCall(Frozen):
     work_tree: Path
     ignore_flags: tuple[str, ...]
     pathspecs: list[str]
+    marked_files: MarkedFiles
 
     async def matches(self) -> str:
         """Return the matches of the pattern or, if it has none, of what it may have meant."""
@@ -126,9 +127,16 @@ class GrepCall(Frozen):
         return any(self.files.policy.may_list(self.target / name) for name in names)
 
     def _new_search(self, pattern: str, limit: int, *, counts_files: bool) -> Search:
-        ignore_case = bool(self.arguments.ignore_case)
-        policy = self.files.policy
-        return Search(self.git, policy, self.target, pattern, ignore_case, limit, counts_files)
+        return Search(
+            git=self.git,
+            policy=self.files.policy,
+            target=self.target,
+            pattern=pattern,
+            ignore_case=bool(self.arguments.ignore_case),
+            limit=limit,
+            counts_files=counts_files,
+            marked_files=self.marked_files,
+        )
 
 
 def _context_lines(one_side: int | None, both_sides: int | None) -> int:

@@ -23,6 +23,11 @@ _LINE_START = "^(?:\ufeff)?"
 """The start of a line, also after the byte order mark of UTF-8."""
 _UTF16_MARK = r"^(?:\xff\xfe|\xfe\xff|\x00\x00\xfe\xff)"
 """The byte order marks of UTF-16 and UTF-32."""
+_LARGE_INDEX_BYTES = 2**20
+"""The size of git's index in a repository of about 10,000 files."""
+
+MarkedFiles = dict[tuple[str, ...], list[Path]]
+"""The files that may be UTF-16, by the work tree and the arguments that selected them."""
 
 
 @dataclass
@@ -38,6 +43,8 @@ class Search:
     """The most lines or files to find."""
     counts_files: bool
     """Whether `limit` is a number of files. If so, lines are counted and not kept."""
+    marked_files: MarkedFiles
+    """What earlier searches of a large repository found, since finding it reads every file."""
     found: dict[Path, FileMatches] = field(default_factory=dict)
     has_more: bool = False
     """Whether the search stopped at its limit."""
@@ -55,10 +62,15 @@ class Search:
                 await self._collect(["--text", "--", *pathspecs], work_tree)
             return
         for selection in selections:
-            _, marked = await asyncio.gather(
-                self._collect(["-I", *selection], work_tree),
-                self._files_with_utf16_mark(selection, work_tree),
-            )
+            key = (str(work_tree), *selection)
+            await self._collect(["-I", *selection], work_tree)
+            if self.has_more:
+                return
+            marked = self.marked_files.get(key)
+            if marked is None or not self.found:
+                marked = await self._files_with_utf16_mark(selection, work_tree)
+            if self._is_in_large_repository():
+                self.marked_files[key] = marked
             await self._search_utf16(marked)
 
     async def run_on_all_files(self, work_tree: Path, pathspecs: list[str], seconds: float) -> None:
@@ -102,6 +114,12 @@ class Search:
         matches.count += 1
         if not self.counts_files:
             matches.lines[line_number] = text
+
+    def _is_in_large_repository(self) -> bool:
+        if repository := self.git.repository:
+            with suppress(OSError):
+                return (repository.git_dir / "index").stat().st_size > _LARGE_INDEX_BYTES
+        return False
 
     def _may_read(self, path: Path) -> bool:
         # The policy has already allowed the target itself, as the call's effect.

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import os
 from collections.abc import Iterable, Mapping
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from synapse.policy.decisions import Effects
 from synapse.tools.file_access import FileAccess, Target
 from synapse.tools.globs import Globs, read_globs
 from synapse.tools.grep_call import GrepArguments, GrepCall
-from synapse.tools.grep_search import describe_failure
+from synapse.tools.grep_search import MarkedFiles, describe_failure
 from synapse.workspace.files import walk
 from synapse.workspace.git import Git, GitError
 
@@ -53,6 +54,9 @@ class Glob(Frozen, Tool[GlobArguments]):
     async def _list(self, target: Target, pattern: str) -> Outcome:
         if not target.path.exists():
             raise self.files.not_found_error(target)
+        wants_folders = pattern.endswith("*/")
+        if wants_folders:
+            pattern = os.path.join(".", pattern.removesuffix("/"))
         globs = read_globs(pattern, target)
         folder = target.path
         if not folder.is_dir():
@@ -60,7 +64,7 @@ class Glob(Frozen, Tool[GlobArguments]):
                 return Outcome(self.files.display_name(folder))
             raise ToolError(f"{target.name} is a file. Give a directory as `path`.")
         names = await _git_for(target, self.gits).files(folder)
-        rows = self._rows(folder, globs, names, _folders_of(names))
+        rows = self._rows(folder, globs, [] if wants_folders else names, _folders_of(names))
         return Outcome("\n".join(rows) or await asyncio.to_thread(self._unlisted, folder, globs))
 
     def _rows(
@@ -107,6 +111,7 @@ class Grep(Frozen, Tool[GrepArguments]):
     arguments = GrepArguments
     files: FileAccess
     gits: Mapping[Path, Git]
+    marked_files: MarkedFiles = field(default_factory=dict)
 
     def plan(self, arguments: GrepArguments) -> Action:
         target = self.files.locate(arguments.path or ".")
@@ -123,7 +128,16 @@ class Grep(Frozen, Tool[GrepArguments]):
         if arguments.include and target.path.is_dir():
             globs = read_globs(arguments.include, target)
             pathspecs = globs.pathspecs(target.path, work_tree)
-        call = GrepCall(self.files, git, target.path, arguments, work_tree, ignore_flags, pathspecs)
+        call = GrepCall(
+            self.files,
+            git,
+            target.path,
+            arguments,
+            work_tree,
+            ignore_flags,
+            pathspecs,
+            self.marked_files,
+        )
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 return Outcome(await call.matches() or await call.explain_no_matches(globs))

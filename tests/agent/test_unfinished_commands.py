@@ -115,6 +115,7 @@ def test_a_failure_in_the_last_turn_is_a_warning(agent, synapse, model):
     assert any("no turn was left" in warning for warning in result.warnings)
 
 
+@pytest.mark.slow
 def test_a_subagent_is_reminded_of_its_own_jobs(synapse, model):
     model.script_for("serve", SERVER, say("Early."), say("It serves."))
     delegate = call("delegate", agent="general", task="serve")

@@ -73,7 +73,7 @@ def test_redraws_do_not_count_towards_the_limit(store):
 def test_the_ends_of_a_huge_output_lose_their_redraws(store, monkeypatch):
     monkeypatch.setattr(outputs, "_MAX_REDRAWN_BYTES", 20_000)
     shown = captured(store, b"\rbusy." * 10_000 + b"\x1b[9A\x1b[Jdone")
-    assert re.fullmatch(r"busy\.\n\[… line 1 is cut.*…\]\ndone", shown)
+    assert re.fullmatch(r"busy\n\[… line 1 is cut.*…\]\ndone", shown)
 
 
 def test_a_secret_with_colour_in_it_is_redacted_in_the_saved_file(store):

@@ -1,6 +1,7 @@
 """What `grep` and `glob` tell the model of files that a plain search would miss."""
 
 from harness import call, calls
+from synapse.tools import grep_search
 
 
 def write(repo, files):
@@ -17,7 +18,7 @@ def test_glob_finds_bracketed_ignored_and_empty_folders(agent, repo):
     names = ("app/[id]/page.tsx", "app/i/page.tsx", "build/a.log", "build/private.log")
     write(repo, {".gitignore": "build/\n"} | dict.fromkeys(names, ""))
     (repo / "new" / "empty").mkdir(parents=True)
-    patterns = ("app/[id]/*.tsx", "app/*", "build/*.log", "new/*", "build/private.*")
+    patterns = ("app/[id]/*.tsx", "app/*", "build/*.log", "new/*", "build/private.*", "*/")
     step = each("glob", *({"pattern": pattern} for pattern in patterns))
     one_file = call("glob", pattern="*.md", path="README.md")
     assert agent.play(step, one_file, deny=("read_file(build/private.log)",)) == [
@@ -26,6 +27,7 @@ def test_glob_finds_bracketed_ignored_and_empty_folders(agent, repo):
         "[Only git-ignored paths or empty folders match.]\nbuild/a.log",
         "[Only git-ignored paths or empty folders match.]\nnew/empty/",
         "No files match.",
+        "app/",
         "README.md",
     ]
 
@@ -98,3 +100,13 @@ def test_grep_reads_files_with_a_byte_order_mark(agent, repo):
         "utf-16-le:1:pin é\nutf-16-le-2-next",
         "windows-1252:1:pin \ufffd",
     ]
+
+
+def test_a_large_repository_is_read_again_for_utf16_when_nothing_matches(agent, repo, monkeypatch):
+    monkeypatch.setattr(grep_search, "_LARGE_INDEX_BYTES", 0)
+    write(repo, {"old": "hello".encode("utf-16")})
+    hello = call("grep", pattern="hello")
+    create = call("shell", command=r"printf '\xff\xfez\0' > new")
+    first, second, _, third = agent.play(hello, hello, create, call("grep", pattern="z"))
+    assert (first, second) == ("README.md:1:hello\nold:1:hello",) * 2
+    assert third == "new:1:z"

@@ -80,7 +80,11 @@ def test_the_fresh_sandbox_is_named_when_it_may_be_the_cause(command, output, is
 
 @pytest.mark.parametrize(
     ("mode", "strict", "is_told"),
-    [("auto", False, True), ("full-access", False, False), ("auto", True, True)],
+    [
+        ("auto", False, True),
+        ("full-access", False, False),
+        pytest.param("auto", True, True, marks=pytest.mark.slow),
+    ],
 )
 def test_a_check_that_fails_beside_a_job_says_why_if_it_is_so(agent, model, mode, strict, is_told):
     server = call("shell", command="sleep 600", background=True)
