@@ -12,7 +12,7 @@ from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
 from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.command_folders import CommandFolders
-from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.confinement import Confinement, owner_to_run_as
 from synapse.sandbox.git.directory import PrivateGitDirectory
 from synapse.sandbox.selection import select_sandbox
 from synapse.sandbox.shell import Backend, CommandSandbox, DetachedSandbox, Sandbox
@@ -141,12 +141,13 @@ def _command_folders(workspace: Workspace) -> CommandFolders | None:
     original = workspace.original
     if not workspace.config.sandboxes_commands:
         return None
+    owner = owner_to_run_as(original.boundary.root)
     git_directories = {}
     for number, (root, git) in enumerate(original.gits.items()):
         if git.repository and original.boundary.writable:
             folder = real_path(workspace.run_folder) / "private" / "shell-git" / str(number)
             git_directories[git.repository.git_dir] = PrivateGitDirectory(
-                folder, root, git.repository
+                folder, root, git.repository, owner
             )
     return CommandFolders(original.boundary.scratch, list(git_directories.values()))
 

@@ -27,7 +27,7 @@ class CommandFolders(Frozen):
         `owner` is the user and group that commands run as, if those are not Synapse's.
         """
         for directory in self.git_directories:
-            directory.create(owner)
+            directory.create()
             mounts = directory.in_place_of_the_original(mounts)
         if self.scratch is None:
             return mounts

@@ -85,7 +85,7 @@ class Confinement:
         self._certificate_mounts: list[Mount] = []
         if proxy:
             self._configure_proxy(proxy)
-        self.owner = _owner_to_run_as(self.boundary.root)
+        self.owner = owner_to_run_as(self.boundary.root)
         """The user and group ids that commands run as, if those are not Synapse's own."""
         self._path_scan = path_scan
         self._gits = gits
@@ -251,7 +251,7 @@ class Confinement:
         return workspace_mounts(boundary, read_only, masked) + config_masks
 
 
-def _owner_to_run_as(root: Path) -> tuple[int, int] | None:
+def owner_to_run_as(root: Path) -> tuple[int, int] | None:
     """Return the workspace's user and group ids, if Synapse is root and the owner is not.
 
     Without capabilities, root cannot write another user's tree, so commands run as that user.

@@ -20,6 +20,7 @@ from synapse.workspace.diff import diff
 
 MAX_DIFF_CHARACTERS = 32_000
 _MAX_EDITS = 500
+_SCRATCH_NOTE = " /tmp is deleted when the run ends: a file for the user goes in the workspace."
 
 Rewrite = Callable[[bytes | None], tuple[bytes, str]]
 """A function from a file's contents (None if missing) to its new contents and a result message."""
@@ -88,7 +89,8 @@ class WriteFile(Frozen, Tool[WriteArguments]):
         def rewrite(before: bytes | None) -> tuple[bytes, str]:
             if before is None:
                 self.files.refuse_redaction_markers(target.name, content, None)
-                return content.encode(), f"Created {target.name}."
+                note = _SCRATCH_NOTE if self.files.boundary.is_scratch(target.path) else ""
+                return content.encode(), f"Created {target.name}.{note}"
             old = encoding.to_utf8(target.name, before)
             self.files.refuse_redaction_markers(target.name, content, old)
             return encoding.encode_like(target.name, before, content), f"Replaced {target.name}."

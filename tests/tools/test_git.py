@@ -100,9 +100,9 @@ def test_reading_needs_no_approval_but_a_commit_does(synapse, model, repo):
 
 
 def test_what_git_cannot_do_is_explained(agent, repo):
-    (repo / ".git" / "MERGE_HEAD").write_text(git(repo, "rev-parse", "HEAD"))
+    (repo / ".git" / "CHERRY_PICK_HEAD").write_text(git(repo, "rev-parse", "HEAD"))
     told = agent.play(write("a"), call("git", action="commit"), COMMIT, call("git", action="push"))
-    assert ["message" in told[1], "merge" in told[2], "'commit'" in told[3]] == [True] * 3
+    assert ["message" in told[1], "in the shell" in told[2], "'commit'" in told[3]] == [True] * 3
     shutil.rmtree(repo / ".git")
     assert "not a git repository" in agent.play(call("git", action="status"))[0]
 
@@ -167,3 +167,40 @@ def test_held_commits_are_reported_and_reach_no_repository(agent, repo, tmp_path
     ]
     assert told[3].split("\n")[0].endswith("Synapse: held")
     assert tree(repo / ".git") == before
+
+
+def test_a_commit_can_be_read_with_no_shell_and_without_its_secrets(agent, repo):
+    git(repo, "branch", "base")
+    git(repo, "mv", "README.md", "old")
+    (repo / "README.md").mkdir()
+    for name in ("a.py", ".env", "README.md/.env"):
+        (repo / name).write_text(f"in {name}\n")
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "Second\n\nBecause.")
+    (repo / "a.py").write_text("edited\n")
+    show, first, since, between, log, *wrong = agent.play(
+        call("git", action="show"),
+        call("git", action="show", revision="HEAD~1"),
+        call("git", action="diff", revision="base", paths=["a.py"]),
+        call("git", action="diff", revision="base...HEAD"),
+        call("git", action="log", revision="base.."),
+        *(call("git", action="show", revision=name) for name in ("HEAD:.env", "--all", "^HEAD")),
+        mode="ask",
+    )
+    assert all(text in show for text in ("Because.", "+in a.py", "-hello", "or denied: .env, READ"))
+    assert show.endswith(between)
+    assert "+hello" in first
+    assert since.endswith("@@ -0,0 +1 @@\n+edited")
+    assert (log.count("\n"), log.endswith(": Second")) == (0, True)
+    assert all("names no commit" in text for text in wrong)
+    assert "in .env" not in show
+    assert "in README" not in show
+
+
+def test_files_are_named_from_the_working_directory(agent, synapse, repo):
+    synapse.cwd = repo / "sub"
+    synapse.cwd.mkdir()
+    steps = write("a"), write("../b"), call("git", action="status"), call("git", action="diff")
+    _, _, status, diff = agent.play(*steps)
+    assert status.splitlines()[1:] == ["?? ../b", "?? a"]
+    assert "These paths start at ../" in diff

@@ -33,6 +33,8 @@ class PrivateGitDirectory(Frozen):
     """The work tree, as commands see it."""
     repository: Repository
     """The user's repository, whose objects are shared read-only."""
+    owner: tuple[int, int] | None
+    """The user and group that commands run as, if those are not Synapse's."""
 
     @property
     def alternate(self) -> Path:
@@ -45,11 +47,11 @@ class PrivateGitDirectory(Frozen):
             return repository.git_dir / _USER_OBJECTS
         return repository.common_dir / "objects"
 
-    def create(self, owner: tuple[int, int] | None) -> None:
-        """Make the folder and its mount points, unless that is done. `owner` gets the folder."""
+    def create(self) -> None:
+        """Make the folder and its mount points, unless that is done."""
         make_private_folder(self.folder)
-        if owner:
-            os.chown(self.folder, *owner)
+        if self.owner:
+            os.chown(self.folder, *self.owner)
         self.folder.chmod(0o700)
         for name in self._mounted_sources():
             make_folder(self.folder / name)
@@ -96,7 +98,7 @@ class PrivateGitDirectory(Frozen):
 
     def clear(self) -> None:
         """Remove everything but the mount points, whatever a command has done to it."""
-        self.folder.chmod(0o700)
+        self.create()
         discarded = self.folder.with_name(f"{self.folder.name}-discarded")
         make_private_folder(discarded)
         for name in set(os.listdir(self.folder)) - self._mounted_sources().keys():
