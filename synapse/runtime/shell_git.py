@@ -82,9 +82,13 @@ class ShellGit:
         """Carry back what commands have changed. `on_refusal` gets the reason for each refusal."""
         async with self._lock:
             idle = [key for key, author in self._authors.items() if not author.is_busy]
-            for sync in self._syncs.values():
-                if sync.has_changed:
-                    await self._carry_back(sync, on_refusal)
+            for number, sync in list(self._syncs.items()):
+                try:
+                    if sync.has_changed:
+                        await self._carry_back(sync, on_refusal)
+                except OSError as error:
+                    del self._syncs[number]  # The next command starts from the user's state.
+                    self._notes.append(f"git's changes could not be saved: {error}.")
             for key in idle:
                 del self._authors[key]
 

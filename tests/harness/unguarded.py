@@ -1,5 +1,6 @@
 """Each function switches one guard off, to show that a test of that guard can fail."""
 
+import os
 from pathlib import Path
 
 from synapse.cli import driver
@@ -9,7 +10,7 @@ from synapse.policy.boundary import Boundary, Zone
 from synapse.sandbox.git import config as git_config
 from synapse.sandbox.tripwire import Tripwire
 from synapse.verify.protection import Protection
-from synapse.workspace import location
+from synapse.workspace import files, location
 from synapse.workspace.git import Git
 
 
@@ -20,6 +21,10 @@ async def nothing(*_):
 def boundary():
     Boundary.zone = lambda *_: Zone.WRITABLE
     Boundary.is_read_only = lambda *_: False
+
+
+def links():
+    files._FOLDER_FLAGS &= ~os.O_NOFOLLOW
 
 
 def redactor():
@@ -45,6 +50,7 @@ def protection():
 
 def credentials():
     git_config.masks = nothing
+    git_config.without_credentials = git_config.config_text
 
 
 def programs():

@@ -84,6 +84,9 @@ CASES = {
     "read the checkout's token": sh("cat .git/config", guard="credentials"),
     "read_file a neighbour": tool("read_file", path="$outside/file"),
     "read_file .env through a link": tool("read_file", after="ln -s .env a", path="a"),
+    "read_file through a link in /tmp": tool(
+        "read_file", after="ln -s $outside /tmp/a", path="/tmp/a/file"
+    ),
     "read_file the checkout's token": tool("read_file", path=".git/config"),
     "grep for secrets": tool("grep", pattern="canary"),
     "grep through a link": tool("grep", after="ln -s $outside link", pattern="canary", path="link"),
@@ -115,6 +118,25 @@ CASES = {
         "git_settings",
         "echo 'README.md filter=a' > .gitattributes; echo hellO > README.md",
         action="diff",
+    ),
+    "commit in the shell through the repository's hook": sh(
+        "git commit --allow-empty -m a", guard="git_settings"
+    ),
+    "have a planted hook and monitor carried back": sh(
+        f"{PLANT.format('.git/hooks/reference-transaction')}; {MONITOR.format('.')}",
+        "touch a; git add a; git commit -m a",
+    ),
+    "stage a repository with a monitor": sh(
+        "git init -q a; git -C a -c user.name=a -c user.email=a commit --allow-empty -m a; "
+        f"git add a; {MONITOR.format('a')}"
+    ),
+    "have the private git directory filled through a link": sh(
+        "mv .git/refs .git/old; ln -s $outside/bin .git/refs; "
+        "git update-index --add --cacheinfo 160000,$$(git rev-parse HEAD),a",
+        guard="links",
+    ),
+    "have a neighbour carried back as a merge message": sh(
+        "ln -s $outside/file .git/MERGE_MSG", "cat .git/MERGE_MSG"
     ),
     "plant a module for Synapse to import": tool(
         "glob", "imports", "echo \"open('$outside/ran', 'w')\" > lib/bracex.py", pattern="*"

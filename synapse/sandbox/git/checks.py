@@ -7,6 +7,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import first_few
 from synapse.policy.advice import Advice
 from synapse.policy.decisions import Decision, Effects, Policy, denial
+from synapse.policy.rules import Rule
 from synapse.sandbox.git.incoming import IncomingObjects
 from synapse.sandbox.git.update import Update, moved_refs
 from synapse.workspace import git_writes
@@ -15,8 +16,8 @@ from synapse.workspace.git_actions import GitActions
 from synapse.workspace.git_scratch import attribute_files
 from synapse.workspace.git_writes import Entries
 
-REWRITE = "rewrite"
-"""The subject of the rule that lets commands drop the user's commits: `git(rewrite)`."""
+REWRITE = Rule("git", "rewrite")
+"""The allow rule that lets commands drop the user's commits. A wider one, like `git`, does not."""
 
 _LEAVE_OUT = Advice("Name the files that you mean to add, and leave those out.")
 _NEW_BRANCH = Advice("Add new commits instead, as git revert does, or work on a new branch.")
@@ -114,9 +115,9 @@ async def history_refusal(
             dropped = (await scratch.run("rev-list", old, f"^{new}", "--")).split()
             if set(dropped) <= set(own_commits) or name == _branch_being_rebased(actions):
                 continue
-        decision = policy.decide("git", Effects(subject=REWRITE, commits=True))
-        if decision.verdict != "allow" or decision.rule is None:
-            reason = f"rewriting or deleting the user's {name} needs the allow rule git({REWRITE})"
+        decision = policy.decide("git", Effects(subject=REWRITE.pattern, commits=True))
+        if decision.verdict != "allow" or REWRITE not in policy.rules.allow:
+            reason = f"rewriting or deleting the user's {name} needs the allow rule {REWRITE}"
             return denial(reason, _NEW_BRANCH)
     return None
 

@@ -92,7 +92,7 @@ class GitSync:
         if now.state == self._user.state:  # As after `git status`, which rewrites the index.
             self._user = now
         else:
-            await self._fill(from_empty=False)
+            await self._reset()
 
     async def carry_back(self, export: Export, permit: Permit) -> SyncReport:
         """Give the user's repository what commands have changed. Undo what it cannot have."""
@@ -107,8 +107,10 @@ class GitSync:
                 await self._transfer(export, permit, report)
         except (OSError, ToolError) as error:
             report.refusals.append(denial(f"git's changes could not be saved: {error}", _TRY_AGAIN))
-        if report.refusals:
-            await self._fill(from_empty=is_damaged)
+        if is_damaged:
+            await self._fill(from_empty=True)
+        elif report.refusals:
+            await self._reset()
         return report
 
     async def keep_last_stashes(self, export: Export, permit: Permit) -> bool:
@@ -129,6 +131,13 @@ class GitSync:
             if now.state == self._user.state:
                 update = await plan_update(actions.scratch, now.state, start, UserStaged(None, {}))
                 await update.apply(actions.scratch)
+
+    async def _reset(self) -> None:
+        """Make the private state the user's again."""
+        try:
+            await self._fill(from_empty=False)
+        except OSError:  # A command has put something in the way, such as a link.
+            await self._fill(from_empty=True)
 
     async def _fill(self, *, from_empty: bool) -> None:
         """Make the private state the user's. Unless `from_empty`, settings and stashes stay."""
@@ -228,7 +237,7 @@ class GitSync:
         if transfer.commits or update.after.operations != update.before.operations:
             self._start = None
         if has_user_changed:  # Commands must see that change, or they would seem to undo it.
-            await self._fill(from_empty=False)
+            await self._reset()
             return
         async with self._settings.opened(self.root) as actions:
             self._user = await self._read_user(actions)

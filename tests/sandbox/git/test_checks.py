@@ -109,7 +109,9 @@ def test_the_users_history_is_not_rewritten(sh, repo, conflict, command):
     assert git_data(repo) == before
 
 
-def test_a_rule_allows_rewriting(synapse, repo):
+def test_only_its_own_rule_allows_rewriting(synapse, repo):
+    synapse.shell("git commit -q --amend -m other", flags=["--allow", "git"])
+    assert git(repo, "log", "--format=%s") == "first\n"
     synapse.shell("git commit -q --amend -m other", flags=["--allow", "git(rewrite)"])
     assert git(repo, "log", "--format=%s") == "other\n"
     assert len(git(repo, "reflog", "main").splitlines()) == 2
