@@ -13,6 +13,7 @@ from synapse.policy.rules import Rules
 
 BOUNDARY = Boundary(Path("/w"), protected_globs=("tests/**",), large_ignored={Path("/w/big")})
 AUTO = Policy(Mode.AUTO, BOUNDARY, Rules.parse(deny=["shell(a)"], ask=["shell(b)"], allow=[]))
+WITH_TMP = replace(AUTO, boundary=replace(BOUNDARY, scratch=Path("/data/tmp")))
 HOST = replace(AUTO, mode=Mode.FULL_ACCESS)
 READ_ONLY = replace(AUTO, boundary=replace(BOUNDARY, writable=False))
 
@@ -37,7 +38,7 @@ def note(scope):
     ("policy", "effects", "instead", "is_final"),
     [
         (AUTO, reads("/opt/a"), "files in the workspace", False),
-        (AUTO, writes("/opt/a.py"), "such as `a.py`. A scratch file can go in /tmp", False),
+        (WITH_TMP, writes("/opt/a.py"), "such as `a.py`. A scratch file can go in /tmp", False),
         (HOST, writes("/opt/a.py"), "in the workspace, by a relative path", False),
         (AUTO, reads("/w/.git/HEAD"), "git tool", False),
         (AUTO, writes("/w/big/a"), "project's own files", False),

@@ -34,7 +34,7 @@ def test_held_commits_are_seen_and_leave_the_repository_alone(repo, tmp_path, ki
     attempt.held = HeldCommits(attempt.held.folder)
     assert attempt.act("status") == [(" M", "a"), ("A ", "staged")]
     assert attempt.act("diff", ["a"]).endswith("-one\n+two")
-    assert attempt.act("log", []).count("Held") == 2
+    assert attempt.act("commits_since", None)[-2:] == commits
     start = attempt.git.repository.commit
     assert asyncio.run(commits_since_start(attempt.git, start, attempt.held)) == commits
     found = uncommitted(attempt.git, attempt.root, ["a", "b"], {}, attempt.held)
