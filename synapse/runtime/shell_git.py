@@ -2,8 +2,8 @@
 
 import asyncio
 import os
+import shlex
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Protocol
 
 from synapse.core.errors import ToolError
@@ -15,6 +15,7 @@ from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 
 if TYPE_CHECKING:
+    from synapse.sandbox.git.export import Export
     from synapse.sandbox.git.sync import GitSync
 
 _UNDONE = "git's refs and index are as before the command. The files were not touched."
@@ -117,13 +118,12 @@ class ShellGit:
         Nothing else is carried back this late, since no check has seen it.
         """
         warnings = []
-        for sync in self._syncs.values():
-            if sync.has_changed and await self._has_late_changes(sync):
-                warnings.append("A command changed git's refs as the run ended. That was not kept.")
-            if sync.is_unfinished:
-                warnings.append("The run left a rebase or bisection half done, in the files only.")
-            warnings += [self._stash_warning(sync, commit) for commit in sync.own_stashes]
-        return [warning for warning in warnings if warning]
+        try:
+            for sync in self._syncs.values():
+                warnings += await self._finish(sync)
+        finally:
+            await self._shell.close()  # Reading the private directory starts a sandbox again.
+        return warnings
 
     async def roll_back(self) -> None:
         """Put back each HEAD and index, unless the run has committed."""
@@ -180,25 +180,33 @@ class ShellGit:
         decision = self._workspace.policy.decide("git", Effects(subject="commit", commits=True))
         return decision if decision.verdict == "deny" else None
 
-    async def _has_late_changes(self, sync: "GitSync") -> bool:
+    async def _finish(self, sync: "GitSync") -> list[str]:
         from synapse.sandbox.git.export import Export
 
+        export = Export(sync.directory, self._shell)
+        warnings = []
         try:
-            with suppress(OSError, ToolError):
-                return await sync.keep_last_stashes(
-                    Export(sync.directory, self._shell), self._permit
-                )
-            return True
-        finally:
-            await self._shell.close()
+            if sync.has_changed and await sync.keep_last_stashes(export, self._permit):
+                warnings.append("A command changed git's refs as the run ended. That was not kept.")
+            if not self._workspace.config.dry_run:
+                warnings += [await self._describe_stash(sync, export, c) for c in sync.own_stashes]
+        except (OSError, ToolError) as error:
+            warnings.append(f"What commands did last with git, such as a stash, is lost: {error}.")
+        if sync.is_unfinished:
+            warnings.append("The run left a rebase or bisection half done, in the files only.")
+        return warnings
 
-    def _stash_warning(self, sync: "GitSync", commit: str) -> str:
-        left = "The run left a stash, which may hold your uncommitted work."
-        if commit in sync.stashes.commits:
-            return f"{left} Restore it with: git stash apply {sync.stashes.ref_of(commit)}"
-        if self._workspace.config.dry_run:
-            return ""
-        return f"{left} It could not be kept, but `synapse session rewind` restores the files."
+    async def _describe_stash(self, sync: "GitSync", export: "Export", commit: str) -> str:
+        """Say how to get a stash back. One that the repository may not have is saved to a file."""
+        command = f"git stash apply {sync.stashes.ref_of(commit)}"
+        if commit not in sync.stashes.commits:
+            pack = self._workspace.outputs.folder / f"stash-{commit[:12]}.pack"
+            await sync.pack_stash(export, commit, pack)
+            unpack = f"git unpack-objects -q --strict < {shlex.quote(str(pack))}"
+            command = f"{unpack} && git stash apply {commit}"
+        return (
+            f"The run left a stash, which may hold your uncommitted work. To restore it: {command}"
+        )
 
     def _tell_once(self, note: str) -> None:
         if note not in self._told:

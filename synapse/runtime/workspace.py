@@ -18,7 +18,7 @@ from synapse.runtime.config import RunConfig
 from synapse.store.audit import Recorder
 from synapse.store.files import make_private_folder, remove_tree
 from synapse.store.outputs import Outputs
-from synapse.workspace.copy import WorkspaceCopy
+from synapse.workspace.copy import WorkspaceCopy, give_owner
 from synapse.workspace.files import is_within, real_path
 from synapse.workspace.git import Git
 from synapse.workspace.location import find_git
@@ -100,6 +100,7 @@ async def open_workspace(
     if config.sandboxes_commands and not is_within(TMP, config.roots):
         scratch = real_path(folder) / "private" / "tmp"
         make_private_folder(scratch)
+        give_owner(scratch, config.root.stat())
     boundary = await build_boundary(env, config, list(gits.values()), outputs.folder, scratch)
     return Workspace(
         env=env,

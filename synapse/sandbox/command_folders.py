@@ -1,6 +1,5 @@
 """`CommandFolders`: the host folders that only the sandbox of the model's commands has."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,18 +20,13 @@ class CommandFolders(Frozen):
     """None if `/tmp` is itself a root of the workspace."""
     git_directories: Sequence[PrivateGitDirectory]
 
-    def mounted_in(self, mounts: list[Mount], owner: tuple[int, int] | None) -> list[Mount]:
-        """Prepare the folders, and return `mounts` with them. No command may be running.
-
-        `owner` is the user and group that commands run as, if those are not Synapse's.
-        """
+    def mounted_in(self, mounts: list[Mount]) -> list[Mount]:
+        """Prepare the folders, and return `mounts` with them. No command may be running."""
         for directory in self.git_directories:
             directory.create()
             mounts = directory.in_place_of_the_original(mounts)
         if self.scratch is None:
             return mounts
-        if owner:
-            os.chown(self.scratch, *owner)
         self.scratch.chmod(0o1777)
         others = [mount for mount in mounts if mount.path != TMP]
         paths = {mount.path for mount in others}

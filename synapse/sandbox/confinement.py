@@ -120,7 +120,7 @@ class Confinement:
         mounts = await self.mounts()
         if self.command_folders is None:
             return mounts
-        return self.command_folders.mounted_in(mounts, self.owner)
+        return self.command_folders.mounted_in(mounts)
 
     def keep_unchanged(
         self, paths: Collection[Path], new_overlay: Callable[[Path], Overlay] | None

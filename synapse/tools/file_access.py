@@ -202,6 +202,8 @@ class FileAccess:
         return self._copy.path_for(path)
 
     def _resolve(self, path: Path) -> Path:
+        if self.boundary.is_scratch(path):  # A link there names paths as commands see them.
+            return real_path(self._on_host(real_path(path)))
         path = real_path(path)
         if self._copy:  # A link in the copy may point back into the original.
             return real_path(self._redirect_to_copy(path))

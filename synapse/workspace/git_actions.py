@@ -172,8 +172,8 @@ class GitActions:
             raise GitError("an attempt cannot finish the user's merge, so leave it uncommitted")
         if unfinished != {"MERGE_HEAD"}:
             raise GitError(
-                "a rebase, a cherry-pick or the like is under way. Finish it in the shell, with "
-                "git add and then its --continue"
+                "a rebase, a cherry-pick or a merge with a stash is under way. Finish it in the "
+                "shell, with git add and then its --continue"
             )
         return (self.repository.git_dir / "MERGE_HEAD").read_text("ascii").split()
 

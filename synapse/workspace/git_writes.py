@@ -11,8 +11,9 @@ from synapse.workspace.git_scratch import Scratch, config_flags
 Entries = dict[str, list[str]]
 """Index entries by file name, each as `MODE ID STAGE`. A file that is absent has none."""
 
-MERGE_MESSAGE = "MERGE_MSG"
-MERGE_FILES = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "MERGE_AUTOSTASH", MERGE_MESSAGE)
+MESSAGE_FILES = ("MERGE_MSG", "SQUASH_MSG")
+MERGE_HEADS = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
+MERGE_FILES = (*MERGE_HEADS, "MERGE_AUTOSTASH", *MESSAGE_FILES)
 """The files that record an unfinished merge, cherry-pick or revert. Most hold only commit ids."""
 OPERATION_FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
 """The folders that record an unfinished rebase, or a series of cherry-picks."""
@@ -22,7 +23,7 @@ _MERGE_LEFTOVERS = ("MERGE_MODE", "MERGE_RR", "AUTO_MERGE")
 
 def unfinished_operations(repository: Repository) -> set[str]:
     """Return the files and folders that show that a merge, a rebase or the like is under way."""
-    names = {*MERGE_FILES, *OPERATION_FOLDERS} - {MERGE_MESSAGE}
+    names = {*MERGE_FILES, *OPERATION_FOLDERS}.difference(MESSAGE_FILES)
     return {name for name in names if (repository.git_dir / name).exists()}
 
 
@@ -63,13 +64,14 @@ async def index_entries(scratch: Scratch, names: Iterable[str]) -> Entries:
     return entries
 
 
-async def set_index_entries(scratch: Scratch, entries: Entries) -> None:
-    """Replace these files' entries in the repository's index, atomically."""
+async def set_index_entries(scratch: Scratch, entries: Entries, index: Path | None = None) -> None:
+    """Replace these files' entries, atomically, in `index` or else in the repository's index."""
     null_id = _null_id(scratch)
     rows = [f"0 {null_id}\t{name}\0" for name in entries]  # Mode 0 removes a file's entries.
     rows += [f"{entry}\t{name}\0" for name in entries for entry in entries[name]]
     command = ("-c", "core.splitIndex=false", "update-index", "-z", "--index-info")
-    await scratch.run(*command, stdin="".join(rows), env=scratch.git.storage_env())
+    env = {"GIT_INDEX_FILE": str(index)} if index else scratch.git.storage_env()
+    await scratch.run(*command, stdin="".join(rows), env=env)
 
 
 async def move_head(scratch: Scratch, old: str | None, new: str | None, reason: str) -> None:

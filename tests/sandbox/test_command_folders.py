@@ -18,8 +18,8 @@ def shell(command):
 def test_the_shell_and_the_file_tools_share_tmp(synapse, backend):
     name = marker()
     _, read, created, ran, _, found, listed = synapse.play(
-        shell(f"echo x > /tmp/{name}.log"),
-        call("read_file", path=f"/tmp/{name}.log"),
+        shell(f"echo x > /tmp/{name}.log; ln -s /tmp/{name}.log /tmp/link"),
+        call("read_file", path="/tmp/link"),
         call("write_file", path=f"/tmp/{name}/r.sh", content="echo ran\n"),
         shell(f"sh /tmp/{name}/r.sh && touch /tmp/{name}/r.sh /tmp/{name}/more"),
         call("edit_file", path=f"/tmp/{name}/r.sh", old_string="ran", new_string="again"),
@@ -52,8 +52,8 @@ def test_the_hosts_tmp_and_links_out_stay_closed(agent):
             call("read_file", path=f"/tmp/..{file.name}"),
         )
         [on_host] = agent.play(call("read_file", path=file.name), mode="full-access")[-1:]
-    assert "/tmp is private to this run" in told[0]
-    assert all("outside the workspace" in text for text in (*told[2:], on_host))
+    assert all("/tmp/" in text and "does not exist" in text for text in (told[0], told[2]))
+    assert all("outside the workspace" in text for text in (*told[3:], on_host))
 
 
 def test_rules_bind_in_tmp_and_checks_do_not_see_it(synapse, model):
@@ -76,6 +76,6 @@ def test_no_link_is_left_on_the_way_to_a_mount_point(tmp_path):
     scratch.mkdir()
     (tmp_path / "outside").mkdir()
     (scratch / "job").symlink_to(tmp_path / "outside")
-    CommandFolders(scratch, []).mounted_in([Mount("write", Path("/tmp/job/a/repo"))], None)
+    CommandFolders(scratch, []).mounted_in([Mount("write", Path("/tmp/job/a/repo"))])
     assert (scratch / "job/a").is_dir()
     assert list((tmp_path / "outside").iterdir()) == []

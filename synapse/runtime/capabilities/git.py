@@ -75,7 +75,10 @@ class _Carrier(Guard, CallObserver):
         elif effects.commits:  # A background job may just have switched branch.
             await shell_git.carry_back(partial(self._report_refusal, call.id))
             if shell_git.is_head_private:
-                return denial("the shell's HEAD is not the user's", advice.COMMIT_IN_SHELL)
+                return denial(
+                    "the shell's HEAD is not the user's, or is between two steps",
+                    advice.COMMIT_IN_SHELL,
+                )
         return None
 
     async def before_change(self) -> None:

@@ -13,7 +13,7 @@ from synapse.sandbox.git.update import Update, moved_refs
 from synapse.workspace import git_writes
 from synapse.workspace.git import SUBMODULE_MODE, GitError
 from synapse.workspace.git_actions import GitActions
-from synapse.workspace.git_scratch import attribute_files
+from synapse.workspace.git_scratch import Scratch, attribute_files
 from synapse.workspace.git_writes import Entries
 
 REWRITE = Rule("git", "rewrite")
@@ -39,8 +39,7 @@ class FileChecks(Frozen):
         changes = list(changes)
         root = self.actions.scratch.git.root
         rows = [(name, row.split()) for each in changes for name in each for row in each[name]]
-        links = {name for name, (mode, _, _) in rows if mode == SUBMODULE_MODE}
-        if nested := links.difference(self.submodules):
+        if nested := {name for each in changes for name in self._new_submodules(each)}:
             return _leave_out(nested, "git on the host would enter a new nested repository")
         new = {name for name, (_, object_id, _) in rows if object_id in self.new_objects}
         if unreadable := {name for name in new if not self.policy.may_read(root / name)}:
@@ -52,6 +51,19 @@ class FileChecks(Frozen):
         if forged := await self._unlike_protected_files(changes):
             return _leave_out(forged, "a protected file can only be added as it is on disk")
         return None
+
+    def switch_refusal(self, update: Update) -> Decision | None:
+        """Return why the user's index cannot follow HEAD to another commit."""
+        if nested := self._new_submodules(update.entries):
+            reason = f"that commit has the submodule {nested[0]}, whose folder is not locked"
+            return denial(reason, _SAME_BRANCH)
+        return None
+
+    def _new_submodules(self, entries: Entries) -> list[str]:
+        links = [
+            name for name in entries if any(row.startswith(SUBMODULE_MODE) for row in entries[name])
+        ]
+        return [name for name in links if name not in self.submodules]
 
     async def _needing_a_filter(self, names: Collection[str]) -> Collection[str]:
         if not names:
@@ -108,18 +120,33 @@ async def history_refusal(
         elsewhere = await git_writes.branches_in_other_work_trees(scratch)
         if busy := sorted(elsewhere.keys() & {*moves, update.after.branch}):
             return denial(f"{busy[0]} is checked out in another work tree", _NEW_BRANCH)
+    decision = policy.decide("git", Effects(subject=REWRITE.pattern, commits=True))
+    if decision.verdict == "allow" and REWRITE in policy.rules.allow:
+        return None
+    rewritten = []
     for name, (old, new) in moves.items():
-        if old is None or name in own_refs:
+        if old is None or name in own_refs or (new and name == _branch_being_rebased(actions)):
             continue
-        if new and name.startswith("refs/heads/"):
-            dropped = (await scratch.run("rev-list", old, f"^{new}", "--")).split()
-            if set(dropped) <= set(own_commits) or name == _branch_being_rebased(actions):
-                continue
-        decision = policy.decide("git", Effects(subject=REWRITE.pattern, commits=True))
-        if decision.verdict != "allow" or REWRITE not in policy.rules.allow:
-            reason = f"rewriting or deleting the user's {name} needs the allow rule {REWRITE}"
-            return denial(reason, _NEW_BRANCH)
+        is_branch = name.startswith("refs/heads/")
+        if not (new and is_branch) or await _drops(scratch, old, [new], own_commits):
+            rewritten.append(name)
+    before = update.before
+    after = update.after
+    if before.commit and not (before.branch or after.branch or before.operations):
+        tips = [str(after.commit), *(tip for name, tip in before.refs.items() if name not in moves)]
+        if await _drops(scratch, before.commit, tips, own_commits):
+            rewritten.append("detached HEAD")
+    if rewritten:
+        reason = f"rewriting or deleting the user's {rewritten[0]} needs the allow rule {REWRITE}"
+        return denial(reason, _NEW_BRANCH)
     return None
+
+
+async def _drops(scratch: Scratch, old: str, tips: list[str], own_commits: Collection[str]) -> bool:
+    """Say whether `old` leads to a commit of the user's that none of `tips` leads to."""
+    request = f"{old}\n" + "".join(f"^{tip}\n" for tip in tips)
+    dropped = await scratch.run("rev-list", "--stdin", stdin=request)
+    return not set(dropped.split()).issubset(own_commits)
 
 
 def attempt_refusal(update: Update) -> Decision | None:

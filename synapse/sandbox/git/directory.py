@@ -13,7 +13,7 @@ from pathlib import Path
 from synapse.core.frozen import Frozen
 from synapse.sandbox.mounts import Mount
 from synapse.store.files import make_private_folder, remove_tree
-from synapse.workspace.files import make_folder, open_parent, walk, write_file
+from synapse.workspace.files import make_folder, open_file, open_parent, walk, write_file
 from synapse.workspace.git import Repository
 from synapse.workspace.git_writes import MERGE_FILES, OPERATION_FOLDERS
 
@@ -21,6 +21,7 @@ Stamp = list[tuple[str, int, int, int]]
 """The name, inode, size and time of some files. It differs once one of them has changed."""
 
 BISECT_FILE = "BISECT_START"
+_MAX_INDEX_BYTES = 2**30
 _USER_OBJECTS = "user-objects"
 _WATCHED = ("HEAD", "index", "packed-refs", "reftable", "logs/refs/stash", BISECT_FILE)
 
@@ -85,6 +86,23 @@ class PrivateGitDirectory(Frozen):
             times = (status.st_atime_ns, status.st_mtime_ns)
             with open_parent(self.folder / name) as parent:
                 os.utime(Path(name).name, ns=times, dir_fd=parent, follow_symlinks=False)
+
+    def save_index(self) -> None:
+        """Keep a copy of the index, which commands cannot reach. It is never parsed on the host."""
+        self._saved_index.unlink(missing_ok=True)
+        with suppress(FileNotFoundError), open_file(self.folder / "index") as index:
+            status = os.fstat(index.fileno())
+            self._saved_index.write_bytes(index.read(min(status.st_size, _MAX_INDEX_BYTES)))
+            os.utime(self._saved_index, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def restore_index(self) -> None:
+        """Put back the index that was saved last."""
+        self.remove("index")
+        self.copy_in("index", self._saved_index)
+
+    @property
+    def _saved_index(self) -> Path:
+        return self.folder.with_name(f"{self.folder.name}-index")
 
     def remove(self, *names: str) -> None:
         """Remove those of these files and folders that exist."""

@@ -11,11 +11,11 @@ from synapse.sandbox.git import config
 from synapse.sandbox.git.directory import BISECT_FILE, PrivateGitDirectory
 from synapse.sandbox.git.state import GitState
 from synapse.workspace import git_writes
-from synapse.workspace.files import make_folder
+from synapse.workspace.files import absolute_path, make_folder
 from synapse.workspace.git_scratch import Scratch, name_list
-from synapse.workspace.git_writes import MERGE_FILES, OPERATION_FOLDERS
+from synapse.workspace.git_writes import MERGE_FILES, OPERATION_FOLDERS, Entries
 
-_COMMON_FILES = ("shallow", "info/attributes", "info/grafts", "logs/refs/stash")
+_COMMON_FILES = ("shallow", "info/attributes", "info/grafts")
 _WORK_TREE_FILES = ("FETCH_HEAD", "ORIG_HEAD", "logs/HEAD", "info/sparse-checkout")
 _REBASE_FILES = ("REBASE_HEAD", *OPERATION_FOLDERS)
 _LAYOUT_KEYS = re.compile(r"core\.(bare|worktree)|extensions\.(worktreeconfig|refstorage)")
@@ -38,36 +38,63 @@ async def fill_once(
     """
     repository = scratch.repository
     directory.write("objects/info/alternates", os.fsencode(directory.alternate) + b"\n")
-    directory.write("config", os.fsencode(await _config_text(scratch, user_env)))
+    shared_files = config.config_text(_share_user_files(directory, scratch, user_env))
+    directory.write("config", os.fsencode(await _config_text(scratch, user_env) + shared_files))
     for name in _COMMON_FILES:
         directory.copy_in(name, repository.common_dir / name)
     for name in _WORK_TREE_FILES:
         directory.copy_in(name, repository.git_dir / name)
     directory.write("info/exclude", _excluding(repository.common_dir / "info/exclude", secrets))
     await _write_links_between_refs(directory, scratch)
-    if stashes:
-        await _add_stashes(directory, scratch, stashes)
+    await _write_stash(directory, scratch, stashes)
 
 
-async def fill_state(
-    directory: PrivateGitDirectory, scratch: Scratch, state: GitState, secrets: Sequence[str]
+async def fill_index(
+    directory: PrivateGitDirectory, scratch: Scratch, secrets: Sequence[str], overrides: Entries
 ) -> None:
-    """Make HEAD, the branches, the tags, the index and any unfinished merge the user's again."""
-    repository = scratch.repository
-    directory.remove("refs/heads", "refs/tags", "index", BISECT_FILE, *MERGE_FILES, *_REBASE_FILES)
-    make_folder(directory.folder / "refs/heads")
-    refs = "".join(f"{object_id} {name}\n" for name, object_id in state.refs.items())
-    directory.write("packed-refs", os.fsencode(refs))
-    head = f"ref: {state.branch}" if state.branch else state.commit
-    directory.write("HEAD", os.fsencode(f"{head}\n"))
-    for name in (*MERGE_FILES, *_REBASE_FILES):
-        directory.copy_in(name, repository.git_dir / name)
-    directory.copy_in("index", await _index_for_commands(scratch, secrets))
-
+    """Give the directory the user's index, with the entries `overrides`, and any held commits."""
+    directory.remove("index")
+    directory.copy_in("index", await _index_for_commands(scratch, secrets, overrides))
     objects = Path(scratch.git.storage_env()["GIT_OBJECT_DIRECTORY"])
-    if objects != repository.common_dir / "objects":  # Those of held commits are not mounted.
+    if objects != scratch.repository.common_dir / "objects":  # Held objects are not mounted.
         for folder in objects.glob("[0-9a-f][0-9a-f]"):
             directory.copy_in(f"objects/{folder.name}", folder)
+
+
+def fill_refs(directory: PrivateGitDirectory, state: GitState) -> None:
+    """Set HEAD, the branches, the tags and any unfinished merge. Any rebase is the user's."""
+    directory.remove("refs/heads", "refs/tags", BISECT_FILE, *MERGE_FILES, *_REBASE_FILES)
+    make_folder(directory.folder / "refs/heads")
+    refs = {name: tip for name, tip in state.refs.items() if name != "refs/stash"}
+    packed = "".join(f"{object_id} {name}\n" for name, object_id in refs.items())
+    directory.write("packed-refs", os.fsencode(packed))
+    head = f"ref: {state.branch}" if state.branch else state.commit
+    directory.write("HEAD", os.fsencode(f"{head}\n"))
+    for name, text in state.merge_files.items():
+        directory.write(name, os.fsencode(text))
+    if state.operations:
+        for name in _REBASE_FILES:
+            directory.copy_in(name, directory.repository.git_dir / name)
+
+
+def _share_user_files(
+    directory: PrivateGitDirectory, scratch: Scratch, user_env: Mapping[str, str]
+) -> list[tuple[str, str]]:
+    """Copy in the user's own ignore and attribute files, and return the settings that name them.
+
+    Without these, `git clean` would delete what the user's git ignores.
+    """
+    home = user_env.get("HOME", "")
+    folder = Path(user_env.get("XDG_CONFIG_HOME") or f"{home}/.config", "git")
+    settings = []
+    for key, name in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
+        value = re.sub("^~(?=/)", lambda _: home, scratch.settings.get(key, str(folder / name)))
+        path = absolute_path(directory.root, value)
+        if not path.is_relative_to(directory.root) and path.is_file():
+            directory.copy_in(f"user-{name}", path)
+            path = directory.repository.git_dir / f"user-{name}"
+        settings.append((key, str(path)))
+    return settings
 
 
 async def _config_text(scratch: Scratch, user_env: Mapping[str, str]) -> str:
@@ -97,7 +124,7 @@ def _excluding(exclude_file: Path, secrets: Sequence[str]) -> bytes:
     return rules + os.fsencode("".join(f"\n{pattern}" for pattern in patterns) + "\n")
 
 
-async def _index_for_commands(scratch: Scratch, secrets: Sequence[str]) -> Path:
+async def _index_for_commands(scratch: Scratch, secrets: Sequence[str], overrides: Entries) -> Path:
     """Return the user's index as one file, in which no mask counts as an edit."""
     storage = scratch.git.storage_env()
     index = Path(storage["GIT_INDEX_FILE"])
@@ -106,11 +133,12 @@ async def _index_for_commands(scratch: Scratch, secrets: Sequence[str]) -> Path:
         entries = await git_writes.index_entries(scratch, secrets)
         tracked = [name for name in secrets if len(entries[name]) == 1]
     is_split = any(scratch.repository.git_dir.glob("sharedindex.*"))
-    if not (tracked or is_split):
+    if not (tracked or is_split or overrides):
         return index
     shutil.copy2(index, scratch.index)
     flags = ("--no-split-index", "--skip-worktree", "-z", "--stdin")
     await scratch.run("update-index", *flags, stdin=name_list(tracked))
+    await git_writes.set_index_entries(scratch, overrides, scratch.index)
     # Without the work tree, git could not mark the entries that are too recent to trust.
     shutil.copystat(index, scratch.index)
     return scratch.index
@@ -127,14 +155,16 @@ async def _write_links_between_refs(directory: PrivateGitDirectory, scratch: Scr
             directory.write(f"worktrees/user-{number}/{name}", os.fsencode(f"{text}\n"))
 
 
-async def _add_stashes(
-    directory: PrivateGitDirectory, scratch: Scratch, stashes: Sequence[str]
+async def _write_stash(
+    directory: PrivateGitDirectory, scratch: Scratch, more: Sequence[str]
 ) -> None:
+    """Write the user's stash, with `more` commits on top. A stash is the reflog of one ref."""
     log = b""
     with suppress(OSError):
         log = (scratch.repository.common_dir / "logs/refs/stash").read_bytes()
-    for commit in stashes:
+    for commit in more:
         layout = f"--format={'0' * len(commit)} %H %cn <%ce> %ct +0000%x09%s"
         log += os.fsencode(await scratch.run("show", "--no-patch", layout, commit) + "\n")
-    directory.write("logs/refs/stash", log)
-    directory.write("refs/stash", f"{stashes[-1]}\n".encode())
+    if log:
+        directory.write("logs/refs/stash", log)
+        directory.write("refs/stash", log.splitlines()[-1].split()[1] + b"\n")

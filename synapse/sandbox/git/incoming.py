@@ -46,10 +46,15 @@ class IncomingObjects:
         rows = (await self._scratch.run("cat-file", layout, stdin=request)).splitlines()
         return {row.split()[0]: row.split()[1] for row in rows}
 
-    async def new_commits(self, tips: Collection[str]) -> list[str]:
-        """Return the commits of `tips` that are not in the user's history, oldest first."""
-        flags = ("--reverse", "--topo-order", "--stdin")
-        return (await self._scratch.run("rev-list", *flags, stdin=self._range(tips))).split()
+    async def new_commits(self, tips: Collection[str]) -> dict[str, str]:
+        """Return the commits of `tips` that are not in the user's history, oldest first.
+
+        Each comes with its first parent, or with an empty string.
+        """
+        flags = ("--reverse", "--topo-order", "--parents", "--stdin")
+        output = await self._scratch.run("rev-list", *flags, stdin=self._range(tips))
+        rows = [[*line.split(), ""] for line in output.splitlines()]
+        return {row[0]: row[1] for row in rows}
 
     async def store(self) -> None:
         """Put the received objects into the repository."""

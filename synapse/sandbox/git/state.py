@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,13 @@ from synapse.workspace import git_writes
 from synapse.workspace.files import open_file
 from synapse.workspace.git import GitError
 from synapse.workspace.git_scratch import Scratch
-from synapse.workspace.git_writes import MERGE_FILES, MERGE_MESSAGE, OPERATION_FOLDERS, Entries
+from synapse.workspace.git_writes import (
+    MERGE_FILES,
+    MERGE_HEADS,
+    MESSAGE_FILES,
+    OPERATION_FOLDERS,
+    Entries,
+)
 
 REF_QUERIES = {
     "branch": ("symbolic-ref", "--quiet", "HEAD"),
@@ -31,6 +37,7 @@ STAGED_QUERY = (
 _ID = r"(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _MODE = r"(?:100644|100755|120000|160000)"
 _ABSENT = "000000"
+_AUTOSTASH_FILES = ("MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash")
 _MAX_MERGE_FILE_BYTES = 2**20
 
 
@@ -44,7 +51,7 @@ class GitState(Frozen):
     refs: Mapping[str, str]
     """The object id of every ref, by its full name."""
     stashes: tuple[str, ...]
-    """The commits of the stash, newest first."""
+    """The commits of the stash, newest first, after any that a merge or a rebase has made."""
     staged: Entries
     """The index entries that differ from HEAD."""
     merge_files: Mapping[str, str]
@@ -60,11 +67,11 @@ class GitState(Frozen):
     @property
     def is_merging(self) -> bool:
         """Whether a merge, a rebase or the like is under way."""
-        return bool(self.operations or self.merge_files.keys() - {MERGE_MESSAGE})
+        return bool(self.operations or self.merge_commits())
 
     def merge_commits(self) -> list[str]:
-        """Return the commits that the merge files name."""
-        texts = [text for name, text in self.merge_files.items() if name != MERGE_MESSAGE]
+        """Return the commits that are being merged, picked or reverted."""
+        texts = [text for name, text in self.merge_files.items() if name in MERGE_HEADS]
         return " ".join(texts).split()
 
 
@@ -104,13 +111,14 @@ def parse_state(outputs: Mapping[str, str], git_dir: Path) -> GitState:
         raise GitError("HEAD names nothing")
     lines = filter(None, outputs["refs"].split("\n"))
     refs = [_parts(rf"({_ID}) (refs/[^\x00-\x20]+)", line) for line in lines]
+    autostashes = " ".join(_read_files(git_dir, _AUTOSTASH_FILES).values())
     return GitState(
         branch=branch or None,
         commit=commits[0] if commits else None,
         refs={name: object_id for object_id, name in refs},
-        stashes=tuple(_object_ids(outputs["stashes"])),
+        stashes=tuple(_object_ids(f"{autostashes} {outputs['stashes']}")),
         staged=_staged_entries(outputs["staged"], outputs["unmerged"]),
-        merge_files=_read_merge_files(git_dir),
+        merge_files=_read_files(git_dir, MERGE_FILES),
         operations=frozenset(name for name in OPERATION_FOLDERS if os.path.lexists(git_dir / name)),
     )
 
@@ -129,12 +137,13 @@ def _staged_entries(staged: str, unmerged: str) -> Entries:
     return entries
 
 
-def _read_merge_files(git_dir: Path) -> dict[str, str]:
+def _read_files(git_dir: Path, names: Iterable[str]) -> dict[str, str]:
+    """Return the text of those files that exist. All but a message must hold only commit ids."""
     texts = {}
-    for name in MERGE_FILES:
+    for name in names:
         with suppress(FileNotFoundError), open_file(git_dir / name) as file:
             texts[name] = os.fsdecode(file.read(_MAX_MERGE_FILE_BYTES))
-            if name != MERGE_MESSAGE:
+            if name not in MESSAGE_FILES:
                 _object_ids(texts[name])
     return texts
 

@@ -59,6 +59,8 @@ class GitSync:
         self._authorship = Authorship()
         self._user = _Side(NO_STATE, [])
         self._private = _Side(NO_STATE, [])
+        self._settled = NO_STATE
+        """The last private state that was not refused, and not between the steps of a rebase."""
         self._user_stashes: tuple[str, ...] = ()
         self._start: GitState | None = None
         """The state that a rollback restores. None once that would undo more than it should."""
@@ -70,8 +72,8 @@ class GitSync:
 
     @property
     def is_head_private(self) -> bool:
-        """Whether commands see another HEAD than the user does."""
-        return self._private.state.head != self._user.state.head
+        """Whether commands see another HEAD than the user does, or are about to move it."""
+        return self.is_unfinished or self._private.state.head != self._user.state.head
 
     @property
     def own_stashes(self) -> list[str]:
@@ -110,7 +112,9 @@ class GitSync:
         if is_damaged:
             await self._fill(from_empty=True)
         elif report.refusals:
-            await self._reset()
+            await self._undo()
+        elif not self.is_unfinished:
+            self._settle()
         return report
 
     async def keep_last_stashes(self, export: Export, permit: Permit) -> bool:
@@ -120,6 +124,10 @@ class GitSync:
         await self._keep_stashes(export, permit)
         private = self._private.state
         return bool(moved_refs(previous, private)) or previous.head != private.head
+
+    async def pack_stash(self, export: Export, commit: str, destination: Path) -> None:
+        """Write a pack of a stash that the user's repository may not have."""
+        await export.pack([commit], self._user_history(), destination)
 
     async def roll_back(self) -> None:
         """Put back HEAD, refs and index, unless there is a commit or a later change."""
@@ -132,11 +140,27 @@ class GitSync:
                 update = await plan_update(actions.scratch, now.state, start, UserStaged(None, {}))
                 await update.apply(actions.scratch)
 
+    def _settle(self) -> None:
+        self._settled = self._private.state
+        self.directory.save_index()
+
+    async def _undo(self) -> None:
+        """Go back to the settled state. Stashes stay as they are."""
+        state = replace(self._settled, stashes=self._private.state.stashes)
+        try:
+            fill.fill_refs(self.directory, state)
+            self.directory.restore_index()
+        except OSError:  # A command has put something in the way, such as a link.
+            await self._fill(from_empty=True)
+        else:
+            self._private = _Side(state, self._stamp_private())
+            self.is_unfinished = False
+
     async def _reset(self) -> None:
         """Make the private state the user's again."""
         try:
             await self._fill(from_empty=False)
-        except OSError:  # A command has put something in the way, such as a link.
+        except OSError:
             await self._fill(from_empty=True)
 
     async def _fill(self, *, from_empty: bool) -> None:
@@ -154,13 +178,15 @@ class GitSync:
                 stashes = (*reversed(kept), *user.state.stashes)
             else:
                 stashes = self._private.state.stashes
-            await fill.fill_state(self.directory, scratch, user.state, self._secrets)
-        if user.state != self._user.state:
-            self._authorship.note_staged_files(user.state)
-            self._start = None
+            if user.state != self._user.state:
+                self._authorship.note_staged_files(user.state)
+                self._start = None
+            fill.fill_refs(self.directory, user.state)
+            await fill.fill_index(self.directory, scratch, self._secrets, self._authorship.withheld)
         self._user = user
         self._private = _Side(replace(user.state, stashes=stashes), self._stamp_private())
         self.is_unfinished = False
+        self._settle()
 
     async def _read_user(self, actions: GitActions) -> _Side:
         stamp = self._stamp_user()
@@ -195,11 +221,14 @@ class GitSync:
             transfer = await Transfer.prepare(
                 self._settings, self._authorship, actions, incoming, states
             )
-            if kept := transfer.update.kept_staged:
-                report.notes.append(
-                    f"The user's own index keeps what they staged: {first_few(kept)}."
-                )
-            if await self._may_apply(transfer, permit, report):
+            withheld = transfer.update.withheld
+            if withheld:
+                names = first_few(list(withheld))
+                report.notes.append(f"The user's own index keeps what they staged: {names}.")
+            may_apply = await self._may_apply(transfer, permit, report)
+            if not report.refusals:
+                self._authorship.withheld = withheld
+            if may_apply:
                 applying = asyncio.create_task(self._apply(transfer))
                 try:
                     await asyncio.shield(applying)
@@ -216,10 +245,12 @@ class GitSync:
             return False
         if self._settings.policy.works_in_copy and not transfer.changes_history:
             reason = "this run works in a copy"
-        elif refusal := await transfer.refusal():
+        elif refusal := await transfer.content_refusal():
             report.refusals.append(refusal)
             return False
-        elif denied := await permit(summary, transfer.changes_history):
+        elif denied := (
+            await transfer.ref_refusal() or await permit(summary, transfer.changes_history)
+        ):
             if transfer.changes_history:
                 report.refusals.append(denied)
                 return False

@@ -29,6 +29,8 @@ class Authorship:
     user_staged: UserStaged = field(default_factory=lambda: UserStaged(None, {}))
     user_submodules: list[str] | None = None
     """The submodules before the first transfer."""
+    withheld: Entries = field(default_factory=dict)
+    """What the private index has for files of `user_staged`, as after a stash, if that differs."""
     own_entries: Entries = field(default_factory=dict)
     own_refs: set[str] = field(default_factory=set)
     own_objects: set[str] = field(default_factory=set)
@@ -42,6 +44,11 @@ class Authorship:
             name: rows
             for name, rows in user.staged.items()
             if self.own_entries.get(name) != rows and all(row.endswith(" 0") for row in rows)
+        }
+        self.withheld = {
+            name: rows
+            for name, rows in self.withheld.items()
+            if name in entries and entries[name] == self.user_staged.entries.get(name)
         }
         self.user_staged = UserStaged(user.commit, {} if user.is_merging else entries)
 
@@ -71,7 +78,9 @@ class Transfer(Frozen):
         merged = set(private.merge_commits()).difference(user.merge_commits())
         moved = [move.new for move in moved_refs(user, private).values()]
         tips = {tip for tip in (private.commit, *merged, *moved) if tip}
-        authorship.own_objects |= await incoming.receive(tips | checks.blobs_of(private.staged))
+        autostash = private.merge_files.get("MERGE_AUTOSTASH", "").split()
+        wanted = {*tips, *autostash, *checks.blobs_of(private.staged)}
+        authorship.own_objects |= await incoming.receive(wanted)
         update = await plan_update(actions.scratch, user, private, authorship.user_staged)
         await checks.require_well_formed(update, incoming, actions)
         commits = await entries_by_commit(actions.scratch, await incoming.new_commits(tips))
@@ -107,28 +116,36 @@ class Transfer(Frozen):
             parts.append("record a merge" if after.is_merging else "end a merge")
         return "; ".join(parts)
 
-    async def refusal(self) -> Decision | None:
-        """Return the denial of the first check that fails."""
+    async def content_refusal(self) -> Decision | None:
+        """Return why a file that is staged or committed may not be carried back."""
+        staged = {
+            name: rows
+            for name, rows in self.update.entries.items()
+            if rows == self.update.after.staged.get(name)
+            and rows != self.authorship.user_staged.entries.get(name)
+        }
+        return await (await self._file_checks()).refusal([*self.commits.values(), staged])
+
+    async def ref_refusal(self) -> Decision | None:
+        """Return why HEAD and the refs may not move as they would."""
         settings = self.settings
-        authorship = self.authorship
         if settings.held and (refusal := checks.attempt_refusal(self.update)):
             return refusal
+        if refusal := (await self._file_checks()).switch_refusal(self.update):
+            return refusal
+        own_refs = self.authorship.own_refs
+        return await checks.history_refusal(
+            self.update, self.actions, settings.policy, own_refs, settings.own_commits()
+        )
+
+    async def _file_checks(self) -> checks.FileChecks:
+        authorship = self.authorship
         if authorship.user_submodules is None:
             root = self.actions.scratch.git.root
             submodules = await self.actions.submodules()
             authorship.user_submodules = [os.path.relpath(path, root) for path in submodules]
-        files = checks.FileChecks(
-            self.actions, settings.policy, authorship.user_submodules, authorship.own_objects
-        )
-        staged = {
-            name: rows
-            for name, rows in self.update.entries.items()
-            if rows != authorship.user_staged.entries.get(name)
-        }
-        if refusal := await files.refusal([*self.commits.values(), staged]):
-            return refusal
-        return await checks.history_refusal(
-            self.update, self.actions, settings.policy, authorship.own_refs, settings.own_commits()
+        return checks.FileChecks(
+            self.actions, self.settings.policy, authorship.user_submodules, authorship.own_objects
         )
 
     async def apply(self) -> None:

@@ -40,8 +40,8 @@ class Update(Frozen):
     after: GitState
     entries: Entries
     """The index entries that change, as they will be."""
-    kept_staged: list[str]
-    """The files whose entries stay as the user staged them, unlike in `after`."""
+    withheld: Entries
+    """The entries of `after` that are left out, since the user has staged those files."""
 
     async def apply(self, scratch: Scratch) -> None:
         """Change the repository. Raise `GitError`, with nothing changed, if it has moved since."""
@@ -118,34 +118,32 @@ async def plan_update(
         heads[commit] = await git_writes.commit_entries(scratch, str(commit), names)
 
     entries = {}
-    kept_staged = []
+    withheld = {}
     for name in sorted(names):
         wanted = after.staged.get(name, heads[after.commit][name])
         is_same_base = heads[after.commit][name] == heads[user_staged.commit][name]
         if is_same_base and user_staged.entries.get(name, wanted) != wanted:
+            withheld[name] = wanted
             wanted = user_staged.entries[name]
-            kept_staged.append(name)
         if wanted != before.staged.get(name, heads[before.commit][name]):
             entries[name] = wanted
-    return Update(before, after, entries, kept_staged)
+    return Update(before, after, entries, withheld)
 
 
-async def entries_by_commit(scratch: Scratch, commits: list[str]) -> Mapping[str, Entries]:
-    """Return what each commit changes. For a merge, that is what differs from all its parents."""
-    if not commits:
+async def entries_by_commit(scratch: Scratch, parents: Mapping[str, str]) -> Mapping[str, Entries]:
+    """Return how each commit differs from its first parent, which `parents` gives."""
+    if not parents:
         return {}
-    flags = ("--stdin", "-r", "-c", "--root", "--always", "-z", "--raw", "--no-abbrev")
-    request = "".join(f"{commit}\n" for commit in commits)
+    flags = ("--stdin", "-r", "--root", "--always", "-z", "--raw", "--no-abbrev", "--no-renames")
+    request = "".join(f"{commit} {parent}".strip() + "\n" for commit, parent in parents.items())
     output = await scratch.run("diff-tree", *flags, "--ignore-submodules=none", stdin=request)
     changes: dict[str, Entries] = {}
     fields = iter(filter(None, output.split("\0")))
     for field in fields:
-        if not field.startswith(":"):
-            entries = changes.setdefault(field, {})
-            continue
-        # There is a colon for each parent, then a mode and an id for each parent and the commit.
-        parents = field.count(":")
-        words = field.lstrip(":").split()
-        mode = words[parents]
-        entries[next(fields)] = [f"{mode} {words[-2]} 0"] if int(mode) else []
+        if field.startswith(":"):  # The details of a file, whose name comes next.
+            _, mode, _, object_id, _ = field.split()
+            entries = changes[next(reversed(changes))]
+            entries[next(fields)] = [f"{mode} {object_id} 0"] if int(mode) else []
+        else:
+            changes[field] = {}
     return changes

@@ -30,12 +30,13 @@ def test_rules_and_modes_bind_all_that_is_carried_back(synapse, repo, flags):
         "touch n; git add n; git stash -q; git stash pop -q; git status -s",
         "git checkout -qb fix",
         EDIT_AND_COMMIT,
-        "git log --format=%d",
+        "git log --format=%d; git status -s",
         flags=flags,
     )
     assert git_data(repo) == before
-    assert (log, synapse.result.commits) == (f" (HEAD -> main)\n{OK}", [])
+    assert synapse.result.commits == []
     if flags != ["--read-only"]:
+        assert log == f" (HEAD -> fix, main)\n M README.md\nA  n\n{OK}"
         assert staged == f"A  n\n{OK}"
         assert "only in the sandbox" in branched
         assert "git's refs and index are as before the command" in committed
@@ -115,6 +116,21 @@ def test_only_its_own_rule_allows_rewriting(synapse, repo):
     synapse.shell("git commit -q --amend -m other", flags=["--allow", "git(rewrite)"])
     assert git(repo, "log", "--format=%s") == "other\n"
     assert len(git(repo, "reflog", "main").splitlines()) == 2
+
+
+def test_a_detached_head_keeps_the_users_commits(sh, repo):
+    git(repo, "checkout", "-q", "--detach")
+    git(repo, "commit", "-qm", "on no branch", "--allow-empty")
+    before = git_data(repo)
+    amended, looked = sh("git commit -q --amend -m other --allow-empty", "git checkout -q HEAD~")
+    assert "Refused: rewriting or deleting the user's detached HEAD" in amended
+    assert "only in the sandbox" in looked
+    assert git_data(repo) == before
+
+
+def test_a_merge_cannot_take_a_protected_file_from_its_other_parent(sh, repo, conflict):
+    merge = "git reset -q --soft $(git commit-tree -m m -p HEAD -p side side^{tree})"
+    assert "README.md: a protected file" in sh(merge, protect=["README.md"])[0]
 
 
 def test_other_refs_stay_private(sh, repo, conflict):

@@ -218,7 +218,8 @@ def test_a_branch_of_another_work_tree_cannot_be_taken(sh, repo, tmp_path):
     git(repo, "worktree", "add", "-q", "-b", "side", str(tmp_path / "side"))
     told = sh("git checkout side", "git checkout --ignore-other-worktrees side")
     assert "already" in told[0]
-    assert "Refused: refs/heads/side is checked out in another work tree" in told[1]
+    assert "only in the sandbox: refs/heads/side is checked out in another work tree" in told[1]
+    assert git(repo, "branch", "--show-current") == "main\n"
 
 
 def test_a_nested_repository_names_the_git_tool(sh, repo):
@@ -232,3 +233,52 @@ def test_sandbox_run_carries_back_too(synapse, repo):
     assert "the rule git(commit) denies it" in denied.stderr
     synapse.run("sandbox", "run", *commit)
     assert subjects(repo).count("by hand") == 1
+
+
+def test_what_the_users_own_ignore_file_names_is_not_cleaned_or_added(sh, synapse, repo):
+    (synapse.home / ".config/git").mkdir(parents=True)
+    (synapse.home / ".config/git/ignore").write_text("notes.txt\n")
+    (repo / "notes.txt").touch()
+    assert sh("git clean -fd; git add -A; git status -s") == [OK]
+    assert (repo / "notes.txt").exists()
+
+
+def test_a_stashed_file_of_the_users_stays_out_of_later_commits(sh, repo):
+    (repo / "README.md").write_text("staged\n")
+    git(repo, "add", "README.md")
+    by_tool = call("git", action="commit", message="n", paths=["n"])
+    sh("git stash -q; touch n", by_tool, "touch m; git add m; git commit -qm m", "git stash pop")
+    assert git(repo, "show", "HEAD:README.md") == "hello\n"
+    assert (repo / "README.md").read_text() == git(repo, "show", ":README.md") == "staged\n"
+
+
+def test_the_stash_of_an_unfinished_rebase_is_kept(sh, agent, repo, conflict):
+    (repo / "README.md").write_text("the user's\n")
+    sh("git checkout -qb mine; git rebase --autostash side", say("Done."))
+    ref = agent.result.warnings[0].rpartition("git stash apply ")[2]
+    assert git(repo, "show", f"{ref}:README.md") == "the user's\n"
+
+
+def test_a_stash_that_the_repository_may_not_have_is_saved_to_a_file(synapse, repo):
+    (repo / "new").write_text("the user's\n")
+    stashed = synapse.run("sandbox", "run", "--deny", "git(commit)", "--", "git stash -qu")
+    assert not (repo / "new").exists()
+    restore = stashed.stderr.rpartition("To restore it: ")[2]
+    subprocess.run(restore, shell=True, cwd=repo, check=True, env=synapse.env)
+    assert (repo / "new").read_text() == "the user's\n"
+
+
+def test_the_tool_does_not_commit_between_two_cherry_picks(sh, repo, conflict):
+    git(repo, "checkout", "-q", "side")
+    git(repo, "commit", "-qm", "last", "--allow-empty")
+    git(repo, "checkout", "-q", "main")
+    resolve = "echo both > README.md; git commit -qam picked; touch a"
+    pick = "git cherry-pick --allow-empty side~ side"
+    told = sh(pick, resolve, COMMIT, "git cherry-pick --continue")
+    assert "between two steps" in told[2]
+    assert subjects(repo)[:3] == ["last", "picked", "main"]
+
+
+def test_a_branch_that_differs_in_a_protected_file_can_be_switched_to(sh, agent, repo, conflict):
+    sh("git checkout -q side", protect=["README.md"])
+    assert (git(repo, "branch", "--show-current"), agent.result.denials) == ("side\n", [])
