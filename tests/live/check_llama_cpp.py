@@ -11,73 +11,33 @@ The first run downloads the model (270 MB) and converts it into pytest's cache f
 """
 
 import json
-import os
-import shutil
-import socket
-import subprocess
 from pathlib import Path
 
-import httpx
 import pytest
 
-from harness import KEY, wait_until
+from live.llama_server import ALIAS, converted, serving
 
-INSTALL = "micromamba create -y -p DIR -c conda-forge 'llama.cpp=*=cpu*'"
-MODEL = "smollm2"
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TEMPLATE = Path(__file__).with_name("template.jinja")
 CONTEXT = 4096
 
-HERE = Path(__file__).parent
-
 
 @pytest.fixture(scope="module")
-def weights(pytestconfig):
-    weights = pytestconfig.cache.mkdir("llama") / "smollm2.gguf"
-    if not weights.exists():
-        subprocess.run(
-            ["uv", "run", "--no-project", HERE / "convert_model.py", weights], check=True
-        )
-    return weights
-
-
-@pytest.fixture(scope="module")
-def server(weights, tmp_path_factory):
-    assert shutil.which("llama-server"), f"Put llama-server on PATH, for example with: {INSTALL}"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    flags = f"--jinja --host 127.0.0.1 --port {port} -c {CONTEXT} -np 1 -n 64 --temp 0 -a {MODEL}"
-    files = ["-m", weights, "--chat-template-file", HERE / "template.jinja"]
+def server(pytestconfig, tmp_path_factory):
+    weights = converted(MODEL, pytestconfig.cache.mkdir("llama"))
     home = tmp_path_factory.mktemp("llama")
-    with (home / "server.log").open("wb") as log:
-        process = subprocess.Popen(
-            ["llama-server", *flags.split(), *files, "--api-key", KEY],
-            env={"PATH": os.environ["PATH"], "HOME": home},
-            stdout=log,
-            stderr=log,
-        )
-
-    def is_ready():
-        assert process.poll() is None, (home / "server.log").read_text()
-        try:
-            return httpx.get(f"http://127.0.0.1:{port}/health", trust_env=False).is_success
-        except httpx.TransportError:
-            return False
-
-    try:
-        wait_until(is_ready)
-        yield f"http://127.0.0.1:{port}/v1"
-    finally:
-        process.kill()
-        process.wait()
+    with serving(weights, TEMPLATE, home, f"-c {CONTEXT} -n 64") as url:
+        yield url
 
 
 @pytest.fixture(autouse=True, params=["openai", "responses", "anthropic"])
 def _connected(request, synapse, server):
-    synapse.env |= {"SYNAPSE_BASE_URL": server, "SYNAPSE_MODEL": MODEL}
+    synapse.env |= {"SYNAPSE_BASE_URL": server, "SYNAPSE_MODEL": ALIAS}
     synapse.env["SYNAPSE_PROTOCOL"] = request.param
 
 
 def test_the_provider_commands_work(synapse):
-    assert synapse.json("provider", "models") == [MODEL]
+    assert synapse.json("provider", "models") == [ALIAS]
     assert synapse.json("provider", "test")["ok"]
 
 

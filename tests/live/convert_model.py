@@ -2,7 +2,7 @@
 # requires-python = ">=3.11"
 # dependencies = ["gguf>=0.19", "huggingface-hub>=1", "numpy>=2", "safetensors>=0.8"]
 # ///
-"""Downloads SmolLM2-135M-Instruct and writes it as GGUF: `uv run convert_model.py OUT.gguf`."""
+"""Downloads a SmolLM2 model and writes it as GGUF: `uv run convert_model.py MODEL OUT.gguf`."""
 
 import json
 import sys
@@ -13,11 +13,9 @@ import numpy as np
 import safetensors
 from huggingface_hub import hf_hub_download
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-
-def fetch(name):
-    return Path(hf_hub_download(MODEL, name)).read_bytes()
+def fetch(model, name):
+    return Path(hf_hub_download(model, name)).read_bytes()
 
 
 def add_shape(writer, config):
@@ -31,8 +29,8 @@ def add_shape(writer, config):
     writer.add_rope_freq_base(config["rope_theta"])
 
 
-def add_tokenizer(writer, config):
-    tokenizer = json.loads(fetch("tokenizer.json"))
+def add_tokenizer(writer, model, config):
+    tokenizer = json.loads(fetch(model, "tokenizer.json"))
     vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
     tokens = sorted(vocabulary, key=vocabulary.get)
     special = {token["content"] for token in tokenizer["added_tokens"]}
@@ -46,13 +44,13 @@ def add_tokenizer(writer, config):
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
-    writer.add_chat_template(json.loads(fetch("tokenizer_config.json"))["chat_template"])
+    writer.add_chat_template(json.loads(fetch(model, "tokenizer_config.json"))["chat_template"])
 
 
-def add_weights(writer, config):
+def add_weights(writer, model, config):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    for name, tensor in sorted(safetensors.deserialize(fetch("model.safetensors"))):
+    for name, tensor in sorted(safetensors.deserialize(fetch(model, "model.safetensors"))):
         # numpy has no bfloat16, which is the upper half of a float32.
         assert tensor["dtype"] == "BF16", name
         bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
@@ -65,12 +63,13 @@ def add_weights(writer, config):
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), stored)
 
 
-def convert(target):
-    config = json.loads(fetch("config.json"))
+def convert(model, target):
+    config = json.loads(fetch(model, "config.json"))
     partial = target.with_suffix(".partial")  # So that an interrupted run leaves no half a model.
     writer = gguf.GGUFWriter(partial, "llama")
-    for add in (add_shape, add_tokenizer, add_weights):
-        add(writer, config)
+    add_shape(writer, config)
+    add_tokenizer(writer, model, config)
+    add_weights(writer, model, config)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -79,4 +78,4 @@ def convert(target):
 
 
 if __name__ == "__main__":
-    convert(Path(sys.argv[1]))
+    convert(sys.argv[1], Path(sys.argv[2]))
