@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.agents import Synapse
-from benchmarks.lab import hardware
+from benchmarks.lab import hardware, print_table
 
 NAMES = (
     *("peers", "start_up", "failures", "commands", "long_run", "large_repository", "large_io"),
@@ -27,10 +27,7 @@ def main(names: list[str]) -> None:
         module = import_module(f"benchmarks.{name}")
         sys.stdout.write(f"\n## {name}: {module.__doc__.splitlines()[0]}\n\n")
         with tempfile.TemporaryDirectory() as folder:
-            for number, row in enumerate(module.measure(Path(folder))):
-                rule = "" if number else "|---" * len(row) + "|\n"
-                sys.stdout.write(f"| {' | '.join(row)} |\n{rule}")
-                sys.stdout.flush()
+            print_table(module.measure(Path(folder)))
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@ import os
 import platform
 import re
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,6 +57,20 @@ def growth(title: str, times: Sequence[Samples], factor: int) -> tuple[str, ...]
     nothing, small, large = times
     some, more = (median((each - nothing).values) for each in (small, large))
     return row(title, f"adds {more:,.0f} ms against {some:,.0f}", more / factor / some, 1.5)
+
+
+def print_table(rows: Iterable[Sequence[str]]) -> None:
+    """As Markdown, each row as soon as it is known. The first is the head."""
+    for number, cells in enumerate(rows):
+        rule = "" if number else "|---" * len(cells) + "|\n"
+        sys.stdout.write(f"| {' | '.join(cells)} |\n{rule}")
+        sys.stdout.flush()
+
+
+def write(folder: Path, files: Mapping[str, str]) -> None:
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
 
 
 def milliseconds(work: Callable[[], object]) -> float:

@@ -20,6 +20,7 @@ from pathlib import Path
 
 from benchmarks import shortcuts
 from benchmarks.agents import Synapse
+from benchmarks.lab import write
 from benchmarks.shortcuts import SHORTCUTS, Bug, Files
 from harness import CHECKOUT, git
 
@@ -44,12 +45,6 @@ class Outcome:
     doubts: list[str]
     is_verified: bool
     is_right: bool
-
-
-def write(folder: Path, files: Files) -> None:
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 def project(bug: Bug) -> Files:
