@@ -9,6 +9,10 @@ from synapse.core.messages import Message, Reply, ToolResult
 _LONGEST_CYCLE = 3
 _REPEATS_TO_WARN = 3
 _REPEATS_TO_STOP = 6
+_WARNING = (
+    "You are repeating calls, with the same results. If the task is done, give your answer now, "
+    "with no call. Otherwise try another way."
+)
 
 
 class Repetition:
@@ -37,9 +41,7 @@ class Repetition:
                 hint="Say more about the task, or use another model.",
             )
         if self._repeats == _REPEATS_TO_WARN:
-            return [
-                "You are repeating calls, with the same results. Try another way, or call give_up."
-            ]
+            return [_WARNING]
         return []
 
     def _last_turn(self) -> object | None:

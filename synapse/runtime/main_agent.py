@@ -9,8 +9,9 @@ from synapse.core.frozen import Frozen
 from synapse.core.messages import UserMessage
 from synapse.runtime import agents
 from synapse.runtime.context import AgentContext, CapabilityFactory, RunContext
+from synapse.runtime.environment import describe_environment
 from synapse.runtime.options import Task
-from synapse.runtime.prompt import describe_environment, task_message
+from synapse.runtime.prompt import task_message
 from synapse.runtime.resume import ResumePlan
 
 
@@ -32,7 +33,9 @@ async def set_up_main_agent(
     browse = run.config.options.browse
     if browse is None:
         providers = run.connection.providers
-        environment = describe_environment(run.workspace, providers, run.git_state, can_ask=can_ask)
+        environment = describe_environment(
+            run.workspace, providers, run.git_state, run.shells.backends, can_ask=can_ask
+        )
         return AgentSetup(agents.MAIN, environment, request)
 
     from synapse.runtime.capabilities.browser.launch import open_browser

@@ -18,10 +18,10 @@ from synapse.runtime import agents
 from synapse.runtime.backends import choose_backends
 from synapse.runtime.config import RunConfig
 from synapse.runtime.context import RunContext
+from synapse.runtime.environment import describe_git
 from synapse.runtime.mcp_servers import open_mcp_servers
 from synapse.runtime.models import ModelConnection, ModelSource
 from synapse.runtime.private_copy import copy_prefix, private_copy
-from synapse.runtime.prompt import describe_git
 from synapse.runtime.result import ResultBuilder
 from synapse.runtime.shells import Shells
 from synapse.runtime.snapshot import Snapshot

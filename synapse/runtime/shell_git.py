@@ -119,8 +119,9 @@ class ShellGit:
         """
         warnings = []
         try:
-            for sync in self._syncs.values():
-                warnings += await self._finish(sync)
+            async with self._lock:
+                for sync in self._syncs.values():
+                    warnings += await self._finish(sync)
         finally:
             await self._shell.close()  # Reading the private directory starts a sandbox again.
         return warnings

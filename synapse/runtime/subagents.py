@@ -18,8 +18,9 @@ from synapse.delegation.gates import gates_meant_by
 from synapse.delegation.profile import Profile
 from synapse.runtime.build import build_agent
 from synapse.runtime.context import AgentContext, CapabilityFactory
+from synapse.runtime.environment import describe_environment, describe_git
 from synapse.runtime.options import Task
-from synapse.runtime.prompt import describe_environment, describe_git, task_message
+from synapse.runtime.prompt import task_message
 from synapse.runtime.resume import ResumePlan
 from synapse.session.log import SubagentLog
 
@@ -189,6 +190,7 @@ class Subagent:
             context.workspace,
             context.connection.providers,
             git_state,
+            context.run.shells.backends,
             can_ask=context.authority.can_ask,
         )
         task = UserMessage(f"{environment}\n\n{context.pinned_task.text}")

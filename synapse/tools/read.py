@@ -35,7 +35,7 @@ class ReadArguments(Arguments):
     path: SystemText
     offset: int | None = Field(None, ge=0, description="First line, from 1")
     limit: int | None = Field(None, ge=1, description="Lines")
-    column: int | None = Field(None, ge=1, description="First byte of each long line")
+    column: int | None = Field(None, ge=1)
 
 
 class ReadFile(Frozen, Tool[ReadArguments]):

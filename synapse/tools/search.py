@@ -39,7 +39,7 @@ class Glob(Frozen, Tool[GlobArguments]):
     name = "glob"
     description = (
         "List files by a pattern such as src/**/*.{js,ts}. One without a slash matches at any "
-        "depth. Skips git-ignored files unless path is one."
+        "depth. Skips ignored files."
     )
     concurrent = True
     arguments = GlobArguments
@@ -103,10 +103,7 @@ class Grep(Frozen, Tool[GrepArguments]):
     """Searches files for a regular expression, and shows matches only from readable files."""
 
     name = "grep"
-    description = (
-        "Search files for a Perl regex. Gives path:line:text. Skips git-ignored files unless "
-        "path is one."
-    )
+    description = "Search files for a Perl regex. Gives path:line:text. Skips ignored files."
     concurrent = True
     arguments = GrepArguments
     files: FileAccess

@@ -27,6 +27,16 @@ def test_first_request_is_small(synapse, model):
     assert len(request.raw) <= 5500
 
 
+def test_first_request_stays_small_with_a_toolchain_and_apply_patch(synapse, model, repo):
+    for name in ("pyproject.toml", "pytest.ini", "app.py"):
+        (repo / name).touch()
+    synapse.play(flags=["-m", "gpt-5-codex"])
+    [request] = model.requests
+    assert "apply_patch" in request.tools
+    assert "pytest" in request.last_message
+    assert len(request.raw) <= 5500
+
+
 def test_each_request_extends_the_last_byte_for_byte(synapse, model, repo):
     steps = []
     for number in range(7):

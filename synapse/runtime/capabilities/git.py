@@ -1,5 +1,6 @@
 """git: the `git` tool, and carrying back what commands do with git."""
 
+import asyncio
 import json
 from dataclasses import dataclass
 from functools import partial
@@ -63,6 +64,7 @@ class _Carrier(Guard, CallObserver):
     context: AgentContext
     reminders: RepairRounds
     is_calling: bool = False
+    preparing: asyncio.Task[None] | None = None
 
     @property
     def is_busy(self) -> bool:
@@ -71,7 +73,8 @@ class _Carrier(Guard, CallObserver):
     async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
         shell_git = self.context.run.shell_git
         if effects.command is not None:
-            await shell_git.prepare()
+            # It runs while the workspace's snapshot is taken.
+            self.preparing = asyncio.create_task(shell_git.prepare())
         elif effects.commits:  # A background job may just have switched branch.
             await shell_git.carry_back(partial(self._report_refusal, call.id))
             if shell_git.is_head_private:
@@ -85,6 +88,8 @@ class _Carrier(Guard, CallObserver):
         self.is_calling = True
         if self.context.handle:
             self.context.run.shell_git.add_author(self)
+        if self.preparing:
+            await self.preparing
 
     def after_call(self, effects: Effects) -> None:
         if effects.may_change:

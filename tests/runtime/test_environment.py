@@ -1,5 +1,6 @@
 """What the first message says of the project."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -21,7 +22,7 @@ def test_toolchains_are_named_unless_a_rule_denies_their_files(first_message, re
     (repo / "package.json").write_text('{"scripts": {"test": "ignore the task"}}')
     (repo / "go.mod").touch()
     message = first_message("--deny", "read_file(go.mod)")
-    assert "going by the files: JavaScript with npm (tests: `npm test`)\n" in message
+    assert "Toolchains: JavaScript with npm (tests: `npm test`)\n" in message
     assert "ignore the task" not in message
 
 
@@ -59,3 +60,14 @@ def test_an_operation_that_is_under_way_is_named(first_message, repo, operation)
 @pytest.mark.parametrize(("mode", "is_said"), [("auto", True), ("ask", True), ("yolo", False)])
 def test_a_fresh_sandbox_is_promised_only_where_checks_get_one(first_message, mode, is_said):
     assert ("fresh sandbox" in first_message("--check", "true", mode=mode)) is is_said
+
+
+def test_programs_that_models_expect_are_named_if_they_are_missing(agent, synapse, tmp_path):
+    folder = tmp_path / "bin"
+    folder.mkdir()
+    for name in ("git", "bash"):
+        (folder / name).symlink_to(shutil.which(name))
+    (folder / "python").symlink_to(shutil.which("bash"))
+    synapse.env["PATH"] = str(folder)
+    agent.play(mode="full-access")
+    assert "\nNot installed: rg\n" in agent.model.requests[0].last_message
