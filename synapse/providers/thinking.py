@@ -33,6 +33,7 @@ _TAGS = (
 _LONGEST_TAG = max(len(tags.opening + tags.closing) for tags in _TAGS)
 _MAX_BLOCKS = 20
 _SENTENCE_GOES_ON = r" [a-z]|[,;]|\.(?!\.)"
+_ANSWER_STARTS = r"[\w{\[<#*-]|`+\w|\Z"
 _LEADING_SPACE = r"\A(?:\s*\n| )"
 """Blank lines or one space. The indentation of an answer's first line is part of the answer."""
 
@@ -57,7 +58,9 @@ def split(text: str, *, is_cut_off: bool = False, starts_in_thinking: bool = Fal
         return _split_blocks(text, is_cut_off)
     for tags in _TAGS:
         thought, closing, rest = text.partition(tags.closing)
-        if closing and tags.in_template and _ends_thinking(thought, rest, tags):
+        if not (closing and tags.in_template):
+            continue
+        if _is_template_form(thought, rest) and not _is_quoted(thought, tags):
             return Content(_answer_in(rest, tags), thought.strip(), starts_in_thinking=True)
     if is_cut_off and starts_in_thinking:
         return Content("", text.strip(), is_unfinished=True, starts_in_thinking=True)
@@ -96,16 +99,24 @@ def _is_about_tags(inside: str, rest: str) -> bool:
     return not rest or bool(re.match(_SENTENCE_GOES_ON, rest))
 
 
-def _ends_thinking(before: str, rest: str, tags: _Tags) -> bool:
-    """Say whether a closing tag that nothing opened ends the thinking, and is not quoted."""
+def _is_template_form(before: str, rest: str) -> bool:
+    """Say whether a closing tag is spaced exactly as a chat template spaces it."""
+    # Qwen, DeepSeek R1 and MiniMax put it on a line of its own, before a blank line.
+    starts_line = not before or before.endswith("\n")
+    if starts_line and (not rest.strip() or rest.startswith(("\n\n", "\r\n\r\n"))):
+        return True
+    # DeepSeek V3.1, GLM and Kimi put no space on either side.
+    follows_sentence = not before or before.endswith((".", "!", "?", "。"))
+    return follows_sentence and bool(re.match(_ANSWER_STARTS, rest))
+
+
+def _is_quoted(before: str, tags: _Tags) -> bool:
+    """Say whether a closing tag that comes after this text is in code, in JSON or in a quote."""
     line = before.rpartition("\n")[2]
-    is_in_code = before.count("```") % 2 or line.count("`") % 2
-    is_in_string = line.count('"') % 2 and not rest.startswith("\n")
+    is_in_code = before.count("```") % 2 or line.count("`") % 2 or line.startswith(("    ", ">"))
+    is_in_string = line.count('"') % 2 or (line and before.lstrip().startswith(("{", "[", '"')))
     is_introduced = before.rstrip().endswith(":")
-    if tags.opening in before or is_in_code or is_in_string or is_introduced:
-        return False
-    follows_sentence = line.rstrip().endswith((".", "!", "?", ")", "。"))
-    return not line or line[-1].isalnum() or follows_sentence
+    return bool(tags.opening in before or is_in_code or is_in_string or is_introduced)
 
 
 class StreamFilter:

@@ -51,6 +51,13 @@ def test_thinking_is_taken_off_the_answer(text, answer):
         "The output was\n```\nHm.\n</think>\n42\n```",
         '{"text": "Hm.</think>42"}',
         "42<|end|>",
+        "Fixed the parser. </think> is now stripped",
+        "Two findings.\n\n</think> is never stripped",
+        "It only strips reasoning</think> when",
+        "It strips 'Hm.</think>' now.",
+        "It has two lines\n{{ reasoning }}\n</think>\nand no more.",
+        r'{"s": "it said \"done</think> ok"}',
+        r'{"s": "it said \"done.</think>Ok"}',
     ],
 )
 def test_an_answer_that_quotes_a_tag_stays_whole(text):
