@@ -10,6 +10,12 @@ from synapse.core.terminal import final_text, has_controls
     [
         ("\r1/3\r2/3\r3/3", "3/3"),
         ("1%\r2%\r", "2%"),
+        ("one\rtwo\r\rthree\r", "one\ntwo\n\nthree"),
+        ("id,n\r1,2\r3,4", "id,n\n1,2\n3,4"),
+        ("Ann 50%\rBob 20%\r", "Ann 50%\nBob 20%"),
+        ("1/2/2020\r1/3/2020\r", "1/2/2020\n1/3/2020"),
+        ("\r| row 1\r/ row 2\r- row 3", "- row 3"),
+        ("1%\rwarning: slow\r2%\r3%", "1%\nwarning: slow\n3%"),
         ("a\r\nb\r\r\n\r\nc", "a\nb\n\nc"),
         ("working\r       \rok\n", "ok\n"),
         ("working\r\x1b[Kok\n", "ok\n"),
@@ -29,6 +35,12 @@ from synapse.core.terminal import final_text, has_controls
 )
 def test_output_reads_as_it_would_at_the_end(output, text):
     assert final_text(output) == text
+
+
+def test_many_similar_states_are_cut_with_a_note():
+    first, note, last = final_text("".join(f"row {n}\r" for n in range(3000))).split("\n")
+    assert (first, last) == ("row 0", "row 2999")
+    assert "2,998 similar lines" in note
 
 
 @given(st.lists(st.sampled_from(["a", "é ", "\n", "\r", "\b", "\x1b[", "2K", "A", "J", "\x07"])))
