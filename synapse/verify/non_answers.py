@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
+from synapse.agent.habits.table import load_table
 from synapse.core.frozen import Frozen
 from synapse.core.messages import ToolSpec
 
@@ -33,6 +34,17 @@ class NonAnswer(Frozen):
     """If not, the reply could also be an answer, and only the model can tell."""
 
 
+_DOUBTFUL_CALL = NonAnswer("call_as_text", is_certain=False)
+
+
+class _Call(Frozen):
+    """Text that has the syntax of a call."""
+
+    start: int
+    is_certain: bool
+    """Whether it calls one of the tools, in a syntax for calls, and the task asked for no such."""
+
+
 class _Block(Frozen):
     """A fenced code block, by its positions in the reply."""
 
@@ -48,55 +60,83 @@ def find_non_answer(
     """Return why `reply` is no answer to `task`, or None if it is one."""
     text = reply.replace("\r\n", "\n").replace("\u2019", "'").strip("\n\ufeff").rstrip()
     blocks = _code_blocks(text)
-    found = [_judge_call(text, start, blocks) for start in _call_starts(text, tools)]
-    found.append(_judge_ending(text, blocks, task[:_MAX_TASK], is_planner))
+    task = task[:_MAX_TASK]
+    found = [_judge_call(text, call, blocks) for call in _calls(text, tools, task)]
+    found.append(_judge_ending(text, blocks, task, is_planner))
     return max(filter(None, found), key=lambda each: each.is_certain, default=None)
 
 
-def _call_starts(text: str, tools: Sequence[ToolSpec]) -> Iterator[int]:
-    """Yield the position of everything in `text` that has the syntax of a call."""
-    names = {tool.name for tool in tools}
+def _calls(text: str, tools: Sequence[ToolSpec], task: str) -> Iterator[_Call]:
+    """Yield everything in `text` that has the syntax of a call."""
     required = {name for tool in tools for name in tool.parameters.get("required", ())}
     for syntax in _table()["calls"].values():
         if syntax["marker"] not in text:
             continue
         for match in islice(re.finditer(syntax["pattern"], text, re.VERBOSE), _MAX_CALLS):
             groups = match.groupdict()
-            # Other agents have `file_path` for `path`, under a tool name of their own.
-            argument = (groups.get("argument") or "").rpartition("_")[2]
-            if "tool" not in groups or groups["tool"] in names or argument in required:
-                yield match.start()
+            name = groups.get("tool") or syntax.get("tool") or _called_name(text, match.start())
+            has_argument = _is_required(groups.get("argument") or "", required)
+            if syntax.get("is_code"):
+                if has_argument and _is_tool(name, tools):
+                    yield _Call(match.start(), is_certain=False)
+            elif _is_tool(name, tools):
+                is_asked_for = _search(syntax.get("asked_by", "asks_for_call"), task)
+                yield _Call(match.start(), is_certain=not is_asked_for)
+            elif has_argument or "tool" not in groups:
+                yield _Call(match.start(), is_certain=False)
 
 
-def _judge_call(text: str, start: int, blocks: Sequence[_Block]) -> NonAnswer | None:
+def _called_name(text: str, start: int) -> str:
+    """Return the first word of a call that is no part of its syntax."""
+    words = re.findall(r"[A-Za-z][\w-]*", text[start : start + _MAX_SENTENCE])
+    return next((word for word in words if not _search("syntax_word", word)), "")
+
+
+def _is_required(argument: str, required: set[str]) -> bool:
+    """Say whether an argument is one of `required`, or another agent's name for one."""
+    return any(each.own_argument(argument) in required for each in load_table().tools.values())
+
+
+def _is_tool(name: str, tools: Sequence[ToolSpec]) -> bool:
+    """Say whether this is the name of a tool, or another agent's name for one."""
+    habits = load_table()
+    names = [tool.name for tool in tools]
+    return bool(habits.tool_named(name, names) or habits.variant_for(name, {}))
+
+
+def _judge_call(text: str, call: _Call, blocks: Sequence[_Block]) -> NonAnswer | None:
     """Tell a call that the model meant to make from one that it quotes."""
+    start = call.start
+    meant = NonAnswer("call_as_text", call.is_certain)
     for block in blocks:
         if block.start <= start < block.end:
             is_first = not text[block.content_start : start].strip()
-            return _judge_fenced_call(text, block) if is_first else None
+            return _judge_fenced_call(text, block, meant) if is_first else None
     # A call starts at its outermost tag, and one syntax can wrap another.
     before = re.sub(_OPENING_TAGS, "", text[max(0, start - _MAX_SENTENCE) : start])
     line = before.rpartition("\n")[2]
-    is_quoted = line.count("`") % 2 or line.startswith(("    ", "\t", ">"))
-    is_inside_sentence = line.strip() and not line.rstrip().endswith(tuple(".:!…。"))
-    if is_quoted or is_inside_sentence:
+    if line.count("`") % 2 or line.startswith(("    ", "\t", ">")):
         return None
     lead_in = _last_sentence(before)
-    if lead_in.endswith(":") and _search("quotation", lead_in) and not _announces(lead_in):
+    is_announced = _announces(lead_in) or _search("calling", lead_in)
+    is_quoted = _search("quotation", lead_in) and not is_announced
+    if not line.strip() or line.rstrip().endswith(tuple(".:!…。")):
+        return None if is_quoted and lead_in.endswith(":") else meant
+    if is_quoted or not text.endswith(tuple(">}]")):  # The sentence goes on after the call.
         return None
-    return NonAnswer("call_as_text")
+    return meant if is_announced else _DOUBTFUL_CALL
 
 
-def _judge_fenced_call(text: str, block: _Block) -> NonAnswer | None:
+def _judge_fenced_call(text: str, block: _Block, meant: NonAnswer) -> NonAnswer | None:
     lead_in = _last_sentence(text[: block.start])
     after = text[block.end :].strip()[:_MAX_SENTENCE]
     if _announces(lead_in):
-        return NonAnswer("call_as_text")
+        return meant
     if _search("quotation", lead_in or after):
         return None
     if not lead_in or block.language.startswith("tool_"):
-        return NonAnswer("call_as_text")
-    return None if after else NonAnswer("call_as_text", is_certain=False)
+        return meant
+    return None if after else _DOUBTFUL_CALL
 
 
 def _judge_ending(
@@ -109,7 +149,8 @@ def _judge_ending(
     if step is None:
         return None
     follows_question = "?" in prose[-_MAX_SENTENCE:].rpartition("\n")[2]
-    is_certain = not (follows_question or step in task or _search("asks_for_words", task))
+    may_be_wanted = follows_question or step in task or _search("asks_for_words", task)
+    is_certain = _is_tool_work(step) and not may_be_wanted
     if code and code.language not in _SHELLS and not re.search(r"\w\.[a-z]", step):
         is_certain = False  # It names no file, so the code may be what was asked for.
     if is_planner or _search("asks_for_plan", task):
@@ -121,6 +162,18 @@ def _judge_ending(
         if has_steps or not is_immediate:
             is_certain = False
     return NonAnswer("announced_step", is_certain)
+
+
+def _is_tool_work(step: str) -> bool:
+    """Say whether a step is plainly one that the agent would take with its tools."""
+    intention = _intention(step)
+    if intention is None:
+        return _search("work_object", step)
+    if intention["verb"].lower() not in _words("tool_verbs"):
+        return False
+    if intention["need"] and intention.start("need") > 0:  # "Looks good, but I need to see it."
+        return False
+    return _search("at_once", intention[0]) or _search("work_object", step)
 
 
 def _closing_step(prose: str, *, has_code: bool) -> str | None:
@@ -140,7 +193,7 @@ def _closing_step(prose: str, *, has_code: bool) -> str | None:
         first_item = re.sub(_LIST_ITEM, "", lines.pop(), count=1)
     lead_in = _last_sentence(lines[-1]) if lines else ""
     # A list of findings can follow "Let me go through them:". A list of steps starts with a verb.
-    is_list_of_steps = first_item.strip("*").partition(" ")[0].lower() in _words("work_verbs")
+    is_list_of_steps = _is_work(first_item.strip("*").partition(" ")[0].lower())
     if is_list_of_steps and (_announces(lead_in) or lead_in.lower().endswith(("i'll:", "i will:"))):
         return lead_in
     return None
@@ -159,9 +212,13 @@ def _intention(sentence: str) -> re.Match[str] | None:
     """Match the words with which the writer says that it is going to do some work."""
     for match in _pattern("intention").finditer(sentence):
         verb = match["verb"].lower()
-        if verb in _words("work_verbs") or (match["now"] and verb not in _words("speech_verbs")):
+        if _is_work(verb) or (match["now"] and verb not in _words("speech_verbs")):
             return match
     return None
+
+
+def _is_work(verb: str) -> bool:
+    return verb in _words("tool_verbs") or verb in _words("work_verbs")
 
 
 def _sentences(text: str) -> list[str]:
