@@ -70,6 +70,8 @@ class Job:
     record: JobStartRecord
     result: JobResult | None = None
     is_delivered: bool = False
+    is_used: bool = False
+    """Whether the model has since run another command, or seen a line that it waited for."""
     running: Running | None = None
     stopwatch: Stopwatch = field(default_factory=Stopwatch)
 
@@ -141,6 +143,11 @@ class Jobs:
     def running(self) -> list[Job]:
         """Return the jobs that are running."""
         return [job for job in self.table.values() if job.running]
+
+    def mark_used(self) -> None:
+        """Record that a command runs, which may use any job that is a server."""
+        for job in self.running():
+            job.is_used = True
 
     async def wait(self, jobs: Sequence[Job], seconds: float | None = None) -> None:
         """Wait until one of the jobs has ended. Raise `Paused` if it has paused instead."""

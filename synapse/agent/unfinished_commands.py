@@ -1,6 +1,8 @@
 """The finish condition for background commands that the model has not seen the end of."""
 
+import asyncio
 import re
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
@@ -15,6 +17,7 @@ ANSWER_AGAIN = "When you are done, give your whole answer again, in the form tha
 
 _SILENT_SUCCESS = "[exit code 0]"
 _WAIT_SECONDS = 120
+_POLL_SECONDS = 0.5
 _MAX_IDLE_ROUNDS = 3
 _SHORT_ANSWER = 300
 
@@ -28,9 +31,14 @@ _WAITS = re.compile(
     r"|\bi(?:'ll| will) .{0,60}\b(?:once|when|as soon as) .{0,60}"
     r"\b(?:finish|complet|ends|done|ready)"
     r"|^(?:still |now |just )?(?:waiting|awaiting|standing by)\b(?!.{0,200}\b(?:is|was|now)\b)"
-    r"|\b(?:build|tests?|suite|install|installation) (?:is|are) still (?:running|in progress)"
+    r"|^(?!.*\b(?:ci|github|gitlab|remote)\b).*\b(?:build|tests?|suite|install|installation)"
+    r" (?:is|are) (?:still running|still in progress|running in the background)"
 )
 _WAITS_FOR_OTHERS = re.compile(r"\b(?:for|on|awaiting) (?:\w+ )?(?:your?|connections|requests)\b")
+_BUILD_OR_TEST = re.compile(
+    r"\b(?:\w*tests?|build|check|install|make|verify|e2e|jest|mocha|rspec|tox|cypress|playwright)\b"
+)
+"""A word of a command that is no server, though it may listen on a port."""
 
 
 def says_it_waits(answer: str) -> bool:
@@ -51,23 +59,33 @@ def says_it_waits(answer: str) -> bool:
 class UnfinishedCommands:
     """Holds an answer back if a command is running, or has ended without the model hearing of it.
 
-    A running command may be a server, so it earns one reminder. After that, only an answer that
-    says it is waiting is held back.
+    A running command earns one reminder, unless it is a server that the model has used. After
+    that, only an answer that says it is waiting is held back.
     """
 
     jobs: Jobs
     resume_shell: Callable[[], Awaitable[None]]
+    count_servers: Callable[[], Awaitable[int]]
+    """Returns the number of running commands if all listen on a port, and otherwise 0."""
+    has_leftovers: Callable[[], Awaitable[bool]]
+    """Says whether something that is no server has outlived its command, as after `cmd &`."""
     last_turn_limit: Callable[[], LimitReached | None]
     warn: Callable[[str], None]
     _has_reminded: bool = False
+    _has_said_nothing_runs: bool = False
+    _waiting_answer: str = ""
+    """The last answer that waited while a command ran."""
     _idle_rounds: RepairRounds = field(default_factory=lambda: RepairRounds(_MAX_IDLE_ROUNDS))
     """One is used for each answer that waits, unless a command then ends."""
 
     async def __call__(self, reply: Reply) -> str | None:
-        commands = [job for job in self.jobs.table.values() if not job.is_subagent]
-        if not commands or reply.stop != "end" or not reply.text.strip():
+        if reply.stop != "end" or not reply.text.strip():
             return None
+        commands = [job for job in self.jobs.table.values() if not job.is_subagent]
         is_waiting = says_it_waits(reply.text)
+        if is_waiting and not await self._has_reason_to_wait(commands):
+            return self._nothing_runs(reply.text, has_had_jobs=bool(commands))
+        are_servers = not is_waiting and await self._are_used_servers(commands)
         running = [job for job in commands if job.running]
         unheard = [job for job in commands if job.result and not job.is_delivered]
         if limit := self.last_turn_limit():
@@ -76,29 +94,74 @@ class UnfinishedCommands:
                 return None
             if limit.kind != "timeout":  # Only that limit can leave room for another turn.
                 raise limit
+        if is_waiting:
+            self._waiting_answer = reply.text
         if unheard and (is_waiting or not all(map(_is_silent_success, unheard))):
             return self._feedback(f"{_handles(unheard)} ended while you answered.", running)
-        if running and not self._has_reminded:
+        if running and not self._has_reminded and not are_servers:
             return self._feedback("", running)
         if is_waiting:
-            return await self._wait(running)
+            return await (self._wait(running) if running else self._wait_for_leftovers())
         return None
 
+    async def _has_reason_to_wait(self, commands: list[Job]) -> bool:
+        has_news_to_come = any(job.running or not job.is_delivered for job in commands)
+        return has_news_to_come or await self.has_leftovers()
+
+    async def _are_used_servers(self, commands: list[Job]) -> bool:
+        running = [job for job in commands if job.running]
+        if not running or not all(job.is_used for job in running):
+            return False
+        if any(_BUILD_OR_TEST.search(job.record.summary) for job in running):
+            return False
+        return await self.count_servers() >= len(running)
+
+    def _nothing_runs(self, answer: str, *, has_had_jobs: bool) -> str | None:
+        """Remind once, since the answer may wait for something elsewhere.
+
+        An answer that plainly still waits for a command that has ended is never accepted.
+        """
+        limit = self.last_turn_limit()
+        is_one_clause = not _SENTENCE_END.search(answer.strip())
+        if answer == self._waiting_answer or (has_had_jobs and is_one_clause):
+            if limit and limit.kind != "timeout":
+                raise limit
+            self._use_idle_round()
+        elif self._has_said_nothing_runs or limit or answer.lstrip().startswith("{"):
+            return None
+        self._has_said_nothing_runs = True
+        return f"No job is running, so there is nothing to wait for. {ANSWER_AGAIN}"
+
     async def _wait(self, running: list[Job]) -> str:
-        """Wait in the model's place. Raise `Unverified` if it has too often waited in vain."""
+        """Wait for a job in the model's place."""
         await self.resume_shell()  # The shell may have been paused while checks ran.
         await self.jobs.wait(running, _WAIT_SECONDS)
         if ended := [job for job in running if job.result]:
             return f"{_handles(ended)} ended. {ANSWER_AGAIN}"
+        self._use_idle_round()
+        return self._feedback(f"Nothing ended in {_WAIT_SECONDS} s.", running)
+
+    async def _wait_for_leftovers(self) -> str:
+        """Wait in the model's place for what it started with `&`."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while await self.has_leftovers():
+            if time.monotonic() >= deadline:
+                self._use_idle_round()
+                return f"What you started with `&` still runs. Your answer kills it. {ANSWER_AGAIN}"
+            await asyncio.sleep(_POLL_SECONDS)
+        return (
+            "What you started with `&` has ended. It was no job, so check its result with a"
+            f" command. {ANSWER_AGAIN}"
+        )
+
+    def _use_idle_round(self) -> None:
+        """Raise `Unverified` if the model has too often waited in vain."""
         if not self._idle_rounds.take():
             raise Unverified(
                 "only_waiting",
                 "The model keeps saying that it is waiting for a command, and gives no answer.",
                 hint="Say in the task how long its commands take, or use another model.",
             )
-        if not running:
-            return f"No job is running, so there is nothing to wait for. {ANSWER_AGAIN}"
-        return self._feedback(f"Nothing ended in {_WAIT_SECONDS} s.", running)
 
     def _feedback(self, news: str, running: list[Job]) -> str:
         parts = [news] if news else []

@@ -94,6 +94,7 @@ class ManageJob(Frozen, Tool[JobArguments]):
                 f"{report}\n[It has not printed that in {seconds:g} s. `until` is plain text, and "
                 "some programs hold their output back. Wait again, or test it with a command.]"
             )
+        job.is_used = True
         if line.strip() in report:
             return report
         return f"{report}\n[It printed this earlier: {one_line(line)}]"

@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 
@@ -52,6 +53,7 @@ def test_an_answer_that_waits_is_recognised(answer):
     "answer",
     [
         "Done.",
+        "Pushed the fix. The CI build is still running on GitHub.",
         "The server is still running on port 8000, waiting for connections.",
         "The worker is up, waiting for messages.",
         "The client now waits for the server.",
@@ -113,6 +115,52 @@ def test_a_failure_in_the_last_turn_is_a_warning(agent, synapse, model):
     model.script(gated("exit 1"), after_the_job(synapse, say("Done.")))
     result = agent.exec("go", mode="full-access", max_turns=2)
     assert any("no turn was left" in warning for warning in result.warnings)
+
+
+def test_waiting_for_something_else_stands_after_one_reminder(agent, model):
+    job = call("shell", command="true", background=True)
+    model.script(job, call("job", action="wait"), say("Pushed the fix. I'll wait for CI."))
+    result = agent.exec("go", mode="full-access")
+    assert (result.exit_code, result.turns) == (0, 4)
+
+
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+MODES = ["full-access", pytest.param("auto", marks=pytest.mark.slow)]
+
+
+@needs_proc
+@pytest.mark.parametrize("mode", MODES)
+def test_a_command_with_an_ampersand_is_waited_for(agent, model, repo, monkeypatch, mode):
+    monkeypatch.setattr(unfinished_commands, "_POLL_SECONDS", 0.05)
+    build = call("shell", command="(until [ -e go ]; do sleep 0.01; done; sleep 0.5; >made) &")
+    model.script(build, releasing(repo, say("Waiting for the build to finish.")), say("Built."))
+    result = agent.exec("go", mode=mode)
+    assert (result.answer, (repo / "made").exists()) == ("Built.", True)
+
+
+LISTEN = (
+    "python3 -c \"import socket, time; s = socket.create_server(('127.0.0.1', 0));"
+    " print('up'); time.sleep(600)\""
+)
+
+
+@needs_proc
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("commands", "reminders"),
+    [
+        ([LISTEN], 0),
+        (["echo up; sleep 600"], 1),
+        pytest.param([f"{LISTEN} run tests"], 1, marks=pytest.mark.slow),
+        pytest.param([LISTEN, "sleep 600"], 1, marks=pytest.mark.slow),
+    ],
+)
+def test_only_a_used_server_needs_no_reminder(agent, model, mode, commands, reminders):
+    steps = [call("shell", command=command, background=True) for command in commands]
+    steps += [call("job", action="wait", id="shell-1", until="up"), call("shell", command="true")]
+    model.script(*steps, say("It works."))
+    result = agent.exec("go", mode=mode)
+    assert (result.exit_code, result.turns) == (0, len(steps) + 1 + reminders)
 
 
 @pytest.mark.slow
