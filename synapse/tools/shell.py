@@ -80,6 +80,7 @@ class RunCommand(Frozen, Tool[ShellArguments]):
         return f"cd {shlex.quote(workdir)}"
 
     async def _run(self, command: str, timeout: float) -> Outcome:
+        self.jobs.mark_used()
         result = await self.shell.run(command, timeout, outputs=self.outputs)
         text = _format_result(result, timeout)
         return Outcome(text, ok=result.exit_code == 0, refusals=result.refusals)
