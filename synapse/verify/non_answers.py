@@ -169,11 +169,12 @@ def _is_tool_work(step: str) -> bool:
     intention = _intention(step)
     if intention is None:
         return _search("work_object", step)
-    if intention["verb"].lower() not in _words("tool_verbs"):
+    if intention["verb"].lower() not in _words("tool_verbs") or _search("suggestion", step):
         return False
     if intention["need"] and intention.start("need") > 0:  # "Looks good, but I need to see it."
         return False
-    return _search("at_once", intention[0]) or _search("work_object", step)
+    without_verb = step[: intention.start("verb")] + step[intention.end("verb") :]
+    return _search("at_once", intention[0]) or _search("work_object", without_verb)
 
 
 def _closing_step(prose: str, *, has_code: bool) -> str | None:

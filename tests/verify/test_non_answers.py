@@ -166,6 +166,8 @@ def test_replies_are_told_apart_whatever_their_line_ends(replies, verdict):
         ("Triage it.", "Thanks for the report! I'll look into it."),
         ("Review it.", "LGTM, but I need to see the tests before approving."),
         ("Fix the bug.", "shell(cmd='ls')"),
+        ("Review it.", "Looks fine. Let's add a test before merging."),
+        ("Triage it.", "Good catch, I'll fix the docs in the next release."),
         ("Print line 3.", "read_file(path='a.py')"),
         ("Make test data.", '{"name": "get_weather", "arguments": {"path": "x"}}'),
         ("Fix the bug.", "Calling the tool <tool_call>{...}</tool_call>"),
