@@ -47,19 +47,23 @@ class _LineSearch:
                 return index
         return None
 
-    def find_anchor(self, anchor: str, start: int) -> int | None:
-        """Return the index of the line that is `anchor` or, failing that, starts with it."""
-        index = self.find([anchor], start)
-        if index is None:
-            return self._find_text("\n" + anchor.strip(), start, str.strip)
-        return index
+    def lines_starting_with(self, words: str, start: int) -> set[str]:
+        """Return the different lines from `start` that begin with these whole words, trimmed."""
+        text, offsets = self._form(str.strip)
+        word_end = r"\b" if re.match(r"\w", words[-1]) else ""
+        pattern = re.compile(rf"\n({re.escape(words)}{word_end}.*)")
+        return set(pattern.findall(text, offsets[start]))
 
-    def _find_text(self, needle: str, start: int, normalize: _Normalize) -> int | None:
+    def _form(self, normalize: _Normalize) -> tuple[str, list[int]]:
+        """Return the file's lines in one form as a text, and the offset of each."""
         if normalize not in self._forms:
             lines = [normalize(line) + "\n" for line in self.lines]
             starts = list(itertools.accumulate(map(len, lines), initial=0))
             self._forms[normalize] = ("\n" + "".join(lines), starts)
-        text, offsets = self._forms[normalize]
+        return self._forms[normalize]
+
+    def _find_text(self, needle: str, start: int, normalize: _Normalize) -> int | None:
+        text, offsets = self._form(normalize)
         offset = text.find(needle, offsets[start])
         if offset < 0:
             return None
@@ -98,33 +102,65 @@ def apply_chunks(name: str, data: bytes, chunks: Sequence[Chunk]) -> bytes:
 
 def _locate(search: _LineSearch, chunk: Chunk, position: int, label: str) -> int:
     """Return the index of the line, at or after `position`, where a chunk applies."""
-    start = _after_anchors(search, chunk, position, label)
     old = chunk.old_lines
-    if not old:
-        return start if chunk.anchors and not chunk.at_end else len(search.lines)
-    # Models often repeat the anchor as the chunk's first line.
-    starts = [start, max(position, start - 1)]
+    anchor = _find_anchors(search, chunk.anchors, position, label)
     if chunk.at_end:
-        starts = [max(position, len(search.lines) - len(old))]
-    for first in dict.fromkeys(starts):
-        index = search.find(old, first)
-        if index is not None:
-            return index
-    raise ToolError(f"Nothing was changed: {label} {_explain_no_match(search, chunk)}")
+        index = max(position, len(search.lines) - len(old))
+        found = search.find(old, index) if old else index
+    elif anchor is None:
+        found = search.find(old, position) if old else len(search.lines)
+    else:
+        found = _find_after_anchor(search, old, anchor)
+    if found is None:
+        raise ToolError(f"Nothing was changed: {label} {_explain_no_match(search, chunk)}")
+    if found < position:
+        raise ToolError(f"Nothing was changed: {label} {_explain_order(found)}")
+    return found
 
 
-def _after_anchors(search: _LineSearch, chunk: Chunk, position: int, label: str) -> int:
-    for anchor in chunk.anchors:
-        index = search.find_anchor(anchor, position)
-        if index is not None:
-            position = index + 1
-        # Several chunks may name the same class or function, which is then already passed.
-        elif search.find_anchor(anchor, 0) is None:
-            raise ToolError(
-                f"Nothing was changed: {label} follows `@@ {one_line(anchor, 100)}`, but the file "
-                "has no such line. Put one of its lines after `@@`, or nothing."
-            )
-    return position
+def _find_after_anchor(search: _LineSearch, old: Sequence[str], anchor: int) -> int | None:
+    """Return where `old` first follows the line `anchor`, or starts with it as models often do."""
+    after = anchor + 1
+    if not old:
+        return after
+    index = search.find(old, anchor)
+    if index == anchor and search.find(old, after) == after:
+        return after
+    return index
+
+
+def _find_anchors(
+    search: _LineSearch, anchors: Sequence[str], position: int, label: str
+) -> int | None:
+    """Return the index of a chunk's last anchor, or None if it has none.
+
+    Several chunks may name the same class or function, so the index may be before `position`.
+    """
+    index = None
+    for anchor in anchors:
+        start = 0 if index is None else index + 1
+        line = _whole_line(search, anchor, start, label)
+        ahead = search.find([line], position) if index is None else None
+        index = search.find([line], start) if ahead is None else ahead
+    return index
+
+
+def _whole_line(search: _LineSearch, anchor: str, start: int, label: str) -> str:
+    """Return the line from `start` that is `anchor`, or else the only one that begins with it."""
+    if search.find([anchor], start) is not None:
+        return anchor
+    lines = search.lines_starting_with(anchor.strip(), start)
+    if len(lines) == 1:
+        return lines.pop()
+    if lines:
+        problem = "several lines start with that. Put the whole line after `@@`"
+    elif start:
+        problem = "no such line follows the `@@` line before it. Put them in the file's order"
+    else:
+        problem = "the file has no such line. Put one of its lines after `@@`, or nothing"
+    raise ToolError(
+        f"Nothing was changed: {label} follows `@@ {one_line(anchor, 100)}`, but {problem}."
+    )
 
 
 def _explain_no_match(search: _LineSearch, chunk: Chunk) -> str:
@@ -134,6 +170,10 @@ def _explain_no_match(search: _LineSearch, chunk: Chunk) -> str:
         return f"does not match the file. Correct it, and send the whole patch again. {nearest}"
     if chunk.at_end:
         return f"matches at line {index + 1}, not at the end. Leave out `*** End of File`."
+    return _explain_order(index)
+
+
+def _explain_order(index: int) -> str:
     return (
         f"matches at line {index + 1}, which is before its `@@` line or the end of the chunk "
         "before it. Put the chunks in the file's order, and do not let them overlap."

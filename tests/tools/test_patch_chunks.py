@@ -22,6 +22,11 @@ CASES = {
     "start of an anchor": ("x\ndef g(a):\nx\n", "@@ def g\n-x\n+y", "x\ndef g(a):\ny\n"),
     "anchor as context": ("g\na\n", "@@ g\n g\n-a\n+b", "g\nb\n"),
     "anchor twice": ("g\na\nb\n", "@@ g\n-a\n+1\n@@ g\n-b\n+2", "g\n1\n2\n"),
+    "anchor as context, and a twin": ("g\na\ng\na\n", "@@ g\n g\n-a\n+b", "g\nb\ng\na\n"),
+    "anchor before its twin": ("g\ng\n", "@@ g\n-g\n+b", "g\nb\n"),
+    "whole words": ("get_all()\nx\nget()\nx\n", "@@ get\n-x\n+y", "get_all()\nx\nget()\ny\n"),
+    "class twice": ("A\nf\nx\ng\nx\n", "@@ A\n@@ f\n-x\n@@ A\n@@ g\n-x", "A\nf\ng\n"),
+    "passed line before a longer one": ("g\na\nb\ng c\nb\n", "@@ g\n-a\n@@ g\n-b", "g\ng c\nb\n"),
     "line numbers": ("a\n", "@@ -1,1 +1,1 @@\n-a\n+b", "b\n"),
     "end of file": ("a\na\n", "-a\n+b\n*** End of File", "a\nb\n"),
     "added at the end": ("a\n", "@@\n+b", "a\nb\n"),
@@ -68,6 +73,22 @@ def test_a_chunk_applies_where_the_format_says(before, body, after):
 def test_an_error_names_the_file_and_the_chunk(body, error):
     with pytest.raises(ToolError, match=error):
         patched("one\ntwo\n", body)
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ("@@ def b():\n-2\n@@ def a():\n-1", "chunk 2 of f matches at line 2.*the file's order"),
+        ("@@ def b():\n-2\n@@ def a():\n+0", "the file's order"),
+        ("@@ def b():\n@@ def a():\n-1", "no such line follows"),
+        ("@@ def\n-1", "several lines start with that"),
+        ("@@ def c\n-1", "no such line"),
+    ],
+    ids=["passed", "added after passed", "nested", "several", "half a word"],
+)
+def test_an_anchor_is_never_ignored_or_guessed(body, error):
+    with pytest.raises(ToolError, match=error):
+        patched("def a():\n1\ndef b():\n2\ndef cd():\n1\n", body)
 
 
 PATCH = "*** Begin Patch\n*** Add File: a b\n+x\n*** End Patch"
