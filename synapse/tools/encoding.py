@@ -4,7 +4,9 @@ The tools work on UTF-8. A file with a UTF-16 or UTF-32 byte order mark is conve
 back. The encoding of any other file that is not UTF-8 is unknown, so only ASCII goes into it.
 """
 
+import bisect
 import codecs
+import re
 from collections.abc import Iterable, Sequence
 
 from synapse.core.errors import ToolError
@@ -20,6 +22,9 @@ _WIDE_ENCODINGS = (
 )
 _DOUBLE_BYTE_ENCODINGS = ("cp932", "gb18030", "cp950", "big5hkscs", "cp949")
 """Shift-JIS, GBK, Big5 and Korean: in these, an ASCII byte can be part of another character."""
+_ISO_2022_MARK = re.compile(rb"\x1b\$[@AB()]")
+_ISO_2022_RUN = re.compile(rb"\x1b\$\).|\x1b\([BJ]|\x1b[$(][^\x1b]*|\x0e[^\x0f]*")
+"""An escape sequence of ISO-2022, with the bytes after it that stand for other characters."""
 
 
 def wide_encoding(data: bytes) -> str | None:
@@ -82,7 +87,7 @@ def is_valid(data: bytes, encoding: str = "utf-8") -> bool:
 
 def require_encodable(name: str, data: bytes, text: str) -> None:
     """Raise `ToolError` if `text` is not ASCII and the file `data` is not UTF-8."""
-    if not (text.isascii() or is_valid(data)):
+    if not text.isascii() and (_is_iso_2022(data) or not is_valid(data)):
         raise ToolError(
             f"Nothing was changed: {name} is not UTF-8 and its encoding is unknown, so text that "
             "is not ASCII, `\ufffd` included, would damage it. Use edit_file with ASCII text "
@@ -92,6 +97,8 @@ def require_encodable(name: str, data: bytes, text: str) -> None:
 
 def require_whole_characters(name: str, data: bytes, offsets: Iterable[int]) -> None:
     """Raise `ToolError` if one of the ascending `offsets` may be inside a character of `data`."""
+    if _is_iso_2022(data):
+        _require_outside_iso_2022_runs(name, data, offsets)
     if is_valid(data):
         return
     suspects = [offset for offset in offsets if offset and data[offset - 1] >= 0x80]
@@ -106,6 +113,24 @@ def require_whole_characters(name: str, data: bytes, offsets: Iterable[int]) -> 
                 f"Nothing was changed: {name} is not UTF-8, and the match in line {line} may "
                 "start in the middle of a character. Use an old_string that does not match just "
                 "after a `\ufffd`, or a script in the shell that names the file's encoding."
+            )
+
+
+def _is_iso_2022(data: bytes) -> bool:
+    """Say whether `data` is in an encoding such as ISO-2022-JP, whose bytes all look like ASCII."""
+    return data.isascii() and _ISO_2022_MARK.search(data) is not None
+
+
+def _require_outside_iso_2022_runs(name: str, data: bytes, offsets: Iterable[int]) -> None:
+    runs = _ISO_2022_RUN.finditer(data)
+    edges = [edge for run in runs for edge in (run.start() + 1, run.end())]
+    for offset in offsets:
+        if bisect.bisect_right(edges, offset) % 2:
+            line = data.count(b"\n", 0, offset) + 1
+            raise ToolError(
+                f"Nothing was changed: {name} is in ISO-2022, and the match in line {line} is part "
+                "of an escape sequence or of another character. Use a longer old_string, or a "
+                "script in the shell that names the file's encoding."
             )
 
 

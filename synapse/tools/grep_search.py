@@ -1,7 +1,6 @@
 """Runs `git grep`, and keeps only the matches that the model may see."""
 
 import asyncio
-import codecs
 import shutil
 import tempfile
 import time
@@ -11,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from synapse.policy.decisions import Policy
+from synapse.tools.encoding import wide_encoding
 from synapse.tools.file_access import MAX_EDITABLE_BYTES
 from synapse.tools.grep_output import FileMatches, MatchVerifier, read_match
 from synapse.workspace.files import open_file, walk
@@ -173,13 +173,9 @@ def _as_utf8(path: Path) -> bytes | None:
     """Return a file's text in UTF-8, or None unless it starts with the mark of UTF-16 or UTF-32."""
     with suppress(OSError), open_file(path) as file:
         mark = file.read(4)
-        if mark in (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE):
-            encoding = "utf-32"
-        elif mark.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            encoding = "utf-16"
-        else:
-            return None
-        return (mark + file.read(MAX_EDITABLE_BYTES)).decode(encoding, "replace").encode()
+        if encoding := wide_encoding(mark):
+            text = (mark + file.read(MAX_EDITABLE_BYTES)).decode(encoding, "replace")
+            return text.removeprefix("\ufeff").encode()
     return None
 
 

@@ -65,7 +65,9 @@ class Glob(Frozen, Tool[GlobArguments]):
             raise ToolError(f"{target.name} is a file. Give a directory as `path`.")
         names = await _git_for(target, self.gits).files(folder)
         rows = self._rows(folder, globs, [] if wants_folders else names, _folders_of(names))
-        return Outcome("\n".join(rows) or await asyncio.to_thread(self._unlisted, folder, globs))
+        if rows:
+            return Outcome("\n".join(rows))
+        return Outcome(await asyncio.to_thread(self._unlisted, folder, globs, wants_folders))
 
     def _rows(
         self, folder: Path, globs: Globs, files: Iterable[str], folders: Iterable[str]
@@ -80,7 +82,7 @@ class Glob(Frozen, Tool[GlobArguments]):
             rows[name] = self.files.display_name(folder / name) + "/"
         return [rows[name] for name in sorted(rows)]
 
-    def _unlisted(self, folder: Path, globs: Globs) -> str:
+    def _unlisted(self, folder: Path, globs: Globs, wants_folders: bool) -> str:
         """Describe the matches that git does not list: what it ignores, and empty folders."""
         files: list[str] = []
         folders: list[str] = []
@@ -88,7 +90,7 @@ class Glob(Frozen, Tool[GlobArguments]):
             if entry.name != ".git":
                 names = folders if entry.is_dir(follow_symlinks=False) else files
                 names.append(entry.path.removeprefix(f"{folder}/"))
-        rows = self._rows(folder, globs, files, folders)
+        rows = self._rows(folder, globs, [] if wants_folders else files, folders)
         if not rows and len(files) + len(folders) >= _MAX_WALKED:
             return "No files match, but not all git-ignored folders were read. Give one as `path`."
         if not rows:

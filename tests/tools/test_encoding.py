@@ -95,3 +95,14 @@ def test_an_edit_leaves_the_second_byte_of_a_character_alone(agent, repo):
     (repo / "f").write_text("表示\n", encoding="shift_jis")
     assert "middle of a character" in agent.play(edit("\\", "/"))[0]
     assert (repo / "f").read_text(encoding="shift_jis") == "表示\n"
+
+
+@pytest.mark.parametrize("encoding", ["iso2022_jp", "iso2022_kr"])
+def test_an_edit_of_iso_2022_stays_out_of_its_escapes_and_characters(encoding):
+    data = "a こんにちは $ z\n".encode(encoding)
+    for old in ("$", "$s" if encoding.endswith("jp") else "*s"):
+        with pytest.raises(ToolError, match="ISO-2022"):
+            require_whole_characters("f", data, match_offsets(data, old))
+    with pytest.raises(ToolError, match="not UTF-8"):
+        encode_like("f", data, "é")
+    require_whole_characters("f", data, match_offsets(data, " $ z"))

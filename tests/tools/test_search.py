@@ -104,3 +104,9 @@ def test_a_match_that_git_read_through_a_link_is_not_shown(synapse, repo, tmp_pa
     (repo / "link").symlink_to(".")
     synapse.env["PATH"] = f"{tmp_path}/bin:{synapse.env['PATH']}"
     assert synapse.play(call("grep", pattern="o")) == ["a.py:1:one"]
+
+
+def test_a_glob_for_folders_lists_no_files(agent, repo):
+    (repo / "flat").mkdir()
+    (repo / "flat/a.py").write_text("")
+    assert agent.play(call("glob", pattern="*/", path="flat")) == ["No files match."]
