@@ -67,6 +67,7 @@ def _run_record(run: RunContext, plan: ResumePlan, request: UserMessage) -> RunR
         renewed=request if is_retry else None,
         plugins=config.extensions.plugin_pins,
         profiles=config.extensions.requirement_hashes,
+        habits=True,
     )
 
 

@@ -88,6 +88,8 @@ class RunRecord(Frozen):
     """The hash of each active plugin, by `name@version`."""
     profiles: dict[str, str] = field(default_factory=dict)
     """The hash of each profile's requirements, for the profiles that have any."""
+    habits: bool = False
+    """Whether calls in other agents' habits were translated. Earlier versions did not."""
 
 
 class Prefix(Frozen):
