@@ -10,7 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from synapse.agent.authority import UNATTENDED_HINT, Authority
-from synapse.agent.habits import Translation, translate
+from synapse.agent.call_parts import CallProgress, joined, plain_calls, rest_not_run
+from synapse.agent.habits import translate
+from synapse.agent.habits.translation import SEND_ALONE, Translation
 from synapse.agent.tool import Action, Outcome, Tool
 from synapse.core.clock import Stopwatch
 from synapse.core.errors import GaveUp, Paused, SynapseError, ToolError
@@ -27,6 +29,9 @@ _MAX_CONCURRENT = 8
 
 class Guard:
     """A further check on calls that the policy has allowed. It can refuse, and never allow."""
+
+    sees_equivalents = False
+    """Whether it is asked about each of an action's equivalents, in place of the call."""
 
     async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
         """Return the denial of a call that must not run, or None."""
@@ -106,39 +111,69 @@ class Pipeline(Frozen):
         """Take one call through every step, and put its result into `results`."""
         call = translation.call
         stopwatch = Stopwatch()
-        summary = ""
-        outcome: Outcome | None = Outcome(interrupted_text(), ok=False)
+        progress = CallProgress(translation.summary)
+        outcomes = progress.outcomes
         try:
-            with self._auditing_invalid(call):
-                action = self._plan(translation)
-                summary = action.summary
-                decision = await self.authority.decide(call, action)
-            await self._authorize(call, action, decision)
-            outcome = await self._execute(call, action)
-        except (ToolError, OSError) as error:
-            outcome = _failure(call, error)
+            await self._run_parts(translation, progress)
         except asyncio.CancelledError:
-            outcome = Outcome(interrupted_text(self.outputs.recover_partial_output()), ok=False)
+            text = interrupted_text(self.outputs.recover_partial_output())
+            outcomes.append(Outcome(text, ok=False))
             raise
         except Paused as paused:
             paused.pending = _paused_at(call, paused.pending)
-            outcome = None
-            self._audit("tool.paused", call, summary=summary)
+            self._audit("tool.paused", call, summary=progress.summary)
             raise
         except SynapseError as error:
             if isinstance(error, GaveUp) and self.authority.is_unattended:
                 error.hint = UNATTENDED_HINT  # It was offered no tool that needs approval.
-            outcome = Outcome(error.message, ok=False)
+            outcomes.append(Outcome(error.message, ok=False))
+            raise
+        except BaseException:
+            outcomes.append(Outcome(interrupted_text(), ok=False))
             raise
         finally:
-            if outcome:
+            if outcomes:
+                outcome = joined(outcomes)
                 text = self.outputs.fit_to_limit(outcome.text, "result")  # It also redacts.
                 ok = outcome.ok
                 name = translation.written.name  # Gemini pairs a result with its call by name.
                 results[call.id] = ToolResult(call.id, name, text, not ok, outcome.images)
+                summary = outcome.summary or progress.summary
                 self.emit(
                     ToolFinished(call.id, call.name, summary, ok, text, outcome.diff, stopwatch.ms)
                 )
+
+    async def _run_parts(self, translation: Translation, progress: CallProgress) -> None:
+        """Run the parts of a call in order, until one fails. Most calls are their only part."""
+        if translation.parts and self.authority.may_pause:  # A pause would find it half done.
+            translation = replace(translation, parts=(), problem=SEND_ALONE)
+        parts = translation.parts or (translation.call,)
+        for part in parts:
+            try:
+                outcome = await self._run_part(translation, part, progress)
+            except (ToolError, OSError) as error:
+                outcome = _failure(part, error)
+            progress.outcomes.append(outcome)
+            if not outcome.ok and part is not parts[-1]:
+                progress.outcomes.append(rest_not_run(part))
+                return
+
+    async def _run_part(
+        self, whole: Translation, call: ToolCall, progress: CallProgress
+    ) -> Outcome:
+        with self._auditing_invalid(call):
+            action = self._plan(replace(whole, call=call))
+            progress.summary = whole.summary or action.summary
+            decision = await self.authority.decide(call, action)
+        await self._authorize(call, action, decision)
+        if action.effects.may_change:
+            for observer in self.observers:
+                await observer.before_change()
+        self._audit("tool.execution_started", call)
+        if not progress.has_started:
+            progress.has_started = True
+            self.emit(ToolStarted(call.id, whole.call.name, progress.summary))
+        return await self._execute(call, action)
 
     @contextmanager
     def _auditing_invalid(self, call: ToolCall) -> Iterator[None]:
@@ -166,8 +201,8 @@ class Pipeline(Frozen):
     async def _authorize(self, call: ToolCall, action: Action, decision: Decision) -> None:
         """Ask the guards, and audit the final decision. Raise `ToolError` for a refusal."""
         if decision.verdict == "allow":
-            for guard in self.guards:
-                if denied := await guard.before(call, action.effects):
+            for guard, seen, effects in self._questions(call, action):
+                if denied := await guard.before(seen, effects):
                     decision = denied
                     break
         self._audit(
@@ -186,6 +221,16 @@ class Pipeline(Frozen):
             self.emit(ToolDenied(call.id, call.name, decision.reason))
             raise ToolError(self._advice(decision, action.effects).after(decision.reason))
 
+    def _questions(
+        self, call: ToolCall, action: Action
+    ) -> Iterator[tuple[Guard, ToolCall, Effects]]:
+        """Yield each guard with each call that it is asked about."""
+        for guard in self.guards:
+            if guard.sees_equivalents:
+                yield from ((guard, *each) for each in plain_calls(call, action))
+            else:
+                yield guard, call, action.effects
+
     def _advice(self, decision: Decision, effects: Effects) -> advice.Advice:
         """Return a denial's advice, which is to use the shell if that can read the same paths."""
         can_read = self.shell_can_read
@@ -199,11 +244,6 @@ class Pipeline(Frozen):
 
     async def _execute(self, call: ToolCall, action: Action) -> Outcome:
         """Run an allowed call, and add what the guards have to say of its outcome."""
-        if action.effects.may_change:
-            for observer in self.observers:
-                await observer.before_change()
-        self._audit("tool.execution_started", call)
-        self.emit(ToolStarted(call.id, call.name, action.summary))
         outcome = Outcome("", ok=False)
         try:
             outcome = await action.run()
@@ -215,11 +255,12 @@ class Pipeline(Frozen):
                 observer.after_call(action.effects)
         for reason in outcome.refusals:
             self.emit(ToolDenied(call.id, call.name, reason))
-        text = outcome.text
-        for guard in self.guards:
-            if note := await guard.after(call, action.effects, outcome):
-                text += f"\n[{note}]"
-        return replace(outcome, text=text)
+        notes = [
+            await guard.after(seen, effects, outcome)
+            for guard, seen, effects in self._questions(call, action)
+        ]
+        lines = [f"[{note}]" for note in dict.fromkeys(notes) if note]
+        return replace(outcome, text="\n".join([outcome.text, *lines]))
 
     def _audit(self, action: str, call: ToolCall, **details: Any) -> None:
         self.audit(action, tool=call.name, call_id=call.id, **details)

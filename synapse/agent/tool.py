@@ -14,6 +14,9 @@ from synapse.core.images import Image
 from synapse.core.messages import Json, ToolSpec
 from synapse.policy.decisions import Effects
 
+MAX_SECONDS = 3600
+"""The longest that a call may wait. A `timeout` above it is taken for milliseconds."""
+
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object"}
 
 
@@ -54,6 +57,16 @@ class Outcome(Frozen):
     images: tuple[Image, ...] = ()
     refusals: Sequence[str] = ()
     """What the boundary stopped while the call ran."""
+    summary: str | None = None
+    """What people are shown in place of the action's summary, now that it has run."""
+
+
+class Equivalent(Frozen):
+    """A plain call of `write_file`, `edit_file` or `shell` that does all or part of an action."""
+
+    tool: str
+    arguments: Json
+    effects: Effects
 
 
 class Action(Frozen):
@@ -64,6 +77,11 @@ class Action(Frozen):
     run: Callable[[], Awaitable[Outcome]]
     preview: Callable[[], str] | None = None
     """What a person should see, besides the summary, before approving it."""
+    equivalents: Callable[[], Sequence[Equivalent]] = tuple
+    """Gives the plain calls that do the same, if the call is not one itself.
+
+    It is first called once the policy has allowed the call, so it may read the call's files.
+    """
 
 
 A = TypeVar("A", bound=Arguments)

@@ -1,9 +1,8 @@
 """Runs plugins' hooks: around tool calls, and at the finish. A hook that fails says `deny`."""
 
 import json
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from pathlib import Path
 from typing import Literal
 
 from synapse.agent.pipeline import Guard
@@ -20,6 +19,7 @@ from synapse.plugins.exchange import run_plugin_command
 from synapse.plugins.manifest import Hook, Plugin
 from synapse.policy import advice
 from synapse.policy.decisions import Decision, Effects, Policy, denial
+from synapse.policy.rules import EQUIVALENTS
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 from synapse.store.outputs import Outputs
@@ -37,6 +37,7 @@ class Answer(Section):
 class Hooks(Frozen, Guard):
     """The hooks of the active plugins, as they apply to one agent."""
 
+    sees_equivalents = True
     plugins: Sequence[Plugin]
     policy: Policy
     shell: Callable[[], AbstractAsyncContextManager[Shell]]
@@ -44,14 +45,12 @@ class Hooks(Frozen, Guard):
     outputs: Outputs
     agent_fields: Json
     """The fields of every request that name the agent and its profile."""
-    display_name: Callable[[Path], str]
-    """Gives a path's name from the working directory."""
     audit: Recorder
     emit: Emit
 
     async def before(self, call: ToolCall, effects: Effects) -> Decision | None:
-        for plugin, hook, fields in self._matching("before_tool", call, effects):
-            answer = await self._run(plugin, hook, fields)
+        for plugin, hook in self._matching("before_tool", call, effects):
+            answer = await self._run(plugin, hook, _call_fields(call))
             if answer.decision == "deny":
                 said = one_line(answer.reason, 2000)
                 reason = f"a hook of {plugin.manifest.name} says no: {said}"
@@ -60,8 +59,8 @@ class Hooks(Frozen, Guard):
 
     async def after(self, call: ToolCall, effects: Effects, outcome: Outcome) -> str:
         notes = []
-        for plugin, hook, fields in self._matching("after_tool", call, effects):
-            request = fields | {"ok": outcome.ok, "output": outcome.text}
+        for plugin, hook in self._matching("after_tool", call, effects):
+            request = _call_fields(call) | {"ok": outcome.ok, "output": outcome.text}
             answer = await self._run(plugin, hook, request)
             if answer.reason:
                 notes.append(f"{plugin.manifest.name}: {answer.reason}")
@@ -78,29 +77,13 @@ class Hooks(Frozen, Guard):
                     return f"A hook of {plugin.manifest.name} rejects the work: {answer.reason}"
         return None
 
-    def _matching(
-        self, event: str, call: ToolCall, effects: Effects
-    ) -> list[tuple[Plugin, Hook, Json]]:
+    def _matching(self, event: str, call: ToolCall, effects: Effects) -> list[tuple[Plugin, Hook]]:
         return [
-            (plugin, hook, fields)
+            (plugin, hook)
             for plugin in self.plugins
             for hook in plugin.manifest.hooks
-            for fields, part in self._parts(call, effects)
-            if hook.event == event and self.policy.covers(hook.tools, call.name, part)
+            if hook.event == event and self.policy.covers(_rules_of(hook), call.name, effects)
         ]
-
-    def _parts(self, call: ToolCall, effects: Effects) -> Iterator[tuple[Json, Effects]]:
-        """Yield the fields of each request about a call, with the effects that it is about.
-
-        A patch gives one for each file, with the `path` that a hook on writes expects.
-        """
-        fields = _call_fields(call)
-        if call.name != "apply_patch":
-            yield fields, effects
-            return
-        for path in effects.writes:
-            arguments = fields["arguments"] | {"path": self.display_name(path)}
-            yield fields | {"arguments": arguments}, Effects(writes=(path,))
 
     async def _run(self, plugin: Plugin, hook: Hook, fields: Json) -> Answer:
         request = {"version": HOOK_VERSION, "event": hook.event, **self.agent_fields, **fields}
@@ -145,6 +128,15 @@ class FinishHooks(Frozen):
         if not self.rounds.take():
             raise Unverified("hook_refused", one_line(rejection, 600))
         return f"{rejection}\nMend that and answer again."
+
+
+def _rules_of(hook: Hook) -> list[str]:
+    """Return a hook's rules, where a tool such as `apply_patch` stands for its equivalents."""
+    return [
+        rule
+        for written in hook.tools
+        for rule in EQUIVALENTS.get(written.removesuffix("(*)"), (written,))
+    ]
 
 
 def _call_fields(call: ToolCall) -> Json:

@@ -45,6 +45,7 @@ COMMIT_IN_SHELL = Advice("Finish or commit with git in the shell instead.", "Not
 NO_MEMORY = Advice("Put the fact in your answer instead.")
 PROJECT_MEMORY = Advice("Save it with the scope `project`, or put it in your answer.")
 HOOK_SAID_NO = Advice("Change the call as the hook asks, or go on without it.")
+WITHOUT_WORKDIR = Advice("Leave out `workdir`, and name the folder in the arguments if you can.")
 
 READ_WITH_SHELL = Advice("The shell can read it: use cat, sed -n, grep or ls there.", "Not run")
 READ_AGAIN = Advice("Read it, and then write it again.", "Not run")

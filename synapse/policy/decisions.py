@@ -16,7 +16,9 @@ from synapse.policy.advice import Advice
 from synapse.policy.boundary import Boundary, Zone
 from synapse.policy.destructive_commands import describe_harm
 from synapse.policy.network import HostRule, Url
+from synapse.policy.path_denials import explain_denial
 from synapse.policy.rules import READERS, WRITERS, Rule, Rules
+from synapse.policy.workdir import Workdir
 
 Verdict = Literal["deny", "ask", "allow"]
 VERDICTS: tuple[Verdict, ...] = ("deny", "ask", "allow")
@@ -45,6 +47,8 @@ class Effects(Frozen):
     """The MCP tool that is called, by its server's name for it. Its effects are unknown."""
     replaces: tuple[Path, ...] = ()
     """Those of a patch's `writes` that it adds, moves or deletes. It edits the others."""
+    workdir: Workdir | None = None
+    """Where the command runs, if not in the working directory. `command` then starts with a cd."""
 
     @property
     def may_change(self) -> bool:
@@ -100,7 +104,7 @@ class Policy(Frozen):
         decisions = [self._decide_path(tool, path, writing=False) for path in effects.reads]
         decisions += [self._decide_path(tool, path, writing=True) for path in effects.writes]
         if effects.command is not None:
-            decisions.append(self._decide_command(tool, effects.command))
+            decisions.append(self._decide_command(tool, effects.command, effects.workdir))
         if effects.url:
             decisions.append(self._decide_url(tool, effects.url))
         if effects.server_tool:
@@ -149,31 +153,10 @@ class Policy(Frozen):
             refusing = (*refusing, *self.rules.ask)
         return rules.match_restriction(refusing, tool) is not None
 
-    def _deny_by_boundary(self, path: Path, zone: Zone, *, writing: bool) -> Decision | None:
-        """Return the boundary's denial of a read or a write, if it has one."""
-        boundary = self.boundary
-        if zone is Zone.OUTSIDE:
-            instead = advice.OUTSIDE_READ
-            if writing and boundary.writable:
-                instead = advice.outside_write(path, has_scratch=bool(boundary.scratch))
-            elif writing:
-                instead = advice.READ_ONLY_RUN
-            return denial(f"{path} is outside the workspace {boundary.root}", instead)
-        if zone is Zone.GIT:
-            return denial(f"{path} belongs to git", advice.GIT_FOLDER)
-        if writing and boundary.is_read_only(path):
-            instead = advice.READ_ONLY_PATH if boundary.writable else advice.READ_ONLY_RUN
-            return denial(f"{path} is read-only in this run", instead)
-        if writing and not boundary.large_ignored.isdisjoint((path, *path.parents)):
-            cause = "git ignores it, so no check would see the change"
-            reason = f"{path} cannot be changed in a strict run: {cause}"
-            return denial(reason, advice.IGNORED_IN_STRICT_RUN)
-        return None
-
     def _decide_path(self, tool: str, path: Path, *, writing: bool) -> Decision:
         zone = self.boundary.zone(path)
-        if denied := self._deny_by_boundary(path, zone, writing=writing):
-            return denied
+        if explanation := explain_denial(self.boundary, path, zone, writing=writing):
+            return denial(*explanation)
         # A failed edit shows the file, so what may not be read may not be written either.
         tools = (*READERS, *WRITERS) if writing else READERS
         deny = self._path_rule(self.rules.deny, tools, path)
@@ -190,19 +173,21 @@ class Policy(Frozen):
         default = Decision(self._default_verdict, "writes in the workspace")
         return self._apply_rules(tool, default, deny, ask, allow)
 
-    def _decide_command(self, tool: str, command: str) -> Decision:
+    def _decide_command(self, tool: str, command: str, workdir: Workdir | None) -> Decision:
         if not self.sandboxes_commands:
             harm = describe_harm(command, self.home, self.boundary.roots)
             if harm:
                 return denial(f"it would {harm}, which no mode allows", advice.HARMFUL_COMMAND)
         where = "in the sandbox" if self.sandboxes_commands else "on the host"
-        return self._apply_rules(
-            tool,
-            Decision(self._default_verdict, f"runs {where}"),
-            rules.match_any_command(self.rules.deny, command),
-            rules.match_any_command(self.rules.ask, command),
-            rules.match_every_command(self.rules.allow, command),
-        )
+        default = Decision(self._default_verdict, f"runs {where}")
+        allow = rules.match_every_command(self.rules.allow, command)
+        if workdir and not allow:
+            allow = workdir.allowing_rule(self.rules, self.boundary)
+            if default.verdict == "ask" and (reason := workdir.explain_lost_rule(self.rules)):
+                default = Decision("ask", reason, advice=advice.WITHOUT_WORKDIR)
+        deny = rules.match_any_command(self.rules.deny, command)
+        ask = rules.match_any_command(self.rules.ask, command)
+        return self._apply_rules(tool, default, deny, ask, allow)
 
     def _decide_url(self, tool: str, url: Url) -> Decision:
         if not network.is_allowed(self.hosts, url.host, url.port):
@@ -241,23 +226,13 @@ class Policy(Frozen):
 
         A rule about any of the tool's `names` counts.
         """
-
-        def first_match(candidates: tuple[Rule, ...]) -> Rule | None:
-            for name in names:
-                rule = rules.match_tool(candidates, name) or rules.match_subject(
-                    candidates, name, subject
-                )
-                if rule:
-                    return rule
-            return None
-
         tool = names[0]
         decision = self._apply_rules(
             tool,
             Decision(self._default_verdict, reason),
-            first_match(self.rules.deny),
-            first_match(self.rules.ask),
-            first_match(self.rules.allow),
+            rules.match_by_any_name(self.rules.deny, names, subject),
+            rules.match_by_any_name(self.rules.ask, names, subject),
+            rules.match_by_any_name(self.rules.allow, names, subject),
         )
         if decision.verdict == "allow" and decision.rule is None and self.sandboxes_commands:
             is_mcp_tool = len(names) > 1  # It has its server's name for it too.

@@ -145,6 +145,14 @@ def match_subject(rules: Iterable[Rule], tool: str, *subjects: str) -> Rule | No
     return None
 
 
+def match_by_any_name(rules: Sequence[Rule], names: Iterable[str], subject: str) -> Rule | None:
+    """Return the first rule that covers a call on `subject`, of a tool with several names."""
+    for name in names:
+        if rule := match_tool(rules, name) or match_subject(rules, name, subject):
+            return rule
+    return None
+
+
 def match_any_command(rules: Sequence[Rule], text: str) -> Rule | None:
     """Return the first rule that matches `text`, or any command chained or nested in it."""
     if not any(rule.pattern and rule.applies_to("shell") for rule in rules):

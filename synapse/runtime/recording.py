@@ -1,11 +1,13 @@
 """Reads a session's log as a recording: the runs and the replies that a replay plays."""
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from synapse.agent.habits import own_name
+from synapse.agent.habits.translation import LiteralCall
 from synapse.agent.jobs import SUBAGENTS_REPORTED, reported_handles
 from synapse.agent.unfinished_commands import ANSWER_AGAIN
 from synapse.core.errors import InvalidError
@@ -14,6 +16,9 @@ from synapse.core.messages import Reply, ToolCall, ToolResult, UserMessage
 from synapse.core.result import RunResult
 from synapse.session.records import EventRecord, JobStartRecord, Record, RunRecord
 from synapse.session.state import SessionState
+
+_NOT_RUN = ("Not run: ", "There is no tool named ")
+_END_OF_COMMAND = re.compile(r"^\[(exit code|Timed out after) ", re.MULTILINE)
 
 
 class RecordedTurn(NamedTuple):
@@ -35,15 +40,19 @@ class RecordedRun:
     result: RunResult | None = None
 
     def playable_turns(self, *, is_last_run: bool) -> list[RecordedTurn]:
-        """Return the turns, without the calls that would end a replay where the session went on."""
+        """Return the turns, with each call as this run understood it.
+
+        Calls are left out if they were not run, or would end a replay where the session went on.
+        """
         left_out = ("ask_user",) if is_last_run else ("ask_user", "give_up")
         turns = []
         for reply, results in self.turns:
             succeeded = [call_id for call_id, result in results.items() if not result.is_error]
             calls = tuple(
-                call
+                call if self.record.habits else LiteralCall(call.id, call.name, call.arguments)
                 for call in reply.calls
                 if own_name(call.name) not in left_out
+                and not _was_not_run(results.get(call.id))
                 and (own_name(call.name) != "gate" or call.id in succeeded)
             )
             if calls or not reply.calls:
@@ -65,6 +74,13 @@ def read_subagent(state: SessionState, handle: str, parent: RecordedRun) -> Reco
     """Return a sub-agent's conversation as one run."""
     [run] = _split_into_runs([parent.record, *state.of_subagent(handle).records])
     return run
+
+
+def _was_not_run(result: ToolResult | None) -> bool:
+    """Say whether the model was told to send a call again in another form, or at another time."""
+    if result is None or not result.is_error:
+        return False
+    return result.text.startswith(_NOT_RUN) and not _END_OF_COMMAND.search(result.text)
 
 
 def _split_into_runs(records: Iterable[Record]) -> list[RecordedRun]:

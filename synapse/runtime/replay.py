@@ -26,6 +26,7 @@ from synapse.session.state import SessionState
 
 _PATH_ARGUMENTS = ("path", "paths", "pattern", "command", "workdir")
 _PATCH_HEADER = re.compile(r"^\*\*\* (Add File|Update File|Delete File|Move to): .*", re.MULTILINE)
+_OUTSIDE_CHUNKS = re.compile(r"^[^-+ \n].*", re.MULTILINE)
 # What differs between any two runs: how long something took, and where output was saved.
 _NOISE = re.compile(
     r"\b\d+(\.\d+)? ?(ms|s|seconds)\b|(?<= in )/.*?/output/\w+-\d+\.txt|(?<=_ms.: )\d+"
@@ -190,13 +191,17 @@ class ReplayModels(ModelSource):
 
     def _relocated_call(self, call: ToolCall) -> ToolCall:
         """Relocate the arguments that name paths. The contents of files stay as they were."""
-        own = call if call.name.startswith(("mcp__", "plugin__")) else translate(call, {}).call
+        translation = translate(call, {})
+        own = call if call.name.startswith(("mcp__", "plugin__")) else translation.call
         with suppress(ValueError, TypeError, KeyError, AttributeError, RecursionError):
             arguments = json.loads(own.arguments)
             paths = {k: self._relocated(v) for k, v in arguments.items() if k in _PATH_ARGUMENTS}
             if own.name == "apply_patch":
                 patch = arguments["input"]
                 paths["input"] = _PATCH_HEADER.sub(lambda line: self._relocated(line[0]), patch)
+            elif translation.parts:
+                script = arguments["command"]
+                paths["command"] = _OUTSIDE_CHUNKS.sub(lambda row: self._relocated(row[0]), script)
             if arguments | paths != arguments:
                 return replace(own, arguments=json.dumps(arguments | paths))
         return call

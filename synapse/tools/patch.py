@@ -2,16 +2,20 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
-from synapse.agent.tool import UNLISTED, Action, Arguments, Outcome, SystemText, Tool
+from synapse.agent.habits.signs import PATCH_END, PATCH_START
+from synapse.agent.tool import UNLISTED, Action, Arguments, Equivalent, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
+from synapse.core.messages import Json
 from synapse.core.text import first_few
 from synapse.policy.decisions import Effects
+from synapse.tools.encoding import to_utf8
 from synapse.tools.file_access import FileAccess, Target
 from synapse.tools.patch_draft import Draft, FileChange, Step
 from synapse.tools.patch_format import FilePatch, parse_patch
@@ -31,7 +35,7 @@ class ApplyPatch(Frozen, Tool[PatchArguments]):
     """Adds, changes, moves and deletes files: all of them, or none."""
 
     name = "apply_patch"
-    description = "Add, update, move or delete files: *** Begin Patch ... *** End Patch."
+    description = f"Add, update, move or delete files: {PATCH_START} ... {PATCH_END}."
     arguments = PatchArguments
     files: FileAccess
     edits_only: bool = False
@@ -51,15 +55,50 @@ class ApplyPatch(Frozen, Tool[PatchArguments]):
         summary = first_few(list(dict.fromkeys(target.name for target in targets)))
         effects = Effects(writes=_paths(targets), replaces=_paths(replaced))
         run = partial(self._run, steps)
+        equivalents = cache(lambda: list(self._equivalents(steps)))
         if all(self.files.policy.may_read(path) for path in effects.writes):
-            return Action(summary, effects, run, partial(self._preview, steps))
+            return Action(summary, effects, run, partial(self._preview, steps), equivalents)
         # Reading one of the files needs approval, so the patch itself is all that can be shown.
-        return Action(summary, effects, run, lambda: arguments.input)
+        return Action(summary, effects, run, lambda: arguments.input, equivalents)
 
     def example(self, argument: str | None) -> dict[str, str]:
-        if argument and "*** Begin Patch" in argument:
+        if argument and PATCH_START in argument:
             return {"input": argument}
-        return {"input": f"*** Begin Patch\n*** Update File: {argument or 'x'}\n+x\n*** End Patch"}
+        return {"input": f"{PATCH_START}\n*** Update File: {argument or 'x'}\n+x\n{PATCH_END}"}
+
+    def _equivalents(self, steps: Sequence[Step]) -> Iterator[Equivalent]:
+        """Yield an edit for each chunk, and a write for each whole file. A removal empties one."""
+        moved_texts = self._moved_texts(steps)
+        for step in steps:
+            for chunk in step.patch.chunks:
+                edit = {"old_string": _text(chunk.old_lines), "new_string": _text(chunk.new_lines)}
+                yield from self._calls_on(step.target, "edit_file", edit)
+            if not _is_edit(step):
+                content = step.patch.content
+                yield from self._calls_on(step.target, "write_file", {"content": content})
+            if step.destination:
+                content = moved_texts.get(step.destination.path, "")
+                yield from self._calls_on(step.destination, "write_file", {"content": content})
+
+    def _calls_on(self, target: Target, tool: str, arguments: Json) -> Iterator[Equivalent]:
+        for path in target.aliases:
+            name = self.files.display_name(path)
+            yield Equivalent(tool, {"path": name} | arguments, Effects(writes=(path,)))
+
+    def _moved_texts(self, steps: Sequence[Step]) -> dict[Path, str]:
+        """Return the text that each moved file will have, unless it is binary."""
+        destinations = {step.destination.path for step in steps if step.destination}
+        changes: list[FileChange] = []
+        if destinations:
+            with suppress(ToolError, OSError):  # The patch will then fail, and change nothing.
+                changes, _ = self._draft(steps)
+        texts = {}
+        for change in changes:
+            if change.after and change.target.path in destinations:
+                with suppress(ToolError):
+                    data = to_utf8(change.target.name, change.after)
+                    texts[change.target.path] = data.decode(errors="replace")
+        return texts
 
     def _locate(self, patch: FilePatch, folder: str) -> Step:
         name = os.path.join(folder, patch.path)
@@ -129,6 +168,10 @@ def _targets(step: Step) -> list[Target]:
 def _is_edit(step: Step) -> bool:
     """Say whether `edit_file` could do the same."""
     return step.patch.kind == "update" and step.destination is None
+
+
+def _text(lines: Iterable[str]) -> str:
+    return "".join(f"{line}\n" for line in lines)
 
 
 def _paths(targets: Iterable[Target]) -> tuple[Path, ...]:

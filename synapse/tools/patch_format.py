@@ -3,12 +3,11 @@
 import re
 from typing import Literal
 
+from synapse.agent.habits.signs import PATCH_END, PATCH_START
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 
-_BEGIN = "*** Begin Patch"
-_END = "*** End Patch"
 _MOVE = "*** Move to:"
 _END_OF_FILE = "*** End of File"
 _NO_NEWLINE = "\\ No newline at end of file"
@@ -36,6 +35,11 @@ class Chunk(Frozen):
     def old_lines(self) -> list[str]:
         """The lines that it expects in the file."""
         return [line[1:] for line in self.lines if line[0] != "+"]
+
+    @property
+    def new_lines(self) -> list[str]:
+        """The lines that take the place of `old_lines`."""
+        return [line[1:] for line in self.lines if line[0] != "-"]
 
     @property
     def added_text(self) -> str:
@@ -77,15 +81,18 @@ def _body(text: str) -> list[str]:
     lines = text.removeprefix("\ufeff").strip().replace("\r\n", "\n").split("\n")
     if lines[0].startswith("```") or "<<" in lines[0]:
         lines = lines[1:]
-        if lines and lines[-1].strip() != _END:
+        if lines and lines[-1].strip() != PATCH_END:
             lines.pop()
         lines = "\n".join(lines).strip().split("\n")
-    if lines[0].strip() != _BEGIN:
-        raise _expected_header(f"its first line must be `{_BEGIN}`, and its last `{_END}`")
-    if lines[-1].strip() != _END:
-        raise _malformed(f"its last line must be `{_END}`. If it was cut off, send smaller patches")
+    if lines[0].strip() != PATCH_START:
+        raise _expected_header(
+            f"its first line must be `{PATCH_START}`, and its last `{PATCH_END}`"
+        )
+    if lines[-1].strip() != PATCH_END:
+        problem = f"its last line must be `{PATCH_END}`"
+        raise _malformed(f"{problem}. If it was cut off, send smaller patches")
     # Models also send several patches in one call.
-    return [line for line in lines[1:-1] if line.rstrip() not in (_BEGIN, _END)]
+    return [line for line in lines[1:-1] if line.rstrip() not in (PATCH_START, PATCH_END)]
 
 
 def _parse_file(header: str, body: list[str]) -> FilePatch:

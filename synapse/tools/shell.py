@@ -10,16 +10,25 @@ from typing import Annotated
 from pydantic import Field
 
 from synapse.agent.jobs import JobResult, Jobs
-from synapse.agent.tool import UNLISTED, Action, Arguments, Outcome, SystemText, Tool
+from synapse.agent.tool import (
+    MAX_SECONDS,
+    UNLISTED,
+    Action,
+    Arguments,
+    Equivalent,
+    Outcome,
+    SystemText,
+    Tool,
+)
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
+from synapse.policy.workdir import Workdir
 from synapse.sandbox.shell import CommandResult, Shell
 from synapse.store.outputs import OutputFeed, Outputs
 from synapse.tools.file_access import FileAccess
 
 _DEFAULT_SECONDS = 120
-MAX_SECONDS = 3600
 _MAX_COMMAND_BYTES = 120_000  # Linux limits a single argument to 128 KiB.
 _FINAL_AMPERSAND = re.compile(r"(?<![\\&])&\Z")
 _NO_WORKDIR = "Not run: give a directory that exists as `workdir`, or leave it out."
@@ -60,8 +69,10 @@ class RunCommand(Frozen, Tool[ShellArguments]):
         script = command
         if arguments.background:  # With a final `&`, the job would end at once, without output.
             script = _FINAL_AMPERSAND.sub("", script.rstrip())
-        if change_folder := self._change_folder(arguments.workdir):
-            # Rules, and the person who approves, see the call as if the model had written the cd.
+        workdir = self._workdir(arguments)
+        if workdir:
+            change_folder = _change_folder(arguments.workdir or "")
+            # Rules, hooks and the person who approves see the call as if it began with the cd.
             command = f"{change_folder} && {command}"
             script = f"{change_folder} || {{ echo '{_NO_WORKDIR}'; exit 1; }}; {script}"
         if arguments.background:
@@ -69,15 +80,21 @@ class RunCommand(Frozen, Tool[ShellArguments]):
         else:
             timeout = min(arguments.timeout or _DEFAULT_SECONDS, MAX_SECONDS)
             run = partial(self._run, script, timeout)
-        return Action(command, Effects(command=command), run)
+        effects = Effects(command=command, workdir=workdir)
+        if arguments.workdir is None:
+            return Action(command, effects, run)
+        plain = arguments.model_dump(exclude={"workdir"}, exclude_none=True) | {"command": command}
+        equivalent = Equivalent(self.name, plain, effects)
+        return Action(command, effects, run, equivalents=lambda: [equivalent])
 
-    def _change_folder(self, workdir: str | None) -> str | None:
-        """Return the `cd` command for `workdir`, or None if commands start there anyway."""
-        if not workdir or self.files.locate(workdir).path == self.files.locate(".").path:
+    def _workdir(self, arguments: ShellArguments) -> Workdir | None:
+        """Return the call's folder, or None if commands start there anyway."""
+        if not arguments.workdir:
             return None
-        if workdir.startswith("-"):
-            workdir = os.path.join(".", workdir)
-        return f"cd {shlex.quote(workdir)}"
+        folder = self.files.locate(arguments.workdir).path
+        if folder == self.files.locate(".").path:
+            return None
+        return Workdir(folder, arguments.command)
 
     async def _run(self, command: str, timeout: float) -> Outcome:
         result = await self.shell.run(command, timeout, outputs=self.outputs)
@@ -89,7 +106,8 @@ class RunCommand(Frozen, Tool[ShellArguments]):
         job = self.jobs.start(None, command, lambda _: body)
         return Outcome(
             f"Started as the job {job.handle}. Your answer would kill it. To wait for its end,"
-            ' call job with action "wait"; add `until` to wait for a line of its output.'
+            ' call job with action "wait"; add `until` to wait for a line of its output.',
+            summary=f"[job {job.handle}] {command}",
         )
 
 
@@ -110,6 +128,12 @@ class BackgroundCommand:
     def progress(self) -> str:
         """Return the output since the last call."""
         return self.feed.take()
+
+
+def _change_folder(workdir: str) -> str:
+    if workdir.startswith("-"):
+        workdir = os.path.join(".", workdir)
+    return f"cd {shlex.quote(workdir)}"
 
 
 def _format_result(result: CommandResult, timeout: float) -> str:

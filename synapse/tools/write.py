@@ -1,13 +1,14 @@
 """The `write_file` and `edit_file` tools."""
 
 import asyncio
+import dataclasses
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
-from synapse.agent.tool import UNLISTED, Action, Arguments, Outcome, SystemText, Tool
+from synapse.agent.tool import UNLISTED, Action, Arguments, Equivalent, Outcome, SystemText, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import format_count
@@ -130,7 +131,13 @@ class EditFile(Frozen, Tool[EditArguments]):
             message = f"Edited {target.name}: {format_count(total, 'replacement')}."
             return encoding.from_utf8(data, like=before), message
 
-        return plan_rewrite(self.files, target, rewrite, matches_text=True)
+        action = plan_rewrite(self.files, target, rewrite, matches_text=True)
+        path = {"path": arguments.path}
+        single_edits = [
+            Equivalent(self.name, path | edit.model_dump(exclude_none=True), action.effects)
+            for edit in arguments.edits or ()
+        ]
+        return dataclasses.replace(action, equivalents=lambda: single_edits)
 
     def _apply(self, name: str, data: bytes, edit: Edit) -> tuple[bytes, int]:
         old = edit.old_string

@@ -12,6 +12,7 @@ from synapse.agent.habits import translate
 from synapse.agent.habits.commands import command_text
 from synapse.agent.habits.forms import FORMS
 from synapse.agent.habits.table import load_table
+from synapse.agent.habits.translation import LiteralCall
 from synapse.agent.schema_tool import SchemaTool
 from synapse.core.messages import Reply, ToolCall
 from synapse.policy.rules import TOOLS
@@ -182,6 +183,24 @@ def test_a_cd_before_a_patch_is_its_folder(written, folder):
 
 
 @pytest.mark.parametrize(
+    ("command", "parts"),
+    [
+        (f"apply_patch <<'E'\n{PATCH}E\nmake && ls\n", [PATCH, "make && ls"]),
+        (f"apply_patch <<E && make\n{PATCH}E\nls", [PATCH, "make\nls"]),
+        (f"mkdir a &&\n apply_patch <<E\n{PATCH}E", ["mkdir a", PATCH]),
+        (f"apply_patch <<E\n{PATCH}E\nls\ncat <<E | apply_patch\n{PATCH}E", [PATCH, "ls", PATCH]),
+        (f"{shlex.join(['apply_patch', PATCH])} && make", [PATCH, "make"]),
+    ],
+    ids=range(5),
+)
+def test_a_patch_among_commands_is_split_into_parts(command, parts):
+    translated = translation("shell", {"command": f"cd d && {command}"})
+    assert [json.loads(part.arguments) for part in translated.parts] == [
+        {"workdir": "d", "input" if part == PATCH else "command": part} for part in parts
+    ]
+
+
+@pytest.mark.parametrize(
     "command",
     [f"cat > a.md <<'END'\napply_patch <<EOF\n{PATCH}EOF\nEND", "grep -F '*** Begin Patch' a"],
     ids=["document", "search"],
@@ -195,8 +214,10 @@ def test_a_command_that_only_quotes_a_patch_stays_a_command(command):
     [
         ("Read", {"path": "a", "file_path": "b"}, "`path` and `file_path` give `path` different"),
         ("shell", {"command": "a", "timeout": 5, "timeout_ms": 5}, "only `timeout`"),
-        ("shell", {"command": f"apply_patch <<EOF\n{PATCH}EOF\nmake"}, "a call of its own"),
-        ("shell", {"command": f"apply_patch <<EOF && make\n{PATCH}EOF"}, "a call of its own"),
+        ("shell", {"command": f"export A=1\napply_patch <<EOF\n{PATCH}EOF"}, "apply_patch tool"),
+        ("shell", {"command": f"ls; cd a; apply_patch <<EOF\n{PATCH}EOF"}, "apply_patch tool"),
+        ("shell", {"command": f"if a; then\napply_patch <<E\n{PATCH}E\nfi"}, "apply_patch tool"),
+        ("shell", {"command": f"apply_patch <<EOF || make\n{PATCH}EOF"}, "apply_patch tool"),
         ("file_editor", {"command": "insert"}, "call edit_file("),
         ("file_editor", {"command": "view", "view_range": [5, 2]}, "before the first"),
         ("finish", {}, "a reply without tool calls"),
@@ -282,3 +303,8 @@ def test_a_to_do_list_that_was_set_under_another_name_is_restored():
     tool = Todo()
     tool.restore([Reply("", (ToolCall("1", "TodoWrite", steps),))])
     assert tool.text == "[ ] a"
+
+
+def test_a_literal_calls_long_timeout_stays_in_seconds():
+    literal = LiteralCall("1", "shell", '{"command": "make", "timeout": 7200}')
+    assert translate(literal, OWN_TOOLS).call == literal

@@ -145,3 +145,28 @@ def test_a_replay_aims_translated_calls_at_its_own_workspace(synapse, repo):
     assert replayed.denials == []
     assert (elsewhere / "a.txt").exists()
     assert (elsewhere / "new.txt").exists()
+
+
+def test_a_patch_and_the_commands_around_it_are_each_decided_and_run_in_order(synapse, repo):
+    failing = HEREDOC.replace("Add File: new", "Update File: absent")
+    told = synapse.play(
+        call("shell", command=f"echo first\n{HEREDOC}\ncat new.txt"),
+        call("shell", command=f"{failing}\ntouch made"),
+        call("shell", command=f"{HEREDOC}\nrm new.txt"),
+        mode="full-access",
+        flags=["--deny", "shell(rm *)"],
+    )
+    assert told[0] == "first\n[exit code 0]\nCreated new.txt.\none\n[exit code 0]"
+    assert told[1].endswith("[The patch was not applied, so nothing after it was run.]")
+    assert told[2].startswith("Replaced new.txt.\nRefused")
+    assert [change["path"] for change in synapse.result.changes] == ["new.txt"]
+    decided = [row["tool"] for row in synapse.audit if row["action"] == "tool.permission_decision"]
+    assert decided == ["shell", "apply_patch", "shell", "apply_patch", "apply_patch", "shell"]
+
+
+def test_a_run_that_can_pause_asks_for_a_patch_on_its_own(synapse, model, repo):
+    model.script(call("shell", command=f"{HEREDOC}\nmake"), say("Done."))
+    ran = synapse.ok("exec", "go", "--pause-for-approval")
+    assert "shell apply_patch <<'EOF' … EOF make → Not run" in ran.stderr
+    assert "with the apply_patch tool" in model.results[0]
+    assert not (repo / "new.txt").exists()

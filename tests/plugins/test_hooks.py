@@ -111,3 +111,32 @@ def test_a_hook_on_writes_sees_each_file_of_a_patch_that_it_covers(synapse, plug
     synapse.play(patch, mode="full-access")
     seen = [json.loads(line) for line in (repo / "seen").read_text().splitlines()]
     assert [request["arguments"]["path"] for request in seen] == ["docs/a", "docs/c"]
+
+
+def test_a_hook_is_asked_about_each_change_as_a_plain_call(synapse, plugins, repo):
+    tools = ["write_file", "edit_file", "shell"]
+    plugins.use(hooks=[hook("before_tool", "cat >> seen", tools=tools)])
+    edits = [{"old_string": "h", "new_string": "H"}, {"old_string": "o", "new_string": "O"}]
+    update = "*** Update File: README.md\n*** Move to: d/b\n-HellO\n+bye\n"
+    synapse.play(
+        call("edit_file", path="README.md", edits=edits),
+        call("apply_patch", input=f"*** Begin Patch\n*** Add File: a\n+1\n{update}*** End Patch"),
+        call("shell", command="rm b", workdir="d"),
+        mode="full-access",
+    )
+    seen = [json.loads(line) for line in (repo / "seen").read_text().splitlines()]
+    assert [(request["tool"], request["arguments"]) for request in seen] == [
+        *[("edit_file", {"path": "README.md"} | edit) for edit in edits],
+        ("write_file", {"path": "a", "content": "1\n"}),
+        ("edit_file", {"path": "README.md", "old_string": "HellO\n", "new_string": "bye\n"}),
+        ("write_file", {"path": "README.md", "content": ""}),
+        ("write_file", {"path": "d/b", "content": "bye\n"}),
+        ("shell", {"command": "cd d && rm b"}),
+    ]
+
+
+def test_a_hook_that_refuses_one_file_stops_the_whole_patch(synapse, plugins, repo):
+    plugins.use(hooks=[hook("before_tool", f"! grep -q BAD || {DENY}", tools=["apply_patch"])])
+    patch = "*** Begin Patch\n*** Add File: a\n+ok\n*** Add File: b\n+BAD\n*** End Patch"
+    [told] = synapse.play(call("apply_patch", input=patch), mode="full-access")
+    assert ("not today" in told, synapse.result.changes) == (True, [])

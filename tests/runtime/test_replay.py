@@ -1,5 +1,7 @@
 """`synapse replay`."""
 
+import json
+
 import pytest
 
 from harness import call, git, say
@@ -85,3 +87,29 @@ def test_what_did_not_last_then_does_not_last_now(synapse, model, repo, flag):
     synapse.resume("s", "next", mode="auto")
     assert replay(synapse, "s").answer == "Two."
     assert (repo / "README.md").exists()
+
+
+def test_a_recording_from_before_habits_does_only_what_it_did_then(synapse, repo, tmp_path):
+    patch = "apply_patch <<E\n*** Begin Patch\n*** Add File: new\n+1\n*** End Patch\nE"
+    steps = [call("shell", command="echo 1 >> log")] * 3
+    synapse.play(*steps, *[call("shell", command="true")] * 2, mode="full-access")
+    export = json.loads(synapse.ok("session", "export", "last", "--format", "json").stdout)
+    then = [
+        ("bash", {"command": "echo 1 >> log"}, "There is no tool named 'bash'."),
+        ("shell", {"command": "echo 1 >> log", "workdir": "."}, "Not run: there is no argument"),
+        ("shell", {"command": "echo 1 >> log; false"}, "Not run: a test\n[exit code 1]"),
+        ("shell", {"command": patch}, "apply_patch: command not found\n[exit code 127]"),
+        ("shell", {"command": "false", "timeout": 7200}, "[exit code 1]"),
+    ]
+    remaining = iter(then)
+    for record in export["records"]:
+        record.pop("habits", None)
+        if record.get("calls"):
+            name, arguments, text = next(remaining)
+            record["calls"][0].update(name=name, arguments=json.dumps(arguments))
+        elif record.get("role") == "tool":
+            record.update(text=text, is_error=True)
+    (tmp_path / "run.json").write_text(json.dumps(export))
+    (repo / "log").unlink()
+    assert replay(synapse, tmp_path / "run.json", mode="full-access").status == "completed"
+    assert ((repo / "log").read_text(), (repo / "new").exists()) == ("1\n", False)

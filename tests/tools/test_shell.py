@@ -136,9 +136,19 @@ def test_a_command_starts_in_its_workdir(agent, repo):
     assert ("`workdir`" in missing, (repo / "made").exists()) == (True, False)
 
 
-def test_rules_see_another_workdir_as_a_cd(synapse, model, repo):
+def test_a_refusal_names_workdir_as_its_cause(synapse, model, repo):
     (repo / "sub").mkdir()
     steps = [call("shell", command="touch made", workdir=name) for name in (str(repo), "sub")]
-    model.script(*steps, say("Done."))
-    synapse.exec("go", "--allow", "shell(touch *)", mode="ask")
+    model.script(*steps, call("shell", command="pwd", workdir="sub"), say("Done."))
+    synapse.exec("go", "--allow", "shell(touch made)", "--allow", "shell(pwd*)", mode="ask")
     assert list(repo.rglob("made")) == [repo / "made"]
+    assert "shell(touch made) does not hold in the folder that `workdir` names" in model.results[1]
+    assert "Leave out `workdir`" in model.results[1]
+    assert model.results[2].startswith(f"{repo}/sub")
+
+
+def test_the_progress_line_shows_that_a_command_became_a_job(synapse, model):
+    model.script(
+        call("shell", command="true", background=True), call("job", action="wait"), say("Done.")
+    )
+    assert re.search(r"shell \[job \S+\] true → ok", synapse.ok("exec", "go", "--yolo").stderr)

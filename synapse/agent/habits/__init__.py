@@ -7,32 +7,23 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from synapse.agent.habits.signs import ARGV_START, MAX_SECONDS, PATCH_START
-from synapse.agent.tool import Tool
+from synapse.agent.habits.signs import ARGV_START, PATCH_START
+from synapse.agent.habits.translation import LiteralCall, Translation
+from synapse.agent.tool import MAX_SECONDS, Tool
 from synapse.core.errors import ToolError
-from synapse.core.frozen import Frozen
 from synapse.core.messages import ToolCall
 from synapse.policy.rules import TOOLS
-
-
-class Translation(Frozen):
-    """A call as the model wrote it, and as a call of one of the agent's own tools."""
-
-    written: ToolCall
-    call: ToolCall
-    problem: str | None = None
-    """What the model is told, if the call has no single meaning."""
 
 
 def translate(written: ToolCall, tools: Mapping[str, Tool[Any]]) -> Translation:
     """Return what a call means. The name of one of `tools` always means that tool."""
     tool = tools.get(written.name)
-    if tool and _is_plain(written, tool):
+    if isinstance(written, LiteralCall) or (tool and _is_plain(written, tool)):
         return Translation(written, written)
-    from synapse.agent.habits.calls import own_call
+    from synapse.agent.habits.calls import translate_habits
 
     try:
-        return Translation(written, own_call(written, tools))
+        return translate_habits(written, tools)
     except ToolError as error:
         return Translation(written, written, str(error))
 

@@ -4,10 +4,11 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from synapse.agent.habits.commands import patch_arguments
+from synapse.agent.habits.commands import split_at_patches, without_patches
 from synapse.agent.habits.forms import own_arguments
 from synapse.agent.habits.signs import PATCH_START
 from synapse.agent.habits.table import ToolHabits, load_table
+from synapse.agent.habits.translation import Translation
 from synapse.agent.schema_tool import SchemaTool
 from synapse.agent.tool import Tool
 from synapse.core import lenient_json
@@ -17,8 +18,8 @@ from synapse.core.messages import Json, ToolCall
 _CONTAINERS = {"array": list, "object": dict}
 
 
-def own_call(written: ToolCall, tools: Mapping[str, Tool[Any]]) -> ToolCall:
-    """Return the call that `written` stands for. Raise `ToolError` if it has no single meaning.
+def translate_habits(written: ToolCall, tools: Mapping[str, Tool[Any]]) -> Translation:
+    """Return what `written` stands for. Raise `ToolError` if it has no single meaning.
 
     What is not understood is left as it is, for the tool to say what is wrong with it.
     """
@@ -26,21 +27,37 @@ def own_call(written: ToolCall, tools: Mapping[str, Tool[Any]]) -> ToolCall:
     name = table.tool_named(written.name, tools)
     given = _decoded(written.arguments, name)
     if given is None:
-        return ToolCall(written.id, name or written.name, written.arguments)
+        return Translation(written, ToolCall(written.id, name or written.name, written.arguments))
     defaults: Json = {}
     if name is None:
         variant = table.variant_for(written.name, given)
         if variant is None:
-            return written
+            return Translation(written, written)
         if variant.advice:
             raise ToolError(f"Not run: there is no such tool here. {variant.advice}")
         name = variant.tool
         defaults = variant.defaults
         given = {key: value for key, value in given.items() if key not in variant.when}
     arguments = defaults | _arguments_for(name, tools.get(name), given)
-    if name == "shell" and (patch := patch_arguments(arguments)):
-        name = "apply_patch"
-        arguments = patch
+    if name == "shell":
+        return _translate_command(written, arguments)
+    return Translation(written, _call(written, name, arguments))
+
+
+def _translate_command(written: ToolCall, arguments: Json) -> Translation:
+    """Return what a shell call stands for: itself, a patch, or several parts."""
+    whole = _call(written, "shell", arguments)
+    summary = without_patches(str(arguments.get("command")))
+    try:
+        parts = tuple(_call(written, *part) for part in split_at_patches(arguments))
+    except ToolError as error:
+        return Translation(written, whole, str(error), summary=summary)
+    if len(parts) == 1:
+        return Translation(written, parts[0])
+    return Translation(written, whole, parts=parts, summary=summary)
+
+
+def _call(written: ToolCall, name: str, arguments: Json) -> ToolCall:
     return ToolCall(written.id, name, json.dumps(arguments, ensure_ascii=False))
 
 

@@ -11,8 +11,9 @@ from contextlib import suppress
 from typing import Any
 
 from synapse.agent.habits.commands import PATCH_PROGRAMS, command_text
-from synapse.agent.habits.signs import ARGV_START, MAX_SECONDS
+from synapse.agent.habits.signs import ARGV_START
 from synapse.agent.habits.table import ToolHabits, load_table
+from synapse.agent.tool import MAX_SECONDS
 from synapse.core import lenient_json
 from synapse.core.errors import ToolError
 from synapse.core.messages import Json
