@@ -144,6 +144,8 @@ class Authority:
             if self._approver is None:
                 if shared.missing_approval is None:
                     shared.missing_approval = _needs_approval(call.name, action)
+                if decision.advice is advice.WITHOUT_WORKDIR:
+                    return replace(decision, verdict="deny")
                 return _NOBODY_TO_ASK
             answer = await self._approver(self._question(call, action, decision.reason))
             if answer == "deny":
