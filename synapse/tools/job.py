@@ -7,14 +7,14 @@ from typing import Literal
 from pydantic import Field
 
 from synapse.agent.jobs import Job, Jobs
-from synapse.agent.tool import Action, Arguments, Outcome, Tool
+from synapse.agent.tool import MAX_SECONDS, Action, Arguments, Outcome, Tool
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
 from synapse.policy.decisions import Effects
 from synapse.sandbox.shell import Shell
 from synapse.store.outputs import OutputFeed
-from synapse.tools.shell import MAX_SECONDS, BackgroundCommand
+from synapse.tools.shell import BackgroundCommand
 
 _DEFAULT_WAIT_SECONDS = 120
 _POLL_SECONDS = 0.05

@@ -43,7 +43,6 @@ def _hooks(context: AgentContext) -> "Hooks":
         shell=partial(_hook_shell, context),
         outputs=context.outputs,
         agent_fields={"agent": context.handle, "profile": context.profile.name},
-        display_name=context.files.display_name,
         audit=context.audit,
         emit=context.emit,
     )
