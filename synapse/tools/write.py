@@ -94,7 +94,10 @@ class WriteFile(Frozen, Tool[WriteArguments]):
                 return content.encode(), f"Created {target.name}.{note}"
             old = encoding.to_utf8(target.name, before)
             self.files.refuse_redaction_markers(target.name, content, old)
-            return encoding.encode_like(target.name, before, content), f"Replaced {target.name}."
+            after = encoding.encode_like(target.name, before, content)
+            if after == before:
+                return after, f"{target.name} already has this content."
+            return after, f"Replaced {target.name}."
 
         return plan_rewrite(self.files, target, rewrite)
 

@@ -154,3 +154,8 @@ def test_each_error_says_what_to_do_and_none_is_a_refusal(agent, repo):
     for told, expected in zip(agent.play(*advice.values()), advice, strict=True):
         assert expected in told
         assert "Refused" not in told
+
+
+def test_writing_the_same_content_says_so(agent):
+    told = agent.play(call("write_file", path="README.md", content="hello\n"))
+    assert told == ["README.md already has this content."]
