@@ -129,6 +129,8 @@ def totals_text(result: RunResult) -> str:
         changes += " and rolled back"
     if result.dry_run:
         changes += " in a dry run"
+    if result.commits:
+        changes += f", {format_count(len(result.commits), 'commit')}"
     usage = result.usage
     parts = [
         format_count(result.turns, "turn"),

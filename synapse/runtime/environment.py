@@ -163,6 +163,8 @@ def _describe_missing_programs(
         return []
     path = workspace.env.variables.get("PATH", os.defpath)
     missing = [name for name in _HABITUAL_PROGRAMS if not shutil.which(name, path=path)]
+    if "python" in missing and shutil.which("python3", path=path):
+        missing[missing.index("python")] = "python (use python3)"
     return [f"Not installed: {', '.join(missing)}"] if missing else []
 
 

@@ -43,6 +43,8 @@ class ApplyPatch(Frozen, Tool[PatchArguments]):
 
     def plan(self, arguments: PatchArguments) -> Action:
         folder = arguments.workdir or ""
+        if folder and self.files.locate(folder).path == self.files.cwd:
+            folder = ""  # Results then name the files as the patch does.
         steps = [self._locate(patch, folder) for patch in parse_patch(arguments.input)]
         self._reject_paths_through_deleted_links(steps)
         targets = [target for step in steps for target in _targets(step)]

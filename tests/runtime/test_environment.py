@@ -67,7 +67,7 @@ def test_programs_that_models_expect_are_named_if_they_are_missing(agent, synaps
     folder.mkdir()
     for name in ("git", "bash"):
         (folder / name).symlink_to(shutil.which(name))
-    (folder / "python").symlink_to(shutil.which("bash"))
+    (folder / "python3").symlink_to(shutil.which("bash"))
     synapse.env["PATH"] = str(folder)
     agent.play(mode="full-access")
-    assert "\nNot installed: rg\n" in agent.model.requests[0].last_message
+    assert "\nNot installed: python (use python3), rg\n" in agent.model.requests[0].last_message

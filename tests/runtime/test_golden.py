@@ -19,7 +19,7 @@ VARYING = {
     r"Platform: \w+ \w+\. Date: [\d-]+": "Platform: PLATFORM. Date: DATE",
     r"(?<=branch main at )[0-9a-f]{8}": "COMMIT",
     r"127\.0\.0\.1:\d+": "ADDRESS",
-    r"Not installed: [\w, ]+\\n": "",
+    r"Not installed: [\w, ()]+\\n": "",
     r"\bcall_\d+": "CALL",
     r'(?<=elapsed_ms\\": )\d+': "0",
 }
