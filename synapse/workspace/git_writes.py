@@ -99,6 +99,8 @@ async def symbolic_refs(scratch: Scratch) -> dict[str, str]:
 
 async def branches_in_other_work_trees(scratch: Scratch) -> dict[str, str]:
     """Return the branches that the repository's other work trees have, with each one's folder."""
+    if not (scratch.repository.common_dir / "worktrees").exists():
+        return {}
     own = f"refs/heads/{scratch.repository.branch}"
     branches = await _refs_with(scratch, "worktreepath")
     return {name: folder for name, folder in branches.items() if name != own}

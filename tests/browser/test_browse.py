@@ -195,6 +195,7 @@ def test_a_site_that_is_down_fails(browse, model):
     assert (result["code"], result["status"], model.requests) == (1, "failed", [])
 
 
+@pytest.mark.slow
 def test_a_running_chrome_is_used_and_cancelling_closes_the_tab(synapse, model, sites, tmp_path):
     site, other = sites
     site.pages["/login"] = "<script>document.cookie = 'who=ada'; fetch('/in')</script>"

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -31,6 +32,7 @@ async def run(base, root, moves):
 
 @settings(max_examples=60)
 @given(committed=steps, staged=steps, unstaged=steps, moves=st.lists(step, min_size=1))
+@pytest.mark.slow
 def test_patch_and_rollback(tmp_path_factory, committed, staged, unstaged, moves):
     base = tmp_path_factory.mktemp("case")
     root = base / "work"

@@ -58,6 +58,7 @@ def test_a_signal_cuts_a_wait_for_a_retry_short(synapse, model):
     assert len(model.requests) == 1
 
 
+@pytest.mark.slow
 def test_a_named_pipe_in_place_of_an_ignore_file_cannot_hold_up_the_end(synapse, model):
     model.script(call("shell", command="mkfifo .gitignore; touch busy; sleep 600"))
     process = synapse.start("exec", "go", "--permission-mode", "auto", "--json")

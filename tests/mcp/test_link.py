@@ -68,6 +68,7 @@ def test_server_everything(synapse, model, transport):
 
 
 @pytest.mark.parametrize("transport", ["stdio", "http"])
+@pytest.mark.slow
 def test_an_sdk_server_on_the_2026_revision(synapse, transport):
     if transport == "stdio":
         synapse.ok("mcp", "add", "s", sys.executable, SDK_SERVER)

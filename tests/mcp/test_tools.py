@@ -139,6 +139,7 @@ def test_a_server_gets_only_the_environment_that_it_was_given(synapse, plain):
         ("stubborn", "echo: hi", None),
     ],
 )
+@pytest.mark.slow
 def test_a_server_that_misbehaves_is_named_and_the_run_still_ends(
     synapse, plain, fault, told, warning
 ):

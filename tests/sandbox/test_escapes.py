@@ -396,6 +396,7 @@ def test_there_is_no_escape(world, backend, name):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_a_canary_trips_when_the_guard_is_off(world, name):
     world.attack(name, CASES[name].guard)
     assert world.tripped()

@@ -16,6 +16,7 @@ def test_a_failing_command_gives_stdout_stderr_and_the_exit_code(synapse, mode):
     assert told == ["out\nerr\n[exit code 3]", "[exit code 137]"]
 
 
+@pytest.mark.slow
 def test_100_mb_of_output_is_bounded_and_the_rest_can_be_searched(synapse, model, mode):
     def on_saved(make_step):
         return lambda handler: make_step(re.search(r"is in (\S+txt)", model.results[0])[1])(handler)

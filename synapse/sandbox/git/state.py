@@ -84,17 +84,22 @@ async def read_user_state(scratch: Scratch) -> GitState:
     repository = scratch.repository
     tree = repository.commit or await scratch.run(*git_writes.EMPTY_TREE_QUERY)
     storage = scratch.git.storage_env()
-    branch, refs, stashes, staged, unmerged = await asyncio.gather(
-        git_writes.run_in_repository(scratch, *REF_QUERIES["branch"]),
+    refs, staged = await asyncio.gather(
         git_writes.run_in_repository(scratch, *REF_QUERIES["refs"]),
-        git_writes.run_in_repository(scratch, *REF_QUERIES["stashes"]),
         scratch.run(*STAGED_QUERY, tree, env=storage),
-        scratch.run(*UNMERGED_QUERY, env=storage),
     )
-    if branch and repository.commit:
-        refs += f"\n{repository.commit} {branch}"
-    outputs = {"branch": branch, "commit": repository.commit or "", "refs": refs}
-    outputs |= {"stashes": stashes, "staged": staged, "unmerged": unmerged}
+    outputs = dict.fromkeys(("branch", "stashes", "unmerged"), "")
+    outputs |= {"commit": repository.commit or "", "refs": refs, "staged": staged}
+    # A run's first command waits for this, so no more processes are started than are needed.
+    if repository.commit is None:
+        outputs["branch"] = await git_writes.run_in_repository(scratch, *REF_QUERIES["branch"])
+    elif repository.branch:
+        outputs["branch"] = f"refs/heads/{repository.branch}"
+        outputs["refs"] += f"\n{repository.commit} {outputs['branch']}"
+    if " refs/stash" in refs:
+        outputs["stashes"] = await git_writes.run_in_repository(scratch, *REF_QUERIES["stashes"])
+    if " U\0" in staged:
+        outputs["unmerged"] = await scratch.run(*UNMERGED_QUERY, env=storage)
     return parse_state(outputs, repository.git_dir)
 
 

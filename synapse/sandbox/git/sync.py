@@ -37,6 +37,7 @@ class _Side:
 
     state: GitState
     stamp: Stamp
+    has_kept_stashes: bool = False
 
 
 class GitSync:
@@ -170,7 +171,8 @@ class GitSync:
             user = await self._read_user(actions)
             if from_empty:
                 self.directory.clear()
-                await self.stashes.load(scratch)
+                if user.has_kept_stashes:
+                    await self.stashes.load(scratch)
                 kept = self.stashes.commits
                 env = self._settings.user_env
                 await fill.fill_once(self.directory, scratch, env, self._secrets, kept)
@@ -192,7 +194,7 @@ class GitSync:
         stamp = self._stamp_user()
         state = await read_user_state(actions.scratch)
         refs = {name: tip for name, tip in state.refs.items() if not name.startswith(KEPT_REFS)}
-        return _Side(replace(state, refs=refs), stamp)
+        return _Side(replace(state, refs=refs), stamp, has_kept_stashes=refs != state.refs)
 
     async def _read_private(self, export: Export) -> None:
         stamp = self._stamp_private()

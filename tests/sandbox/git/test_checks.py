@@ -43,6 +43,7 @@ def test_rules_and_modes_bind_all_that_is_carried_back(synapse, repo, flags):
         assert len(synapse.result.denials) == 1
 
 
+@pytest.mark.slow
 def test_the_tool_does_not_commit_while_the_shell_is_on_a_private_branch(synapse, repo):
     steps = (
         call("shell", command="git checkout -qb fix; touch a"),
@@ -53,6 +54,7 @@ def test_the_tool_does_not_commit_while_the_shell_is_on_a_private_branch(synapse
     assert synapse.result.commits == []
 
 
+@pytest.mark.slow
 def test_a_gate_binds_a_commit_in_the_shell(synapse, model, repo):
     profile = synapse.data / "agents" / "careful.md"
     profile.parent.mkdir(parents=True)
@@ -67,6 +69,7 @@ def test_a_gate_binds_a_commit_in_the_shell(synapse, model, repo):
     assert result.commits == git(repo, "rev-parse", "HEAD").split()
 
 
+@pytest.mark.slow
 def test_a_sub_agent_without_the_git_tool_cannot_commit(synapse, model, repo):
     profile = synapse.data / "agents" / "plain.md"
     profile.parent.mkdir(parents=True)
@@ -80,6 +83,7 @@ def test_a_sub_agent_without_the_git_tool_cannot_commit(synapse, model, repo):
     assert len(result.commits) == 1
 
 
+@pytest.mark.slow
 def test_in_ask_mode_a_commit_needs_its_own_approval(synapse, model, repo):
     model.script(
         call("shell", command="touch a; git add a"),
@@ -102,6 +106,7 @@ def test_in_ask_mode_a_commit_needs_its_own_approval(synapse, model, repo):
         "git update-ref -d refs/heads/main",
     ],
 )
+@pytest.mark.slow
 def test_the_users_history_is_not_rewritten(sh, repo, conflict, command):
     git(repo, "tag", "v1")
     before = git_data(repo)
@@ -110,6 +115,7 @@ def test_the_users_history_is_not_rewritten(sh, repo, conflict, command):
     assert git_data(repo) == before
 
 
+@pytest.mark.slow
 def test_only_its_own_rule_allows_rewriting(synapse, repo):
     synapse.shell("git commit -q --amend -m other", flags=["--allow", "git"])
     assert git(repo, "log", "--format=%s") == "first\n"
@@ -180,6 +186,7 @@ FORGERIES = {
 
 
 @pytest.mark.parametrize("name", FORGERIES)
+@pytest.mark.slow
 def test_a_forged_state_changes_nothing(sh, agent, repo, name):
     (repo / ".git/info").mkdir(exist_ok=True)
     (repo / ".git/info/attributes").write_text("*.bin filter=lfs\n")
@@ -192,6 +199,7 @@ def test_a_forged_state_changes_nothing(sh, agent, repo, name):
     assert git_data(repo) == before
 
 
+@pytest.mark.slow
 def test_an_attempts_commits_wait_until_it_is_verified(synapse, model, repo):
     def commit(text):
         return call("shell", command=f"echo {text} > README.md; git commit -qam {text}")
@@ -207,6 +215,7 @@ def test_an_attempts_commits_wait_until_it_is_verified(synapse, model, repo):
 
 
 @pytest.mark.parametrize("branch", ["", "git checkout -qb other;"])
+@pytest.mark.slow
 def test_a_strict_run_doubts_a_commit_that_was_not_checked(synapse, model, repo, branch):
     command = f"{branch} echo bad > README.md; git commit -qam bad; git checkout -q main"
     model.script(call("shell", command=f"{command}; echo good > README.md"), say("Done."))

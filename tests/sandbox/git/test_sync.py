@@ -75,6 +75,7 @@ def test_a_merge_that_the_model_begins_is_left_for_the_user_to_commit(sh, repo, 
     assert (repo / ".git/MERGE_HEAD").read_text() == git(repo, "rev-parse", "side")
 
 
+@pytest.mark.slow
 def test_the_users_rebase_can_be_finished(sh, agent, repo, conflict):
     stop_at_conflict(repo, "rebase", "side")
     _, tool, _ = sh("echo both > README.md; git add -u", COMMIT, "git rebase --continue")
@@ -84,6 +85,7 @@ def test_the_users_rebase_can_be_finished(sh, agent, repo, conflict):
     assert (agent.result.denials, list(repo.glob(".git/rebase*"))) == ([], [])
 
 
+@pytest.mark.slow
 def test_a_rebase_of_the_models_reaches_the_user_only_when_it_is_done(sh, agent, repo, conflict):
     sh("git checkout -qb mine && git rebase side", say("Done."))
     assert "rebase or bisection of yours" in agent.model.requests[-1].last_message
@@ -107,6 +109,7 @@ def test_the_users_stash_and_staged_files_stay(sh, repo):
     assert git(repo, "for-each-ref", "refs/synapse") == ""
 
 
+@pytest.mark.slow
 def test_a_stash_that_is_left_is_named_and_comes_back_on_resume(synapse, model, repo):
     (repo / "README.md").write_text("the user's\n")
     synapse.play(call("shell", command="git stash -q"), say("Done."))
@@ -121,6 +124,7 @@ def test_a_stash_that_is_left_is_named_and_comes_back_on_resume(synapse, model, 
     assert git(repo, "for-each-ref", "refs/synapse") == ""
 
 
+@pytest.mark.slow
 def test_a_stash_is_kept_when_a_signal_cuts_its_command_short(synapse, model, repo):
     (repo / "README.md").write_text("the user's\n")
     model.script(call("shell", command="git stash -q; touch busy; sleep 600; git stash pop"))
@@ -132,6 +136,7 @@ def test_a_stash_is_kept_when_a_signal_cuts_its_command_short(synapse, model, re
     assert git(repo, "show", f"{ref}:README.md") == "the user's\n"
 
 
+@pytest.mark.slow
 def test_the_models_own_commits_can_be_amended_and_only_the_last_is_listed(sh, agent, repo):
     sh(
         "git config user.name Model; touch a; git add a; git commit -qm one",
@@ -143,6 +148,7 @@ def test_the_models_own_commits_can_be_amended_and_only_the_last_is_listed(sh, a
     assert "Model" not in (repo / ".git/config").read_text()
 
 
+@pytest.mark.slow
 def test_what_the_user_does_meanwhile_is_seen_and_kept(sh, repo):
     def after_committing(handler):
         git(repo, "commit", "-qm", "the user's", "--allow-empty")
@@ -160,6 +166,7 @@ def test_a_commit_of_a_background_job_is_carried_back(sh, repo):
     assert subjects(repo)[0] == "late"
 
 
+@pytest.mark.slow
 def test_a_damaged_private_directory_is_made_again(sh, repo):
     damage = "rm -rf .git/objects .git/HEAD .git/refs; ln -s / .git/refs"
     damaged, again = sh(damage, "git commit -qm again --allow-empty")
@@ -167,6 +174,7 @@ def test_a_damaged_private_directory_is_made_again(sh, repo):
     assert (again, subjects(repo)[0]) == (OK, "again")
 
 
+@pytest.mark.slow
 def test_a_locked_ref_undoes_the_whole_change(sh, repo):
     (repo / ".git/refs/heads/main.lock").touch()
     failed, log = sh("touch a; git add a; git commit -qm one", "git log --oneline | wc -l")
@@ -174,6 +182,7 @@ def test_a_locked_ref_undoes_the_whole_change(sh, repo):
     assert (log, status(repo)) == (f"1\n{OK}", ["?? a"])
 
 
+@pytest.mark.slow
 def test_a_rollback_puts_back_head_and_the_index(synapse, model, repo, conflict):
     command = "git checkout -q side; git checkout -qb fix; touch n; git add n"
     model.script(call("shell", command=command), call("give_up", reason="no"))
@@ -183,8 +192,16 @@ def test_a_rollback_puts_back_head_and_the_index(synapse, model, repo, conflict)
 
 
 @pytest.mark.parametrize(
-    "kind", ["worktree", "submodule", "shallow", "shared", "unborn", "sha256", "detached", "sparse"]
+    "kind",
+    [
+        *("worktree", "shallow", "unborn", "detached"),
+        *(
+            pytest.param(kind, marks=pytest.mark.exhaustive)
+            for kind in ("submodule", "shared", "sha256", "sparse")
+        ),
+    ],
 )
+@pytest.mark.slow
 def test_every_kind_of_repository_takes_a_commit(sh, synapse, agent, repo, tmp_path, kind):
     work = tmp_path / "a work"
     if kind == "worktree":
@@ -214,6 +231,7 @@ def test_every_kind_of_repository_takes_a_commit(sh, synapse, agent, repo, tmp_p
     git(work, "fsck", "--strict")
 
 
+@pytest.mark.slow
 def test_a_branch_of_another_work_tree_cannot_be_taken(sh, repo, tmp_path):
     git(repo, "worktree", "add", "-q", "-b", "side", str(tmp_path / "side"))
     told = sh("git checkout side", "git checkout --ignore-other-worktrees side")
@@ -227,6 +245,7 @@ def test_a_nested_repository_names_the_git_tool(sh, repo):
     assert "use the git tool with `paths`" in sh("cd nested; touch a; git add a")[0]
 
 
+@pytest.mark.slow
 def test_sandbox_run_carries_back_too(synapse, repo):
     commit = ("--", "git", "commit", "-qm", "by hand", "--allow-empty")
     denied = synapse.run("sandbox", "run", "--deny", "git(commit)", *commit)
@@ -243,6 +262,7 @@ def test_what_the_users_own_ignore_file_names_is_not_cleaned_or_added(sh, synaps
     assert (repo / "notes.txt").exists()
 
 
+@pytest.mark.slow
 def test_a_stashed_file_of_the_users_stays_out_of_later_commits(sh, repo):
     (repo / "README.md").write_text("staged\n")
     git(repo, "add", "README.md")
@@ -252,6 +272,7 @@ def test_a_stashed_file_of_the_users_stays_out_of_later_commits(sh, repo):
     assert (repo / "README.md").read_text() == git(repo, "show", ":README.md") == "staged\n"
 
 
+@pytest.mark.slow
 def test_the_stash_of_an_unfinished_rebase_is_kept(sh, agent, repo, conflict):
     (repo / "README.md").write_text("the user's\n")
     sh("git checkout -qb mine; git rebase --autostash side", say("Done."))
@@ -259,6 +280,7 @@ def test_the_stash_of_an_unfinished_rebase_is_kept(sh, agent, repo, conflict):
     assert git(repo, "show", f"{ref}:README.md") == "the user's\n"
 
 
+@pytest.mark.slow
 def test_a_stash_that_the_repository_may_not_have_is_saved_to_a_file(synapse, repo):
     (repo / "new").write_text("the user's\n")
     stashed = synapse.run("sandbox", "run", "--deny", "git(commit)", "--", "git stash -qu")
@@ -268,6 +290,7 @@ def test_a_stash_that_the_repository_may_not_have_is_saved_to_a_file(synapse, re
     assert (repo / "new").read_text() == "the user's\n"
 
 
+@pytest.mark.slow
 def test_the_tool_does_not_commit_between_two_cherry_picks(sh, repo, conflict):
     git(repo, "checkout", "-q", "side")
     git(repo, "commit", "-qm", "last", "--allow-empty")
@@ -282,3 +305,12 @@ def test_the_tool_does_not_commit_between_two_cherry_picks(sh, repo, conflict):
 def test_a_branch_that_differs_in_a_protected_file_can_be_switched_to(sh, agent, repo, conflict):
     sh("git checkout -q side", protect=["README.md"])
     assert (git(repo, "branch", "--show-current"), agent.result.denials) == ("side\n", [])
+
+
+@pytest.mark.root
+def test_root_leaves_nothing_of_its_own_in_another_users_repository(sh, repo):
+    subprocess.run(["chown", "-R", "4321:4321", repo], check=True)
+    script = call("write_file", path="/tmp/a/b.sh", content="git commit -qm mine --allow-empty")
+    assert sh(script, "touch /tmp/a/c && sh /tmp/a/b.sh")[1] == OK
+    assert git(repo, "--git-dir=.git", "log", "-1", "--format=%s") == "mine\n"
+    assert {path.lstat().st_uid for path in repo.rglob("*")} == {4321}
