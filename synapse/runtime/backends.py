@@ -12,8 +12,9 @@ from synapse.runtime.workspace import Workspace
 from synapse.sandbox import environment
 from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.command_folders import CommandFolders
-from synapse.sandbox.confinement import Confinement, owner_to_run_as
+from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.git.directory import PrivateGitDirectory
+from synapse.sandbox.ownership import owner_to_run_as
 from synapse.sandbox.selection import select_sandbox
 from synapse.sandbox.shell import Backend, CommandSandbox, DetachedSandbox, Sandbox
 from synapse.workspace.files import real_path

@@ -23,6 +23,8 @@ from synapse.sandbox.mounts import (
     with_roots_replaced,
     workspace_mounts,
 )
+from synapse.sandbox.network import network_setup
+from synapse.sandbox.ownership import owner_to_run_as
 from synapse.sandbox.supervised import INTERPRETER
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS, program_folders, toolchain_folders
 from synapse.sandbox.tripwire import Tripwire
@@ -80,11 +82,9 @@ class Confinement:
         if sys.platform == "linux":
             # Toolchains are chosen now, before the model can move a link that points at one.
             self.toolchains = toolchain_folders(env, self.boundary.roots, INTERPRETER)
-        self.variable_overrides = dict(passed_variables)
+        self.network = network_setup(proxy, env.variables)
+        self.variable_overrides = {**self.network.variables, **passed_variables}
         """The variables that take precedence over `variables`, and over a Docker image's."""
-        self._certificate_mounts: list[Mount] = []
-        if proxy:
-            self._configure_proxy(proxy)
         self.owner = owner_to_run_as(self.boundary.root)
         """The user and group ids that commands run as, if those are not Synapse's own."""
         self._path_scan = path_scan
@@ -202,25 +202,13 @@ class Confinement:
             for folder in self.boundary.readable:
                 os.chown(folder, *self.owner)
 
-    def _configure_proxy(self, proxy: "Proxy") -> None:
-        """Set the proxy variables, and mount the user's certificate bundles."""
-        certificate_variables = {}
-        for name, bundle in environment.certificate_bundles(self.env.variables).items():
-            # A bundle gets a new name, since its own may be a link or look like a private key's.
-            path = f"/.certificates/{name}.crt"
-            content = environment.read_certificates(Path(bundle))
-            certificate_variables[name] = path
-            self._certificate_mounts.append(Mount("file", Path(path), content))
-        proxy_variables = environment.for_proxy(proxy.forwards[0].port)
-        self.variable_overrides = proxy_variables | certificate_variables | self.variable_overrides
-
     async def _build_mounts(self, paths: SensitivePaths, secrets: frozenset[Path]) -> list[Mount]:
         """Compute the mounts, and record the inodes that `version` watches."""
         workspace = await self._workspace_mounts(paths, secrets)
         watched = [mount.path for mount in workspace] + [self.boundary.root / ".synapse"]
         self._inodes = {path: _inode(path) for path in watched}
         user_folders = [*program_folders(self.toolchains), *self.boundary.skills]
-        mounts = private_mounts(self.home, self.toolchains) + self._certificate_mounts
+        mounts = private_mounts(self.home, self.toolchains) + list(self.network.mounts)
         mounts += await asyncio.to_thread(toolchain_masks, user_folders)
         shown = (*self.toolchains, *SYSTEM_FOLDERS)
         mounts += [
@@ -249,17 +237,6 @@ class Confinement:
             boundary = replace(boundary, writable=False)
         config_masks = await git_config.masks(git, {*self.boundary.git_dirs, *git_entries})
         return workspace_mounts(boundary, read_only, masked) + config_masks
-
-
-def owner_to_run_as(root: Path) -> tuple[int, int] | None:
-    """Return the workspace's user and group ids, if Synapse is root and the owner is not.
-
-    Without capabilities, root cannot write another user's tree, so commands run as that user.
-    """
-    status = root.stat()
-    if os.geteuid() == 0 and status.st_uid != 0:
-        return status.st_uid, status.st_gid
-    return None
 
 
 def _inode(path: Path) -> int | None:

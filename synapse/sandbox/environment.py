@@ -1,9 +1,6 @@
 """The environment variables that a command gets."""
 
-import os
-import re
 from collections.abc import Mapping
-from pathlib import Path
 
 PATH = "/usr/local/bin:/usr/bin:/bin"
 """The search path to use when there is no other."""
@@ -29,13 +26,6 @@ _ALLOWED_NAMES = frozenset(
         "LD_LIBRARY_PATH",
     }
 )
-_CERTIFICATE_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "PIP_CERT",
-    "NODE_EXTRA_CA_CERTS",
-)
 
 
 def for_host(env: Mapping[str, str], provider_secrets: list[str]) -> dict[str, str]:
@@ -56,30 +46,3 @@ def for_sandbox(env: Mapping[str, str], home: str) -> dict[str, str]:
     }
     defaults = {"PATH": PATH, "LANG": "C.UTF-8"}
     return defaults | kept | _UNATTENDED | {"HOME": home, "TMPDIR": "/tmp"}
-
-
-def for_proxy(port: int) -> dict[str, str]:
-    """Return the variables that send a command's requests to the proxy on a loopback port."""
-    url = f"http://127.0.0.1:{port}"
-    lower_case = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
-    upper_case = {name.upper(): value for name, value in lower_case.items()}
-    return lower_case | upper_case | {"NODE_USE_ENV_PROXY": "1"}
-
-
-def certificate_bundles(env: Mapping[str, str]) -> dict[str, str]:
-    """Return the variables that name an existing certificate bundle.
-
-    Behind a company's own certificate authority, TLS would fail without these.
-    """
-    bundles = {}
-    for name in _CERTIFICATE_VARIABLES:
-        path = env.get(name, "")
-        if os.path.isabs(path) and os.path.isfile(path):
-            bundles[name] = path
-    return bundles
-
-
-def read_certificates(bundle: Path) -> bytes:
-    """Return the certificates in a bundle, without any private key that is in the same file."""
-    pattern = rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]*-----END [A-Z ]+-----"
-    return b"".join(block + b"\n" for block in re.findall(pattern, bundle.read_bytes()))

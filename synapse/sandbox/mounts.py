@@ -1,7 +1,6 @@
 """The file system that a sandbox sees, derived from the boundary and independent of the backend."""
 
 import os
-import socket
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -73,8 +72,6 @@ def system_mounts() -> list[Mount]:
         else:
             paths.append(folder)
     mounts += [Mount("read", path) for path in _outermost(paths)]
-    hosts = f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n"
-    mounts.append(Mount("file", etc / "hosts", hosts.encode()))
     return mounts
 
 

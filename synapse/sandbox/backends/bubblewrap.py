@@ -15,6 +15,7 @@ from synapse.core.events import Emit
 from synapse.core.text import one_line
 from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.mounts import MASK_FILE, Mount, private_mounts, system_mounts, workspace_mounts
+from synapse.sandbox.network import hosts_file
 from synapse.sandbox.shell import Runner
 from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR_SCRIPT, SupervisedRunner
 from synapse.workspace.location import find_program
@@ -56,7 +57,7 @@ class Bubblewrap:
         self._bwrap = bwrap
         self._bash = bash
         self._confinement = confinement
-        self._system_mounts = system_mounts()
+        self._system_mounts = [*system_mounts(), hosts_file()]
         self._owner = confinement.owner
 
     async def probe(self) -> None:

@@ -1,0 +1,76 @@
+"""The files and variables with which a sandbox's programs reach the allowed hosts."""
+
+import os
+import re
+import socket
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from synapse.core.frozen import Frozen
+from synapse.sandbox.mounts import Mount
+
+if TYPE_CHECKING:
+    from synapse.network.proxy import Proxy
+
+_CERTIFICATE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+    "NODE_EXTRA_CA_CERTS",
+)
+
+
+class NetworkSetup(Frozen):
+    """What every sandbox of a run gets for the network."""
+
+    mounts: Sequence[Mount]
+    variables: Mapping[str, str]
+
+
+def network_setup(proxy: "Proxy | None", env: Mapping[str, str]) -> NetworkSetup:
+    """Return the proxy variables, and the mounts of the user's certificate bundles."""
+    if proxy is None:
+        return NetworkSetup((), {})
+    variables = for_proxy(proxy.forwards[0].port)
+    mounts = []
+    for name, bundle in certificate_bundles(env).items():
+        # A bundle gets a new name, since its own may be a link or look like a private key's.
+        path = f"/.certificates/{name}.crt"
+        variables[name] = path
+        mounts.append(Mount("file", Path(path), read_certificates(Path(bundle))))
+    return NetworkSetup(mounts, variables)
+
+
+def hosts_file() -> Mount:
+    """Return the mount of `/etc/hosts`, for a backend that has no image."""
+    hosts = f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n"
+    return Mount("file", Path("/etc/hosts"), hosts.encode())
+
+
+def for_proxy(port: int) -> dict[str, str]:
+    """Return the variables that send a command's requests to the proxy on a loopback port."""
+    url = f"http://127.0.0.1:{port}"
+    lower_case = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+    upper_case = {name.upper(): value for name, value in lower_case.items()}
+    return lower_case | upper_case | {"NODE_USE_ENV_PROXY": "1"}
+
+
+def certificate_bundles(env: Mapping[str, str]) -> dict[str, str]:
+    """Return the variables that name an existing certificate bundle.
+
+    Behind a company's own certificate authority, TLS would fail without these.
+    """
+    bundles = {}
+    for name in _CERTIFICATE_VARIABLES:
+        path = env.get(name, "")
+        if os.path.isabs(path) and os.path.isfile(path):
+            bundles[name] = path
+    return bundles
+
+
+def read_certificates(bundle: Path) -> bytes:
+    """Return the certificates in a bundle, without any private key that is in the same file."""
+    pattern = rb"-----BEGIN (?:TRUSTED )?CERTIFICATE-----[^-]*-----END [A-Z ]+-----"
+    return b"".join(block + b"\n" for block in re.findall(pattern, bundle.read_bytes()))
