@@ -36,16 +36,10 @@ package_of() {
     esac
 }
 
-# Takes program names, and says what it will install before it does.
-install_system_packages() {
-    for manager in apt-get dnf pacman apk none; do
-        command -v "$manager" >/dev/null && break
-    done
-    packages=
-    for program in "$@"; do
-        is_installed "$program" || packages="$packages $(package_of "$program" "$manager")"
-    done
-    [ -n "$packages" ] || return 0
+# Takes a package manager and its packages, each after a space. It says what it will install.
+run_installer() {
+    manager=$1
+    packages=$2
     case $manager in
         apt-get)
             command="apt-get update -qq &&"
@@ -65,6 +59,19 @@ install_system_packages() {
         say "There is no sudo here. Have root run: $command$packages"
         return 1
     fi
+}
+
+# Takes program names, and installs those that are missing.
+install_system_packages() {
+    for manager in apt-get dnf pacman apk none; do
+        command -v "$manager" >/dev/null && break
+    done
+    packages=
+    for program in "$@"; do
+        is_installed "$program" || packages="$packages $(package_of "$program" "$manager")"
+    done
+    [ -n "$packages" ] || return 0
+    run_installer "$manager" "$packages" || return 1
     for program in "$@"; do
         is_installed "$program" && continue
         say "$program is still missing. Python must be 3.11 or later; PYTHON can name it."
