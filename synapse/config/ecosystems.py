@@ -1,7 +1,8 @@
 """The toolchains that Synapse knows, from `ecosystems.toml`, which explains each field."""
 
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import field
 from functools import cache
 from pathlib import Path
 
@@ -24,14 +25,44 @@ class Command(Frozen):
     when: Sequence[Clue]
 
 
+class Installation(Frozen):
+    """What an installation needs beside its programs, and the file by which it is known."""
+
+    marker: str
+    entries: Sequence[str]
+
+
+class SettingsFiles(Frozen):
+    """A tool's settings files, and the keys in them that a sandbox may see."""
+
+    files: Sequence[str]
+    format: str
+    keys: Sequence[str]
+    moves: Mapping[str, str] = field(default_factory=dict)
+    paths: Sequence[str] = ()
+    variable_prefix: str | None = None
+
+
 class Ecosystem(Frozen):
-    """A package manager or build tool: how to recognize it, and how it runs tests."""
+    """A package manager or other tool: how to recognize it, test with it, and run it confined."""
 
     name: str
-    markers: Sequence[str]
     when: Sequence[Clue]
     tests: Sequence[Command]
+    markers: Sequence[str] = ()
     language: str = ""
+    variables: Sequence[str] = ()
+    path_variables: Sequence[str] = ()
+    path_options: Sequence[str] = ()
+    prefixes: Sequence[str] = ()
+    locations: Mapping[str, str] = field(default_factory=dict)
+    caches: Sequence[str] = ()
+    installed: Sequence[str] = ()
+    installation: Installation | None = None
+    credentials: Sequence[str] = ()
+    remotes: Sequence[str] = ()
+    without_overlay: Mapping[str, str] = field(default_factory=dict)
+    settings: Sequence[SettingsFiles] = ()
 
 
 @cache
@@ -46,7 +77,11 @@ def all_ecosystems() -> Sequence[Ecosystem]:
 
     ecosystems = []
     for name, row in document["ecosystems"].items():
-        tests = [Command(test["command"], clues(test.get("when"))) for test in row.pop("tests")]
-        when = clues(row.pop("when", None))
-        ecosystems.append(Ecosystem(name, when=when, tests=tests, **row))
+        tests = row.get("tests", ())
+        row["tests"] = [Command(test["command"], clues(test.get("when"))) for test in tests]
+        row["when"] = clues(row.get("when"))
+        row["settings"] = [SettingsFiles(**fields) for fields in row.get("settings", ())]
+        if "installation" in row:
+            row["installation"] = Installation(**row["installation"])
+        ecosystems.append(Ecosystem(name, **row))
     return ecosystems

@@ -109,9 +109,16 @@ def _validate_environment(variables: dict[str, str]) -> dict[str, str]:
     return {name: _validate_text(value) for name, value in variables.items()}
 
 
+def _validate_folder(folder: str) -> str:
+    if not _validate_text(folder).startswith(("/", "~/")):
+        raise ValueError("it must start with / or ~/")
+    return folder
+
+
 RuleText = Annotated[str, _parsed_by(Rule.parse)]
 HostText = Annotated[str, _parsed_by(HostRule.parse)]
 PathGlob = Annotated[str, _parsed_by(paths.validate_glob)]
+Folder = Annotated[str, AfterValidator(_validate_folder)]
 Command = Annotated[str, AfterValidator(_validate_command)]
 ExactUrl = Annotated[str, AfterValidator(_validate_url)]
 Url = Annotated[str, AfterValidator(_validate_base_url)]

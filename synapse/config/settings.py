@@ -13,6 +13,7 @@ from synapse.config.fields import (
     Command,
     Environment,
     ExactUrl,
+    Folder,
     Headers,
     HostText,
     JsonFields,
@@ -88,6 +89,12 @@ class NetworkSettings(Section):
     allow: list[HostText] = []
 
 
+class SandboxSettings(Section):
+    """What a sandbox is shown, in addition to the workspace and the known caches."""
+
+    folders: list[Folder] = []
+
+
 class McpServer(Section):
     """An MCP server: a program to start, or a URL. Values may contain `${VARIABLE}`."""
 
@@ -123,6 +130,7 @@ class Settings(Section):
     """Whether the legacy settings files in the same folder have been imported."""
     permissions: PermissionSettings = Field(default_factory=PermissionSettings.model_construct)
     network: NetworkSettings = Field(default_factory=NetworkSettings.model_construct)
+    sandbox: SandboxSettings = Field(default_factory=SandboxSettings.model_construct)
     providers: dict[str, ProviderSettings] = Field(default_factory=dict)
     mcp: dict[str, McpServer] = Field(default_factory=dict)
 

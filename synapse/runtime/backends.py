@@ -2,6 +2,7 @@
 
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 from synapse.core.errors import Blocked, InvalidError
 from synapse.core.events import Emit, Warned
@@ -14,6 +15,8 @@ from synapse.sandbox.backends.host import HostBackend
 from synapse.sandbox.command_folders import CommandFolders
 from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.git.directory import PrivateGitDirectory
+from synapse.sandbox.job.layers import FallbackSandbox
+from synapse.sandbox.job.setup import JobSetup, job_setup
 from synapse.sandbox.ownership import owner_to_run_as
 from synapse.sandbox.selection import select_sandbox
 from synapse.sandbox.shell import Backend, CommandSandbox, DetachedSandbox, Sandbox
@@ -48,10 +51,10 @@ async def choose_backends(
         return Backends()
     if not config.needs_sandbox:
         host = _host_backend(workspace, keys)
-        read_only = await _read_only_sandbox(workspace, emit, stack)
+        read_only = await _read_only_sandbox(workspace, keys, emit, stack)
         return Backends(commands=host, checks=host, detached=read_only)
 
-    confinement = _confinement(workspace, emit, stack)
+    confinement = _confinement(workspace, keys, emit, stack)
     # In `ask`, checks that only the repository asked for cannot write until something is approved.
     confinement.may_write = config.sandboxes_commands or config.has_user_checks
     try:
@@ -85,7 +88,7 @@ def _runs_commands(workspace: Workspace) -> bool:
 
 
 async def _read_only_sandbox(
-    workspace: Workspace, emit: Emit, stack: AsyncExitStack
+    workspace: Workspace, keys: list[str], emit: Emit, stack: AsyncExitStack
 ) -> DetachedSandbox | None:
     """Return a sandbox for the read-only sub-agents of a run that otherwise uses the host."""
     config = workspace.config
@@ -93,7 +96,7 @@ async def _read_only_sandbox(
         return None
     try:
         require_safe_workspace(workspace.env, replace(config, read_only=True))
-        confinement = _confinement(workspace, emit, stack)
+        confinement = _confinement(workspace, keys, emit, stack)
         _, sandbox = await _select_sandbox(workspace, confinement, emit, stack)
     except (Blocked, InvalidError) as failure:
         emit(Warned(f"Read-only agents have no shell in this run. {failure.message}"))
@@ -109,7 +112,9 @@ def _host_backend(workspace: Workspace, keys: list[str]) -> HostBackend:
     return HostBackend(bash, env.cwd, environment.for_host(env.variables, keys))
 
 
-def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Confinement:
+def _confinement(
+    workspace: Workspace, keys: list[str], emit: Emit, stack: AsyncExitStack
+) -> Confinement:
     config = workspace.config
     proxy = None
     if config.hosts:
@@ -117,24 +122,32 @@ def _confinement(workspace: Workspace, emit: Emit, stack: AsyncExitStack) -> Con
 
         proxy = Proxy(workspace.egress)
         stack.push_async_callback(proxy.aclose)
-    variables = workspace.env.variables
-    passed = {}
-    for name in config.variables:
-        if name in variables:
-            passed[name] = variables[name]
-        else:
-            emit(Warned(f"--env {name}: that variable is not set."))
     original = workspace.original
     return Confinement(
         original.env,
         original.path_scan,
         original.gits,
         proxy,
-        passed,
+        _job_setup(workspace, keys, emit),
         is_shared_with_host=not config.sandboxes_commands,
         command_folders=_command_folders(workspace),
         copy=(workspace.copy, workspace.path_scan) if workspace.copy else None,
     )
+
+
+def _job_setup(workspace: Workspace, keys: list[str], emit: Emit) -> JobSetup:
+    config = workspace.config
+    job = job_setup(
+        workspace.original.env,
+        workspace.original.boundary,
+        names=config.variables,
+        folders=config.settings.sandbox.folders,
+        keys=keys,
+        layers_folder=real_path(workspace.run_folder) / "private" / "layers",
+    )
+    for warning in job.warnings:
+        emit(Warned(warning))
+    return job
 
 
 def _command_folders(workspace: Workspace) -> CommandFolders | None:
@@ -157,4 +170,15 @@ async def _select_sandbox(
     workspace: Workspace, confinement: Confinement, emit: Emit, stack: AsyncExitStack
 ) -> tuple[str, Sandbox]:
     folder = workspace.run_folder / "private" / "mounts"
-    return await select_sandbox(workspace.config.backend, confinement, folder, emit, stack)
+    select = partial(select_sandbox, workspace.config.backend, confinement, folder, emit, stack)
+    layers = confinement.job.layers
+    try:
+        name, sandbox = await select()
+    except Blocked:
+        if not layers.was_tried:
+            raise
+        layers.give_up()  # Docker's probe mounts them.
+        name, sandbox = await select()
+    if name == "bubblewrap":
+        layers.is_volatile = True
+    return name, FallbackSandbox(sandbox, layers)

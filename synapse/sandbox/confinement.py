@@ -13,6 +13,8 @@ from synapse.policy.boundary import Boundary
 from synapse.sandbox import environment
 from synapse.sandbox.command_folders import CommandFolders
 from synapse.sandbox.git import config as git_config
+from synapse.sandbox.job.mounts import job_mounts, writable_parents
+from synapse.sandbox.job.setup import JobSetup
 from synapse.sandbox.mounts import (
     Mount,
     as_read_only,
@@ -49,7 +51,7 @@ class Confinement:
         path_scan: The scan of the workspace, which also gives the boundary.
         gits: A `Git` for each workspace root.
         proxy: The proxy to the allowed hosts, or None if there is no network.
-        passed_variables: The variables that the user passed in by name.
+        job: What the sandboxes take from the job: variables, caches and settings.
         is_shared_with_host: Whether approved commands also change the tree, from the host.
         command_folders: The folders that only the sandbox of the model's commands has.
         copy: A private copy and its own scan. Commands see the copy in place of the workspace.
@@ -61,7 +63,7 @@ class Confinement:
         path_scan: SensitivePathScan,
         gits: Mapping[Path, Git],
         proxy: "Proxy | None",
-        passed_variables: Mapping[str, str],
+        job: JobSetup,
         *,
         is_shared_with_host: bool,
         command_folders: CommandFolders | None = None,
@@ -77,14 +79,13 @@ class Confinement:
         self.proxy = proxy
         self.command_folders = command_folders
         self.home = _private_home(env, self.boundary)
-        self.variables = environment.for_sandbox(env.variables, str(self.home))
+        self.job = job
+        self.variables = environment.for_sandbox(env.variables, str(self.home)) | job.variables
         self.toolchains: set[Path] = set()
         if sys.platform == "linux":
             # Toolchains are chosen now, before the model can move a link that points at one.
             self.toolchains = toolchain_folders(env, self.boundary.roots, INTERPRETER)
         self.network = network_setup(proxy, env.variables)
-        self.variable_overrides = {**self.network.variables, **passed_variables}
-        """The variables that take precedence over `variables`, and over a Docker image's."""
         self.owner = owner_to_run_as(self.boundary.root)
         """The user and group ids that commands run as, if those are not Synapse's own."""
         self._path_scan = path_scan
@@ -99,12 +100,17 @@ class Confinement:
         self._unchangeable: Collection[Path] = ()
         self._new_overlay: Callable[[Path], Overlay] | None = None
 
+    @property
+    def variable_overrides(self) -> dict[str, str]:
+        """The variables that take precedence over `variables`, and over a Docker image's."""
+        return {**self.network.variables, **self.job.layers.variables(), **self.job.passed_by_name}
+
     async def mounts(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> list[Mount]:
         """Return the mounts for a new sandbox, apart from the system folders.
 
         `roots` are mounts to put in place of the workspace's own roots.
         """
-        mounts = await self._shared_mounts()
+        mounts = self.job.layers.added_to(await self._shared_mounts())
         if roots:
             return with_roots_replaced(mounts, self.boundary, roots)
         if not writable:
@@ -207,9 +213,7 @@ class Confinement:
         workspace = await self._workspace_mounts(paths, secrets)
         watched = [mount.path for mount in workspace] + [self.boundary.root / ".synapse"]
         self._inodes = {path: _inode(path) for path in watched}
-        user_folders = [*program_folders(self.toolchains), *self.boundary.skills]
-        mounts = private_mounts(self.home, self.toolchains) + list(self.network.mounts)
-        mounts += await asyncio.to_thread(toolchain_masks, user_folders)
+        mounts = await asyncio.to_thread(self._host_mounts)
         shown = (*self.toolchains, *SYSTEM_FOLDERS)
         mounts += [
             Mount("hidden", path)
@@ -219,6 +223,19 @@ class Confinement:
         if self._copy:
             workspace = redirect_to_copy(workspace, self._copy)
         return mounts + workspace
+
+    def _host_mounts(self) -> list[Mount]:
+        """Return the mounts of the private folders, the toolchains and the job's files."""
+        job = job_mounts(self.job.files, self.home, self.toolchains)
+        shown = [mount.path for mount in job if mount.kind == "read"]
+        toolchains = [path for path in self.toolchains if not is_within(path, shown)]
+        mounts = private_mounts(self.home, toolchains) + job + list(self.network.mounts)
+        covered = {mount.path for mount in job}
+        masks = toolchain_masks([*program_folders(self.toolchains), *self.boundary.skills])
+        mounts += [mask for mask in masks if mask.path not in covered]
+        if self.owner:
+            mounts += writable_parents(mounts, self.home)
+        return mounts
 
     async def _workspace_mounts(
         self, paths: SensitivePaths, secrets: frozenset[Path]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from synapse.config.ecosystems import Installation, all_ecosystems
 from synapse.config.process_env import ProcessEnv
 from synapse.workspace.files import is_within, real_path
 
@@ -20,17 +21,6 @@ _PREFIX_ENTRIES = (
     *_PROGRAM_FOLDERS,
     *("lib", "lib64", "libexec", "include", "share", "pyvenv.cfg"),  # any prefix, venvs
     *("versions", "version", "plugins", "pyenv.d", "rbenv.d", "installs"),  # version managers
-    *("registry", "pkg"),  # packages that cargo and go have downloaded
-)
-# More entries for a prefix that has one of these marker files: conda, Go and Java.
-_PREFIX_ENTRIES_BY_MARKER = {
-    "conda-meta": ("conda-meta", "ssl"),
-    "go.env": ("go.env", "VERSION", "src"),
-    "release": ("release", "conf", "jmods"),
-}
-_RUSTUP_ENTRIES = ("toolchains", "settings.toml", "update-hashes", "downloads", "tmp")
-_TOOLCHAIN_ENTRIES = frozenset((*_RUSTUP_ENTRIES, *_PREFIX_ENTRIES)).union(
-    *_PREFIX_ENTRIES_BY_MARKER.values()
 )
 _PYTHON_NAME = re.compile(r"(python|pypy)[0-9.]*t?")
 
@@ -41,6 +31,8 @@ def toolchain_folders(env: ProcessEnv, roots: Sequence[Path], interpreter: Path)
     They are outside the workspace and the system folders, and are spelled as PATH spells them.
     """
     entries = env.variables.get("PATH", "").split(os.pathsep)
+    prefixes = (env.variable(name) for row in all_ecosystems() for name in row.prefixes)
+    entries += [f"{prefix}/bin" for prefix in prefixes if prefix]
     path_folders = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
     trusted = [folder for folder in path_folders if not _is_in_workspace(folder, roots)]
     bin_folders = {interpreter.parent, *trusted}
@@ -58,19 +50,19 @@ def toolchain_folders(env: ProcessEnv, roots: Sequence[Path], interpreter: Path)
     for folder in bin_folders:
         if not _is_system(folder):
             needed.update(_installation_paths(folder, env))
-    if any(os.path.exists(folder / "rustup") for folder in trusted):
-        rustup_home = Path(env.variable("RUSTUP_HOME") or env.home / ".rustup")
-        needed.update(rustup_home / name for name in _RUSTUP_ENTRIES)
-    return {path for path in needed if _is_safe_to_mount(path, env, roots)}
+    return {path for path in needed if os.path.exists(path) and is_safe_to_mount(path, env, roots)}
 
 
 def program_folders(toolchains: Iterable[Path]) -> list[Path]:
     """Return the toolchain paths where people put their own files: not the library folders."""
+    entries = {*_PREFIX_ENTRIES, *(name for each in _installations() for name in each.entries)}
     return [
-        path
-        for path in toolchains
-        if path.name in _PROGRAM_FOLDERS or path.name not in _TOOLCHAIN_ENTRIES
+        path for path in toolchains if path.name in _PROGRAM_FOLDERS or path.name not in entries
     ]
+
+
+def _installations() -> list[Installation]:
+    return [row.installation for row in all_ecosystems() if row.installation]
 
 
 def _installation_paths(folder: Path, env: ProcessEnv) -> list[Path]:
@@ -81,9 +73,9 @@ def _installation_paths(folder: Path, env: ProcessEnv) -> list[Path]:
     if real_path(prefix) == env.home / ".local":  # Its `share` holds keyrings and application data.
         return [folder, prefix / "lib"]
     names = list(_PREFIX_ENTRIES)
-    for marker, extra_names in _PREFIX_ENTRIES_BY_MARKER.items():
-        if os.path.exists(prefix / marker):
-            names += extra_names
+    for installation in _installations():
+        if os.path.exists(prefix / installation.marker):
+            names += installation.entries
     return [prefix / name for name in names]
 
 
@@ -127,13 +119,12 @@ def _is_in_workspace(path: Path, roots: Sequence[Path]) -> bool:
     return is_within(path, roots) or is_within(real_path(path), roots)
 
 
-def _is_safe_to_mount(path: Path, env: ProcessEnv, roots: Sequence[Path]) -> bool:
-    """Return whether `path` exists, and mounting it would expose no private folder."""
+def is_safe_to_mount(path: Path, env: ProcessEnv, roots: Sequence[Path]) -> bool:
+    """Return whether mounting `path` would expose no private folder."""
     source = real_path(path)
     private_folders = (env.home, env.data_dir, *roots, Path("/tmp"), Path("/run"), Path("/etc"))
     return (
-        os.path.exists(source)
-        and not _is_in_workspace(path, roots)
+        not _is_in_workspace(path, roots)
         and not source.is_relative_to(env.data_dir)
         and not any(folder.is_relative_to(source) for folder in private_folders)
     )

@@ -85,6 +85,7 @@ def _permission_settings(env: ProcessEnv, config: RunConfig) -> Iterator[_Settin
         _Setting("permissions.allow", user_permissions.allow, user_file),
         _Setting("permissions.protect", project_permissions.protect, project_file),
         _Setting("network.allow", config.settings.network.allow, user_file),
+        _Setting("sandbox.folders", config.settings.sandbox.folders, user_file),
         _Setting("mcp", list(config.settings.mcp), user_file),
         _Setting("checks", config.project.checks, project_file),
     ]

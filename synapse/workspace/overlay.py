@@ -18,6 +18,8 @@ class Overlay(Frozen):
     """The folders that are shown and never written. An earlier one covers a later one."""
     folder: Path
     """Holds the other folders."""
+    is_volatile: bool = True
+    """Whether unmounting skips the sync of the disk."""
 
     @classmethod
     def create(cls, lower: Sequence[Path], folder: Path) -> "Overlay":
@@ -44,10 +46,13 @@ class Overlay(Frozen):
         return self.folder / "merged"
 
     def mount_options(self) -> str:
-        """Return the options of its mount. With `volatile`, unmounting does not sync the disk."""
+        """Return the options of its mount."""
         lower = ":".join(map(_escaped, self.lower))
         upper = _escaped(self.upper)
-        return f"lowerdir={lower},upperdir={upper},workdir={_escaped(self.work)},volatile"
+        options = f"lowerdir={lower},upperdir={upper},workdir={_escaped(self.work)}"
+        if self.is_volatile:
+            return f"{options},volatile"
+        return options
 
 
 def hide(path: Path) -> None:

@@ -1,0 +1,109 @@
+"""Makes the job's caches writable, on a new layer for each sandbox."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from synapse.config.ecosystems import all_ecosystems
+from synapse.core.errors import Blocked
+from synapse.sandbox.job.files import JobFiles
+from synapse.sandbox.mounts import Mount
+from synapse.sandbox.shell import Runner, Sandbox
+from synapse.store.files import make_private_folder
+from synapse.workspace.copy import give_owner
+from synapse.workspace.files import real_path
+from synapse.workspace.overlay import Overlay, can_be_lower_layer
+
+
+class CacheLayers:
+    """Turns the read-only mounts of caches into overlays, whose writes go into `folder`.
+
+    The folder must be removed when the run ends. With None, the caches stay read-only.
+    """
+
+    def __init__(self, files: JobFiles, folder: Path | None, workspace: Path) -> None:
+        self._files = files
+        self._folder = folder
+        self._workspace = workspace
+        self._numbers = count()
+        self._caches: dict[Path, Path] = {}
+        """The caches that can have a layer, by their real paths and as they are spelled."""
+        for path in files.caches:
+            source = real_path(path)
+            if folder and can_be_lower_layer(source):
+                self._caches[path] = self._caches[source] = source
+        self.is_unproven = bool(self._caches)
+        """Whether overlays are to be used, and no sandbox has started on them yet."""
+        self.was_tried = False
+        self.is_volatile = os.geteuid() == 0
+        """A volatile overlay that Docker mounts leaves files that only root can remove."""
+
+    def added_to(self, mounts: list[Mount]) -> list[Mount]:
+        """Return `mounts` with a new, empty layer on each cache."""
+        return [self._with_layer(mount) for mount in mounts]
+
+    def give_up(self) -> None:
+        """Leave the caches read-only from now on."""
+        self._caches = {}
+        self.is_unproven = False
+
+    def variables(self) -> dict[str, str]:
+        """Return the variables that let tools work with the caches that have no layer."""
+        locations = self._files.locations
+        read_only = self._files.caches - self._caches.keys()
+        variables = {}
+        for row in all_ecosystems():
+            if read_only and not read_only.isdisjoint(locations.paths(row.caches)):
+                for name, value in row.without_overlay.items():
+                    variables[name] = locations.expand(value) or value
+        return variables
+
+    def _with_layer(self, mount: Mount) -> Mount:
+        source = self._caches.get(mount.path)
+        if not (self._folder and source and mount.kind == "read" and mount.source == source):
+            return mount
+        self.was_tried = True
+        make_private_folder(self._folder)
+        overlay = Overlay.create([source], self._folder / str(next(self._numbers)))
+        give_owner(overlay.upper, self._workspace.stat())
+        return Mount("overlay", mount.path, overlay=replace(overlay, is_volatile=self.is_volatile))
+
+
+class FallbackSandbox:
+    """A `Sandbox` that leaves the caches read-only if its first start on overlays fails.
+
+    A trial start would tell the same, but would slow every run.
+    """
+
+    def __init__(self, sandbox: Sandbox, layers: CacheLayers) -> None:
+        self._sandbox = sandbox
+        self._layers = layers
+
+    async def start(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Runner:
+        if roots and self._layers.is_unproven:  # Those may be overlays, which mount only once.
+            trial = await self.start(writable=False)
+            await trial.close()
+        return await self._start(partial(self._sandbox.start, writable=writable, roots=roots))
+
+    async def start_for_commands(self) -> Runner:
+        return await self._start(self._sandbox.start_for_commands)
+
+    def mount_generation(self) -> int:
+        return self._sandbox.mount_generation()
+
+    async def collect_refusals(self, *, deep: bool) -> list[str]:
+        return await self._sandbox.collect_refusals(deep=deep)
+
+    async def _start(self, start: Callable[[], Awaitable[Runner]]) -> Runner:
+        if not self._layers.is_unproven:
+            return await start()
+        try:
+            runner = await start()
+        except (Blocked, OSError):
+            self._layers.give_up()
+            return await start()
+        self._layers.is_unproven = False
+        return runner

@@ -1,0 +1,81 @@
+"""`Locations`: where the job's tools keep their files."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from synapse.config.ecosystems import all_ecosystems
+
+
+class Locations:
+    """Turns the paths of `ecosystems.toml` into the host's.
+
+    A location is taken from its variable, or else from a tool's settings, or else is the default.
+    """
+
+    def __init__(self, variables: Mapping[str, str], home: Path) -> None:
+        self._variables = variables
+        self._home = str(home)
+        self._defaults: dict[str, str] = {}
+        self._from_settings: dict[str, str] = {}
+        self._properties: dict[str, str] = {}
+        for row in all_ecosystems():
+            self._defaults.update(row.locations)
+            for name in variables.keys() & row.variables:
+                self._properties.update(re.findall(r"-D(\w+\.[\w.]+)=(\S+)", variables[name]))
+
+    def move(self, name: str, value: str) -> None:
+        """Record that a settings file sets a location."""
+        self._from_settings.setdefault(name, value.replace("${user.home}", "~"))
+
+    def knows(self, name: str) -> bool:
+        """Say whether a variable is a location."""
+        return name in self._defaults or name.lower() in self._defaults
+
+    def moved(self) -> list[Path]:
+        """Return the locations that the job has set."""
+        return self.paths(f"${name}" for name in self._defaults if self._value(name))
+
+    def paths(self, templates: Iterable[str]) -> list[Path]:
+        """Return the paths for some of the table's, without those whose location is not set."""
+        return [Path(text) for text in map(self.expand, templates) if text]
+
+    def existing(self, templates: Iterable[str]) -> list[Path]:
+        """Return the paths that exist for some of the table's, which may be globs."""
+        found: list[str] = []
+        for template in templates:
+            start, _, rest = template.partition("/")
+            if "*" not in rest:
+                found.append(self.expand(template))
+            elif os.path.isdir(folder := self.expand(start)):
+                import glob
+
+                found += glob.glob(f"{glob.escape(folder)}/{rest}")
+        return [Path(path) for path in found if os.path.exists(path)]
+
+    def expand(self, template: str) -> str:
+        """Return one of the table's paths as an absolute one, or nothing if there is none."""
+        start, slash, rest = template.partition("/")
+        if start == "~":
+            start = self._home
+        elif start.startswith("$"):
+            start = self._location(start[1:])
+            if not start:
+                return ""
+        path = start + slash + rest
+        if not os.path.isabs(path) or "\0" in path:
+            return ""
+        return os.path.normpath("/" + path.lstrip("/"))
+
+    def _location(self, name: str) -> str:
+        value = self._value(name)
+        if not value:
+            return self.expand(self._defaults.get(name, ""))
+        if value.startswith("$"):
+            return ""
+        return self.expand(value.split(os.pathsep)[0])  # GOPATH is a list.
+
+    def _value(self, name: str) -> str:
+        variable = self._variables.get(name) or self._variables.get(name.upper())
+        return variable or self._properties.get(name) or self._from_settings.get(name, "")

@@ -1,0 +1,74 @@
+"""`JobSetup`: all that a run's sandboxes take from the job."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from synapse.config.process_env import ProcessEnv
+from synapse.core.frozen import Frozen
+from synapse.core.redaction import secrets_in
+from synapse.policy.boundary import Boundary
+from synapse.sandbox import environment
+from synapse.sandbox.job.files import JobFiles
+from synapse.sandbox.job.layers import CacheLayers
+
+
+class JobSetup(Frozen):
+    """The job's variables and files, and a warning for each thing that had to stay outside."""
+
+    variables: dict[str, str]
+    """The variables that `ecosystems.toml` lists."""
+    passed_by_name: Mapping[str, str]
+    """The variables that the user passed in with `--env`."""
+    files: JobFiles
+    layers: CacheLayers
+    warnings: Sequence[str]
+
+
+def job_setup(
+    env: ProcessEnv,
+    boundary: Boundary,
+    *,
+    names: Collection[str],
+    folders: Collection[str],
+    keys: Collection[str],
+    layers_folder: Path,
+) -> JobSetup:
+    """Find what the sandboxes take from the job.
+
+    Args:
+        env: The environment of the Synapse process.
+        boundary: The workspace's boundary.
+        names: The variables that the user passed in by name.
+        folders: The folders that the user's config shows.
+        keys: The providers' keys.
+        layers_folder: Where writes to caches go. The caller removes it.
+    """
+    secrets = {*keys, *secrets_in(env.variables).values()}
+    tools = environment.for_tools(env.variables, secrets)
+    passed = {name: env.variables[name] for name in names if name in env.variables}
+    warnings = [f"--env {name}: that variable is not set." for name in names if name not in passed]
+    warnings += [_withheld_warning(name) for name in tools.withheld if name not in passed]
+
+    files = JobFiles(env, boundary, {**tools.passed, **passed}, secrets)
+    for folder in folders:
+        if not files.add_folder(folder):
+            warnings.append(_folder_warning(folder))
+    for name in passed.keys() - tools.passed.keys():
+        files.add_variable(name, passed[name])
+    folder_if_used = None if env.variable("SYNAPSE_NO_OVERLAY") else layers_folder
+    layers = CacheLayers(files, folder_if_used, boundary.root)
+    return JobSetup(tools.passed, passed, files, layers, warnings)
+
+
+def _withheld_warning(name: str) -> str:
+    return (
+        f"${name} seems to hold a credential, so commands and checks run without it, and their "
+        f"results may differ from the job's. To pass it in, add --env {name}."
+    )
+
+
+def _folder_warning(folder: str) -> str:
+    return (
+        f"sandbox.folders: {folder} is not shown. Name a folder that holds no credentials, and "
+        "none of home, the data directory, the workspace and the system's folders."
+    )
