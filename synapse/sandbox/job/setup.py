@@ -7,9 +7,9 @@ from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import secrets_in
 from synapse.policy.boundary import Boundary
-from synapse.sandbox import environment
 from synapse.sandbox.job.files import JobFiles
 from synapse.sandbox.job.layers import CacheLayers
+from synapse.sandbox.job.variables import tool_variables
 
 
 class JobSetup(Frozen):
@@ -44,7 +44,7 @@ def job_setup(
         layers_folder: Where writes to caches go. The caller removes it.
     """
     secrets = {*keys, *secrets_in(env.variables).values()}
-    tools = environment.for_tools(env.variables, secrets)
+    tools = tool_variables(env.variables, secrets)
     passed = {name: env.variables[name] for name in names if name in env.variables}
     warnings = [f"--env {name}: that variable is not set." for name in names if name not in passed]
     warnings += [_withheld_warning(name) for name in tools.withheld if name not in passed]
