@@ -43,15 +43,18 @@ class EgressFilter:
         self._env = env
         self._record = record
 
-    async def route(self, host: str, port: int, *, secure: bool, via: str) -> Route:
+    async def route(
+        self, host: str, port: int, *, secure: bool, via: str, is_plain_tcp: bool = False
+    ) -> Route:
         """Check a connection to `host`, which must be canonical, and return its route.
 
-        `via` names the requester in the audit log. Raise `Refused` if the policy denies the
-        connection, and `OSError` if the name does not resolve or the proxy setting is invalid.
+        `via` names the requester in the audit log. `is_plain_tcp` says that the client asked for
+        no proxy. Raise `Refused` if the policy denies the connection, and `OSError` if the name
+        does not resolve or the proxy setting is invalid.
         """
         entry = {"host": host, "port": port, "via": via}
         try:
-            route = await self._decide(host, port, secure)
+            route = await self._decide(host, port, secure, is_plain_tcp)
         except (Refused, OSError) as error:
             self._record("network.connection", **entry, decision="deny", reason=str(error))
             raise
@@ -65,7 +68,7 @@ class EgressFilter:
         )
         return route
 
-    async def _decide(self, host: str, port: int, secure: bool) -> Route:
+    async def _decide(self, host: str, port: int, secure: bool, is_plain_tcp: bool) -> Route:
         # Check the name first: even a DNS lookup would leak data to the name's owner.
         if not network.is_allowed(self.rules, host, port):
             raise Refused(network.refusal_message(host, port))
@@ -83,6 +86,9 @@ class EgressFilter:
         for address in addresses:
             if reason := network.address_refusal(self.rules, host, port, address):
                 raise Refused(reason)
+        if is_plain_tcp and _is_private_service(addresses, port):
+            # The job's proxy cannot reach the job's own database, and NO_PROXY seldom lists it.
+            upstream = None
         return Route(addresses, upstream)
 
     def _upstream_proxy(self, host: str, port: int, secure: bool) -> SplitResult | None:
@@ -105,3 +111,9 @@ class EgressFilter:
         except ValueError:
             pass
         raise OSError("the job's proxy variable is not an http:// or https:// URL")
+
+
+def _is_private_service(addresses: Sequence[str], port: int) -> bool:
+    if not addresses or port in network.WEB_PORTS:
+        return False
+    return all(network.is_private(address) for address in addresses)

@@ -1,8 +1,7 @@
-"""The host's side of the sandbox's network: an HTTP proxy, and forwards to loopback ports."""
+"""The host's side of the sandbox's network: an HTTP proxy, and forwards to the allowed hosts."""
 
 import asyncio
 import socket
-from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 
 import h11
@@ -10,9 +9,10 @@ import h11
 from synapse.core.errors import SynapseError
 from synapse.core.frozen import Frozen
 from synapse.network.egress import EgressFilter, Refused, Route
-from synapse.policy.network import HostRule, Url, address_text, is_local
+from synapse.network.forwards import PROXY_PORT as PROXY_PORT
+from synapse.network.forwards import ForwardedPort, forwarded_ports
+from synapse.policy.network import Url, address_text
 
-PROXY_PORT = 31288
 UNREACHABLE = "Cannot connect"
 """The start of the proxy's reply when it cannot reach an allowed host."""
 _MAX_CONNECTIONS = 128
@@ -29,15 +29,6 @@ class Stream(Frozen):
     writer: asyncio.StreamWriter
 
 
-class ForwardedPort(Frozen):
-    """A port inside the sandbox whose connections are passed to the `Proxy`."""
-
-    address: str
-    port: int
-    host: str | None = None
-    """The loopback host that the port is forwarded to, or None for the HTTP proxy's own port."""
-
-
 class Proxy:
     """Serves the sandbox's connections, passing each one through the egress filter.
 
@@ -46,7 +37,7 @@ class Proxy:
     """
 
     def __init__(self, egress: EgressFilter, via: str = "sandbox") -> None:
-        self.forwards = [ForwardedPort("127.0.0.1", PROXY_PORT), *_loopback_forwards(egress.rules)]
+        self.forwards = forwarded_ports(egress.rules)
         self._via = via
         self._egress = egress
         self._tasks: set[asyncio.Task[None]] = set()
@@ -98,11 +89,27 @@ class Proxy:
                 if forward.host is None:
                     await self._serve_http(client, cleanup)
                 else:
-                    route = await self._route(forward.host, forward.port, secure=False)
-                    server = await _connect(route, forward.port, cleanup)
-                    await _splice(client, server)
+                    await self._serve_tcp(client, forward.host, forward.port, cleanup)
             except SynapseError as error:
                 self._failure = error
+
+    async def _serve_tcp(self, client: Stream, host: str, port: int, cleanup: ExitStack) -> None:
+        """Serve a client that believes it is connected to `host` itself."""
+        route = await self._route(host, port, secure=port != 80, is_plain_tcp=True)
+        server = await _connect(route, port, cleanup)
+        if route.upstream and port == 80:  # Most proxies allow no tunnel to this port.
+            parser = h11.Connection(h11.SERVER)
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                request = await _next_event(parser, client.reader)
+            if isinstance(request, h11.Request) and request.target.startswith(b"/"):
+                path = request.target.decode("ascii")
+                head = _rewrite_request(request, address_text(host, None), path, route)
+                await _exchange(head, parser, client, server, cleanup)
+            return
+        if route.upstream:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await _request_tunnel(server, address_text(host, port), route)
+        await _splice(client, server)
 
     async def _serve_http(self, client: Stream, cleanup: ExitStack) -> None:
         """Serve a single proxy request, since a second one could name a different host."""
@@ -135,29 +142,20 @@ class Proxy:
         else:
             authority = address_text(host, None if port == 80 else port)
             head = _rewrite_request(request, authority, path, route)
-            sending = asyncio.create_task(_send_request(head, parser, client, server))
-            cleanup.callback(sending.cancel)
-            await _copy(server.reader, client.writer)
+            await _exchange(head, parser, client, server, cleanup)
 
-    async def _route(self, host: str, port: int, *, secure: bool) -> Route:
+    async def _route(
+        self, host: str, port: int, *, secure: bool, is_plain_tcp: bool = False
+    ) -> Route:
         """Ask the egress filter for a route, and remember a refusal for `take_refusals`."""
         try:
-            return await self._egress.route(host, port, secure=secure, via=self._via)
+            return await self._egress.route(
+                host, port, secure=secure, via=self._via, is_plain_tcp=is_plain_tcp
+            )
         except Refused as refusal:
             if len(self._refusals) < _MAX_REFUSALS:
                 self._refusals[str(refusal)] = None
             raise
-
-
-def _loopback_forwards(rules: Iterable[HostRule]) -> list[ForwardedPort]:
-    """Return a forward for each rule that allows a port on the host's loopback interface."""
-    forwards = {}
-    for rule in rules:
-        # The sandbox lacks the privilege to listen on a low port.
-        if rule.port and rule.port >= 1024 and rule.port != PROXY_PORT and is_local(rule.host):
-            address = "127.0.0.1" if rule.host == "localhost" else rule.host
-            forwards[address, rule.port] = ForwardedPort(address, rule.port, rule.host)
-    return list(forwards.values())
 
 
 def _parse_target(request: h11.Request) -> tuple[str, int, str | None]:
@@ -225,6 +223,15 @@ async def _request_tunnel(upstream: Stream, authority: str, route: Route) -> Non
     if not status.startswith(b"2"):
         answer = int(status) if status.isdigit() else "nothing"
         raise OSError(f"the job's proxy answered {answer}")
+
+
+async def _exchange(
+    head: h11.Request, parser: h11.Connection, client: Stream, server: Stream, cleanup: ExitStack
+) -> None:
+    """Send one request to the server, and copy its response to the client."""
+    sending = asyncio.create_task(_send_request(head, parser, client, server))
+    cleanup.callback(sending.cancel)
+    await _copy(server.reader, client.writer)
 
 
 async def _send_request(

@@ -107,19 +107,28 @@ class HostRule(Frozen):
         return address_text(self.host, self.port)
 
     @property
+    def is_wildcard(self) -> bool:
+        """Whether the rule covers many names."""
+        return self.host[0] == "*"
+
+    @property
+    def ports(self) -> tuple[int, ...]:
+        """The ports that the rule covers."""
+        return WEB_PORTS if self.port is None else (self.port,)
+
+    @property
     def why_ineffective(self) -> str | None:
         """The reason that this rule can allow nothing, if that is clear without a DNS lookup."""
         address = "127.0.0.1" if self.host == "localhost" else self.host
-        if self.host[0] == "*" or _HOST_NAME.fullmatch(address):
+        if self.is_wildcard or _HOST_NAME.fullmatch(address):
             return None
         return address_refusal([self], self.host, self.port or _HTTP_PORT, address)
 
     def covers(self, host: str, port: int) -> bool:
         """Return whether this rule allows `host` on `port`."""
-        ports = WEB_PORTS if self.port is None else (self.port,)
-        if port not in ports:
+        if port not in self.ports:
             return False
-        if self.host[0] == "*":
+        if self.is_wildcard:
             return host.endswith(self.host[1:])
         return host == self.host
 
@@ -162,6 +171,11 @@ def is_local(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def is_private(address: str) -> bool:
+    """Return whether an IP address is outside the public internet."""
+    return not _embedded_ipv4(ipaddress.ip_address(address)).is_global
 
 
 def _embedded_ipv4(ip: Address) -> Address:

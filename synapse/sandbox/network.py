@@ -11,6 +11,7 @@ from synapse.core.frozen import Frozen
 from synapse.sandbox.mounts import Mount
 
 if TYPE_CHECKING:
+    from synapse.network.forwards import ForwardedPort
     from synapse.network.proxy import Proxy
 
 _CERTIFICATE_VARIABLES = (
@@ -30,11 +31,11 @@ class NetworkSetup(Frozen):
 
 
 def network_setup(proxy: "Proxy | None", env: Mapping[str, str]) -> NetworkSetup:
-    """Return the proxy variables, and the mounts of the user's certificate bundles."""
+    """Return the proxy variables, and the mounts of `/etc/hosts` and the certificate bundles."""
     if proxy is None:
         return NetworkSetup((), {})
     variables = for_proxy(proxy.forwards[0].port)
-    mounts = []
+    mounts = [hosts_file(proxy.forwards)]
     for name, bundle in certificate_bundles(env).items():
         # A bundle gets a new name, since its own may be a link or look like a private key's.
         path = f"/.certificates/{name}.crt"
@@ -43,10 +44,15 @@ def network_setup(proxy: "Proxy | None", env: Mapping[str, str]) -> NetworkSetup
     return NetworkSetup(mounts, variables)
 
 
-def hosts_file() -> Mount:
-    """Return the mount of `/etc/hosts`, for a backend that has no image."""
-    hosts = f"127.0.0.1 localhost {socket.gethostname()}\n::1 localhost\n"
-    return Mount("file", Path("/etc/hosts"), hosts.encode())
+def hosts_file(forwards: Sequence["ForwardedPort"] = ()) -> Mount:
+    """Return the mount of `/etc/hosts`, in which each allowed name leads to its forwarded ports."""
+    addresses = {socket.gethostname(): "127.0.0.1"}
+    for forward in forwards:
+        if forward.host and forward.needs_hosts_entry:
+            addresses[forward.host] = forward.address
+    lines = ["127.0.0.1 localhost\n", "::1 localhost\n"]
+    lines += [f"{address} {name}\n" for name, address in addresses.items()]
+    return Mount("file", Path("/etc/hosts"), "".join(lines).encode())
 
 
 def for_proxy(port: int) -> dict[str, str]:

@@ -125,17 +125,26 @@ class SupervisedRunner:
             raise Blocked("no_sandbox", f"The shell did not start: {reason}")
 
     def _serve_forwarded_ports(self, proxy: "Proxy") -> None:
-        """Receive the supervisor's listening sockets, and have the proxy accept on them.
+        """Receive the supervisor's sockets, make them listen, and have the proxy accept on them.
 
         They were created in the sandbox's own network, so no forwarder has to run there.
         """
+        from synapse.sandbox.listeners import listen
+
         self._control.settimeout(_GRACE_SECONDS)
-        _, listeners, _, _ = socket.recv_fds(self._control, 1, len(proxy.forwards))
+        _, descriptors, _, _ = socket.recv_fds(self._control, 1, len(proxy.forwards))
         self._control.setblocking(False)
-        self._accept_tasks = [
-            asyncio.create_task(proxy.accept(socket.socket(fileno=listener), forward))
-            for listener, forward in zip(listeners, proxy.forwards, strict=True)
-        ]
+        sockets = [socket.socket(fileno=descriptor) for descriptor in descriptors]
+        for listener, forward in zip(sockets, proxy.forwards, strict=True):
+            try:
+                is_listening = listen(listener, forward)
+            except OSError as error:
+                message = f"The sandbox cannot listen on {forward.address}: {error.strerror}."
+                raise Blocked("no_sandbox", message, hint="Allow the host by its name.") from error
+            if is_listening:
+                self._accept_tasks.append(asyncio.create_task(proxy.accept(listener, forward)))
+            else:
+                listener.close()
 
 
 async def _kill_command(channel: socket.socket) -> None:

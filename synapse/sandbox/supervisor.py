@@ -2,12 +2,12 @@
 
 It runs as a script under `python -I -S`, so it imports nothing from Synapse.
 
-    supervisor.py BASH "ADDRESS,PORT ..." [UID GID]
+    supervisor.py BASH "ADDRESS ..." [UID GID]
 
 Standard input is the control socket. The protocol on it is:
 
-- At the start, the supervisor sends one byte. If there are ports, it then sends a listening
-  socket for each, and the host accepts the connections to those.
+- At the start, the supervisor sends one byte. If there are addresses, it then sends a new
+  socket for each. The host makes those listen, and accepts their connections.
 - A command arrives as one byte with two descriptors: a channel, and a pipe for the output. The
   channel carries the command's text, ended by NUL, and carries the exit code back. Closing the
   channel kills the command.
@@ -30,7 +30,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 _EXIT_CANNOT_START = 126
 
 
-def main(bash: str, ports: str, *owner: str) -> None:
+def main(bash: str, addresses: str, *owner: str) -> None:
     """Serve commands until the control socket closes, then kill every remaining process."""
     if owner:  # Becoming another user also drops the two capabilities that allow it.
         uid, gid = owner
@@ -47,7 +47,7 @@ def main(bash: str, ports: str, *owner: str) -> None:
     running: dict[int, int] = {}
     try:
         control = socket.socket(fileno=_STDIN)
-        send_ready(control, ports.split())
+        send_ready(control, addresses.split())
         serve(control, bash, running)
     finally:
         for pid in running:
@@ -55,16 +55,13 @@ def main(bash: str, ports: str, *owner: str) -> None:
         kill_children()
 
 
-def send_ready(control: socket.socket, ports: list[str]) -> None:
-    """Tell Synapse that the supervisor is up, and send it a listening socket for each port."""
-    listeners = []
-    for address_and_port in ports:
-        address, port = address_and_port.split(",")
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        listeners.append(socket.create_server((address, int(port)), family=family))
+def send_ready(control: socket.socket, addresses: list[str]) -> None:
+    """Tell Synapse that the supervisor is up, and send it a socket that suits each address."""
+    families = [socket.AF_INET6 if ":" in address else socket.AF_INET for address in addresses]
+    sockets = [socket.socket(family) for family in families]
     control.send(b"+")
-    if listeners:
-        socket.send_fds(control, [b"+"], [listener.fileno() for listener in listeners])
+    if sockets:
+        socket.send_fds(control, [b"+"], [each.fileno() for each in sockets])
 
 
 def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:

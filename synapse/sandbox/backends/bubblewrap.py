@@ -57,7 +57,9 @@ class Bubblewrap:
         self._bwrap = bwrap
         self._bash = bash
         self._confinement = confinement
-        self._system_mounts = [*system_mounts(), hosts_file()]
+        self._system_mounts = system_mounts()
+        if confinement.proxy is None:  # Otherwise the confinement's mounts have one.
+            self._system_mounts.append(hosts_file())
         self._owner = confinement.owner
 
     async def probe(self) -> None:
@@ -83,10 +85,9 @@ class Bubblewrap:
 
     async def _start(self, mounts: list[Mount]) -> Runner:
         proxy = self._confinement.proxy
-        ports = ""
-        if proxy:
-            ports = " ".join(f"{forward.address},{forward.port}" for forward in proxy.forwards)
-        command = [str(INTERPRETER), "-I", "-S", _SUPERVISOR_IN_SANDBOX, str(self._bash), ports]
+        forwards = proxy.forwards if proxy else []
+        addresses = " ".join(forward.address for forward in forwards)
+        command = [str(INTERPRETER), "-I", "-S", _SUPERVISOR_IN_SANDBOX, str(self._bash), addresses]
         if self._owner:
             uid, gid = self._owner
             command += [str(uid), str(gid)]

@@ -28,8 +28,8 @@ class HostBackend(Frozen):
         return []
 
     async def _launch(self, control: socket.socket) -> asyncio.subprocess.Process:
-        no_ports = ""
-        command = (INTERPRETER, "-I", "-S", SUPERVISOR_SCRIPT, self.bash, no_ports)
+        no_addresses = ""
+        command = (INTERPRETER, "-I", "-S", SUPERVISOR_SCRIPT, self.bash, no_addresses)
         return await spawn(
             *command,
             cwd=self.cwd,

@@ -142,6 +142,8 @@ class Docker:
             "Tmpfs": tmpfs,
             "Mounts": list(binds.values()),
         }
+        if self._confinement.proxy:  # For ports 80 and 443. It is the default since Docker 20.10.
+            config["Sysctls"] = {"net.ipv4.ip_unprivileged_port_start": "0"}
         if self._engine.info.get("MemoryLimit"):
             config["Memory"] = memory_bytes
         if self._engine.info.get("SwapLimit"):

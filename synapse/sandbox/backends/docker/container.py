@@ -148,7 +148,9 @@ class Container:
 
     def _start_relay(self, proxy: "Proxy", user: str, loop: asyncio.AbstractEventLoop) -> None:
         """Run `relay.py` in the container, and pass each of its connections to the proxy."""
-        ports = [f"{forward.address},{forward.port}" for forward in proxy.forwards]
+        # Nothing in a container may add an address, so only the HTTP proxy leads to the others.
+        forwards = [forward for forward in proxy.forwards if forward.is_on_loopback]
+        ports = [f"{forward.address},{forward.port}" for forward in forwards]
         source = Path(relay.__file__).read_text("utf-8")
         _, attachment = self._spawn(_RELAY_SCRIPT, source, *ports, user=user)
         self._attachments.append(attachment)
@@ -161,7 +163,7 @@ class Container:
             )
 
         def on_connect(port_index: int, connection: socket.socket) -> None:
-            loop.call_soon_threadsafe(proxy.serve, proxy.forwards[port_index], connection)
+            loop.call_soon_threadsafe(proxy.serve, forwards[port_index], connection)
 
         threading.Thread(target=multiplexer.serve, args=(on_connect,), daemon=True).start()
 
