@@ -191,10 +191,23 @@ def kill_session(leader: int) -> None:
     """Kill a command's process group, and any group that it split off, as `timeout` does."""
     with suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
-    for pid, _, session in list_processes():
-        if session == leader:
-            with suppress(OSError):
+    for pid in possible_pids():
+        with suppress(OSError):
+            if os.getsid(pid) == leader:
                 os.kill(pid, signal.SIGKILL)
+
+
+def possible_pids() -> range | list[int]:
+    """Return the id of every process. In a sandbox with an empty /proc, return each id used yet."""
+    if os.getpid() != 1 or os.path.isdir("/proc/self"):
+        return [pid for pid, _, _ in list_processes()]
+    try:
+        newest = os.fork()
+    except OSError:
+        return []
+    if newest == 0:
+        os._exit(0)
+    return range(2, newest)
 
 
 def kill_children() -> None:
@@ -207,7 +220,7 @@ def kill_children() -> None:
 
 def list_processes() -> list[tuple[int, int, int]]:
     """Return the id, parent and session of every process, or nothing if there is no /proc."""
-    if not os.path.isdir("/proc"):
+    if not os.path.isdir("/proc/self"):
         return []
     processes = []
     for name in os.listdir("/proc"):

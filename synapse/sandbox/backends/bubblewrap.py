@@ -11,9 +11,10 @@ from pathlib import Path
 from typing import IO
 
 from synapse.core.errors import Blocked
-from synapse.core.events import Emit
-from synapse.core.text import one_line
+from synapse.core.events import Emit, Warned
+from synapse.sandbox.backends.launch import NO_PROCESSES_WARNING, Launch, find_launch
 from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.lending import lend_to_owner
 from synapse.sandbox.mounts import MASK_FILE, Mount, private_mounts, system_mounts, workspace_mounts
 from synapse.sandbox.network import hosts_file
 from synapse.sandbox.shell import Runner
@@ -28,9 +29,7 @@ _ISOLATION_OPTIONS = (
     *("--new-session", "--die-with-parent", "--as-pid-1"),
     # With any capability left, root could remount a read-only folder as writable.
     *("--cap-drop", "ALL"),
-    # /proc is read-only, because root needs no capability to write to /proc/sys.
-    *("--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"),
-    *("--perms", "1777", "--tmpfs", "/dev/shm"),
+    *("--dev", "/dev", "--perms", "1777", "--tmpfs", "/dev/shm"),
 )
 
 
@@ -39,7 +38,12 @@ async def open_sandbox(
 ) -> "Bubblewrap":
     """Return the Bubblewrap backend, once a trial sandbox has started."""
     bubblewrap = Bubblewrap(confinement)
-    await bubblewrap.probe()
+    launch = await bubblewrap.probe()
+    if launch.proc == "empty":
+        emit(Warned(NO_PROCESSES_WARNING))
+    if launch.owner:
+        confinement.share_saved_output()
+        await lend_to_owner(confinement, launch.owner[0], stack)
     return bubblewrap
 
 
@@ -60,22 +64,12 @@ class Bubblewrap:
         self._system_mounts = system_mounts()
         if confinement.proxy is None:  # Otherwise the confinement's mounts have one.
             self._system_mounts.append(hosts_file())
-        self._owner = confinement.owner
+        self._launch = Launch(confinement.owner)
 
-    async def probe(self) -> None:
-        """Check that a sandbox starts here. Raise `Blocked`, with a suggested fix, if none does."""
-        error_text = await self._try_to_start()
-        if error_text and self._owner:  # Root in a container may be unable to change user.
-            self._owner = None
-            error_text = await self._try_to_start()
-        if error_text:
-            raise Blocked(
-                "no_sandbox",
-                f"Bubblewrap cannot start one here: {one_line(error_text, 300).rstrip('.')}.",
-                hint=fix_hint(error_text, _apparmor_restricts_namespaces()),
-            )
-        if self._owner:
-            self._confinement.share_saved_output()
+    async def probe(self) -> Launch:
+        """Find out how a sandbox starts here. Raise `Blocked`, with a fix, if none does."""
+        self._launch = await find_launch(self._confinement.owner, self._try_to_start)
+        return self._launch
 
     async def start(self, *, writable: bool = True, roots: Sequence[Mount] = ()) -> Runner:
         return await self._start(await self._confinement.mounts(writable=writable, roots=roots))
@@ -88,10 +82,11 @@ class Bubblewrap:
         forwards = proxy.forwards if proxy else []
         addresses = " ".join(forward.address for forward in forwards)
         command = [str(INTERPRETER), "-I", "-S", _SUPERVISOR_IN_SANDBOX, str(self._bash), addresses]
-        if self._owner:
-            uid, gid = self._owner
+        if self._launch.owner:
+            uid, gid = self._launch.owner
             command += [str(uid), str(gid)]
-        return await SupervisedRunner.start(partial(self._spawn, mounts, command), proxy)
+        spawn_supervisor = partial(self._spawn, self._launch, mounts, command)
+        return await SupervisedRunner.start(spawn_supervisor, proxy)
 
     def mount_generation(self) -> int:
         return self._confinement.mount_generation()
@@ -99,13 +94,13 @@ class Bubblewrap:
     async def collect_refusals(self, *, deep: bool) -> list[str]:
         return await self._confinement.collect_refusals(deep=deep)
 
-    async def _try_to_start(self) -> str | None:
+    async def _try_to_start(self, launch: Launch) -> str | None:
         """Run an empty command in a sandbox. Return the error text, or None if it worked."""
         confinement = self._confinement
         mounts = private_mounts(confinement.home, confinement.toolchains)
         mounts += workspace_mounts(confinement.boundary)
         try:
-            process = await self._spawn(mounts, (str(self._bash), "-c", ":"), None)
+            process = await self._spawn(launch, mounts, (str(self._bash), "-c", ":"), None)
         except OSError as error:
             return str(error)
         _, stderr = await process.communicate()
@@ -114,12 +109,17 @@ class Bubblewrap:
         return stderr.decode(errors="replace") or f"exit code {process.returncode}"
 
     async def _spawn(
-        self, mounts: list[Mount], command: Sequence[str], control: socket.socket | None
+        self,
+        launch: Launch,
+        mounts: list[Mount],
+        command: Sequence[str],
+        control: socket.socket | None,
     ) -> asyncio.subprocess.Process:
         with _MemoryFiles() as files:
-            options = self._options(self._system_mounts + mounts, files)
+            options = self._options(launch, self._system_mounts + mounts, files)
             options_fd = files.add(b"".join(os.fsencode(option) + b"\0" for option in options))
             return await spawn(
+                *launch.launcher(),
                 *_overlay_launcher(mounts),
                 self._bwrap,
                 *("--args", options_fd, "--"),
@@ -132,14 +132,10 @@ class Bubblewrap:
                 pass_fds=files.descriptors,
             )
 
-    def _options(self, mounts: list[Mount], files: "_MemoryFiles") -> list[str]:
+    def _options(self, launch: Launch, mounts: list[Mount], files: "_MemoryFiles") -> list[str]:
         """Return bwrap's options, which it applies in order."""
         confinement = self._confinement
-        options = list(_ISOLATION_OPTIONS)
-        if self._owner:  # The supervisor needs these to become the owner, and then loses them.
-            options += ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
-        else:
-            options += ["--unshare-user-try"]
+        options = [*_ISOLATION_OPTIONS, *launch.options()]
         for mount in _in_mount_order(mounts):
             options += _mount_options(mount, files)
         supervisor_fd = files.add(SUPERVISOR_SCRIPT.read_bytes())
@@ -232,28 +228,3 @@ def _open_memory_file() -> IO[bytes]:
     if hasattr(os, "memfd_create"):  # conda's Pythons lack it.
         return open(os.memfd_create("synapse"), "w+b")
     return tempfile.TemporaryFile(dir="/dev/shm")
-
-
-def _apparmor_restricts_namespaces() -> bool:
-    setting = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
-    return os.access(setting, os.R_OK) and setting.read_text().strip() == "1"
-
-
-def fix_hint(error_text: str, apparmor_restricts: bool) -> str:
-    """Return a hint on how to fix an error that bwrap printed."""
-    if "/dev/shm/" in error_text:
-        return "This Python cannot make files in memory, so /dev/shm must be writable."
-    if "Unknown option" in error_text:
-        return "Upgrade Bubblewrap to 0.5 or later."
-    if apparmor_restricts and ("uid map" in error_text or "RTM_NEW" in error_text):
-        return (
-            "AppArmor restricts user namespaces. Allow them with: "
-            "sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0."
-        )
-    if any(words in error_text for words in ("namespace", "not permitted", "Permission denied")):
-        return (
-            "Allow user namespaces. For a job in a container, start it with --security-opt "
-            "seccomp=unconfined --security-opt apparmor=unconfined "
-            "--security-opt systempaths=unconfined."
-        )
-    return "Check that `bwrap --unshare-all --ro-bind / / true` works."

@@ -14,15 +14,17 @@ _CLONE_NEWNS = 0x00020000
 _CLONE_NEWUSER = 0x10000000
 _MS_REC = 0x4000
 _MS_SLAVE = 0x80000
+_FIRST_USER_NAMESPACE_INODE = 0xEFFFFFFD
 
 
 def main(arguments: list[str]) -> None:
     """Mount each overlay, and replace this process with the program."""
     libc = ctypes.CDLL(None, use_errno=True)
-    extra_options = ",redirect_dir=on"  # It lets a folder be renamed, and only root may ask.
     if libc.unshare(_CLONE_NEWNS) != 0:
         _enter_user_namespace(libc)
-        extra_options = ",userxattr"
+    extra_options = ",userxattr"
+    if _is_in_first_user_namespace():
+        extra_options = ",redirect_dir=on"  # It lets a folder be renamed, and only root may ask.
     # Without this, the mounts could spread to the host.
     _require(libc.mount(None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None))
     while arguments[0] != "--":
@@ -30,6 +32,13 @@ def main(arguments: list[str]) -> None:
         options = os.fsencode(arguments.pop(0) + extra_options)
         _require(libc.mount(b"overlay", folder, b"overlay", ctypes.c_ulong(0), options))
     os.execve(arguments[1], arguments[1:], {})
+
+
+def _is_in_first_user_namespace() -> bool:
+    try:
+        return os.stat("/proc/self/ns/user").st_ino == _FIRST_USER_NAMESPACE_INODE
+    except FileNotFoundError:  # This kernel has no others.
+        return True
 
 
 def _enter_user_namespace(libc: ctypes.CDLL) -> None:

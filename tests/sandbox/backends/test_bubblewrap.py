@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from harness import call, say
-from synapse.sandbox.backends.bubblewrap import fix_hint
+from synapse.sandbox.backends.launch import fix_hint
 
 
 def path_with(folder, *programs):

@@ -14,6 +14,7 @@ from synapse.sandbox import environment
 from synapse.sandbox.backends.docker.container import ENTRYPOINT, Container
 from synapse.sandbox.backends.docker.engine import Engine
 from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.lending import lend_to_owner
 from synapse.sandbox.mounts import MASK_FILE, Mount
 from synapse.sandbox.shell import Runner
 from synapse.store.files import make_private_folder
@@ -32,6 +33,8 @@ async def open_sandbox(
     docker = Docker(confinement, folder, emit)
     stack.push_async_callback(docker.aclose)
     await docker.probe()
+    if confinement.owner:
+        await lend_to_owner(confinement, confinement.owner[0], stack)
     return docker
 
 
