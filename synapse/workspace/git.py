@@ -19,6 +19,7 @@ from synapse.core.frozen import Frozen
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import real_path
 from synapse.workspace.git_process import GitError, stream_git
+from synapse.workspace.git_settings import UserSettings, config_variables, key_and_value
 
 __all__ = ["SUBMODULE_MODE", "Git", "GitError", "Repository"]
 
@@ -53,6 +54,7 @@ class Git:
         self._env = env
         self.private_dir = private_dir
         self._storage_overrides: dict[str, str] = {}
+        self._initial_settings: UserSettings | None = None
         self._variables = {
             "HOME": str(env.home),  # For the user's own ignore file.
             "LC_ALL": "C.UTF-8",
@@ -229,15 +231,25 @@ class Git:
 
     async def config(self, file: Path) -> list[tuple[str, str]]:
         """Return the keys and values in one config file, without the files that it includes."""
-        return await self._read_config("--list", "--no-includes", f"--file={file}")
+        flags = ("-z", "--list", "--no-includes", f"--file={file}")
+        return [key_and_value(record) for record in await self.output_records("config", *flags)]
 
-    async def user_settings(self, pattern: str) -> list[tuple[str, str]]:
-        """Return the matching settings as the user's git sees them. Reading them runs nothing."""
-        assert self.repository is not None
-        variables = self._env.variables
-        env = {name: variables.get(name) for name in ("GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME")}
-        env["GIT_DIR"] = str(self.repository.git_dir)
-        return await self._read_config("--get-regexp", pattern, env=env)
+    async def user_settings(self) -> UserSettings:
+        """Return the settings as the user's git sees them now. Reading them runs nothing."""
+        env = config_variables(self._env.variables)
+        if self.repository:
+            env["GIT_DIR"] = str(self.repository.git_dir)
+        records = await self.output_records("config", "-z", "--list", "--show-scope", env=env)
+        return UserSettings.parse(records, self._env)
+
+    async def initial_settings(self) -> UserSettings:
+        """Return the user's settings as they were first read, or none if git cannot read them."""
+        if self._initial_settings is None:
+            try:
+                self._initial_settings = await self.user_settings()
+            except GitError:
+                self._initial_settings = UserSettings.parse([], self._env)
+        return self._initial_settings
 
     async def output_records(self, *arguments: str, **options: Any) -> list[str]:
         """Run a git command and return its output, split at NULs. `options` are as for `stream`."""
@@ -287,13 +299,6 @@ class Git:
             "GIT_OBJECT_DIRECTORY": str(self.repository.common_dir / "objects"),
             **self._storage_overrides,
         }
-
-    async def _read_config(self, *arguments: str, **options: Any) -> list[tuple[str, str]]:
-        settings = []
-        for record in await self.output_records("config", "-z", *arguments, **options):
-            key, separator, value = record.partition("\n")
-            settings.append((key, value if separator else "true"))  # A bare key means true.
-        return settings
 
     async def _find_repository(self) -> Repository | None:
         if not os.path.exists(self.root / ".git"):

@@ -2,11 +2,10 @@
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 from synapse.workspace.files import real_path
-from synapse.workspace.git import Git, GitError
+from synapse.workspace.git import Git
 
 _SETTINGS_THAT_NAME_FILES = (
     r"^(core\.(hookspath|fsmonitor)|include(if\..*)?\.path|filter\..*\.(clean|smudge|process)"
@@ -25,17 +24,17 @@ async def files_git_trusts(git: Git) -> set[Path]:
     paths = {hooks}
     if hooks.is_dir():
         paths.update(hooks.iterdir())  # Each hook may be a link to somewhere else.
-    with suppress(GitError):
-        for key, value in await git.user_settings(_SETTINGS_THAT_NAME_FILES):
-            if not value:
-                continue
-            if key == "core.hookspath":
-                # husky names `.husky/_`, whose hooks run the scripts beside that folder.
-                paths.add(git.root / value.rstrip("/").removesuffix("/_"))
-            elif key.startswith("include"):
-                paths.add(git.repository.common_dir / value)
-            else:
-                paths |= _paths_in_command(value, git.root)
+    settings = await git.initial_settings()
+    for key, value in settings.matching(_SETTINGS_THAT_NAME_FILES):
+        if not value:
+            continue
+        if key == "core.hookspath":
+            # husky names `.husky/_`, whose hooks run the scripts beside that folder.
+            paths.add(git.root / value.rstrip("/").removesuffix("/_"))
+        elif key.startswith("include"):
+            paths.add(git.repository.common_dir / value)
+        else:
+            paths |= _paths_in_command(value, git.root)
     links = {real_path(path.parent) / path.name for path in paths if path.is_symlink()}
     return links | {real_path(path) for path in paths}
 

@@ -50,7 +50,8 @@ class Scratch:
     @classmethod
     async def open(cls, git: Git, folder: Path, user_env: Mapping[str, str]) -> "Scratch":
         """Create an instance with the user's git settings."""
-        settings = _DEFAULT_IDENTITY | dict(await git.user_settings(_USER_SETTINGS))
+        user_settings = await git.user_settings()
+        settings = _DEFAULT_IDENTITY | dict(user_settings.matching(_USER_SETTINGS))
         return cls(git, folder, settings, user_env)
 
     @property

@@ -39,7 +39,16 @@ async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
         }
         for file in included & files:
             mounts[file] = Mount("mask", file)
-    return list(mounts.values())
+    return [*mounts.values(), *await _system_config(git)]
+
+
+async def _system_config(git: Git) -> list[Mount]:
+    """Return the sandbox's system config, which says whose repositories the user trusts."""
+    settings = await git.initial_settings()
+    entries = [item for item in settings.outside_repository() if item[0] == "safe.directory"]
+    if not entries:
+        return []
+    return [Mount("file", Path("/etc/gitconfig"), os.fsencode(config_text(entries)))]
 
 
 def without_credentials(entries: list[tuple[str, str]]) -> str:
