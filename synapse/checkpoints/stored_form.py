@@ -51,7 +51,7 @@ async def to_stored_form(
     own = {name: edit for name, edit in files.items() if name not in in_submodules}
     with tempfile.TemporaryDirectory(dir=git.private_dir) as folder:
         old_scratch = await Scratch.open(git, Path(folder, "old"), {})
-        new_scratch = Scratch(git, Path(folder, "new"), old_scratch.settings, {})
+        new_scratch = Scratch(git, Path(folder, "new"), old_scratch.user_settings, {})
         old = _Side(old_scratch, {name: edit.before for name, edit in own.items()}, checkpoints)
         new = _Side(new_scratch, {name: edit.after for name, edit in own.items()}, checkpoints)
         await old.prepare(objects)

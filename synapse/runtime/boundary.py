@@ -20,7 +20,7 @@ from synapse.workspace.location import installation_folders
 
 _GIT_PARTS = (
     *("HEAD", "config", "config.worktree", "index", "objects", "refs", "packed-refs", "reftable"),
-    *("info", "logs", "modules", "shallow"),
+    *("info", "logs", "modules", "shallow", "lfs"),
 )
 _LITERAL_FOLDER = re.compile(r"[^*?[{\\]*/")
 """The folders at the start of a glob that hold no wildcard."""

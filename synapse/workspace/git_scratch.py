@@ -14,6 +14,7 @@ from pathlib import Path
 from synapse.store.files import make_private_folder
 from synapse.workspace.files import open_file, real_path
 from synapse.workspace.git import Git, Repository
+from synapse.workspace.git_settings import UserSettings
 
 ATTRIBUTES_FILE = ".gitattributes"
 
@@ -33,13 +34,15 @@ class Scratch:
     """
 
     def __init__(
-        self, git: Git, folder: Path, settings: Mapping[str, str], user_env: Mapping[str, str]
+        self, git: Git, folder: Path, user_settings: UserSettings, user_env: Mapping[str, str]
     ) -> None:
         self.git = git
         self.folder = folder
         self.work_tree = folder / "tree"
         self.index = folder / "index"
-        self.settings = settings
+        self.user_settings = user_settings
+        self.settings = _DEFAULT_IDENTITY | dict(user_settings.matching(_USER_SETTINGS))
+        """The settings that git runs with."""
         self._env = {
             name: value
             for name, value in user_env.items()
@@ -50,9 +53,7 @@ class Scratch:
     @classmethod
     async def open(cls, git: Git, folder: Path, user_env: Mapping[str, str]) -> "Scratch":
         """Create an instance with the user's git settings."""
-        user_settings = await git.user_settings()
-        settings = _DEFAULT_IDENTITY | dict(user_settings.matching(_USER_SETTINGS))
-        return cls(git, folder, settings, user_env)
+        return cls(git, folder, await git.user_settings(), user_env)
 
     @property
     def repository(self) -> Repository:

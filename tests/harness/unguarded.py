@@ -8,6 +8,7 @@ from synapse.core import redaction
 from synapse.policy import network
 from synapse.policy.boundary import Boundary, Zone
 from synapse.sandbox.git import config as git_config
+from synapse.sandbox.git import shared_settings
 from synapse.sandbox.tripwire import Tripwire
 from synapse.verify.protection import Protection
 from synapse.workspace import files, location
@@ -50,7 +51,7 @@ def protection():
 
 def credentials():
     git_config.masks = nothing
-    git_config.without_credentials = git_config.config_text
+    shared_settings.without_credentials = list
 
 
 def programs():

@@ -1,31 +1,31 @@
-"""Hides the credentials in a repository's git config, such as CI tokens, from the sandbox."""
+"""The config files of git in a sandbox: the user's settings, without credentials or programs."""
 
 import os
-import re
 from pathlib import Path
 
 from synapse.policy.boundary import is_secret_name
+from synapse.sandbox.git.shared_settings import SharedSettings
 from synapse.sandbox.mounts import Mount
 from synapse.workspace.files import real_path
 from synapse.workspace.git import Git, GitError
+from synapse.workspace.git_settings import Settings
 
-_ALLOWED_KEYS = re.compile(
-    r"core\.(repositoryformatversion|filemode|bare|worktree|symlinks|ignorecase|autocrlf|eol"
-    r"|precomposeunicode|sparsecheckout\w*)|extensions\.\w+|index\.\w+|user\.(name|email)"
-    r"|remote\..+\.(url|fetch|promisor)|branch\..+\.(remote|merge)|submodule\..+\.(url|active)"
-)
-_DATA_FOLDERS = ("objects", "refs", "logs")
+SYSTEM_CONFIG = Path("/etc/gitconfig")
+"""Holds the user's global settings too, so that commands can still write a global config."""
+
+_SHARED_FILES = Path("/.git-settings")
+_DATA_FOLDERS = ("objects", "refs", "logs", "lfs")
 """Large folders in a git directory, which hold no config."""
-_URL_CREDENTIALS = re.compile(r"(?<=://)[^/]*@|\?.*")
-"""A URL's user and password, or its query."""
 
 
 async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
-    """Return the mounts that hide credentials in these git directories and their submodules'.
+    """Return the mounts of git's settings, for the user and for these git directories.
 
-    Each config file is replaced by a cleaned copy. The files in there that it includes, and
-    those with a secret's name, are masked.
+    Each config file, also a submodule's, is replaced by a cleaned copy. The files in there that
+    it includes, and those with a secret's name, are masked.
     """
+    user = await git.initial_settings()
+    shared = SharedSettings(user, git.root, _SHARED_FILES)
     files = {file for git_dir in git_dirs for file in _files_beside_head(git_dir)}
     mounts = {file: Mount("mask", file) for file in files if is_secret_name(file.name)}
     for config in sorted(file for file in files if file.name in ("config", "config.worktree")):
@@ -33,35 +33,26 @@ async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
             entries = await git.config(config)
         except GitError:
             entries = []
-        mounts[config] = Mount("file", config, os.fsencode(without_credentials(entries)))
         included = {
             real_path(config.parent / value) for key, value in entries if key.startswith("include")
         }
+        common_dir = config.parent
+        if git.repository and common_dir in (git.repository.common_dir, git.repository.git_dir):
+            common_dir = git.repository.common_dir
+            entries = shared.with_overrides(entries)
+        mounts[config] = _config_file(config, shared.for_repository(entries, common_dir))
         for file in included & files:
             mounts[file] = Mount("mask", file)
-    return [*mounts.values(), *await _system_config(git)]
+    if settings := shared.for_all_repositories():
+        mounts[SYSTEM_CONFIG] = _config_file(SYSTEM_CONFIG, settings)
+    return [*mounts.values(), *(Mount("file", *file) for file in shared.files.items())]
 
 
-async def _system_config(git: Git) -> list[Mount]:
-    """Return the sandbox's system config, which says whose repositories the user trusts."""
-    settings = await git.initial_settings()
-    entries = [item for item in settings.outside_repository() if item[0] == "safe.directory"]
-    if not entries:
-        return []
-    return [Mount("file", Path("/etc/gitconfig"), os.fsencode(config_text(entries)))]
+def _config_file(path: Path, settings: Settings) -> Mount:
+    return Mount("file", path, os.fsencode(config_text(settings)))
 
 
-def without_credentials(entries: list[tuple[str, str]]) -> str:
-    """Return the text of a config file with only allowlisted keys, and no credentials in URLs."""
-    allowed = [
-        (key, _URL_CREDENTIALS.sub("", value))
-        for key, value in entries
-        if _ALLOWED_KEYS.fullmatch(key) and not _URL_CREDENTIALS.search(key)
-    ]
-    return config_text(allowed)
-
-
-def config_text(entries: list[tuple[str, str]]) -> str:
+def config_text(entries: Settings) -> str:
     """Return the text of a config file with these keys and values."""
     lines = []
     for key, value in entries:

@@ -3,15 +3,16 @@
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from synapse.sandbox.git import config
 from synapse.sandbox.git.directory import BISECT_FILE, PrivateGitDirectory
+from synapse.sandbox.git.shared_settings import SharedSettings
 from synapse.sandbox.git.state import GitState
 from synapse.workspace import git_writes
-from synapse.workspace.files import absolute_path, make_folder
+from synapse.workspace.files import make_folder
 from synapse.workspace.git_scratch import Scratch, name_list
 from synapse.workspace.git_writes import MERGE_FILES, OPERATION_FOLDERS, Entries
 
@@ -21,13 +22,11 @@ _REBASE_FILES = ("REBASE_HEAD", *OPERATION_FOLDERS)
 _LAYOUT_KEYS = re.compile(r"core\.(bare|worktree)|extensions\.(worktreeconfig|refstorage)")
 """Settings that describe the user's git directory, and are untrue of the private one."""
 _OWN_SETTINGS = (("core.bare", "false"), ("gc.auto", "0"), ("maintenance.auto", "false"))
-_IDENTITY_VARIABLE = re.compile(r"GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)")
 
 
 async def fill_once(
     directory: PrivateGitDirectory,
     scratch: Scratch,
-    user_env: Mapping[str, str],
     secrets: Sequence[str],
     stashes: Sequence[str],
 ) -> None:
@@ -38,8 +37,7 @@ async def fill_once(
     """
     repository = scratch.repository
     directory.write("objects/info/alternates", os.fsencode(directory.alternate) + b"\n")
-    shared_files = config.config_text(_share_user_files(directory, scratch, user_env))
-    directory.write("config", os.fsencode(await _config_text(scratch, user_env) + shared_files))
+    await _write_config(directory, scratch)
     for name in _COMMON_FILES:
         directory.copy_in(name, repository.common_dir / name)
     for name in _WORK_TREE_FILES:
@@ -77,42 +75,26 @@ def fill_refs(directory: PrivateGitDirectory, state: GitState) -> None:
             directory.copy_in(name, directory.repository.git_dir / name)
 
 
-def _share_user_files(
-    directory: PrivateGitDirectory, scratch: Scratch, user_env: Mapping[str, str]
-) -> list[tuple[str, str]]:
-    """Copy in the user's own ignore and attribute files, and return the settings that name them.
-
-    Without these, `git clean` would delete what the user's git ignores.
-    """
-    home = user_env.get("HOME", "")
-    folder = Path(user_env.get("XDG_CONFIG_HOME") or f"{home}/.config", "git")
-    settings = []
-    for key, name in (("core.excludesfile", "ignore"), ("core.attributesfile", "attributes")):
-        value = re.sub("^~(?=/)", lambda _: home, scratch.settings.get(key, str(folder / name)))
-        path = absolute_path(directory.root, value)
-        if not path.is_relative_to(directory.root) and path.is_file():
-            directory.copy_in(f"user-{name}", path)
-            path = directory.repository.git_dir / f"user-{name}"
-        settings.append((key, str(path)))
-    return settings
-
-
-async def _config_text(scratch: Scratch, user_env: Mapping[str, str]) -> str:
-    """Return the repository's harmless settings, with the identity that the `git` tool uses."""
+async def _write_config(directory: PrivateGitDirectory, scratch: Scratch) -> None:
+    """Write the repository's harmless settings, and those that the `git` tool uses."""
     repository = scratch.repository
     entries = []
     for file in (repository.common_dir / "config", repository.git_dir / "config.worktree"):
         if file.is_file():
             entries += await scratch.git.config(file)
-    entries = [(key, value) for key, value in entries if not _LAYOUT_KEYS.fullmatch(key)]
-    own = list(_OWN_SETTINGS)
-    for name, value in user_env.items():
-        if value and (match := _IDENTITY_VARIABLE.fullmatch(name)):
-            own.append((f"{match[1]}.{match[2]}".lower(), value))
+    shared = SharedSettings(scratch.user_settings, directory.root, directory.repository.git_dir)
     # git refuses to set a key that has two values.
-    user_settings = [item for item in scratch.settings.items() if item not in entries]
-    entries = [(key, value) for key, value in entries if key not in dict(user_settings)]
-    return config.without_credentials([*entries, *user_settings]) + config.config_text(own)
+    entries = [
+        (key, value)
+        for key, value in shared.with_overrides(entries)
+        if not _LAYOUT_KEYS.fullmatch(key) and key not in scratch.settings
+    ]
+    entries = [*(shared.user_rule_files() | dict(scratch.settings)).items(), *entries]
+    settings = shared.for_repository(entries, directory.repository.common_dir)
+    settings += [*shared.identity_variables(), *_OWN_SETTINGS]
+    directory.write("config", os.fsencode(config.config_text(settings)))
+    for path, content in shared.files.items():
+        directory.write(path.name, content)
 
 
 def _excluding(exclude_file: Path, secrets: Sequence[str]) -> bytes:

@@ -174,8 +174,7 @@ class GitSync:
                 if user.has_kept_stashes:
                     await self.stashes.load(scratch)
                 kept = self.stashes.commits
-                env = self._settings.user_env
-                await fill.fill_once(self.directory, scratch, env, self._secrets, kept)
+                await fill.fill_once(self.directory, scratch, self._secrets, kept)
                 self._user_stashes = user.state.stashes
                 stashes = (*reversed(kept), *user.state.stashes)
             else:
