@@ -46,6 +46,7 @@ async def private_copy(workspace: Workspace, prefix: Path) -> Workspace:
         _moved_rules(rules.allow, copy),
     )
     git_folder = workspace.run_folder / "private" / "copy-git"
+    gits = await open_gits(workspace.git.program, env, roots, git_folder)
     policy = replace(
         workspace.policy,
         boundary=boundary,
@@ -58,8 +59,8 @@ async def private_copy(workspace: Workspace, prefix: Path) -> Workspace:
         env=env,
         config=replace(workspace.config, roots=roots),
         policy=policy,
-        gits=await open_gits(workspace.git.program, env, roots, git_folder),
-        path_scan=SensitivePathScan(boundary),
+        gits=gits,
+        path_scan=SensitivePathScan(boundary, gits),
         copy=copy,
         copied_from=workspace,
     )

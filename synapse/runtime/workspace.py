@@ -108,7 +108,7 @@ async def open_workspace(
         run_folder=folder,
         policy=config.policy(env, boundary),
         gits=gits,
-        path_scan=SensitivePathScan(boundary),
+        path_scan=SensitivePathScan(boundary, gits),
         egress=EgressFilter(env, config.hosts, audit),
         outputs=outputs,
     )

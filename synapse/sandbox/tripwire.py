@@ -13,6 +13,10 @@ from synapse.policy.boundary import Boundary, Zone
 from synapse.workspace.files import open_file, write_file
 
 _GUARDED_ROOT_ENTRIES = (".git", ".synapse")
+_WHICH_REPOSITORIES_STAY = (
+    ". A new repository stays only in /tmp, or in an ignored folder"
+    " if it has no hooks, links or unusual settings"
+)
 
 
 class Tripwire:
@@ -54,7 +58,10 @@ class Tripwire:
                 continue
             if os.path.lexists(path):
                 new_path = _quarantine(path)
-                refusals.append(f"commands may not create {path.name}; it is now {new_path}")
+                refusal = f"commands may not create {path.name}; it is now {new_path}"
+                if path not in self._expected:
+                    refusal += _WHICH_REPOSITORIES_STAY
+                refusals.append(refusal)
             if target is not None:
                 with suppress(FileNotFoundError):  # The link's folder is gone.
                     path.symlink_to(target)

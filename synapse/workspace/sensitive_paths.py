@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from synapse.core.frozen import Frozen
 from synapse.policy.boundary import Boundary, Zone, is_secret_name
 from synapse.workspace.files import real_path, walk
+from synapse.workspace.git import Git
 
 
 class SensitivePaths(Frozen):
@@ -15,7 +18,7 @@ class SensitivePaths(Frozen):
     secrets: frozenset[Path]
     """The real paths of secret files. A link that is named like a secret gives its target."""
     repositories: frozenset[Path]
-    """Every entry that is named `.git`."""
+    """Every entry that is named `.git`, except those of harmless new repositories."""
     protected: frozenset[Path]
     """The outermost entries that match a protected glob, and the targets of matching links."""
 
@@ -26,8 +29,11 @@ class SensitivePathScan:
     The first walk happens before the agent's first call, so no later name or link can affect it.
     """
 
-    def __init__(self, boundary: Boundary) -> None:
+    def __init__(self, boundary: Boundary, gits: Mapping[Path, Git]) -> None:
         self.boundary = boundary
+        self.has_build_repositories = False
+        """Whether any walk has left out a new repository as harmless."""
+        self._gits = gits
         self._first_scan: asyncio.Task[SensitivePaths] | None = None
 
     async def initial(self) -> SensitivePaths:
@@ -38,10 +44,19 @@ class SensitivePathScan:
 
     async def rescan(self) -> SensitivePaths:
         """Walk the workspace again, and return what is there now."""
-        return await asyncio.to_thread(self._scan)
+        original = (await self.initial()).repositories
+        paths = await asyncio.to_thread(self._scan)
+        new = paths.repositories - original
+        if not new:
+            return paths
+        from synapse.workspace.build_repositories import BuildRepositories
+
+        harmless = await BuildRepositories(self.boundary, self._gits, original).harmless(new)
+        self.has_build_repositories |= bool(harmless)
+        return replace(paths, repositories=paths.repositories - harmless)
 
     async def _scan_and_update_boundary(self) -> SensitivePaths:
-        paths = await self.rescan()
+        paths = await asyncio.to_thread(self._scan)
         self.boundary.linked_secrets.update(paths.secrets)
         self.boundary.linked_protected.update(paths.protected)
         return paths
