@@ -44,16 +44,22 @@ class TaskInput(Frozen):
             must_wait = self.needs_prompt or is_stdin_requested
             if not (must_wait or await _stdin_starts_in_time(emit)):
                 return Task("", attachments)
-            text = _as_text(await _read_all(STDIN, "stdin"))
+            text = _as_text(await self._read_stdin(emit))
             if isinstance(text, Spool):
                 return Task(text.excerpt(), attachments, text)
             return Task(text.strip(), attachments)
         if prompt and (is_stdin_requested or await _stdin_starts_in_time(emit)):
-            spool = await _read_all(STDIN, "stdin")
+            spool = await self._read_stdin(emit)
             content = _as_image(spool, "stdin") or _as_text(spool)
             if isinstance(content, Image) or not _is_blank(spool):
                 attachments.append(Attachment("stdin", content))
         return Task(prompt, attachments)
+
+    async def _read_stdin(self, emit: Emit) -> Spool:
+        spool = await _read_all(STDIN, "stdin")
+        if "-" in self.words and _is_blank(spool):
+            emit(Warned("`-` asks for stdin, but that was empty. Check the command that feeds it."))
+        return spool
 
 
 def read_schema(path: Path) -> Json:

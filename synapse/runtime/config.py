@@ -1,5 +1,6 @@
 """A run's configuration: its flags, then the project's file, then the user's, then the defaults."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -174,6 +175,18 @@ def resolve_run_config(
     _require_valid_proof(config)
     require_safe_workspace(env, config)
     return config
+
+
+def unread_project_files(env: ProcessEnv, root: Path) -> list[str]:
+    """Return a warning for each project file from the working directory up to below `root`."""
+    folders = [folder for folder in (env.cwd, *env.cwd.parents) if root in folder.parents]
+    files = [folder / project.FILE for folder in folders if folder != env.home]
+    return [
+        f"{path.relative_to(root)} is not read, so its checks and rules do not apply. "
+        f"Move them to {root / project.FILE}, or give them as flags, such as --check."
+        for path in files
+        if os.path.isfile(path) and path != env.config_file
+    ]
 
 
 def _require_check(config: RunConfig) -> None:

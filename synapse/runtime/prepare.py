@@ -16,7 +16,7 @@ from synapse.core.events import Emit, RunStarted, Warned
 from synapse.core.modes import Mode
 from synapse.runtime import agents
 from synapse.runtime.backends import choose_backends
-from synapse.runtime.config import RunConfig
+from synapse.runtime.config import RunConfig, unread_project_files
 from synapse.runtime.context import RunContext
 from synapse.runtime.environment import describe_git
 from synapse.runtime.mcp_servers import open_mcp_servers
@@ -52,7 +52,7 @@ async def prepare(
     """
     schema = _output_schema(config)
     if not is_preview:
-        _warn_of_old_settings(env, config, result.emit)
+        _warn_of_unused_settings(env, config, result.emit)
     prefix = copy_prefix(env, config, session.folder, stack) if config.works_in_copy else None
     connection = await _open_model(env, prefix, session, models, result, stack)
     audit = _start_audit(env, config, session, connection, result)
@@ -78,6 +78,7 @@ async def prepare(
 
     notices = Notices()
     shells = Shells(workspace, backends, notices)
+    stack.callback(shells.diagnosis.warn, result.emit)
     snapshot = Snapshot(workspace, session)
     mcp_tools = await open_mcp_servers(
         workspace, shells, audit, result.emit, stack, try_required=not is_preview
@@ -101,8 +102,10 @@ async def prepare(
     )
 
 
-def _warn_of_old_settings(env: ProcessEnv, config: RunConfig, emit: Emit) -> None:
-    """Warn of an earlier Synapse's settings that have not been imported, and so do not apply."""
+def _warn_of_unused_settings(env: ProcessEnv, config: RunConfig, emit: Emit) -> None:
+    """Warn of settings that do not apply: a subfolder's, and those of an earlier Synapse."""
+    for warning in unread_project_files(env, config.root):
+        emit(Warned(warning))
     if reminder := legacy_home.import_reminder(env, config.settings):
         emit(Warned(reminder))
 

@@ -7,6 +7,7 @@ from synapse.agent.notices import Notices
 from synapse.config import project
 from synapse.runtime.backends import Backends
 from synapse.runtime.workspace import Workspace
+from synapse.sandbox.diagnosis import Diagnosis
 from synapse.sandbox.shell import Backend, Shell
 from synapse.store.outputs import Outputs
 from synapse.workspace.files import make_folder
@@ -20,9 +21,16 @@ _RESTARTED = "The sandbox was restarted for it: background processes are gone."
 class AgentShells:
     """The shells that agents with the same write access share. Each starts at its first use."""
 
-    def __init__(self, commands: Backend | None, checks: Backend | None, outputs: Outputs) -> None:
+    def __init__(
+        self,
+        commands: Backend | None,
+        checks: Backend | None,
+        outputs: Outputs,
+        command_diagnosis: Diagnosis,
+    ) -> None:
         self.commands = Shell(commands, outputs)
         """The shell of the model's commands."""
+        self.command_diagnosis = command_diagnosis
         self.can_run_commands = commands is not None
         self.hooks = Shell(checks, outputs)
         """The shell of hooks, which shares no state with that of the model's commands."""
@@ -35,8 +43,12 @@ class Shells:
 
     def __init__(self, workspace: Workspace, backends: Backends, notices: Notices) -> None:
         self.backends = backends
-        self.default = AgentShells(backends.commands, backends.checks, workspace.outputs)
-        self.read_only = AgentShells(backends.detached, backends.detached, workspace.outputs)
+        self.diagnosis = Diagnosis(backends.confinement, backends.sandbox, workspace.config.hosts)
+        """Explains the failures of whatever runs in a sandbox."""
+        for_commands = self.diagnosis if workspace.config.sandboxes_commands else Diagnosis()
+        outputs = workspace.outputs
+        self.default = AgentShells(backends.commands, backends.checks, outputs, for_commands)
+        self.read_only = AgentShells(backends.detached, backends.detached, outputs, self.diagnosis)
         """For read-only sub-agents in a run that may write."""
         self.closers: list[Closer] = [
             self.read_only.commands.close,

@@ -25,6 +25,7 @@ from synapse.runtime.resume import resume_flags
 from synapse.runtime.safeguards import with_session_safeguards
 from synapse.runtime.shell_git import ShellGit
 from synapse.runtime.workspace import Workspace, open_workspace
+from synapse.sandbox.diagnosis import Diagnosis
 from synapse.sandbox.git.settings import SyncSettings
 from synapse.sandbox.shell import Shell, Sink
 from synapse.session.log import SessionLog, new_session_id
@@ -46,13 +47,13 @@ async def run_command(
     options = replace(options, mode=options.mode or Mode.AUTO)
     config = replace(resolve_config(env, options), checks=())
     require_safe_workspace(env, config)
-    keys = _provider_keys(env, config.settings)
+    keys = provider_keys(env, config.settings)
     redact = env.redactor(keys.items())
     log = SessionLog(new_session_id(), None)
     audit = env.audit_log(log.id, redact).record
     async with AsyncExitStack() as stack:
         workspace = await open_workspace(env, config, env.run_folder(log.id), redact, audit, stack)
-        _authorize(workspace, command, audit)
+        authorize(workspace, command, audit)
         backends = await choose_backends(workspace, list(keys.values()), emit, stack)
         if backends.sandbox is None:
             emit(Warned(_AS_IF_APPROVED if config.mode is Mode.ASK else FULL_ACCESS_WARNING))
@@ -74,13 +75,20 @@ async def run_command(
             late_refusals = await shell.close()
         for warning in await shell_git.finish():
             emit(Warned(warning))
+        diagnosis = Diagnosis(backends.confinement, backends.sandbox, config.hosts)
+        if config.sandboxes_commands:
+            await diagnosis.examine(command, finished)
         await protection.verify()
+        warnings = redact(diagnosis.warnings())
+    for warning in warnings:
+        emit(Warned(warning))
     refusals = finished.refusals + git_refusals + late_refusals
     return {
         "exit_code": finished.exit_code,
         "output": finished.output,
         "sandbox": backends.sandbox,
         "denials": [{"tool": "shell", "reason": reason} for reason in refusals],
+        "warnings": warnings,
     }
 
 
@@ -116,7 +124,7 @@ async def compact_session(
         await compactor.compact()
 
 
-def _authorize(workspace: Workspace, command: str, audit: Recorder) -> None:
+def authorize(workspace: Workspace, command: str, audit: Recorder) -> None:
     """Audit the decision on a command, and raise `Blocked` if the policy denies it."""
     decision = workspace.policy.decide("shell", Effects(command=command))
     verdict = "deny" if decision.verdict == "deny" else "allow"
@@ -125,7 +133,7 @@ def _authorize(workspace: Workspace, command: str, audit: Recorder) -> None:
         raise Blocked("denied", f"The command was refused: {decision.reason}.")
 
 
-def _provider_keys(env: ProcessEnv, settings: Settings) -> dict[str, str]:
+def provider_keys(env: ProcessEnv, settings: Settings) -> dict[str, str]:
     """Return the keys in the environment that any provider could be given, by variable."""
     names = [KEY_VARIABLE]
     for preset in all_presets().values():

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
+from synapse.core.text import decode, without_colour
 from synapse.sandbox.mounts import Mount
 from synapse.store.outputs import CommandCapture, Outputs
 
@@ -15,6 +16,8 @@ Sink = Callable[[bytes], None]
 
 TIMED_OUT = 124
 """The exit code of a command that ran out of time, as with timeout(1)."""
+
+_EXCERPT_BYTES = 32 * 1024
 
 
 class Runner(Protocol):
@@ -116,6 +119,28 @@ class CommandResult(Frozen):
     timed_out: bool
     refusals: list[str]
     """A message for each thing that the boundary refused or undid."""
+    excerpt: str = ""
+    """The start and the end of a failed command's output, also where that was echoed."""
+
+
+class _Excerpt:
+    """Keeps the start and the end of a stream that it passes on."""
+
+    def __init__(self, sink: Sink) -> None:
+        self._sink = sink
+        self._start = b""
+        self._end = bytearray()
+
+    def write(self, data: bytes) -> None:
+        self._sink(data)
+        room = _EXCERPT_BYTES - len(self._start)
+        self._start += data[:room]
+        self._end += data[room:]
+        del self._end[:-_EXCERPT_BYTES]
+
+    def text(self) -> str:
+        gap = b"\n" if len(self._end) == _EXCERPT_BYTES else b""
+        return without_colour(decode(self._start + gap + self._end))
 
 
 class Shell:
@@ -168,8 +193,9 @@ class Shell:
         runner = await self._ensure_runner()
         self._is_suspended = False
         capture = CommandCapture(outputs or self._outputs, "output", echo=echo, journal=True)
+        excerpt = _Excerpt(capture.write)
         try:
-            exit_code = await runner.execute(command, capture.write, timeout, last=last)
+            exit_code = await runner.execute(command, excerpt.write, timeout, last=last)
         except ConnectionError:
             output = capture.close()
             await self.close(runner)
@@ -180,9 +206,10 @@ class Shell:
             raise
         output = capture.close()
         refusals = earlier_refusals + await self.collect_refusals()
+        text = "" if exit_code == 0 else self._outputs.redact(excerpt.text())
         if exit_code is None:
-            return CommandResult(TIMED_OUT, output, timed_out=True, refusals=refusals)
-        return CommandResult(exit_code, output, timed_out=False, refusals=refusals)
+            return CommandResult(TIMED_OUT, output, timed_out=True, refusals=refusals, excerpt=text)
+        return CommandResult(exit_code, output, timed_out=False, refusals=refusals, excerpt=text)
 
     async def attach(self, command: str, errors: Sink) -> socket.socket:
         """Start a program and return a socket to its stdin and stdout. `errors` gets its stderr."""

@@ -1,11 +1,11 @@
 """`synapse doctor`: checks what a run needs, using the run's own code so that the two agree."""
 
 import os
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from synapse.config import legacy_home, providers
 from synapse.config.choice import choose_provider
@@ -15,14 +15,18 @@ from synapse.core.errors import InvalidError, SynapseError, to_synapse_error
 from synapse.core.events import Emit
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
+from synapse.core.text import one_line
 from synapse.mcp import pins, secrets
 from synapse.providers import probe
 from synapse.providers.endpoint import Endpoint
 from synapse.providers.retry import RetryPolicy
 from synapse.runtime.backends import choose_backends
-from synapse.runtime.config import resolve_config, resolve_run_config
+from synapse.runtime.config import resolve_config, resolve_run_config, unread_project_files
 from synapse.runtime.inspection import inspect_run
 from synapse.runtime.options import RunOptions
+
+if TYPE_CHECKING:
+    from synapse.setup.comparison import Comparison
 
 _Check = Callable[[], Awaitable[str]]
 
@@ -38,6 +42,14 @@ class DoctorCheck(Frozen):
     hint: str | None = None
 
 
+class DoctorReport(Frozen):
+    """All that `doctor` found."""
+
+    checks: Sequence[DoctorCheck]
+    comparisons: "Sequence[Comparison]" = ()
+    """One for each `--check` command. Each also has an entry in `checks`."""
+
+
 class _DoctorWarning(SynapseError):
     """A problem that would not stop a run."""
 
@@ -45,10 +57,45 @@ class _DoctorWarning(SynapseError):
         super().__init__("caution", message, hint=hint)
 
 
+async def examine(env: ProcessEnv, options: RunOptions, emit: Emit, *, live: bool) -> DoctorReport:
+    """Run doctor's own checks, and then compare the commands in `options.checks`."""
+    if not options.checks:
+        return DoctorReport(await run_checks(env, options, emit, live=live))
+    from synapse.setup.comparison import compare_checks
+
+    options = replace(options, mode=Mode.AUTO)
+    checks = await run_checks(env, options, emit, live=live)
+    if any(check.name == "sandbox" and check.status != "ok" for check in checks):
+        return DoctorReport([*checks, DoctorCheck("check", "skip", "Not tried without sandbox.")])
+    try:
+        comparisons = await compare_checks(env, options, emit)
+    except (SynapseError, OSError) as raised:
+        error = to_synapse_error(raised)
+        return DoctorReport([*checks, DoctorCheck("check", "fail", error.message, error.hint)])
+    return DoctorReport([*checks, *map(_as_check, comparisons)], comparisons)
+
+
+def _as_check(comparison: "Comparison") -> DoctorCheck:
+    command = f"`{one_line(comparison.command)}`"
+    hint = "\n".join(comparison.causes) or None
+    if not comparison.agree:
+        detail = f"{command} differs. Inside: {comparison.inside}. Outside: {comparison.outside}."
+        return DoctorCheck("check", "fail", detail, hint)
+    detail = f"{command} agrees, inside and outside: {comparison.inside}."
+    if comparison.inside.timed_out:
+        return DoctorCheck("check", "warn", detail, "Allow it more time, with --check-timeout.")
+    if hint:
+        return DoctorCheck("check", "warn", f"{detail} The reasons may differ.", hint)
+    return DoctorCheck("check", "ok", detail)
+
+
 async def run_checks(
     env: ProcessEnv, options: RunOptions, emit: Emit, *, live: bool
 ) -> list[DoctorCheck]:
-    """Run every check in order. With `live`, also send the provider one small request."""
+    """Run every check in order. With `live`, also send the provider one small request.
+
+    Commands to compare need no model, so with those only `live` brings in the provider.
+    """
     doctor = _Doctor(env, options, emit)
     # Each check's name, its function, and the check without which it would mean nothing.
     plan: list[tuple[str, _Check, str | None]] = [
@@ -63,6 +110,8 @@ async def run_checks(
     ]
     if live:
         plan.append(("live", doctor.check_live_request, "provider"))
+    elif options.checks:
+        plan = [step for step in plan if step[0] not in ("provider", "keyring", "mcp")]
     outcomes: dict[str, DoctorCheck] = {}
     for name, check, prerequisite in plan:
         if prerequisite and outcomes[prerequisite].status in ("fail", "skip"):
@@ -97,6 +146,8 @@ class _Doctor:
         config = resolve_config(env, self._options)
         if advice := legacy_home.import_reminder(env, config.settings):
             raise _DoctorWarning(advice, None)
+        if unread := unread_project_files(env, config.root):
+            raise _DoctorWarning(" ".join(unread), None)
         source = env.config_file if env.config_file.exists() else "no file"
         return f"Mode {config.mode}; {source}."
 

@@ -24,6 +24,7 @@ from synapse.core.errors import ToolError
 from synapse.core.frozen import Frozen
 from synapse.policy.decisions import Effects
 from synapse.policy.workdir import Workdir
+from synapse.sandbox.diagnosis import Diagnosis, Explanation
 from synapse.sandbox.shell import CommandResult, Shell
 from synapse.store.outputs import OutputFeed, Outputs
 from synapse.tools.file_access import FileAccess
@@ -61,6 +62,7 @@ class RunCommand(Frozen, Tool[ShellArguments]):
     outputs: Outputs
     jobs: Jobs
     files: FileAccess
+    diagnosis: Diagnosis
 
     def plan(self, arguments: ShellArguments) -> Action:
         if len(arguments.command.encode()) > _MAX_COMMAND_BYTES:
@@ -99,11 +101,13 @@ class RunCommand(Frozen, Tool[ShellArguments]):
     async def _run(self, command: str, timeout: float) -> Outcome:
         self.jobs.mark_used()
         result = await self.shell.run(command, timeout, outputs=self.outputs)
-        text = _format_result(result, timeout)
+        explanation = await self.diagnosis.examine(command, result)
+        text = _format_result(result, explanation, timeout)
         return Outcome(text, ok=result.exit_code == 0, refusals=result.refusals)
 
     async def _start_job(self, command: str, script: str, timeout: float | None) -> Outcome:
-        body = BackgroundCommand(self.shell, script, timeout, OutputFeed(self.outputs))
+        feed = OutputFeed(self.outputs)
+        body = BackgroundCommand(self.shell, script, timeout, feed, self.diagnosis)
         job = self.jobs.start(None, command, lambda _: body)
         return Outcome(
             f"Started as the job {job.handle}. Your answer would kill it. To wait for its end,"
@@ -120,10 +124,13 @@ class BackgroundCommand:
     command: str
     timeout: float | None
     feed: OutputFeed
+    diagnosis: Diagnosis
 
     async def run(self) -> JobResult:
         result = await self.shell.run(self.command, self.timeout, self.feed.write)
-        text = _format_result(replace(result, output=self.progress()), self.timeout or 0)
+        explanation = await self.diagnosis.examine(self.command, result)
+        unread = replace(result, output=self.progress())
+        text = _format_result(unread, explanation, self.timeout or 0)
         return JobResult("failed" if result.exit_code else "completed", text, result.refusals)
 
     def progress(self) -> str:
@@ -137,12 +144,13 @@ def _change_folder(workdir: str) -> str:
     return f"cd {shlex.quote(workdir)}"
 
 
-def _format_result(result: CommandResult, timeout: float) -> str:
-    """Return what the model sees: the output, any refusals, and how the command ended."""
+def _format_result(result: CommandResult, explanation: Explanation, timeout: float) -> str:
+    """Return what the model sees: the output, any refusals and notes, and how the command ended."""
     lines = []
     if result.output:
         lines.append(result.output.removesuffix("\n"))
     lines += [f"[Refused: {refusal}]" for refusal in result.refusals]
+    lines += explanation.lines
     if result.timed_out:
         lines.append(f"[Timed out after {timeout:g} s and killed. {_timeout_advice(timeout)}]")
     else:

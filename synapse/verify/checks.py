@@ -10,8 +10,9 @@ from synapse.core.errors import Unverified
 from synapse.core.events import CheckFinished, CheckStarted, Emit, Warned
 from synapse.core.frozen import Frozen
 from synapse.core.messages import Reply
-from synapse.core.tags import tagged
+from synapse.core.tags import escape_tags, tagged
 from synapse.core.text import first_few, format_count, one_line
+from synapse.sandbox.diagnosis import Diagnosis, Explanation
 from synapse.sandbox.shell import Shell
 from synapse.store.audit import Recorder
 
@@ -36,6 +37,13 @@ class CheckEnvironment(Protocol):
         """Return any `fresh_sandbox_note` for these commands and their output."""
 
 
+class _CheckRun(Frozen):
+    """One run of a check."""
+
+    event: CheckFinished
+    explanation: Explanation
+
+
 class Checks(Frozen):
     """Passes when every command exits 0. A failure goes back to the model with its output."""
 
@@ -47,34 +55,36 @@ class Checks(Frozen):
     rounds: RepairRounds
     timeout: float
     environment: CheckEnvironment
+    diagnosis: Diagnosis
     audit: Recorder
     emit: Emit
 
     async def __call__(self, reply: Reply) -> str | None:
         checks = [await self._run(command) for command in self.commands]
-        failed = [check for check in checks if not check.passed]
+        failed = [check for check in checks if not check.event.passed]
         if not failed:
             await self._run_advisory()
             return None
         note = masked_note(await self.environment.masked_files())
         if self.rounds.take():
             return self._feedback(failed, note)
-        warn_of_masked(note, self.emit)
-        first = failed[0]
+        warn_of_masked(note, self.diagnosis, self.emit)
+        first = failed[0].event
+        hint = f"It ended with: {last_line(first.output)}"
         raise Unverified(
             "check_failed",
             f"The check `{one_line(first.command)}` exits {first.exit_code} "
             f"after {format_count(self.rounds.limit, 'repair round')}.",
-            hint=f"It ended with: {last_line(first.output)}",
+            hint=self.diagnosis.with_causes(hint, [check.explanation for check in failed]),
         )
 
     async def _run_advisory(self) -> None:
         for command in self.advisory_commands:
-            check = await self._run(command, advisory=True)
+            check = (await self._run(command, advisory=True)).event
             if not check.passed:
                 self.emit(Warned(advisory_warning(command, check.exit_code, check.output)))
 
-    async def _run(self, command: str, *, advisory: bool = False) -> CheckFinished:
+    async def _run(self, command: str, *, advisory: bool = False) -> _CheckRun:
         shell = await self.environment.new_shell()
         self.audit("check.started", sync=True, command=command)
         self.emit(CheckStarted(command))
@@ -92,18 +102,24 @@ class Checks(Frozen):
         self.audit("check.finished", command=command, exit_code=exit_code)
         event = CheckFinished(command, exit_code == 0, exit_code, output, stopwatch.ms, advisory)
         self.emit(event)
-        return event
+        return _CheckRun(event, await self.diagnosis.examine(command, finished))
 
-    def _feedback(self, failed: Sequence[CheckFinished], note: str) -> str:
-        parts = [
-            f"The check `{check.command}` failed with exit code {check.exit_code}:\n"
-            + tagged("output", check.output.rstrip())
-            for check in failed
-        ]
-        failures = [(check.command, check.output) for check in failed]
+    def _feedback(self, failed: Sequence[_CheckRun], note: str) -> str:
+        parts = [_describe_failure(check) for check in failed]
+        failures = [(check.event.command, check.event.output) for check in failed]
         if isolation_note := self.environment.isolation_note(failures):
             parts.append(isolation_note)
         return repair_request(parts, note, self.rounds)
+
+
+def _describe_failure(check: _CheckRun) -> str:
+    event = check.event
+    lines = [
+        f"The check `{event.command}` failed with exit code {event.exit_code}:",
+        tagged("output", event.output.rstrip()),
+        *map(escape_tags, check.explanation.lines),
+    ]
+    return "\n".join(lines)
 
 
 def repair_request(reasons: Sequence[str], note: str, rounds: RepairRounds) -> str:
@@ -149,10 +165,11 @@ def _misses_shell_state(command: str, output: str) -> bool:
     return any(_TEMPORARY_PATH.search(line) and _MISSING_FILE.search(line) for line in lines)
 
 
-def warn_of_masked(note: str, emit: Emit) -> None:
-    """Give the user a `masked_note`, if there is one, with the flag that shows such a file."""
-    if note:
-        emit(Warned(f"{note} If a check needs one, add --allow 'read_file(PATH)'."))
+def warn_of_masked(note: str, diagnosis: Diagnosis, emit: Emit) -> None:
+    """Give the user any `masked_note`, unless the diagnosis can say which file was needed."""
+    if note and not diagnosis.names_masked_file:
+        fix = "If a check needs one, add --allow 'read_file(PATH)'. The model can then read it too."
+        emit(Warned(f"{note} {fix}"))
 
 
 def last_line(output: str) -> str:

@@ -125,3 +125,10 @@ def test_a_file_that_cannot_be_attached_exits_2(synapse, name, cause):
     result = synapse.exec("go", "-f", name)
     assert result.exit_code == 2
     assert cause in result.error["message"]
+
+
+@pytest.mark.parametrize(("arguments", "count"), [(["-"], 1), ([], 0)])
+def test_empty_stdin_is_a_warning_only_if_it_was_asked_for(synapse, arguments, count):
+    result = synapse.exec("Review the attached change.", *arguments, stdin="\n")
+    assert result.status == "completed"
+    assert sum("that was empty" in warning for warning in result.warnings) == count

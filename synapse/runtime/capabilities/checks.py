@@ -78,6 +78,7 @@ def _checks(context: AgentContext, environment: CheckEnvironment) -> Capability:
         rounds=RepairRounds(config.check_rounds),
         timeout=config.check_timeout,
         environment=environment,
+        diagnosis=context.run.shells.diagnosis,
         audit=context.audit,
         emit=context.emit,
     )

@@ -7,7 +7,10 @@ from synapse.tools.shell import RunCommand
 
 def shell(context: AgentContext) -> Capability:
     """Let the model run commands."""
-    tool = RunCommand(context.shells.commands, context.outputs, context.jobs, context.files)
+    shells = context.shells
+    tool = RunCommand(
+        shells.commands, context.outputs, context.jobs, context.files, shells.command_diagnosis
+    )
     return Capability(tools=[tool], hidden_tools=unusable_command_tools(context, [tool.name]))
 
 

@@ -47,6 +47,7 @@ class Proof:
             prelude=check_prelude(config.profile),
             timeout=config.check_timeout,
             outputs=run.outputs,
+            diagnosis=run.shells.diagnosis,
             audit=run.audit,
             emit=run.emit,
         )
@@ -142,8 +143,8 @@ class Proof:
         if self._rounds.take():
             notes = f"{sandbox_note}\n\n{masked_note}".strip()
             return feedback.repair_request(objections, notes, self._rounds)
-        checks.warn_of_masked(masked_note, self._run.emit)
-        raise feedback.unverified(objections)
+        checks.warn_of_masked(masked_note, self._runner.diagnosis, self._run.emit)
+        raise feedback.unverified(objections, self._runner.diagnosis)
 
     async def _hidden(self, reply: Reply) -> None:
         """Run the hidden checks. A failure ends the run, and the model is told nothing."""
@@ -155,7 +156,7 @@ class Proof:
         judged = replace(judged, commands=(*judged.commands, *commands))
         if objections := await run_hidden_checks(commands, files, judged, self._runner):
             self._report(objections)
-            raise feedback.unverified(objections)
+            raise feedback.unverified(objections, self._runner.diagnosis)
 
     async def _run_advisory(self, judged: JudgedWork) -> None:
         config = self._run.config

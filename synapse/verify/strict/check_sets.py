@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
+from dataclasses import field, replace
 
 from synapse.core.clock import Stopwatch
 from synapse.core.events import (
@@ -16,6 +16,7 @@ from synapse.core.events import (
 )
 from synapse.core.frozen import Frozen
 from synapse.core.text import one_line
+from synapse.sandbox.diagnosis import Diagnosis, Explanation
 from synapse.sandbox.shell import TIMED_OUT, Shell
 from synapse.store.audit import Recorder
 from synapse.store.outputs import CommandCapture, Outputs
@@ -40,6 +41,7 @@ class CommandRun(Frozen):
     summary: Summary | None
     was_cut_short: bool = False
     """Whether it was stopped before its own time limit, to leave the run some time."""
+    explanation: Explanation = field(default_factory=Explanation)
 
     @property
     def passed(self) -> bool:
@@ -84,6 +86,7 @@ class CheckSetRunner(Frozen):
     """Shell code that comes before each command."""
     timeout: float
     outputs: Outputs
+    diagnosis: Diagnosis
     audit: Recorder
     emit: Emit
     deadline: float | None = None
@@ -155,10 +158,13 @@ class CheckSetRunner(Frozen):
             finished = await shell.run(script, timeout, on_output, last=is_check)
         finally:
             output = capture.close()
+        explanation = Explanation()
         if not is_hidden:
+            explanation = await self.diagnosis.examine(command, finished)
             for refusal in finished.refusals:
                 self.emit(Warned(f"During a check: {refusal}."))
         if finished.timed_out:
             output += f"\nTimed out after {timeout:g} s."
         was_cut_short = finished.timed_out and timeout < self.timeout
-        return CommandRun(command, finished.exit_code, output, reader.close(), was_cut_short)
+        summary = reader.close()
+        return CommandRun(command, finished.exit_code, output, summary, was_cut_short, explanation)

@@ -3,11 +3,12 @@
 import shlex
 import signal
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 
 from synapse.core.frozen import Frozen
 from synapse.core.result import Doubt
 from synapse.core.text import first_few, format_count, one_line
+from synapse.sandbox.diagnosis import Explanation
 from synapse.verify.checks import last_line
 from synapse.verify.lock_files import LockChange
 from synapse.verify.strict.check_sets import CommandRun
@@ -31,6 +32,7 @@ class Objection(Frozen):
     paths: Sequence[str] = ()
     output: str = ""
     """What the command printed, if the model needs it."""
+    explanation: Explanation = field(default_factory=Explanation)
 
     def doubts(self) -> list[Doubt]:
         """Return its entries in the result: one for each path, or one without a path."""
@@ -46,6 +48,7 @@ def setup_failed(run: CommandRun) -> Objection:
         "If your changes caused that, fix them. No check runs until the setup passes.",
         f"If it needs the network, add --allow-host. It ended with: {last_line(run.output)}",
         output=run.output,
+        explanation=run.explanation,
     )
 
 
@@ -66,7 +69,9 @@ def check_failed(run: CommandRun, ignored: Sequence[str]) -> Objection:
         hint = (
             "An overlay may refuse to rename a folder. For a full copy, set SYNAPSE_NO_OVERLAY=1."
         )
-    return Objection("check_failed", message, advice, hint, output=run.output)
+    return Objection(
+        "check_failed", message, advice, hint, output=run.output, explanation=run.explanation
+    )
 
 
 def needs_judges(objection: Objection, judges: Sequence[str]) -> Objection:

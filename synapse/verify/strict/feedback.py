@@ -6,6 +6,7 @@ from synapse.agent.rounds import RepairRounds
 from synapse.core.errors import Unverified
 from synapse.core.tags import escape_tags, tagged
 from synapse.core.text import format_count
+from synapse.sandbox.diagnosis import Diagnosis
 from synapse.verify import checks
 from synapse.verify.strict.doubts import Objection
 
@@ -24,17 +25,19 @@ def repair_request(objections: Sequence[Objection], masked_note: str, rounds: Re
     return checks.repair_request(parts, masked_note, rounds)
 
 
-def unverified(objections: Sequence[Objection]) -> Unverified:
+def unverified(objections: Sequence[Objection], diagnosis: Diagnosis) -> Unverified:
     """Return the error for work that stays in doubt."""
     first, *others = objections
     message = first.message
     if others:
         message += f" The result has {format_count(len(others), 'more doubt')}."
-    return Unverified("check_failed", message, hint=first.hint)
+    hint = diagnosis.with_causes(first.hint, [each.explanation for each in objections])
+    return Unverified("check_failed", message, hint=hint)
 
 
 def _with_output(objection: Objection) -> str:
-    message = escape_tags(objection.message)
-    if not objection.output.strip():
-        return message
-    return f"{message}\n{tagged('output', objection.output.rstrip())}"
+    lines = [escape_tags(objection.message)]
+    if objection.output.strip():
+        lines.append(tagged("output", objection.output.rstrip()))
+    lines += map(escape_tags, objection.explanation.lines)
+    return "\n".join(lines)
