@@ -166,8 +166,9 @@ def _misses_shell_state(command: str, output: str) -> bool:
 
 
 def warn_of_masked(note: str, diagnosis: Diagnosis, emit: Emit) -> None:
-    """Give the user any `masked_note`, unless the diagnosis can say which file was needed."""
-    if note and not diagnosis.names_masked_file:
+    """Give the user any `masked_note`, in place of the diagnosis's warnings on those files."""
+    if note:
+        diagnosis.forget_masked_files()
         fix = "If a check needs one, add --allow 'read_file(PATH)'. The model can then read it too."
         emit(Warned(f"{note} {fix}"))
 

@@ -92,10 +92,9 @@ class Diagnosis:
         sentences = [str(cause) for cause in causes[:_MAX_HINTED]]
         return " ".join([*sentences, hint or ""]).strip() or None
 
-    @property
-    def names_masked_file(self) -> bool:
-        """Whether `warn` will name a secret file."""
-        return any(clue.kind == "masked_file" for clue in self._clues)
+    def forget_masked_files(self) -> None:
+        """Leave the secret files out of the warnings, since another warning has named them."""
+        self._clues = {clue: None for clue in self._clues if clue.kind != "masked_file"}
 
     def warnings(self) -> list[str]:
         """Return each cause of the run's failures once."""

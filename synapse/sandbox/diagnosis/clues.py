@@ -22,6 +22,7 @@ _FIELD = re.compile(r"\{(\w+)\}")
 _FIELDS = {
     # Only an absolute or a quoted path can hold a space.
     "path": (
+        r"(?!ENOENT:|EROFS:)"  # Node.js puts these where other programs put the path.
         rf"(?<![^\s{_QUOTES}(=])(?P<subject>/[^:{_QUOTES}]{{1,300}}"
         rf"|(?<=[{_QUOTES}])[^:{_QUOTES}]{{1,300}}(?=[{_QUOTES}])|[^\s:{_QUOTES}]{{1,300}})"
     ),
