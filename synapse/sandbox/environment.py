@@ -17,15 +17,7 @@ _UNATTENDED = {
     # Python buffers what it prints to a pipe, and a timeout or a stopped job would lose that.
     "PYTHONUNBUFFERED": "1",
 }
-_ALLOWED_NAMES = frozenset(
-    {
-        *("PATH", "LANG", "LANGUAGE", "TZ", "CI", "USER", "LOGNAME", "SOURCE_DATE_EPOCH"),
-        *("VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONPATH", "PYENV_ROOT", "PYENV_VERSION"),
-        *("NVM_DIR", "NVM_BIN", "NODE_PATH", "NODE_ENV", "RBENV_ROOT", "ASDF_DATA_DIR"),
-        *("CARGO_HOME", "RUSTUP_HOME", "RUSTUP_TOOLCHAIN", "GOROOT", "GOPATH", "JAVA_HOME"),
-        "LD_LIBRARY_PATH",
-    }
-)
+_GENERAL_NAMES = ("PATH", "LANG", "LANGUAGE", "TZ", "CI", "USER", "LOGNAME", "SOURCE_DATE_EPOCH")
 
 
 def for_host(env: Mapping[str, str], provider_secrets: list[str]) -> dict[str, str]:
@@ -35,14 +27,14 @@ def for_host(env: Mapping[str, str], provider_secrets: list[str]) -> dict[str, s
 
 
 def for_sandbox(env: Mapping[str, str], home: str) -> dict[str, str]:
-    """Return the variables for a sandboxed command.
+    """Return the variables for a sandboxed command, apart from those of single toolchains.
 
     Only allowlisted names are passed in, because a secret can have any name.
     """
     kept = {
         name: value
         for name, value in env.items()
-        if name in _ALLOWED_NAMES or name.startswith("LC_")
+        if name in _GENERAL_NAMES or name.startswith("LC_")
     }
     defaults = {"PATH": PATH, "LANG": "C.UTF-8"}
     return defaults | kept | _UNATTENDED | {"HOME": home, "TMPDIR": "/tmp"}
