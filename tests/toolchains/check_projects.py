@@ -2,7 +2,8 @@
 
 A normal run does not collect this file. To install the toolchains and run it:
 
-    sh scripts/toolchains.sh
+    sh scripts/toolchains.sh -k bubblewrap
+    sudo sh scripts/engine.sh sh scripts/toolchains.sh -k docker
 
 The set-up steps download from PyPI and npm. Other dependencies come from a server of the test's.
 """
@@ -10,6 +11,7 @@ The set-up steps download from PyPI and npm. Other dependencies come from a serv
 import pytest
 
 from harness import call, say
+from toolchains.image import toolchain_image
 from toolchains.job import Job
 from toolchains.project import NAMES, Project
 
@@ -22,7 +24,9 @@ def project(request):
 
 
 @pytest.fixture
-def job(project, synapse, tmp_path, backend):
+def job(request, project, synapse, tmp_path, backend):
+    if backend == "docker":
+        synapse.env["SYNAPSE_SANDBOX_IMAGE"] = toolchain_image(request.getfixturevalue("docker"))
     with Job(project, synapse, tmp_path) as job:
         job.set_up()
         yield job

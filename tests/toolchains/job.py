@@ -83,6 +83,8 @@ class Job(ExitStack):
         for program in self.project.programs:
             found = shutil.which(program, path=path)
             need(found, f"{program} is not on PATH: run scripts/toolchains.sh")
+            is_hidden = found.startswith("/usr/") and "SYNAPSE_SANDBOX_IMAGE" in self.synapse.env
+            need(not is_hidden, f"Docker does not show {found}, and the image has no {program}")
             folders.append(os.path.dirname(found))
         self.synapse.env["PATH"] = os.pathsep.join([*folders, "/usr/bin", "/bin"])
         self.synapse.env["CI"] = "true"
@@ -97,9 +99,9 @@ class Job(ExitStack):
         folder.mkdir()
         self.values["server"] = str(folder)
         self.values["url"] = self.enter_context(serving(folder))
-        for plugin in DEBIAN_MAVEN_PLUGINS.glob("*-plugin"):
-            # The other versions only point to the one that has a jar.
-            self.values |= {plugin.name: jar.parent.name for jar in plugin.glob("*/*.jar")}
+        # Of a plugin's versions, one has a jar. The others only point to it.
+        for jar in DEBIAN_MAVEN_PLUGINS.glob("*/*/*.jar"):
+            self.values[jar.parent.parent.name] = jar.parent.name
         if self.project.database:
             self.values["port"] = self.enter_context(postgres())
             self.flags = ["--allow-host", f"{self.project.database}:{self.values['port']}"]
