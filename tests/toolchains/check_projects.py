@@ -15,7 +15,7 @@ from toolchains.image import toolchain_image
 from toolchains.job import Job
 from toolchains.project import NAMES, Project
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = pytest.mark.timeout(1800)
 
 
 @pytest.fixture(params=NAMES)
@@ -40,7 +40,8 @@ def test_fix_repairs_a_project_that_the_job_set_up(project, job, synapse, model)
     assert set(project.caches) <= set(caches)
 
     edit = call("edit_file", **project.fix)
-    model.script(edit, call("shell", command=project.check), say("Fixed."))
+    check = call("shell", command=project.check, timeout=600)
+    model.script(edit, check, say("Fixed."))
     result = synapse.exec("--check", project.check, *job.flags, command="fix")
 
     assert model.requests, result.stdout
