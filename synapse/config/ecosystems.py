@@ -61,6 +61,9 @@ class Ecosystem(Frozen):
     installation: Installation | None = None
     credentials: Sequence[str] = ()
     remotes: Sequence[str] = ()
+    secret_names: Sequence[str] = ()
+    rewritten: Sequence[str] = ()
+    for_other_user: Mapping[str, str] = field(default_factory=dict)
     without_overlay: Mapping[str, str] = field(default_factory=dict)
     settings: Sequence[SettingsFiles] = ()
 

@@ -110,7 +110,7 @@ class Confinement:
 
         `roots` are mounts to put in place of the workspace's own roots.
         """
-        mounts = self.job.layers.added_to(await self._shared_mounts())
+        mounts = await self.job.layers.added_to(await self._shared_mounts())
         if roots:
             return with_roots_replaced(mounts, self.boundary, roots)
         if not writable:

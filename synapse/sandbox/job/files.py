@@ -10,6 +10,7 @@ from synapse.config.ecosystems import SettingsFiles, all_ecosystems
 from synapse.config.fields import names_a_credential
 from synapse.config.process_env import ProcessEnv
 from synapse.policy.boundary import Boundary, is_secret_name
+from synapse.sandbox.job.credentials import holds_credential, read_start
 from synapse.sandbox.job.locations import Locations
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS, is_safe_to_mount
 from synapse.workspace.files import is_within, passes_through_link, real_path
@@ -50,7 +51,7 @@ class JobFiles:
         named = [path for kind in _settings_kinds() for path in self._read_settings(kind)]
         rows = all_ecosystems()
         self.credentials = self.locations.existing(t for row in rows for t in row.credentials)
-        self._closed = [*_NEVER_SHOWN, *map(real_path, [*self.credentials, *self.settings])]
+        self._closed = {*_NEVER_SHOWN, *map(real_path, [*self.credentials, *self.settings])}
         for row in rows:
             self.caches.update(filter(self._is_cache, self.locations.existing(row.caches)))
             self.readable.update(filter(self._may_show, self.locations.existing(row.installed)))
@@ -72,13 +73,14 @@ class JobFiles:
 
     def add_variable(self, name: str, value: str) -> None:
         """Show the paths in a variable that the user passed in, unless they may be credentials."""
-        if names_a_credential(name) or self.locations.knows(name):
+        is_temporary = "TMP" in name or "TEMP" in name.split("_")  # Other steps leave keys there.
+        if is_temporary or names_a_credential(name) or self.locations.knows(name):
             return
         home = self._env.home
         for path in _absolute_paths(value.split(os.pathsep)):
             source = real_path(path)
             # Programs keep their logins in the hidden entries of home, as in KUBECONFIG.
-            if not str(source).startswith(f"{home}/."):
+            if not (str(source).startswith(f"{home}/.") or self._is_secret_file(source)):
                 self._add_readable([path])
 
     def empty_folders(self) -> list[Path]:
@@ -106,6 +108,12 @@ class JobFiles:
                     if any(fnmatchcase(key, glob) for glob in kind.paths):
                         yield from _absolute_paths([value])
 
+    def _is_secret_file(self, path: Path) -> bool:
+        if not self._may_show(path) or path.is_dir():
+            return False
+        text = read_start(path)
+        return holds_credential(text, self._secrets)
+
     def _add_readable(self, paths: Sequence[Path]) -> None:
         for path in paths:
             is_in_system = is_within(path, SYSTEM_FOLDERS)
@@ -131,7 +139,7 @@ class JobFiles:
             (os.path.isdir(source) or os.path.isfile(source))
             and os.access(source, os.R_OK)
             and self._is_apart(path)
-            and not is_within(source, self._closed)
+            and self._closed.isdisjoint((source, *source.parents))
             and not is_secret_name(source.name)
             and ".git" not in source.parts
         )
@@ -147,6 +155,15 @@ class JobFiles:
             and not is_within(source, private)
             and not any(folder.is_relative_to(source) for folder in (*private, *SYSTEM_FOLDERS))
         )
+
+
+def list_folder(folder: Path | str) -> list[os.DirEntry[str]]:
+    """Return a folder's entries, or none if it cannot be read."""
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except OSError:
+        return []
 
 
 def _settings_kinds() -> list[SettingsFiles]:

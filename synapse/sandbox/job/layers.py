@@ -1,5 +1,6 @@
 """Makes the job's caches writable, on a new layer for each sandbox."""
 
+import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -21,19 +22,21 @@ from synapse.workspace.overlay import Overlay, can_be_lower_layer
 class CacheLayers:
     """Turns the read-only mounts of caches into overlays, whose writes go into `folder`.
 
-    The folder must be removed when the run ends. With None, the caches stay read-only.
+    The folder must be removed when the run ends. If it `is_off`, the caches stay read-only.
     """
 
-    def __init__(self, files: JobFiles, folder: Path | None, workspace: Path) -> None:
+    def __init__(self, files: JobFiles, folder: Path, workspace: Path, *, is_off: bool) -> None:
         self._files = files
         self._folder = folder
-        self._workspace = workspace
+        self._workspace = workspace.stat()
+        self._lock = asyncio.Lock()
+        self._lower_layers: dict[Path, list[Path]] = {}
         self._numbers = count()
         self._caches: dict[Path, Path] = {}
         """The caches that can have a layer, by their real paths and as they are spelled."""
         for path in files.caches:
             source = real_path(path)
-            if folder and can_be_lower_layer(source):
+            if not is_off and can_be_lower_layer(source):
                 self._caches[path] = self._caches[source] = source
         self.is_unproven = bool(self._caches)
         """Whether overlays are to be used, and no sandbox has started on them yet."""
@@ -41,9 +44,16 @@ class CacheLayers:
         self.is_volatile = os.geteuid() == 0
         """A volatile overlay that Docker mounts leaves files that only root can remove."""
 
-    def added_to(self, mounts: list[Mount]) -> list[Mount]:
-        """Return `mounts` with a new, empty layer on each cache."""
-        return [self._with_layer(mount) for mount in mounts]
+    async def added_to(self, mounts: list[Mount]) -> list[Mount]:
+        """Return `mounts` with a new, empty layer on each cache that can have one."""
+        if not self._caches:
+            return mounts
+        async with self._lock:
+            try:
+                return await asyncio.to_thread(lambda: list(map(self._with_layer, mounts)))
+            except OSError:
+                self.give_up()
+                return mounts
 
     def give_up(self) -> None:
         """Leave the caches read-only from now on."""
@@ -63,13 +73,28 @@ class CacheLayers:
 
     def _with_layer(self, mount: Mount) -> Mount:
         source = self._caches.get(mount.path)
-        if not (self._folder and source and mount.kind == "read" and mount.source == source):
+        if not (source and mount.kind == "read" and mount.source == source):
             return mount
         self.was_tried = True
         make_private_folder(self._folder)
-        overlay = Overlay.create([source], self._folder / str(next(self._numbers)))
-        give_owner(overlay.upper, self._workspace.stat())
+        if source not in self._lower_layers:
+            self._lower_layers[source] = [*self._owner_layers(source), source]
+        overlay = Overlay.create(self._lower_layers[source], self._new_folder())
+        give_owner(overlay.upper, self._workspace)
         return Mount("overlay", mount.path, overlay=replace(overlay, is_volatile=self.is_volatile))
+
+    def _owner_layers(self, cache: Path) -> list[Path]:
+        """Return a layer that makes a cache the commands' own, if root runs them as another."""
+        if os.geteuid() != 0 or cache.stat().st_uid == self._workspace.st_uid:
+            return []
+        from synapse.sandbox.job.owner_layer import make_owner_layer
+
+        layer = self._new_folder()
+        make_owner_layer(cache, layer, (self._workspace.st_uid, self._workspace.st_gid))
+        return [layer]
+
+    def _new_folder(self) -> Path:
+        return self._folder / str(next(self._numbers))
 
 
 class FallbackSandbox:

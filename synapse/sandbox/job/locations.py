@@ -1,7 +1,6 @@
 """`Locations`: where the job's tools keep their files."""
 
 import os
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -20,14 +19,19 @@ class Locations:
         self._defaults: dict[str, str] = {}
         self._from_settings: dict[str, str] = {}
         self._properties: dict[str, str] = {}
+        self._resolved: dict[str, str] = {}
         for row in all_ecosystems():
             self._defaults.update(row.locations)
             for name in variables.keys() & row.variables:
-                self._properties.update(re.findall(r"-D(\w+\.[\w.]+)=(\S+)", variables[name]))
+                options = (word.partition("=") for word in variables[name].split())
+                for option, _, value in options:
+                    if option.startswith("-D") and "." in option:
+                        self._properties[option.removeprefix("-D")] = value
 
     def move(self, name: str, value: str) -> None:
         """Record that a settings file sets a location."""
         self._from_settings.setdefault(name, value.replace("${user.home}", "~"))
+        self._resolved.clear()
 
     def knows(self, name: str) -> bool:
         """Say whether a variable is a location."""
@@ -43,6 +47,10 @@ class Locations:
 
     def existing(self, templates: Iterable[str]) -> list[Path]:
         """Return the paths that exist for some of the table's, which may be globs."""
+        return [Path(path) for path in self.matching(templates) if os.path.exists(path)]
+
+    def matching(self, templates: Iterable[str]) -> list[str]:
+        """Return the paths for some of the table's, with each glob replaced by its matches."""
         found: list[str] = []
         for template in templates:
             start, _, rest = template.partition("/")
@@ -52,7 +60,7 @@ class Locations:
                 import glob
 
                 found += glob.glob(f"{glob.escape(folder)}/{rest}")
-        return [Path(path) for path in found if os.path.exists(path)]
+        return found
 
     def expand(self, template: str) -> str:
         """Return one of the table's paths as an absolute one, or nothing if there is none."""
@@ -69,6 +77,11 @@ class Locations:
         return os.path.normpath("/" + path.lstrip("/"))
 
     def _location(self, name: str) -> str:
+        if name not in self._resolved:
+            self._resolved[name] = self._resolve(name)
+        return self._resolved[name]
+
+    def _resolve(self, name: str) -> str:
         value = self._value(name)
         if not value:
             return self.expand(self._defaults.get(name, ""))

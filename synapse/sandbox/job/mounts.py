@@ -1,22 +1,20 @@
 """Turns the job's files into mounts, with the credentials among them covered."""
 
 import os
-import stat
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from itertools import chain
 from pathlib import Path
 
 from synapse.config.ecosystems import all_ecosystems
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, TMP, is_secret_name
-from synapse.sandbox.job.credentials import without_url_credentials
-from synapse.sandbox.job.files import JobFiles
+from synapse.sandbox.job.credentials import read_start, without_url_credentials
+from synapse.sandbox.job.files import JobFiles, list_folder
 from synapse.sandbox.mounts import Mount
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.files import is_within, real_path, walk
 
 _MAX_COVERS = 200
 """The number of mounts is limited. A folder that would need more than these is left out."""
-_MAX_RECORD_BYTES = 2**20
-_CREDENTIAL_NAMES = (".npmrc", ".yarnrc.yml", "pip.conf", "credentials", "credentials.toml")
 
 
 def job_mounts(files: JobFiles, home: Path, toolchains: Collection[Path]) -> list[Mount]:
@@ -82,32 +80,33 @@ def _secrets(files: JobFiles, toolchains: Collection[Path]) -> Iterator[tuple[Pa
     for path in files.credentials:
         yield path, ""
     globs = [glob for row in all_ecosystems() for glob in row.remotes]
-    for path in files.locations.existing(globs):
-        text = _read_record(path)
+    for record in files.locations.matching(globs):
+        text = read_start(record)
         cleaned = without_url_credentials(text)
         if cleaned != text:
-            yield path, cleaned
+            yield Path(record), cleaned
     unsearched = [
         path
         for path in files.unsearched
         if DEPENDENCY_FOLDERS.isdisjoint(path.parts) and not is_within(path, toolchains)
     ]
-    for path in _secret_files(unsearched):
-        yield path, ""
+    # A known cache is too large to search, and its packages need their own test keys.
+    entries = chain(walk(unsearched), *map(list_folder, files.caches - files.unsearched))
+    names = {name for row in all_ecosystems() for name in row.secret_names}
+    yield from ((Path(entry.path), "") for entry in entries if _is_secret(entry, names))
     yield from files.settings.items()
 
 
-def _secret_files(paths: Iterable[Path]) -> Iterator[Path]:
-    """Yield the secret files, repositories and sockets below some folders."""
-    for entry in walk(paths):
-        if entry.name == ".git" and not entry.is_symlink():
-            yield Path(entry.path)
-        elif entry.is_file(follow_symlinks=False):
-            is_secret = is_secret_name(entry.name) or entry.name in _CREDENTIAL_NAMES
-            if is_secret and DEPENDENCY_FOLDERS.isdisjoint(entry.path.split(os.sep)):
-                yield Path(entry.path)
-        elif not (entry.is_symlink() or entry.is_dir()):
-            yield Path(entry.path)  # A socket can be connected to through a read-only mount.
+def _is_secret(entry: os.DirEntry[str], names: Collection[str]) -> bool:
+    """Say whether an entry is a secret file, a repository or a socket."""
+    if entry.is_symlink():
+        return False
+    if entry.is_dir():
+        return entry.name == ".git"
+    if not entry.is_file():
+        return True  # A socket can be connected to through a read-only mount.
+    is_named_so = is_secret_name(entry.name) or entry.name in names
+    return is_named_so and DEPENDENCY_FOLDERS.isdisjoint(entry.path.split(os.sep))
 
 
 def _covers(path: Path, source: Path, secrets: dict[Path, str]) -> Iterator[Mount]:
@@ -123,16 +122,6 @@ def _covers(path: Path, source: Path, secrets: dict[Path, str]) -> Iterator[Moun
             yield Mount("mask", target)
         else:
             yield Mount("file", target, _encoded(text))
-
-
-def _read_record(path: Path) -> str:
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
-            return ""
-        with open(path, "rb") as file:
-            return os.fsdecode(file.read(_MAX_RECORD_BYTES))
-    except OSError:
-        return ""
 
 
 def _encoded(text: str) -> bytes:

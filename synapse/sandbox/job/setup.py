@@ -1,8 +1,10 @@
 """`JobSetup`: all that a run's sandboxes take from the job."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from synapse.config.ecosystems import all_ecosystems
 from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
 from synapse.core.redaction import secrets_in
@@ -10,6 +12,7 @@ from synapse.policy.boundary import Boundary
 from synapse.sandbox.job.files import JobFiles
 from synapse.sandbox.job.layers import CacheLayers
 from synapse.sandbox.job.variables import tool_variables
+from synapse.sandbox.ownership import owner_to_run_as
 
 
 class JobSetup(Frozen):
@@ -55,9 +58,27 @@ def job_setup(
             warnings.append(_folder_warning(folder))
     for name in passed.keys() - tools.passed.keys():
         files.add_variable(name, passed[name])
-    folder_if_used = None if env.variable("SYNAPSE_NO_OVERLAY") else layers_folder
-    layers = CacheLayers(files, folder_if_used, boundary.root)
-    return JobSetup(tools.passed, passed, files, layers, warnings)
+    is_off = bool(env.variable("SYNAPSE_NO_OVERLAY"))
+    layers = CacheLayers(files, layers_folder, boundary.root, is_off=is_off)
+    variables = tools.passed
+    if os.geteuid() != 0 or owner_to_run_as(boundary.root):
+        variables = variables | _for_other_user(files, variables, env.home)
+    return JobSetup(variables, passed, files, layers, warnings)
+
+
+def _for_other_user(files: JobFiles, job: Mapping[str, str], home: Path) -> dict[str, str]:
+    """Return the variables that lead tools to their caches, whatever home an account has."""
+    variables = {}
+    for row in all_ecosystems():
+        if not row.for_other_user or files.caches.isdisjoint(files.locations.paths(row.caches)):
+            continue
+        for name, value in row.for_other_user.items():
+            if not value.startswith("-"):
+                variables[name] = files.locations.expand(value)
+            elif " " not in str(home):  # Options are split at spaces, and cannot be quoted.
+                option = value.replace("$HOME", str(home))
+                variables[name] = f"{option} {job.get(name, '')}".rstrip()
+    return variables
 
 
 def _withheld_warning(name: str) -> str:
