@@ -31,8 +31,7 @@ def toolchain_folders(env: ProcessEnv, roots: Sequence[Path], interpreter: Path)
     They are outside the workspace and the system folders, and are spelled as PATH spells them.
     """
     entries = env.variables.get("PATH", "").split(os.pathsep)
-    prefixes = (env.variable(name) for row in all_ecosystems() for name in row.prefixes)
-    entries += [f"{prefix}/bin" for prefix in prefixes if prefix]
+    entries += _named_bin_folders(env)
     path_folders = [Path(os.path.normpath(entry)) for entry in entries if os.path.isabs(entry)]
     trusted = [folder for folder in path_folders if not _is_in_workspace(folder, roots)]
     bin_folders = {interpreter.parent, *trusted}
@@ -59,6 +58,14 @@ def program_folders(toolchains: Iterable[Path]) -> list[Path]:
     return [
         path for path in toolchains if path.name in _PROGRAM_FOLDERS or path.name not in entries
     ]
+
+
+def _named_bin_folders(env: ProcessEnv) -> Iterator[str]:
+    """Yield the `bin` folder of each installation that a variable names, or names a program of."""
+    for name in (name for row in all_ecosystems() for name in row.prefixes):
+        if value := env.variable(name):
+            parent = os.path.dirname(value)
+            yield parent if parent.endswith("/bin") else f"{value}/bin"
 
 
 def _installations() -> list[Installation]:

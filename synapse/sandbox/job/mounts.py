@@ -11,7 +11,7 @@ from synapse.sandbox.job.credentials import read_start, without_url_credentials
 from synapse.sandbox.job.files import JobFiles, list_folder
 from synapse.sandbox.mounts import Mount
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
-from synapse.workspace.files import is_within, real_path, walk
+from synapse.workspace.files import is_within, real_path
 
 _MAX_COVERS = 200
 """The number of mounts is limited. A folder that would need more than these is left out."""
@@ -32,7 +32,7 @@ def job_mounts(files: JobFiles, home: Path, toolchains: Collection[Path]) -> lis
             mounts[path] = Mount("read", path, source=source)
             mounts.update((cover.path, cover) for cover in covers)
     for path in others:
-        if not path.is_symlink() or path not in SYSTEM_FOLDERS:
+        if not (path in SYSTEM_FOLDERS and path.is_symlink()):
             mounts.update((cover.path, cover) for cover in _covers(path, real_path(path), secrets))
 
     taken = [*others, *mounts]
@@ -64,8 +64,7 @@ def _shown_paths(files: JobFiles, others: Collection[Path]) -> dict[Path, Path]:
     for path in sorted(files.caches | files.readable):
         source = real_path(path)
         is_cache = path in files.caches
-        is_inside = any(each in path.parents for each in (*others, *shown))
-        if is_inside and source != path:
+        if source != path and is_within(path.parent, (*others, *shown)):
             path = source  # The link is shown already, and nothing can be mounted on it.
         is_repeated = is_within(path, files.caches.intersection(shown))
         if not is_cache:
@@ -85,16 +84,23 @@ def _secrets(files: JobFiles, toolchains: Collection[Path]) -> Iterator[tuple[Pa
         cleaned = without_url_credentials(text)
         if cleaned != text:
             yield Path(record), cleaned
-    unsearched = [
-        path
-        for path in files.unsearched
-        if DEPENDENCY_FOLDERS.isdisjoint(path.parts) and not is_within(path, toolchains)
-    ]
+    unsearched = [path for path in files.unsearched if not is_within(path, toolchains)]
     # A known cache is too large to search, and its packages need their own test keys.
-    entries = chain(walk(unsearched), *map(list_folder, files.caches - files.unsearched))
+    entries = chain(_own_entries(unsearched), *map(list_folder, files.caches - files.unsearched))
     names = {name for row in all_ecosystems() for name in row.secret_names}
     yield from ((Path(entry.path), "") for entry in entries if _is_secret(entry, names))
     yield from files.settings.items()
+
+
+def _own_entries(paths: Collection[Path]) -> Iterator[os.DirEntry[str]]:
+    """Yield the entries below some folders, without those of packages and repositories."""
+    pending = [str(path) for path in paths if DEPENDENCY_FOLDERS.isdisjoint(path.parts)]
+    while pending:
+        for entry in list_folder(pending.pop()):
+            yield entry
+            is_skipped = entry.name == ".git" or entry.name in DEPENDENCY_FOLDERS
+            if entry.is_dir(follow_symlinks=False) and not is_skipped:
+                pending.append(entry.path)
 
 
 def _is_secret(entry: os.DirEntry[str], names: Collection[str]) -> bool:
@@ -105,8 +111,7 @@ def _is_secret(entry: os.DirEntry[str], names: Collection[str]) -> bool:
         return entry.name == ".git"
     if not entry.is_file():
         return True  # A socket can be connected to through a read-only mount.
-    is_named_so = is_secret_name(entry.name) or entry.name in names
-    return is_named_so and DEPENDENCY_FOLDERS.isdisjoint(entry.path.split(os.sep))
+    return is_secret_name(entry.name) or entry.name in names
 
 
 def _covers(path: Path, source: Path, secrets: dict[Path, str]) -> Iterator[Mount]:

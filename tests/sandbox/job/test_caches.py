@@ -32,6 +32,10 @@ CREDENTIALS = {
 }
 WRITE = "cd ~/go/pkg/mod && test ! -e a/new && echo new > a/new && cat a/file a/new"
 
+DOCKER_IS_EXHAUSTIVE = pytest.mark.parametrize(
+    "backend", ["bubblewrap", pytest.param("docker", marks=pytest.mark.exhaustive)], indirect=True
+)
+
 
 def write(folder, files):
     for name, text in files.items():
@@ -74,7 +78,8 @@ def test_without_the_sandbox_the_same_commands_reach_credentials_and_the_host(sy
     assert (cache / "a/new").exists()
 
 
-@pytest.mark.parametrize("flags", [[], pytest.param(["--strict"], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flags", [[], pytest.param(["--strict"], marks=pytest.mark.exhaustive)])
+@DOCKER_IS_EXHAUSTIVE
 def test_a_check_does_not_see_what_commands_wrote_to_a_cache(synapse, cache, backend, flags):
     check = f"test -e done && {WRITE}"
     told = synapse.shell(f"touch done; {WRITE}", flags=["--check", check, *flags])
@@ -90,6 +95,7 @@ def test_a_read_only_run_writes_to_caches_even_in_the_workspace(synapse, repo, c
     assert not (repo / ".cache/go/a/new").exists()
 
 
+@DOCKER_IS_EXHAUSTIVE
 def test_a_moved_home_of_a_tool_is_writable_and_shows_only_its_caches(synapse, tmp_path, backend):
     write(tmp_path / "cargo", {"registry/file": "crate\n", "credentials.toml": SECRET, "a": ""})
     synapse.env["CARGO_HOME"] = str(tmp_path / "cargo")
@@ -98,6 +104,7 @@ def test_a_moved_home_of_a_tool_is_writable_and_shows_only_its_caches(synapse, t
 
 
 @pytest.mark.root
+@DOCKER_IS_EXHAUSTIVE
 def test_the_owner_of_the_tree_uses_roots_caches(synapse, repo, cache, backend):
     write(cache, {"a/private": "private\n", "a/b.lock": ""})
     (cache / "a/private").chmod(0o600)
@@ -107,6 +114,8 @@ def test_the_owner_of_the_tree_uses_roots_caches(synapse, repo, cache, backend):
     assert {path.stat().st_uid for path in cache.rglob("*")} == {0}
 
 
+@DOCKER_IS_EXHAUSTIVE
+@pytest.mark.slow
 def test_a_cache_is_read_only_where_no_overlay_mounts(synapse, cache, backend):
     write(synapse.home, {".cache/go-build/a": ""} | CREDENTIALS)
     synapse.prelude = (
@@ -121,7 +130,17 @@ def test_a_cache_is_read_only_where_no_overlay_mounts(synapse, cache, backend):
 
 
 @pytest.mark.root
-@pytest.mark.slow
+@pytest.mark.exhaustive
+def test_a_cache_on_an_overlay_file_system_is_written(synapse, cache, tmp_path, bubblewrap):
+    write(tmp_path, {"upper/a": "", "work/a": ""})
+    options = f"lowerdir={synapse.home}/go,upperdir={tmp_path}/upper,workdir={tmp_path}/work"
+    mount = f'mount -t overlay -o {options} overlay ~/go && exec "$@"'
+    synapse.command = ["unshare", "--mount", "sh", "-c", mount, "-", *synapse.command]
+    assert sandbox(synapse, WRITE) == "old\nnew"
+
+
+@pytest.mark.root
+@pytest.mark.exhaustive
 def test_a_cache_with_a_mount_inside_is_shown_whole(synapse, cache, tmp_path, bubblewrap):
     write(tmp_path, {"volume/file": "mounted\n"})
     mount = 'mount --bind "$1" "$2" && shift 2 && exec "$@"'
@@ -130,6 +149,8 @@ def test_a_cache_with_a_mount_inside_is_shown_whole(synapse, cache, tmp_path, bu
     assert sandbox(synapse, "cat ~/go/pkg/mod/a/file") == "mounted"
 
 
+@DOCKER_IS_EXHAUSTIVE
+@pytest.mark.slow
 def test_paths_in_variables_and_the_users_folders_come_without_secrets(
     synapse, tmp_path_factory, backend
 ):
@@ -152,6 +173,14 @@ def test_paths_in_variables_and_the_users_folders_come_without_secrets(
     assert not list(outside.glob("*/new"))
 
 
+def test_a_program_or_an_installation_that_a_variable_names_works(synapse, tmp_path):
+    write(tmp_path, {"gcc/bin/cc": "echo compiled", "gcc/lib/a": "", "gcc/etc/a": SECRET})
+    write(tmp_path, {"venv/bin/a": "", "venv/pip.conf": f"[global]\nproxy = {SECRET}"})
+    synapse.env |= {"CC": f"{tmp_path}/gcc/bin/cc", "VIRTUAL_ENV": f"{tmp_path}/venv"}
+    command = f"sh $CC; ls $VIRTUAL_ENV; ls {tmp_path}/gcc"
+    assert sandbox(synapse, command).split() == ["compiled", "bin", "bin", "lib"]
+
+
 def test_the_jobs_options_keep_a_red_suite_red(synapse, model):
     synapse.env |= {"PYTEST_ADDOPTS": "-W error", "RUSTFLAGS": "-D warnings"}
     synapse.env["MAVEN_OPTS"] = f"-Dhttp.proxyPassword={SECRET}"
@@ -162,6 +191,14 @@ def test_the_jobs_options_keep_a_red_suite_red(synapse, model):
     assert model.results == ["-D warnings,\n[exit code 0]"]
     assert "--env MAVEN_OPTS" in result.stderr
     assert SECRET not in result.stderr + result.stdout
+
+
+def test_a_users_folder_is_listed_and_must_be_absolute(synapse):
+    write(synapse.data, {"config.toml": '[sandbox]\nfolders = ["~/a b"]\n'})
+    listed = {"key": "sandbox.folders", "value": ["~/a b"], "source": "config.toml"}
+    assert listed in synapse.json("config", "show")["settings"]
+    write(synapse.data, {"config.toml": '[sandbox]\nfolders = ["a"]\n'})
+    assert "must start with / or ~/" in synapse.run("config", "show").stderr
 
 
 def test_a_repository_cannot_name_a_folder(synapse, repo):

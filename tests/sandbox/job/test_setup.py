@@ -178,3 +178,13 @@ def test_each_path_of_the_table_starts_at_something_known():
         paths = (*row.caches, *row.installed, *row.credentials, *row.remotes, *files, *defaults)
         starts = {Path(path).parts[0] for path in (*paths, *moved)}
         assert starts <= {"~", "/", *(f"${name}" for name in known)}, row.name
+
+
+def test_java_is_led_to_the_caches_of_home_when_commands_are_not_roots(job, monkeypatch):
+    monkeypatch.setattr("os.geteuid", lambda: 1001)
+    job.write({"home/.m2/repository/a": "", "home/.gradle/caches/a": ""})
+    job.mounts([("MAVEN_OPTS", "-Xmx1g")])
+    assert job.setup.variables == {
+        "MAVEN_OPTS": f"-Duser.home={job.home} -Xmx1g",
+        "GRADLE_USER_HOME": f"{job.home}/.gradle",
+    }
