@@ -1,8 +1,13 @@
-# Set ANTHROPIC_API_KEY as a masked variable. The runner must allow user namespaces for the sandbox.
+# Set ANTHROPIC_API_KEY as a masked variable. For the sandbox, the runner's [runners.docker] needs
+#   security_opt = ["seccomp:unconfined", "apparmor:unconfined"]
+# If your commands need /proc/self, as Java and Rust do, also set cap_add = ["SYS_ADMIN"] and user = "root".
 .synapse:
   image: registry.example.com/your-org/synapse:latest  # From Synapse's Dockerfile, with your toolchain.
   variables:
     GIT_DEPTH: "0"
+  before_script:
+    # The runner clones as root, and git distrusts another user's repository.
+    - git config --global --add safe.directory "$CI_PROJECT_DIR"
 
 repair:
   extends: .synapse

@@ -32,7 +32,8 @@ spec:
           envFrom:
             - secretRef:
                 name: synapse-keys
-          # What Bubblewrap needs: to make user namespaces, and to mount a /proc of its own.
+          # Bubblewrap needs the two unconfined profiles, to make user namespaces. It also starts
+          # without procMount and hostUsers, but commands then have no /proc/self.
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

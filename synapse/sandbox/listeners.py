@@ -6,12 +6,14 @@ there. Nothing in the sandbox needs a capability for that.
 """
 
 import fcntl
+import itertools
 import socket
 import struct
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-if TYPE_CHECKING:
-    from synapse.network.forwards import ForwardedPort
+from synapse.core.errors import Blocked
+from synapse.network.forwards import PROXY_PORT, ForwardedPort
+from synapse.sandbox.redirects import redirect_ports
 
 _SIOCSIFADDR = 0x8916
 _SIOCSIFNETMASK = 0x891C
@@ -19,21 +21,53 @@ _INTERFACE_REQUEST = struct.Struct("16sH2x4s16x")
 """A `struct ifreq`: an interface's name, an address family and an IPv4 address."""
 
 
-def listen(sandbox_socket: socket.socket, forward: "ForwardedPort") -> bool:
-    """Listen on a forwarded port, and return whether the kernel permits that.
+def listen(
+    forwards: Sequence[ForwardedPort], sockets: Sequence[socket.socket]
+) -> dict[ForwardedPort, socket.socket]:
+    """Return a listening socket for each forward that the kernel permits.
 
-    It may not where root lacks a capability. The HTTP proxy then still leads to the host.
+    `sockets` has one for each forward, and then a netlink socket if the kernel has nftables.
+    Where root lacks a capability for a forward, the HTTP proxy still leads to its host.
     """
-    try:
-        if not forward.is_on_loopback:
-            _add_address(sandbox_socket, forward.address)
-        if forward.needs_hosts_entry:  # A server that sets this too can have the port on 0.0.0.0.
-            sandbox_socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
-        sandbox_socket.bind((forward.address, forward.port))
-    except PermissionError:
-        return False
-    sandbox_socket.listen()
-    return True
+    new_ports = {}
+    for netlink in sockets[len(forwards) :]:
+        with netlink:
+            new_ports = _move_ports(netlink, forwards)
+    listeners = {}
+    for forward, listener in zip(forwards, sockets, strict=False):
+        try:
+            if not forward.is_on_loopback:
+                _add_address(listener, forward.address)
+            port = new_ports.get((forward.address, forward.port), forward.port)
+            listener.bind((forward.address, port))
+        except PermissionError:
+            listener.close()
+        except OSError as error:
+            message = f"The sandbox cannot listen on {forward.address}: {error.strerror}."
+            raise Blocked("no_sandbox", message, hint="Allow the host by its name.") from error
+        else:
+            listener.listen()
+            listeners[forward] = listener
+    return listeners
+
+
+def _move_ports(
+    netlink: socket.socket, forwards: Sequence[ForwardedPort]
+) -> dict[tuple[str, int], int]:
+    """Redirect other machines' ports to unusual ones, and return those that were redirected.
+
+    While anything listens on a port, at any address, no server can have that port on 0.0.0.0.
+    """
+    taken = {forward.port for forward in forwards}
+    unused = (port for port in itertools.count(PROXY_PORT) if port not in taken)
+    new_ports = {
+        (forward.address, forward.port): next(unused)
+        for forward in forwards
+        if forward.needs_hosts_entry or not forward.is_on_loopback
+    }
+    if new_ports and redirect_ports(netlink, new_ports):
+        return new_ports
+    return {}
 
 
 def _add_address(sandbox_socket: socket.socket, address: str) -> None:

@@ -132,19 +132,13 @@ class SupervisedRunner:
         from synapse.sandbox.listeners import listen
 
         self._control.settimeout(_GRACE_SECONDS)
-        _, descriptors, _, _ = socket.recv_fds(self._control, 1, len(proxy.forwards))
+        _, descriptors, _, _ = socket.recv_fds(self._control, 1, len(proxy.forwards) + 1)
         self._control.setblocking(False)
         sockets = [socket.socket(fileno=descriptor) for descriptor in descriptors]
-        for listener, forward in zip(sockets, proxy.forwards, strict=True):
-            try:
-                is_listening = listen(listener, forward)
-            except OSError as error:
-                message = f"The sandbox cannot listen on {forward.address}: {error.strerror}."
-                raise Blocked("no_sandbox", message, hint="Allow the host by its name.") from error
-            if is_listening:
-                self._accept_tasks.append(asyncio.create_task(proxy.accept(listener, forward)))
-            else:
-                listener.close()
+        self._accept_tasks = [
+            asyncio.create_task(proxy.accept(listener, forward))
+            for forward, listener in listen(proxy.forwards, sockets).items()
+        ]
 
 
 async def _kill_command(channel: socket.socket) -> None:

@@ -7,7 +7,7 @@ It runs as a script under `python -I -S`, so it imports nothing from Synapse.
 Standard input is the control socket. The protocol on it is:
 
 - At the start, the supervisor sends one byte. If there are addresses, it then sends a new
-  socket for each. The host makes those listen, and accepts their connections.
+  socket for each, and one for netlink. The host makes them listen, and accepts the connections.
 - A command arrives as one byte with two descriptors: a channel, and a pipe for the output. The
   channel carries the command's text, ended by NUL, and carries the exit code back. Closing the
   channel kills the command.
@@ -25,8 +25,12 @@ import socket
 import sys
 from contextlib import suppress
 
+HELD_BACK = "SYNAPSE_HELD_BACK_"
+"""Starts the name of a variable that is meant for commands, and must not affect this process."""
+
 _STDIN = 0
 _PR_SET_CHILD_SUBREAPER = 36
+_NETLINK_NETFILTER = 12
 _EXIT_CANNOT_START = 126
 
 
@@ -37,6 +41,8 @@ def main(bash: str, addresses: str, *owner: str) -> None:
         os.setgroups([])
         os.setgid(int(gid))
         os.setuid(int(uid))
+    for name in [name for name in os.environ if name.startswith(HELD_BACK)]:
+        os.environ[name.removeprefix(HELD_BACK)] = os.environ.pop(name)
     if os.getpid() != 1 and sys.platform == "linux":
         import ctypes
 
@@ -59,6 +65,9 @@ def send_ready(control: socket.socket, addresses: list[str]) -> None:
     """Tell Synapse that the supervisor is up, and send it a socket that suits each address."""
     families = [socket.AF_INET6 if ":" in address else socket.AF_INET for address in addresses]
     sockets = [socket.socket(family) for family in families]
+    if len(addresses) > 1:  # The first is the HTTP proxy's, which is never redirected.
+        with suppress(OSError):
+            sockets.append(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_NETFILTER))
     control.send(b"+")
     if sockets:
         socket.send_fds(control, [b"+"], [each.fileno() for each in sockets])

@@ -78,6 +78,28 @@ def test_a_service_is_reached_by_name_and_nothing_else_is(synapse, other, backen
     assert (len(other.requests), connections(synapse)) == (1, [("postgres", port, "allow")])
 
 
+def test_a_command_can_serve_on_the_port_of_an_allowed_host(synapse, other, bubblewrap):
+    port = other.address.partition(":")[2]
+    other.script(http(200, "fine"))
+    serve = f"server = socket.create_server(('0.0.0.0', {port}))"
+    command = f'python3 -c "import socket; {serve}; import get" http://postgres:{port}/'
+    assert synapse.shell(command, flags=[f"--allow-host=postgres:{port}"]) == [
+        "fine\n[exit code 0]"
+    ]
+
+
+@pytest.mark.exhaustive
+def test_without_nftables_a_forward_takes_the_port_itself(synapse, upstream, bubblewrap):
+    synapse.prelude += "from synapse.sandbox import redirects; redirects._NEW_RULE = 0xAFF\n"
+    assert get(synapse, ["https://outside.test/"], ["outside.test"])[0] == "fine"
+
+
+@pytest.mark.exhaustive
+def test_the_longest_list_of_hosts_is_served(synapse, upstream, backend):
+    hosts = [*(f"h{number}.test" for number in range(123)), "outside.test", "a.test", "b.test"]
+    assert get(synapse, ["https://outside.test/"], hosts)[0] == "fine"
+
+
 def test_a_forward_does_not_lead_to_a_private_address_without_its_port(synapse, bubblewrap):
     get(synapse, ["http://other.test/"], ["other.test"])
     assert connections(synapse) == [("other.test", 80, "deny")]

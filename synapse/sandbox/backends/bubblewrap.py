@@ -19,6 +19,9 @@ from synapse.sandbox.mounts import MASK_FILE, Mount, private_mounts, system_moun
 from synapse.sandbox.network import hosts_file
 from synapse.sandbox.shell import Runner
 from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR_SCRIPT, SupervisedRunner
+from synapse.sandbox.supervisor import HELD_BACK
+from synapse.sandbox.toolchains import SYSTEM_FOLDERS
+from synapse.workspace.files import is_within, real_path
 from synapse.workspace.location import find_program
 from synapse.workspace.processes import spawn
 
@@ -144,10 +147,33 @@ class Bubblewrap:
             if mount.kind == "hidden":
                 options += ["--remount-ro", str(mount.path)]
         options += ["--remount-ro", "/"]
-        for name, value in (confinement.variables | confinement.variable_overrides).items():
+        for name, value in _supervisor_variables(confinement).items():
             options += ["--setenv", name, value]
         options += ["--chdir", str(confinement.env.cwd)]
         return options
+
+
+def _supervisor_variables(confinement: Confinement) -> dict[str, str]:
+    """Return the commands' variables, with the loader's own renamed until a command starts.
+
+    Synapse trusts the supervisor, so it must load no library that a command could have written.
+    """
+    given = confinement.variables | confinement.variable_overrides
+    variables = {
+        f"{HELD_BACK}{name}" if name.startswith("LD_") else name: value
+        for name, value in given.items()
+    }
+    entries = given.get("LD_LIBRARY_PATH", "").split(os.pathsep)
+    folders = [real_path(entry) for entry in entries if os.path.isabs(entry)]
+    installed = (*SYSTEM_FOLDERS, *confinement.toolchains)
+    trusted = [
+        str(folder)
+        for folder in folders
+        if is_within(folder, installed) and not is_within(folder, confinement.boundary.roots)
+    ]
+    if trusted:  # Some Pythons find their own library only this way.
+        variables["LD_LIBRARY_PATH"] = os.pathsep.join(trusted)
+    return variables
 
 
 def _overlay_launcher(mounts: list[Mount]) -> list[str]:

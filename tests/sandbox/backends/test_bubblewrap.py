@@ -1,8 +1,9 @@
+import os
 import shutil
 
 import pytest
 
-from harness import call, say
+from harness import call, marker, say
 from synapse.sandbox.backends.launch import fix_hint
 
 
@@ -28,6 +29,46 @@ def test_the_probe_finds_a_machine_that_forbids_namespaces(synapse, model, bubbl
     result = synapse.exec("go", mode="auto")
     assert (result.exit_code, result.error["kind"], model.requests) == (4, "no_sandbox", [])
     assert "Allow user namespaces" in result.error["hint"]
+
+
+def cover_proc(synapse, *options):
+    """Run Synapse as Docker does: with /proc/sys read-only, and part of /proc masked."""
+    covers = ["--ro-bind", "/proc/sys", "/proc/sys", "--ro-bind", "/dev/null", "/proc/keys"]
+    synapse.command = ["bwrap", *options, "--dev-bind", "/", "/", *covers, *synapse.command]
+
+
+@pytest.mark.slow
+def test_a_covered_proc_gives_a_sandbox_that_shows_no_process(synapse, repo, bubblewrap):
+    cover_proc(synapse, "--unshare-user", "--cap-drop", "ALL", "--cap-add", "CAP_SETFCAP")
+    told = synapse.play(
+        call(
+            "shell",
+            command=f"ls -d /proc/[0-9]* /proc/sys /proc/meminfo 2>&-; kill -0 {os.getpid()}",
+        ),
+        call("shell", command=f"timeout 99 sleep {marker()} & echo $! > pid; wait", timeout=1),
+        call("shell", command="kill -0 $(cat pid)"),
+    )
+    assert told[0].startswith("/proc/meminfo\nbash")
+    assert ["No such process" in text for text in told] == [True, False, True]
+    assert "lists no process" in synapse.result.stderr
+
+
+@pytest.mark.root
+@pytest.mark.exhaustive
+def test_a_root_that_may_mount_gets_a_whole_proc_beside_a_covered_one(synapse, bubblewrap):
+    cover_proc(synapse)
+    [told] = synapse.shell(
+        f"ls -d /proc/self /proc/{os.getpid()} 2>&-; test -w /proc/sys/vm/swappiness"
+    )
+    assert told == "/proc/self\n[exit code 1]"
+    assert "/proc" not in synapse.result.stderr
+
+
+def test_the_supervisor_loads_no_library_from_the_workspace(synapse, repo, bubblewrap):
+    synapse.env["LD_LIBRARY_PATH"] = f"{repo}/lib"
+    check = 'test "$LD_LIBRARY_PATH" = "$PWD/lib" && test -z "${!SYNAPSE_HELD*}"'
+    synapse.shell("mkdir lib; echo broken > lib/libm.so.6", flags=["--check", check])
+    assert (repo / "lib/libm.so.6").exists()
 
 
 def test_apparmor_gets_its_own_mend():
