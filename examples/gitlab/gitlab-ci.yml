@@ -1,6 +1,6 @@
 # Set ANTHROPIC_API_KEY as a masked variable. For the sandbox, the runner's [runners.docker] needs
 #   security_opt = ["seccomp:unconfined", "apparmor:unconfined"]
-# If your commands need /proc/self, as Java and Rust do, also set cap_add = ["SYS_ADMIN"] and user = "root".
+# If your commands need /proc/self, as Java, Go and Rust do, also set cap_add = ["SYS_ADMIN"] and user = "root".
 .synapse:
   image: registry.example.com/your-org/synapse:latest  # From Synapse's Dockerfile, with your toolchain.
   variables:

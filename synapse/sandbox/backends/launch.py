@@ -13,10 +13,10 @@ from synapse.sandbox.supervised import INTERPRETER
 
 NO_PROCESSES_WARNING = (
     "This container covers parts of /proc, so the sandbox's /proc lists no process. Whatever needs "
-    "/proc/self fails there, such as ps, java, rustc, /dev/stderr and bash's <(...). If your "
+    "/proc/self fails there, such as java, go, cargo, ps, /dev/stderr and bash's <(...). If your "
     "commands need it: with docker run, add --security-opt systempaths=unconfined; in Kubernetes, "
-    'set procMount: Unmasked; on a GitLab runner, set cap_add = ["SYS_ADMIN"] and run the job as '
-    "root."
+    'set procMount: Unmasked and hostUsers: false; on a GitLab runner, set cap_add = ["SYS_ADMIN"] '
+    "and run the job as root."
 )
 
 _NAMESPACE_SCRIPT = Path(__file__).with_name("enter_namespaces.py")

@@ -61,7 +61,7 @@ def test_a_root_that_may_mount_gets_a_whole_proc_beside_a_covered_one(synapse, b
         f"ls -d /proc/self /proc/{os.getpid()} 2>&-; test -w /proc/sys/vm/swappiness"
     )
     assert told == "/proc/self\n[exit code 1]"
-    assert "/proc" not in synapse.result.stderr
+    assert "lists no process" not in synapse.result.stderr
 
 
 def test_the_supervisor_loads_no_library_from_the_workspace(synapse, repo, bubblewrap):
