@@ -14,6 +14,7 @@ from synapse.sandbox import environment
 from synapse.sandbox.backends.docker.container import ENTRYPOINT, Container
 from synapse.sandbox.backends.docker.engine import Engine
 from synapse.sandbox.confinement import Confinement
+from synapse.sandbox.lending import lend_to_owner
 from synapse.sandbox.mounts import MASK_FILE, Mount
 from synapse.sandbox.shell import Runner
 from synapse.store.files import make_private_folder
@@ -32,6 +33,8 @@ async def open_sandbox(
     docker = Docker(confinement, folder, emit)
     stack.push_async_callback(docker.aclose)
     await docker.probe()
+    if confinement.owner:
+        await lend_to_owner(confinement, confinement.owner[0], stack)
     return docker
 
 
@@ -142,6 +145,8 @@ class Docker:
             "Tmpfs": tmpfs,
             "Mounts": list(binds.values()),
         }
+        if self._confinement.proxy:  # For ports 80 and 443. It is the default since Docker 20.10.
+            config["Sysctls"] = {"net.ipv4.ip_unprivileged_port_start": "0"}
         if self._engine.info.get("MemoryLimit"):
             config["Memory"] = memory_bytes
         if self._engine.info.get("SwapLimit"):
