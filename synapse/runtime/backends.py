@@ -181,4 +181,6 @@ async def _select_sandbox(
         name, sandbox = await select()
     if name == "bubblewrap":
         layers.is_volatile = True
-    return name, FallbackSandbox(sandbox, layers)
+    with_fallback = FallbackSandbox(sandbox, layers)
+    stack.push_async_callback(with_fallback.clean_up, confinement.boundary.roots)
+    return name, with_fallback

@@ -3,9 +3,9 @@
 import asyncio
 import os
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from pathlib import Path
 
 from synapse.config.ecosystems import all_ecosystems
@@ -31,7 +31,7 @@ class CacheLayers:
         self._workspace = workspace.stat()
         self._lock = asyncio.Lock()
         self._lower_layers: dict[Path, list[Path]] = {}
-        self._numbers = count()
+        self._overlays: list[Overlay] = []
         self._caches: dict[Path, Path] = {}
         """The caches that can have a layer, by their real paths and as they are spelled."""
         for path in files.caches:
@@ -60,6 +60,17 @@ class CacheLayers:
         self._caches = {}
         self.is_unproven = False
 
+    def clear_work_folders(self) -> list[Overlay]:
+        """Empty each overlay's work folder, and return the overlays for which that failed."""
+        overlays = []
+        for overlay in self._overlays:
+            kernel_folder = overlay.work / "work"
+            with suppress(OSError):
+                kernel_folder.rmdir()
+            if kernel_folder.exists():
+                overlays.append(replace(overlay, is_volatile=False))
+        return overlays
+
     def variables(self) -> dict[str, str]:
         """Return the variables that let tools work with the caches that have no layer."""
         locations = self._files.locations
@@ -81,6 +92,7 @@ class CacheLayers:
             self._lower_layers[source] = [*self._owner_layers(source), source]
         overlay = Overlay.create(self._lower_layers[source], self._new_folder())
         give_owner(overlay.upper, self._workspace)
+        self._overlays.append(overlay)
         return Mount("overlay", mount.path, overlay=replace(overlay, is_volatile=self.is_volatile))
 
     def _owner_layers(self, cache: Path) -> list[Path]:
@@ -94,7 +106,7 @@ class CacheLayers:
         return [layer]
 
     def _new_folder(self) -> Path:
-        return self._folder / str(next(self._numbers))
+        return self._folder / os.urandom(6).hex()
 
 
 class FallbackSandbox:
@@ -121,6 +133,21 @@ class FallbackSandbox:
 
     async def collect_refusals(self, *, deep: bool) -> list[str]:
         return await self._sandbox.collect_refusals(deep=deep)
+
+    async def clean_up(self, workspace: Sequence[Path]) -> None:
+        """Let an unprivileged user remove the layers that Docker mounted. No sandbox may run.
+
+        Deleting a cached file leaves a file of root's in the work folder. A new mount clears it.
+        """
+        if self._layers.is_volatile or not (overlays := self._layers.clear_work_folders()):
+            return
+        self._layers.give_up()
+        roots = [Mount("read", path) for path in workspace]
+        roots += [Mount("overlay", Path("/", each.folder.name), overlay=each) for each in overlays]
+        with suppress(Blocked, OSError):
+            runner = await self._sandbox.start(writable=False, roots=roots)
+            await runner.close()
+        self._layers.clear_work_folders()
 
     async def _start(self, start: Callable[[], Awaitable[Runner]]) -> Runner:
         if not self._layers.is_unproven:
