@@ -39,7 +39,8 @@ def cover_proc(synapse, *options):
 
 @pytest.mark.slow
 def test_a_covered_proc_gives_a_sandbox_that_shows_no_process(synapse, repo, bubblewrap):
-    cover_proc(synapse, "--unshare-user", "--cap-drop", "ALL", "--cap-add", "CAP_SETFCAP")
+    kept = ["--cap-add", "CAP_SETFCAP"] if os.geteuid() == 0 else []
+    cover_proc(synapse, "--unshare-user", "--cap-drop", "ALL", *kept)
     told = synapse.play(
         call(
             "shell",
