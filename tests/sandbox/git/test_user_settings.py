@@ -34,10 +34,8 @@ def in_shell_and_check(synapse, command):
     return told
 
 
-@pytest.mark.parametrize(
-    "scope",
-    ["variables", *(pytest.param(s, marks=pytest.mark.exhaustive) for s in ("global", "system"))],
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("scope", ["variables", "global", "system"])
 def test_a_safe_directory_of_the_job_is_one_inside(synapse, repo, backend, scope):
     configure(synapse, scope, "safe.directory", str(repo))
     assert in_shell_and_check(synapse, AS_ANOTHER_USER) == OK
@@ -57,6 +55,7 @@ def test_global_settings_and_their_includes_give_a_clean_status(synapse, repo, b
     assert in_shell_and_check(synapse, f"{IS_CLEAN} && {marked}") == OK
 
 
+@pytest.mark.exhaustive
 def test_a_new_repository_has_the_users_identity_and_branch(synapse, backend):
     configure(synapse, "global", "user.name", "Zoë")
     configure(synapse, "system", "init.defaultBranch", "trunk")
@@ -82,7 +81,7 @@ def lfs(synapse, repo):
     return repo / "a b.bin"
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_an_lfs_file_is_unchanged_inside(synapse, backend, lfs):
     assert in_shell_and_check(synapse, IS_CLEAN) == OK
 
@@ -134,6 +133,7 @@ def test_no_credential_program_or_other_file_comes_in(synapse, repo, backend):
     assert in_shell_and_check(synapse, command) == OK
 
 
+@pytest.mark.exhaustive
 def test_the_repositorys_includes_and_variables_win_over_its_config(synapse, repo):
     (repo / ".git/more").write_text("[core]\neol = crlf\n")
     for key, value in (("core.eol", "lf"), ("include.path", "more"), ("pull.ff", "true")):
@@ -141,3 +141,12 @@ def test_the_repositorys_includes_and_variables_win_over_its_config(synapse, rep
     configure(synapse, "variables", "pull.ff", "only")
     command = 'test "$(git config core.eol) $(git config pull.ff)" = "crlf only"'
     assert in_shell_and_check(synapse, command) == OK
+
+
+@pytest.mark.exhaustive
+def test_a_clean_copy_has_the_same_settings(synapse, repo, backend, lfs):
+    configure(synapse, "global", "core.excludesFile", "~/rules")
+    (synapse.home / "rules").write_text("*.log\n")
+    check = 'touch a.log; test "$(git status --short)" = "?? new"'
+    synapse.play(call("write_file", path="new", content=""), flags=["--strict", "--check", check])
+    assert synapse.result.exit_code == 0
