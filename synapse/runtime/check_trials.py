@@ -7,7 +7,6 @@ from dataclasses import replace
 from synapse.checkpoints.ignored import IgnoredFiles
 from synapse.config.process_env import ProcessEnv
 from synapse.core.errors import Blocked, SynapseError, ToolError
-from synapse.core.events import Emit
 from synapse.core.frozen import Frozen
 from synapse.core.modes import Mode
 from synapse.core.redaction import secrets_in
@@ -47,7 +46,7 @@ class SandboxTrials(Frozen):
     masked_files: Sequence[str]
 
 
-async def run_inside(env: ProcessEnv, options: RunOptions, emit: Emit) -> SandboxTrials:
+async def run_inside(env: ProcessEnv, options: RunOptions) -> SandboxTrials:
     """Run the checks of `options` in turn, in a copy of the workspace that is thrown away."""
     async with (
         inspect_run(env, replace(options, mode=Mode.AUTO)) as run,
@@ -55,7 +54,7 @@ async def run_inside(env: ProcessEnv, options: RunOptions, emit: Emit) -> Sandbo
     ):
         workspace = run.workspace
         _authorize_all(workspace, options.checks)
-        backends = await choose_backends(workspace, [], emit, stack)
+        backends = await _backends(workspace, stack)
         confinement = backends.confinement
         if confinement is None:
             raise Blocked("no_sandbox", "The checks need a sandbox, and there is none.")
@@ -70,15 +69,14 @@ async def run_inside(env: ProcessEnv, options: RunOptions, emit: Emit) -> Sandbo
         )
 
 
-async def run_outside(env: ProcessEnv, options: RunOptions, emit: Emit) -> list[Trial]:
+async def run_outside(env: ProcessEnv, options: RunOptions) -> list[Trial]:
     """Run the checks of `options` in turn on the host, in the workspace itself."""
     host_options = replace(options, mode=Mode.FULL_ACCESS, read_only=False)
     async with inspect_run(env, host_options) as run, AsyncExitStack() as stack:
         # `strict = true` in a config file would ask for the sandbox again.
         workspace = replace(run.workspace, config=replace(run.config, strict=False))
         _authorize_all(workspace, options.checks)
-        keys = provider_keys(env, run.config.settings)
-        backends = await choose_backends(workspace, list(keys.values()), emit, stack)
+        backends = await _backends(workspace, stack)
         shell = Shell(backends.checks, workspace.outputs)
         stack.push_async_callback(shell.close)
         return [await _try(shell, check, workspace, Diagnosis()) for check in options.checks]
@@ -92,6 +90,12 @@ def _authorize_all(workspace: Workspace, commands: Sequence[str]) -> None:
     audit = env.audit_log(new_session_id(), workspace.outputs.redact).record
     for command in commands:
         authorize(workspace, command, audit)
+
+
+async def _backends(workspace: Workspace, stack: AsyncExitStack) -> Backends:
+    """Choose the backends in silence: `doctor` has given their warnings already."""
+    keys = provider_keys(workspace.env, workspace.config.settings)
+    return await choose_backends(workspace, list(keys.values()), lambda _: None, stack)
 
 
 async def _open_copy(run: RunContext, backends: Backends, stack: AsyncExitStack) -> Shell:

@@ -73,9 +73,9 @@ class Comparison(Frozen):
 async def compare_checks(env: ProcessEnv, options: RunOptions, emit: Emit) -> list[Comparison]:
     """Compare each check of `options`. A project's own checks are never run on the host."""
     emit(Progressed("running in the sandbox, in a copy of the workspace"))
-    inside = await run_inside(env, options, emit)
+    inside = await run_inside(env, options)
     emit(Progressed("running outside the sandbox, in the workspace"))
-    outside = await run_outside(env, options, emit)
+    outside = await run_outside(env, options)
     comparisons = []
     for index, command in enumerate(options.checks):
         trial = inside.trials[index]
@@ -107,7 +107,8 @@ class _Search:
         """Return the causes that a run confirms. No variable that looks secret is passed in."""
         if await self._agrees_with([]):
             return [_LEFT_BEHIND]
-        names = [name for name in _passable(inside) if not _is_secret(name, self._env)]
+        variables = self._env.variables
+        names = [name for name in _passable(inside) if not is_secret_variable(name, variables)]
         if not (names and await self._agrees_with(names)):
             return []
         needed = await fewest_needed(names, self._agrees_with)
@@ -121,10 +122,10 @@ class _Search:
         if self._runs >= _MAX_SEARCH_RUNS or time.monotonic() > self._deadline:
             return False
         self._runs += 1
-        more = format_count(len(names), "more variable")
+        more = format_count(len(names), "more variable") if names else "the same variables"
         self._emit(Progressed(f"running in the sandbox again, with {more}"))
         options = replace(self._options, variables=(*self._options.variables, *names))
-        again = await run_inside(self._env, options, lambda _: None)
+        again = await run_inside(self._env, options)
         return Outcome.of(again.trials[-1]) == self._wanted
 
 
@@ -157,10 +158,6 @@ def _passable(inside: SandboxTrials) -> list[str]:
     ]
 
 
-def _is_secret(name: str, env: ProcessEnv) -> bool:
-    return is_secret_variable(name, env.variables[name])
-
-
 def _remaining_differences(
     env: ProcessEnv, inside: SandboxTrials, trial: Trial, outside: Trial
 ) -> list[Cause]:
@@ -174,7 +171,7 @@ def _remaining_differences(
         causes.append(
             Cause("Its programs are the image's.", "SYNAPSE_SANDBOX_IMAGE names another.")
         )
-    if secrets := [name for name in _passable(inside) if _is_secret(name, env)]:
+    if secrets := [name for name in _passable(inside) if is_secret_variable(name, env.variables)]:
         problem = (
             f"These variables look like secrets, and were not tried: {first_few(secrets, 10)}."
         )

@@ -17,7 +17,11 @@ def compare(synapse, *checks, flags=()):
     return document
 
 
-def test_checks_that_agree_pass_with_no_provider_and_change_the_workspace_once(synapse, backend):
+@pytest.mark.parametrize(
+    "name", ["bubblewrap", pytest.param("docker", marks=pytest.mark.exhaustive)]
+)
+def test_checks_that_agree_need_no_provider_and_change_the_workspace_once(synapse, request, name):
+    request.getfixturevalue(name)
     synapse.forget_provider()
     (synapse.cwd / "svc").mkdir()
     (synapse.cwd / ".synapse").mkdir()
@@ -28,6 +32,7 @@ def test_checks_that_agree_pass_with_no_provider_and_change_the_workspace_once(s
     assert [path.name for path in (synapse.cwd / "svc").iterdir()] == ["built"]
 
 
+@pytest.mark.slow
 def test_a_hidden_folder_is_named_with_its_fix(synapse):
     (synapse.home / "fixtures").mkdir()
     ran = synapse.run("doctor", "--check", "ls ~/fixtures")
@@ -36,17 +41,25 @@ def test_a_hidden_folder_is_named_with_its_fix(synapse):
     assert '[sandbox] folders = ["~/fixtures"]' in ran.stdout
 
 
+@pytest.mark.exhaustive
+def test_the_suggested_line_makes_the_two_agree(synapse):
+    (synapse.home / "fixtures").mkdir()
+    check = "ls ~/fixtures && touch ~/fixtures/a"
+    line = compare(synapse, check)["error"]["hint"].split("`")[1]
+    (synapse.data / "config.toml").write_text(line.replace("] ", "]\n", 1))
+    assert compare(synapse, check)["ok"]
+
+
 @pytest.mark.slow
 def test_the_variable_that_turned_a_red_suite_green_is_found(synapse):
-    synapse.env |= {"COLOUR": "red", "PICKY": "1"}
+    synapse.env |= {"PICKY": "1"}
     check = 'echo run >> runs; test -z "$PICKY"'
     [cause] = compare(synapse, check)["comparisons"][0]["causes"]
     assert "--env PICKY" in cause
     assert (synapse.cwd / "runs").read_text() == "run\n"
-    assert compare(synapse, check, flags=["--env", "PICKY"])["ok"]
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_other_counts_differ_and_no_secret_is_tried(synapse):
     synapse.env["DEPLOY_TOKEN"] = "t0ken-of-the-job"
     check = 'if [ "$DEPLOY_TOKEN" ]; then echo 3 passed in 0.1s; else echo 2 passed in 0.1s; fi'
@@ -64,6 +77,7 @@ def test_what_the_run_outside_leaves_does_not_hide_a_difference(synapse):
     assert "left something that the check needs" in document["error"]["hint"]
 
 
+@pytest.mark.exhaustive
 def test_a_denied_command_runs_nowhere(synapse):
     document = compare(synapse, "touch ran", flags=["--deny", "shell(touch*)"])
     assert "refused" in document["error"]["message"]

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from synapse.config.process_env import ProcessEnv
 from synapse.core.frozen import Frozen
+from synapse.core.redaction import secrets_in
 from synapse.policy import network
 from synapse.sandbox.diagnosis.clues import Clue
 from synapse.sandbox.diagnosis.credentials import is_secret_variable
 from synapse.sandbox.diagnosis.folders import folder_fix
 from synapse.sandbox.diagnosis.view import SandboxView
+from synapse.sandbox.job.variables import tool_variables
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.files import is_within, real_path
 
@@ -58,11 +60,14 @@ def cause_of(clue: Clue, view: SandboxView, env: ProcessEnv) -> Cause | None:
 
 def dropped_variable(name: str, env: ProcessEnv) -> Cause:
     """Describe a variable that the job has and the sandbox lacks."""
-    fix = f"--env {name} passes it in, and lets the model read its value."
-    if is_secret_variable(name, env.variables[name]):
+    fix = f"--env {name} passes it in, and lets the model read its value and any path in that."
+    if is_secret_variable(name, env.variables):
         fix = f"It looks like a secret, which --env {name} would hand to the model."
         fix += " Prefer a dummy value, set in the command."
-    return Cause(f"The job has the variable {name}, and the sandbox does not.", fix)
+    # A toolchain's variable that was withheld has had a warning at the start of the run.
+    withheld = tool_variables(env.variables, secrets_in(env.variables).values()).withheld
+    problem = f"The job has the variable {name}, and the sandbox does not."
+    return Cause(problem, fix, is_warning=name not in withheld)
 
 
 def masked_file(name: str) -> Cause:
@@ -89,6 +94,9 @@ def _read_only_path(path: Path, view: SandboxView, env: ProcessEnv) -> Cause | N
     if not os.access(nearest, os.W_OK):
         return None
     problem = f"{view.name_of(path)} is read-only in the sandbox."
+    if is_within(path, view.caches):
+        fix = "A cache is writable only where overlays work, so fill it before the run."
+        return Cause(problem, fix)
     if is_within(path, SYSTEM_FOLDERS):
         return Cause(problem, "No flag opens a system folder: install things before the run.")
     if not view.is_in_workspace(path):
@@ -130,7 +138,7 @@ def _network_cause(clue: Clue, view: SandboxView) -> Cause | None:
     fix = f"--allow-host {rule} allows it. {_HOST_RISK}"
     if clue.port is None:
         fix = f"--allow-host {rule} allows it; add :PORT unless it is a public site. {_HOST_RISK}"
-    if not network.is_local(clue.subject):
+    if not network.is_local(view.host_of(clue)):
         return Cause(f"The sandbox does not reach {rule}.", fix)
     ports = _listening_ports()
     if ports is not None and clue.port not in ports:

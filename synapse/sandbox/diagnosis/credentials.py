@@ -1,10 +1,12 @@
 """Says which paths and variables may hold credentials, so that no advice opens one unawares."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
-from synapse.core.redaction import contains_credential
+from synapse.core.redaction import secrets_in
 from synapse.policy.boundary import is_secret_name
 from synapse.sandbox.diagnosis.table import load_table
+from synapse.sandbox.job.credentials import holds_credential
 
 
 def is_credential_path(path: Path) -> bool:
@@ -20,8 +22,10 @@ def is_credential_name(name: str) -> bool:
     return has_part or name in known["names"] or is_secret_name(name)
 
 
-def is_secret_variable(name: str, value: str) -> bool:
+def is_secret_variable(name: str, variables: Mapping[str, str]) -> bool:
     """Say whether a variable's name or its value looks like a secret's."""
     parts = load_table().credentials["variable_parts"]
     words = name.upper().replace("PATH", "")
-    return any(part in words for part in parts) or contains_credential(value)
+    if any(part in words for part in parts):
+        return True
+    return holds_credential(variables[name], secrets_in(variables).values())

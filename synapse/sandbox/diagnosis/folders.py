@@ -5,10 +5,12 @@ import os
 from itertools import islice
 from pathlib import Path
 
+from synapse.config.ecosystems import all_ecosystems
 from synapse.config.process_env import ProcessEnv
 from synapse.sandbox.diagnosis.credentials import is_credential_name, is_credential_path
 from synapse.sandbox.diagnosis.table import load_table
 from synapse.sandbox.diagnosis.view import SandboxView
+from synapse.sandbox.job.locations import Locations
 from synapse.workspace.files import is_within, real_path, walk
 
 _MAX_ENTRIES = 2000
@@ -23,7 +25,8 @@ def folder_fix(path: Path, view: SandboxView, env: ProcessEnv) -> str:
     spellings = (path, real_path(path), folder, real_path(folder))
     if any(is_within(each, view.boundary.hidden) for each in spellings):
         return "It is kept from the model on purpose."
-    if any(map(is_credential_path, spellings)):
+    known = _toolchain_credentials(env)
+    if any(is_credential_path(each) or is_within(each, known) for each in spellings):
         return _CREDENTIALS
     if any(_is_too_wide(each, view, env) for each in (folder, real_path(folder))):
         return _COPY
@@ -32,9 +35,15 @@ def folder_fix(path: Path, view: SandboxView, env: ProcessEnv) -> str:
     name = f"~/{folder.relative_to(env.home)}" if folder.is_relative_to(env.home) else str(folder)
     line = f"[sandbox] folders = [{json.dumps(name, ensure_ascii=False)}]"
     fix = f"`{line}` in {env.config_file} shows that folder, and lets the model read all of it."
+    fix += " What commands write there is thrown away."
     if _has_credential_names(folder):
         fix += " Some names in it suggest credentials, so look through it first."
     return fix
+
+
+def _toolchain_credentials(env: ProcessEnv) -> list[Path]:
+    templates = (template for row in all_ecosystems() for template in row.credentials)
+    return Locations(env.variables, env.home).existing(templates)
 
 
 def _is_too_wide(folder: Path, view: SandboxView, env: ProcessEnv) -> bool:

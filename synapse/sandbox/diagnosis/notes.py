@@ -11,6 +11,7 @@ from synapse.sandbox.diagnosis.clues import Clue
 from synapse.sandbox.diagnosis.credentials import is_credential_path
 from synapse.sandbox.diagnosis.table import load_table
 from synapse.sandbox.diagnosis.view import SandboxView
+from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.files import is_within
 
 _LOOPBACK = (
@@ -63,6 +64,8 @@ def _missing_path(path: Path, view: SandboxView) -> str | None:
 
 
 def _read_only_path(path: Path, view: SandboxView) -> str | None:
+    if is_within(path, (*view.caches, *SYSTEM_FOLDERS)):
+        return f"{path} is read-only in the sandbox. Write to the workspace or /tmp instead."
     if not view.is_in_workspace(path):
         return (
             f"{path} is read-only in the sandbox. Write to the workspace or /tmp instead; only "
@@ -84,6 +87,13 @@ def _network_note(clue: Clue, view: SandboxView) -> str | None:
         return f"The sandbox {reach}. {advice}."
     if clue.kind != "connection" or not (rule := view.missing_rule(clue)):
         return None
-    if network.is_local(clue.subject):
+    host = view.host_of(clue)
+    if network.is_local(host):
         return f"{_LOOPBACK} {rule}."
-    return f"The sandbox {reach}, so {clue.subject} is out of reach. {advice} {rule}."
+    port = clue.port or network.WEB_PORTS[0]
+    if network.is_allowed(view.hosts, host, port):
+        return (
+            f"Only a wildcard allows {host}, so a program must use $HTTPS_PROXY to reach it. "
+            f"The user can open it to any program, with --allow-host {rule}."
+        )
+    return f"The sandbox {reach}, so {rule} is out of reach. {advice} {rule}."

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import field
 from pathlib import Path
 
 from synapse.core.frozen import Frozen
@@ -16,6 +17,7 @@ from synapse.workspace.files import is_within
 
 _OWN_FOLDERS = (Path("/proc"), Path("/dev"))
 _EMPTY_KINDS = ("scratch", "hidden")
+_LOCALHOST = ("localhost", "127.0.0.1", "::1")
 _RESERVED_SUFFIX = ".invalid"
 
 
@@ -30,6 +32,10 @@ class SandboxView(Frozen):
     hosts: Sequence[HostRule]
     uses_image: bool
     """Whether the system folders are those of a container's image."""
+    caches: Collection[Path] = ()
+    """The job's folders that are writable on a layer, where overlays work."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """The allowed name that each of some addresses in the sandbox stands for."""
 
     @classmethod
     async def of(
@@ -39,6 +45,7 @@ class SandboxView(Frozen):
         mounts = await confinement.mounts(writable=False)
         if not uses_image:
             mounts = system_mounts() + mounts
+        forwards = confinement.proxy.forwards if confinement.proxy else []
         return cls(
             boundary=confinement.boundary,
             cwd=confinement.env.cwd,
@@ -47,6 +54,8 @@ class SandboxView(Frozen):
             variables={*confinement.variables, *confinement.variable_overrides},
             hosts=hosts,
             uses_image=uses_image,
+            caches=confinement.job.files.caches.intersection(mount.path for mount in mounts),
+            names={each.address: str(each.host) for each in forwards if each.needs_hosts_entry},
         )
 
     def path_of(self, clue: Clue) -> Path:
@@ -83,22 +92,26 @@ class SandboxView(Frozen):
         """Return a path as a rule would name it: from the workspace's root, if it is in there."""
         return str(path).removeprefix(f"{self.boundary.root}/")
 
+    def host_of(self, clue: Clue) -> str:
+        """Return the host of a failed connection, as a rule would name it."""
+        return _rule_name(self.names.get(clue.subject, clue.subject))
+
     def missing_rule(self, clue: Clue) -> str | None:
-        """Return the host rule that a failed connection lacks. None if no rule would help."""
-        is_local = network.is_local(clue.subject)
-        host = "localhost" if is_local else clue.subject
-        if host.endswith(_RESERVED_SUFFIX) or (is_local and clue.port is None):
+        """Return the host rule that a failed connection lacks. None if no rule would help.
+
+        A wildcard does not count: only a client of the proxy reaches a name that it covers.
+        """
+        host = self.host_of(clue)
+        if host.endswith(_RESERVED_SUFFIX) or (network.is_local(host) and clue.port is None):
             return None
-        if any(self._covers(rule, host, clue.port) for rule in self.hosts):
+        rules = [rule for rule in self.hosts if _rule_name(rule.host) == host]
+        if any(clue.port is None or clue.port in rule.ports for rule in rules):
             return None
-        is_web_name = clue.port in network.WEB_PORTS and "." in host and host[-1].isalpha()
-        needed = HostRule(host, None if is_web_name else clue.port)
         if HostRule(host, clue.port or network.WEB_PORTS[0]).why_ineffective:
             return None
-        return str(needed)
+        is_web_name = clue.port in network.WEB_PORTS and "." in host and host[-1].isalpha()
+        return str(HostRule(host, None if is_web_name else clue.port))
 
-    @staticmethod
-    def _covers(rule: HostRule, host: str, port: int | None) -> bool:
-        if host == "localhost":
-            return network.is_local(rule.host) and rule.port == port
-        return rule.covers(host, port or rule.port or network.WEB_PORTS[0])
+
+def _rule_name(host: str) -> str:
+    return "localhost" if host in _LOCALHOST else host

@@ -43,6 +43,7 @@ def test_the_narrowest_folder_is_suggested_with_what_it_gives_away(env, view):
 def test_no_folder_of_credentials_and_no_wide_one_is_suggested(env, view):
     names = [".ssh/config", ".aws/config", ".m2/other.xml", ".config/gh/hosts.yml", ".toolrc"]
     names += [".cache/x", ".local/share/x", ".synapse/config.toml", "app/.env", "../beside"]
+    names += [".conda/a/b"]
     for name in names:
         assert "folders" not in cause_of(missing(env.home / name), view, env).fix, name
     assert "folders" not in cause_of(Clue("missing_path", "/etc/passwd"), view, env).fix
@@ -64,7 +65,12 @@ def test_credentials_inside_a_suggested_folder_are_mentioned(env, view):
 
 @pytest.mark.parametrize(
     ("name", "value", "is_secret"),
-    [("NPM_TOKEN", "x", True), ("DB", "pg://u:pw@db/x", True), ("MY_PATH", "/opt", False)],
+    [
+        ("NPM_TOKEN", "x", True),
+        ("DB", "pg://u:pw@db/x", True),
+        ("MY_PATH", "/opt", False),
+        ("OPTS", "-Ddb.password=x", True),
+    ],
 )
 def test_a_variable_that_looks_secret_is_called_so(env, view, name, value, is_secret):
     cause = cause_of(Clue("variable", name), view, replace(env, variables={name: value}))
@@ -84,6 +90,13 @@ def test_a_path_of_the_tests_own_gets_no_note(view):
         assert note_on(Clue("missing_path", path), view) is None
 
 
+def test_a_cache_without_a_layer_is_not_suggested_again(env, view):
+    view = replace(view, caches=[env.home / "cache"])
+    clue = Clue("read_only_path", str(env.home / "cache/new"))
+    assert "folders" not in note_on(clue, view)
+    assert "overlays" in cause_of(clue, view, env).fix
+
+
 def test_a_protected_path_is_explained(env, view):
     clue = Clue("read_only_path", "tests/a.py")
     assert "tests/a.py is protected" in note_on(clue, view)
@@ -101,10 +114,13 @@ def test_a_protected_path_is_explained(env, view):
         ("::1", 5432, None),
         ("a.invalid", None, None),
         ("0.0.0.0", 80, None),
+        ("127.77.0.1", 6379, "db:6379"),
+        ("a.wild.test", None, "a.wild.test"),
     ],
 )
 def test_only_a_host_rule_that_would_help_is_suggested(view, host, port, rule):
-    view = replace(view, hosts=[HostRule("db", 5432), HostRule("localhost", 5432)])
+    hosts = [HostRule("db", 5432), HostRule("localhost", 5432), HostRule("*.wild.test")]
+    view = replace(view, hosts=hosts, names={"127.77.0.1": "db"})
     assert view.missing_rule(Clue("connection", host, port)) == rule
 
 

@@ -46,7 +46,7 @@ def test_a_made_up_error_tells_the_model_nothing_of_the_host(synapse, model, dat
     assert told() == (with_both, "")
 
 
-@pytest.mark.parametrize("flags", [[], pytest.param(["--strict"], marks=pytest.mark.slow)])
+@pytest.mark.parametrize("flags", [[], pytest.param(["--strict"], marks=pytest.mark.exhaustive)])
 def test_a_check_that_ends_the_run_has_the_cause_in_its_hint(synapse, model, data, flags):
     model.script(say("Done."), say("Done."))
     check = ["--check", f"cat {data}", "--check-rounds", "1"]
@@ -90,7 +90,7 @@ def test_a_command_on_the_host_gets_no_note(synapse):
     assert "[Sandbox" not in told
 
 
-def test_sandbox_run_names_the_causes(synapse, backend, data):
+def test_sandbox_run_names_the_causes(synapse, bubblewrap, data):
     (synapse.cwd / ".env").write_text("A=1\n")
     command = f"grep A= .env; cat {data}"
     result = json.loads(synapse.run("sandbox", "run", "--json", "--", command).stdout)
