@@ -125,8 +125,9 @@ def test_a_cache_is_read_only_where_no_overlay_mounts(synapse, cache, backend):
     read = f"cat ~/go/pkg/mod/a/file; echo $GOCACHE; grep -rl {SECRET} ~; touch ~/go/pkg/mod/b"
     told = sandbox(synapse, read).splitlines()
     assert told[:2] == ["old", "/var/tmp/go-build"]
-    assert len(told) == 3
+    assert len(told) == 4
     assert "Read-only file system" in told[2]
+    assert "only where overlays work" in told[3]
 
 
 @pytest.mark.root
