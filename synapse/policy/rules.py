@@ -72,6 +72,10 @@ class Rule(Frozen):
         return any(fnmatchcase(tool, glob) for tool in tools for glob in globs)
 
 
+REWRITE = Rule("git", "rewrite")
+"""The allow rule that lets commands drop the user's commits. A wider one, like `git`, does not."""
+
+
 class Rules(Frozen):
     """A set of rules, grouped by the verdict that they give."""
 

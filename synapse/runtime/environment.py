@@ -13,6 +13,7 @@ from synapse.config.providers import Provider
 from synapse.core.modes import Mode
 from synapse.core.tags import escape_tags
 from synapse.core.text import escape_invisible, first_few
+from synapse.policy.rules import REWRITE
 from synapse.runtime.backends import Backends
 from synapse.runtime.config import RunConfig
 from synapse.runtime.ecosystems import Toolchain, find_toolchains
@@ -177,6 +178,8 @@ def _describe_mode(config: RunConfig, *, can_ask: bool) -> str:
         text = _MODES[Mode.AUTO]
     else:
         text = _MODES[config.mode]
+    if text == _MODES[Mode.AUTO] and REWRITE not in config.rules.allow:
+        text += " Rebase or amend only on a new branch."
     if config.sandboxes_commands and config.hosts:
         text += " Only the allowed hosts can be reached."
     elif config.sandboxes_commands:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from synapse.sandbox.git.export import Export
     from synapse.sandbox.git.sync import GitSync
 
-_UNDONE = "git's refs and index are as before the command. The files were not touched."
+_UNDONE = "git's refs and index were put back. The files keep what the command did to them."
 
 
 class Author(Protocol):

@@ -53,8 +53,8 @@ class RunCommand(Frozen, Tool[ShellArguments]):
 
     name = "shell"
     description = (
-        "Run bash, without stdin. Each call starts in the working directory; cd and exports do "
-        "not last. Run servers with background: the output of `cmd &` is lost."
+        "Run bash, without stdin. cd and exports do not last. Run servers with background: "
+        "the output of `cmd &` is lost."
     )
     arguments = ShellArguments
     shell: Shell

@@ -7,7 +7,7 @@ from synapse.core.frozen import Frozen
 from synapse.core.text import first_few
 from synapse.policy.advice import Advice
 from synapse.policy.decisions import Decision, Effects, Policy, denial
-from synapse.policy.rules import Rule
+from synapse.policy.rules import REWRITE
 from synapse.sandbox.git.incoming import IncomingObjects
 from synapse.sandbox.git.update import Update, moved_refs
 from synapse.workspace import git_writes
@@ -15,9 +15,6 @@ from synapse.workspace.git import SUBMODULE_MODE, GitError
 from synapse.workspace.git_actions import GitActions
 from synapse.workspace.git_scratch import Scratch, attribute_files
 from synapse.workspace.git_writes import Entries
-
-REWRITE = Rule("git", "rewrite")
-"""The allow rule that lets commands drop the user's commits. A wider one, like `git`, does not."""
 
 _LEAVE_OUT = Advice("Name the files that you mean to add, and leave those out.")
 _NEW_BRANCH = Advice("Add new commits instead, as git revert does, or work on a new branch.")

@@ -39,7 +39,7 @@ def test_rules_and_modes_bind_all_that_is_carried_back(synapse, repo, flags):
         assert log == f" (HEAD -> fix, main)\n M README.md\nA  n\n{OK}"
         assert staged == f"A  n\n{OK}"
         assert "only in the sandbox" in branched
-        assert "git's refs and index are as before the command" in committed
+        assert "git's refs and index were put back" in committed
         assert len(synapse.result.denials) == 1
 
 
@@ -119,7 +119,9 @@ def test_the_users_history_is_not_rewritten(sh, repo, conflict, command):
 def test_only_its_own_rule_allows_rewriting(synapse, repo):
     synapse.shell("git commit -q --amend -m other", flags=["--allow", "git"])
     assert git(repo, "log", "--format=%s") == "first\n"
+    assert "amend only on a new branch" in synapse.model.requests[0].last_message
     synapse.shell("git commit -q --amend -m other", flags=["--allow", "git(rewrite)"])
+    assert "only on a new branch" not in synapse.model.requests[-1].raw.decode()
     assert git(repo, "log", "--format=%s") == "other\n"
     assert len(git(repo, "reflog", "main").splitlines()) == 2
 
