@@ -125,16 +125,19 @@ class SupervisedRunner:
             raise Blocked("no_sandbox", f"The shell did not start: {reason}")
 
     def _serve_forwarded_ports(self, proxy: "Proxy") -> None:
-        """Receive the supervisor's listening sockets, and have the proxy accept on them.
+        """Receive the supervisor's sockets, make them listen, and have the proxy accept on them.
 
         They were created in the sandbox's own network, so no forwarder has to run there.
         """
+        from synapse.sandbox.listeners import listen
+
         self._control.settimeout(_GRACE_SECONDS)
-        _, listeners, _, _ = socket.recv_fds(self._control, 1, len(proxy.forwards))
+        _, descriptors, _, _ = socket.recv_fds(self._control, 1, len(proxy.forwards) + 1)
         self._control.setblocking(False)
+        sockets = [socket.socket(fileno=descriptor) for descriptor in descriptors]
         self._accept_tasks = [
-            asyncio.create_task(proxy.accept(socket.socket(fileno=listener), forward))
-            for listener, forward in zip(listeners, proxy.forwards, strict=True)
+            asyncio.create_task(proxy.accept(listener, forward))
+            for forward, listener in listen(proxy.forwards, sockets).items()
         ]
 
 

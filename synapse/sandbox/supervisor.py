@@ -2,12 +2,12 @@
 
 It runs as a script under `python -I -S`, so it imports nothing from Synapse.
 
-    supervisor.py BASH "ADDRESS,PORT ..." [UID GID]
+    supervisor.py BASH "ADDRESS ..." [UID GID]
 
 Standard input is the control socket. The protocol on it is:
 
-- At the start, the supervisor sends one byte. If there are ports, it then sends a listening
-  socket for each, and the host accepts the connections to those.
+- At the start, the supervisor sends one byte. If there are addresses, it then sends a new
+  socket for each, and one for netlink. The host makes them listen, and accepts the connections.
 - A command arrives as one byte with two descriptors: a channel, and a pipe for the output. The
   channel carries the command's text, ended by NUL, and carries the exit code back. Closing the
   channel kills the command.
@@ -25,18 +25,24 @@ import socket
 import sys
 from contextlib import suppress
 
+HELD_BACK = "SYNAPSE_HELD_BACK_"
+"""Starts the name of a variable that is meant for commands, and must not affect this process."""
+
 _STDIN = 0
 _PR_SET_CHILD_SUBREAPER = 36
+_NETLINK_NETFILTER = 12
 _EXIT_CANNOT_START = 126
 
 
-def main(bash: str, ports: str, *owner: str) -> None:
+def main(bash: str, addresses: str, *owner: str) -> None:
     """Serve commands until the control socket closes, then kill every remaining process."""
     if owner:  # Becoming another user also drops the two capabilities that allow it.
         uid, gid = owner
         os.setgroups([])
         os.setgid(int(gid))
         os.setuid(int(uid))
+    for name in [name for name in os.environ if name.startswith(HELD_BACK)]:
+        os.environ[name.removeprefix(HELD_BACK)] = os.environ.pop(name)
     if os.getpid() != 1 and sys.platform == "linux":
         import ctypes
 
@@ -47,7 +53,7 @@ def main(bash: str, ports: str, *owner: str) -> None:
     running: dict[int, int] = {}
     try:
         control = socket.socket(fileno=_STDIN)
-        send_ready(control, ports.split())
+        send_ready(control, addresses.split())
         serve(control, bash, running)
     finally:
         for pid in running:
@@ -55,16 +61,16 @@ def main(bash: str, ports: str, *owner: str) -> None:
         kill_children()
 
 
-def send_ready(control: socket.socket, ports: list[str]) -> None:
-    """Tell Synapse that the supervisor is up, and send it a listening socket for each port."""
-    listeners = []
-    for address_and_port in ports:
-        address, port = address_and_port.split(",")
-        family = socket.AF_INET6 if ":" in address else socket.AF_INET
-        listeners.append(socket.create_server((address, int(port)), family=family))
+def send_ready(control: socket.socket, addresses: list[str]) -> None:
+    """Tell Synapse that the supervisor is up, and send it a socket that suits each address."""
+    families = [socket.AF_INET6 if ":" in address else socket.AF_INET for address in addresses]
+    sockets = [socket.socket(family) for family in families]
+    if len(addresses) > 1:  # The first is the HTTP proxy's, which is never redirected.
+        with suppress(OSError):
+            sockets.append(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_NETFILTER))
     control.send(b"+")
-    if listeners:
-        socket.send_fds(control, [b"+"], [listener.fileno() for listener in listeners])
+    if sockets:
+        socket.send_fds(control, [b"+"], [each.fileno() for each in sockets])
 
 
 def serve(control: socket.socket, bash: str, running: dict[int, int]) -> None:
@@ -194,10 +200,23 @@ def kill_session(leader: int) -> None:
     """Kill a command's process group, and any group that it split off, as `timeout` does."""
     with suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
-    for pid, _, session in list_processes():
-        if session == leader:
-            with suppress(OSError):
+    for pid in possible_pids():
+        with suppress(OSError):
+            if os.getsid(pid) == leader:
                 os.kill(pid, signal.SIGKILL)
+
+
+def possible_pids() -> range | list[int]:
+    """Return the id of every process. In a sandbox with an empty /proc, return each id used yet."""
+    if os.getpid() != 1 or os.path.isdir("/proc/self"):
+        return [pid for pid, _, _ in list_processes()]
+    try:
+        newest = os.fork()
+    except OSError:
+        return []
+    if newest == 0:
+        os._exit(0)
+    return range(2, newest)
 
 
 def kill_children() -> None:
@@ -210,7 +229,7 @@ def kill_children() -> None:
 
 def list_processes() -> list[tuple[int, int, int]]:
     """Return the id, parent and session of every process, or nothing if there is no /proc."""
-    if not os.path.isdir("/proc"):
+    if not os.path.isdir("/proc/self"):
         return []
     processes = []
     for name in os.listdir("/proc"):

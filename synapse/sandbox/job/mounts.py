@@ -1,0 +1,133 @@
+"""Turns the job's files into mounts, with the credentials among them covered."""
+
+import os
+from collections.abc import Collection, Iterator
+from itertools import chain
+from pathlib import Path
+
+from synapse.config.ecosystems import all_ecosystems
+from synapse.policy.boundary import DEPENDENCY_FOLDERS, TMP, is_secret_name
+from synapse.sandbox.job.credentials import read_start, without_url_credentials
+from synapse.sandbox.job.files import JobFiles, list_folder
+from synapse.sandbox.mounts import Mount
+from synapse.sandbox.toolchains import SYSTEM_FOLDERS
+from synapse.workspace.files import is_within, real_path
+
+_MAX_COVERS = 200
+"""The number of mounts is limited. A folder that would need more than these is left out."""
+
+
+def job_mounts(files: JobFiles, home: Path, toolchains: Collection[Path]) -> list[Mount]:
+    """Return the mounts of the job's files, with each cache read-only.
+
+    `toolchains` are the other paths that a sandbox shows, apart from the system folders.
+    """
+    others = [*SYSTEM_FOLDERS, *toolchains]
+    shown = _shown_paths(files, others)
+    secrets = {real_path(path): text for path, text in _secrets(files, toolchains)}
+    mounts: dict[Path, Mount] = {}
+    for path, source in shown.items():
+        covers = list(_covers(path, source, secrets))
+        if len(covers) <= _MAX_COVERS:
+            mounts[path] = Mount("read", path, source=source)
+            mounts.update((cover.path, cover) for cover in covers)
+    for path in others:
+        if not (path in SYSTEM_FOLDERS and path.is_symlink()):
+            mounts.update((cover.path, cover) for cover in _covers(path, real_path(path), secrets))
+
+    taken = [*others, *mounts]
+    for path, text in files.settings.items():
+        if text and not is_within(path, taken):
+            mounts[path] = Mount("file", path, _encoded(text))
+    for path in files.empty_folders():
+        if not is_within(path, (*taken, home, TMP)):
+            mounts[path] = Mount("scratch", path)
+    return list(mounts.values())
+
+
+def writable_parents(mounts: list[Mount], home: Path) -> list[Mount]:
+    """Return a scratch folder for each folder between a scratch folder and a mount inside it.
+
+    A backend makes those folders for Synapse's own user, and commands may run as another.
+    """
+    scratch = {home} | {mount.path for mount in mounts if mount.kind == "scratch"}
+    others = {mount.path for mount in mounts} - scratch
+    outermost = [path for path in others if others.isdisjoint(path.parents)]
+    parents = {parent for path in outermost for parent in path.parents} - scratch
+    inside = [path for path in parents if is_within(path, scratch - {TMP})]
+    return [Mount("scratch", path) for path in sorted(inside)]
+
+
+def _shown_paths(files: JobFiles, others: Collection[Path]) -> dict[Path, Path]:
+    """Return the host's path for each path to mount, leaving out what another mount shows."""
+    shown: dict[Path, Path] = {}
+    for path in sorted(files.caches | files.readable):
+        source = real_path(path)
+        is_cache = path in files.caches
+        if source != path and is_within(path.parent, (*others, *shown)):
+            path = source  # The link is shown already, and nothing can be mounted on it.
+        is_repeated = is_within(path, files.caches.intersection(shown))
+        if not is_cache:
+            is_repeated = is_within(path, (*shown, *SYSTEM_FOLDERS))
+        if os.path.exists(source) and not is_repeated:
+            shown[path] = source
+    return shown
+
+
+def _secrets(files: JobFiles, toolchains: Collection[Path]) -> Iterator[tuple[Path, str]]:
+    """Yield each path that must not be shown as it is, with the text to show in its place."""
+    for path in files.credentials:
+        yield path, ""
+    globs = [glob for row in all_ecosystems() for glob in row.remotes]
+    for record in files.locations.matching(globs):
+        text = read_start(record)
+        cleaned = without_url_credentials(text)
+        if cleaned != text:
+            yield Path(record), cleaned
+    unsearched = [path for path in files.unsearched if not is_within(path, toolchains)]
+    # A known cache is too large to search, and its packages need their own test keys.
+    entries = chain(_own_entries(unsearched), *map(list_folder, files.caches - files.unsearched))
+    names = {name for row in all_ecosystems() for name in row.secret_names}
+    yield from ((Path(entry.path), "") for entry in entries if _is_secret(entry, names))
+    yield from files.settings.items()
+
+
+def _own_entries(paths: Collection[Path]) -> Iterator[os.DirEntry[str]]:
+    """Yield the entries below some folders, without those of packages and repositories."""
+    pending = [str(path) for path in paths if DEPENDENCY_FOLDERS.isdisjoint(path.parts)]
+    while pending:
+        for entry in list_folder(pending.pop()):
+            yield entry
+            is_skipped = entry.name == ".git" or entry.name in DEPENDENCY_FOLDERS
+            if entry.is_dir(follow_symlinks=False) and not is_skipped:
+                pending.append(entry.path)
+
+
+def _is_secret(entry: os.DirEntry[str], names: Collection[str]) -> bool:
+    """Say whether an entry is a secret file, a repository or a socket."""
+    if entry.is_symlink():
+        return False
+    if entry.is_dir():
+        return entry.name == ".git"
+    if not entry.is_file():
+        return True  # A socket can be connected to through a read-only mount.
+    return is_secret_name(entry.name) or entry.name in names
+
+
+def _covers(path: Path, source: Path, secrets: dict[Path, str]) -> Iterator[Mount]:
+    """Yield the mounts that cover the secrets in `source`, which is mounted at `path`."""
+    prefix = f"{source}/"
+    for secret, text in secrets.items():
+        if not str(secret).startswith(prefix) or not os.path.exists(secret):
+            continue
+        target = path / secret.relative_to(source)
+        if os.path.isdir(secret):
+            yield Mount("scratch", target)
+        elif is_secret_name(secret.name):
+            yield Mount("mask", target)
+        else:
+            yield Mount("file", target, _encoded(text))
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="replace")
