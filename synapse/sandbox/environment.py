@@ -37,4 +37,6 @@ def for_sandbox(env: Mapping[str, str], home: str) -> dict[str, str]:
         if name in _GENERAL_NAMES or name.startswith("LC_")
     }
     defaults = {"PATH": PATH, "LANG": "C.UTF-8"}
-    return defaults | kept | _UNATTENDED | {"HOME": home, "TMPDIR": "/tmp"}
+    # A git with another prefix, such as conda's, would look elsewhere for its config.
+    places = {"HOME": home, "TMPDIR": "/tmp", "GIT_CONFIG_SYSTEM": "/etc/gitconfig"}
+    return defaults | kept | _UNATTENDED | places

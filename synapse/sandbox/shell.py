@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
 from synapse.core.errors import ToolError
@@ -69,6 +69,14 @@ class Sandbox(Backend, Protocol):
 
     async def start_for_commands(self) -> Runner:
         """Start the sandbox of the model's commands, with the run's `CommandFolders`."""
+
+
+class LastResort(Exception):
+    """A backend works, but not for every program. `open` opens it all the same."""
+
+    def __init__(self, open: Callable[[], Awaitable[Sandbox]]) -> None:
+        super().__init__()
+        self.open = open
 
 
 class CommandSandbox(Frozen):

@@ -17,6 +17,7 @@ from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.lending import lend_to_owner
 from synapse.sandbox.mounts import MASK_FILE, Mount, private_mounts, system_mounts, workspace_mounts
 from synapse.sandbox.network import hosts_file
+from synapse.sandbox.shell import LastResort
 from synapse.sandbox.shell import Runner
 from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR_SCRIPT, SupervisedRunner
 from synapse.sandbox.supervisor import HELD_BACK
@@ -42,12 +43,18 @@ async def open_sandbox(
     """Return the Bubblewrap backend, once a trial sandbox has started."""
     bubblewrap = Bubblewrap(confinement)
     launch = await bubblewrap.probe()
+
+    async def opened() -> Bubblewrap:
+        if launch.proc == "empty":
+            emit(Warned(NO_PROCESSES_WARNING))
+        if launch.owner:
+            confinement.share_saved_output()
+            await lend_to_owner(confinement, launch.owner[0], stack)
+        return bubblewrap
+
     if launch.proc == "empty":
-        emit(Warned(NO_PROCESSES_WARNING))
-    if launch.owner:
-        confinement.share_saved_output()
-        await lend_to_owner(confinement, launch.owner[0], stack)
-    return bubblewrap
+        raise LastResort(opened)
+    return await opened()
 
 
 class Bubblewrap:
