@@ -20,6 +20,8 @@ class Overlay(Frozen):
     """Holds the other folders."""
     is_volatile: bool = True
     """Whether unmounting skips the sync of the disk."""
+    may_use_memory: bool = False
+    """Whether writes may go to memory, if the file system of `folder` cannot hold a layer."""
 
     @classmethod
     def create(cls, lower: Sequence[Path], folder: Path) -> "Overlay":

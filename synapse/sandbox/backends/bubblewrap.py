@@ -17,8 +17,7 @@ from synapse.sandbox.confinement import Confinement
 from synapse.sandbox.lending import lend_to_owner
 from synapse.sandbox.mounts import MASK_FILE, Mount, private_mounts, system_mounts, workspace_mounts
 from synapse.sandbox.network import hosts_file
-from synapse.sandbox.shell import LastResort
-from synapse.sandbox.shell import Runner
+from synapse.sandbox.shell import LastResort, Runner
 from synapse.sandbox.supervised import INTERPRETER, SUPERVISOR_SCRIPT, SupervisedRunner
 from synapse.sandbox.supervisor import HELD_BACK
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
@@ -188,7 +187,8 @@ def _overlay_launcher(mounts: list[Mount]) -> list[str]:
     arguments = []
     for mount in mounts:
         if mount.overlay:
-            arguments += [str(mount.overlay.merged), mount.overlay.mount_options()]
+            fallback = "memory" if mount.overlay.may_use_memory else "none"
+            arguments += [str(mount.overlay.merged), mount.overlay.mount_options(), fallback]
     if not arguments:
         return []
     return [str(INTERPRETER), "-I", "-S", str(_OVERLAY_SCRIPT), *arguments, "--"]

@@ -1,6 +1,6 @@
 """A script that mounts overlays in a mount namespace of its own, and then runs a program there.
 
-    python -I -S mount_overlays.py [FOLDER OPTIONS]... -- PROGRAM [ARGUMENT]...
+    python -I -S mount_overlays.py [FOLDER OPTIONS memory|none]... -- PROGRAM [ARGUMENT]...
 
 Bubblewrap can mount an overlay only from version 0.11, which most systems do not have yet.
 The mounts end with the program, also after `kill -9`.
@@ -30,8 +30,24 @@ def main(arguments: list[str]) -> None:
     while arguments[0] != "--":
         folder = os.fsencode(arguments.pop(0))
         options = os.fsencode(arguments.pop(0) + extra_options)
-        _require(libc.mount(b"overlay", folder, b"overlay", ctypes.c_ulong(0), options))
+        may_use_memory = arguments.pop(0) == "memory"
+        status = libc.mount(b"overlay", folder, b"overlay", ctypes.c_ulong(0), options)
+        if status != 0 and may_use_memory:  # A container's own file system cannot hold a layer.
+            _move_to_memory(libc, os.path.dirname(folder))
+            status = libc.mount(b"overlay", folder, b"overlay", ctypes.c_ulong(0), options)
+        _require(status)
     os.execve(arguments[1], arguments[1:], {})
+
+
+def _move_to_memory(libc: ctypes.CDLL, parent: bytes) -> None:
+    """Cover `parent` with a tmpfs that has the same folders, empty."""
+    folders = {entry.path: entry.stat() for entry in os.scandir(parent)}
+    _require(libc.mount(b"tmpfs", parent, b"tmpfs", ctypes.c_ulong(0), b"mode=0700"))
+    for path, status in folders.items():
+        os.mkdir(path)
+        os.chmod(path, status.st_mode)
+        if os.geteuid() == 0:
+            os.chown(path, status.st_uid, status.st_gid)
 
 
 def _is_in_first_user_namespace() -> bool:

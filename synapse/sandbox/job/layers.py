@@ -93,7 +93,8 @@ class CacheLayers:
         overlay = Overlay.create(self._lower_layers[source], self._new_folder())
         give_owner(overlay.upper, self._workspace)
         self._overlays.append(overlay)
-        return Mount("overlay", mount.path, overlay=replace(overlay, is_volatile=self.is_volatile))
+        overlay = replace(overlay, is_volatile=self.is_volatile, may_use_memory=True)
+        return Mount("overlay", mount.path, overlay=overlay)
 
     def _owner_layers(self, cache: Path) -> list[Path]:
         """Return a layer that makes a cache the commands' own, if root runs them as another."""

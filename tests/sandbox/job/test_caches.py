@@ -132,10 +132,11 @@ def test_a_cache_is_read_only_where_no_overlay_mounts(synapse, cache, backend):
 
 @pytest.mark.root
 @pytest.mark.exhaustive
-def test_a_cache_on_an_overlay_file_system_is_written(synapse, cache, tmp_path, bubblewrap):
+@pytest.mark.parametrize("folder", ["go", ""], ids=["the cache", "the data directory too"])
+def test_a_cache_on_an_overlay_file_system_is_written(synapse, cache, tmp_path, bubblewrap, folder):
     write(tmp_path, {"upper/a": "", "work/a": ""})
-    options = f"lowerdir={synapse.home}/go,upperdir={tmp_path}/upper,workdir={tmp_path}/work"
-    mount = f'mount -t overlay -o {options} overlay ~/go && exec "$@"'
+    options = f"lowerdir={synapse.home}/{folder},upperdir={tmp_path}/upper,workdir={tmp_path}/work"
+    mount = f'mount -t overlay -o {options} overlay ~/{folder} && exec "$@"'
     synapse.command = ["unshare", "--mount", "sh", "-c", mount, "-", *synapse.command]
     assert sandbox(synapse, WRITE) == "old\nnew"
 
