@@ -2,11 +2,13 @@
 
 import os
 import stat
+import struct
 import subprocess
+import sys
 
 import pytest
 
-from harness import call, git
+from harness import call, git, need
 from synapse.sandbox.lending import Loan
 
 pytestmark = pytest.mark.root
@@ -33,7 +35,7 @@ def owners(root):
 
 
 def lend(repo, excluded=()):
-    loan = Loan(repo.parent / "log", OWNER)
+    loan = Loan(repo.parent / "log", (OWNER, OWNER))
     loan.add_tree(repo, excluded)
     return loan
 
@@ -115,3 +117,87 @@ def test_giving_back_follows_no_link_and_makes_no_program_of_roots(repo, built, 
     loan.end()
     assert {uid for uid, _, _ in owners(outside).values()} == {OWNER}
     assert stat.S_IMODE((built / "program").stat().st_mode) == 0o755
+
+
+@pytest.mark.parametrize(
+    ("uid", "gid", "mode", "is_lent"),
+    [
+        (0, 0, 0o755, True),
+        (0, OWNER, 0o750, True),
+        (0, 0, 0o750, False),
+        (0, 0, 0o711, False),
+        (0, OWNER, 0o705, False),
+        (999, 999, 0o700, False),
+        (999, 999, 0o755, False),
+    ],
+)
+def test_only_what_root_owns_and_the_owner_can_read_is_lent(repo, built, uid, gid, mode, is_lent):
+    (built / "file").touch()
+    for path in (built / "file", built / "deep"):
+        os.chown(path, uid, gid)
+        path.chmod(mode)
+    loan = lend(repo)
+    lent = [(built / name).stat().st_uid == OWNER for name in ("file", "deep", "deep/old")]
+    loan.end()
+    assert lent == [is_lent] * 3
+
+
+def test_a_folder_that_the_owner_cannot_enter_is_not_lent(repo, built):
+    built.chmod(0o744)
+    loan = lend(repo)
+    assert {uid for uid, _, _ in owners(built).values()} == {0}
+    loan.end()
+
+
+CAPABILITY = struct.pack("<5I", 0x02000001, 1 << 10, 0, 0, 0)
+ACL_ENTRIES = [(1, 6, -1), (2, 0, OWNER), (4, 4, -1), (16, 4, -1), (32, 4, -1)]
+ALL_READ_BUT_OWNER = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *e) for e in ACL_ENTRIES)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("security.capability", CAPABILITY), ("system.posix_acl_access", ALL_READ_BUT_OWNER)],
+    ids=["capability", "acl"],
+)
+def test_a_file_with_capabilities_or_an_access_list_is_not_lent(repo, built, name, value):
+    file = built / "deep/old"
+    os.setxattr(file, name, value)
+    loan = lend(repo)
+    assert file.stat().st_uid == 0
+    loan.end()
+    assert name in os.listxattr(file)
+
+
+def test_what_is_mounted_in_the_tree_is_not_lent(repo, built, tmp_path):
+    need(subprocess.run(["unshare", "-m", "true"]).returncode == 0, "root cannot mount here")
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/file").touch()
+    (built / "volume").mkdir()
+    (built / "file").touch()
+    script = f"""
+import pathlib, subprocess
+from synapse.sandbox.lending import Loan
+subprocess.check_call(["mount", "--bind", "outside", "{built}/volume"])
+subprocess.check_call(["mount", "--bind", "outside/file", "{built}/file"])
+Loan(pathlib.Path("log").absolute(), ({OWNER}, {OWNER})).add_tree(pathlib.Path("{repo}"), ())
+"""
+    subprocess.run(["unshare", "-m", sys.executable, "-c", script], cwd=tmp_path, check=True)
+    assert built.stat().st_uid == OWNER
+    assert {uid for uid, _, _ in owners(tmp_path / "outside").values()} == {0}
+
+
+def test_what_was_moved_is_given_back(repo, built):
+    before = list(owners(built / "deep").values())
+    loan = lend(repo)
+    (built / "deep").rename(repo / "moved")
+    loan.end()
+    assert list(owners(repo / "moved").values()) == before
+
+
+def test_a_new_file_stays_the_owners_when_a_lent_one_was_deleted(repo, built):
+    loan = lend(repo)
+    (built / "deep/old").unlink()
+    (built / "deep/new").touch()  # Many file systems give it the same inode.
+    os.chown(built / "deep/new", OWNER, OWNER)
+    loan.end()
+    assert (built / "deep/new").stat().st_uid == OWNER

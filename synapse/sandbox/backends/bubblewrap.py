@@ -48,7 +48,7 @@ async def open_sandbox(
             emit(Warned(NO_PROCESSES_WARNING))
         if launch.owner:
             confinement.share_saved_output()
-            await lend_to_owner(confinement, launch.owner[0], stack)
+            await lend_to_owner(confinement, launch.owner, stack)
         return bubblewrap
 
     if launch.proc == "empty":

@@ -35,6 +35,7 @@ def _mount_whole_proc(libc: ctypes.CDLL) -> None:
     """Mount a /proc of which no part is covered. This needs CAP_SYS_ADMIN.
 
     The kernel lets a user namespace mount a /proc of its own only beside such a one.
+    Commands never see this one, and theirs gets the container's masks again.
     """
     _require(libc.unshare(_CLONE_NEWNS))
     _require(libc.mount(None, b"/", None, ctypes.c_ulong(_MS_REC | _MS_SLAVE), None))

@@ -20,6 +20,7 @@ NO_PROCESSES_WARNING = (
 )
 
 _NAMESPACE_SCRIPT = Path(__file__).with_name("enter_namespaces.py")
+_MOUNT_TABLE = Path("/proc/self/mountinfo")
 _MACHINE_FILES = ("cpuinfo", "meminfo", "stat", "uptime", "loadavg", "version", "filesystems")
 """The files in /proc that describe the machine, and no process."""
 
@@ -52,11 +53,37 @@ class Launch(Frozen):
             options = ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"]
         if self.proc != "empty":
             # /proc is read-only, because root needs no capability to write to /proc/sys.
-            return [*options, "--proc", "/proc", "--remount-ro", "/proc"]
+            options += ["--proc", "/proc", "--remount-ro", "/proc"]
+            return options + proc_mask_options(os.fsdecode(_MOUNT_TABLE.read_bytes()))
         options += ["--dir", "/proc"]
         for name in _MACHINE_FILES:
             options += ["--ro-bind-try", f"/proc/{name}", f"/proc/{name}"]
         return options
+
+
+def proc_mask_options(mount_table: str) -> list[str]:
+    """Return bwrap's options that mask in a new /proc what `mount_table` masks in the job's."""
+    masked = set()
+    for line in mount_table.split("\n"):
+        fields = line.split(" ")
+        if "-" not in fields or not fields[4].startswith("/proc/"):
+            continue
+        source, path = fields[3:5]
+        file_system = fields[fields.index("-") + 1]
+        is_only_read_only = file_system == "proc" and path == f"/proc{source}"
+        # LXC adjusts these files to the container's limits, and programs fail on empty ones.
+        is_adjusted = file_system == "fuse.lxcfs" and path.removeprefix("/proc/") in _MACHINE_FILES
+        if not is_only_read_only and not is_adjusted:
+            masked.add(Path(path))
+    options = []
+    for mask in sorted(masked):
+        if not masked.isdisjoint(mask.parents):
+            continue
+        if os.path.isdir(mask):
+            options += ["--tmpfs", str(mask), "--remount-ro", str(mask)]
+        else:
+            options += ["--dev-bind", os.devnull, str(mask)]
+    return options
 
 
 async def find_launch(

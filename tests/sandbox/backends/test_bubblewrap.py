@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from harness import call, marker, say
-from synapse.sandbox.backends.launch import fix_hint
+from synapse.sandbox.backends.launch import fix_hint, proc_mask_options
 
 
 def path_with(folder, *programs):
@@ -63,6 +63,31 @@ def test_a_root_that_may_mount_gets_a_whole_proc_beside_a_covered_one(synapse, b
     )
     assert told == "/proc/self\n[exit code 1]"
     assert "lists no process" not in synapse.result.stderr
+
+
+@pytest.mark.root
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("owner", [0, 1001])
+def test_what_the_container_masks_in_proc_stays_masked(synapse, repo, bubblewrap, owner):
+    os.chown(repo, owner, owner)
+    masks = ["--dev-bind", "/dev/null", "/proc/loadavg", "--tmpfs", "/proc/tty"]
+    synapse.command = ["bwrap", "--dev-bind", "/", "/", *masks, *synapse.command]
+    look = "umount /proc/loadavg /proc/tty 2>&-; cat /proc/loadavg; ls /proc/tty; ls -d /proc/self"
+    assert synapse.shell(look) == ["/proc/self\n[exit code 0]"]
+
+
+def test_only_the_masks_of_proc_are_repeated():
+    table = """\
+1 0 0:1 / /proc rw - proc proc rw
+2 1 0:1 /sys /proc/sys ro - proc proc rw
+3 1 0:2 /null /proc/keys rw master:1 - tmpfs tmpfs rw
+4 1 0:3 / /proc/fs ro - tmpfs tmpfs ro
+5 4 0:4 / /proc/fs/inner ro - tmpfs tmpfs ro
+6 1 0:5 /proc/meminfo /proc/meminfo rw - fuse.lxcfs lxcfs rw
+7 0 0:6 / /process rw - tmpfs tmpfs rw
+"""
+    expected = "--tmpfs /proc/fs --remount-ro /proc/fs --dev-bind /dev/null /proc/keys"
+    assert proc_mask_options(table) == expected.split()
 
 
 def test_the_supervisor_loads_no_library_from_the_workspace(synapse, repo, bubblewrap):

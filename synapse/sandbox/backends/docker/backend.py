@@ -34,7 +34,7 @@ async def open_sandbox(
     stack.push_async_callback(docker.aclose)
     await docker.probe()
     if confinement.owner:
-        await lend_to_owner(confinement, confinement.owner[0], stack)
+        await lend_to_owner(confinement, confinement.owner, stack)
     return docker
 
 
