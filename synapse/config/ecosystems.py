@@ -65,6 +65,7 @@ class Ecosystem(Frozen):
     rewritten: Sequence[str] = ()
     for_other_user: Mapping[str, str] = field(default_factory=dict)
     without_overlay: Mapping[str, str] = field(default_factory=dict)
+    without_network: Mapping[str, str] = field(default_factory=dict)
     settings: Sequence[SettingsFiles] = ()
 
 

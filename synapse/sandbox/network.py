@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from synapse.config.ecosystems import all_ecosystems
 from synapse.core.frozen import Frozen
 from synapse.sandbox.mounts import Mount
 
@@ -33,7 +34,10 @@ class NetworkSetup(Frozen):
 def network_setup(proxy: "Proxy | None", env: Mapping[str, str]) -> NetworkSetup:
     """Return the proxy variables, and the mounts of `/etc/hosts` and the certificate bundles."""
     if proxy is None:
-        return NetworkSetup((), {})
+        offline: dict[str, str] = {}
+        for row in all_ecosystems():
+            offline.update(row.without_network)
+        return NetworkSetup((), offline)
     variables = for_proxy(proxy.forwards[0].port)
     mounts = [hosts_file(proxy.forwards)]
     for name, bundle in certificate_bundles(env).items():
