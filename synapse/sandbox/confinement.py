@@ -29,7 +29,7 @@ from synapse.sandbox.network import network_setup
 from synapse.sandbox.ownership import owner_to_run_as
 from synapse.sandbox.supervised import INTERPRETER
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS, program_folders, toolchain_folders
-from synapse.sandbox.tripwire import Tripwire
+from synapse.sandbox.tripwire import Tripwire, set_aside_remotes
 from synapse.workspace.copy import WorkspaceCopy
 from synapse.workspace.files import is_within, real_path
 from synapse.workspace.git import Git
@@ -97,6 +97,8 @@ class Confinement:
         self.may_write = True
         """While this is false, the workspace is mounted read-only."""
         self._tripwire: Tripwire | None = None
+        self._remotes_of_host: frozenset[Path] = frozenset()
+        """The unsafe remotes that approved commands made, which therefore stay."""
         self._unchangeable: Collection[Path] = ()
         self._new_overlay: Callable[[Path], Overlay] | None = None
 
@@ -155,6 +157,7 @@ class Confinement:
             if self._copy:
                 written_paths = await self._written_tree_scan.initial()
             self._tripwire = Tripwire(self._written_tree_scan.boundary, written_paths.repositories)
+            self._remotes_of_host = written_paths.unsafe_remotes
 
         self._discard_stale_mounts()
         if self.is_shared_with_host or not self._mounts:
@@ -189,11 +192,12 @@ class Confinement:
         With `deep`, this also walks the whole workspace for new repositories.
         """
         refusals = []
-        if self._tripwire and self.boundary.writable:
-            repositories: frozenset[Path] = frozenset()
-            if deep:
-                repositories = (await self._written_tree_scan.rescan()).repositories
-            refusals = self._tripwire.undo_changes(repositories)
+        if self.boundary.writable:
+            paths = await self._written_tree_scan.rescan() if deep else None
+            if self._tripwire:
+                refusals = self._tripwire.undo_changes(paths.repositories if paths else ())
+            if paths:  # A file tool can change a remote even if no sandbox has started.
+                refusals += set_aside_remotes(paths.unsafe_remotes - self._remotes_of_host)
         return refusals + self.refused_hosts()
 
     def refused_hosts(self) -> list[str]:
@@ -252,7 +256,9 @@ class Confinement:
         boundary = self.boundary
         if not self.may_write:
             boundary = replace(boundary, writable=False)
-        config_masks = await git_config.masks(git, {*self.boundary.git_dirs, *git_entries})
+        # Commands that run as the owner must still be able to use what root has cloned.
+        trusted = git_entries | self._path_scan.open_clones if self.owner else set()
+        config_masks = await git_config.masks(git, {*boundary.git_dirs, *git_entries}, trusted)
         return workspace_mounts(boundary, read_only, masked) + config_masks
 
 

@@ -83,6 +83,16 @@ class Tripwire:
         return False
 
 
+def set_aside_remotes(parts: Iterable[Path]) -> list[str]:
+    """Rename the entries that make repositories of unsafe remotes, and return the refusals."""
+    return [
+        "a clone's remote may not get hooks, links or unusual settings;"
+        f" {path} is now {_quarantine(path)}. Use a new repository in /tmp instead"
+        for path in sorted(parts)
+        if os.path.lexists(path)
+    ]
+
+
 def _quarantine(path: Path) -> Path:
     """Give `path` a name that nothing trusts, and return the new path."""
     new_path = path.with_name(f"{path.name}.refused-{os.urandom(4).hex()}")

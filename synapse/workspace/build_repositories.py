@@ -20,10 +20,11 @@ from synapse.workspace.git_settings import Settings, key_and_value
 _PLAIN_KEYS = re.compile(
     r"core\.(repositoryformatversion|filemode|bare|logallrefupdates|symlinks|ignorecase|autocrlf"
     r"|eol|precomposeunicode|sparsecheckout(cone)?)|user\.(name|email)|advice\.\w+|gc\.auto"
-    r"|init\.defaultbranch|branch\..+\.merge|submodule\.(.+\.)?active"
+    r"|init\.defaultbranch|branch\..+\.merge|submodule\.(.+\.)?active|lfs\.repositoryformatversion"
 )
 _URL_KEYS = re.compile(r"remote\.\w[\w.-]*\.url|submodule\..+\.url")
-_REMOTE_KEYS = re.compile(r"remote\.(.+)\.(fetch|tagopt|promisor|partialclonefilter)")
+_REMOTE_KEYS = re.compile(r"remote\.(.+)\.(fetch|tagopt)")
+"""Not `promisor`: with it, even `git status` fetches missing objects from the remote."""
 _SIGNING_KEYS = re.compile(r"(commit|tag)\.gpgsign")
 _NETWORK_URL = re.compile(
     r"(https?|git)://\w[\w.:-]*/[^?\s]*"
@@ -42,13 +43,15 @@ class BuildRepositories:
     """Judges the repositories that appeared after the run began.
 
     One may stay if it is in an ignored folder, and holds nothing that git on the host would run
-    or follow. `original` are the `.git` entries that were there at the start. An instance
+    or follow. `original` are the `.git` entries that no command can write. An instance
     remembers what it has read, so each scan needs a new one.
     """
 
     def __init__(
         self, boundary: Boundary, gits: Mapping[Path, Git], original: Collection[Path]
     ) -> None:
+        self.has_local_source = False
+        """Whether any URL so far has led into the workspace."""
         self._boundary = boundary
         self._gits = gits
         self._original = original
@@ -69,6 +72,23 @@ class BuildRepositories:
         if kept and not await asyncio.to_thread(self._can_list_everything):
             return set()
         return kept
+
+    async def unsafe_parts(self, remote: Path) -> list[Path]:
+        """Return what must be renamed so that a push to the path `remote` runs no command's code.
+
+        Without its `.git` and its `HEAD`, git does not take a folder for a repository.
+        """
+        for path in (*reversed(remote.parents), remote):
+            if os.path.islink(path) and is_within(path, self._boundary.roots):
+                return [path]
+        markers = [remote / ".git", remote / "HEAD"] if os.path.isdir(remote) else [remote]
+        parts = [path for path in markers if os.path.lexists(path)]
+        try:
+            if parts:
+                await self._check_source(str(remote), _MAX_SOURCES)
+        except (OSError, RecursionError):
+            return [path for path in parts if path not in self._original]
+        return []
 
     async def _ignored(self, git_entries: Collection[Path]) -> set[Path]:
         """Return the entries whose folder is ignored, and holds nothing that is tracked."""
@@ -117,6 +137,7 @@ class BuildRepositories:
         with_suffix = Path(f"{name}.git")  # git tries this too.
         if not (is_within(source, roots) or is_within(real_path(with_suffix), roots)):
             return
+        self.has_local_source = True
         if os.path.lexists(source / ".git"):
             source /= ".git"
         if source in self._original or source in self._safe_sources or _is_bundle(source):

@@ -13,6 +13,7 @@ _DATA_FILES = re.compile(
     r"|(refs|logs)/.+|info/(exclude|refs|sparse-checkout)|hooks/[a-z0-9-]+\.sample"
     r"|objects/([0-9a-f]{2}/[0-9a-f]{38}|pack/(pack-[0-9a-f]{40}\.[a-z]+|multi-pack-index))"
     r"|objects/info/(packs|commit-graph|commit-graphs/(commit-graph-chain|graph-\w+\.graph))"
+    r"|lfs/(objects/[0-9a-f]{2}/[0-9a-f]{2}/[0-9a-f]{64}|(tmp|incomplete)/[\w.-]+)"
 )
 """The files that make git neither run a program nor look elsewhere. It runs no sample hook."""
 _REPOSITORY_MARKERS = (".git", "objects", "commondir")
@@ -67,7 +68,9 @@ def _check_files(git_dir: Path) -> None:
         raise UntrustedRepositoryError(f"{git_dir} is incomplete")
     for name, entry in _walk(git_dir):
         is_data = entry.is_file(follow_symlinks=False) and _DATA_FILES.fullmatch(name)
-        is_marker = name != "objects" and entry.name.lower() in _REPOSITORY_MARKERS
+        is_marker = (
+            name not in ("objects", "lfs/objects") and entry.name.lower() in _REPOSITORY_MARKERS
+        )
         if is_marker or not (is_data or entry.is_dir(follow_symlinks=False)):
             raise UntrustedRepositoryError(f"{entry.path} is not allowed")
     index = git_dir / "index"

@@ -18,21 +18,30 @@ class SensitivePaths(Frozen):
     secrets: frozenset[Path]
     """The real paths of secret files. A link that is named like a secret gives its target."""
     repositories: frozenset[Path]
-    """Every entry that is named `.git`, except those of harmless new repositories."""
+    """Every entry that is named `.git`, except those of the harmless clones of builds."""
     protected: frozenset[Path]
     """The outermost entries that match a protected glob, and the targets of matching links."""
+    unsafe_remotes: frozenset[Path] = frozenset()
+    """The entries that make a repository of a nested clone's remote that has become unsafe."""
 
 
 class SensitivePathScan:
     """Walks the workspace for its `SensitivePaths`, and remembers the first result.
 
     The first walk happens before the agent's first call, so no later name or link can affect it.
+    With `opens_clones`, the clones of earlier builds are treated like new ones.
     """
 
-    def __init__(self, boundary: Boundary, gits: Mapping[Path, Git]) -> None:
+    def __init__(
+        self, boundary: Boundary, gits: Mapping[Path, Git], *, opens_clones: bool = False
+    ) -> None:
         self.boundary = boundary
         self.has_build_repositories = False
-        """Whether any walk has left out a new repository as harmless."""
+        """Whether a file tool could make a repository unsafe that a walk has found harmless."""
+        self.open_clones: frozenset[Path] = frozenset()
+        """The `.git` entries that the first walk left out, so that commands can write them."""
+        self._opens_clones = opens_clones
+        self._remotes: set[Path] = set()
         self._gits = gits
         self._first_scan: asyncio.Task[SensitivePaths] | None = None
 
@@ -47,19 +56,31 @@ class SensitivePathScan:
         original = (await self.initial()).repositories
         paths = await asyncio.to_thread(self._scan)
         new = paths.repositories - original
-        if not new:
+        if not new and not self._remotes:
             return paths
         from synapse.workspace.build_repositories import BuildRepositories
 
-        harmless = await BuildRepositories(self.boundary, self._gits, original).harmless(new)
-        self.has_build_repositories |= bool(harmless)
-        return replace(paths, repositories=paths.repositories - harmless)
+        judge = BuildRepositories(self.boundary, self._gits, original)
+        harmless = await judge.harmless(new)
+        self.has_build_repositories |= bool(harmless - self.open_clones) or judge.has_local_source
+        unsafe = [part for remote in self._remotes for part in await judge.unsafe_parts(remote)]
+        guarded = paths.repositories - harmless
+        return replace(paths, repositories=guarded, unsafe_remotes=frozenset(unsafe))
 
     async def _scan_and_update_boundary(self) -> SensitivePaths:
         paths = await asyncio.to_thread(self._scan)
         self.boundary.linked_secrets.update(paths.secrets)
         self.boundary.linked_protected.update(paths.protected)
-        return paths
+        if all(entry.parent in self._gits or os.path.isfile(entry) for entry in paths.repositories):
+            return paths
+        from synapse.workspace.initial_clones import InitialClones
+
+        clones = InitialClones(self.boundary, self._gits, paths.repositories)
+        if self._opens_clones:
+            self.open_clones = await clones.writable()
+        self._remotes = await clones.local_remotes(self.open_clones)
+        self.has_build_repositories = bool(self._remotes)
+        return replace(paths, repositories=paths.repositories - self.open_clones)
 
     def _scan(self) -> SensitivePaths:
         boundary = self.boundary

@@ -54,7 +54,7 @@ def cases(quick, others):
             "git remote set-url origin https://host.invalid:8443/a.git",
             "git remote set-url origin git@host.invalid:a/b.git",
             "git remote set-url origin ssh://git@host.invalid/a.git",
-            "git config remote.origin.promisor true; git config commit.gpgsign false",
+            "git config remote.origin.tagopt --no-tags; git config commit.gpgsign false",
             'git clone -q --depth 1 "file://$PWD" ../b; git init -q ../c',
             "git clone -q --bare . ../b.git; git clone -q ../b.git ../c",
             "git bundle create -q ../b.bundle HEAD main; git clone -q ../b.bundle ../c",
@@ -72,6 +72,7 @@ def test_a_plain_repository_in_an_ignored_folder_stays(repo, script):
         [
             "touch .git/hooks/post-checkout",
             "git config core.fsmonitor a",
+            "git config remote.origin.promisor true",
             "echo .. > .git/commondir",
             "echo /a > .git/objects/info/alternates",
             'git clone -q --bare . ../b; touch ../b/hooks/update; git remote add b "$PWD/../b"',
@@ -82,7 +83,8 @@ def test_a_plain_repository_in_an_ignored_folder_stays(repo, script):
             "git config commit.gpgsign true",
             "git config extensions.worktreeConfig true",
             "git config remote.origin.uploadpack a",
-            "git config remote.b.promisor true",
+            "git config remote.b.tagopt --tags",
+            "git config remote.origin.partialclonefilter blob:none",
             "git config branch.main.remote ../b",
             "git remote set-url origin 'ext::sh -c a'",
             "git remote set-url origin ssh://-oProxyCommand=a/b",
@@ -185,3 +187,20 @@ def test_fetch_content_works_in_the_next_round_and_the_next_step(synapse, repo, 
     assert (result.exit_code, result.warnings) == (0, [])
     subprocess.run([cmake, "-B", "build"], cwd=repo, env=synapse.env, check=True)
     assert git(repo / "build/_deps/b-src", "rev-parse", "--git-dir") == ".git\n"
+
+
+@exhaustive
+def test_a_clone_with_lfs_files_stays(synapse, repo):
+    need(shutil.which("git-lfs"), "git-lfs is not installed")
+    source = repo / "build/source"
+    git(repo, "clone", "-q", ".", source)
+    for folder in (repo, source):
+        git(folder, "lfs", "install", "--local")
+    git(source, "lfs", "track", "*.bin")
+    (source / "a.bin").write_text("large")
+    git(source, "add", "-A")
+    git(source, "-c", "user.name=a", "-c", "user.email=a", "commit", "-qm", "large")
+    check = 'git clone -q "$PWD/build/source" build/a && grep -x large build/a/a.bin'
+    synapse.model.script(say("Done."))
+    assert synapse.exec("go", "--check", check, mode="auto").exit_code == 0
+    assert (repo / "build/a/.git/lfs").is_dir()

@@ -1,6 +1,7 @@
 """The config files of git in a sandbox: the user's settings, without credentials or programs."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from synapse.policy.boundary import is_secret_name
@@ -18,11 +19,12 @@ _DATA_FOLDERS = ("objects", "refs", "logs", "lfs")
 """Large folders in a git directory, which hold no config."""
 
 
-async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
+async def masks(git: Git, git_dirs: set[Path], trusted: Collection[Path] = ()) -> list[Mount]:
     """Return the mounts of git's settings, for the user and for these git directories.
 
     Each config file, also a submodule's, is replaced by a cleaned copy. The files in there that
-    it includes, and those with a secret's name, are masked.
+    it includes, and those with a secret's name, are masked. git accepts any owner of the
+    `trusted` entries, which are named `.git`.
     """
     user = await git.initial_settings()
     shared = SharedSettings(user, git.root, _SHARED_FILES)
@@ -43,7 +45,10 @@ async def masks(git: Git, git_dirs: set[Path]) -> list[Mount]:
         mounts[config] = _config_file(config, shared.for_repository(entries, common_dir))
         for file in included & files:
             mounts[file] = Mount("mask", file)
-    if settings := shared.for_all_repositories():
+    safe = [
+        ("safe.directory", str(path)) for each in sorted(trusted) for path in (each.parent, each)
+    ]
+    if settings := [*shared.for_all_repositories(), *safe]:
         mounts[SYSTEM_CONFIG] = _config_file(SYSTEM_CONFIG, settings)
     return [*mounts.values(), *(Mount("file", *file) for file in shared.files.items())]
 

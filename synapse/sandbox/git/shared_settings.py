@@ -35,9 +35,11 @@ _RULE_FILE_NAME = re.compile("ignore|exclude|attributes", re.IGNORECASE)
 _MAX_FILE_BYTES = 2**20
 
 _LFS_KEYS = r"filter\.lfs\.(clean|process)"
+_LFS = "git -c core.hooksPath=/tmp/.lfs-hooks lfs"
+"""The filter installs hooks, and a repository with hooks would be set aside."""
 _LFS_SETTINGS = (
-    ("filter.lfs.clean", "git-lfs clean -- %f"),
-    ("filter.lfs.smudge", "git-lfs smudge -- %f"),
+    ("filter.lfs.clean", f"{_LFS} clean -- %f"),
+    ("filter.lfs.smudge", f"{_LFS} smudge -- %f"),
 )
 """LFS for the repositories that commands make. A `process` would override `_LFS_FILTER`."""
 _LFS_FILTER = Path(__file__).with_name("lfs_filter.sh")
