@@ -144,7 +144,7 @@ def test_a_later_run_cannot_give_a_remote_a_hook(synapse, repo, clone, tool):
 @exhaustive
 def test_commands_can_update_and_delete_only_a_builds_clone(synapse, repo, clone, backend):
     shell(repo, 'git clone -q "$ROOT" ../mine; git -C ../mine branch mine')
-    check = "git -C build/a fetch && ! git -C build/mine branch -d mine && rm -rf build/a"
+    check = "git -C build/a tag a && ! git -C build/mine branch -d mine && rm -rf build/a"
     synapse.model.script(say("Done."))
     assert synapse.exec("go", "--check", check, mode="auto").exit_code == 0
     assert not clone.exists()
