@@ -23,7 +23,7 @@ def test_no_nested_repository_is_left_for_git_on_the_host_to_enter(synapse, repo
     told = synapse.shell("git init -q empty", "git init -q missing; git init -q node_modules/a")
     assert "Read-only" in told[0]
     assert list(repo.rglob(".git")) == [repo / ".git"]
-    assert len(synapse.result.warnings) == 2
+    assert sum("may not create .git" in warning for warning in synapse.result.warnings) == 2
 
 
 def test_a_repository_that_an_approved_command_made_is_left_alone(synapse, model, repo):
