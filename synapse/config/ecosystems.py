@@ -41,6 +41,8 @@ class SettingsFiles(Frozen):
     moves: Mapping[str, str] = field(default_factory=dict)
     paths: Sequence[str] = ()
     variable_prefix: str | None = None
+    options: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    empty: str = ""
 
 
 class Ecosystem(Frozen):
@@ -54,6 +56,7 @@ class Ecosystem(Frozen):
     variables: Sequence[str] = ()
     path_variables: Sequence[str] = ()
     path_options: Sequence[str] = ()
+    module_options: Sequence[str] = ()
     prefixes: Sequence[str] = ()
     locations: Mapping[str, str] = field(default_factory=dict)
     caches: Sequence[str] = ()
@@ -61,6 +64,7 @@ class Ecosystem(Frozen):
     installation: Installation | None = None
     credentials: Sequence[str] = ()
     remotes: Sequence[str] = ()
+    url_tokens: Mapping[str, str] = field(default_factory=dict)
     secret_names: Sequence[str] = ()
     rewritten: Sequence[str] = ()
     for_other_user: Mapping[str, str] = field(default_factory=dict)

@@ -150,6 +150,11 @@ def _job_setup(workspace: Workspace, keys: list[str], emit: Emit) -> JobSetup:
     return job
 
 
+def _warn_of_job(job: JobSetup, emit: Emit) -> None:
+    for warning in job.new_warnings():
+        emit(Warned(warning))
+
+
 def _command_folders(workspace: Workspace) -> CommandFolders | None:
     """Return the private folders of the model's commands, if those run in a sandbox."""
     original = workspace.original
@@ -181,6 +186,6 @@ async def _select_sandbox(
         name, sandbox = await select()
     if name == "bubblewrap":
         layers.is_volatile = True
-    with_fallback = FallbackSandbox(sandbox, layers)
+    with_fallback = FallbackSandbox(sandbox, layers, partial(_warn_of_job, confinement.job, emit))
     stack.push_async_callback(with_fallback.clean_up, confinement.boundary.roots)
     return name, with_fallback

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from synapse.config.ecosystems import Installation, all_ecosystems
 from synapse.config.process_env import ProcessEnv
+from synapse.sandbox.job.links import host_path
 from synapse.workspace.files import is_within, real_path
 
 SYSTEM_FOLDERS = tuple(
@@ -123,7 +124,9 @@ def _is_system(path: Path) -> bool:
 
 
 def _is_in_workspace(path: Path, roots: Sequence[Path]) -> bool:
-    return is_within(path, roots) or is_within(real_path(path), roots)
+    """Say whether a path is in the workspace, or leads through one of its links."""
+    source = host_path(path, roots)
+    return source is None or is_within(path, roots) or is_within(source, roots)
 
 
 def is_safe_to_mount(path: Path, env: ProcessEnv, roots: Sequence[Path]) -> bool:

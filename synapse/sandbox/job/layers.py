@@ -113,10 +113,14 @@ class CacheLayers:
 class FallbackSandbox:
     """A `Sandbox` that leaves the caches read-only if its first start on overlays fails.
 
-    A trial start would tell the same, but would slow every run.
+    A trial start would tell the same, but would slow every run. `after_start` is called each time
+    that a sandbox has started.
     """
 
-    def __init__(self, sandbox: Sandbox, layers: CacheLayers) -> None:
+    def __init__(
+        self, sandbox: Sandbox, layers: CacheLayers, after_start: Callable[[], None]
+    ) -> None:
+        self._after_start = after_start
         self._sandbox = sandbox
         self._layers = layers
 
@@ -151,6 +155,11 @@ class FallbackSandbox:
         self._layers.clear_work_folders()
 
     async def _start(self, start: Callable[[], Awaitable[Runner]]) -> Runner:
+        runner = await self._start_with_fallback(start)
+        self._after_start()
+        return runner
+
+    async def _start_with_fallback(self, start: Callable[[], Awaitable[Runner]]) -> Runner:
         if not self._layers.is_unproven:
             return await start()
         try:

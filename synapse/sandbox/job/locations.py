@@ -57,9 +57,7 @@ class Locations:
             if "*" not in rest:
                 found.append(self.expand(template))
             elif os.path.isdir(folder := self.expand(start)):
-                import glob
-
-                found += glob.glob(f"{glob.escape(folder)}/{rest}")
+                found += _matches(folder, rest)
         return found
 
     def expand(self, template: str) -> str:
@@ -92,3 +90,19 @@ class Locations:
     def _value(self, name: str) -> str:
         variable = self._variables.get(name) or self._variables.get(name.upper())
         return variable or self._properties.get(name) or self._from_settings.get(name, "")
+
+
+def _matches(folder: str, pattern: str) -> list[str]:
+    """Return what a glob matches in a folder. `**/` goes to any depth, and follows no link."""
+    import fnmatch
+    import glob
+
+    if not pattern.startswith("**/"):
+        return glob.glob(f"{glob.escape(folder)}/{pattern}")
+    globs = pattern.removeprefix("**/").split("|")
+    return [
+        f"{parent}/{name}"
+        for parent, _, names in os.walk(folder)
+        for each in globs
+        for name in fnmatch.filter(names, each)
+    ]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from synapse.config.ecosystems import all_ecosystems
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, TMP, is_secret_name
-from synapse.sandbox.job.credentials import read_start, without_url_credentials
+from synapse.sandbox.job.credentials import read_start, without_recorded_credentials
 from synapse.sandbox.job.files import JobFiles, list_folder
+from synapse.sandbox.job.links import host_path
 from synapse.sandbox.mounts import Mount
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.files import is_within, real_path
@@ -24,20 +25,22 @@ def job_mounts(files: JobFiles, home: Path, toolchains: Collection[Path]) -> lis
     """
     others = [*SYSTEM_FOLDERS, *toolchains]
     shown = _shown_paths(files, others)
-    secrets = {real_path(path): text for path, text in _secrets(files, toolchains)}
+    secrets = _secrets(files, toolchains)
     mounts: dict[Path, Mount] = {}
     for path, source in shown.items():
         covers = list(_covers(path, source, secrets))
         if len(covers) <= _MAX_COVERS:
             mounts[path] = Mount("read", path, source=source)
             mounts.update((cover.path, cover) for cover in covers)
+        else:
+            files.left_out.add(path)
     for path in others:
         if not (path in SYSTEM_FOLDERS and path.is_symlink()):
             mounts.update((cover.path, cover) for cover in _covers(path, real_path(path), secrets))
 
     taken = [*others, *mounts]
     for path, text in files.settings.items():
-        if text and not is_within(path, taken):
+        if not is_within(path, taken):
             mounts[path] = Mount("file", path, _encoded(text))
     for path in files.empty_folders():
         if not is_within(path, (*taken, home, TMP)):
@@ -62,7 +65,9 @@ def _shown_paths(files: JobFiles, others: Collection[Path]) -> dict[Path, Path]:
     """Return the host's path for each path to mount, leaving out what another mount shows."""
     shown: dict[Path, Path] = {}
     for path in sorted(files.caches | files.readable):
-        source = real_path(path)
+        source = host_path(path, files.roots)
+        if source is None:
+            continue
         is_cache = path in files.caches
         if source != path and is_within(path.parent, (*others, *shown)):
             path = source  # The link is shown already, and nothing can be mounted on it.
@@ -74,30 +79,48 @@ def _shown_paths(files: JobFiles, others: Collection[Path]) -> dict[Path, Path]:
     return shown
 
 
-def _secrets(files: JobFiles, toolchains: Collection[Path]) -> Iterator[tuple[Path, str]]:
-    """Yield each path that must not be shown as it is, with the text to show in its place."""
-    for path in files.credentials:
-        yield path, ""
-    globs = [glob for row in all_ecosystems() for glob in row.remotes]
-    for record in files.locations.matching(globs):
-        text = read_start(record)
-        cleaned = without_url_credentials(text)
-        if cleaned != text:
-            yield Path(record), cleaned
+def _secrets(files: JobFiles, toolchains: Collection[Path]) -> dict[Path, str]:
+    """Return each real path that must not be shown as it is, with the text to show in its place."""
     unsearched = [path for path in files.unsearched if not is_within(path, toolchains)]
     # A known cache is too large to search, and its packages need their own test keys.
     entries = chain(_own_entries(unsearched), *map(list_folder, files.caches - files.unsearched))
     names = {name for row in all_ecosystems() for name in row.secret_names}
-    yield from ((Path(entry.path), "") for entry in entries if _is_secret(entry, names))
-    yield from files.settings.items()
+    named = ((Path(entry.path), "") for entry in entries if _is_secret(entry, names))
+    secrets = {}
+    # Of two texts for one file, the later one counts.
+    for path, text in chain(_cleaned_remotes(files), named, files.settings.items()):
+        if source := host_path(path, files.roots):
+            secrets[source] = text
+    secrets.update(dict.fromkeys(files.credentials, ""))
+    return secrets
+
+
+def _cleaned_remotes(files: JobFiles) -> Iterator[tuple[Path, str]]:
+    """Yield each file in a cache that records a URL with credentials, and its text without."""
+    has_cache_in_workspace = any(is_within(path, files.roots) for path in files.caches)
+    for glob in (glob for row in all_ecosystems() for glob in row.remotes):
+        folder = host_path(files.locations.expand(glob.partition("/")[0]), files.roots)
+        if folder is None or (is_within(folder, files.roots) and not has_cache_in_workspace):
+            continue
+        for record in files.locations.matching([glob]):
+            text = read_start(record)
+            cleaned = without_recorded_credentials(text)
+            if cleaned != text:
+                yield Path(record), cleaned
 
 
 def _own_entries(paths: Collection[Path]) -> Iterator[os.DirEntry[str]]:
     """Yield the entries below some folders, without those of packages and repositories."""
     pending = [str(path) for path in paths if DEPENDENCY_FOLDERS.isdisjoint(path.parts)]
+    installed: set[str] = set()
     while pending:
-        for entry in list_folder(pending.pop()):
-            yield entry
+        folder = pending.pop()
+        for entry in list_folder(folder):
+            if entry.name.endswith(".dist-info"):  # `pip install --target` was used here.
+                rows = read_start(f"{entry.path}/RECORD").splitlines()
+                installed.update(f"{folder}/{row.partition(',')[0]}" for row in rows if "/" in row)
+            if not (entry.path in installed and entry.is_file()):
+                yield entry
             is_skipped = entry.name == ".git" or entry.name in DEPENDENCY_FOLDERS
             if entry.is_dir(follow_symlinks=False) and not is_skipped:
                 pending.append(entry.path)
@@ -117,8 +140,10 @@ def _is_secret(entry: os.DirEntry[str], names: Collection[str]) -> bool:
 def _covers(path: Path, source: Path, secrets: dict[Path, str]) -> Iterator[Mount]:
     """Yield the mounts that cover the secrets in `source`, which is mounted at `path`."""
     prefix = f"{source}/"
-    for secret, text in secrets.items():
-        if not str(secret).startswith(prefix) or not os.path.exists(secret):
+    inside = {secret: text for secret, text in secrets.items() if str(secret).startswith(prefix)}
+    for secret, text in inside.items():
+        is_in_covered_folder = not inside.keys().isdisjoint(secret.parents)
+        if is_in_covered_folder or not os.path.exists(secret):
             continue
         target = path / secret.relative_to(source)
         if os.path.isdir(secret):

@@ -134,7 +134,8 @@ def _clean_yaml(text: str, allowlist: _Allowlist) -> str:
         if any(isinstance(token, yaml.AliasToken) for token in yaml.scan(text)):
             return ""  # Aliases can make a small file expand without limit.
         return yaml.safe_dump(allowlist.tree("", yaml.safe_load(text)))
-    except yaml.YAMLError:
+    # A value that does not fit its tag, as in `!!bool foo`, raises one of Python's own errors.
+    except (yaml.YAMLError, LookupError, AttributeError, TypeError, ArithmeticError):
         return ""
 
 

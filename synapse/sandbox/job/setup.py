@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import field
 from pathlib import Path
 
 from synapse.config.ecosystems import all_ecosystems
@@ -25,6 +26,13 @@ class JobSetup(Frozen):
     files: JobFiles
     layers: CacheLayers
     warnings: Sequence[str]
+    reported: set[Path] = field(default_factory=set)
+
+    def new_warnings(self) -> list[str]:
+        """Return a warning for each folder that has been left out since the last call."""
+        folders = sorted(self.files.left_out - self.reported)
+        self.reported.update(folders)
+        return [_left_out_warning(folder) for folder in folders]
 
 
 def job_setup(
@@ -56,11 +64,14 @@ def job_setup(
     for folder in folders:
         if not files.add_folder(folder):
             warnings.append(_folder_warning(folder))
-    for name in passed.keys() - tools.passed.keys():
-        files.add_variable(name, passed[name])
+    for name in sorted(passed.keys() - tools.passed.keys()):
+        warnings += [_shown_warning(name, path) for path in files.add_variable(name, passed[name])]
+    files.add_modules()
+    missing = {name: path for name, path in files.missing_files().items() if name not in passed}
+    warnings += [_missing_file_warning(name, path) for name, path in sorted(missing.items())]
     is_off = bool(env.variable("SYNAPSE_NO_OVERLAY"))
     layers = CacheLayers(files, layers_folder, boundary.root, is_off=is_off)
-    variables = tools.passed
+    variables = {name: value for name, value in tools.passed.items() if name not in missing}
     if os.geteuid() != 0 or owner_to_run_as(boundary.root):
         variables = variables | _for_other_user(files, variables, env.home)
     return JobSetup(variables, passed, files, layers, warnings)
@@ -88,8 +99,28 @@ def _withheld_warning(name: str) -> str:
     )
 
 
+def _missing_file_warning(name: str, path: Path) -> str:
+    return (
+        f"${name} needs {path}, which the sandbox cannot show with all that it loads, so commands "
+        "and checks run without the variable. Keep that file in the workspace, or in a folder "
+        "that sandbox.folders names in your own config."
+    )
+
+
+def _shown_warning(name: str, folder: Path) -> str:
+    return f"--env {name} also lets commands read the folder {folder}."
+
+
+def _left_out_warning(folder: Path) -> str:
+    return (
+        f"{folder} is not shown in the sandbox, because too many files in it may hold credentials. "
+        "Results may differ from the job's. Clear it, and fill it again with no token in a URL."
+    )
+
+
 def _folder_warning(folder: str) -> str:
     return (
         f"sandbox.folders: {folder} is not shown. Name a folder that holds no credentials, and "
-        "none of home, the data directory, the workspace and the system's folders."
+        "none of home, an XDG home such as ~/.cache, the data directory, the workspace and the "
+        "system's folders."
     )

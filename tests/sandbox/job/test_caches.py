@@ -207,3 +207,8 @@ def test_a_repository_cannot_name_a_folder(synapse, repo):
     write(repo, {".synapse/config.toml": f'[sandbox]\nfolders = ["{os.path.dirname(repo)}"]\n'})
     result = synapse.exec("go", mode="auto")
     assert (result.exit_code, result.error["kind"]) == (2, "config")
+
+
+def test_a_cache_that_is_left_out_is_named_in_a_warning(synapse):
+    write(synapse.home, {f".cache/pre-commit/patch{number}": "" for number in range(205)})
+    assert "pre-commit is not shown in the sandbox" in sandbox(synapse, "true")

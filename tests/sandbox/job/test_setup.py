@@ -10,6 +10,7 @@ from synapse.policy.boundary import Boundary
 from synapse.sandbox.job.mounts import job_mounts
 from synapse.sandbox.job.setup import job_setup
 from synapse.sandbox.job.variables import tool_variables
+from synapse.sandbox.toolchains import toolchain_folders
 
 
 class Job:
@@ -39,6 +40,7 @@ class Job:
         mounts = job_mounts(self.setup.files, self.home, [])
         # The machine may have settings of its own in /etc.
         own = [mount for mount in mounts if mount.kind != "file" or self.base in mount.path.parents]
+        self.texts = {mount.path.name: mount.content.decode() for mount in own}
         return {str(mount.path).removeprefix(f"{self.base}/"): mount.kind for mount in own}
 
 
@@ -59,6 +61,10 @@ def job(tmp_path):
         ("NPM_CONFIG_REGISTRY", "https://npm.test/"),
         ("PIP_INDEX_URL", "http://localhost:3141/simple"),
         ("CARGO_REGISTRIES_OWN_INDEX", "ssh://git@git.test/index"),
+        ("JAVA_OPTS", "-Djava.security.auth.login.config=a -Dssl.keyStoreType=jks -Dtokenizer=a"),
+        ("PIP_INDEX_URL", "https://dl.cloudsmith.io/public/own/repo/python/simple/"),
+        ("PIP_INDEX_URL", "https://pypi.fury.io/own/"),
+        ("PIP_INDEX_URL", "https://pypi.test/OwnCompanyFeed2024/simple/"),
         ("CARGO_PROFILE_TEST_OPT_LEVEL", "3"),
     ],
 )
@@ -75,6 +81,13 @@ def test_a_variable_that_shapes_results_is_passed(name, value):
         ("PIP_EXTRA_INDEX_URL", "https://pypi.test/known-secret/simple"),
         ("GRADLE_OPTS", "-Dorg.gradle.project.repoPassword=abc"),
         ("PYTEST_ADDOPTS", "--api-key abc"),
+        ("MAVEN_OPTS", "-Dsonar.login=squ_abc"),
+        ("GRADLE_OPTS", "-Dorg.gradle.project.signingKey=abc"),
+        ("MAVEN_OPTS", "-Xmx1g -DnexusPwd=abc"),
+        ("MAVEN_OPTS", "-Ddb.password.prod=abc"),
+        ("PIP_INDEX_URL", "https://dl.cloudsmith.io/abcdef/own/repo/python/simple/"),
+        ("npm_config_registry", "https://npm-proxy.fury.io/1abcde-fghijklmnopq/own/"),
+        ("PIP_INDEX_URL", "https://pypi.test/aB3dE5gH7jK9mN1p/simple/"),
     ],
 )
 def test_a_variable_with_a_credential_is_withheld(name, value):
@@ -138,7 +151,18 @@ def test_no_variable_or_folder_opens_a_private_path(job, path):
 
 @pytest.mark.parametrize(
     ("name", "path"),
-    [("KUBECONFIG", "home/.own/a"), ("KEY_FILE", "a/b"), ("RUNNER_TEMP", "a"), ("OWN", "a/c")],
+    [
+        ("OWN", "home/.own"),
+        ("KEY_FILE", "a/b"),
+        ("RUNNER_TEMP", "a"),
+        ("OWN", "a/c"),
+        ("OWN", "a/b"),
+        ("KUBECONFIG", "a/b"),
+        ("PGPASSFILE", "a/b"),
+        ("DOCKER_CONFIG", "a"),
+        ("AZURE_CONFIG_DIR", "a"),
+        ("GNUPGHOME", "a"),
+    ],
 )
 def test_a_variable_passed_by_name_opens_no_login(job, name, path):
     job.write({"home/.own/a": "", "a/b": "", "a/c": "url: https://me:pw@db.test"})
@@ -166,6 +190,8 @@ def test_a_cache_that_is_a_link_is_shown_with_its_credentials_covered(job):
 def test_a_cache_with_too_many_credentials_to_cover_is_left_out(job):
     job.write({f"home/.cargo/git/db/{n}/config": "https://a:b@c.test" for n in range(201)})
     assert job.mounts() == {}
+    assert [each.split()[0] for each in job.setup.new_warnings()] == [f"{job.home}/.cargo/git"]
+    assert job.setup.new_warnings() == []
 
 
 def test_each_path_of_the_table_starts_at_something_known():
@@ -188,3 +214,137 @@ def test_java_is_led_to_the_caches_of_home_when_commands_are_not_roots(job, monk
         "MAVEN_OPTS": f"-Duser.home={job.home} -Xmx1g",
         "GRADLE_USER_HOME": f"{job.home}/.gradle",
     }
+
+
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)
+
+
+@pytest.mark.parametrize("spelling", ["work", "alias"])
+@pytest.mark.parametrize("name", ["credentials", "config.toml", "git/db/x/config", "registry"])
+@pytest.mark.parametrize("target", ["a", "a/file"])
+def test_a_link_in_the_workspace_covers_and_closes_nothing(job, spelling, name, target):
+    job.write({"a/file": "https://a:b@c.test"})
+    link(job.base / "alias", job.root)
+    link(job.root / ".cargo" / name, job.base / target)
+    mounts = job.mounts([("CARGO_HOME", f"BASE/{spelling}/.cargo"), ("PYTHONPATH", "BASE/a")])
+    assert mounts == {"a": "read"}
+
+
+def test_a_link_that_a_command_makes_later_covers_nothing(job):
+    job.write({"a/file": "", "work/.cargo/credentials": ""})
+    job.mounts([("CARGO_HOME", "BASE/work/.cargo"), ("PYTHONPATH", "BASE/a")])
+    (job.root / ".cargo/credentials").unlink()
+    link(job.root / ".cargo/credentials", job.base / "a/file")
+    paths = [mount.path for mount in job_mounts(job.setup.files, job.home, [])]
+    assert [path for path in paths if job.base in path.parents] == [job.base / "a"]
+
+
+def test_a_link_in_the_workspace_chooses_no_installation(job):
+    job.write({"a/bin/go": ""})
+    link(job.base / "alias", job.root)
+    link(job.root / "go", job.base / "a")
+    env = ProcessEnv({"GOROOT": f"{job.base}/alias/go"}, job.root, job.home, job.home / ".synapse")
+    assert toolchain_folders(env, [job.root], Path("/usr/bin/python3")) == set()
+
+
+@pytest.mark.parametrize("name", ["pre-commit.log", "patch1/a"])
+def test_a_credential_stays_covered_when_it_is_also_a_remote(job, name):
+    job.write({f"home/.cache/pre-commit/{name}": "canary https://a:b@c.test"})
+    link(job.home / ".cargo/git/db/x/config", job.home / ".cache/pre-commit" / name)
+    assert job.mounts()["home/.cache/pre-commit"] == "read"
+    assert "canary" not in str(job.texts)
+
+
+def test_a_folder_that_env_shows_is_named_in_a_warning(job):
+    job.write({"a/file": ""})
+    job.mounts([("OWN", "BASE/a")], names=["OWN"])
+    assert job.setup.warnings == [f"--env OWN also lets commands read the folder {job.base}/a."]
+
+
+@pytest.mark.parametrize("path", ["home/.config", "home/.cache", "home/.local/state", "a"])
+def test_no_xdg_home_is_shown_whole(job, path):
+    job.write({f"{path}/data/file": ""})
+    variables = [("CMAKE_PREFIX_PATH", f"BASE/{path}"), ("XDG_STATE_HOME", "BASE/a/data")]
+    assert job.mounts(variables) == {}
+
+
+def test_only_programs_and_libraries_of_dot_local_are_shown(job):
+    job.write({f"home/.local/{name}/a": "" for name in ("bin", "lib", "include", "share", "own")})
+    mounts = job.mounts([("CMAKE_PREFIX_PATH", "BASE/home/.local")])
+    assert set(mounts) == {"home/.local/bin", "home/.local/lib", "home/.local/include"}
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "shown"),
+    [
+        ("NODE_OPTIONS", "-r BASE/a/lib.js", "a/lib.js"),
+        ("NODE_OPTIONS", "--require BASE/a/lib", "a/lib.js"),
+        ("NODE_OPTIONS", '--import="file://BASE/a/lib.js"', "a/lib.js"),
+        ("NODE_OPTIONS", "-r BASE/b/node_modules/c/init", "b/node_modules"),
+        ("MAVEN_ARGS", "-B -s BASE/a/s.xml", "a/s.xml"),
+        ("UV_CONFIG_FILE", "BASE/a/uv.toml", "a/uv.toml"),
+    ],
+)
+def test_a_variable_comes_with_its_file(job, name, value, shown):
+    job.write({"a/lib.js": "", "b/node_modules/c/init.js": "require('./d')"})
+    job.write({"a/s.xml": "<settings><a>canary</a></settings>", "a/uv.toml": "a = 'canary'"})
+    assert list(job.mounts([(name, value)])) == [shown]
+    assert (name in job.setup.variables, job.setup.warnings) == (True, [])
+    assert job.texts.get("s.xml", "<settings/>") == "<settings/>"
+    assert "canary" not in str(job.texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("NODE_OPTIONS", "-r BASE/a/init.js"),
+        ("JAVA_OPTS", "-javaagent:BASE/home/.ssh/a.jar"),
+        ("UV_CONFIG_FILE", "BASE/home/.synapse/a/b"),
+    ],
+)
+def test_a_variable_whose_file_cannot_be_shown_is_withheld(job, name, value):
+    job.write({"a/init.js": "require('./lib')", "home/.ssh/a.jar": ""})
+    assert job.mounts([(name, value)]) == {}
+    assert name not in job.setup.variables
+    assert [warning.split()[0] for warning in job.setup.warnings] == [f"${name}"]
+
+
+def test_a_module_with_siblings_works_from_a_folder_of_the_users(job):
+    job.write({"a/init.js": "require('./lib')"})
+    assert job.mounts([("NODE_OPTIONS", "-r BASE/a/init.js")], folders=["BASE/a"]) == {"a": "read"}
+    assert "NODE_OPTIONS" in job.setup.variables
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("pip/pip.conf", "[global]\nfind-links =\n BASE/a\n file://BASE/b"),
+        ("uv/uv.toml", "find-links = ['BASE/a', 'BASE/b']"),
+    ],
+)
+def test_find_links_is_kept_with_its_folders(job, name, text):
+    job.write({f"home/.config/{name}": text, "a/a.whl": "", "b/b.whl": ""})
+    assert job.mounts() == {f"home/.config/{name}": "file", "a": "read", "b": "read"}
+    assert "find-links" in job.texts[Path(name).name]
+
+
+@pytest.mark.parametrize("value", ["!!bool foo", "!!timestamp foo", "!!int ''"])
+def test_a_setting_that_does_not_fit_its_tag_leaves_an_empty_file(job, value):
+    job.write({"home/.yarnrc.yml": f"nodeLinker: {value}"})
+    job.mounts()
+    assert job.texts[".yarnrc.yml"] == ""
+
+
+def test_a_package_installed_with_target_keeps_its_certificates(job):
+    job.write({"a/grpc/roots.pem": "", "a/grpc/own.pem": ""})
+    job.write({"a/grpc-1.dist-info/RECORD": "grpc/roots.pem,,"})
+    assert job.mounts([("PYTHONPATH", "BASE/a")]) == {"a": "read", "a/grpc/own.pem": "mask"}
+
+
+def test_mavens_records_of_downloads_are_shown_without_credentials(job):
+    text = "https\\://ci\\:canary@m.test/=1\nhttps\\://dl.cloudsmith.io/canary/a/=1"
+    job.write({"home/.m2/repository/a/b/1/b.pom.lastUpdated": text})
+    job.mounts()
+    assert job.texts["b.pom.lastUpdated"] == text.replace("ci\\:canary@", "").replace("canary/", "")
