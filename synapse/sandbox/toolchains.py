@@ -7,8 +7,8 @@ from pathlib import Path
 
 from synapse.config.ecosystems import Installation, all_ecosystems
 from synapse.config.process_env import ProcessEnv
-from synapse.sandbox.job.links import host_path
 from synapse.workspace.files import is_within, real_path
+from synapse.workspace.links import host_path
 
 SYSTEM_FOLDERS = tuple(
     Path(name)

@@ -10,7 +10,6 @@ from synapse.config.ecosystems import SettingsFiles, all_ecosystems
 from synapse.config.fields import names_a_credential
 from synapse.config.process_env import ProcessEnv
 from synapse.policy.boundary import Boundary, is_secret_name
-from synapse.sandbox.job.links import host_path
 from synapse.sandbox.job.locations import Locations
 from synapse.sandbox.job.named_paths import (
     absolute_paths,
@@ -22,6 +21,7 @@ from synapse.sandbox.job.named_paths import (
 )
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS, is_safe_to_mount
 from synapse.workspace.files import is_within, real_path
+from synapse.workspace.links import host_path
 
 _NEVER_SHOWN = tuple(map(Path, ("/etc", "/run", "/proc", "/sys", "/dev", "/boot")))
 _XDG_HOMES = {

@@ -9,10 +9,10 @@ from synapse.config.ecosystems import all_ecosystems
 from synapse.policy.boundary import DEPENDENCY_FOLDERS, TMP, is_secret_name
 from synapse.sandbox.job.credentials import read_start, without_recorded_credentials
 from synapse.sandbox.job.files import JobFiles, list_folder
-from synapse.sandbox.job.links import host_path
 from synapse.sandbox.mounts import Mount
 from synapse.sandbox.toolchains import SYSTEM_FOLDERS
 from synapse.workspace.files import is_within, real_path
+from synapse.workspace.links import host_path
 
 _MAX_COVERS = 200
 """The number of mounts is limited. A folder that would need more than these is left out."""
