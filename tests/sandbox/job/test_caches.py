@@ -171,7 +171,8 @@ def test_paths_in_variables_and_the_users_folders_come_without_secrets(
     with socket.socket(socket.AF_UNIX) as server:
         server.bind(f"{outside}/lib/s")
         told = sandbox(synapse, command, "--env", "DATA")
-    assert told.splitlines() == [*sorted(names), "wrote extra"]
+    warning = f"warning: --env DATA also lets commands read the folder {outside}/data."
+    assert told.splitlines() == [*sorted(names), "wrote extra", warning]
     assert not list(outside.glob("*/new"))
 
 
@@ -179,8 +180,8 @@ def test_a_program_or_an_installation_that_a_variable_names_works(synapse, tmp_p
     write(tmp_path, {"gcc/bin/cc": "echo compiled", "gcc/lib/a": "", "gcc/etc/a": SECRET})
     write(tmp_path, {"venv/bin/a": "", "venv/pip.conf": f"[global]\nproxy = {SECRET}"})
     synapse.env |= {"CC": f"{tmp_path}/gcc/bin/cc", "VIRTUAL_ENV": f"{tmp_path}/venv"}
-    command = f"sh $CC; ls $VIRTUAL_ENV; ls {tmp_path}/gcc"
-    assert sandbox(synapse, command).split() == ["compiled", "bin", "bin", "lib"]
+    command = f"sh $CC; ls $VIRTUAL_ENV; cat $VIRTUAL_ENV/pip.conf; ls {tmp_path}/gcc"
+    assert sandbox(synapse, command).split() == ["compiled", "bin", "pip.conf", "bin", "lib"]
 
 
 def test_the_jobs_options_keep_a_red_suite_red(synapse, model):
