@@ -254,6 +254,7 @@ def when_shown(text, step):
 
 
 @pytest.mark.slow
+@pytest.mark.exhaustive
 def test_it_logs_in_to_the_django_admin_and_adds_a_record(browse, act, synapse, tmp_path):
     def manage(*words):
         return [sys.executable, tmp_path / "manage.py", *words]

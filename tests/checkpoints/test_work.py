@@ -28,6 +28,7 @@ def through_overlay(copy, folder):
         mount_overlays.__file__,
         overlay.merged,
         overlay.mount_options(),
+        "none",
     ]
     subprocess.run(
         [*mount, "--", shutil.which("cp"), "-a", overlay.merged, folder / "seen"], check=True

@@ -77,6 +77,7 @@ def test_a_bug_is_found_repaired_and_verified(synapse, model, source):
     assert GOOD in source.read_text()
 
 
+@pytest.mark.exhaustive
 def test_a_model_that_only_claims_success_exits_3(synapse, model, source):
     model.script(say("All tests pass now."))
     ran = synapse.run()

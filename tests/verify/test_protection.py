@@ -53,4 +53,5 @@ def test_a_project_can_protect_its_own_paths(synapse, repo):
 
 def test_a_glob_reaches_through_a_linked_folder(synapse):
     assert "Read-only" in synapse.shell("echo > tests/a.py", flags=["--protect", "tests/*.py"])[0]
-    assert synapse.result.warnings == []
+    [warning] = synapse.result.warnings  # None says that the glob matches nothing.
+    assert warning.startswith("tests/a.py is read-only in the sandbox. --protect")
