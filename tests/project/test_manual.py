@@ -29,6 +29,7 @@ def pages_with(language):
 
 
 @pages_with("sh")
+@pytest.mark.slow
 def test_the_examples_run(synapse, model, repo, bubblewrap, page):
     need(shutil.which("jq"), "jq is not installed")
     (repo / "test_it.py").write_text("def test_it(): pass\n")

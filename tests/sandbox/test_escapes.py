@@ -389,6 +389,7 @@ def test_a_shared_run_names_the_case_that_escapes_when_the_guard_is_off(world):
 
 
 @pytest.mark.parametrize("name", [name for name in CASES if name not in SHARING_A_RUN])
+@pytest.mark.slow
 def test_there_is_no_escape(world, backend, name):
     world.attack(name)
     assert world.tripped() == []
