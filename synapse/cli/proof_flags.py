@@ -5,7 +5,12 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from synapse.cli.common import flag_group
+from synapse.cli.common import flag_group, require_positive
+
+CheckTimeoutFlag = Annotated[
+    float | None,
+    Option(metavar="SECONDS", callback=require_positive, help="Seconds for one check (1800)."),
+]
 
 
 def refuse_empty_checks(checks: list[str] | None) -> list[str] | None:

@@ -21,7 +21,7 @@ from synapse.cli.common import (
     require_positive,
 )
 from synapse.cli.permission_flags import with_permission_flags
-from synapse.cli.proof_flags import refuse_empty_checks, with_proof_flags
+from synapse.cli.proof_flags import CheckTimeoutFlag, refuse_empty_checks, with_proof_flags
 from synapse.core.errors import InvalidError
 from synapse.core.modes import Effort
 from synapse.core.text import one_of
@@ -98,10 +98,7 @@ def _parse_run_flags(
         int | None,
         Option(metavar="N", min=0, help="How often a failed check goes back to the model (3)."),
     ] = None,
-    check_timeout: Annotated[
-        float | None,
-        Option(metavar="SECONDS", callback=require_positive, help="Seconds for one check (1800)."),
-    ] = None,
+    check_timeout: CheckTimeoutFlag = None,
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema that the answer must match.")
     ] = None,

@@ -9,12 +9,11 @@ from synapse.cli.common import (
     JsonFlag,
     ModelFlag,
     ProviderFlag,
-    require_positive,
     single_command_app,
 )
 from synapse.cli.output import show
 from synapse.cli.permission_flags import with_permission_flags
-from synapse.cli.proof_flags import refuse_empty_checks
+from synapse.cli.proof_flags import CheckTimeoutFlag, refuse_empty_checks
 
 if TYPE_CHECKING:
     from synapse.runtime.options import RunOptions
@@ -38,10 +37,7 @@ def doctor(
             help="Run this in the sandbox and then on this machine, and compare. Repeatable.",
         ),
     ] = None,
-    check_timeout: Annotated[
-        float | None,
-        Option(metavar="SECONDS", callback=require_positive, help="Seconds for one check (1800)."),
-    ] = None,
+    check_timeout: CheckTimeoutFlag = None,
     cd: CdFlag = None,
     provider: ProviderFlag = None,
     model: ModelFlag = None,
